@@ -1,0 +1,159 @@
+// Package column copies, encodes and summarises Arrow arrays by their physical
+// layout, so that the rest of the engine needs no code for each logical type.
+//
+// It handles the storage types only: no dictionaries, views, unions or
+// extensions. Every array that it makes lives on the Go heap.
+package column
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// A layout is the way that a type arranges its buffers.
+type layout uint8
+
+const (
+	layoutNull      layout = iota // no buffers
+	layoutBits                    // validity, one bit a value
+	layoutFixed                   // validity, width bytes a value
+	layoutBytes                   // validity, offsets of width bytes, data
+	layoutList                    // validity, offsets of width bytes; one child
+	layoutFixedList               // validity; one child with width values a row
+	layoutStruct                  // validity; one child for each field
+)
+
+func layoutOf(dt arrow.DataType) (l layout, width int) {
+	switch dt.ID() {
+	case arrow.NULL:
+		return layoutNull, 0
+	case arrow.BOOL:
+		return layoutBits, 0
+	case arrow.STRING, arrow.BINARY:
+		return layoutBytes, 4
+	case arrow.LARGE_STRING, arrow.LARGE_BINARY:
+		return layoutBytes, 8
+	case arrow.LIST, arrow.MAP:
+		return layoutList, 4
+	case arrow.LARGE_LIST:
+		return layoutList, 8
+	case arrow.FIXED_SIZE_LIST:
+		return layoutFixedList, int(dt.(*arrow.FixedSizeListType).Len())
+	case arrow.STRUCT:
+		return layoutStruct, 0
+	default:
+		return layoutFixed, dt.(arrow.FixedWidthDataType).BitWidth() / 8
+	}
+}
+
+func childFields(dt arrow.DataType) []arrow.Field {
+	if nested, ok := dt.(arrow.NestedType); ok {
+		return nested.Fields()
+	}
+	return nil
+}
+
+func cast[T any](b []byte) []T {
+	var zero T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(zero)))
+}
+
+func buffer(d arrow.ArrayData, i int) []byte {
+	if b := d.Buffers()[i]; b != nil {
+		return b.Bytes()
+	}
+	return nil
+}
+
+// validity returns the bitmap of d, which starts at bit d.Offset(), or nil if
+// no value is NULL.
+func validity(d arrow.ArrayData) []byte {
+	if d.NullN() == 0 || len(d.Buffers()) == 0 {
+		return nil
+	}
+	if b := buffer(d, 0); len(b) > 0 {
+		return b
+	}
+	return nil
+}
+
+func bit(bitmap []byte, i int) bool { return bitmap[i>>3]>>(i&7)&1 != 0 }
+
+// Values returns the values of a fixed-width array, in place.
+func Values[T any](d arrow.ArrayData) []T {
+	if d.Len() == 0 {
+		return nil
+	}
+	return cast[T](buffer(d, 1))[d.Offset() : d.Offset()+d.Len()]
+}
+
+// span returns the range of data bytes, or of child rows, that rows [from, to)
+// of an array with offsets cover.
+func span(d arrow.ArrayData, width, from, to int) (start, end int) {
+	from, to = from+d.Offset(), to+d.Offset()
+	if width == 4 {
+		offsets := cast[int32](buffer(d, 1))
+		return int(offsets[from]), int(offsets[to])
+	}
+	offsets := cast[int64](buffer(d, 1))
+	return int(offsets[from]), int(offsets[to])
+}
+
+// Size returns the bytes that rows [from, to) take, apart from validity.
+func Size(d arrow.ArrayData, from, to int) int {
+	n := to - from
+	if n == 0 {
+		return 0
+	}
+	switch l, width := layoutOf(d.DataType()); l {
+	case layoutBits:
+		return (n + 7) / 8
+	case layoutFixed:
+		return n * width
+	case layoutBytes:
+		start, end := span(d, width, from, to)
+		return n*width + end - start
+	case layoutList:
+		start, end := span(d, width, from, to)
+		return n*width + Size(d.Children()[0], start, end)
+	case layoutFixedList:
+		return Size(d.Children()[0], (d.Offset()+from)*width, (d.Offset()+to)*width)
+	case layoutStruct:
+		size := 0
+		for _, child := range d.Children() {
+			size += Size(child, d.Offset()+from, d.Offset()+to)
+		}
+		return size
+	default:
+		return 0
+	}
+}
+
+// NullSize returns the bytes that one NULL of a type takes.
+func NullSize(dt arrow.DataType) int {
+	l, width := layoutOf(dt)
+	if l != layoutFixedList && l != layoutStruct {
+		return width
+	}
+	size := 0
+	for _, f := range childFields(dt) {
+		size += NullSize(f.Type)
+	}
+	if l == layoutFixedList {
+		size *= width
+	}
+	return size
+}
+
+// extend lengthens b by n bytes, which hold zeros unless b was longer before,
+// and returns the new part as well.
+func extend(b []byte, n int) (whole, added []byte) {
+	if cap(b)-len(b) < n {
+		// Double, where append would add a quarter and copy more often.
+		b = slices.Grow(b, max(n, len(b), 8))
+	}
+	whole = b[:len(b)+n]
+	return whole, whole[len(b):]
+}
