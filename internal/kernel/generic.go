@@ -1,0 +1,20 @@
+//go:build purego || !amd64
+
+package kernel
+
+import "unsafe"
+
+func l2(dst, q, rows []float32, at []uint32)  { l2Go(dst, q, rows, at) }
+func dot(dst, q, rows []float32, at []uint32) { dotGo(dst, q, rows, at) }
+
+func score(dst []float32, p *Probe, codes []int8, terms []Term, at []uint32) {
+	scoreGo(dst, p, codes, terms, at)
+}
+
+func reach(v, centre []float32) float32 { return reachGo(v, centre) }
+
+func quantise(code []int8, v, centre []float32, by float32) int32 {
+	return quantiseGo(code, v, centre, by)
+}
+
+func prefetch(unsafe.Pointer, int, []uint32) {}
