@@ -49,7 +49,7 @@ type Store interface {
 }
 
 // An Object is an entry of a listing.
-type Object struct {
+type Object = struct {
 	Name string // as given to Get
 	Size int64
 }
