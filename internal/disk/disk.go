@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/errs"
@@ -29,6 +31,7 @@ type Store struct {
 	fs       vfs.FS
 	root     string
 	anchored atomic.Bool // the root's own name is known to be durable
+	unsynced sync.Map    // names that a Create gave and then failed to sync
 }
 
 // New returns the store in dir, which is made by the first write.
@@ -127,6 +130,13 @@ func (s *Store) list(ctx context.Context, objects []Object, prefix string) ([]Ob
 func (s *Store) open(ctx context.Context, name string) (vfs.File, error) {
 	if err := check(ctx, name); err != nil {
 		return nil, err
+	}
+	// Reading an object back after a failed Create must prove that it is durable.
+	if _, ok := s.unsynced.Load(name); ok {
+		if err := s.SyncDir(path.Dir(name)); err != nil {
+			return nil, err
+		}
+		s.unsynced.Delete(name)
 	}
 	f, err := s.fs.Open(s.Path(name), vfs.Read)
 	return f, readError(name, err)

@@ -19,8 +19,7 @@ const chunkSize = 256 << 10
 
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, chunkSize) }}
 
-// Create implements store.Store. If it fails after the object got its name,
-// the object can be read but is durable only after a SyncDir.
+// Create implements store.Store.
 func (s *Store) Create(ctx context.Context, name string, data []byte) error {
 	temp, err := s.writeTemp(ctx, name, true, writeAll(data))
 	if err != nil {
@@ -32,11 +31,14 @@ func (s *Store) Create(ctx context.Context, name string, data []byte) error {
 		return err
 	}
 	// The loser syncs too: it will build on an object whose maker may not have yet.
-	syncErr := s.SyncDir(path.Dir(name))
-	if syncErr == nil && err != nil {
+	if err := s.SyncDir(path.Dir(name)); err != nil {
+		s.unsynced.Store(name, nil)
+		return err
+	}
+	if err != nil {
 		return errs.New(errs.ErrExist, "%s already exists", s.Path(name))
 	}
-	return syncErr
+	return nil
 }
 
 // Upload implements store.Store.

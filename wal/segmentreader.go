@@ -1,0 +1,143 @@
+package wal
+
+import (
+	"context"
+
+	"github.com/freshet-db/freshet/internal/disk"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/vfs"
+)
+
+// A segmentReader walks the segments of a log. It holds no file between calls.
+type segmentReader struct {
+	st  *disk.Store
+	dir string
+	cursor
+	off      int64     // of the next frame
+	previous int64     // offset of the frame before it, or 0
+	ending   frameKind // what was found at off; 0 for a torn tail or nothing
+	tailing  bool      // an earlier call reached the tail, so a mark of the end is believed
+}
+
+func newSegmentReader(st *disk.Store, dir string, from Position) *segmentReader {
+	return &segmentReader{st: st, dir: dir, cursor: cursor{pos: from}, off: headerSize}
+}
+
+func (r *segmentReader) read(ctx context.Context, fn func([]byte) error) error {
+	files, err := list(ctx, r.st, r.dir)
+	if err == nil {
+		_, err = r.readListed(ctx, files, fn)
+	}
+	return err
+}
+
+// readListed reads up to the newest segment in files, and reports whether the
+// log has begun.
+func (r *segmentReader) readListed(ctx context.Context, files []file, fn func([]byte) error) (begun bool, err error) {
+	if files, err = live(files, extSegment, r.pos); err != nil {
+		return false, err
+	}
+	newest := r.pos
+	if len(files) > 0 {
+		newest = files[len(files)-1].pos
+	} else if r.pos == 0 && r.off == headerSize {
+		return false, nil
+	}
+	for ; r.pos < newest; r.pos, r.off, r.previous = r.pos+1, headerSize, 0 {
+		if err := r.readFinished(ctx, fn); err != nil {
+			return false, err
+		}
+	}
+	if err := r.readNewest(ctx, fn); err != nil {
+		return false, err
+	}
+	if r.ending == frameLink {
+		// Made since the listing, or lost.
+		_, err = r.endOf(r.pos)
+	}
+	return true, err
+}
+
+// endOf returns where a finished segment ends, which its successor records.
+func (r *segmentReader) endOf(pos Position) (int64, error) {
+	next, err := openSegment(r.st, r.dir, pos+1, vfs.Read)
+	if err != nil {
+		return 0, err
+	}
+	return int64(next.header.extent), next.file.Close()
+}
+
+// readFinished reads a segment that has a successor, and so may not end badly.
+func (r *segmentReader) readFinished(ctx context.Context, fn func([]byte) error) error {
+	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read)
+	if err != nil {
+		return err
+	}
+	defer s.file.Close()
+	if err := r.readGroups(ctx, s, fn); err != nil {
+		return err
+	}
+	end, err := r.endOf(r.pos)
+	if err != nil {
+		// Damage in this segment comes first.
+		if damage := r.checkTail(s); damage != nil {
+			return damage
+		}
+		return err
+	}
+	if r.off != end {
+		return errs.Corrupt(s.path, "its records end at offset %d, and the next segment says %d", r.off, end)
+	}
+	return nil
+}
+
+// readNewest reads a segment that may have a torn tail or a write in progress.
+func (r *segmentReader) readNewest(ctx context.Context, fn func([]byte) error) error {
+	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read)
+	if err != nil {
+		return err
+	}
+	defer s.file.Close()
+	if err := r.readGroups(ctx, s, fn); err != nil {
+		return err
+	}
+	if r.ending == 0 || !r.tailing {
+		err = r.checkTail(s)
+	}
+	r.tailing = err == nil
+	return err
+}
+
+// readGroups delivers groups up to the first thing that is not one.
+func (r *segmentReader) readGroups(ctx context.Context, s *segment, fn func([]byte) error) error {
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		f, p, err := s.frame(r.off)
+		if f.kind != frameGroup {
+			r.ending = f.kind
+			return err
+		}
+		if err := r.deliver(s.path, r.off+frameSize, p[frameSize:], fn); err != nil {
+			return err
+		}
+		r.previous, r.off = r.off, r.off+int64(len(p))
+	}
+}
+
+// checkTail returns an error if a later frame proves that a group belongs at r.off.
+func (r *segmentReader) checkTail(s *segment) error {
+	witness, err := s.witness(r.off)
+	if witness == 0 {
+		return err
+	}
+	// A live writer may have written both since r.off was read.
+	if err := s.refresh(); err != nil {
+		return err
+	}
+	if f, _, err := s.frame(r.off); f.kind == frameGroup || err != nil {
+		return err
+	}
+	return errs.Corrupt(s.path, "bad frame at offset %d, which the frame at offset %d shows was synced", r.off, witness)
+}

@@ -1,0 +1,204 @@
+package wal
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/freshet-db/freshet/internal/disk"
+	"github.com/freshet-db/freshet/internal/vfs"
+)
+
+const (
+	// A sync that must also record a new file size takes half as long again.
+	// Groups up to smallGroup therefore get zeros written ahead of them, up to
+	// maxZeroAhead at a time. For larger ones the zeros cost more than they save.
+	smallGroup   = 32 << 10
+	maxZeroAhead = 1 << 20
+
+	pageSize = 4 << 10
+)
+
+// A segmentWriter is the medium of a log on a disk.
+type segmentWriter struct {
+	st          *disk.Store
+	dir         string
+	epoch       uint64
+	segmentSize int64
+	spares      spares
+	buf         []byte
+
+	// The newest segment. A new log has none until its first group.
+	file   vfs.File
+	pos    Position
+	salt   salt
+	begin  int64 // end, when this writer took the segment up
+	end    int64 // of the groups, all of them durable
+	size   int64 // of the file
+	sealed bool
+}
+
+func (w *segmentWriter) use(f vfs.File, h header, end, size int64) {
+	w.file, w.pos, w.salt = f, h.pos, h.salt()
+	w.begin, w.end, w.size, w.sealed = end, end, size, false
+	w.spares.newest.Store(uint64(h.pos))
+}
+
+func (w *segmentWriter) commit(g *group) (unknown bool, err error) {
+	if w.file == nil || g.pos != w.pos {
+		if err := w.rotate(g.pos); err != nil {
+			return false, err
+		}
+	}
+	if len(g.records) == 0 {
+		return false, nil
+	}
+	w.sealed = false
+	if err := w.write(g); err != nil {
+		return true, err
+	}
+	end := w.end + frameSize + int64(g.size)
+	if end+frameSize > w.size {
+		w.size = end + frameSize
+		if g.size <= smallGroup {
+			w.zeroAhead()
+		}
+	}
+	if err := w.file.Sync(); err != nil {
+		return true, err
+	}
+	w.end = end
+	return false, nil
+}
+
+// write puts a group at w.end, and the mark of the end after it.
+func (w *segmentWriter) write(g *group) error {
+	f := frame{kind: frameGroup, length: uint32(g.size)}
+	off, buf := w.end, append(w.buf[:0], zeros[:frameSize]...)
+	if g.size <= maxGroup {
+		buf = appendRecords(slices.Grow(buf, g.size+frameSize), g.records)
+		f.bodyCRC = checksum(0, buf[frameSize:])
+		w.salt.put(buf, off, f)
+	} else {
+		// One huge record, which is not copied.
+		record := g.records[0]
+		pad := zeros[:padding(len(record))]
+		buf = le.AppendUint64(buf, uint64(len(record)))
+		f.bodyCRC = checksum(checksum(checksum(0, buf[frameSize:]), record), pad)
+		w.salt.put(buf, off, f)
+		for _, p := range [][]byte{buf, record} {
+			if _, err := w.file.WriteAt(p, off); err != nil {
+				return err
+			}
+			off += int64(len(p))
+		}
+		buf = append(buf[:0], pad...)
+	}
+	n := len(buf)
+	w.buf = append(buf, zeros[:frameSize]...)
+	w.salt.put(w.buf[n:], off+int64(n), frame{kind: frameEnd, length: f.length})
+	_, err := w.file.WriteAt(w.buf, off)
+	return err
+}
+
+// zeroAhead grows the file by as much as this writer has put in it, so that a
+// small log stays small. It is only an optimisation: a full disk just ends it.
+func (w *segmentWriter) zeroAhead() {
+	target := min(w.size+min(w.end-w.begin, maxZeroAhead), w.segmentSize+pageSize)
+	for w.size < target {
+		n, err := w.file.WriteAt(zeros[:min(target-w.size, pageSize-w.size%pageSize)], w.size)
+		if w.size += int64(n); err != nil {
+			return
+		}
+	}
+}
+
+// rotate makes the segment at pos and links the one before to it, in that
+// order, so that a link without its segment proves damage.
+func (w *segmentWriter) rotate(pos Position) error {
+	h := header{kind: kindSegment, pos: pos, epoch: w.epoch, id: rand.Uint64()}
+	if w.file != nil {
+		h.extent = uint64(w.end)
+	}
+	size, err := w.create(h)
+	if err != nil {
+		return err
+	}
+	if old := w.file; old != nil {
+		w.file = nil
+		if err = writeMark(old, w.salt, w.end, frameLink); err == nil {
+			err = old.Sync()
+		}
+		if err := errors.Join(err, old.Close()); err != nil {
+			return err
+		}
+	}
+	f, err := w.st.FS().Open(w.st.Path(fileName(w.dir, pos, extSegment)), vfs.Write)
+	if err != nil {
+		return err
+	}
+	w.use(f, h, headerSize, size)
+	return nil
+}
+
+// create makes a segment, which gets its name only once its header is durable.
+// It returns the size of the file.
+func (w *segmentWriter) create(h header) (size int64, err error) {
+	fsys, temp := w.st.FS(), fileName(w.dir, h.pos, extNew)
+	var f vfs.File
+	spare, ok := w.spares.take()
+	if ok {
+		temp = spare.name
+		f, err = fsys.Open(w.st.Path(temp), vfs.Write)
+	} else {
+		f, err = w.st.CreateFile(temp)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if _, err = f.WriteAt(h.encode(), 0); err == nil {
+		err = f.Sync()
+	}
+	// Windows renames no open file.
+	if err := errors.Join(err, f.Close()); err != nil {
+		return 0, err
+	}
+	if err := fsys.Rename(w.st.Path(temp), w.st.Path(fileName(w.dir, h.pos, extSegment))); err != nil {
+		return 0, err
+	}
+	if w.file == nil {
+		return headerSize, w.st.SyncDir(w.dir) // the folders may be new too
+	}
+	return max(spare.size, headerSize), fsys.SyncDir(w.st.Path(w.dir))
+}
+
+func (w *segmentWriter) release(before Position) { w.spares.release(before) }
+
+func (w *segmentWriter) close(seal bool) (err error) {
+	w.spares.close()
+	if w.file == nil {
+		return nil
+	}
+	if seal && !w.sealed {
+		err = w.seal()
+	}
+	return errors.Join(err, w.file.Close())
+}
+
+// seal vouches for the last group, and gives back the space after it.
+func (w *segmentWriter) seal() error {
+	if err := writeMark(w.file, w.salt, w.end, frameSeal); err != nil {
+		return err
+	}
+	if err := w.file.Truncate(w.end + frameSize); err != nil {
+		return err
+	}
+	return w.file.Sync()
+}
+
+func writeMark(f vfs.File, s salt, off int64, kind frameKind) error {
+	p := make([]byte, frameSize)
+	s.put(p, off, frame{kind: kind})
+	_, err := f.WriteAt(p, off)
+	return err
+}
