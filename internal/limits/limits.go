@@ -11,6 +11,7 @@ const (
 	Columns     = 10_000    // the columns of a table, or the fields of a struct
 	Nesting     = 32        // levels of list, struct and map within a column
 	Dimension   = 1 << 16   // the elements of an indexed vector
+	Links       = 128       // M, the links of a node in a vector graph
 	K           = 1_000_000 // the hits of one search
 	NameBytes   = 255       // the name of a table, column, tag or branch
 	FilterDepth = 200       // levels of parentheses and NOT in a filter

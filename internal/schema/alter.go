@@ -1,0 +1,151 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// A Change is one step of an Alter.
+type Change struct {
+	apply func(*Table) error
+}
+
+// Alter returns the next version of t, with the changes applied in order.
+func (t *Table) Alter(changes ...Change) (*Table, error) {
+	if len(changes) == 0 {
+		return nil, t.invalid(errors.New("there is nothing to alter"))
+	}
+	next := *t
+	next.Version++
+	next.Fields, next.Key, next.Indexes = slices.Clone(t.Fields), slices.Clone(t.Key), slices.Clone(t.Indexes)
+	for _, c := range changes {
+		if c.apply == nil {
+			return nil, t.invalid(errors.New("a change is empty"))
+		}
+		if err := c.apply(&next); err != nil {
+			return nil, t.invalid(err)
+		}
+	}
+	if err := next.seal(); err != nil {
+		return nil, t.invalid(err)
+	}
+	return &next, nil
+}
+
+// AddColumn adds a column after the others. It is nullable, whatever f says,
+// since the stored rows have no value for it.
+func AddColumn(f arrow.Field) Change {
+	f.Nullable = true
+	return Change{func(t *Table) error {
+		if err := t.checkFree(f.Name); err != nil {
+			return err
+		}
+		return t.addField(f)
+	}}
+}
+
+// DropColumn removes a column and its indexes.
+func DropColumn(name string) Change {
+	return Change{func(t *Table) error {
+		i, err := t.findPlain(name)
+		if err != nil {
+			return err
+		}
+		t.Indexes = slices.DeleteFunc(t.Indexes, func(x Index) bool { return x.Field == t.Fields[i].ID })
+		t.Fields = slices.Delete(t.Fields, i, i+1)
+		for k := range t.Key {
+			if t.Key[k] > i {
+				t.Key[k]--
+			}
+		}
+		if t.OrderBy > i {
+			t.OrderBy--
+		}
+		return nil
+	}}
+}
+
+// RenameColumn gives a column a name that no other has.
+func RenameColumn(from, to string) Change {
+	return Change{func(t *Table) error {
+		i, err := t.find(from)
+		if err != nil {
+			return err
+		}
+		if err := t.checkFree(to); err != nil {
+			return err
+		}
+		t.Fields[i].Name = to
+		return nil
+	}}
+}
+
+// WidenColumn gives a column a type that holds every value of its present one.
+// Its indexes get new ids, since what was built for the old type is of no use.
+func WidenColumn(name string, dt arrow.DataType) Change {
+	return Change{func(t *Table) error {
+		i, err := t.findPlain(name)
+		if err != nil {
+			return err
+		}
+		f := &t.Fields[i]
+		wide, err := storageField(arrow.Field{Name: name, Type: dt, Nullable: f.Nullable, Metadata: f.Metadata}, 0)
+		if err != nil {
+			return fmt.Errorf("column %q: %w", name, err)
+		}
+		if !widens(f.Type, wide.Type) {
+			return fmt.Errorf("column %q is %s, and %s is not a wider type", name, f.Type, wide.Type)
+		}
+		for n, x := range t.Indexes {
+			if x.Field == f.ID && !sameType(f.Type, wide.Type) {
+				t.Indexes[n].ID = t.newID()
+			}
+		}
+		f.Field = wide
+		return nil
+	}}
+}
+
+// AddIndex adds an index.
+func AddIndex(spec IndexSpec) Change {
+	return Change{func(t *Table) error { return t.addIndex(spec) }}
+}
+
+// DropIndex removes an index.
+func DropIndex(column string, kind IndexKind) Change {
+	return Change{func(t *Table) error {
+		i, err := t.find(column)
+		if err != nil {
+			return err
+		}
+		n := slices.IndexFunc(t.Indexes, func(x Index) bool { return x.Field == t.Fields[i].ID && x.Kind == kind })
+		if n < 0 {
+			return fmt.Errorf("column %q has no %s index", column, kind)
+		}
+		t.Indexes = slices.Delete(t.Indexes, n, n+1)
+		return nil
+	}}
+}
+
+func (t *Table) checkFree(name string) error {
+	if _, err := t.find(name); err == nil {
+		return fmt.Errorf("there already is a column %q", name)
+	}
+	return nil
+}
+
+// findPlain finds a column that is neither in the key nor the ordering column.
+func (t *Table) findPlain(name string) (int, error) {
+	i, err := t.find(name)
+	switch {
+	case err != nil:
+	case slices.Contains(t.Key, i):
+		err = fmt.Errorf("column %q is part of the key, and can only be renamed", name)
+	case i == t.OrderBy:
+		err = fmt.Errorf("column %q is the ordering column, and can only be renamed", name)
+	}
+	return i, err
+}

@@ -1,0 +1,136 @@
+package schema
+
+import (
+	"encoding/binary"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+)
+
+// This file reads arrays of any layout. A row is counted from the array's
+// offset, and a slot from the start of its buffers.
+
+func buffer(d arrow.ArrayData, i int) []byte {
+	if buffers := d.Buffers(); i < len(buffers) && buffers[i] != nil {
+		return buffers[i].Bytes()
+	}
+	return nil
+}
+
+func cast[T any](b []byte) []T {
+	var zero T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(zero)))
+}
+
+// countNulls counts by the validity bitmap, not by the array's own claim.
+func countNulls(d arrow.ArrayData, from, to int) int {
+	valid := buffer(d, 0)
+	if len(valid) == 0 || from == to {
+		return 0
+	}
+	return to - from - bitutil.CountSetBits(valid, d.Offset()+from, to-from)
+}
+
+// nextRun returns the end of the run of rows that starts at from and are all
+// NULL, or all not.
+func nextRun(d arrow.ArrayData, from, to int) (end int, null bool) {
+	valid := buffer(d, 0)
+	if len(valid) == 0 || d.NullN() == 0 {
+		return to, false
+	}
+	null = bitutil.BitIsNotSet(valid, d.Offset()+from)
+	for end = from + 1; end < to && bitutil.BitIsNotSet(valid, d.Offset()+end) == null; {
+		end++
+	}
+	return end, null
+}
+
+// offsetWidth returns the bytes in an offset of a type, or 0 if it has none.
+func offsetWidth(id arrow.Type) int {
+	switch id {
+	case arrow.STRING, arrow.BINARY, arrow.LIST, arrow.MAP, arrow.LIST_VIEW:
+		return 4
+	case arrow.LARGE_STRING, arrow.LARGE_BINARY, arrow.LARGE_LIST, arrow.LARGE_LIST_VIEW:
+		return 8
+	}
+	return 0
+}
+
+func signedAt(values []byte, width, slot int) int64 {
+	switch width {
+	case 1:
+		return int64(int8(values[slot]))
+	case 2:
+		return int64(cast[int16](values)[slot])
+	case 4:
+		return int64(cast[int32](values)[slot])
+	}
+	return cast[int64](values)[slot]
+}
+
+// integerAt reads an integer or temporal value. A uint64 may come out negative.
+func integerAt(values []byte, dt arrow.DataType, slot int) int64 {
+	bits := bitWidth(dt)
+	n := signedAt(values, bits/8, slot)
+	if arrow.IsUnsignedInteger(dt.ID()) {
+		n &= 1<<bits - 1
+	}
+	return n
+}
+
+// span returns the data bytes, or the rows of the child, that rows [from, to)
+// cover. For a list view it must be given one row.
+func span(d arrow.ArrayData, dt arrow.DataType, from, to int) (start, end int) {
+	from, to = from+d.Offset(), to+d.Offset()
+	if fixed, ok := dt.(*arrow.FixedSizeListType); ok {
+		return from * int(fixed.Len()), to * int(fixed.Len())
+	}
+	width := offsetWidth(dt.ID())
+	start = int(signedAt(buffer(d, 1), width, from))
+	if isListView(dt.ID()) {
+		return start, start + int(signedAt(buffer(d, 2), width, from))
+	}
+	return start, int(signedAt(buffer(d, 1), width, to))
+}
+
+func isListView(id arrow.Type) bool { return id == arrow.LIST_VIEW || id == arrow.LARGE_LIST_VIEW }
+
+func isBytesView(id arrow.Type) bool { return id == arrow.STRING_VIEW || id == arrow.BINARY_VIEW }
+
+// viewAt returns one value of a string or binary view, if it lies within the
+// array's buffers.
+func viewAt(d arrow.ArrayData, row int) ([]byte, bool) {
+	header := buffer(d, 1)[(d.Offset()+row)*arrow.ViewHeaderSizeBytes:]
+	size := int(binary.LittleEndian.Uint32(header))
+	if arrow.IsViewInline(size) {
+		return header[4:][:size], true
+	}
+	data := buffer(d, 2+int(binary.LittleEndian.Uint32(header[8:])))
+	start := int(binary.LittleEndian.Uint32(header[12:]))
+	if start+size > len(data) {
+		return nil, false
+	}
+	return data[start : start+size], true
+}
+
+// childType returns the declared type of child i of a list, map or struct.
+func childType(dt arrow.DataType, i int) arrow.DataType {
+	if s, ok := dt.(*arrow.StructType); ok {
+		return s.Field(i).Type
+	}
+	return dt.(arrow.ListLikeType).Elem()
+}
+
+// sourceOf returns the field of one struct that feeds field i of another, or
+// -1. The entries of a map go by position, and other structs by name.
+func sourceOf(from, to *arrow.StructType, i int, entries bool) int {
+	name := to.Field(i).Name
+	if entries || i < from.NumFields() && from.Field(i).Name == name {
+		return i
+	}
+	if j, ok := from.FieldIdx(name); ok {
+		return j
+	}
+	return -1
+}
