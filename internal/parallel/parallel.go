@@ -1,0 +1,46 @@
+// Package parallel runs the steps of a loop on several goroutines.
+package parallel
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// For calls step for 0 … n-1 on all cores, and returns when no call is running.
+// It starts no more calls once one has failed or ctx is done, and returns that
+// first error.
+func For(ctx context.Context, n int, step func(i int) error) error {
+	return Limit(ctx, runtime.GOMAXPROCS(0), n, step)
+}
+
+// Limit is For with a given number of goroutines, the caller's among them.
+func Limit(ctx context.Context, workers, n int, step func(i int) error) error {
+	var (
+		next  atomic.Int64
+		first atomic.Pointer[error]
+		wg    sync.WaitGroup
+	)
+	work := func() {
+		for i := int(next.Add(1)) - 1; i < n && first.Load() == nil; i = int(next.Add(1)) - 1 {
+			err := ctx.Err()
+			if err == nil {
+				err = step(i)
+			}
+			if err != nil {
+				failure := err
+				first.CompareAndSwap(nil, &failure)
+			}
+		}
+	}
+	for range min(workers, n) - 1 {
+		wg.Go(work)
+	}
+	work()
+	wg.Wait()
+	if err := first.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
