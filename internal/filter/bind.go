@@ -1,0 +1,271 @@
+package filter
+
+import (
+	"encoding/hex"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// A binder turns syntax into nodes. Given not, each method returns the node that
+// is true where its condition is false, which leaves out where it is NULL.
+type binder struct {
+	schema     *arrow.Schema
+	args       []any
+	fields     []arrow.Field
+	references []*reference
+}
+
+// An operand is a reference or else a constant.
+type operand struct {
+	ref *reference
+	constant
+	offset int
+}
+
+func (o operand) isNull() bool {
+	if o.ref != nil {
+		return o.ref.kind == kindNull
+	}
+	return o.kind == kindNull
+}
+
+func (b *binder) disjunction(d *disjunction, not bool) (node, error) {
+	return joinEach(d.Terms, not, func(c *conjunction) (node, error) {
+		return joinEach(c.Terms, !not, func(p *predicate) (node, error) { return b.predicate(p, not) })
+	})
+}
+
+func joinEach[T any](terms []T, and bool, bind func(T) (node, error)) (node, error) {
+	if len(terms) == 1 {
+		return bind(terms[0])
+	}
+	nodes := make([]node, len(terms))
+	for i, t := range terms {
+		var err error
+		if nodes[i], err = bind(t); err != nil {
+			return nil, err
+		}
+	}
+	return join(and, nodes...), nil
+}
+
+func (b *binder) predicate(p *predicate, not bool) (node, error) {
+	not = not != (len(p.Nots)%2 == 1)
+	t := p.Left.bare()
+	switch {
+	case p.Compare == nil && p.Is == nil && p.Match == nil:
+		return b.condition(t, not)
+	case p.Is != nil && p.Is.What != "NULL":
+		n, err := b.condition(t, p.Is.What == "FALSE")
+		if err != nil || not == p.Is.Not {
+			return n, err
+		}
+		return complementOf(n), nil
+	case p.Compare != nil && t.isCondition():
+		op, right := operators[p.Compare.Op], p.Compare.Right.Token.Value
+		if (op == equal || op == less|greater) && (right == "TRUE" || right == "FALSE") {
+			return b.condition(t, not != ((op == equal) != (right == "TRUE")))
+		}
+	}
+	left, err := b.operand(t)
+	switch {
+	case err != nil:
+		return nil, err
+	case p.Is != nil:
+		return isNull(left, not != p.Is.Not), nil
+	case p.Compare != nil:
+		return b.compare(left, operators[p.Compare.Op].negatedIf(not), p.Compare.Right)
+	}
+	return b.match(left, p.Match, not != p.Match.Not)
+}
+
+// condition binds a bare term that stands where a truth value is needed.
+func (b *binder) condition(t *term, not bool) (node, error) {
+	switch {
+	case t.Nested != nil:
+		return b.disjunction(t.Nested.Body, not)
+	case t.isCondition():
+		return b.call(t.Named, not)
+	}
+	o, err := b.operand(t)
+	switch {
+	case err != nil:
+		return nil, err
+	case o.isNull():
+		return truth(false), nil
+	case o.ref != nil && o.ref.kind != kindBool:
+		return nil, faultAt(o.offset, "%s, not a condition: compare it with something", o.ref)
+	case o.ref == nil && o.kind != kindBool:
+		return nil, faultAt(o.offset, "%s is not a condition", o.kind)
+	}
+	return compare(o, equal, operand{constant: boolConstant(!not)})
+}
+
+func (b *binder) match(left operand, m *match, not bool) (node, error) {
+	switch {
+	case m.In != nil:
+		return b.in(left, m.In, not)
+	case m.Pattern != nil:
+		return b.like(left, m, not)
+	}
+	low, err := b.compare(left, (greater | equal).negatedIf(not), m.Low)
+	if err != nil {
+		return nil, err
+	}
+	high, err := b.compare(left, (less | equal).negatedIf(not), m.High)
+	if err != nil {
+		return nil, err
+	}
+	return join(!not, low, high), nil
+}
+
+func (b *binder) in(left operand, terms []*term, not bool) (node, error) {
+	items := make([]operand, 0, len(terms))
+	for _, t := range terms {
+		o, err := b.operand(t)
+		if err != nil {
+			return nil, err
+		}
+		if o.kind == kindList {
+			items = append(items, o.elements()...)
+		} else {
+			items = append(items, o)
+		}
+	}
+	return among(left, items, not)
+}
+
+func (o operand) elements() []operand {
+	items := make([]operand, len(o.list))
+	for i, c := range o.list {
+		items[i] = operand{constant: c, offset: o.offset}
+	}
+	return items
+}
+
+func among(left operand, items []operand, not bool) (node, error) {
+	return joinEach(items, not, func(item operand) (node, error) { return compare(left, equal.negatedIf(not), item) })
+}
+
+func (b *binder) compare(left operand, op operator, t *term) (node, error) {
+	right, err := b.operand(t)
+	if err != nil {
+		return nil, err
+	}
+	return compare(left, op, right)
+}
+
+func compare(left operand, op operator, right operand) (node, error) {
+	switch {
+	case left.isNull() || right.isNull():
+		return truth(false), nil
+	case left.ref == nil && right.ref == nil:
+		order, err := compareConstants(left.constant, right.constant)
+		if err != nil {
+			return nil, faultAt(right.offset, "%v", err)
+		}
+		return truth(op.holds(order)), nil
+	case left.ref == nil:
+		return compare(right, op.mirrored(), left)
+	case right.ref == nil:
+		p, side, err := left.ref.locate(right.constant)
+		if err != nil {
+			return nil, faultAt(right.offset, "%s: %v", left.ref, err)
+		}
+		return within(left.ref, setOf(op, p, side)), nil
+	case !left.ref.kind.comparesWith(right.ref.kind):
+		return nil, faultAt(right.offset, "%s and %s: they cannot be compared", left.ref, right.ref)
+	}
+	return &pair{left.ref, right.ref, op}, nil
+}
+
+func isNull(o operand, not bool) node {
+	if o.ref == nil || o.isNull() {
+		return truth(o.isNull() != not)
+	}
+	notNull := within(o.ref, set{{}})
+	if not {
+		return notNull
+	}
+	return complementOf(notNull)
+}
+
+func (b *binder) operand(t *term) (operand, error) {
+	t = t.bare()
+	o := operand{offset: t.offset()}
+	var err error
+	switch {
+	case t.isCondition():
+		return o, faultAt(o.offset, "a column or a value is needed here, not a condition or a call")
+	case t.Named != nil && t.Named.Literal == "":
+		o.ref, err = b.reference(t.Named)
+		return o, err
+	case t.Named != nil:
+		o.constant, err = typedLiteral(t.Named.Name.Value, written(t.Named.Literal))
+	default:
+		if o.constant, err = b.constant(t); err != nil || t.Cast == "" {
+			return o, err
+		}
+		if o.kind != kindText {
+			return o, faultAt(o.offset, "only text can be cast, not %s", o.kind)
+		}
+		o.constant, err = typedLiteral(t.Cast, o.constant)
+	}
+	if err != nil {
+		return o, faultAt(o.offset, "%v", err)
+	}
+	return o, nil
+}
+
+func written(token string) constant {
+	return constant{kind: kindText, bytes: unquote(token), written: true}
+}
+
+func (b *binder) constant(t *term) (constant, error) {
+	switch text := t.Token.Value; t.Token.Type {
+	case tokenString:
+		return written(text), nil
+	case tokenNumber:
+		c, ok := parseNumber(text)
+		if !ok {
+			return c, faultAt(t.offset(), "the number %s has too many digits or too large an exponent", quote(text))
+		}
+		return c, nil
+	case tokenHex:
+		data, err := hex.DecodeString(unquote(text[1:]))
+		if err != nil {
+			return constant{}, faultAt(t.offset(), "%s needs two hexadecimal digits for each byte", quote(text))
+		}
+		return constant{kind: kindBinary, bytes: string(data)}, nil
+	case tokenParam:
+		c, err := argument(b.args[atoi(text)], false)
+		if err != nil {
+			return c, faultAt(t.offset(), "argument %d: %v", atoi(text)+1, err)
+		}
+		return c, nil
+	default:
+		if text == "NULL" {
+			return constant{}, nil
+		}
+		return boolConstant(text == "TRUE"), nil
+	}
+}
+
+func (b *binder) call(n *named, not bool) (node, error) {
+	if !strings.EqualFold(n.Name.Value, "list_contains") {
+		return nil, faultAt(n.Name.Pos.Offset, "no function %s; the only one is list_contains", quote(n.Name.Value))
+	}
+	if len(n.Args) != 2 {
+		return nil, faultAt(n.Name.Pos.Offset, "list_contains takes a list and a value")
+	}
+	list, err := b.operand(n.Args[0])
+	if err != nil {
+		return nil, err
+	}
+	item, err := b.operand(n.Args[1])
+	if err != nil {
+		return nil, err
+	}
+	return listContains(list, item, not)
+}

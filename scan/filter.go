@@ -1,0 +1,31 @@
+package scan
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/filter"
+)
+
+// A Filter is a condition on the rows of one schema. It is immutable and safe
+// for concurrent use. A nil Filter passes every row.
+type Filter struct{ bound *filter.Filter }
+
+// Compile binds a SQL WHERE clause to a schema, with one argument for each ? in
+// it. An argument is a value and is never read as SQL. Blank text gives a nil
+// Filter. An error matches freshet.ErrInvalid and names the position and cause.
+//
+// The parse is cached, so compiling for each query is cheap.
+func Compile(schema *arrow.Schema, where string, args ...any) (*Filter, error) {
+	bound, err := filter.Compile(schema, where, args)
+	if bound == nil {
+		return nil, err
+	}
+	return &Filter{bound}, nil
+}
+
+func (f *Filter) judge(b *block) filter.Verdict {
+	if f == nil {
+		return filter.All
+	}
+	return f.bound.Judge(b)
+}

@@ -1,0 +1,190 @@
+package scan
+
+import (
+	"context"
+	"math"
+	"runtime"
+)
+
+// The span of a task is the rows that it scans. It starts small, so that a short
+// scan needs no goroutine, and then follows what fills a batch.
+const (
+	firstSpan = 64 << 10
+	maxSpan   = 512 << 10
+)
+
+// A pipeline runs the tasks of a scan, several at once, and hands over their
+// batches in order. It works only a few tasks ahead of its caller.
+type pipeline struct {
+	ctx     context.Context
+	query   query
+	planner planner
+	wanted  int // rows left until the limit
+
+	span   int
+	window int           // how many tasks may be queued; it widens as the scan goes on
+	slots  chan struct{} // one for each task that may run; nil for a single worker
+	queue  []*task
+	ahead  *batch // finished, but not yet handed over
+	failed error  // of the planner; due after the queued tasks
+}
+
+func newPipeline(ctx context.Context, q query, sources []Source, limit, workers int) *pipeline {
+	p := &pipeline{
+		ctx: ctx, query: q, planner: planner{filter: q.filter, waiting: sources},
+		wanted: limit, span: firstSpan, window: 1,
+	}
+	if limit == 0 {
+		p.wanted = math.MaxInt
+	}
+	if workers == 0 {
+		workers = runtime.GOMAXPROCS(0)
+	}
+	if workers > 1 {
+		p.slots = make(chan struct{}, workers)
+	}
+	return p
+}
+
+// next returns the next batch, or nil at the end. It joins small ones.
+func (p *pipeline) next() (*batch, error) {
+	if err := p.ctx.Err(); err != nil {
+		return nil, err
+	}
+	const small = 1.0 / 16
+	out := p.ahead
+	p.ahead = nil
+	for out == nil || out.fill() < small && out.rows < fullRows {
+		b, err := p.nextTask()
+		switch {
+		case err != nil:
+			return nil, err
+		case b == nil:
+			return out, nil
+		case b.rows == 0:
+		case out == nil:
+			out = b
+		case b.fill() < small:
+			out.add(b, b.rows)
+		default:
+			p.ahead = b
+			return out, nil
+		}
+	}
+	return out, nil
+}
+
+// nextTask returns the batch of the next task, or nil if there is none.
+func (p *pipeline) nextTask() (*batch, error) {
+	if p.wanted == 0 {
+		return nil, nil
+	}
+	if p.plan(); len(p.queue) == 0 {
+		return nil, p.failed
+	}
+	t := p.queue[0]
+	if t.done != nil {
+		<-t.done
+	} else {
+		p.run(p.ctx, t)
+	}
+	if t.err != nil {
+		return nil, t.err
+	}
+	p.account(t)
+	if rest := t.steps[len(t.outcomes):]; len(rest) > 0 {
+		p.queue[0] = &task{steps: rest, limit: p.wanted}
+	} else {
+		p.queue = append(p.queue[:0], p.queue[1:]...)
+	}
+	b := t.batch
+	if b.rows > p.wanted { // the task began before those ahead of it had ended
+		b = newBatch(p.query.schema)
+		b.add(t.batch, p.wanted)
+	}
+	p.wanted -= b.rows
+	return b, nil
+}
+
+// plan fills the queue. A task with none ahead of it is left for the caller to run.
+func (p *pipeline) plan() {
+	for len(p.queue) < p.window && p.failed == nil {
+		t := &task{limit: p.wanted}
+		for cost, ok := 0, true; ok && cost < p.span; {
+			var s step
+			if s, ok, p.failed = p.planner.next(p.ctx); ok {
+				t.steps, cost = append(t.steps, s), cost+s.cost()
+			}
+		}
+		if len(t.steps) == 0 {
+			return
+		}
+		if p.queue = append(p.queue, t); len(p.queue) > 1 {
+			p.start(t)
+		}
+	}
+}
+
+func (p *pipeline) start(t *task) {
+	ctx, cancel := context.WithCancel(p.ctx)
+	t.cancel, t.done = cancel, make(chan struct{})
+	go func() {
+		defer close(t.done)
+		defer cancel()
+		p.run(ctx, t)
+	}()
+}
+
+func (p *pipeline) run(ctx context.Context, t *task) {
+	if p.slots != nil {
+		p.slots <- struct{}{}
+		defer func() { <-p.slots }()
+	}
+	t.run(ctx, &p.query)
+}
+
+// account reports the steps that a task took, and sizes the tasks to come.
+func (p *pipeline) account(t *task) {
+	cost := 0
+	for i, out := range t.outcomes {
+		report := &t.steps[i].report
+		if out.read {
+			report.Read++
+		} else {
+			report.Pruned++
+		}
+		report.Matched += out.matched
+		cost += t.steps[i].cost()
+	}
+	if fill := t.batch.fill(); len(t.outcomes) < len(t.steps) {
+		p.span = max(cost*3/4, 1)
+	} else if fill < 0.4 && cost >= p.span {
+		p.span = min(2*p.span, maxSpan)
+	}
+	if p.slots != nil {
+		p.window = min(2*p.window, 2*cap(p.slots))
+	}
+}
+
+// stop returns once no task will touch a source again.
+func (p *pipeline) stop() {
+	for _, t := range p.queue {
+		if t.done != nil {
+			t.cancel()
+		}
+	}
+	for _, t := range p.queue {
+		if t.done != nil {
+			<-t.done
+		}
+	}
+	p.queue, p.ahead, p.wanted = nil, nil, 0
+}
+
+func (p *pipeline) reports() []Report {
+	reports := make([]Report, len(p.planner.reached))
+	for i, t := range p.planner.reached {
+		reports[i] = t.report
+	}
+	return reports
+}

@@ -1,0 +1,124 @@
+package scan
+
+import (
+	"context"
+
+	"github.com/freshet-db/freshet/internal/filter"
+)
+
+// A Report says what a scan has done with one source. Once the source is
+// finished, Blocks is Pruned plus Read.
+type Report struct {
+	Source  string // its name
+	Rows    int    // stored, live or not
+	Blocked int    // rows that are not live: replaced, deleted, or deletes themselves
+	Blocks  int
+	Pruned  int    // blocks skipped by statistics, by an index, or for having no live row
+	Read    int    // blocks whose rows were tested or taken
+	Matched int    // live rows that passed
+	Index   string // "key", "ordered(COLUMN)", or empty if no index was used
+}
+
+// A target is a source that a scan has reached. Only the scan's own goroutine
+// touches its report.
+type target struct {
+	Source
+	bounds []int
+	live   *Mask
+	report Report
+}
+
+// A step is one block to visit.
+type step struct {
+	*target
+	block      int
+	candidates []uint32 // positions from an index; nil stands for the whole block
+}
+
+// cost is in rows scanned.
+func (s step) cost() int {
+	if s.candidates != nil {
+		return len(s.candidates) * rangeCost
+	}
+	return s.bounds[s.block+1] - s.bounds[s.block]
+}
+
+// A planner lists the steps of a scan in order. It touches no source before the
+// steps of the earlier ones are taken.
+type planner struct {
+	filter     *Filter
+	waiting    []Source
+	reached    []*target
+	block      int // the next one of the last source reached
+	candidates candidates
+}
+
+// next returns false after the last step.
+func (p *planner) next(ctx context.Context) (step, bool, error) {
+	for {
+		if len(p.reached) > 0 {
+			t := p.reached[len(p.reached)-1]
+			for p.block < t.report.Blocks {
+				s := step{target: t, block: p.block}
+				p.block++
+				if end := t.bounds[p.block]; end <= p.candidates.covered {
+					if s.candidates = p.candidates.cut(end); len(s.candidates) == 0 {
+						t.report.Pruned++
+						continue
+					}
+				}
+				return s, true, nil
+			}
+		}
+		if len(p.waiting) == 0 {
+			return step{}, false, nil
+		}
+		if err := p.open(ctx); err != nil {
+			return step{}, false, err
+		}
+	}
+}
+
+func (p *planner) open(ctx context.Context) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	t := &target{Source: p.waiting[0], bounds: p.waiting[0].Bounds()}
+	if t.live, err = t.Live(ctx); err != nil {
+		return err
+	}
+	t.report = Report{Source: t.Name(), Rows: rowsOf(t.bounds), Blocks: max(len(t.bounds)-1, 0)}
+	t.report.Blocked = t.report.Rows - t.live.Count()
+	p.waiting, p.reached, p.candidates = p.waiting[1:], append(p.reached, t), candidates{}
+
+	// An index may have to be fetched, so statistics get the first word.
+	p.block = p.firstHopeful(t)
+	t.report.Pruned = p.block
+	if p.filter == nil || p.block == t.report.Blocks {
+		return nil
+	}
+	p.candidates, err = lookup(ctx, t.Source, t.report.Rows, p.filter.bound)
+	p.candidates.cut(t.bounds[p.block])
+	t.report.Index = p.candidates.index
+	return err
+}
+
+// firstHopeful returns the first block that may have a row to return, or the
+// number of blocks.
+func (p *planner) firstHopeful(t *target) int {
+	if t.live.Count() == 0 {
+		return t.report.Blocks
+	}
+	b := block{step: step{target: t}}
+	for b.block < t.report.Blocks && p.filter.judge(&b) == filter.None {
+		b.block++
+	}
+	return b.block
+}
+
+func rowsOf(bounds []int) int {
+	if len(bounds) == 0 {
+		return 0
+	}
+	return bounds[len(bounds)-1]
+}

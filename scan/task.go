@@ -1,0 +1,139 @@
+package scan
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/column"
+)
+
+// A batch takes whole blocks until it has this many rows or bytes.
+const (
+	fullRows  = 32 << 10
+	fullBytes = 2 << 20
+)
+
+// A batch is a record batch in the making.
+type batch struct {
+	columns []*column.Builder
+	rows    int
+}
+
+func newBatch(schema *arrow.Schema) *batch {
+	b := &batch{columns: make([]*column.Builder, schema.NumFields())}
+	for i := range b.columns {
+		b.columns[i] = column.NewBuilder(schema.Field(i).Type)
+	}
+	return b
+}
+
+// fill returns how much of a full batch b is. One without columns never fills.
+func (b *batch) fill() float64 {
+	if len(b.columns) == 0 {
+		return 0
+	}
+	size := 0
+	for _, c := range b.columns {
+		size += c.Size()
+	}
+	return max(float64(b.rows)/fullRows, float64(size)/fullBytes)
+}
+
+// add moves the first n rows of other to b.
+func (b *batch) add(other *batch, n int) {
+	for i, c := range b.columns {
+		c.Append(other.columns[i].Finish().Data(), 0, n)
+	}
+	b.rows += n
+}
+
+func (b *batch) finish() []arrow.Array {
+	arrays := make([]arrow.Array, len(b.columns))
+	for i, c := range b.columns {
+		arrays[i] = c.Finish()
+	}
+	return arrays
+}
+
+// A query is what the tasks of one scan share. It is immutable.
+type query struct {
+	filter  *Filter
+	columns []int
+	schema  *arrow.Schema // of the result
+}
+
+// A task makes one batch from consecutive steps. It stops early, with steps
+// left over, when the batch is full or has enough rows for the limit. It never
+// waits for the reader, so its goroutine ends whatever becomes of the reader.
+type task struct {
+	steps []step
+	limit int
+
+	// Set if the task has a goroutine of its own.
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	outcomes []outcome // of the steps taken
+	batch    *batch
+	err      error
+}
+
+func (t *task) run(ctx context.Context, q *query) {
+	s := newSelector(ctx)
+	defer s.release()
+	t.batch, t.outcomes = newBatch(q.schema), make([]outcome, 0, len(t.steps))
+	for i, at := range t.steps {
+		var out outcome
+		if out, t.err = s.visit(at, q.filter); t.err != nil {
+			return
+		}
+		if t.outcomes = append(t.outcomes, out); out.matched == 0 {
+			continue
+		}
+		first := t.batch.rows == 0
+		if t.err = t.take(s, q.columns, out.matched); t.err != nil {
+			return
+		}
+		fill := t.batch.fill()
+		if t.batch.rows == t.limit || fill >= 1 {
+			return
+		}
+		if first && fill > 0 {
+			t.reserve(min(float64(len(t.steps)-i-1)/float64(i+1), 1/fill))
+		}
+	}
+}
+
+// reserve makes room for a multiple of the rows so far, and a margin.
+func (t *task) reserve(times float64) {
+	rows := min(int(times*1.125*float64(t.batch.rows)), t.limit-t.batch.rows)
+	for _, c := range t.batch.columns {
+		c.Reserve(rows)
+	}
+}
+
+// take copies the rows that a selector has found, up to the limit.
+func (t *task) take(s *selector, cols []int, matched int) error {
+	n := min(matched, t.limit-t.batch.rows)
+	if t.batch.rows += n; len(cols) == 0 {
+		return nil
+	}
+	var rows []uint32
+	if matched < s.Rows() {
+		rows = s.found(matched)[:n]
+	}
+	prefetch(s.ctx, s.Source, s.step.block, cols)
+	for i, col := range cols {
+		d, err := s.Column(col)
+		if err != nil {
+			return err
+		}
+		if rows == nil {
+			t.batch.columns[i].Append(d, 0, n)
+		} else {
+			t.batch.columns[i].Take(d, rows)
+		}
+	}
+	return nil
+}
