@@ -1,0 +1,190 @@
+package hnsw
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// A crew is the goroutines' scratch for one call of Extend.
+type crew struct {
+	workers []*worker
+	plans   [batchSize]plan
+}
+
+// A plan is what one new node asks of the graph.
+type plan struct {
+	backLinks []backLink
+	blurred   bool
+}
+
+type backLink struct {
+	layer int
+	from  uint32
+}
+
+type worker struct {
+	Walk
+	ranked []entry
+	peers  []uint32
+	chosen []uint32
+}
+
+func newCrew(n int) *crew {
+	c := &crew{workers: make([]*worker, min(max(n, 1), batchSize/4))}
+	for i := range c.workers {
+		c.workers[i] = new(worker)
+	}
+	return c
+}
+
+// each calls f for every i below n, on all the workers.
+func (c *crew) each(n int, f func(w *worker, i int)) {
+	var (
+		wg   sync.WaitGroup
+		next atomic.Int64
+	)
+	work := func(w *worker) {
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			f(w, i)
+		}
+	}
+	for _, w := range c.workers[1:] {
+		wg.Go(func() { work(w) })
+	}
+	work(c.workers[0])
+	wg.Wait()
+}
+
+// link adds a batch of nodes in two steps, neither of which needs a lock. First
+// each chooses its neighbours, in a graph that nobody is changing. Then those
+// link back, each in the hands of one worker.
+func (b *builder) link(nodes []uint32, c *crew) {
+	c.each(len(nodes), func(w *worker, i int) { w.choose(&b.view, nodes[i], nodes[:i], &c.plans[i]) })
+	shares := len(c.workers)
+	c.each(shares, func(w *worker, share int) {
+		for i, node := range nodes {
+			for _, l := range c.plans[i].backLinks {
+				if int(l.from)%shares == share {
+					w.linkBack(&b.view, l.layer, l.from, node)
+				}
+			}
+		}
+	})
+	for i, node := range nodes {
+		b.blurred += one(c.plans[i].blurred)
+		if h := heightOf(node); h > b.height {
+			b.height, b.entry = h, node
+		}
+	}
+}
+
+func (b *builder) addTwin(first, node uint32) {
+	b.twin[node], b.hasTwins = b.twin[first], true
+	atomic.StoreUint32(&b.twin[first], node)
+}
+
+// choose gives a new node its links. The earlier nodes of its batch cannot be
+// reached yet, so it compares itself with each of them.
+func (w *worker) choose(v *view, node uint32, earlier []uint32, p *plan) {
+	height := heightOf(node)
+	w.reset(v, v.EfConstruction)
+	v.aimAt(&w.probe, node)
+	if v.height > 0 {
+		w.descend(height - 1)
+	}
+	p.backLinks = p.backLinks[:0]
+	for layer := height - 1; layer >= 0; layer-- {
+		w.ranked = w.ranked[:0]
+		if layer < v.height {
+			w.explore(layer, w.ef, 0)
+			w.rewind()
+			w.ranked = append(w.ranked, w.pool...)
+		}
+		w.peers = w.peers[:0]
+		for _, e := range earlier {
+			if layer == 0 || heightOf(e) > layer {
+				w.peers = append(w.peers, e)
+			}
+		}
+		w.rank(v, w.peers, w.ef)
+		if layer == 0 {
+			p.blurred = w.blurred(v, node)
+		}
+		links := v.neighbours(layer, node)
+		n := copy(links, w.diversify(v, v.M))
+		for i := range links {
+			if i < n {
+				p.backLinks = append(p.backLinks, backLink{layer, links[i]})
+			} else {
+				links[i] = node
+			}
+		}
+	}
+}
+
+// blurred reports whether rounding moves node by more than an eighth of the
+// distance to its tenth neighbour.
+func (w *worker) blurred(v *view, node uint32) bool {
+	return v.coded && len(w.ranked) >= 10 && 64*v.blur(node) > w.ranked[9].distance()
+}
+
+// rank merges nodes into w.ranked by their distance from the probe, and keeps
+// the nearest n.
+func (w *worker) rank(v *view, nodes []uint32, n int) {
+	w.scores = v.score(w.scores, &w.probe, nodes)
+	for i, d := range w.scores {
+		if e := entryOf(d, nodes[i]); len(w.ranked) < n || e < w.ranked[n-1] {
+			w.ranked, _ = insert(w.ranked[:min(len(w.ranked), n-1)], e)
+		}
+	}
+}
+
+// diversify picks up to n of w.ranked, nearest first, passing over any that is
+// nearer to a picked node than to the probe: the links then point all ways.
+func (w *worker) diversify(v *view, n int) []uint32 {
+	ranked, nodes := w.ranked, w.peers[:0]
+	for _, e := range ranked {
+		nodes = append(nodes, e.node())
+	}
+	w.peers, w.chosen = nodes, w.chosen[:0]
+	var picked probe
+	for len(nodes) > 0 {
+		if w.chosen = append(w.chosen, nodes[0]); len(w.chosen) == n {
+			break
+		}
+		v.aimAt(&picked, nodes[0])
+		w.scores = v.score(w.scores, &picked, nodes[1:])
+		kept := 0
+		for i, d := range w.scores {
+			e := ranked[i+1]
+			ranked[kept], nodes[kept] = e, e.node()
+			kept += one(d >= e.distance())
+		}
+		nodes = nodes[:kept]
+	}
+	return w.chosen
+}
+
+// linkBack adds a link to a node's list, thinning the list if it is full.
+func (w *worker) linkBack(v *view, layer int, from, to uint32) {
+	links := v.neighbours(layer, from)
+	if free := slices.Index(links, from); free >= 0 {
+		atomic.StoreUint32(&links[free], to)
+		return
+	}
+	w.ranked, w.peers = w.ranked[:0], append(append(w.peers[:0], links...), to)
+	v.prefetch(w.peers)
+	v.aimAt(&w.probe, from)
+	w.rank(v, w.peers, len(w.peers))
+	chosen := w.diversify(v, len(links))
+	for i := range links {
+		next := from
+		if i < len(chosen) {
+			next = chosen[i]
+		}
+		if links[i] != next {
+			atomic.StoreUint32(&links[i], next)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+//go:build !windows
+
+package vecsearch
+
+import (
+	"cmp"
+	"context"
+	"math/rand"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	coder "github.com/coder/hnsw"
+
+	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/kernel"
+)
+
+// A coderGraph adapts github.com/coder/hnsw, which is not safe for concurrent
+// use, has no filter, and panics if a key is added twice or deleted.
+type coderGraph struct {
+	cfg     hnsw.Config
+	covered atomic.Int64
+	hollow  bool // it was stored on Windows, without its nodes
+
+	extending sync.Mutex
+	mu        sync.RWMutex
+	graph     *coder.Graph[uint32]
+}
+
+func newCoderGraph(cfg hnsw.Config) *coderGraph {
+	return &coderGraph{cfg: cfg, graph: &coder.Graph[uint32]{
+		Distance: kernel.L2, Rng: rand.New(rand.NewSource(1)), M: cfg.M, Ml: 0.25, EfSearch: cfg.EfConstruction,
+	}}
+}
+
+// coderBytesPerRow counts the vector, and a node with a map of links in each of
+// the 4/3 layers that a row reaches on average.
+func coderBytesPerRow(cfg hnsw.Config) int { return 4*cfg.Dim + (128+40*cfg.M)*4/3 }
+
+func (g *coderGraph) Covered() int { return int(g.covered.Load()) }
+func (g *coderGraph) Size() int64  { return g.covered.Load() * int64(coderBytesPerRow(g.cfg)) }
+
+func (g *coderGraph) Extend(ctx context.Context, rows hnsw.Rows, upTo, _ int) error {
+	g.extending.Lock()
+	defer g.extending.Unlock()
+	for pos := g.Covered(); pos < upTo; pos++ {
+		v, err := rows(pos)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		g.mu.Lock()
+		if v != nil {
+			g.graph.Add(coder.MakeNode(uint32(pos), slices.Clone(v)))
+		}
+		g.covered.Add(1)
+		g.mu.Unlock()
+	}
+	return nil
+}
+
+// coderOverFetch is the number of rows asked for each one wanted. The library
+// stops at the first step that does not improve, once it has as many as were
+// asked for, so only a large request makes it look around.
+const coderOverFetch = 16
+
+// search over-fetches in proportion to the rows rejected, and asks again for
+// four times as many while it is short.
+func (g *coderGraph) search(r *hnsw.Request) walk {
+	if g.hollow {
+		return nil
+	}
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	view, n := *g.graph, g.graph.Len()
+	view.Distance = g.distance
+	w := new(coderWalk)
+	for fetch := min(r.Ef, n) * coderOverFetch * ((g.Covered() + r.Eligible/2) / r.Eligible); n > 0; fetch *= 4 {
+		// A node costs as much as some dozens of rows of an exact scan.
+		if 16*fetch > r.Eligible && r.Tuning != hnsw.AlwaysWalk() {
+			break
+		}
+		view.EfSearch = min(fetch, n)
+		nodes := view.Search(r.Vector, view.EfSearch)
+		w.walked, w.found = true, w.found[:0]
+		for _, node := range nodes {
+			if int(node.Key) < r.Limit && r.Allow.Has(node.Key) {
+				w.found = append(w.found, hnsw.Candidate{Position: node.Key, Distance: g.distance(r.Vector, node.Value), Slack: 1e-6})
+			}
+		}
+		if len(nodes) < view.EfSearch {
+			break // the graph is in pieces, and the nearest rows may be in another
+		}
+		if w.done = len(w.found) >= min(r.K, r.Eligible) || len(nodes) == n; w.done {
+			break
+		}
+	}
+	slices.SortFunc(w.found, func(a, b hnsw.Candidate) int { return cmp.Compare(a.Distance, b.Distance) })
+	if len(w.found) > r.K {
+		kth := w.found[r.K-1]
+		w.found = slices.DeleteFunc(w.found, func(c hnsw.Candidate) bool { return c.Distance > kth.Distance+kth.Slack })
+	}
+	return w
+}
+
+func (g *coderGraph) distance(a, b []float32) float32 {
+	switch g.cfg.Metric {
+	case hnsw.Dot:
+		return -kernel.Dot(a, b)
+	case hnsw.Cosine:
+		return kernel.L2(a, b) / 2
+	}
+	return kernel.L2(a, b)
+}
+
+// A coderWalk is over as soon as it is made.
+type coderWalk struct {
+	found        []hnsw.Candidate
+	walked, done bool
+}
+
+func (w *coderWalk) Distances(dst []float32) []float32 { return dst }
+func (w *coderWalk) Finish(float32) bool               { return w.done }
+func (w *coderWalk) Route() (walked, scanned bool)     { return w.walked, false }
+func (w *coderWalk) Close()                            {}
+
+func (w *coderWalk) Candidates(dst []hnsw.Candidate) []hnsw.Candidate {
+	return append(dst, w.found...)
+}

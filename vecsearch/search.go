@@ -1,0 +1,261 @@
+// Package vecsearch finds the rows nearest to a vector across sources.
+//
+// A search returns min(k, eligible) distinct rows, nearest first, with exact
+// distances. A row is eligible if it is live, passes the filter and has a finite
+// vector. Only the choice of neighbours is approximate, and only where an
+// [Index] covers them: all other rows are scanned exactly.
+package vecsearch
+
+import (
+	"cmp"
+	"context"
+	"math/bits"
+	"sync"
+
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/scan"
+)
+
+// A Part is one source to search.
+type Part struct {
+	Source scan.Source
+
+	// Index may be nil, and may cover fewer or more rows than Source has. One
+	// built for another metric is not used.
+	Index *Index
+}
+
+// A Query says what to search for.
+type Query struct {
+	// Column is a fixed_size_list of float32. A vector may be NULL, but none of
+	// its elements.
+	Column int
+	Metric Metric
+
+	// K is the number of hits wanted. Zero means 10.
+	K int
+
+	// Ef is the number of eligible rows that the graphs consider, between them:
+	// more finds better neighbours, more slowly. Zero picks a value for K.
+	Ef int
+
+	Filter *scan.Filter // nil passes every live row
+	Exact  bool         // ignore the indexes
+
+	// Tuning is for Freshet's own tests, which set it to hnsw.AlwaysWalk() to
+	// put the exact-scan threshold at zero. Other modules cannot make a value.
+	Tuning hnsw.Tuning
+}
+
+// A Hit is a row and its distance. Ref.Source is an index into the parts.
+type Hit struct {
+	scan.Ref
+	Distance float32
+}
+
+// Usage counts the routes taken, once for each vector and source. A source can
+// take several: a graph for the rows covered, say, and an exact scan of the rest.
+type Usage struct {
+	Graph int // walks of a graph
+	Codes int // scans of an index's compact copy of the eligible rows
+	Exact int // scans of the source itself
+}
+
+// Search returns the hits of each vector, nearest first. Ties go to the earlier
+// part, then to the earlier position. Many vectors, and large exact scans, are
+// spread over all cores.
+func Search(ctx context.Context, parts []Part, q Query, vectors [][]float32) (hits [][]Hit, usage Usage, err error) {
+	s := searches.Get().(*search)
+	defer s.release()
+	if err := s.plan(ctx, parts, q, vectors); err != nil {
+		return nil, Usage{}, err
+	}
+	hits = make([][]Hit, len(vectors))
+	if s.K == 0 {
+		return hits, Usage{}, nil
+	}
+	all := make([]Hit, len(vectors)*s.K)
+	for i := range s.answers {
+		s.answers[i].hits = all[i*s.K:][:0:s.K]
+	}
+	if err := s.run(ctx); err != nil {
+		return nil, Usage{}, err
+	}
+	for i := range s.answers {
+		a := &s.answers[i]
+		hits[i] = a.hits
+		usage = Usage{usage.Graph + a.usage.Graph, usage.Codes + a.usage.Codes, usage.Exact + a.usage.Exact}
+	}
+	return hits, usage, nil
+}
+
+// A search is the state of one call. It is pooled for its slices.
+type search struct {
+	Query   // with K cut to the eligible rows, and Ef set
+	dim     int
+	sources []source // those with eligible rows
+	answers []answer
+	pending []*answer // those that the next exact scan serves
+	pieces  []piece
+}
+
+var searches = sync.Pool{New: func() any { return new(search) }}
+
+func (s *search) release() {
+	clear(s.sources)
+	clear(s.answers)
+	clear(s.pending[:cap(s.pending)])
+	*s = search{sources: s.sources[:0], answers: s.answers[:0], pending: s.pending[:0], pieces: s.pieces[:0]}
+	searches.Put(s)
+}
+
+// A source is a part with its eligible rows.
+type source struct {
+	reader
+	part     int
+	eligible *scan.Mask
+
+	index   *Index // nil if every row is scanned exactly
+	covered int    // positions below this are left to the index
+	indexed int    // the eligible rows among them
+}
+
+func (s *search) plan(ctx context.Context, parts []Part, q Query, vectors [][]float32) error {
+	if err := cmp.Or(ctx.Err(), q.validate(), s.aim(vectors)); err != nil || len(vectors) == 0 {
+		return err
+	}
+	s.Query = q
+	total := 0
+	for i, p := range parts {
+		eligible, err := scan.Eligible(ctx, p.Source, q.Filter)
+		if err != nil {
+			return err
+		}
+		if p.Index != nil && p.Index.cfg.Dim != s.dim {
+			return errs.Invalid("the vectors of %s have %d dimensions, not %d", p.Source.Name(), p.Index.cfg.Dim, s.dim)
+		}
+		if eligible.Count() > 0 {
+			total += eligible.Count()
+			s.sources = append(s.sources, source{reader: newReader(p.Source, q.Column, s.dim), part: i, eligible: eligible})
+		}
+	}
+	s.K = min(cmp.Or(q.K, 10), total)
+	s.Ef = max(cmp.Or(q.Ef, defaultEf(q.Metric, s.K)), s.K)
+	for i := range s.sources {
+		s.useIndex(&s.sources[i], parts[s.sources[i].part].Index)
+	}
+	return nil
+}
+
+func (q *Query) validate() error {
+	switch {
+	case q.Metric > Dot:
+		return errs.Invalid("%v is not a metric", q.Metric)
+	case q.K < 0 || q.Ef < 0:
+		return errs.Invalid("K is %d and Ef is %d; neither may be negative", q.K, q.Ef)
+	case q.Column < 0:
+		return errs.Invalid("there is no column %d", q.Column)
+	}
+	return nil
+}
+
+func defaultEf(m Metric, k int) int {
+	if m == Dot {
+		return 2 * defaultEf(L2, k)
+	}
+	return 48 + k + k/2
+}
+
+// aim checks the vectors and gives each an answer.
+func (s *search) aim(vectors [][]float32) error {
+	for i, v := range vectors {
+		norm := kernel.Dot(v, v)
+		switch s.dim = len(vectors[0]); {
+		case len(v) == 0:
+			return errs.Invalid("query vector %d is empty", i)
+		case len(v) != s.dim:
+			return errs.Invalid("query vector %d has %d dimensions, and the first has %d", i, len(v), s.dim)
+		case !finite(norm) && !finite(wideNorm(v)):
+			return errs.Invalid("query vector %d holds NaN or an infinity", i)
+		}
+		s.answers = append(s.answers, answer{target: target{v, norm}})
+	}
+	return nil
+}
+
+// useIndex leaves to x the rows that it covers, unless so few are eligible that
+// an exact scan costs about the same.
+func (s *search) useIndex(src *source, x *Index) {
+	if x == nil || s.Exact || x.cfg.Metric != s.Metric {
+		return
+	}
+	covered := min(x.Covered(), src.eligible.Len())
+	indexed := src.eligible.Count() - countFrom(src.eligible, covered)
+	few := max(3*s.K, 1<<14/max(s.dim, 8))
+	if s.Tuning == hnsw.AlwaysWalk() {
+		few = 0
+	}
+	if indexed > few {
+		src.index, src.covered, src.indexed = x, covered, indexed
+	}
+}
+
+// countFrom returns the number of m's positions from pos on.
+func countFrom(m *scan.Mask, pos int) (n int) {
+	var buf [64]uint64
+	for ; pos < m.Len(); pos += 64 * len(buf) {
+		for _, w := range m.Words(buf[:], pos, min(64*len(buf), m.Len()-pos)) {
+			n += bits.OnesCount64(w)
+		}
+	}
+	return n
+}
+
+// run asks the indexes and scans what they do not cover. An answer that is then
+// short, or in doubt, is worked out again exactly: the count of hits never rests
+// on a graph.
+func (s *search) run(ctx context.Context) error {
+	indexed, strays := false, false
+	for i := range s.sources {
+		if x := s.sources[i].index; x != nil {
+			indexed, strays = true, strays || x.strays.Load()
+		}
+	}
+	if indexed {
+		if err := s.spread(ctx, len(s.answers), len(s.answers), (*search).approximate); err != nil {
+			return err
+		}
+	}
+	for i := range s.answers {
+		if a := &s.answers[i]; !a.doubtful {
+			s.pending = append(s.pending, a)
+		}
+	}
+	if indexed {
+		if err := s.scanExactly(ctx, false); err != nil {
+			return err
+		}
+		s.review(strays)
+	}
+	if err := s.scanExactly(ctx, true); err != nil {
+		return err
+	}
+	for _, a := range s.pending {
+		a.settle()
+	}
+	return nil
+}
+
+// review leaves pending, and empty, the answers that cannot stand.
+func (s *search) review(strays bool) {
+	s.pending = s.pending[:0]
+	for i := range s.answers {
+		a := &s.answers[i]
+		if a.doubtful || !a.settle() || strays && a.hits[s.K-1].Distance >= s.Metric.strayDistance(a.target) {
+			a.hits = a.hits[:0]
+			s.pending = append(s.pending, a)
+		}
+	}
+}
