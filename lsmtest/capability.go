@@ -1,0 +1,117 @@
+package lsmtest
+
+import (
+	"maps"
+	"slices"
+)
+
+// A Capability is something that an engine may offer beyond [Engine].
+type Capability string
+
+// Capabilities that an engine has by implementing an interface.
+const (
+	Count       Capability = "count"        // [Counter]
+	Search      Capability = "search"       // [Searcher]
+	Graph       Capability = "graph"        // [GraphCounter]
+	TextSearch  Capability = "text-search"  // [TextSearcher]
+	IndexWait   Capability = "index-wait"   // [Indexer]
+	Flush       Capability = "flush"        // [Flusher]
+	Freeze      Capability = "freeze"       // [Freezer]
+	Compact     Capability = "compact"      // [Compactor]
+	CompactSpan Capability = "compact-span" // [SpanCompactor]
+	GC          Capability = "gc"           // [Collector]
+	Snapshots   Capability = "snapshots"    // [Snapshotter]
+	Tags        Capability = "tags"         // [Tagger]
+	RowIDs      Capability = "row-ids"      // [Taker]
+	Reopen      Capability = "reopen"       // [Reopener]
+	Crash       Capability = "crash"        // [Crasher]
+	Faults      Capability = "faults"       // [Injector]
+	Offsets     Capability = "offsets"      // [OffsetKeeper]
+	OffsetReset Capability = "offset-reset" // [OffsetResetter]
+	Alter       Capability = "alter"        // [Alterer]
+	Changes     Capability = "changes"      // [Feeder]
+	Branches    Capability = "branches"     // [Brancher]
+	Takeover    Capability = "takeover"     // [Rival]
+	Followers   Capability = "followers"    // [Leader]
+)
+
+// Capabilities that an engine has by listing them as a [Declarer].
+const (
+	Limit        Capability = "limit"         // honours [Query.Limit]
+	MultiTable   Capability = "multi-table"   // batches are atomic across tables
+	Lists        Capability = "lists"         // stores [List] columns
+	Ordering     Capability = "ordering"      // honours [Table.OrderBy]
+	Patch        Capability = "patch"         // applies [OpPatch]
+	DeleteWhere  Capability = "delete-where"  // applies [OpDeleteWhere]
+	Truncate     Capability = "truncate"      // applies [OpTruncate]
+	OrderedIndex Capability = "ordered-index" // accepts [IndexOrdered]
+	ExactSearch  Capability = "exact-search"  // always finds the nearest rows
+	Expiry       Capability = "expiry"        // may answer [ErrExpired]
+	Concurrent   Capability = "concurrent"    // is linearizable under concurrent calls
+)
+
+var implemented = map[Capability]func(Engine) bool{
+	Count: is[Counter], Search: is[Searcher], Graph: is[GraphCounter], TextSearch: is[TextSearcher],
+	IndexWait: is[Indexer], Flush: is[Flusher], Freeze: is[Freezer], Compact: is[Compactor],
+	CompactSpan: is[SpanCompactor], GC: is[Collector], Snapshots: is[Snapshotter], Tags: is[Tagger],
+	RowIDs: is[Taker], Reopen: is[Reopener], Crash: is[Crasher], Faults: is[Injector],
+	Offsets: is[OffsetKeeper], OffsetReset: is[OffsetResetter], Alter: is[Alterer], Changes: is[Feeder],
+	Branches: is[Brancher], Takeover: is[Rival], Followers: is[Leader],
+}
+
+var declarable = []Capability{
+	Limit, MultiTable, Lists, Ordering, Patch, DeleteWhere, Truncate, OrderedIndex, ExactSearch, Expiry, Concurrent,
+}
+
+func is[T any](e Engine) bool {
+	_, ok := e.(T)
+	return ok
+}
+
+// AllCapabilities returns every capability of this release, sorted.
+func AllCapabilities() []Capability {
+	all := slices.AppendSeq(slices.Clone(declarable), maps.Keys(implemented))
+	slices.Sort(all)
+	return all
+}
+
+// base is the capability that every engine has.
+const base Capability = ""
+
+type capSet map[Capability]bool
+
+func setOf(list []Capability) capSet {
+	s := capSet{base: true}
+	for _, c := range list {
+		s[c] = true
+	}
+	return s
+}
+
+func capabilitiesOf(e Engine, skip []Capability) capSet {
+	s := setOf(nil)
+	if d, ok := e.(Declarer); ok {
+		for _, c := range d.Capabilities() {
+			s[c] = slices.Contains(declarable, c)
+		}
+	}
+	for c, has := range implemented {
+		s[c] = has(e)
+	}
+	for _, c := range skip {
+		s[c] = c == base
+	}
+	return s
+}
+
+// without returns the members of s that other lacks, sorted.
+func (s capSet) without(other capSet) []Capability {
+	var rest []Capability
+	for c, in := range s {
+		if in && c != base && !other[c] {
+			rest = append(rest, c)
+		}
+	}
+	slices.Sort(rest)
+	return rest
+}

@@ -1,0 +1,159 @@
+package lsmtest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/anishathalye/porcupine"
+)
+
+const (
+	concurrentRounds  = 5
+	concurrentClients = 4
+	concurrentCalls   = 25 // for each client in a round
+	concurrentKeys    = 3
+)
+
+var concurrentTable = Table{
+	Name:    "t",
+	Columns: []Column{{Name: "id", Type: Int64}, {Name: "a", Type: Int64}, {Name: "b", Type: Int64}},
+	Key:     []string{"id"},
+}
+
+// A reply is what a concurrent call returned.
+type reply struct {
+	rows   []Row
+	result Result
+}
+
+var linearModel = porcupine.Model{
+	Init: func() any {
+		m, _ := NewModel(concurrentTable) // it is valid
+		return m
+	},
+	Step: func(state, input, output any) (bool, any) {
+		m, s, got := state.(*Model), input.(*step), output.(reply)
+		switch s.verb {
+		case doWrite:
+			next, want, err := m.Apply(s.batch)
+			return err == nil && got.result == want, next
+		case doGet:
+			return got.rows[0].Equal(m.Get(s.table, s.key)), m
+		}
+		return m.checkScan(Query{Table: s.table}, got.rows) == nil, m
+	},
+	Equal: func(a, b any) bool { return a.(*Model).same(b.(*Model)) },
+}
+
+func (c *checker) concurrent(ctx context.Context) error {
+	for round := range concurrentRounds {
+		if err := c.concurrentRound(ctx, round); err != nil {
+			return fmt.Errorf("seed %d, round %d: %w", c.cfg.Seed, round, err)
+		}
+	}
+	c.used[Concurrent] = true
+	return nil
+}
+
+func (c *checker) concurrentRound(ctx context.Context, round int) error {
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	g := c.generator(2, round)
+	e, err := c.factory(limited, Setup{Tables: []Table{concurrentTable.clone()}, Seed: uint64(g.intN(1 << 20))})
+	if err != nil {
+		return fmt.Errorf("opening an engine: %w", err)
+	}
+	var (
+		clients  sync.WaitGroup
+		clock    atomic.Int64
+		start    = make(chan struct{})
+		calls    = make([][]porcupine.Operation, concurrentClients)
+		failures = make([]*Failure, concurrentClients)
+	)
+	for id := range concurrentClients {
+		steps := g.clientSteps(id)
+		clients.Go(func() {
+			<-start
+			r := &runner{ctx: limited, engine: e}
+			failures[id] = guard(func() *Failure {
+				for i := range steps {
+					s, began := &steps[i], clock.Add(1)
+					got, err := r.call(s)
+					if err != nil {
+						return failed(fmt.Errorf("%v: %w", s, err))
+					}
+					if s.verb == doWrite || s.verb.has(reads) {
+						calls[id] = append(calls[id], porcupine.Operation{ClientId: id, Input: s, Output: got, Call: began, Return: clock.Add(1)})
+					}
+				}
+				return nil
+			})
+		})
+	}
+	close(start)
+	clients.Wait()
+	if f := cmp.Or(cmp.Or(failures...), failed(e.Close())); f != nil {
+		return cmp.Or[error](ctx.Err(), f)
+	}
+	all := slices.Concat(calls...)
+	c.report.ConcurrentCalls += len(all)
+	if !porcupine.CheckOperations(linearModel, all) {
+		return broke(ruleLinearizable, "no order explains these calls:\n%s", describeCalls(all))
+	}
+	return nil
+}
+
+func (r *runner) call(s *step) (got reply, err error) {
+	switch s.verb {
+	case doGet:
+		got.rows = make([]Row, 1)
+		got.rows[0], err = r.engine.Get(r.ctx, s.table, s.key)
+	case doScan:
+		got.rows, err = r.engine.Scan(r.ctx, Query{Table: s.table})
+	default:
+		got.result, err = r.perform(s)
+	}
+	return got, err
+}
+
+// clientSteps writes no value twice, so a read shows which write it saw.
+func (g *generator) clientSteps(client int) []step {
+	steps, table := make([]step, concurrentCalls), concurrentTable.Name
+	key := func() int64 { return int64(g.intN(concurrentKeys)) }
+	for i := range steps {
+		v := int64(client*concurrentCalls + i)
+		put := func() Op { return Op{Kind: OpUpsert, Table: table, Rows: []Row{{"id": key(), "a": v}}} }
+		write := func(ops ...Op) step { return step{verb: doWrite, batch: Batch{Ops: ops}} }
+		switch n, upkeep := g.intN(10), pick(g, doFlush, doFlush, doCompact, doGC); {
+		case n == 0 && g.caps[verbs[upkeep].needs]:
+			steps[i] = step{verb: upkeep}
+		case n == 1 && g.caps[Patch]:
+			steps[i] = write(Op{Kind: OpPatch, Table: table, Rows: []Row{{"id": key(), pick(g, "a", "b"): v}}})
+		case n == 2:
+			steps[i] = write(Op{Kind: OpDelete, Table: table, Rows: []Row{{"id": key()}}}, put())
+		case n < 5:
+			steps[i] = write(put(), put())
+		case n < 7:
+			steps[i] = step{verb: doGet, table: table, key: Row{"id": key()}}
+		default:
+			steps[i] = step{verb: doScan, table: table}
+		}
+	}
+	return steps
+}
+
+func describeCalls(calls []porcupine.Operation) string {
+	slices.SortFunc(calls, func(a, b porcupine.Operation) int { return cmp.Compare(a.Call, b.Call) })
+	return join(calls, "\n", func(call porcupine.Operation) string {
+		s, got := call.Input.(*step), call.Output.(reply)
+		var l line
+		l.add(fmt.Sprintf("%4d..%-4d client %d:", call.Call, call.Return, call.ClientId), s)
+		l.addIf(s.verb.has(reads), "=>", formatRows(got.rows))
+		l.addIf(got.result != Result{}, fmt.Sprintf("=> %+v", got.result))
+		return l.String()
+	})
+}

@@ -1,0 +1,177 @@
+package lsmtest
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// An Operator is the kind of a Filter node.
+type Operator string
+
+// The operators.
+const (
+	Eq     Operator = "=" // Column and one of Values, as are the next five
+	Ne     Operator = "!="
+	Lt     Operator = "<"
+	Le     Operator = "<="
+	Gt     Operator = ">"
+	Ge     Operator = ">="
+	In     Operator = "in"      // Column and one or more Values
+	IsNull Operator = "is null" // Column
+	Not    Operator = "not"     // one of Operands
+	And    Operator = "and"     // two or more Operands
+	Or     Operator = "or"      // two or more Operands
+)
+
+// A Filter is a condition on a row, in SQL's three-valued logic. An adapter can
+// hand [Filter.SQL] to its engine, call [Filter.Passes], or walk the tree. The
+// nil Filter passes every row.
+type Filter struct {
+	Op       Operator
+	Column   string
+	Values   []any // int64, string or nil
+	Operands []*Filter
+}
+
+// truth is ordered so that AND is min, OR is max and NOT is negation.
+type truth int
+
+const (
+	no truth = iota - 1
+	unknown
+	yes
+)
+
+func truthOf(b bool) truth {
+	if b {
+		return yes
+	}
+	return no
+}
+
+// Passes reports whether f is true of r, rather than false or unknown.
+func (f *Filter) Passes(r Row) bool { return f == nil || f.eval(r) == yes }
+
+func (f *Filter) eval(r Row) truth {
+	t := no
+	switch f.Op {
+	case IsNull:
+		t = truthOf(r[f.Column] == nil)
+	case And, Not:
+		t = yes
+		for _, o := range f.Operands {
+			t = min(t, o.eval(r))
+		}
+		if f.Op == Not {
+			t = -t
+		}
+	case Or:
+		for _, o := range f.Operands {
+			t = max(t, o.eval(r))
+		}
+	default:
+		for _, v := range f.Values {
+			t = max(t, f.Op.compare(r[f.Column], v))
+		}
+	}
+	return t
+}
+
+func (op Operator) compare(a, b any) truth {
+	c, ok := compareAs[int64](a, b)
+	if !ok {
+		c, ok = compareAs[string](a, b)
+	}
+	switch {
+	case !ok:
+		return unknown
+	case c < 0:
+		return truthOf(op == Lt || op == Le || op == Ne)
+	case c > 0:
+		return truthOf(op == Gt || op == Ge || op == Ne)
+	}
+	return truthOf(op == Eq || op == In || op == Le || op == Ge)
+}
+
+func compareAs[T cmp.Ordered](a, b any) (int, bool) {
+	x, okX := a.(T)
+	y, okY := b.(T)
+	return cmp.Compare(x, y), okX && okY
+}
+
+// SQL returns f as the body of a WHERE clause, or "" if f is nil.
+func (f *Filter) SQL() string {
+	quote := func(s, mark string) string { return mark + strings.ReplaceAll(s, mark, mark+mark) + mark }
+	return dialect{
+		keyword: strings.ToUpper,
+		name:    func(s string) string { return quote(s, `"`) },
+		value: func(v any) string {
+			if s, ok := v.(string); ok {
+				return quote(s, "'")
+			}
+			return strings.ToUpper(formatValue(v))
+		},
+	}.format(f)
+}
+
+// String returns f as a script spells it.
+func (f *Filter) String() string {
+	same := func(s string) string { return s }
+	return dialect{keyword: same, name: same, value: formatValue}.format(f)
+}
+
+type dialect struct {
+	keyword, name func(string) string
+	value         func(any) string
+}
+
+func (d dialect) format(f *Filter) string {
+	if f == nil {
+		return ""
+	}
+	isNull, in := " is null", " in ("
+	if f.Op == Not && len(f.Operands) == 1 && (f.Operands[0].Op == IsNull || f.Operands[0].Op == In) {
+		f, isNull, in = f.Operands[0], " is not null", " not in ("
+	}
+	switch f.Op {
+	case IsNull:
+		return d.name(f.Column) + d.keyword(isNull)
+	case In:
+		return d.name(f.Column) + d.keyword(in) + join(f.Values, ", ", d.value) + ")"
+	case Not:
+		return d.keyword("not (") + join(f.Operands, d.keyword(" and "), d.format) + ")"
+	case And, Or:
+		return join(f.Operands, d.keyword(" "+string(f.Op)+" "), func(o *Filter) string {
+			if o.Op == And || o.Op == Or {
+				return "(" + d.format(o) + ")"
+			}
+			return d.format(o)
+		})
+	}
+	return d.name(f.Column) + " " + string(f.Op) + " " + join(f.Values, ", ", d.value)
+}
+
+func (f *Filter) validate(t Table) error {
+	if f == nil {
+		return nil
+	}
+	for _, o := range f.Operands {
+		if err := o.validate(t); err != nil {
+			return err
+		}
+	}
+	if len(f.Operands) > 0 {
+		return nil
+	}
+	c, ok := t.column(f.Column)
+	if !ok {
+		return fmt.Errorf("table %s has no column %q", t.Name, f.Column)
+	}
+	for _, v := range f.Values {
+		if c.Type == Vector || c.Type == List || !c.accepts(v) {
+			return fmt.Errorf("%s column %q cannot be compared with %s", c.Type, c.Name, formatValue(v))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,215 @@
+package lsmtest
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// weights says how often each verb is drawn, in a history that uses it at all.
+var weights = []struct {
+	verb
+	weight int
+}{
+	{doWrite, 36}, {doScan, 12}, {doGet, 4}, {doCheck, 3}, {doCount, 4}, {doSearch, 12}, {doMatch, 7},
+	{doFlush, 10}, {doFreeze, 5}, {doThaw, 1}, {doCompact, 3}, {doSpan, 6}, {doFinish, 2}, {doIndex, 3}, {doGC, 3},
+	{doReopen, 3}, {doCrash, 3}, {doSnapshot, 4}, {doClose, 1}, {doTag, 3}, {doUntag, 1},
+	{doTake, 5}, {doChanges, 6}, {doAlter, 6}, {doReset, 1},
+	{doFork, 4}, {doSwitch, 9}, {doMerge, 12}, {doUnfork, 1}, {doTakeover, 2}, {doStale, 4}, {doFollow, 4}, {doCatchUp, 2},
+}
+
+var sortedCapabilities = AllCapabilities()
+
+// narrow leaves a random part of the capabilities out. Steps get in each
+// other's way (a reopen ends a snapshot, a compaction hides a bad flush), so a
+// history with a few kinds goes deeper than one with all.
+func (g *generator) narrow() {
+	all := g.caps
+	g.caps = setOf(nil)
+	odds := pick(g, 2, 2, 3, 4)
+	for _, c := range sortedCapabilities {
+		switch c {
+		case Flush, Count, Limit, IndexWait:
+			g.caps[c] = all[c]
+		case Compact, CompactSpan, Reopen, Crash, GC:
+			g.caps[c] = all[c] && (g.oneIn(2) || g.sweeping)
+		default:
+			g.caps[c] = all[c] && g.oneIn(odds)
+		}
+	}
+}
+
+func (g *generator) history(maxSteps int) Script {
+	g.narrow()
+	g.keys = pick(g, 2, 3, 4, 6, 9)
+	if g.oneIn(8) || g.caps[Search] && g.oneIn(4) {
+		g.keys, g.width = 40, 24
+	}
+	s := Script{seed: uint64(g.intN(1000)), tables: []Table{g.table("t")}}
+	if g.caps[MultiTable] {
+		s.tables = append(s.tables, g.table("u"))
+	}
+	m, _ := NewModel(s.tables...) // they are valid
+	g.world = newWorld(m)
+
+	var deck []verb
+	for _, w := range weights {
+		if g.caps[verbs[w.verb].needs] && (!g.sweeping || w.has(faultable) || w.verb == doSwitch) {
+			for range w.weight {
+				deck = append(deck, w.verb)
+			}
+		}
+	}
+	length := maxSteps - g.intN(maxSteps-maxSteps/5)
+	s.steps = make([]step, 0, length)
+	for tries := 0; len(s.steps) < length && tries < 10*length; tries++ {
+		v := doWrite
+		if len(s.steps) > 0 {
+			v = pick(g, deck...)
+		}
+		next := g.step(v)
+		if p, err := g.world.plan(&next); err == nil {
+			g.world.commit(&next, p)
+			g.world.deposed = g.world.deposed && next.fault.At == 0
+			s.steps = append(s.steps, next)
+		}
+	}
+	return s
+}
+
+// step proposes a step, which the world may yet refuse.
+func (g *generator) step(v verb) step {
+	s, w := step{verb: v}, g.world
+	switch v {
+	case doWrite:
+		s.batch = g.batch()
+	case doStale:
+		s.batch.Ops = g.ops(w.model.tables)
+	case doReset:
+		s.name, s.offset = pick(g, sources...), int64(g.intN(10))
+	case doAlter:
+		s.alter = g.alteration(pick(g, w.model.tables...).Table)
+	case doSpan:
+		s.table, s.n, s.skip, s.held = pick(g, w.model.tables...).Name, pick(g, 2, 2, 1, 3), pick(g, 0, 0, 1), !g.sweeping && g.oneIn(2)
+	case doTake:
+		s.table = pick(g, w.model.tables...).Name
+	case doChanges:
+		s.table, s.name = pick(g, w.model.tables...).Name, pick(g, "c1", "c1", "c2")
+	case doSnapshot, doTag, doFork:
+		g.names++
+		s.name = string(v) + strconv.Itoa(g.names)
+		if v == doFork && len(w.branches) > 1+g.intN(2) {
+			s.name = mainBranch // refused: few branches are merged more often
+		}
+	case doClose:
+		s.name = pickName(g, w.snapshots)
+	case doUntag:
+		s.name = pickName(g, w.tags)
+	case doSwitch, doUnfork:
+		s.name = pickName(g, w.branches)
+	case doMerge:
+		s.name, s.prefer = pickName(g, w.branches), pick(g, Neither, Source, Target)
+	}
+	if v.has(reads) {
+		g.read(&s)
+	}
+	if g.caps[Faults] && !g.sweeping && v.has(faultable) && !s.held && g.oneIn(8) {
+		s.fault = Fault{At: 1 + g.intN(pick(g, 2, 4, 12)), Crash: g.oneIn(2)}
+	}
+	return s
+}
+
+func pickName[T any](g *generator, from map[string]T) string {
+	if len(from) == 0 {
+		return ""
+	}
+	return pick(g, slices.Sorted(maps.Keys(from))...)
+}
+
+var sources = []string{"orders/0", "orders/1"}
+
+func (g *generator) batch() Batch {
+	b := Batch{Ops: g.ops(g.world.model.tables)}
+	if !g.caps[Offsets] || g.oneIn(2) {
+		return b
+	}
+	for _, source := range pick(g, sources[:1], sources[1:], sources) {
+		from := max(0, g.world.model.offsets[source]+pick[int64](g, 0, 0, 0, 0, 0, -3, -1, 1))
+		b.Advances = append(b.Advances, Advance{source, from, from + 1 + int64(g.intN(3))})
+	}
+	if g.oneIn(8) {
+		b.Ops = nil
+	}
+	return b
+}
+
+func (g *generator) read(s *step) {
+	m := g.world.model
+	switch g.intN(4) {
+	case 2:
+		if s.at = pickName(g, g.world.snapshots); s.at != "" {
+			m = g.world.snapshots[s.at]
+		}
+	case 3:
+		if s.at = pickName(g, g.world.tags); s.at != "" {
+			m = g.world.tags[s.at]
+		}
+	}
+	if s.verb == doCheck {
+		return
+	}
+	t := pick(g, m.tables...).Table
+	s.table = t.Name
+	if s.verb == doGet {
+		s.key = g.key(t)
+		return
+	}
+	if g.oneIn(2) || s.verb == doScan && g.oneIn(2) {
+		s.where = g.filter(t, 2)
+	}
+	switch s.verb {
+	case doScan:
+		if g.caps[Limit] && g.oneIn(4) {
+			s.n = 1 + g.intN(g.keys)
+		}
+	case doSearch:
+		s.column, s.vector, s.n = indexed(t, IndexVector), g.vector(2), pick(g, 1, 1, 2, 3, 10)
+	case doMatch:
+		s.column, s.text, s.n = indexed(t, IndexText), pick(g, "red", "SHOE", "red hat", "blue wool shoe", "absent"), pick(g, 1, 2, 10)
+	}
+}
+
+func indexed(t Table, kind IndexKind) string {
+	for _, ix := range t.Indexes {
+		if ix.Kind == kind {
+			return ix.Column
+		}
+	}
+	return ""
+}
+
+// alteration reuses a few names, so that a new column often takes a dropped one's.
+func (g *generator) alteration(t Table) Alteration {
+	a := Alteration{Table: t.Name, Kind: pick(g, AddColumn, AddColumn, DropColumn, DropColumn, RenameColumn, WidenColumn, AddIndex, DropIndex)}
+	c, name := pick(g, t.Columns[min(len(t.Key), len(t.Columns)-1):]...), pick(g, "v", "s", "n")
+	switch a.Kind {
+	case AddColumn:
+		a.Column = column(name, pick(g, Int64, Int32, String))
+	case RenameColumn:
+		a.Column.Name, a.NewName = c.Name, name
+	case DropColumn, WidenColumn:
+		a.Column.Name = c.Name
+	case DropIndex:
+		a.Index = Index{t.indexOn(c.Name), c.Name}
+	case AddIndex:
+		kind := pick(g, IndexOrdered, IndexText)
+		if c.Type == Vector {
+			kind = IndexVector
+		}
+		// Text indexes go only on the column whose words every tokenizer splits alike.
+		if g.caps[indexNeeds[kind]] && (kind != IndexText || c.Name == "body") {
+			a.Index = Index{kind, c.Name}
+		}
+	}
+	return a
+}

@@ -1,0 +1,282 @@
+package lsmtest
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// A Model is the right answer: a map from key to newest row for each table.
+// It is immutable. A change returns a new Model, so an old one is a snapshot.
+// It shares rows with its callers, who must not modify them.
+type Model struct {
+	tables  []modelTable
+	offsets map[string]int64
+	clock   int // the number of row versions so far
+	alters  int // the number of alterations so far
+}
+
+type modelTable struct {
+	Table
+	entries map[string]entry
+}
+
+// An entry is the newest write to a key.
+type entry struct {
+	key     Row
+	row     Row // nil for a delete
+	order   int64
+	version int
+	merged  bool // a delete made by a merge, whose ordering value is up to the engine
+}
+
+// NewModel returns a model of empty tables.
+func NewModel(tables ...Table) (*Model, error) {
+	m := &Model{offsets: map[string]int64{}}
+	for _, t := range tables {
+		if err := t.validate(); err != nil {
+			return nil, fmt.Errorf("table %s: %w", t.Name, err)
+		}
+		if m.table(t.Name).entries != nil {
+			return nil, fmt.Errorf("table %s is defined twice", t.Name)
+		}
+		m.tables = append(m.tables, modelTable{t.clone(), map[string]entry{}})
+	}
+	return m, nil
+}
+
+// table returns the zero table, which reads as empty, for an unknown name.
+func (m *Model) table(name string) modelTable {
+	for _, t := range m.tables {
+		if t.Name == name {
+			return t
+		}
+	}
+	return modelTable{}
+}
+
+func (m *Model) find(name string) (modelTable, error) {
+	t := m.table(name)
+	if t.entries == nil {
+		return t, fmt.Errorf("there is no table %q", name)
+	}
+	return t, nil
+}
+
+func (m *Model) clone() *Model {
+	c := *m
+	c.offsets, c.tables = maps.Clone(m.offsets), slices.Clone(m.tables)
+	for i, t := range c.tables {
+		c.tables[i].entries = maps.Clone(t.entries)
+	}
+	return &c
+}
+
+// Tables returns the definitions of the tables.
+func (m *Model) Tables() []Table {
+	tables := make([]Table, len(m.tables))
+	for i, t := range m.tables {
+		tables[i] = t.clone()
+	}
+	return tables
+}
+
+// Offsets returns the stored offsets by source.
+func (m *Model) Offsets() map[string]int64 { return maps.Clone(m.offsets) }
+
+// Get returns the live row of a key, or nil.
+func (m *Model) Get(table string, key Row) Row {
+	t := m.table(table)
+	return t.entries[t.KeyOf(key)].row
+}
+
+// Scan returns the live rows that pass q, in an order that depends only on
+// their keys.
+func (m *Model) Scan(q Query) []Row {
+	var rows []Row
+	t := m.table(q.Table)
+	for _, k := range t.keys() {
+		if r := t.entries[k].row; r != nil && q.Where.Passes(r) {
+			rows = append(rows, r)
+		}
+	}
+	if q.Limit > 0 && len(rows) > q.Limit {
+		return rows[:q.Limit]
+	}
+	return rows
+}
+
+// keys returns the sorted keys of rows and deletes.
+func (t modelTable) keys() []string {
+	keys := slices.AppendSeq(make([]string, 0, len(t.entries)), maps.Keys(t.entries))
+	slices.Sort(keys)
+	return keys
+}
+
+// Apply returns the model after b. With an error, it returns m.
+func (m *Model) Apply(b Batch) (*Model, Result, error) {
+	var res Result
+	next := m.clone()
+	for _, op := range b.Ops {
+		if err := next.apply(op, &res); err != nil {
+			return m, Result{}, err
+		}
+	}
+	fresh, duplicates := 0, 0
+	for i, a := range b.Advances {
+		if a.From >= a.To || slices.ContainsFunc(b.Advances[:i], func(o Advance) bool { return o.Source == a.Source }) {
+			return m, Result{}, fmt.Errorf("source %q must advance once in a batch, and forward", a.Source)
+		}
+		if stored, ok := m.offsets[a.Source]; !ok || a.From == stored {
+			fresh++
+		} else if a.To <= stored {
+			duplicates++
+		}
+		next.offsets[a.Source] = a.To
+	}
+	switch len(b.Advances) {
+	case fresh:
+		return next, res, nil
+	case duplicates:
+		return m, Result{Duplicate: true}, nil
+	}
+	return m, Result{}, fmt.Errorf("%w with the stored offsets %v", ErrConflict, m.offsets)
+}
+
+func (m *Model) apply(op Op, res *Result) error {
+	t, err := m.find(op.Table)
+	if err != nil {
+		return err
+	}
+	if err := t.validateOp(op); err != nil {
+		return err
+	}
+	switch op.Kind {
+	case OpTruncate:
+		clear(t.entries)
+	case OpDeleteWhere:
+		for k, e := range t.entries {
+			if e.row != nil && op.Where.Passes(e.row) {
+				t.entries[k] = entry{key: e.key, order: e.order}
+			}
+		}
+	case OpUpsert, OpDelete, OpPatch:
+		for _, r := range op.Rows {
+			if err := m.write(t, op.Kind, r, res); err != nil {
+				return err
+			}
+		}
+	default:
+		return fmt.Errorf("unknown operation %q", op.Kind)
+	}
+	return nil
+}
+
+func (m *Model) write(t modelTable, kind OpKind, r Row, res *Result) error {
+	k := t.KeyOf(r)
+	old, seen := t.entries[k]
+	order, ordered := r[t.OrderBy].(int64)
+	switch {
+	case ordered && old.merged:
+		return errors.New("the model does not say what is late after a merge has deleted the key")
+	case ordered && seen && order < old.order:
+		res.Late++
+		return nil
+	case kind == OpPatch && old.row == nil:
+		res.Missing++
+		return nil
+	case kind == OpPatch:
+		patched := maps.Clone(old.row)
+		maps.Copy(patched, r)
+		r = patched
+	}
+	m.clock++
+	e := entry{key: old.key, order: order, version: m.clock}
+	if !seen {
+		e.key = t.keyRow(r)
+	}
+	if kind != OpDelete {
+		e.row = r
+	}
+	t.entries[k] = e
+	return nil
+}
+
+// Alter returns the model after a. With an error, it returns m.
+func (m *Model) Alter(a Alteration) (*Model, error) {
+	t, err := m.find(a.Table)
+	if err != nil {
+		return m, err
+	}
+	def, err := t.altered(a)
+	if err != nil {
+		return m, err
+	}
+	next := m.clone()
+	next.alters++
+	at := slices.IndexFunc(next.tables, func(t modelTable) bool { return t.Name == a.Table })
+	next.tables[at].Table = def
+	for k, e := range t.entries {
+		e.row = a.applyTo(e.row)
+		next.tables[at].entries[k] = e
+	}
+	return next, nil
+}
+
+func (a Alteration) applyTo(r Row) Row {
+	v, ok := r[a.Column.Name]
+	if !ok || a.Kind != DropColumn && a.Kind != RenameColumn {
+		return r
+	}
+	r = maps.Clone(r)
+	delete(r, a.Column.Name)
+	if a.Kind == RenameColumn {
+		r[a.NewName] = v
+	}
+	return r
+}
+
+// Merge returns m after taking what source has changed since base, its state at
+// the fork or the last merge. Rows are compared by value, and the ordering
+// column has no say. A key that both sides changed differently goes to the
+// preferred side. The offsets stay those of m. With an error, it returns m.
+//
+// Merging across an alteration is not modelled, and neither is a later write,
+// in a table with an ordering column, to a key that a merge deleted.
+func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
+	if m.alters != base.alters || source.alters != base.alters {
+		return m, errors.New("the model does not merge across an alteration")
+	}
+	next := m.clone()
+	for _, t := range next.tables {
+		was, theirs := base.table(t.Name), source.table(t.Name)
+		for _, k := range append(was.keys(), theirs.keys()...) {
+			old, e, ours := was.entries[k], theirs.entries[k], t.entries[k]
+			if e.row.Equal(old.row) || e.row.Equal(ours.row) {
+				continue
+			}
+			if conflict := !ours.row.Equal(old.row); conflict && prefer == Target {
+				continue
+			} else if conflict && prefer != Source {
+				return m, fmt.Errorf("%w on key %s of table %s", ErrConflict, k, t.Name)
+			}
+			if e.row == nil {
+				e = entry{key: old.key, merged: true}
+			}
+			next.clock++
+			e.version = next.clock
+			t.entries[k] = e
+		}
+	}
+	return next, nil
+}
+
+// same reports whether no later step can tell m from other, row ids apart.
+func (m *Model) same(other *Model) bool {
+	return maps.Equal(m.offsets, other.offsets) && slices.EqualFunc(m.tables, other.tables, func(a, b modelTable) bool {
+		return maps.EqualFunc(a.entries, b.entries, func(x, y entry) bool {
+			return x.row.Equal(y.row) && x.order == y.order && x.merged == y.merged
+		})
+	})
+}

@@ -1,0 +1,239 @@
+package lsmtest
+
+import (
+	"context"
+	"io"
+)
+
+// A Declarer lists the capabilities that have no method of their own.
+type Declarer interface {
+	Capabilities() []Capability
+}
+
+// A Counter counts the rows that a scan would return. q.Limit is always 0.
+type Counter interface {
+	Count(ctx context.Context, q Query) (int, error)
+}
+
+// Nearest asks for the K rows that pass Where and whose vectors are closest.
+type Nearest struct {
+	Table, Column string
+	Vector        []float32
+	K             int
+	Where         *Filter
+}
+
+// Match asks for the K best rows that pass Where and hold any word of Text.
+type Match struct {
+	Table, Column string
+	Text          string
+	K             int
+	Where         *Filter
+}
+
+// A Hit is a whole row with its squared Euclidean distance or its BM25 score.
+type Hit struct {
+	Row   Row
+	Score float64
+}
+
+// A Searcher returns min(K, eligible) distinct live rows with exact distances,
+// nearest first. They need be the nearest ones only if the engine declares
+// [ExactSearch] or a script states the answer.
+type Searcher interface {
+	Search(ctx context.Context, q Nearest) ([]Hit, error)
+}
+
+// A GraphCounter tells how many searches have used an approximate index. The
+// vector scenarios require the number to rise, so implement it only where the
+// engine is set never to prefer an exact scan.
+type GraphCounter interface {
+	GraphSearches() int
+}
+
+// A TextSearcher ranks as [Model.SearchText] does. Ties may fall either way.
+type TextSearcher interface {
+	SearchText(ctx context.Context, q Match) ([]Hit, error)
+}
+
+// An Indexer waits until its indexes cover the rows written so far, including
+// those whose flush is held.
+type Indexer interface {
+	WaitForIndexes(ctx context.Context) error
+}
+
+// A Flusher moves its memtables to storage.
+type Flusher interface {
+	Flush(ctx context.Context) error
+}
+
+// A Release lets held work go on, and waits for it to end. It is called at most
+// once, and not after a crash.
+type Release func(ctx context.Context) error
+
+// A Freezer freezes its memtables and holds their flush. Until the release it
+// gets only writes, reads, snapshots, WaitForIndexes, GC, the release of a
+// compaction, and crashes.
+type Freezer interface {
+	Freeze(ctx context.Context) (Release, error)
+}
+
+// A Compactor merges all that it stores.
+type Compactor interface {
+	Compact(ctx context.Context) error
+}
+
+// A Span is a run of a table's generations: the Count newest, after leaving out
+// the Skip newest. Where there are fewer, it is those that there are.
+type Span struct {
+	Table       string
+	Count, Skip int
+}
+
+// A SpanCompactor starts to compact chosen generations and holds the work
+// before its commit. The kit releases it before another compaction, a reopen, a
+// takeover, a merge, a switch of branch or an injected fault.
+type SpanCompactor interface {
+	CompactSpan(ctx context.Context, s Span) (Release, error)
+}
+
+// A Collector deletes the storage that it no longer needs.
+type Collector interface {
+	GC(ctx context.Context) error
+}
+
+// A View reads a fixed state. The kit also uses it as a [Counter], [Searcher]
+// and [TextSearcher] if both it and its engine are one.
+type View interface {
+	Reader
+	io.Closer
+}
+
+// A Snapshotter gives views of the present. The kit closes them before the
+// engine is reopened, crashed, taken over or switched to another branch.
+type Snapshotter interface {
+	Snapshot(ctx context.Context) (View, error)
+}
+
+// A Tagger gives durable names to states. A name is never used twice, and is
+// read only on the branch where it was given.
+type Tagger interface {
+	Tag(ctx context.Context, name string) error
+	DeleteTag(ctx context.Context, name string) error
+	At(ctx context.Context, name string) (View, error)
+}
+
+// A Taker has an id for each version of a row. The id lasts through flush,
+// compaction and reopen, and is never given to another version.
+type Taker interface {
+	// RowIDs returns the live rows by id.
+	RowIDs(ctx context.Context, table string) (map[uint64]Row, error)
+	// Take returns one row for each id, nil where it is no longer live.
+	Take(ctx context.Context, table string, ids []uint64) ([]Row, error)
+}
+
+// A Reopener closes cleanly and opens the same storage and branch again. After
+// an injected fault it must open even if closing fails or has happened already.
+type Reopener interface {
+	Reopen(ctx context.Context) error
+}
+
+// A Crasher stops as if power had failed, abandons held work, and opens what is
+// left of its storage, on the same branch.
+type Crasher interface {
+	Crash(ctx context.Context) error
+}
+
+// A Fault strikes the At-th storage operation from now, counting from 1.
+type Fault struct {
+	At int
+	// Crash makes that operation and all later ones fail, until the kit calls
+	// Crash. Otherwise it alone fails, whether or not it took effect.
+	Crash bool
+}
+
+// An Injector arms a fault for the length of one step, which may be a reopen or
+// a crash. The function that it returns disarms a fault that has not struck,
+// and reports whether it has.
+type Injector interface {
+	Reopener
+	Crasher
+	Inject(f Fault) (disarm func() (struck bool))
+}
+
+// An OffsetKeeper accepts [Batch.Advances] and returns the offsets by source.
+type OffsetKeeper interface {
+	Offsets(ctx context.Context) (map[string]int64, error)
+}
+
+// An OffsetResetter stores a source's offset whatever it was before.
+type OffsetResetter interface {
+	OffsetKeeper
+	ResetOffset(ctx context.Context, source string, to int64) error
+}
+
+// An Alterer changes a table's definition atomically.
+type Alterer interface {
+	Alter(ctx context.Context, a Alteration) error
+	// Describe returns the definition. Only Columns and Indexes are compared,
+	// in any order.
+	Describe(ctx context.Context, table string) (Table, error)
+}
+
+// A Feeder returns the upserts, deletes and truncations that bring a copy of a
+// table from cursor to the present, and the cursor for the present. The empty
+// cursor stands for an empty copy. Cursors outlive reopens and crashes. The kit
+// applies alterations to its copy by itself.
+type Feeder interface {
+	Changes(ctx context.Context, table, cursor string) (ops []Op, next string, err error)
+}
+
+// A Side settles the keys that both sides of a merge have changed.
+type Side string
+
+// The sides of a merge.
+const (
+	Neither Side = "" // fail with ErrConflict and change nothing
+	Source  Side = "source"
+	Target  Side = "target"
+)
+
+// A Brancher has branches over all its tables. It starts on "main".
+type Brancher interface {
+	// Fork makes a branch from the current one, and stays where it is.
+	Fork(ctx context.Context, name string) error
+	// Switch makes a branch the current one.
+	Switch(ctx context.Context, name string) error
+	// Merge merges a child of the current branch into it, as [Model.Merge] does.
+	Merge(ctx context.Context, name string, prefer Side) error
+	// DeleteBranch deletes a branch that is not current and has no children.
+	DeleteBranch(ctx context.Context, name string) error
+}
+
+// A Deposed writer has lost its storage to a rival without being told. A write
+// that it still acknowledges must not be lost. Errors from Close are ignored.
+type Deposed interface {
+	Writer
+	io.Closer
+}
+
+// A Rival opens a second writer on its storage, goes on as that writer, and
+// returns the first one, still open.
+type Rival interface {
+	Takeover(ctx context.Context) (Deposed, error)
+}
+
+// A Follower reads beside the writer and may lag. Each of its snapshots shows
+// the state after some whole batch, no older than the follower's opening or its
+// previous snapshot.
+type Follower interface {
+	Snapshotter
+	// CatchUp waits until the follower sees every acknowledged write.
+	CatchUp(ctx context.Context) error
+	io.Closer
+}
+
+// A Leader opens followers of its current branch.
+type Leader interface {
+	Follow(ctx context.Context) (Follower, error)
+}

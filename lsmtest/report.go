@@ -1,0 +1,97 @@
+package lsmtest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Report says what a check covered.
+type Report struct {
+	// Ran lists the engine's capabilities that were put to use, and Skipped
+	// all others.
+	Ran, Skipped []Capability
+	// Histories and Steps count the random histories and their steps, and
+	// Lengths the histories of each length.
+	Histories, Steps int
+	Lengths          map[int]int
+	// Layouts counts reads by where the steps before them had put the rows.
+	// What an engine flushes or compacts unasked does not show.
+	Layouts map[string]int
+	// Scenarios counts plays of a named scenario in one layout, and
+	// SkippedScenarios names those that need a capability that is absent.
+	Scenarios        int
+	SkippedScenarios []string
+	// CrashPoints and FailPoints count the storage operations at which a sweep
+	// crashed the engine, or failed the operation.
+	CrashPoints, FailPoints int
+	// ConcurrentCalls counts the calls checked for linearizability.
+	ConcurrentCalls int
+}
+
+// String returns a summary of a few lines.
+func (r Report) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%d histories of %d steps in all", r.Histories, r.Steps)
+	if lengths := slices.Sorted(maps.Keys(r.Lengths)); len(lengths) > 0 {
+		fmt.Fprintf(&b, " (%d to %d each)", lengths[0], lengths[len(lengths)-1])
+	}
+	fmt.Fprintf(&b, ", %d crash points, %d failed operations, %d concurrent calls\n", r.CrashPoints, r.FailPoints, r.ConcurrentCalls)
+	fmt.Fprintf(&b, "%d scenario runs; %d scenarios skipped\n", r.Scenarios, len(r.SkippedScenarios))
+	fmt.Fprintf(&b, "ran: %v\nskipped: %v\nreads by layout:\n", r.Ran, r.Skipped)
+	for _, name := range slices.Sorted(maps.Keys(r.Layouts)) {
+		fmt.Fprintf(&b, "%10d  %s\n", r.Layouts[name], name)
+	}
+	return b.String()
+}
+
+// A layout is where the steps so far have put the rows.
+type layout struct {
+	memtable, frozen      bool
+	generations           int // 2 stands for any greater number
+	compacted, compacting bool
+	recovered             bool // from the log, by a restart
+}
+
+func (l *layout) after(s *step) {
+	faulty := s.fault.At > 0
+	if l.frozen && (faulty || s.verb.has(thaws)) {
+		l.frozen, l.generations = false, min(l.generations+1, 2)
+	}
+	if l.compacting && (faulty || s.verb.has(finishes)) {
+		l.compacting, l.compacted = false, true
+	}
+	switch s.verb {
+	case doWrite:
+		l.memtable = true
+	case doFreeze:
+		l.frozen, l.memtable, l.recovered = l.memtable, false, false
+	case doFlush, doCompact:
+		if l.memtable {
+			l.memtable, l.recovered, l.generations = false, false, min(l.generations+1, 2)
+		}
+		if s.verb == doCompact && l.generations > 0 {
+			l.generations, l.compacted = 1, true
+		}
+	case doSpan:
+		l.compacting = l.generations > 0 && s.held
+		l.compacted = l.compacted || l.generations > 0 && !s.held
+	case doReopen, doCrash, doTakeover:
+		l.memtable, l.frozen, l.compacting = l.memtable || l.frozen, false, false
+		l.recovered = l.memtable
+	}
+}
+
+func (l layout) String() string {
+	var parts line
+	parts.addIf(l.memtable && !l.recovered, "memtable")
+	parts.addIf(l.recovered, "recovered memtable")
+	parts.addIf(l.frozen, "frozen memtable")
+	parts.addIf(l.generations == 1, "one generation")
+	parts.addIf(l.generations > 1, "several generations")
+	parts.addIf(l.compacted && !l.compacting, "compacted")
+	parts.addIf(l.compacting, "compaction held")
+	parts.addIf(len(parts) == 0, "empty")
+	return strings.Join(parts, ", ")
+}

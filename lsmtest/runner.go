@@ -1,0 +1,320 @@
+package lsmtest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"time"
+)
+
+// patience is how long one script may take before its engine counts as stuck.
+const patience = 2 * time.Minute
+
+// A session plays scripts on the engines of one factory.
+type session struct {
+	factory Factory
+	caps    capSet
+}
+
+// An outcome is what playing a script came to.
+type outcome struct {
+	taken   []step
+	struck  int // faults
+	layouts map[layout]int
+}
+
+// A runner plays one script on one engine.
+type runner struct {
+	outcome
+	ctx    context.Context
+	caps   capSet
+	engine Engine
+	world  *world
+	layout layout
+
+	// lenient passes over steps that make no sense. They arise from shrinking,
+	// and wherever a fault has left the engine a choice of outcome.
+	lenient bool
+	// wounded is set from a fault until the next restart. Meanwhile the engine
+	// may refuse anything but reads.
+	wounded bool
+	// lost is set when the model can no longer tell the engine's hidden state.
+	lost bool
+
+	thaw, finish Release
+	snapshots    map[string]View
+	deposed      Deposed
+	follower     Follower
+	trail        []*Model // the states that the follower may show next
+	ids          map[place]*idBook
+	copies       map[place]*feedCopy
+}
+
+// play returns a *Failure if the engine is wrong, and another error if the
+// script, the factory or the context is.
+func (ss session) play(ctx context.Context, s Script, lenient bool) (outcome, error) {
+	m, err := NewModel(s.tables...)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return outcome{}, err
+	}
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	engine, err := ss.factory(limited, Setup{Tables: m.Tables(), Seed: s.seed})
+	if err != nil {
+		return outcome{}, fmt.Errorf("opening an engine: %w", err)
+	}
+	r := &runner{
+		outcome: outcome{taken: make([]step, 0, len(s.steps)), layouts: map[layout]int{}},
+		ctx:     limited, caps: ss.caps, engine: engine, world: newWorld(m), lenient: lenient,
+		snapshots: map[string]View{}, ids: map[place]*idBook{}, copies: map[place]*feedCopy{},
+	}
+	f, err := r.run(s.steps)
+	if closing := guard(r.close); f == nil && closing != nil {
+		f, closing.Detail = closing, "closing: "+closing.Detail
+	}
+	if err = cmp.Or(ctx.Err(), err); err != nil || f == nil {
+		return r.outcome, err
+	}
+	f.Script = Script{s.seed, s.tables, r.taken}
+	return r.outcome, f
+}
+
+func guard(call func() *Failure) (f *Failure) {
+	defer func() {
+		if p := recover(); p != nil {
+			f = broke(ruleNoError, "panic: %v\n%s", p, debug.Stack())
+		}
+	}()
+	return call()
+}
+
+func (r *runner) run(steps []step) (*Failure, error) {
+	for i := range steps {
+		s := &steps[i]
+		p, err := r.world.plan(s)
+		if err != nil && r.lenient {
+			continue
+		}
+		if err == nil {
+			err = s.checkAnswer(p)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the script is wrong at step %d (%v): %w", i+1, s, err)
+		}
+		r.taken = append(r.taken, *s)
+		if f := guard(func() *Failure { return r.take(s, p) }); f != nil {
+			f.Detail = fmt.Sprintf("step %d: %s", len(r.taken), f.Detail)
+			return f, nil
+		}
+		if r.lost {
+			break
+		}
+	}
+	f := guard(func() *Failure { return r.read(&step{verb: doCheck}, r.world.model) })
+	if f != nil {
+		f.Detail = "after the last step: " + f.Detail
+	}
+	return f, nil
+}
+
+func (r *runner) take(s *step, p plan) *Failure {
+	switch {
+	case s.verb.has(reads):
+		return r.read(s, p.model)
+	case s.verb == doTake:
+		return r.checkIDs(p.model.table(s.table))
+	case s.verb == doChanges:
+		return r.checkFeed(s.name, p.model.table(s.table))
+	case s.verb == doFollow || s.verb == doCatchUp:
+		return r.checkFollower(s.verb == doCatchUp)
+	}
+	if f := r.prepare(s); f != nil {
+		return f
+	}
+	res, struck, err := r.performWithFault(s)
+	if r.layout.after(s); struck {
+		r.struck++
+		r.lenient = true
+	}
+	r.wounded = struck || r.wounded && (err != nil || s.verb != doReopen && s.verb != doCrash)
+
+	refused := p.conflict && errors.Is(err, ErrConflict)
+	switch {
+	case struck && s.fault.Crash:
+		return r.settle(s, p, err, doCrash)
+	case err != nil && s.verb == doStale:
+		return r.resolve(s, p, err).under(ruleFencing)
+	case err != nil && !refused && r.wounded:
+		return r.survive(s, p, err)
+	case err != nil && !refused && errors.Is(err, ErrConflict):
+		return broke(ruleResult, "want no conflict, got: %v", err)
+	case err != nil && !refused:
+		return failed(err)
+	case p.conflict && !refused:
+		return broke(ruleResult, "got no error, want a conflict")
+	case res != p.result && s.verb == doWrite && !refused:
+		return broke(ruleResult, "got %+v, want %+v", res, p.result)
+	}
+	r.commit(s, p)
+	switch s.verb {
+	case doReopen, doCrash, doTakeover:
+		return r.verify(r.world.model).under(ruleDurable)
+	case doStale:
+		return r.verify(r.world.model).under(ruleFencing)
+	case doSwitch, doMerge:
+		return r.verify(r.world.model)
+	}
+	return nil
+}
+
+func (r *runner) commit(s *step, p plan) {
+	r.world.commit(s, p)
+	if r.follower != nil {
+		r.trail = append(r.trail, r.world.model)
+	}
+	if s.verb == doAlter {
+		r.alterCopies(s.alter)
+	}
+}
+
+// prepare ends whatever s would wait for or invalidate.
+func (r *runner) prepare(s *step) *Failure {
+	var errs []error
+	faulty := s.fault.At > 0
+	if faulty || s.verb.has(thaws) {
+		errs = append(errs, r.release(&r.thaw))
+	}
+	if faulty || s.verb.has(finishes) {
+		errs = append(errs, r.release(&r.finish))
+	}
+	if s.verb.has(restarts) {
+		errs = append(errs, r.closeSnapshots())
+	}
+	if faulty || s.verb == doCrash || s.verb == doSwitch {
+		errs = append(errs, r.closeFollower())
+		r.closeDeposed()
+	}
+	switch {
+	case !r.wounded:
+		return failed(errors.Join(errs...))
+	case s.verb == doSwitch || s.verb == doTakeover:
+		return r.restart(doReopen)
+	}
+	return nil
+}
+
+func (r *runner) perform(s *step) (res Result, err error) {
+	ctx, e := r.ctx, r.engine
+	switch s.verb {
+	case doWrite:
+		return e.Write(ctx, s.batch.clone())
+	case doStale:
+		return r.deposed.Write(ctx, s.batch.clone())
+	case doReset:
+		err = e.(OffsetResetter).ResetOffset(ctx, s.name, s.offset)
+	case doAlter:
+		err = e.(Alterer).Alter(ctx, s.alter)
+	case doIndex:
+		err = e.(Indexer).WaitForIndexes(ctx)
+	case doFlush:
+		err = e.(Flusher).Flush(ctx)
+	case doFreeze:
+		r.thaw, err = e.(Freezer).Freeze(ctx)
+	case doCompact:
+		err = e.(Compactor).Compact(ctx)
+	case doSpan:
+		r.finish, err = e.(SpanCompactor).CompactSpan(ctx, Span{s.table, s.n, s.skip})
+		if err == nil && !s.held {
+			err = r.release(&r.finish)
+		}
+	case doGC:
+		err = e.(Collector).GC(ctx)
+	case doReopen:
+		err = e.(Reopener).Reopen(ctx)
+	case doCrash:
+		r.thaw, r.finish = nil, nil
+		err = e.(Crasher).Crash(ctx)
+	case doSnapshot:
+		var v View
+		if v, err = e.(Snapshotter).Snapshot(ctx); err == nil {
+			r.snapshots[s.name] = v
+		}
+	case doClose:
+		defer delete(r.snapshots, s.name)
+		err = r.snapshots[s.name].Close()
+	case doTag:
+		err = e.(Tagger).Tag(ctx, s.name)
+	case doUntag:
+		err = e.(Tagger).DeleteTag(ctx, s.name)
+	case doFork:
+		err = e.(Brancher).Fork(ctx, s.name)
+	case doSwitch:
+		err = e.(Brancher).Switch(ctx, s.name)
+	case doMerge:
+		err = e.(Brancher).Merge(ctx, s.name, s.prefer)
+	case doUnfork:
+		err = e.(Brancher).DeleteBranch(ctx, s.name)
+	case doTakeover:
+		r.closeDeposed()
+		var old Deposed
+		if old, err = e.(Rival).Takeover(ctx); err == nil {
+			r.deposed = old
+		}
+	}
+	return res, err
+}
+
+// clone keeps an engine that edits the rows it stores from editing the model.
+func (b Batch) clone() Batch {
+	b.Ops = slices.Clone(b.Ops)
+	for i, op := range b.Ops {
+		b.Ops[i].Rows = make([]Row, len(op.Rows))
+		for j, row := range op.Rows {
+			b.Ops[i].Rows[j] = maps.Clone(row)
+		}
+	}
+	return b
+}
+
+func (r *runner) release(held *Release) error {
+	release := *held
+	if release == nil {
+		return nil
+	}
+	*held = nil
+	return release(r.ctx)
+}
+
+func (r *runner) closeSnapshots() error {
+	var err error
+	for _, v := range r.snapshots {
+		err = errors.Join(err, v.Close())
+	}
+	clear(r.snapshots)
+	clear(r.world.snapshots)
+	return err
+}
+
+func (r *runner) closeDeposed() {
+	if r.deposed != nil {
+		_ = r.deposed.Close() // it may well report that it was fenced
+	}
+	r.deposed, r.world.deposed = nil, false
+}
+
+func (r *runner) closeAllButEngine() error {
+	r.closeDeposed()
+	return errors.Join(r.release(&r.thaw), r.release(&r.finish), r.closeSnapshots(), r.closeFollower())
+}
+
+func (r *runner) close() *Failure {
+	err := errors.Join(r.closeAllButEngine(), r.engine.Close())
+	if r.wounded {
+		return nil
+	}
+	return failed(err)
+}

@@ -1,0 +1,101 @@
+package lsmtest
+
+import (
+	"cmp"
+	"errors"
+)
+
+func (r *runner) performWithFault(s *step) (res Result, struck bool, err error) {
+	if s.fault.At > 0 {
+		disarm := r.engine.(Injector).Inject(s.fault)
+		defer func() { struck = disarm() }()
+	}
+	res, err = r.perform(s)
+	return res, false, err
+}
+
+// survive goes on after a wounded engine has refused a step. Failed upkeep
+// needs no restart, so a later flush gets the chance to overtake it.
+func (r *runner) survive(s *step, p plan, err error) *Failure {
+	switch s.verb {
+	case doFlush, doFreeze, doCompact, doSpan, doGC, doIndex:
+		return r.verify(r.world.model)
+	case doCrash:
+		return r.settle(s, p, err, doCrash)
+	}
+	return r.settle(s, p, err, doReopen)
+}
+
+// restart reopens or crashes a wounded engine.
+func (r *runner) restart(how verb) *Failure {
+	_ = r.closeAllButEngine() // its storage has failed
+	s := &step{verb: how}
+	r.layout.after(s)
+	_, err := r.perform(s)
+	r.wounded = err != nil
+	return failed(err)
+}
+
+// settle restarts the engine after a fault during s, which returned err.
+func (r *runner) settle(s *step, p plan, err error, how verb) *Failure {
+	if f := r.restart(how); f != nil {
+		return f
+	}
+	if err != nil {
+		return r.resolve(s, p, err)
+	}
+	r.commit(s, p)
+	return r.verify(r.world.model).under(ruleDurable)
+}
+
+// resolve finds out whether the failed step s took effect, and holds the engine
+// to that from then on.
+func (r *runner) resolve(s *step, p plan, err error) *Failure {
+	before, isBatch := r.world.model, s.verb == doWrite || s.verb == doStale
+	r.world.doubt(s)
+	notAbsent := r.verify(before)
+	switch {
+	case p.model == before:
+		return notAbsent.under(ruleDurable)
+	case isBatch && !errors.Is(err, ErrUnknownOutcome):
+		if notAbsent != nil {
+			notAbsent.Detail += "; the write failed with: " + err.Error()
+		}
+		return notAbsent.under(ruleAtomic)
+	}
+	notWhole := r.verify(p.model)
+	switch {
+	case notWhole != nil && notAbsent != nil:
+		return broke(ruleAtomic, "if it is absent: %s; if it is whole: %s", notAbsent.Detail, notWhole.Detail)
+	case notWhole != nil:
+		return nil
+	case notAbsent == nil:
+		if f := r.repeat(s, p); f != nil {
+			return f
+		}
+	}
+	r.commit(s, p)
+	return nil
+}
+
+// repeat takes s again when no read can tell whether it took effect. It may
+// still have left a trace, such as a delete that holds off late rows, and after
+// a second time that trace is there either way.
+func (r *runner) repeat(s *step, p plan) *Failure {
+	again := *s
+	if s.verb == doWrite || s.verb == doStale {
+		again.verb = doWrite
+		twice, _, err := p.model.Apply(s.batch)
+		if r.lost = err != nil || !twice.same(p.model); r.lost {
+			return nil
+		}
+	}
+	clear(r.ids)
+	if r.wounded {
+		if f := r.restart(doReopen); f != nil {
+			return f
+		}
+	}
+	_, err := r.perform(&again)
+	return cmp.Or(failed(err), r.verify(p.model))
+}

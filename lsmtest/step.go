@@ -1,0 +1,164 @@
+package lsmtest
+
+// A verb is the kind of a step. Most are the step's first word in a script.
+type verb string
+
+const (
+	doWrite    verb = "write"
+	doStale    verb = "deposed"
+	doReset    verb = "reset"
+	doAlter    verb = "alter"
+	doGet      verb = "get"
+	doScan     verb = "scan"
+	doCount    verb = "count"
+	doSearch   verb = "search"
+	doMatch    verb = "match"
+	doTake     verb = "take"
+	doChanges  verb = "changes"
+	doCheck    verb = "check"
+	doIndex    verb = "await"
+	doFlush    verb = "flush"
+	doFreeze   verb = "freeze"
+	doThaw     verb = "thaw"
+	doCompact  verb = "compact"
+	doSpan     verb = "span"
+	doFinish   verb = "finish"
+	doGC       verb = "gc"
+	doReopen   verb = "reopen"
+	doCrash    verb = "crash"
+	doSnapshot verb = "snapshot"
+	doClose    verb = "close"
+	doTag      verb = "tag"
+	doUntag    verb = "untag"
+	doFork     verb = "fork"
+	doSwitch   verb = "switch"
+	doMerge    verb = "merge"
+	doUnfork   verb = "unfork"
+	doTakeover verb = "takeover"
+	doFollow   verb = "follow"
+	doCatchUp  verb = "catchup"
+)
+
+type traits uint8
+
+const (
+	reads     traits = 1 << iota // changes nothing that a later step depends on
+	named                        // is followed by a name
+	faultable                    // may have a fault injected
+	thaws                        // is preceded by the release of a held flush
+	finishes                     // is preceded by the release of a held compaction
+	restarts                     // ends the snapshots
+)
+
+var verbs = map[verb]struct {
+	needs Capability
+	traits
+}{
+	doWrite:    {base, faultable},
+	doStale:    {Takeover, 0},
+	doReset:    {OffsetReset, faultable},
+	doAlter:    {Alter, faultable | thaws},
+	doGet:      {base, reads},
+	doScan:     {base, reads},
+	doCount:    {Count, reads},
+	doSearch:   {Search, reads},
+	doMatch:    {TextSearch, reads},
+	doTake:     {RowIDs, 0},
+	doChanges:  {Changes, named},
+	doCheck:    {base, reads},
+	doIndex:    {IndexWait, 0},
+	doFlush:    {Flush, faultable | thaws},
+	doFreeze:   {Freeze, thaws},
+	doThaw:     {Freeze, thaws},
+	doCompact:  {Compact, faultable | thaws | finishes},
+	doSpan:     {CompactSpan, faultable | thaws | finishes},
+	doFinish:   {CompactSpan, finishes},
+	doGC:       {GC, faultable},
+	doReopen:   {Reopen, faultable | thaws | finishes | restarts},
+	doCrash:    {Crash, faultable | restarts},
+	doSnapshot: {Snapshots, named},
+	doClose:    {Snapshots, named},
+	doTag:      {Tags, named | faultable | thaws},
+	doUntag:    {Tags, named | faultable | thaws},
+	doFork:     {Branches, named | faultable | thaws},
+	doSwitch:   {Branches, named | thaws | finishes | restarts},
+	doMerge:    {Branches, named | faultable | thaws | finishes},
+	doUnfork:   {Branches, named | faultable | thaws},
+	doTakeover: {Takeover, thaws | finishes | restarts},
+	doFollow:   {Followers, 0},
+	doCatchUp:  {Followers, 0},
+}
+
+func (v verb) has(t traits) bool { return verbs[v].traits&t != 0 }
+
+// A step is one line of a script. Its verb decides which fields are set.
+type step struct {
+	verb   verb
+	fault  Fault
+	name   string // of a snapshot, tag, branch, cursor or source
+	at     string // the snapshot or tag to read
+	table  string
+	column string
+	batch  Batch
+	key    Row
+	where  *Filter
+	n      int // a limit, a k, or the generations of a span
+	skip   int
+	held   bool
+	offset int64
+	vector []float32
+	text   string
+	graph  bool
+	alter  Alteration
+	prefer Side
+	want   *answer
+	source string // the text that it was parsed from, which may be shorter than its expansion
+}
+
+// An answer is what a script states that a step gives.
+type answer struct {
+	rows     []Row // each names the columns that matter
+	count    int
+	conflict bool
+}
+
+var (
+	opNeeds    = map[OpKind]Capability{OpPatch: Patch, OpDeleteWhere: DeleteWhere, OpTruncate: Truncate}
+	typeNeeds  = map[Type]Capability{Vector: Search, List: Lists, Int32: Alter}
+	indexNeeds = map[IndexKind]Capability{IndexVector: Search, IndexText: TextSearch, IndexOrdered: OrderedIndex}
+)
+
+func (s *step) addNeeds(needs capSet) {
+	needs[verbs[s.verb].needs] = true
+	for _, op := range s.batch.Ops {
+		needs[opNeeds[op.Kind]] = true
+	}
+	switch {
+	case len(s.batch.Advances) > 0:
+		needs[Offsets] = true
+	case s.verb == doScan && s.n > 0:
+		needs[Limit] = true
+	case s.verb == doAlter:
+		needs[typeNeeds[s.alter.Column.Type]], needs[indexNeeds[s.alter.Index.Kind]] = true, true
+	}
+	if s.fault.At > 0 {
+		needs[Faults] = true
+	}
+}
+
+func (s Script) needs() capSet {
+	needs := capSet{MultiTable: len(s.tables) > 1}
+	for _, t := range s.tables {
+		needs[Ordering] = needs[Ordering] || t.OrderBy != ""
+		for _, c := range t.Columns {
+			needs[typeNeeds[c.Type]] = true
+		}
+		for _, ix := range t.Indexes {
+			needs[indexNeeds[ix.Kind]] = true
+		}
+	}
+	for i := range s.steps {
+		s.steps[i].addNeeds(needs)
+	}
+	return needs
+}
