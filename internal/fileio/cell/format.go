@@ -1,0 +1,250 @@
+package cell
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/google/uuid"
+)
+
+// Formatter appends the text of one row of an array, and says what kind of JSON value it is.
+// A String is appended without quotes or escapes, and a Null as nothing.
+type Formatter func(dst []byte, row int) ([]byte, Kind)
+
+// NewFormatter returns the formatter for an array of a field that [StorageField] accepts.
+func NewFormatter(f arrow.Field, a arrow.Array) Formatter { return spelling{}.of(f, a) }
+
+// JSON returns a function that appends a row as JSON.
+func (format Formatter) JSON() func(dst []byte, row int) []byte {
+	var text []byte
+	return func(dst []byte, row int) []byte {
+		start := len(dst)
+		dst, kind := format(dst, row)
+		switch kind {
+		case Null:
+			return append(dst, "null"...)
+		case String:
+			text = append(text[:0], dst[start:]...)
+			return AppendQuoted(dst[:start], text)
+		}
+		return dst
+	}
+}
+
+// ObjectFormatter writes a row of several arrays as a JSON object.
+func ObjectFormatter(fields []arrow.Field, arrays []arrow.Array) Formatter {
+	return spelling{}.object(fields, func(i int) arrow.Array { return arrays[i] })
+}
+
+type spelling struct {
+	// exact floats keep their value when read into another type; others only when read into their own.
+	exact bool
+}
+
+func (sp spelling) of(f arrow.Field, a arrow.Array) Formatter {
+	format := sp.values(f, a)
+	if a.NullN() == 0 {
+		return format
+	}
+	return func(dst []byte, row int) ([]byte, Kind) {
+		if a.IsNull(row) {
+			return dst, Null
+		}
+		return format(dst, row)
+	}
+}
+
+func (sp spelling) values(f arrow.Field, a arrow.Array) Formatter {
+	switch a := a.(type) {
+	case array.ExtensionArray:
+		return sp.of(unwrap(f), a.Storage())
+	case *array.Dictionary:
+		format := sp.of(unwrap(f), a.Dictionary())
+		return func(dst []byte, row int) ([]byte, Kind) { return format(dst, a.GetValueIndex(row)) }
+	case *array.Boolean:
+		return each(Literal, a.Value, strconv.AppendBool)
+	case *array.Int8:
+		return each(Literal, a.Value, appendInteger)
+	case *array.Int16:
+		return each(Literal, a.Value, appendInteger)
+	case *array.Int32:
+		return each(Literal, a.Value, appendInteger)
+	case *array.Int64:
+		return each(Literal, a.Value, appendInteger)
+	case *array.Uint8:
+		return each(Literal, a.Value, appendInteger)
+	case *array.Uint16:
+		return each(Literal, a.Value, appendInteger)
+	case *array.Uint32:
+		return each(Literal, a.Value, appendInteger)
+	case *array.Uint64:
+		return each(Literal, a.Value, appendInteger)
+	case *array.Float16:
+		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, float64(a.Value(row).Float32()), 32) }
+	case *array.Float32:
+		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, float64(a.Value(row)), 32) }
+	case *array.Float64:
+		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, a.Value(row), 64) }
+	case *array.Decimal32:
+		return decimalText(a, func(row int) *big.Int { return big.NewInt(int64(a.Value(row))) })
+	case *array.Decimal64:
+		return decimalText(a, func(row int) *big.Int { return big.NewInt(int64(a.Value(row))) })
+	case *array.Decimal128:
+		return decimalText(a, func(row int) *big.Int { return a.Value(row).BigInt() })
+	case *array.Decimal256:
+		return decimalText(a, func(row int) *big.Int { return a.Value(row).BigInt() })
+	case interface{ Value(int) string }:
+		return func(dst []byte, row int) ([]byte, Kind) { return append(dst, a.Value(row)...), String }
+	case interface{ Value(int) []byte }:
+		if isUUID(f) {
+			return each(String, a.Value, func(dst, id []byte) []byte { return append(dst, uuid.UUID(id).String()...) })
+		}
+		return each(String, a.Value, base64.StdEncoding.AppendEncode)
+	case *array.Struct:
+		return sp.object(a.DataType().(*arrow.StructType).Fields(), a.Field)
+	case *array.Map:
+		return sp.entries(a)
+	case array.ListLike:
+		elem := a.DataType().(arrow.ListLikeType).ElemField()
+		return sequenceText(a, "[]", sp.of(elem, a.ListValues()).JSON())
+	}
+	return temporal(a)
+}
+
+func each[T any](kind Kind, value func(int) T, add func([]byte, T) []byte) Formatter {
+	return func(dst []byte, row int) ([]byte, Kind) { return add(dst, value(row)), kind }
+}
+
+func appendInteger[T integer](dst []byte, x T) []byte {
+	if x < 0 {
+		return strconv.AppendInt(dst, int64(x), 10)
+	}
+	return strconv.AppendUint(dst, uint64(x), 10)
+}
+
+func (sp spelling) float(dst []byte, x float64, bits int) ([]byte, Kind) {
+	if sp.exact {
+		bits = 64
+	}
+	switch size := math.Abs(x); {
+	case math.IsNaN(x):
+		return append(dst, "NaN"...), String
+	case math.IsInf(x, 1):
+		return append(dst, "Infinity"...), String
+	case math.IsInf(x, -1):
+		return append(dst, "-Infinity"...), String
+	case sp.exact && size >= 1<<53:
+		return strconv.AppendFloat(dst, x, 'f', 0, bits), Literal
+	case size >= 1e21 || size < 1e-6 && size != 0:
+		return strconv.AppendFloat(dst, x, 'e', -1, bits), Literal
+	}
+	return strconv.AppendFloat(dst, x, 'f', -1, bits), Literal
+}
+
+func decimalText(a arrow.Array, value func(int) *big.Int) Formatter {
+	scale := int(a.DataType().(arrow.DecimalType).GetScale())
+	return each(Literal, value, func(dst []byte, x *big.Int) []byte { return appendScaled(dst, x.Append(nil, 10), scale) })
+}
+
+func temporal(a arrow.Array) Formatter {
+	const clock = "15:04:05.999999999"
+	switch a := a.(type) {
+	case *array.Date32:
+		return each(String, a.Value, func(dst []byte, d arrow.Date32) []byte {
+			return time.Unix(int64(d)*secondsPerDay, 0).UTC().AppendFormat(dst, time.DateOnly)
+		})
+	case *array.Date64:
+		return instants(a.Value, arrow.Millisecond, time.DateOnly)
+	case *array.Time32:
+		return instants(a.Value, unitOf(a.DataType()), clock)
+	case *array.Time64:
+		return instants(a.Value, unitOf(a.DataType()), clock)
+	case *array.Timestamp:
+		dt, layout := a.DataType().(*arrow.TimestampType), time.DateOnly+"T"+clock
+		if dt.TimeZone != "" {
+			layout = time.RFC3339Nano
+		}
+		return instants(a.Value, dt.Unit, layout)
+	case *array.Duration:
+		scale := places(unitOf(a.DataType()))
+		return each(String, a.Value, func(dst []byte, d arrow.Duration) []byte {
+			if dst = appendScaled(dst, appendInteger(nil, d), scale); scale > 0 {
+				dst = bytes.TrimSuffix(bytes.TrimRight(dst, "0"), []byte("."))
+			}
+			return append(dst, 's')
+		})
+	case *array.MonthInterval:
+		return each(Nested, a.Value, func(dst []byte, x arrow.MonthInterval) []byte {
+			return fmt.Appendf(dst, `{"months":%d}`, x)
+		})
+	case *array.DayTimeInterval:
+		return each(Nested, a.Value, func(dst []byte, x arrow.DayTimeInterval) []byte {
+			return fmt.Appendf(dst, `{"days":%d,"milliseconds":%d}`, x.Days, x.Milliseconds)
+		})
+	case *array.MonthDayNanoInterval:
+		return each(Nested, a.Value, func(dst []byte, x arrow.MonthDayNanoInterval) []byte {
+			return fmt.Appendf(dst, `{"months":%d,"days":%d,"nanoseconds":%d}`, x.Months, x.Days, x.Nanoseconds)
+		})
+	}
+	return func(dst []byte, _ int) ([]byte, Kind) { return dst, Null } // the null type
+}
+
+func instants[T integer](value func(int) T, unit arrow.TimeUnit, layout string) Formatter {
+	perSecond := int64(time.Second / unit.Multiplier())
+	return each(String, value, func(dst []byte, x T) []byte {
+		return time.Unix(int64(x)/perSecond, int64(x)%perSecond*int64(unit.Multiplier())).UTC().AppendFormat(dst, layout)
+	})
+}
+
+func (sp spelling) object(fields []arrow.Field, column func(int) arrow.Array) Formatter {
+	names := make([][]byte, len(fields))
+	values := make([]func([]byte, int) []byte, len(fields))
+	for i, f := range fields {
+		if i > 0 {
+			names[i] = []byte{','}
+		}
+		names[i] = append(AppendQuoted(names[i], []byte(f.Name)), ':')
+		values[i] = sp.of(f, column(i)).JSON()
+	}
+	return func(dst []byte, row int) ([]byte, Kind) {
+		dst = append(dst, '{')
+		for i, value := range values {
+			dst = value(append(dst, names[i]...), row)
+		}
+		return append(dst, '}'), Nested
+	}
+}
+
+// entries writes a map as an object if its keys are text, and else as an array of keys and values.
+func (sp spelling) entries(a *array.Map) Formatter {
+	dt := a.DataType().(*arrow.MapType)
+	key, item := sp.of(dt.KeyField(), a.Keys()).JSON(), sp.of(dt.ItemField(), a.Items()).JSON()
+	if classOf(dt.KeyField()) == textClass {
+		return sequenceText(a, "{}", func(dst []byte, i int) []byte { return item(append(key(dst, i), ':'), i) })
+	}
+	return sequenceText(a, "[]", func(dst []byte, i int) []byte {
+		dst = key(append(dst, `{"key":`...), i)
+		return append(item(append(dst, `,"value":`...), i), '}')
+	})
+}
+
+func sequenceText(a array.ListLike, brackets string, element func([]byte, int) []byte) Formatter {
+	return func(dst []byte, row int) ([]byte, Kind) {
+		dst = append(dst, brackets[0])
+		from, to := a.ValueOffsets(row)
+		for i := from; i < to; i++ {
+			if i > from {
+				dst = append(dst, ',')
+			}
+			dst = element(dst, int(i))
+		}
+		return append(dst, brackets[1]), Nested
+	}
+}

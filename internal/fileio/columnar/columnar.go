@@ -1,0 +1,84 @@
+// Package columnar reads Parquet and Arrow IPC that may be damaged.
+//
+// arrow-go trusts the sizes in a file, panics on some, and takes a cut stream for a whole one. Here each
+// size is checked before it is allocated, each batch is validated, and the end must be where the file says.
+package columnar
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/limits"
+)
+
+// Reader reads batches, which live on the Go heap and stay valid.
+type Reader struct {
+	Schema *arrow.Schema
+	Done   float64 // the share of a file that has been read; zero for a stream
+
+	format string
+	next   func() (arrow.RecordBatch, error)
+}
+
+// Next returns the next batch, or io.EOF.
+func (r *Reader) Next() (batch arrow.RecordBatch, err error) {
+	err = r.guard(func() error {
+		if batch, err = r.next(); err != nil {
+			return err
+		}
+		batch.Retain() // arrow-go releases a batch when it reads the next
+		for _, column := range batch.Columns() {
+			if int64(column.Len()) != batch.NumRows() {
+				return errors.New("its columns differ in length")
+			}
+		}
+		return array.ValidateRecordFull(batch)
+	})
+	return batch, err
+}
+
+// errEnd is how next reports the end, since arrow-go returns io.EOF for damage too.
+var errEnd = errors.New("no more batches")
+
+func (r *Reader) guard(step func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v", p)
+		}
+		if errors.Is(err, errEnd) {
+			err = io.EOF
+		} else if err != nil {
+			err = errs.Invalid("the %s is damaged or uses an unsupported feature: %s", r.format, err.Error())
+		}
+	}()
+	return step()
+}
+
+// cappedAllocator refuses a buffer that the input is too small to account for. It panics, which unlike
+// running out of memory can be recovered from.
+type cappedAllocator struct {
+	memory.GoAllocator
+	input int64
+}
+
+func (a *cappedAllocator) check(size int) {
+	if size < 0 || int64(size) > limits.BatchBytes+64*a.input {
+		panic(fmt.Sprintf("%d bytes of it claim to hold %d", a.input, size))
+	}
+}
+
+func (a *cappedAllocator) Allocate(size int) []byte {
+	a.check(size)
+	return a.GoAllocator.Allocate(size)
+}
+
+func (a *cappedAllocator) Reallocate(size int, b []byte) []byte {
+	a.check(size)
+	return a.GoAllocator.Reallocate(size, b)
+}

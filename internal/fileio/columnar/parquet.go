@@ -1,0 +1,189 @@
+package columnar
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/thrift/lib/go/thrift"
+)
+
+type parquetReader struct {
+	*Reader
+	src              *io.SectionReader
+	file             *pqarrow.FileReader
+	meta             *metadata.FileMetaData
+	maxRows, maxSize int64
+	group            pqarrow.RecordReader
+	groups           int   // opened so far
+	rows, promised   int64 // read so far, and in the groups opened so far
+}
+
+// NewParquet reads a Parquet file in batches of about the given size.
+func NewParquet(src *io.SectionReader, rows, bytes int) (*Reader, error) {
+	p := &parquetReader{Reader: &Reader{format: "Parquet file"}, src: src, maxRows: int64(rows), maxSize: int64(bytes)}
+	p.next = p.read
+	return p.Reader, p.guard(p.open)
+}
+
+func (p *parquetReader) open() error {
+	mem := &cappedAllocator{input: p.src.Size()}
+	props := parquet.NewReaderProperties(mem)
+	props.BufferedStreamEnabled, props.BufferSize = true, 64<<10
+	props.MaxCompressedPageSize = p.src.Size()
+	f, err := file.NewParquetReader(p.src, file.WithReadProps(props))
+	if err != nil {
+		return err
+	}
+	p.meta = f.MetaData()
+	if stored := p.meta.KeyValueMetadata().FindValue("ARROW:schema"); stored != nil {
+		b, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(*stored, "="))
+		if err == nil {
+			b, err = readMetadata(bytes.NewReader(b))
+		}
+		if err != nil {
+			return fmt.Errorf("its Arrow schema: %w", err)
+		}
+		checkMessage(b)
+	}
+	if p.file, err = pqarrow.NewFileReader(f, pqarrow.ArrowReadProperties{}, mem); err != nil {
+		return err
+	}
+	p.Schema, err = p.file.Schema()
+	return err
+}
+
+func (p *parquetReader) read() (arrow.RecordBatch, error) {
+	for p.group == nil || !p.group.Next() {
+		if p.group != nil && p.group.Err() != nil {
+			return nil, p.group.Err()
+		}
+		last := p.groups == p.meta.NumRowGroups()
+		switch {
+		case p.rows != p.promised:
+			return nil, fmt.Errorf("it promises %d rows up to row group %d, and has %d", p.promised, p.groups, p.rows)
+		case last && p.rows != p.meta.NumRows:
+			return nil, fmt.Errorf("it promises %d rows, and has %d", p.meta.NumRows, p.rows)
+		case last:
+			return nil, errEnd
+		}
+		if err := p.openGroup(); err != nil {
+			return nil, err
+		}
+	}
+	batch := p.group.RecordBatch()
+	if p.rows += batch.NumRows(); p.rows > p.promised {
+		return nil, errMetadata
+	}
+	p.Done = float64(p.rows) / float64(p.meta.NumRows)
+	return batch, nil
+}
+
+func (p *parquetReader) openGroup() (err error) {
+	group := p.meta.RowGroup(p.groups)
+	p.group, p.groups, p.promised = nil, p.groups+1, p.promised+group.NumRows()
+	if group.NumRows() == 0 {
+		return nil
+	}
+	var size int64
+	for i := range group.NumColumns() {
+		chunk, err := group.ColumnChunk(i)
+		if err == nil {
+			err = checkPages(p.src, chunk)
+		}
+		if err != nil {
+			return fmt.Errorf("row group %d, column %q: %w", p.groups, p.meta.Schema.Column(i).Path(), err)
+		}
+		size += max(chunk.TotalUncompressedSize(), 8*chunk.NumValues())
+	}
+	p.file.Props.BatchSize = max(1, min(p.maxRows, p.maxSize/max(1, size/group.NumRows())))
+	p.group, err = p.file.GetRecordReader(context.Background(), nil, []int{p.groups - 1})
+	return err
+}
+
+// checkPages verifies the checksums of a column's pages, which arrow-go ignores, and their counts of values.
+func checkPages(src *io.SectionReader, chunk *metadata.ColumnChunkMetaData) error {
+	start := chunk.DataPageOffset()
+	if chunk.HasDictionaryPage() && chunk.DictionaryPageOffset() > 0 {
+		start = min(start, chunk.DictionaryPageOffset())
+	}
+	in := bufio.NewReader(io.NewSectionReader(src, start, src.Size()-start))
+	protocol := thrift.NewTCompactProtocolConf(&thrift.StreamTransport{Reader: in}, nil)
+	for values := int64(0); values != chunk.NumValues(); {
+		var page pageHeader
+		if err := page.read(protocol, 0); err != nil {
+			return fmt.Errorf("a page header: %w", err)
+		}
+		if values += int64(page.values); values > chunk.NumValues() || page.values < 0 || page.size < 0 ||
+			int64(page.words) > 8*int64(page.plainSize)+1 || int64(page.plainSize) > chunk.TotalUncompressedSize() {
+			return errMetadata
+		}
+		sum := crc32.NewIEEE()
+		if _, err := io.CopyN(sum, in, int64(page.size)); err != nil {
+			return errCut
+		}
+		if page.hasSum && sum.Sum32() != uint32(page.sum) {
+			return errors.New("a page does not match its checksum")
+		}
+	}
+	return nil
+}
+
+// pageHeader is the part of parquet.thrift's PageHeader that is checked.
+type pageHeader struct {
+	plainSize, size, sum int32
+	values, words        int32 // of a data page, and of a dictionary page
+	hasSum               bool
+}
+
+// read reads the struct that is field parent of the header, or the header itself for zero.
+func (h *pageHeader) read(p thrift.TProtocol, parent int16) error {
+	const dataPage, dictionaryPage, dataPageV2 = 5, 7, 8
+	ctx := context.Background()
+	if _, err := p.ReadStructBegin(ctx); err != nil {
+		return err
+	}
+	for {
+		_, kind, id, err := p.ReadFieldBegin(ctx)
+		if err != nil {
+			return err
+		} else if kind == thrift.STOP {
+			return p.ReadStructEnd(ctx)
+		}
+		var target *int32
+		switch [2]int16{parent, id} {
+		case [2]int16{0, 2}:
+			target = &h.plainSize
+		case [2]int16{0, 3}:
+			target = &h.size
+		case [2]int16{0, 4}:
+			target, h.hasSum = &h.sum, true
+		case [2]int16{dataPage, 1}, [2]int16{dataPageV2, 1}:
+			target = &h.values
+		case [2]int16{dictionaryPage, 1}:
+			target = &h.words
+		}
+		switch {
+		case kind == thrift.I32 && target != nil:
+			*target, err = p.ReadI32(ctx)
+		case kind == thrift.STRUCT && parent == 0 && id != 0:
+			err = h.read(p, id)
+		default:
+			err = p.Skip(ctx, kind)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

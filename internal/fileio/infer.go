@@ -1,0 +1,268 @@
+package fileio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/limits"
+)
+
+// Infer reads all the files, and returns a schema that holds every value. A pipe is copied to a temporary
+// file for Batches. Every column but the row number is nullable. Empty input has no columns.
+func (in *Input) Infer(ctx context.Context) (*arrow.Schema, error) {
+	for _, f := range in.files {
+		if err := in.keep(ctx, f); err != nil {
+			return nil, f.explain(err)
+		}
+	}
+	s := newSurvey(in)
+	if err := in.pass(ctx, nil, s.add); err != nil {
+		return nil, err
+	}
+	var fields []arrow.Field
+	if name := in.opts.RowNumber; name != "" {
+		if _, taken := s.names.Find(name); taken {
+			return nil, errs.Invalid("the input has a column %q, so the row number needs another name", name)
+		}
+		fields = append(fields, arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Int64})
+	}
+	for _, name := range s.wanted.List {
+		if _, ok := s.names.Find(name); !ok && name != in.opts.RowNumber {
+			return nil, errs.Invalid("the input has no column %q; it has %s", name, quoteNames(s.names.List))
+		}
+	}
+	for _, c := range s.columns {
+		if c.unnamed && c.tally.Empty() && c.stored.Type == nil {
+			continue // a delimiter at the end of each line, or a gap in a sheet
+		}
+		f, err := c.field(in)
+		if err != nil {
+			return nil, err
+		}
+		f.Name, f.Nullable = c.name, true
+		fields = append(fields, f)
+	}
+	return arrow.NewSchema(fields, nil), nil
+}
+
+// survey gathers what files hold, column by column.
+type survey struct {
+	in      *Input
+	wanted  cell.Names // by the options
+	names   cell.Names
+	columns []*surveyed
+}
+
+type surveyed struct {
+	name      string
+	unnamed   bool
+	given     arrow.Field // by --type
+	stored    arrow.Field // in Parquet and Arrow files
+	tally     cell.Tally  // of text files
+	vector    bool
+	dimension int
+}
+
+func newSurvey(in *Input) *survey {
+	s := &survey{in: in}
+	names := slices.Concat(in.opts.Names, in.opts.Vectors)
+	for _, f := range in.types {
+		names = append(names, f.Name)
+	}
+	for _, name := range names {
+		if !slices.Contains(s.wanted.List, name) {
+			s.wanted.Add(name)
+		}
+	}
+	return s
+}
+
+// bind returns the column for each of the source's current names, adding those that are new.
+func (s *survey) bind(src *source) ([]*surveyed, error) {
+	names, unnamed := src.names()
+	columns := make([]*surveyed, len(names))
+	spelt := make(map[string]bool, len(names))
+	for _, name := range names {
+		if spelt[name] {
+			return nil, src.fault(fmt.Errorf("duplicate column names are not supported: %q", name))
+		}
+		spelt[name] = true
+	}
+	// Two names that differ only in spelling are one column, unless they stand side by side.
+	respell := func(known *cell.Names, name string) (int, bool) {
+		i, ok := known.Find(name)
+		if !ok || known.List[i] != name && spelt[known.List[i]] {
+			return 0, false
+		}
+		spelt[known.List[i]] = true
+		return i, true
+	}
+	for i, name := range names {
+		if at, ok := respell(&s.names, name); ok {
+			columns[i] = s.columns[at]
+			continue
+		}
+		if len(s.columns) == limits.Columns {
+			return nil, src.fault(fmt.Errorf("the input has more than the limit of %d columns", limits.Columns))
+		}
+		if at, ok := respell(&s.wanted, name); ok {
+			name = s.wanted.List[at]
+		}
+		c := &surveyed{name: name, unnamed: unnamed[i], vector: slices.Contains(s.in.opts.Vectors, name)}
+		for _, f := range s.in.types {
+			if f.Name == name {
+				c.given, c.vector = f, false
+			}
+		}
+		s.names.Add(name)
+		s.columns, columns[i] = append(s.columns, c), c
+	}
+	return columns, nil
+}
+
+func (s *survey) add(src *source) error {
+	columns, err := s.bind(src)
+	if err != nil {
+		return err
+	}
+	if src.batches != nil {
+		return addStored(src, columns)
+	}
+	defer s.settle(src)
+	return src.eachRow(func() error {
+		if src.rows.Renamed {
+			if columns, err = s.bind(src); err != nil {
+				return err
+			}
+		}
+		at := cell.Place{File: src.file.name, Line: src.rows.Line}
+		for i, v := range src.rows.Values {
+			if c := columns[i]; c.vector {
+				c.dimension, err = cell.Dimension(v, c.dimension)
+			} else if v.Kind != cell.Nested || c.given.Type == nil {
+				err = c.tally.Add(v, at)
+			}
+			if err != nil {
+				return src.fault(inColumn(columns[i].name, err))
+			}
+		}
+		return nil
+	})
+}
+
+// settle records how the file spells the numbers and dates of each column.
+func (s *survey) settle(src *source) {
+	tallies := make([]*cell.Tally, len(s.columns))
+	for i, c := range s.columns {
+		tallies[i] = &c.tally
+	}
+	src.file.styles = map[string]cell.Style{}
+	for i, style := range cell.Settle(tallies, src.style, src.file.layout.Delimiter == ',') {
+		src.file.styles[s.columns[i].name] = style
+	}
+}
+
+var errFound = errors.New("every dimension is known")
+
+// addStored takes a columnar file's types from its schema, and reads only until it has seen each vector.
+func addStored(src *source, columns []*surveyed) error {
+	for i, c := range columns {
+		f, err := cell.StorageField(src.batches.Schema.Field(i))
+		if err == nil && c.stored.Type != nil && c.given.Type == nil && !c.vector {
+			f, err = c.unify(c.stored, f)
+		}
+		if err != nil {
+			return inColumn(c.name, err)
+		}
+		if list, ok := f.Type.(*arrow.FixedSizeListType); ok && c.dimension == 0 {
+			c.dimension = int(list.Len())
+		}
+		c.stored = f
+	}
+	unknown := func(c *surveyed) bool { return c.vector && c.dimension == 0 }
+	if !slices.ContainsFunc(columns, unknown) {
+		return nil
+	}
+	err := src.eachBatch(func(batch arrow.RecordBatch, before int64) error {
+		for i, c := range columns {
+			if !unknown(c) {
+				continue
+			}
+			format := cell.NewFormatter(batch.Schema().Field(i), batch.Column(i))
+			for row := 0; unknown(c) && int64(row) < batch.NumRows(); row++ {
+				var err error
+				text, kind := format(nil, row)
+				if c.dimension, err = cell.Dimension(cell.Value{Kind: kind, Text: text}, 0); err != nil {
+					return &rowError{before + int64(row) + 1, inColumn(c.name, err)}
+				}
+			}
+		}
+		if slices.ContainsFunc(columns, unknown) {
+			return nil
+		}
+		return errFound
+	})
+	if errors.Is(err, errFound) {
+		return nil
+	}
+	return err
+}
+
+func (c *surveyed) unify(a, b arrow.Field) (arrow.Field, error) {
+	f, ok := cell.Unify(a, b)
+	if !ok {
+		return f, errs.Invalid("it is %s in one file and %s in another (choose with --type %s=TYPE)", TypeName(a), TypeName(b), c.name)
+	}
+	return f, nil
+}
+
+func (c *surveyed) field(in *Input) (f arrow.Field, err error) {
+	f.Type = c.tally.Type()
+	isText := f.Type.ID() == arrow.STRING
+	switch {
+	case c.given.Type != nil:
+		return c.given, nil
+	case c.vector && c.dimension == 0:
+		return f, errs.Invalid("column %q has no vector to take the dimension from (give it with --type '%s=vector(N)')", c.name, c.name)
+	case c.vector:
+		return arrow.Field{Type: arrow.FixedSizeListOf(int32(c.dimension), arrow.PrimitiveTypes.Float32)}, nil
+	case c.stored.Type != nil && c.tally.Empty():
+		return c.stored, nil
+	case c.tally.Doubt != nil && !isText:
+		d := c.tally.Doubt
+		return f, errs.Invalid("%s: %w", place(d.File, "line", d.Line), inColumn(c.name, d.Err))
+	case c.stored.Type != nil:
+		if f, err = c.unify(c.stored, f); err != nil {
+			return f, inColumn(c.name, err)
+		}
+	case c.tally.Mixed != nil:
+		m := c.tally.Mixed
+		in.notice("%s: column %q is stored as text, because %s is unlike the values before it (see --type and --null)",
+			place(m.File, "line", m.Line), c.name, m.Text)
+	case isText && c.tally.HasNumbersOrDates():
+		in.notice("column %q is stored as text, because no other type is sure to keep all its values (see --type, --decimal and --dates)", c.name)
+	}
+	return f, nil
+}
+
+func quoteNames(names []string) string {
+	const most = 20
+	if len(names) == 0 {
+		return "none"
+	}
+	var quoted []string
+	for _, name := range names[:min(most, len(names))] {
+		quoted = append(quoted, cell.Quote([]byte(name)))
+	}
+	if len(names) > most {
+		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(quoted, ", ")
+}
