@@ -1,0 +1,145 @@
+package s3store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+
+	"github.com/freshet-db/freshet/internal/errs"
+)
+
+const (
+	// idleConnections leaves room above a database's 64 parallel requests, for
+	// uploads in parts and for several handles on one store.
+	idleConnections = 256
+
+	// The pauses between attempts are random, up to a limit that doubles from
+	// firstPause: about two and a half seconds in all, on average.
+	maxAttempts = 10
+	firstPause  = 10 * time.Millisecond
+)
+
+var (
+	atMostOnce = newRetryer(retry.NoRetryCanceledError{}, retry.IsErrorRetryableFunc(wasRefused))
+	idempotent = newRetryer(append([]retry.IsErrorRetryable{
+		retry.NoRetryCanceledError{}, retry.IsErrorRetryableFunc(wasRefused),
+	}, retry.DefaultRetryables...)...)
+)
+
+func newClient(ctx context.Context, cfg *aws.Config) (*s3.Client, *http.Transport, error) {
+	if cfg == nil {
+		loaded, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}))
+		if err != nil {
+			return nil, nil, err
+		}
+		cfg = &loaded
+	}
+	var transport *http.Transport
+	client := s3.NewFromConfig(*cfg, func(o *s3.Options) {
+		if o.HTTPClient == nil {
+			o.HTTPClient = awshttp.NewBuildableClient()
+		}
+		// The SDK's own client knows of proxies and of AWS_CA_BUNDLE.
+		if base, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
+			transport = base.GetTransport()
+			transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
+			transport.ResponseHeaderTimeout = time.Minute
+			o.HTTPClient = &http.Client{
+				Transport:     transport,
+				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+			}
+		}
+		o.Region = cmp.Or(o.Region, "us-east-1")
+		o.UsePathStyle = o.BaseEndpoint != nil
+		o.Retryer, o.RetryMaxAttempts = idempotent, 0
+		o.ContinueHeaderThresholdBytes = -1 // 100-continue costs a round trip
+		// Freshet's formats have checksums, and many services lack the SDK's.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+	})
+	return client, transport, nil
+}
+
+func newRetryer(retryables ...retry.IsErrorRetryable) aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts = maxAttempts
+		o.Retryables = retryables
+		o.RateLimiter = ratelimit.None
+		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) {
+			return rand.N(firstPause << min(max(attempt-1, 0), maxAttempts)), nil
+		})
+	})
+}
+
+// wasRefused says yes to a passing failure in which nothing can have been stored.
+func wasRefused(err error) aws.Ternary {
+	op, _ := errors.AsType[*net.OpError](err)
+	dns, _ := errors.AsType[*net.DNSError](err)
+	switch {
+	case dns != nil && dns.IsNotFound:
+		return aws.FalseTernary
+	case op != nil && op.Op == "dial",
+		status(err) == http.StatusConflict,
+		status(err) == http.StatusTooManyRequests,
+		code(err) == "SlowDown",
+		code(err) == "RequestTimeTooSkewed":
+		return aws.TrueTernary
+	}
+	return aws.UnknownTernary
+}
+
+func status(err error) int {
+	if reply, ok := errors.AsType[*awshttp.ResponseError](err); ok {
+		return reply.HTTPStatusCode()
+	}
+	return 0
+}
+
+func code(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorCode()
+	}
+	return ""
+}
+
+// isMissing is not true of every 404: one from a proxy, or for the bucket, says
+// nothing about the object.
+func isMissing(err error) bool { return code(err) == "NoSuchKey" }
+
+// explain names the object in an error of the SDK, and gives it its kind.
+func (s *Store) explain(verb, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	what := fmt.Sprintf("%s %s/%s", verb, s, name)
+	switch {
+	case isMissing(err):
+		return fmt.Errorf("%s: %w", what, errs.ErrNotFound)
+	case status(err) == http.StatusPreconditionFailed:
+		return fmt.Errorf("%s: %w", what, errs.ErrExist)
+	case code(err) == "NoSuchBucket":
+		return errs.Invalid("%s: the bucket does not exist", what)
+	case status(err) == http.StatusMovedPermanently:
+		return errs.Invalid("%s: the bucket is in another region; set AWS_REGION", what)
+	case status(err) == http.StatusInsufficientStorage, code(err) == "QuotaExceeded":
+		return errs.New(errs.ErrNoSpace, "%s: %w", what, err)
+	case errors.Is(err, io.ErrUnexpectedEOF): // of a connection, not of the object
+		return fmt.Errorf("%s: %s", what, err.Error())
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}
