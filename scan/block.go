@@ -11,15 +11,13 @@ import (
 	"github.com/freshet-db/freshet/internal/filter"
 )
 
-// A Prefetcher is a Source that gains by being told which columns of a block are
-// about to be read.
-type Prefetcher interface {
+type prefetcher interface {
 	Prefetch(ctx context.Context, block int, cols []int)
 }
 
 func prefetch(ctx context.Context, src Source, block int, cols []int) {
 	if len(cols) > 1 {
-		if p, ok := src.(Prefetcher); ok {
+		if p, ok := src.(prefetcher); ok {
 			p.Prefetch(ctx, block, cols)
 		}
 	}

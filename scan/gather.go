@@ -1,11 +1,9 @@
 package scan
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -17,10 +15,6 @@ import (
 type Ref struct {
 	Source   int
 	Position uint32
-}
-
-func (r Ref) compare(other Ref) int {
-	return cmp.Or(cmp.Compare(r.Source, other.Source), cmp.Compare(r.Position, other.Position))
 }
 
 // Gather copies the given columns of the given rows, both in the order given. It
@@ -35,10 +29,12 @@ func Gather(ctx context.Context, schema *arrow.Schema, sources []Source, columns
 		b.columns[i] = column.NewBuilder(f.Type)
 		b.columns[i].Reserve(len(refs))
 	}
-	// Many rows are read in storage order, each block once, and then put back.
+	// Many rows are read block by block, each block once, and then put in order.
 	var places []uint32
-	if len(refs) > fewRows && !slices.IsSortedFunc(refs, Ref.compare) {
-		refs, places = sortRefs(refs)
+	if len(refs) > fewRows {
+		if refs, places, err = groupByBlock(sources, refs); err != nil {
+			return nil, err
+		}
 	}
 	var rows []uint32
 	for len(refs) > 0 {
@@ -63,39 +59,54 @@ func Gather(ctx context.Context, schema *arrow.Schema, sources []Source, columns
 	return arrays, nil
 }
 
-// sortRefs returns refs in order, and the place there of each one.
-func sortRefs(refs []Ref) (sorted []Ref, places []uint32) {
-	type entry struct {
-		Ref
-		origin int
+// groupByBlock returns refs with those of each block together, and the place there
+// of each one.
+func groupByBlock(sources []Source, refs []Ref) (grouped []Ref, places []uint32, err error) {
+	firstBlock := make([]int, len(sources)+1) // in a numbering across all sources
+	for i, src := range sources {
+		firstBlock[i+1] = firstBlock[i] + len(src.Bounds())
 	}
-	entries := make([]entry, len(refs))
+	next, places := make([]uint32, firstBlock[len(sources)]+1), make([]uint32, len(refs))
 	for i, r := range refs {
-		entries[i] = entry{r, i}
+		block, _, err := r.block(sources)
+		if err != nil {
+			return nil, nil, err
+		}
+		places[i] = uint32(firstBlock[r.Source] + block)
+		next[places[i]+1]++
 	}
-	slices.SortFunc(entries, func(a, b entry) int { return a.compare(b.Ref) })
-	sorted, places = make([]Ref, len(refs)), make([]uint32, len(refs))
-	for i, e := range entries {
-		sorted[i], places[e.origin] = e.Ref, uint32(i)
+	for i := 1; i < len(next); i++ {
+		next[i] += next[i-1]
 	}
-	return sorted, places
+	grouped = make([]Ref, len(refs))
+	for i, block := range places {
+		grouped[next[block]], places[i] = refs[i], next[block]
+		next[block]++
+	}
+	return grouped, places, nil
+}
+
+// block returns the block that holds a row, and the bounds of its source.
+func (r Ref) block(sources []Source) (block int, bounds []int, err error) {
+	if r.Source < 0 || r.Source >= len(sources) {
+		return 0, nil, errs.Invalid("no source %d among %d sources", r.Source, len(sources))
+	}
+	if bounds = sources[r.Source].Bounds(); int(r.Position) >= rowsOf(bounds) {
+		return 0, nil, errs.Invalid("no position %d in %s, which has %d rows", r.Position, sources[r.Source].Name(), rowsOf(bounds))
+	}
+	block, _ = slices.BinarySearch(bounds, int(r.Position)+1)
+	return block - 1, bounds, nil
 }
 
 // leadingRows finds the block of the first ref, and appends the rows within it
 // of all the refs that follow in the same block.
-func leadingRows(sources []Source, refs []Ref, rows []uint32) (block int, _ []uint32, err error) {
-	first := refs[0]
-	if first.Source < 0 || first.Source >= len(sources) {
-		return 0, nil, errs.Invalid("no source %d among %d sources", first.Source, len(sources))
+func leadingRows(sources []Source, refs []Ref, rows []uint32) (int, []uint32, error) {
+	block, bounds, err := refs[0].block(sources)
+	if err != nil {
+		return 0, nil, err
 	}
-	bounds := sources[first.Source].Bounds()
-	if int(first.Position) >= rowsOf(bounds) {
-		return 0, nil, errs.Invalid("no position %d in %s, which has %d rows",
-			first.Position, sources[first.Source].Name(), rowsOf(bounds))
-	}
-	block = sort.SearchInts(bounds, int(first.Position)+1) - 1
 	for _, r := range refs {
-		if pos := int(r.Position); r.Source != first.Source || pos < bounds[block] || pos >= bounds[block+1] {
+		if pos := int(r.Position); r.Source != refs[0].Source || pos < bounds[block] || pos >= bounds[block+1] {
 			break
 		}
 		rows = append(rows, r.Position-uint32(bounds[block]))

@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/filter"
+	"github.com/freshet-db/freshet/internal/ordindex"
 )
 
 // A Range is an interval of one column's values, in the encoding of [Stats].
 // A nil end is unbounded.
-type Range = filter.Range
+type Range = ordindex.Range
 
 // RangeIndexed is a Source with ordered indexes.
 type RangeIndexed interface {

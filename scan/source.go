@@ -19,6 +19,11 @@ type Stats = column.Stats
 // generation. Its rows have the positions 0, 1, 2… in arrival order and are cut
 // into blocks. Columns are numbered as in the schema of the query. All methods
 // are safe for concurrent use.
+//
+// A Source may also be [RangeIndexed] or [KeyIndexed]. One whose columns are slow
+// to fetch may have this method, which is called before several are read:
+//
+//	Prefetch(ctx context.Context, block int, cols []int)
 type Source interface {
 	// Name identifies the source in explanations.
 	Name() string
@@ -35,6 +40,7 @@ type Source interface {
 	// with the source, so results copy from it.
 	Column(ctx context.Context, block, col int) (arrow.Array, error)
 
-	// Stats returns what is known of one column of one block, or nil.
+	// Stats returns what is known of one column of one block, or nil. Nulls
+	// must be exact for the rows that Bounds gives the block.
 	Stats(block, col int) *Stats
 }

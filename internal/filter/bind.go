@@ -2,6 +2,7 @@ package filter
 
 import (
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -12,7 +13,6 @@ import (
 type binder struct {
 	schema     *arrow.Schema
 	args       []any
-	fields     []arrow.Field
 	references []*reference
 }
 
@@ -37,9 +37,6 @@ func (b *binder) disjunction(d *disjunction, not bool) (node, error) {
 }
 
 func joinEach[T any](terms []T, and bool, bind func(T) (node, error)) (node, error) {
-	if len(terms) == 1 {
-		return bind(terms[0])
-	}
 	nodes := make([]node, len(terms))
 	for i, t := range terms {
 		var err error
@@ -127,25 +124,56 @@ func (b *binder) in(left operand, terms []*term, not bool) (node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if o.kind == kindList {
-			items = append(items, o.elements()...)
-		} else {
-			items = append(items, o)
-		}
+		items = o.appendElements(items)
 	}
 	return among(left, items, not)
 }
 
-func (o operand) elements() []operand {
-	items := make([]operand, len(o.list))
-	for i, c := range o.list {
-		items[i] = operand{constant: c, offset: o.offset}
+// appendElements appends the elements of a list, or else the operand itself.
+func (o operand) appendElements(items []operand) []operand {
+	if o.kind != kindList {
+		return append(items, o)
+	}
+	items = slices.Grow(items, len(o.list))
+	for _, c := range o.list {
+		items = append(items, operand{constant: c, offset: o.offset})
 	}
 	return items
 }
 
+// among binds IN. It makes one set of all the constants, as there may be very many.
 func among(left operand, items []operand, not bool) (node, error) {
-	return joinEach(items, not, func(item operand) (node, error) { return compare(left, equal.negatedIf(not), item) })
+	var nodes []node
+	points, constants := make([]interval, 0, len(items)), false
+	for _, item := range items {
+		if left.ref == nil || left.isNull() || item.ref != nil || item.isNull() {
+			n, err := compare(left, equal.negatedIf(not), item)
+			if err != nil {
+				return nil, err
+			}
+			nodes = append(nodes, n)
+			continue
+		}
+		p, side, err := left.ref.locateOperand(item)
+		if err != nil {
+			return nil, err
+		}
+		if constants = true; side == 0 {
+			points = append(points, interval{bound{point: p}, bound{point: p}})
+		}
+	}
+	if constants {
+		nodes = append(nodes, within(left.ref, union(points).complementIf(not)))
+	}
+	return join(not, nodes...), nil
+}
+
+func (r *reference) locateOperand(o operand) (*point, int, error) {
+	p, side, err := r.locate(o.constant)
+	if err != nil {
+		return nil, 0, faultAt(o.offset, "%s: %v", r, err)
+	}
+	return p, side, nil
 }
 
 func (b *binder) compare(left operand, op operator, t *term) (node, error) {
@@ -169,9 +197,9 @@ func compare(left operand, op operator, right operand) (node, error) {
 	case left.ref == nil:
 		return compare(right, op.mirrored(), left)
 	case right.ref == nil:
-		p, side, err := left.ref.locate(right.constant)
+		p, side, err := left.ref.locateOperand(right)
 		if err != nil {
-			return nil, faultAt(right.offset, "%s: %v", left.ref, err)
+			return nil, err
 		}
 		return within(left.ref, setOf(op, p, side)), nil
 	case !left.ref.kind.comparesWith(right.ref.kind):

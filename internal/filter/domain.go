@@ -26,6 +26,8 @@ type domain struct {
 	unsigned bool
 	date     bool
 	scale    *big.Rat // stored units in 1, or in one second; nil for an integer
+
+	probe arrow.ArrayData // one value, for encoding points while binding
 }
 
 func domainOf(f arrow.Field) domain {
@@ -86,8 +88,11 @@ func (d *domain) point(raw []byte) *point {
 	if d.width < 0 {
 		return &point{raw, column.AppendOrderedBytes(nil, raw)}
 	}
-	one := array.NewData(d.dt, 1, []*memory.Buffer{nil, memory.NewBufferBytes(raw)}, nil, 0, 0)
-	return &point{raw, column.AppendOrdered(nil, one, 0)}
+	if d.probe == nil {
+		d.probe = array.NewData(d.dt, 1, []*memory.Buffer{nil, memory.NewBufferBytes(make([]byte, d.width))}, nil, 0, 0)
+	}
+	copy(buffer(d.probe, 1), raw)
+	return &point{raw, column.AppendOrdered(nil, d.probe, 0)}
 }
 
 // locate finds where a constant falls among the domain's values: on the returned

@@ -1,22 +1,19 @@
 package filter
 
-import "slices"
+import (
+	"slices"
 
-// A Range is an interval of values in the encoding of column.AppendOrdered.
-// A nil end is unbounded.
-type Range struct {
-	Low, High         []byte
-	LowOpen, HighOpen bool
-}
+	"github.com/freshet-db/freshet/internal/ordindex"
+)
 
 // Ranges returns ascending, disjoint ranges that hold a column's value in every
 // row that passes. It returns nil if the filter does not confine the column.
-func (f *Filter) Ranges(col int) []Range {
+func (f *Filter) Ranges(col int) []ordindex.Range {
 	s := confine(f.root, col)
 	if len(s) == 0 || s.isFull() {
 		return nil
 	}
-	ranges := make([]Range, len(s))
+	ranges := make([]ordindex.Range, len(s))
 	for i, v := range s {
 		if v.low.point != nil {
 			ranges[i].Low, ranges[i].LowOpen = v.low.key, v.low.open

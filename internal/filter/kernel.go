@@ -1,8 +1,6 @@
 package filter
 
 import (
-	"cmp"
-	"strings"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -125,88 +123,4 @@ func pointsOf[T comparable](s set, decode func(*point) T) (points map[T]struct{}
 		points[decode(v.low.point)] = struct{}{}
 	}
 	return points, inside, true
-}
-
-// tester returns a test for membership, by hashing if the set allows it.
-func tester[T comparable](s set, decode func(*point) T, compare func(a, b T) int) func(T) bool {
-	points, inside, ok := pointsOf(s, decode)
-	if !ok {
-		return searcher(s, decode, compare)
-	}
-	return func(x T) bool {
-		_, found := points[x]
-		return found == inside
-	}
-}
-
-func bytesKernel(dom *domain, s set) kernel {
-	decode := func(p *point) string { return string(p.raw) }
-	if len(s) <= 2 {
-		if points, inside, _ := pointsOf(s, decode); len(points) == 1 {
-			for only := range points {
-				return func(d arrow.ArrayData, from int, sel []uint64) {
-					values := stringsOf(d, dom.width)
-					keep(from, sel, func(row int) bool { return (values.at(row) == only) == inside })
-				}
-			}
-		}
-	}
-	has := tester(s, decode, strings.Compare)
-	return func(d arrow.ArrayData, from int, sel []uint64) {
-		values := stringsOf(d, dom.width)
-		keep(from, sel, func(row int) bool { return has(values.at(row)) })
-	}
-}
-
-// extents says where each row lies in an array's data or child.
-type extents struct {
-	small       []int32
-	large       []int64
-	first, size int // if all rows have one size
-}
-
-// extentsOf takes the size of each row, or -1 for an array with offsets.
-func extentsOf(d arrow.ArrayData, size int) extents {
-	if size >= 0 {
-		return extents{first: d.Offset() * size, size: size}
-	}
-	if id := d.DataType().ID(); id == arrow.LARGE_STRING || id == arrow.LARGE_BINARY || id == arrow.LARGE_LIST {
-		return extents{large: arrow.GetData[int64](buffer(d, 1))[d.Offset():]}
-	}
-	return extents{small: arrow.GetData[int32](buffer(d, 1))[d.Offset():]}
-}
-
-func (x *extents) start(row int) int {
-	if x.small != nil {
-		return int(x.small[row])
-	}
-	if x.large != nil {
-		return int(x.large[row])
-	}
-	return x.first + row*x.size
-}
-
-// byteStrings views the values of a string or binary array in place.
-type byteStrings struct {
-	extents
-	data string
-}
-
-func stringsOf(d arrow.ArrayData, width int) byteStrings {
-	data := buffer(d, 1+int(bit(width < 0)))
-	return byteStrings{extentsOf(d, width), unsafe.String(unsafe.SliceData(data), len(data))}
-}
-
-func (s *byteStrings) at(row int) string {
-	if s.small != nil {
-		return s.data[s.small[row]:s.small[row+1]]
-	}
-	return s.wideAt(row)
-}
-
-func (s *byteStrings) wideAt(row int) string { return s.data[s.start(row):s.start(row+1)] }
-
-// compareFlipped orders integers by their bits, with the sign bit flipped if set in sign.
-func compareFlipped[U unsigned](sign U) func(a, b U) int {
-	return func(a, b U) int { return cmp.Compare(a^sign, b^sign) }
 }

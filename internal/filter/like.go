@@ -40,10 +40,7 @@ func (b *binder) likeEscaped(left operand, m *match, escape operand, not bool) (
 		return truth(p.matches(left.bytes) != not), nil
 	}
 	bounds, exact := p.bounds(&left.ref.domain)
-	if not {
-		bounds = bounds.complement()
-	}
-	if exact {
+	if bounds = bounds.complementIf(not); exact {
 		return within(left.ref, bounds), nil
 	}
 	return join(!not, within(left.ref, bounds), &like{left.ref, p, not}), nil
@@ -74,6 +71,10 @@ func (l *like) narrow(e *Evaluator, from int, sel []uint64) error {
 		return err
 	}
 	values := stringsOf(d, l.ref.width)
+	if inner, ok := l.pattern.substring(); ok {
+		keep(from, sel, func(row int) bool { return strings.Contains(values.at(row), inner) != l.not })
+		return nil
+	}
 	keep(from, sel, func(row int) bool { return l.pattern.matches(values.at(row)) != l.not })
 	return nil
 }
@@ -140,12 +141,18 @@ func (p *pattern) bounds(d *domain) (s set, exact bool) {
 		return set{{low, low}}, true
 	}
 	var high bound
-	for next := []byte(first[0]); len(next) > 0 && high.point == nil; next = next[:len(next)-1] {
-		if next[len(next)-1]++; next[len(next)-1] != 0 {
-			high = bound{d.point(next), true}
-		}
+	if next := successor(low.raw); next != nil {
+		high = bound{d.point(next), true}
 	}
 	return set{{low, high}}, len(first) == 1 && len(p.segments) == 2 && len(p.segments[1]) == 0
+}
+
+// substring recognises the common pattern %text%.
+func (p *pattern) substring() (string, bool) {
+	if g := p.segments; !p.fold && len(g) == 3 && len(g[0]) == 0 && len(g[1]) == 1 && len(g[2]) == 0 {
+		return g[1][0], g[1][0] != ""
+	}
+	return "", false
 }
 
 // matches takes each inner segment at its leftmost place, which never needs undoing.

@@ -13,7 +13,7 @@ func listContains(list, item operand, not bool) (node, error) {
 	case list.isNull() || item.isNull():
 		return truth(false), nil
 	case list.ref == nil && list.kind == kindList:
-		n, err := among(item, slices.DeleteFunc(list.elements(), operand.isNull), not)
+		n, err := among(item, slices.DeleteFunc(list.appendElements(nil), operand.isNull), not)
 		if err != nil {
 			return nil, err
 		}

@@ -1,8 +1,6 @@
 package filter
 
-import (
-	"slices"
-)
+import "slices"
 
 // A node is a bound condition.
 type node interface {
@@ -142,16 +140,13 @@ func (nodes anyOf) narrow(e *Evaluator, from int, sel []uint64) error {
 // join returns the AND or else the OR of nodes: flat, with one member for each
 // column, and with the cheap nodes first.
 func join(and bool, nodes ...node) node {
+	if len(nodes) == 1 {
+		return nodes[0]
+	}
 	var out []node
 	var refs []*reference
 	// An intersection is found as the complement of the union of complements.
 	intervals := map[*reference][]interval{}
-	flip := func(s set) set {
-		if and {
-			return s.complement()
-		}
-		return s
-	}
 	for _, n := range flatten(and, nodes) {
 		m, ok := n.(*member)
 		if !ok {
@@ -161,10 +156,10 @@ func join(and bool, nodes ...node) node {
 		if _, seen := intervals[m.ref]; !seen {
 			refs = append(refs, m.ref)
 		}
-		intervals[m.ref] = append(intervals[m.ref], flip(m.set)...)
+		intervals[m.ref] = append(intervals[m.ref], m.set.complementIf(and)...)
 	}
 	for _, ref := range refs {
-		out = append(out, within(ref, flip(union(intervals[ref]))))
+		out = append(out, within(ref, union(intervals[ref]).complementIf(and)))
 	}
 	out = slices.DeleteFunc(out, func(n node) bool { return n == node(truth(and)) })
 	slices.SortStableFunc(out, func(a, b node) int { return cost(a) - cost(b) })

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 
@@ -52,7 +53,14 @@ func integerKernel[U unsigned](s set, isUnsigned bool, apply rangeFunc[U]) kerne
 		least = ^(^least >> 1)
 	}
 	if len(s) > maxPasses {
-		return lookupKernel(tester(s, valueOf[U], compareFlipped(least)))
+		points, inside, ok := pointsOf(s, valueOf[U])
+		if !ok {
+			return searchKernel(s, func(a, b U) int { return cmp.Compare(a-least, b-least) })
+		}
+		return lookupKernel(func(x U) bool {
+			_, found := points[x]
+			return found == inside
+		})
 	}
 	greatest := least - 1
 	return passKernel(s, func(v interval) pass[U] {
@@ -122,8 +130,8 @@ func rangeIntegers[U unsigned](values []U, p pass[U], sel []uint64) {
 	for i, w := range sel {
 		var in uint64
 		if rest := values[i*64:]; len(rest) >= 64 && bits.OnesCount64(w) > sparse {
-			for ; len(rest) > len(values)-i*64-64; rest = rest[8:] {
-				v := (*[8]U)(rest)
+			for rest = rest[:64]; len(rest) >= 8; rest = rest[8:] {
+				v := rest[:8]
 				in = in>>8 | pack(v[0]-low <= span, v[1]-low <= span, v[2]-low <= span, v[3]-low <= span)<<56 |
 					pack(v[4]-low <= span, v[5]-low <= span, v[6]-low <= span, v[7]-low <= span)<<60
 			}
@@ -141,8 +149,8 @@ func rangeFloats[F float](values []F, p pass[F], sel []uint64) {
 	for i, w := range sel {
 		var in uint64
 		if rest := values[i*64:]; len(rest) >= 64 && bits.OnesCount64(w) > sparse {
-			for ; len(rest) > len(values)-i*64-64; rest = rest[4:] {
-				v := (*[4]F)(rest)
+			for rest = rest[:64]; len(rest) >= 4; rest = rest[4:] {
+				v := rest[:4]
 				in = in>>4 | pack(v[0] >= low, v[1] >= low, v[2] >= low, v[3] >= low)&
 					pack(v[0] <= high, v[1] <= high, v[2] <= high, v[3] <= high)<<60
 			}

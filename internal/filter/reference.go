@@ -37,14 +37,12 @@ func (r *reference) load(e *Evaluator, from int, sel []uint64) (arrow.ArrayData,
 // same column are the same pointer.
 func (b *binder) reference(n *named) (*reference, error) {
 	at := n.Name.Pos.Offset
-	if b.fields == nil {
-		b.fields = b.schema.Fields()
-	}
-	col, err := findField(b.fields, n.Name.Value, "column")
+	col, err := findColumn(b.schema, n.Name.Value)
 	if err != nil {
 		return nil, faultAt(at, "%v", err)
 	}
-	field, name := b.fields[col], b.fields[col].Name
+	field := b.schema.Field(col)
+	name := field.Name
 	var path []int
 	for _, token := range n.Fields {
 		parent, ok := field.Type.(*arrow.StructType)
@@ -66,6 +64,13 @@ func (b *binder) reference(n *named) (*reference, error) {
 	r := &reference{domainOf(field), name, col, path}
 	b.references = append(b.references, r)
 	return r, nil
+}
+
+func findColumn(schema *arrow.Schema, token string) (int, error) {
+	if exact := schema.FieldIndices(token); len(exact) > 0 && token[0] != '"' {
+		return exact[0], nil // spares a copy of the fields
+	}
+	return findField(schema.Fields(), token, "column")
 }
 
 // findField matches a token exactly or else, if unquoted, uniquely in any case.

@@ -93,6 +93,13 @@ func (s set) complement() set {
 	return append(out, interval{low: low})
 }
 
+func (s set) complementIf(not bool) set {
+	if not {
+		return s.complement()
+	}
+	return s
+}
+
 // union makes a set of intervals in any order, reusing their memory.
 func union(intervals []interval) set {
 	slices.SortFunc(intervals, func(a, b interval) int { return compareBounds(a.low, b.low, -1) })
