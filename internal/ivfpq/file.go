@@ -25,6 +25,8 @@ const (
 
 	// MaxLists bounds Shape.Lists.
 	MaxLists = 1 << 16
+	// MaxSubVectors bounds Shape.SubVectors, whose distances share 16 bits.
+	MaxSubVectors = 1 << 10
 
 	// A Writer holds one segment in memory. It ends one at segmentBytes, or
 	// later if its lists would average fewer than listRows rows.
@@ -178,7 +180,7 @@ func Parse(name string, data []byte) (*Index, error) {
 	if h.Version > version {
 		return nil, errs.NewerFormat(name, int(h.Version), version)
 	}
-	if h.SubVectors < 1 || h.SubVectors > h.Dim || h.Dim > limits.Dimension || h.Lists < 1 || h.Lists > MaxLists {
+	if h.SubVectors < 1 || h.SubVectors > min(h.Dim, MaxSubVectors) || h.Dim > 2*limits.Dimension || h.Lists < 1 || h.Lists > MaxLists {
 		return nil, errs.Corrupt(name, "its header is out of range")
 	}
 

@@ -80,13 +80,15 @@ func (f *File) readFooter(ctx context.Context) error {
 	}
 	f.Bounds = []int64{0}
 	for _, group := range f.meta.RowGroups {
-		if group.NumRows < 0 {
-			return errors.New("a row group has a negative size")
+		if group.NumRows < 0 || len(group.Columns) != f.meta.Schema.NumColumns() {
+			return errors.New("a row group does not fit the schema")
 		}
 		f.Bounds = append(f.Bounds, f.Rows()+group.NumRows)
 		for _, c := range group.Columns {
-			// arrow-go allocates what a chunk claims to need.
-			if size := c.GetMetaData().GetTotalCompressedSize(); size < 0 || size > f.object.Size {
+			if c.MetaData == nil {
+				return errors.New("a column is encrypted or has no metadata")
+			}
+			if size := c.MetaData.TotalCompressedSize; size < 0 || size > f.object.Size {
 				return errors.New("a column is larger than the file")
 			}
 		}

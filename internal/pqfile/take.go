@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -36,12 +37,21 @@ func (f *File) Take(ctx context.Context, group, field int, rows []int64) (a arro
 	return a, err
 }
 
-// Mapped reports whether reads are served from memory.
-func (f *File) Mapped() bool { return f.unmap != nil }
-
-// Seekable reports whether the cost of Take follows the number of rows, as far
-// as the field's type tells.
-func (f *File) Seekable(field int) bool { return f.leaf(field) != nil }
+// Seekable reports whether Take is likely to go straight to a row. Otherwise it
+// decodes the row group up to there.
+func (f *File) Seekable(group, field int) bool {
+	l := f.leaf(field)
+	if l == nil {
+		return false
+	}
+	c := f.meta.RowGroups[group].Columns[l.index]
+	for _, e := range c.MetaData.Encodings {
+		if strings.HasPrefix(e.String(), "DELTA") {
+			return false
+		}
+	}
+	return l.maxRep == 0 || c.IsSetOffsetIndexOffset()
+}
 
 func (f *File) takeFromPages(ctx context.Context, group, field int, rows []int64) (arrow.Array, error) {
 	l := f.leaf(field)
@@ -89,7 +99,7 @@ func (c *chunk) pageOf(row int64) int {
 
 // requestEnd returns where a read that starts at a page should end.
 func (f *File) requestEnd(c *chunk, first int, rows []int64) int64 {
-	if f.Mapped() {
+	if f.unmap != nil {
 		return c.offsets[len(c.offsets)-1]
 	}
 	end := c.offsets[first+1]

@@ -127,7 +127,7 @@ func compare(t *testing.T, st store.Store, data []byte) (declined int) {
 				if got.Len() != len(rows) || got.String() != want.String() || !arrow.TypeEqual(got.DataType(), want.DataType()) {
 					t.Fatalf("%v, rows %v:\n got %v\nwant %v", f.Fields[field], rows, got, want)
 				}
-				if oneIn == 1 && f.Seekable(field) {
+				if oneIn == 1 && f.leaf(field) != nil {
 					if _, err := f.takeFromPages(t.Context(), group, field, rows); err != nil {
 						declined++
 					}

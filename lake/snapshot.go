@@ -1,0 +1,178 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/delta"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/pqfile"
+	"github.com/freshet-db/freshet/store"
+)
+
+// The columns that are not stored.
+var (
+	fileField     = arrow.Field{Name: "_file", Type: arrow.BinaryTypes.String}
+	rowField      = arrow.Field{Name: "_row", Type: arrow.PrimitiveTypes.Int64}
+	queryField    = arrow.Field{Name: "_query", Type: arrow.PrimitiveTypes.Int64}
+	distanceField = arrow.Field{Name: "_distance", Type: arrow.PrimitiveTypes.Float32}
+)
+
+// A snapshot is a table at one moment.
+type snapshot struct {
+	shared
+	table  *Table
+	log    *delta.Snapshot // nil for plain Parquet
+	files  []*dataFile     // ordered by name
+	fields []arrow.Field   // the table's own, then _file and _row unless it has their names
+	stored int             // how many are its own
+}
+
+// A dataFile is a Parquet file of a snapshot.
+type dataFile struct {
+	store.Object
+	stamp      string              // changes when the content does
+	partitions map[int]arrow.Array // one value for a column
+	add        *delta.Add          // nil for plain Parquet
+
+	reader  lazy[pqfile.File]
+	deleted lazy[roaring.Bitmap]
+}
+
+func (t *Table) newSnapshot(fields []arrow.Field, files []*dataFile) *snapshot {
+	s := &snapshot{table: t, files: files, fields: fields, stored: len(fields)}
+	for _, f := range []arrow.Field{fileField, rowField} {
+		if fieldIndex(fields, f.Name) < 0 {
+			s.fields = append(s.fields, f)
+		}
+	}
+	s.free = func() (err error) {
+		for _, f := range files {
+			if r := f.reader.value; r != nil {
+				err = errors.Join(err, r.Close())
+			}
+		}
+		return err
+	}
+	return s
+}
+
+func (t *Table) loadDelta(log *delta.Snapshot) (*snapshot, error) {
+	fields, err := log.Metadata.Fields()
+	if err != nil {
+		return nil, err
+	}
+	files := make([]*dataFile, len(log.Files))
+	for i, f := range log.Files {
+		// The protocol forbids changing a data file.
+		files[i] = &dataFile{Object: store.Object{Name: f.Name, Size: f.Size}, stamp: fmt.Sprint(f.Size, " in ", log.Metadata.ID), add: f.Add}
+		for _, name := range log.Metadata.PartitionColumns {
+			col := pqfile.FindField(fields, name)
+			if col < 0 {
+				return nil, errs.Corrupt("the Delta log", "the partition column %q is not in the schema", name)
+			}
+			if err := files[i].setPartition(col, fields[col], f.PartitionValues[name]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	s := t.newSnapshot(fields, files)
+	s.log = log
+	return s, nil
+}
+
+func (f *dataFile) setPartition(col int, field arrow.Field, text string) (err error) {
+	if f.partitions == nil {
+		f.partitions = map[int]arrow.Array{}
+	}
+	if f.partitions[col], err = delta.PartitionValue(field.Type, text); err != nil {
+		return fmt.Errorf("%q, column %q: %w", f.Name, field.Name, err)
+	}
+	return nil
+}
+
+func (s *snapshot) isLatest(ctx context.Context) (bool, error) {
+	if s.log != nil {
+		return s.table.log().IsLatest(ctx, s.log)
+	}
+	files, err := s.table.listParquet(ctx)
+	if errors.Is(err, errHasLog) {
+		return false, nil
+	}
+	return slices.EqualFunc(files, s.files, func(a, b *dataFile) bool { return a.Name == b.Name && a.stamp == b.stamp }), err
+}
+
+// fileIndex returns the index of a file, or -1.
+func (s *snapshot) fileIndex(name string) int {
+	i, ok := slices.BinarySearchFunc(s.files, name, func(f *dataFile, name string) int { return strings.Compare(f.Name, name) })
+	if !ok {
+		return -1
+	}
+	return i
+}
+
+// open opens a file for the caller to close.
+func (s *snapshot) open(ctx context.Context, f *dataFile) (*pqfile.File, error) {
+	r, err := pqfile.Open(ctx, s.table.store, f.Object, &s.table.cache)
+	if err == nil && r.Rows() > math.MaxUint32 {
+		return nil, errors.Join(errs.Invalid("%q has more than %d rows", f.Name, uint32(math.MaxUint32)), r.Close())
+	}
+	return r, err
+}
+
+// reader returns a file that stays open for as long as the snapshot lives.
+func (s *snapshot) reader(ctx context.Context, f *dataFile) (*pqfile.File, error) {
+	return f.reader.get(func() (*pqfile.File, error) { return s.open(ctx, f) })
+}
+
+// deleted returns a file's deletion vector, which is shared.
+func (s *snapshot) deleted(ctx context.Context, f *dataFile) (*roaring.Bitmap, error) {
+	return f.deleted.get(func() (*roaring.Bitmap, error) {
+		if f.add == nil {
+			return roaring.New(), nil
+		}
+		return s.table.log().Deleted(ctx, delta.File{Name: f.Name, Add: f.add})
+	})
+}
+
+// project finds columns by name. No names stands for the table's own columns.
+func (s *snapshot) project(names []string) (columns []int, fields []arrow.Field, err error) {
+	if len(names) == 0 {
+		for col := range s.stored {
+			columns = append(columns, col)
+		}
+	}
+	for _, name := range names {
+		col := fieldIndex(s.fields, name)
+		if col < 0 {
+			return nil, nil, errs.Invalid("the table has no column %q; it has %q", name, fieldNames(s.fields[:s.stored]))
+		}
+		if slices.Contains(columns, col) {
+			return nil, nil, errs.Invalid("column %q is asked for twice", name)
+		}
+		columns = append(columns, col)
+	}
+	for _, col := range columns {
+		fields = append(fields, s.fields[col])
+	}
+	return columns, fields, nil
+}
+
+func fieldIndex(fields []arrow.Field, name string) int {
+	return slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == name })
+}
+
+func fieldNames(fields []arrow.Field) []string {
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.Name
+	}
+	return names
+}

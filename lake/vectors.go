@@ -1,0 +1,176 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/parallel"
+)
+
+// numberReaders gives, for each type of element that a vector may have, the
+// function that reads an array of them as float32.
+var numberReaders = map[arrow.Type]func(arrow.ArrayData) []float32{
+	arrow.FLOAT32: column.Values[float32],
+	arrow.FLOAT64: convert[float64],
+	arrow.INT8:    convert[int8],
+	arrow.UINT8:   convert[uint8],
+	arrow.INT32:   convert[int32],
+	arrow.INT64:   convert[int64],
+}
+
+func convert[T float64 | int8 | uint8 | int32 | int64](d arrow.ArrayData) []float32 {
+	floats := make([]float32, d.Len())
+	for i, v := range column.Values[T](d) {
+		floats[i] = float32(v)
+	}
+	return floats
+}
+
+func holdsVectors(f arrow.Field) bool {
+	list, ok := f.Type.(arrow.ListLikeType)
+	return ok && numberReaders[list.Elem().ID()] != nil
+}
+
+func (s *snapshot) vectorColumn(name string) (int, error) {
+	columns, fields, err := s.project([]string{name})
+	if err != nil {
+		return 0, err
+	}
+	if !holdsVectors(fields[0]) {
+		return 0, errs.Invalid("column %q is %s, and vectors are lists of floats", name, fields[0].Type)
+	}
+	return columns[0], nil
+}
+
+// A vectorList reads the rows of an array that holdsVectors.
+type vectorList struct {
+	list    array.ListLike
+	numbers arrow.Array
+	floats  []float32
+}
+
+func newVectorList(a arrow.Array) vectorList {
+	list := a.(array.ListLike)
+	numbers := list.ListValues()
+	return vectorList{list, numbers, numberReaders[numbers.DataType().ID()](numbers.Data())}
+}
+
+// at returns a row's vector, which is empty for NULL, and whether all its
+// elements are finite numbers.
+func (l vectorList) at(row int) (v []float32, sound bool) {
+	if l.list.IsNull(row) {
+		return nil, true
+	}
+	from, to := l.list.ValueOffsets(row)
+	for i := from; i < to && l.numbers.NullN() > 0; i++ {
+		if l.numbers.IsNull(int(i)) {
+			return l.floats[from:to], false
+		}
+	}
+	return l.floats[from:to], finite(l.floats[from:to])
+}
+
+func finite(v []float32) bool {
+	return kernel.Dot(v, v) <= math.MaxFloat32 ||
+		!slices.ContainsFunc(v, func(x float32) bool { return !(max(x, -x) <= math.MaxFloat32) })
+}
+
+// vectors is the vectors of some rows, one after another.
+type vectors struct {
+	dim    int
+	values []float32
+	rows   []uint32
+}
+
+// searchable returns the sound vectors among the rows for which wanted holds,
+// if their length is dim. Another length is an error in a live row.
+func searchable(a arrow.Array, dim int, live *mask.Mask, wanted func(row uint32) bool) (v vectors, badRow int) {
+	list := newVectorList(a)
+	v = vectors{dim: dim, rows: make([]uint32, 0, a.Len())}
+	for row := range uint32(a.Len()) {
+		switch vector, sound := list.at(int(row)); {
+		case len(vector) == dim && sound && wanted(row):
+			v.rows = append(v.rows, row)
+		case len(vector) != dim && len(vector) > 0 && live.Has(row):
+			return v, int(row)
+		}
+	}
+	if v.values = list.floats; len(v.rows)*dim != len(list.floats) {
+		v.values = make([]float32, 0, len(v.rows)*dim)
+		for _, row := range v.rows {
+			from, to := list.list.ValueOffsets(int(row))
+			v.values = append(v.values, list.floats[from:to]...)
+		}
+	}
+	return v, -1
+}
+
+func everyRow(uint32) bool { return true }
+
+// block returns some of the vectors as a source for vecsearch.
+func (v vectors) block(from, to int) *block {
+	numbers := newArray(arrow.PrimitiveTypes.Float32, v.values[from*v.dim:to*v.dim])
+	dt := arrow.FixedSizeListOf(int32(v.dim), arrow.PrimitiveTypes.Float32)
+	d := array.NewData(dt, to-from, []*memory.Buffer{nil}, []arrow.ArrayData{numbers.Data()}, 0, 0)
+	return &block{columns: []arrow.Array{array.MakeFromData(d)}, live: mask.Full(to - from)}
+}
+
+// A vectorScan reads a vector column on all cores.
+type vectorScan struct {
+	col, dim int
+	deleted  bool // deleted rows too
+}
+
+// eachVector gives visit the searchable vectors of some files, with their rows
+// in the file. It calls visit from several goroutines, in no order.
+func (s *snapshot) eachVector(ctx context.Context, files []int, vs vectorScan, visit func(file int, v vectors) error) error {
+	// Files come first; their row groups take the cores that are left.
+	perFile := (runtime.GOMAXPROCS(0) + len(files) - 1) / max(len(files), 1)
+	return parallel.For(ctx, len(files), func(i int) error {
+		f := s.files[files[i]]
+		r, err := s.open(ctx, f)
+		if err != nil {
+			return err
+		}
+		return errors.Join(parallel.Limit(ctx, perFile, r.Groups(), func(group int) error {
+			return s.readGroup(ctx, f, r, group, []int{vs.col}, func(b *block) error {
+				v, err := vs.vectors(b)
+				if err != nil {
+					return fmt.Errorf("%q, column %q: %w", f.Name, s.fields[vs.col].Name, err)
+				}
+				if len(v.rows) == 0 {
+					return ctx.Err()
+				}
+				return visit(files[i], v)
+			})
+		}), r.Close())
+	})
+}
+
+func (vs vectorScan) vectors(b *block) (vectors, error) {
+	wanted := b.live.Has
+	if vs.deleted {
+		wanted = everyRow
+	}
+	v, bad := searchable(b.columns[vs.col], vs.dim, b.live, wanted)
+	if bad >= 0 {
+		vector, _ := newVectorList(b.columns[vs.col]).at(bad)
+		return v, errs.Invalid("row %d has %d elements where others have %d", b.first+int64(bad), len(vector), vs.dim)
+	}
+	for i := range v.rows {
+		v.rows[i] += uint32(b.first)
+	}
+	return v, nil
+}
