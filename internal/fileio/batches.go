@@ -145,9 +145,7 @@ func (t *target) emit(b *Batch, arrays []arrow.Array, rows int) error {
 	var fields []arrow.Field
 	for i, a := range arrays {
 		if a != nil {
-			f := t.fields[i]
-			f.Type = a.DataType() // the same, but for names and metadata within it
-			fields = append(fields, f)
+			fields = append(fields, t.fields[i])
 		}
 	}
 	arrays = slices.DeleteFunc(arrays, func(a arrow.Array) bool { return a == nil })

@@ -242,11 +242,10 @@ func (c *surveyed) field(in *Input) (f arrow.Field, err error) {
 		if f, err = c.unify(c.stored, f); err != nil {
 			return f, inColumn(c.name, err)
 		}
-	case c.tally.Mixed != nil:
-		m := c.tally.Mixed
-		in.notice("%s: column %q is stored as text, because %s is unlike the values before it (see --type and --null)",
-			place(m.File, "line", m.Line), c.name, m.Text)
-	case isText && c.tally.HasNumbersOrDates():
+	}
+	if cause, demoted := c.tally.Demoted(); demoted && cause != nil {
+		in.notice("%s: column %q is stored as text because of %s (see --type and --null)", place(cause.File, "line", cause.Line), c.name, cause.Text)
+	} else if demoted {
 		in.notice("column %q is stored as text, because no other type is sure to keep all its values (see --type, --decimal and --dates)", c.name)
 	}
 	return f, nil

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"math/big"
 	"strings"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/decimal256"
-	"github.com/apache/arrow-go/v18/arrow/float16"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/google/uuid"
 )
@@ -199,20 +197,6 @@ func decimals(add func(*big.Int), f arrow.Field, st *Style) appender {
 		}
 		return n.scaled(int(dt.GetScale()), int(dt.GetPrecision()))
 	})
-}
-
-func (st *Style) float16(v Value) (float16.Num, error) {
-	f, err := st.float(v, 32)
-	half := float16.New(float32(f))
-	switch {
-	case err != nil || math.IsNaN(f):
-		return half, err
-	case half.IsInf() && !math.IsInf(f, 0):
-		return half, errRange
-	case (st.exact || f == math.Trunc(f)) && float64(half.Float32()) != f:
-		return half, errDigits
-	}
-	return half, nil
 }
 
 func parseBool(v Value) (bool, error) {

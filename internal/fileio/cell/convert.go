@@ -150,7 +150,7 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 		a, from.Type = ext.Storage(), unwrap(from).Type
 	}
 	if arrow.TypeEqual(a.DataType(), to.Type) {
-		return a, 0, nil
+		return array.MakeFromData(relabel(a.Data(), to.Type)), 0, nil
 	}
 	if vectors, ok := toVectors(a, to.Type); ok {
 		return vectors, 0, nil
@@ -179,6 +179,19 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 		}
 	}
 	return out.Finish(), 0, nil
+}
+
+// relabel gives data a type that differs from its own only in names and metadata.
+func relabel(d arrow.ArrayData, dt arrow.DataType) arrow.ArrayData {
+	nested, ok := dt.(arrow.NestedType)
+	if !ok {
+		return d
+	}
+	children := make([]arrow.ArrayData, nested.NumFields())
+	for i, f := range nested.Fields() {
+		children[i] = relabel(d.Children()[i], f.Type)
+	}
+	return array.NewData(dt, d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
 }
 
 // toVectors is the quick way for lists of plain numbers that all have the right length.

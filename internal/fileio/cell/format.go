@@ -87,7 +87,7 @@ func (sp spelling) values(f arrow.Field, a arrow.Array) Formatter {
 	case *array.Uint64:
 		return each(Literal, a.Value, appendInteger)
 	case *array.Float16:
-		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, float64(a.Value(row).Float32()), 32) }
+		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, fromHalf(a.Value(row)), 32) }
 	case *array.Float32:
 		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, float64(a.Value(row)), 32) }
 	case *array.Float64:

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/width"
 )
 
 // Why a text is not of a type. The caller adds the text and the type.
@@ -111,7 +113,22 @@ func readNumber(s []byte) (n number, mark byte, ambiguous, ok bool) {
 	return comma, ',', false, isComma
 }
 
+// number also takes spellings that are too doubtful to infer a type from: (12), 12- and full-width digits.
 func (st *Style) number(v Value) (number, error) {
+	n, err := st.plainNumber(v)
+	if err == nil || !errors.Is(err, errSpelling) {
+		return n, err
+	}
+	s := width.Narrow.String(string(v.Text))
+	if inner, ok := strings.CutSuffix(s, ")"); ok && s[0] == '(' {
+		s = "-" + inner[1:]
+	} else if digits, ok := strings.CutSuffix(s, "-"); ok {
+		s = "-" + digits
+	}
+	return st.plainNumber(Value{v.Kind, []byte(s)})
+}
+
+func (st *Style) plainNumber(v Value) (number, error) {
 	mark := st.Decimal
 	if v.Kind == Literal {
 		mark = '.'
@@ -245,6 +262,9 @@ func (st *Style) float(v Value, bits int) (float64, error) {
 	f, err := strconv.ParseFloat(string(n.text), bits)
 	if err != nil {
 		return 0, errRange
+	}
+	if st.exact && n.integer && !bytes.Equal(strconv.AppendFloat(nil, math.Abs(f), 'f', 0, 64), n.whole) {
+		return 0, errDigits
 	}
 	if (n.integer || st.exact || f == 0) && !n.survives(bits) {
 		return 0, errDigits

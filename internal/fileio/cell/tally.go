@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -59,8 +58,9 @@ type Tally struct {
 	fields           map[string]*Tally
 	dot, comma, date *Sighting // the current file's first values like 1.234, 1,234 and 01/02/2024
 
-	// Mixed is the first value that did not go with the ones before it.
-	Mixed *Sighting
+	texts, others int       // scalars that can only be text, and the rest
+	firstText     *Sighting // that is not a code such as 007
+
 	// Doubt is the first value whose reading nothing settled. It does not matter in a text column.
 	Doubt *Sighting
 }
@@ -86,45 +86,43 @@ func (t *Tally) mark(traits trait, when bool) {
 	}
 }
 
-func (t *Tally) mixed() bool { return bits.OnesCount32(uint32(t.traits&families)) > 1 }
-
 // Empty reports whether every value was NULL.
 func (t *Tally) Empty() bool { return t.traits == 0 }
 
 // Add counts a value. Only broken or too deeply nested JSON gives an error.
-func (t *Tally) Add(v Value, at Place) (err error) {
+func (t *Tally) Add(v Value, at Place) error {
 	s := bytes.TrimSpace(v.Text)
 	switch {
 	case v.Kind == Null, v.Kind == Untyped && len(s) == 0:
-		return nil
-	case t.mixed(), t.has(hasText) && v.Kind == String:
-		return nil
+	case t.texts > t.others+100: // plainly a text column
 	case v.Kind == Nested:
-		err = t.addNested(s, at)
-	case v.Kind == String && len(s) < len(v.Text):
-		t.traits |= hasText
+		return t.addNested(s, at)
+	case (v.Kind != String || len(s) == len(v.Text)) && t.addScalar(v.Kind, s, at):
+		t.others++
 	default:
-		t.addScalar(v.Kind, s, at)
+		t.traits |= hasText
+		if t.texts++; t.firstText == nil && (v.Kind == String || !IsNumber(s)) {
+			t.firstText = &Sighting{Place: at, Text: Quote(v.Text)}
+		}
 	}
-	if t.mixed() {
-		t.Mixed = &Sighting{Place: at, Text: Quote(v.Text)}
-	}
-	return err
+	return nil
 }
 
-func (t *Tally) addScalar(kind Kind, s []byte, at Place) {
+// addScalar reports whether s is more than text.
+func (t *Tally) addScalar(kind Kind, s []byte, at Place) bool {
 	if _, ok := nonFinite(s); ok {
 		t.traits |= hasNonFinite
 		t.mark(hasNumber|hasUnspaced, kind == Literal)
-		return
+		return true
 	}
 	switch {
 	case kind != String && t.addNumber(kind, s, at):
 	case kind != String && (bytes.EqualFold(s, []byte("true")) || bytes.EqualFold(s, []byte("false"))):
 		t.traits |= hasBool
-	case !t.addMoment(s, at):
-		t.traits |= hasText
+	default:
+		return t.addMoment(s, at)
 	}
+	return true
 }
 
 func (t *Tally) addNumber(kind Kind, s []byte, at Place) bool {
@@ -283,8 +281,12 @@ func (t *Tally) settle(st Style) {
 	t.dot, t.comma, t.date = nil, nil, nil
 }
 
-// HasNumbersOrDates reports whether any value could have been more than text.
-func (t *Tally) HasNumbersOrDates() bool { return t.has(hasNumber | hasMoment) }
+// Demoted reports whether the type is string although most values are more than text, so that a user may
+// expect another. If one value is the cause, it returns the first such.
+func (t *Tally) Demoted() (cause *Sighting, demoted bool) {
+	codes := t.texts > 0 && t.firstText == nil
+	return t.firstText, t.others > 0 && t.others >= t.texts && !codes && t.Type().ID() == arrow.STRING
+}
 
 // Type returns the type. Where nothing else holds every value it is string, which holds all.
 func (t *Tally) Type() arrow.DataType {

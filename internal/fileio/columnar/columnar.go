@@ -33,14 +33,33 @@ func (r *Reader) Next() (batch arrow.RecordBatch, err error) {
 			return err
 		}
 		batch.Retain() // arrow-go releases a batch when it reads the next
-		for _, column := range batch.Columns() {
+		columns := make([]arrow.Array, batch.NumCols())
+		for i, column := range batch.Columns() {
 			if int64(column.Len()) != batch.NumRows() {
 				return errors.New("its columns differ in length")
 			}
+			columns[i] = array.MakeFromData(mendNulls(column.Data()))
 		}
+		batch = array.NewRecordBatch(batch.Schema(), columns, batch.NumRows())
 		return array.ValidateRecordFull(batch)
 	})
 	return batch, err
+}
+
+// mendNulls gives arrays of the null type the buffer slot that arrow-go's validation wants and its IPC
+// reader leaves out.
+func mendNulls(d arrow.ArrayData) arrow.ArrayData {
+	if d.DataType().ID() == arrow.NULL {
+		return array.NewData(arrow.Null, d.Len(), []*memory.Buffer{nil}, nil, d.Len(), 0)
+	}
+	if len(d.Children()) == 0 {
+		return d
+	}
+	children := make([]arrow.ArrayData, len(d.Children()))
+	for i, child := range d.Children() {
+		children[i] = mendNulls(child)
+	}
+	return array.NewData(d.DataType(), d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
 }
 
 // errEnd is how next reports the end, since arrow-go returns io.EOF for damage too.

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/thrift/lib/go/thrift"
 )
 
@@ -60,8 +61,61 @@ func (p *parquetReader) open() error {
 	if p.file, err = pqarrow.NewFileReader(f, pqarrow.ArrowReadProperties{}, mem); err != nil {
 		return err
 	}
-	p.Schema, err = p.file.Schema()
-	return err
+	fields := make([]arrow.Field, len(p.file.Manifest.Fields))
+	for i := range fields {
+		p.mendOldLists(&p.file.Manifest.Fields[i])
+		fields[i] = *p.file.Manifest.Fields[i].Field
+	}
+	p.Schema = arrow.NewSchema(fields, nil)
+	return nil
+}
+
+// mendOldLists removes the struct that arrow-go sees between the levels of a list of lists in Parquet's
+// old two-level form, where the repeated group is itself marked as a list. It reports whether it did.
+func (p *parquetReader) mendOldLists(f *pqarrow.SchemaField) (mended bool) {
+	children := make([]arrow.Field, len(f.Children))
+	for i := range f.Children {
+		child := &f.Children[i]
+		mended = p.mendOldLists(child) || mended
+		if f.Field.Type.ID() == arrow.LIST && p.isOldList(child) {
+			*child, mended = child.Children[0], true
+		}
+		children[i] = *child.Field
+	}
+	if !mended {
+		return false
+	}
+	switch f.Field.Type.ID() {
+	case arrow.STRUCT:
+		f.Field.Type = arrow.StructOf(children...)
+	case arrow.MAP:
+		entry := children[0].Type.(*arrow.StructType)
+		f.Field.Type = arrow.MapOfFields(entry.Field(0), entry.Field(1))
+	default:
+		f.Field.Type = arrow.ListOfField(children[0])
+	}
+	return true
+}
+
+func (p *parquetReader) isOldList(f *pqarrow.SchemaField) bool {
+	if f.Field.Type.ID() != arrow.STRUCT || len(f.Children) != 1 || f.Children[0].Field.Type.ID() != arrow.LIST {
+		return false
+	}
+	leaf := f
+	for len(leaf.Children) > 0 {
+		leaf = &leaf.Children[0]
+	}
+	column := p.meta.Schema.Column(leaf.ColIndex)
+	for node, level := column.SchemaNode(), column.MaxRepetitionLevel(); node != nil; node = node.Parent() {
+		if node.RepetitionType() != parquet.Repetitions.Repeated {
+			continue
+		}
+		if level == f.LevelInfo.RepLevel {
+			return node.Name() == f.Field.Name && node.ConvertedType() == schema.ConvertedTypes.List
+		}
+		level--
+	}
+	return false
 }
 
 func (p *parquetReader) read() (arrow.RecordBatch, error) {
@@ -100,7 +154,11 @@ func (p *parquetReader) openGroup() (err error) {
 	for i := range group.NumColumns() {
 		chunk, err := group.ColumnChunk(i)
 		if err == nil {
-			err = checkPages(p.src, chunk)
+			start := chunk.DataPageOffset()
+			if chunk.HasDictionaryPage() && chunk.DictionaryPageOffset() > 0 {
+				start = min(start, chunk.DictionaryPageOffset())
+			}
+			err = checkPages(io.NewSectionReader(p.src, start, p.src.Size()-start), chunk.NumValues(), chunk.TotalUncompressedSize())
 		}
 		if err != nil {
 			return fmt.Errorf("row group %d, column %q: %w", p.groups, p.meta.Schema.Column(i).Path(), err)
@@ -113,20 +171,16 @@ func (p *parquetReader) openGroup() (err error) {
 }
 
 // checkPages verifies the checksums of a column's pages, which arrow-go ignores, and their counts of values.
-func checkPages(src *io.SectionReader, chunk *metadata.ColumnChunkMetaData) error {
-	start := chunk.DataPageOffset()
-	if chunk.HasDictionaryPage() && chunk.DictionaryPageOffset() > 0 {
-		start = min(start, chunk.DictionaryPageOffset())
-	}
-	in := bufio.NewReader(io.NewSectionReader(src, start, src.Size()-start))
+func checkPages(pages io.Reader, want, plainSize int64) error {
+	in := bufio.NewReader(pages)
 	protocol := thrift.NewTCompactProtocolConf(&thrift.StreamTransport{Reader: in}, nil)
-	for values := int64(0); values != chunk.NumValues(); {
+	for values := int64(0); values != want; {
 		var page pageHeader
 		if err := page.read(protocol, 0); err != nil {
 			return fmt.Errorf("a page header: %w", err)
 		}
-		if values += int64(page.values); values > chunk.NumValues() || page.values < 0 || page.size < 0 ||
-			int64(page.words) > 8*int64(page.plainSize)+1 || int64(page.plainSize) > chunk.TotalUncompressedSize() {
+		if values += int64(page.values); values > want || page.values < 0 || page.size < 0 ||
+			int64(page.words) > 8*int64(page.plainSize)+1 || int64(page.plainSize) > plainSize {
 			return errMetadata
 		}
 		sum := crc32.NewIEEE()

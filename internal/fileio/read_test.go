@@ -1,0 +1,331 @@
+package fileio
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/freshet-db/freshet/internal/errs"
+)
+
+const (
+	clean       = "id,name,unit price,day\n1,Zoë,1234.5,2024-01-02\n2,\"Lee, \"\"Al\"\"\",-0.25,2024-03-25\n3,,,\n"
+	cleanSchema = "id=int64; name=string; unit price=float64; day=date"
+	cleanRows   = `{"id":1,"name":"Zoë","unit price":1234.5,"day":"2024-01-02"}
+{"id":2,"name":"Lee, \"Al\"","unit price":-0.25,"day":"2024-03-25"}
+{"id":3,"name":null,"unit price":null,"day":null}
+`
+)
+
+func zipped(s string) string {
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	must(io.WriteString(w, s))
+	must(0, w.Close())
+	return b.String()
+}
+
+func TestWaysOfSaving(t *testing.T) {
+	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy, s string) string {
+		return must(unicode.UTF16(order, bom).NewEncoder().String(s))
+	}
+	batch := load(t, nil, Options{}, save(t, "clean.csv", clean)).batches[0]
+	for name, content := range map[string]string{
+		"clean":            clean,
+		"gzip":             zipped(clean),
+		"mark":             "\ufeff" + clean,
+		"utf-16le":         utf16(unicode.LittleEndian, unicode.UseBOM, clean),
+		"utf-16be bare":    utf16(unicode.BigEndian, unicode.IgnoreBOM, clean),
+		"windows-1252":     must(charmap.Windows1252.NewEncoder().String(clean)),
+		"crlf":             edit("\n", "\r\n"),
+		"cr":               edit("\n", "\r"),
+		"no final newline": strings.TrimSpace(clean),
+		"empty rows":       edit("\n", "\n\n,,,\n  \n"),
+		"title":            "Orders, 2024\n\n" + clean,
+		"padded title":     "Orders,,,\nExported,2024-04-01,,\n,,,\n" + clean,
+		"comment":          "# by day, then id, ascending\n" + clean,
+		"trailing comma":   edit("\n", ",\n"),
+		"spaces":           edit(", ", ", ", ",", ", "),
+		"tabs":             edit(", ", ", ", ",", "\t"),
+		"pipes":            edit(", ", ", ", ",", "|"),
+		"semicolons":       edit(", ", ", ", ",", ";", "1234.5", "1.234,5", ".", ","),
+		"sep line":         "sep=;\r\n" + edit(", ", ", ", ",", ";"),
+		"thousands":        edit("1234.5", `"1,234.50"`, "-0.25", "−0.25"),
+		"day first":        edit("2024-01-02", "02.01.2024", "2024-03-25", "25.03.2024"),
+		"month first":      edit("2024-01-02", "1/2/2024", "2024-03-25", "3/25/2024"),
+		"month names":      edit("2024-01-02", `"January 2, 2024"`, "2024-03-25", "25-Mar-2024"),
+		"all quoted": `"id","name","unit price","day"` + "\n" + `"1","Zoë","1234.5","2024/01/02"` + "\n" +
+			`"2","Lee, ""Al""","-0.25","2024-03-25"` + "\n" + `"3","","",""`,
+		"json lines":     cleanRows,
+		"json array":     "[\n" + strings.Replace(strings.ReplaceAll(cleanRows, `,"`, ",\r\n\t\""), "}\n", "},", 2) + "]",
+		"json utf-16":    utf16(unicode.LittleEndian, unicode.UseBOM, cleanRows),
+		"json 1252":      must(charmap.Windows1252.NewEncoder().String(cleanRows)),
+		"json other key": strings.Replace(cleanRows, `{"id":2`, `{"ID":2`, 1),
+		"arrow":          encode(WriteOptions{Format: Arrow}, batch),
+		"parquet":        encode(WriteOptions{Format: Parquet}, batch),
+		"parquet gzip":   zipped(encode(WriteOptions{Format: Parquet}, batch)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := save(t, "orders", content)
+			load(t, nil, Options{}, path).want(t, cleanSchema, cleanRows)
+			load(t, schemaOf(cleanSchema), Options{}, path).want(t, "", cleanRows)
+			load(t, nil, Options{Stdin: strings.NewReader(content)}, "-").want(t, cleanSchema, cleanRows)
+
+			opts := Options{Stdin: iotest.OneByteReader(strings.NewReader(content))}
+			opts.Dates = map[string]string{"day first": "dmy", "month first": "mdy"}[name]
+			load(t, schemaOf(cleanSchema), opts, "-").want(t, "", cleanRows)
+		})
+	}
+}
+
+func TestInferenceLosesNothing(t *testing.T) {
+	for _, c := range []struct{ cells, want, values string }{
+		{"1|2|2.5", "float64", "1|2|2.5"},
+		{"1|2|two", "string", `"1"|"2"|"two"`},
+		{"7|007", "string", `"7"|"007"`},
+		{"+4930123|5", "string", `"+4930123"|"5"`},
+		{"555 123 456", "string", `"555 123 456"`},
+		{"1 200|7", "int64", "1200|7"},
+		{"||5", "int64", "null|null|5"},
+		{"|", "string", "null|null"},
+		{"9007199254740993|-9223372036854775808", "int64", "9007199254740993|-9223372036854775808"},
+		{"18446744073709551615|0", "uint64", "18446744073709551615|0"},
+		{"18446744073709551615|-1", "decimal(38, 0)", "18446744073709551615|-1"},
+		{"9007199254740993|0.5", "decimal(38, 1)", "9007199254740993.0|0.5"},
+		{"0.10000000000000001|1.000000000000000056e-01", "float64", "0.1|0.1"},
+		{"1e999|1", "string", `"1e999"|"1"`},
+		{"1|NaN|-inf", "float64", `1|"NaN"|"-Infinity"`},
+		{"Nan", "string", `"Nan"`},
+		{"1.234|2", "float64", "1.234|2"},
+		{`"1,10"|"1,1"`, "string", `"1,10"|"1,1"`},
+		{"TRUE|false", "bool", "true|false"},
+		{"2024-01-02|2024-01-02 3:04 PM", "timestamp(us)", `"2024-01-02T00:00:00"|"2024-01-02T15:04:00"`},
+		{"2024-01-02T03:04:05.123456789+05:30", "timestamp(ns, UTC)", `"2024-01-01T21:34:05.123456789Z"`},
+		{"2024-01-02T03:04Z|2024-01-02T03:04", "string", `"2024-01-02T03:04Z"|"2024-01-02T03:04"`},
+		{"2023-02-29", "string", `"2023-02-29"`},
+		{"13/01/2024|01/13/2024", "string", `"13/01/2024"|"01/13/2024"`},
+		{"01/02/2024|soon", "string", `"01/02/2024"|"soon"`},
+	} {
+		t.Run(c.cells, func(t *testing.T) {
+			content := "k,x\na," + strings.ReplaceAll(c.cells, "|", "\na,")
+			rows := `{"k":"a","x":` + strings.ReplaceAll(c.values, "|", "}\n"+`{"k":"a","x":`) + "}"
+			load(t, nil, Options{}, save(t, "x.csv", content)).want(t, "k=string; x="+c.want, rows)
+		})
+	}
+}
+
+func TestInferenceOfJSON(t *testing.T) {
+	path := save(t, "x.jsonl", `{"a":"1","b":1,"c":[],"d":{"x":1},"e":{}}
+{"a":"2","b":{"k": [1]},"c":[1,null,2.5],"d":{"y":["\ud83d\ude00"]},"f":NaN}`)
+	load(t, nil, Options{}, path).want(t,
+		"a=string; b=string; c=list<float64>; d=struct<x: int64, y: list<string>>; e=string; f=float64",
+		`{"a":"1","b":"1","c":[],"d":{"x":1,"y":null},"e":"{}","f":null}
+{"a":"2","b":"{\"k\": [1]}","c":[1,null,2.5],"d":{"x":null,"y":["😀"]},"e":null,"f":"NaN"}`)
+}
+
+func TestInferenceAcrossFiles(t *testing.T) {
+	stored := load(t, schemaOf("id=int32; v=list<float64>"), Options{}, save(t, "s.json", `{"id":3,"v":[0.1,6]}`))
+	r := load(t, nil, Options{Vectors: []string{"v"}, Names: []string{"id"}, Types: []string{"zip=string"}, RowNumber: "n", RowsBefore: 10},
+		save(t, "a.csv", "ID;V;Zip;x\n1;[1, 2];12345;1,5\n"),
+		save(t, "b.csv", "x,id,v\n1.234,2,[3 4e0]\n"),
+		save(t, "c.parquet", encode(WriteOptions{Format: Parquet}, stored.batches...)))
+	r.want(t, "n=int64; id=int64; v=vector(2); zip=string; x=float64", `{"n":11,"id":1,"v":[1,2],"zip":"12345","x":1.5}
+{"n":12,"id":2,"v":[3,4],"x":1.234}
+{"n":13,"id":3,"v":[0.1,6]}`)
+}
+
+func TestAmbiguity(t *testing.T) {
+	for _, c := range []struct {
+		content, schema, flag string
+		settled               Options
+		rows                  string
+	}{
+		{"k,x\na,01/02/2024\n", "k=string; x=date", "--dates", Options{Dates: "dmy"}, `{"k":"a","x":"2024-02-01"}`},
+		{"k,x\na,01/02/2024\n", "k=string; x=date", "--dates", Options{Dates: "mdy"}, `{"k":"a","x":"2024-01-02"}`},
+		{"k;x\na;1.234\n", "k=string; x=int64", "--decimal", Options{Decimal: "comma"}, `{"k":"a","x":1234}`},
+		{"k;x\na;1.234\n", "k=string; x=float64", "--decimal", Options{Decimal: "point"}, `{"k":"a","x":1.234}`},
+		{"k,x\na,\"1,234\"\n", "k=string; x=int64", "--decimal", Options{Decimal: "point"}, `{"k":"a","x":1234}`},
+		{"k,x\na,\xcc\xee\xf1\xea\xe2\xe0\n", "k=string; x=string", "--encoding", Options{Encoding: "windows-1251"}, `{"k":"a","x":"Москва"}`},
+		{"1,2\n3,4\n", "1=int64; 2=int64", "--header-line", Options{HeaderLine: 1}, `{"1":3,"2":4}`},
+	} {
+		path := save(t, "x.csv", c.content)
+		load(t, nil, Options{}, path).wantError(t, "x.csv line ", c.flag)
+		load(t, nil, c.settled, path).want(t, c.schema, c.rows)
+		load(t, schemaOf(c.schema), c.settled, path).want(t, "", c.rows)
+		if c.flag != "--header-line" { // a table's names settle that
+			load(t, schemaOf(c.schema), Options{}, path).wantError(t, "x.csv line 2", c.flag)
+		}
+	}
+	// Another column's decimal comma settles it, however late.
+	path := save(t, "x.tsv", "a\tb\n1.234\t\n2\t0,5\n")
+	load(t, schemaOf("a=float64; b=float64"), Options{}, path).want(t, "", `{"a":1234,"b":null}`+"\n"+`{"a":2,"b":0.5}`)
+}
+
+func TestRefusals(t *testing.T) {
+	table := schemaOf("id=int32; price=float64; v=vector(2); day=date")
+	for _, c := range []struct{ name, content, want string }{
+		{"o.csv", "id,price\n" + strings.Repeat("1,2\n", 4810) + "1,\"12,50 EUR\"\n", `o.csv line 4,812: column "price": "12,50 EUR" is not a float64`},
+		{"o.csv", "id,price\n\"1\n\",2\n3000000000,1\n", `line 4: column "id": "3000000000" is not an int32: it is out of range`},
+		{"o.csv", "id,price\n1.5,1\n", "digits would be lost"},
+		{"o.csv", "id,price\n1,9007199254740993\n", "digits would be lost"},
+		{"o.csv", "id,price\n1,n/a\n", "--null 'n/a'"},
+		{"o.csv", "id,day\n1,2024-01-02 03:04\n", "the time of day would be lost"},
+		{"o.csv", "id,price\n1\n", "line 2: the row has 1 cell, and the header has 2"},
+		{"o.csv", "id,price\n1,2\n1,2,3\n", "line 3: the row has 3 cells"},
+		{"o.csv", "id,price,\n1,2,3\n", "column 3, which has no name"},
+		{"o.csv", "id,price\n1,\"2\n3,4\n", "line 2: a quote opens here and is never closed"},
+		{"o.csv", "id,prize,colour\n", `line 1: the table has no column "prize", "colour"`},
+		{"o.csv", "id,ID\n1,2\n", "duplicate column names"},
+		{"o.csv", "PK\x03\x04", "save the sheet as CSV"},
+		{"o.csv.gz", zipped("id,price\n1,2\n")[:25], "cut short"},
+		{"o.parquet", "id,price\n1,2\n3,4\n", "Parquet file is damaged"},
+		{"o.jsonl", "{\"id\":1}\n{\"v\":[1,2,3]}\n", `line 2: column "v": it has 3 elements, and the column has 2`},
+		{"o.jsonl", `{"v":[1,"x"]}`, `element 2: "x" is not a float32`},
+		{"o.jsonl", `{"v":[1,1e39]}`, "out of range"},
+		{"o.jsonl", `{"id":1,"id":2}`, "duplicate"},
+		{"o.jsonl", "{\"id\":1}\n{\"id\":2", "line 2: the JSON ends in the middle"},
+		{"o.jsonl", `{"day":"\ud83d"}`, "half of a character"},
+		{"o.json", "[\n{\"id\":1},\n", "before its JSON array is closed"},
+		{"o.json", "[1,2]", "expected a row"},
+	} {
+		t.Run(c.want, func(t *testing.T) { load(t, table, Options{}, save(t, c.name, c.content)).wantError(t, c.want) })
+	}
+	deep := `{"a":` + strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5) + "}"
+	load(t, nil, Options{}, save(t, "x.json", deep)).wantError(t, "nested more than")
+	load(t, nil, Options{Names: []string{"key"}}, save(t, "x.csv", clean)).wantError(t, `no column "key"; it has "id", "name"`)
+	load(t, nil, Options{}, save(t, "x.csv", "a,b\né,1\n\xe9,2\n")).wantError(t, "line 3", "--encoding")
+}
+
+func TestNamesMatchLoosely(t *testing.T) {
+	path := save(t, "x.csv", " Unit_Price ,Colour,ID\nNA,red,1\n")
+	load(t, schemaOf(cleanSchema), Options{IgnoreUnknown: true, Nulls: []string{"NA"}}, path).want(t, "", `{"id":1,"unit price":null}`)
+}
+
+func TestNumberColumnsTakeLedgerSpellings(t *testing.T) {
+	path := save(t, "x.csv", "a,b,c\n(7.25),3-,１２．５\n")
+	load(t, nil, Options{}, path).want(t, "a=string; b=string; c=string", `{"a":"(7.25)","b":"3-","c":"１２．５"}`)
+	load(t, schemaOf("a=float; b=int; c=float"), Options{}, path).want(t, "", `{"a":-7.25,"b":-3,"c":12.5}`)
+}
+
+func TestNotices(t *testing.T) {
+	r := load(t, nil, Options{}, save(t, "x.csv", "Report\nzip,n,who\n01234,1,Zo\xeb\n98765,n/a,7\n12345,3,Al\n"))
+	want := []string{"line 2 is taken as the header", "read as Windows-1252", `line 4: column "n" is stored as text because of "n/a"`}
+	if !slices.EqualFunc(r.notices, want, strings.Contains) {
+		t.Errorf("got %q, want %q", r.notices, want)
+	}
+}
+
+func TestPatchTellsAbsentFromNull(t *testing.T) {
+	const rows = `{"id":1,"a":null}` + "\n" + `{"id":2,"a":5}` + "\n" + `{"id":3}` + "\n" + `{"id":4,"b":6}`
+	r := load(t, schemaOf("id=int64; a=int64; b=int64"), Options{Patch: true}, save(t, "x.jsonl", rows))
+	r.want(t, "", rows)
+	if len(r.batches) != 3 {
+		t.Errorf("got %d batches, want 3", len(r.batches))
+	}
+}
+
+func TestBatchesAreBoundedAndLocated(t *testing.T) {
+	var content strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&content, "{\"id\":%d,\"text\":%q}\n\n", i, strings.Repeat("x", 1000))
+	}
+	text := save(t, "x.jsonl", content.String())
+	stored := save(t, "x.arrow", encode(WriteOptions{Format: Arrow}, load(t, nil, Options{}, text).batches...))
+	for path, lastRow := range map[string]string{text: " line 1,999", stored: " row 1,000"} {
+		for _, opts := range []Options{{BatchRows: 100}, {BatchBytes: 50_000}} {
+			var read, total, rows int64
+			opts.Progress = func(r, t int64) { read, total = r, t }
+			r := load(t, nil, opts, path)
+			for _, b := range r.batches {
+				if rows += b.Rows.NumRows(); b.Rows.NumRows() > 100 {
+					t.Errorf("%s: a batch has %d rows", path, b.Rows.NumRows())
+				}
+			}
+			if rows != 1000 || read != total || total < 1e6 {
+				t.Fatalf("%s: %d rows, %d of %d bytes, error %v", path, rows, read, total, r.err)
+			}
+			last := r.batches[len(r.batches)-1]
+			err := last.Locate(&errs.RowError{Row: int(last.Rows.NumRows()) - 1, Column: "id", Err: errors.New("bad")})
+			if want := path + lastRow + `: column "id": bad`; err.Error() != want {
+				t.Errorf("got %q, want %q", err, want)
+			}
+		}
+	}
+}
+
+func TestLongRow(t *testing.T) {
+	long := strings.Repeat("line\n", 300_000)
+	r := load(t, nil, Options{}, save(t, "x.csv.gz", zipped("a,b\n1,\""+long+"\"\n2,x\n")))
+	r.want(t, "a=int64; b=string", fmt.Sprintf("{\"a\":1,\"b\":%q}\n{\"a\":2,\"b\":\"x\"}", long))
+}
+
+func TestPipeDeliversBeforeItsEnd(t *testing.T) {
+	for _, content := range []string{"Title\nid,x\n1,2\n", "id\n1\n", "{\"id\":1}\n"} {
+		r, w := io.Pipe()
+		go io.WriteString(w, content) //nolint:errcheck // the test fails if it does not arrive
+		ctx, cancel := context.WithCancel(t.Context())
+		var got []string
+		for batch, err := range must(Open([]string{"-"}, Options{Stdin: r})).Batches(ctx, schemaOf("id=int64; x=int64")) {
+			if err == nil {
+				got = append(got, batch.Rows.Column(0).String())
+			} else if errors.Is(err, context.Canceled) {
+				got = append(got, "cancelled")
+			}
+			cancel()
+		}
+		cancel()
+		w.Close()
+		if want := []string{"[1]", "cancelled"}; !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, want %q", content, got, want)
+		}
+	}
+}
+
+// FuzzText checks that any text is read or refused, and that what was read survives being written.
+func FuzzText(f *testing.F) {
+	for _, seed := range []string{clean, cleanRows, "T\na;b\n1,5;01/13/2024 1:02 PM\n", `[{"a":{"b":[1e3,"\u00e9"]}}]`} {
+		f.Add(seed)
+	}
+	path := save(f, "x", "")
+	f.Fuzz(func(t *testing.T, content string) {
+		overwrite(path, content)
+		r := load(t, nil, Options{}, path)
+		if r.err != nil && !errors.Is(r.err, errs.ErrInvalid) {
+			t.Fatal(r.err)
+		}
+		if r.err != nil || len(r.batches) != 1 || r.batches[0].Rows.NumCols() == 0 {
+			return
+		}
+		for _, format := range []Format{JSONL, CSV} {
+			overwrite(path, encode(WriteOptions{Format: format}, r.batches...))
+			load(t, r.schema, Options{Format: format}, path).want(t, "", r.jsonl())
+		}
+	})
+}
+
+func BenchmarkVectorsFromJSON(b *testing.B) {
+	var content strings.Builder
+	for row := range 2000 {
+		fmt.Fprintf(&content, `{"id":%d,"v":[0`, row)
+		for i := range 783 {
+			fmt.Fprintf(&content, ",%d", row*i%256)
+		}
+		content.WriteString("]}\n")
+	}
+	path := save(b, "x.jsonl", content.String())
+	b.SetBytes(int64(content.Len()))
+	for b.Loop() {
+		must(0, load(b, nil, Options{Vectors: []string{"v"}}, path).err)
+	}
+}
