@@ -99,6 +99,10 @@ func (t *Table) match(op Op, rows arrow.RecordBatch) ([]arrow.ArrayData, error) 
 			columns[i] = nil
 		case !sameType(d.DataType(), f.Type) && !converts(d.DataType(), f.Type):
 			return nil, fmt.Errorf("column %q is %s, but the rows have %s", f.Name, f.Type, d.DataType())
+		default:
+			if err := checkShape(d); err != nil {
+				return nil, fmt.Errorf("column %q: %w", f.Name, err)
+			}
 		}
 	}
 	return columns, nil

@@ -6,10 +6,29 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
-// sameType is arrow.TypeEqual without its reflection in the common cases.
+// sameType is arrow.TypeEqual, which allocates, with the common cases in front.
 func sameType(a, b arrow.DataType) bool {
-	return a == b || a != nil && a.ID() == b.ID() && (plainNames[a.ID()] != "" || arrow.TypeEqual(a, b))
+	if a == b || a == nil || b == nil || a.ID() != b.ID() {
+		return a == b
+	}
+	switch a := a.(type) {
+	case *arrow.FixedSizeListType:
+		b := b.(*arrow.FixedSizeListType)
+		return a.Len() == b.Len() && sameElem(a.ElemField(), b.ElemField())
+	case *arrow.ListType:
+		return sameElem(a.ElemField(), b.(*arrow.ListType).ElemField())
+	case *arrow.TimestampType:
+		b := b.(*arrow.TimestampType)
+		return a.Unit == b.Unit && a.TimeZone == b.TimeZone
+	case *arrow.FixedSizeBinaryType:
+		return *a == *b.(*arrow.FixedSizeBinaryType)
+	case *arrow.Decimal128Type:
+		return *a == *b.(*arrow.Decimal128Type)
+	}
+	return plainNames[a.ID()] != "" || arrow.TypeEqual(a, b)
 }
+
+func sameElem(a, b arrow.Field) bool { return a.Nullable == b.Nullable && sameType(a.Type, b.Type) }
 
 // widens reports whether every value of one storage type is a value of another.
 // It is transitive.

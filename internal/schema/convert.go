@@ -115,8 +115,9 @@ func (s *sink) addEmpty(n int, valid bool) {
 	case *arrow.FixedSizeListType:
 		s.children[0].addEmpty(n*int(dt.Len()), true)
 	case *arrow.StructType:
-		for _, child := range s.children {
-			child.addEmpty(n, true)
+		// As Arrow's builders do, since array.Equal looks under a NULL struct.
+		for i, child := range s.children {
+			child.addEmpty(n, !dt.Field(i).Nullable)
 		}
 	case arrow.FixedWidthDataType:
 		s.values = padTo(s.values, ((s.n+n)*dt.BitWidth()+7)/8)

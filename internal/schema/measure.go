@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,7 +33,50 @@ func malformed(dt arrow.DataType, what string) error {
 	return fmt.Errorf("the %s array is malformed: %s", dt.Name(), what)
 }
 
-// measure takes rows [from, to) of d, whose type converts to target.
+// checkShape checks that an array, and all within it, have the buffers and
+// children that their types call for.
+func checkShape(d arrow.ArrayData) error {
+	dt := physical(d.DataType())
+	buffers, children, id := len(d.Buffers()), 0, dt.ID()
+	if nested, ok := dt.(arrow.NestedType); ok {
+		children = nested.NumFields()
+	}
+	var ok bool
+	switch {
+	case id == arrow.NULL:
+		ok = true
+	case id == arrow.STRUCT || id == arrow.FIXED_SIZE_LIST:
+		ok = buffers >= 1
+	case children > 0 || isBytesView(id):
+		ok = buffers >= 2
+	case offsetWidth(id) > 0:
+		ok = buffers == 3
+	default:
+		ok = buffers == 2
+	}
+	if !ok || len(d.Children()) != children {
+		return malformed(dt, "it has the wrong number of buffers or children")
+	}
+	if dictionary, ok := dt.(*arrow.DictionaryType); ok && d.Len() > 0 {
+		return checkChild(dt, d.Dictionary(), dictionary.ValueType)
+	}
+	for i, child := range d.Children() {
+		if err := checkChild(dt, child, childType(dt, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkChild(parent arrow.DataType, child arrow.ArrayData, want arrow.DataType) error {
+	if missing(child) || !sameType(child.DataType(), want) {
+		return malformed(parent, "its values are missing or of the wrong type")
+	}
+	return checkShape(child)
+}
+
+// measure takes rows [from, to) of d, which has the right shape and a type that
+// converts to target.
 func (m *meter) measure(d arrow.ArrayData, from, to int, target arrow.DataType) error {
 	dt := physical(d.DataType())
 	if err := checkBounds(d, dt, from, to); err != nil || from == to {
@@ -70,20 +112,10 @@ func checkBounds(d arrow.ArrayData, dt arrow.DataType, from, to int) error {
 	if dt.ID() == arrow.NULL {
 		return nil
 	}
-	if nested, ok := dt.(arrow.NestedType); ok {
-		if len(d.Children()) != nested.NumFields() {
-			return malformed(dt, "it has the wrong number of children")
-		}
-		for i, child := range d.Children() {
-			if missing(child) || !sameType(child.DataType(), childType(dt, i)) {
-				return malformed(dt, "a child has the wrong type")
-			}
-		}
-	}
 	valid := buffer(d, 0)
 	switch {
 	case from == to:
-	case len(d.Buffers()) == 0 || len(valid) == 0 && d.NullN() > 0 || len(valid) > 0 && len(valid)*8 < d.Offset()+to:
+	case len(valid) == 0 && d.NullN() > 0 || len(valid) > 0 && len(valid)*8 < d.Offset()+to:
 		return malformed(dt, "its validity bitmap is cut short")
 	case d.NullN() == 0 && countNulls(d, from, to) > 0:
 		return malformed(dt, "its validity bitmap contradicts its count of NULLs")
@@ -97,9 +129,6 @@ func (m *meter) dictionary(d arrow.ArrayData, dt *arrow.DictionaryType, from, to
 	indices, values := buffer(d, 1), d.Dictionary()
 	if d.Offset()+to > len(indices)*8/bitWidth(dt.IndexType) {
 		return malformed(dt, "its indices are cut short")
-	}
-	if missing(values) || !sameType(values.DataType(), dt.ValueType) {
-		return malformed(dt, "its values are missing or of the wrong type")
 	}
 	return m.eachValid(d, from, to, target, func(row int) error {
 		i := int(integerAt(indices, dt.IndexType, d.Offset()+row))
@@ -138,7 +167,7 @@ func (m *meter) bytes(d arrow.ArrayData, dt arrow.DataType, from, to int, target
 		if err != nil {
 			return err
 		}
-		if len(d.Buffers()) != 3 || end > len(buffer(d, 2)) {
+		if end > len(buffer(d, 2)) {
 			return malformed(dt, "an offset is past its data")
 		}
 		return m.add(end-start, 1)
@@ -180,7 +209,7 @@ func (m *meter) list(d arrow.ArrayData, dt arrow.DataType, from, to int, target 
 		}
 		return m.eachValid(d, from, to, target, func(row int) error {
 			start, end := span(d, dt, row, row+1)
-			return cmp.Or(m.measure(child, start, end, elem), m.add(1, 1))
+			return m.measure(child, start, end, elem)
 		})
 	case width == 0:
 		if n := int(dt.(*arrow.FixedSizeListType).Len()); n > 0 && d.Offset()+to > child.Len()/n {
