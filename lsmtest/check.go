@@ -67,7 +67,9 @@ func newChecker(ctx context.Context, factory Factory, cfg Config) (*checker, err
 	if absent := setOf(cfg.Require).without(ss.caps); absent != nil {
 		return nil, fmt.Errorf("the engine lacks the required capabilities %v", absent)
 	}
-	cfg.Histories, cfg.Steps, cfg.Sweeps = cmp.Or(cfg.Histories, 300), cmp.Or(cfg.Steps, defaultSteps), cmp.Or(cfg.Sweeps, 3)
+	cfg.Histories = cmp.Or(cfg.Histories, 300)
+	cfg.Steps = cmp.Or(cfg.Steps, defaultSteps)
+	cfg.Sweeps = cmp.Or(cfg.Sweeps, 3)
 	return &checker{ss, cfg, Report{Lengths: map[int]int{}, Layouts: map[string]int{}}, capSet{}}, nil
 }
 

@@ -37,6 +37,9 @@ func (g *generator) narrow() {
 			g.caps[c] = all[c] && g.oneIn(odds)
 		}
 	}
+	if g.caps[Branches] && g.oneIn(2) {
+		g.caps[Alter] = false // it rules out merges
+	}
 }
 
 func (g *generator) history(maxSteps int) Script {
@@ -62,10 +65,14 @@ func (g *generator) history(maxSteps int) Script {
 	}
 	length := maxSteps - g.intN(maxSteps-maxSteps/5)
 	s.steps = make([]step, 0, length)
+	queue := []verb{doWrite}
 	for tries := 0; len(s.steps) < length && tries < 10*length; tries++ {
-		v := doWrite
-		if len(s.steps) > 0 {
-			v = pick(g, deck...)
+		if len(queue) == 0 {
+			queue = g.phrase(pick(g, deck...))
+		}
+		v := queue[0]
+		if queue = queue[1:]; !g.caps[verbs[v].needs] {
+			continue
 		}
 		next := g.step(v)
 		if p, err := g.world.plan(&next); err == nil {
@@ -75,6 +82,26 @@ func (g *generator) history(maxSteps int) Script {
 		}
 	}
 	return s
+}
+
+// phrase returns v, at times with the steps that it takes to show a fault in v.
+// Drawn one by one they would rarely come together.
+func (g *generator) phrase(v verb) []verb {
+	if g.oneIn(2) {
+		switch {
+		case v == doMerge && len(g.world.branches) == 1:
+			return []verb{doFork}
+		case v == doMerge && g.world.parent == nil:
+			return []verb{doSwitch, doWrite, doSwitch, doMerge, doWrite, doMerge}
+		case v == doSpan:
+			return []verb{doWrite, doFlush, doWrite, doFlush, doSpan}
+		case v == doTake || v == doChanges:
+			return []verb{v, doWrite, pick(g, doWrite, doFlush, doCompact, doSpan, doReopen), v}
+		case v == doTakeover:
+			return []verb{doTakeover, doWrite, doStale}
+		}
+	}
+	return []verb{v}
 }
 
 // step proposes a step, which the world may yet refuse.
@@ -106,9 +133,9 @@ func (g *generator) step(v verb) step {
 	case doUntag:
 		s.name = pickName(g, w.tags)
 	case doSwitch, doUnfork:
-		s.name = pickName(g, w.branches)
+		s.name = g.otherBranch()
 	case doMerge:
-		s.name, s.prefer = pickName(g, w.branches), pick(g, Neither, Source, Target)
+		s.name, s.prefer = g.otherBranch(), pick(g, Neither, Source, Target)
 	}
 	if v.has(reads) {
 		g.read(&s)
@@ -124,6 +151,12 @@ func pickName[T any](g *generator, from map[string]T) string {
 		return ""
 	}
 	return pick(g, slices.Sorted(maps.Keys(from))...)
+}
+
+func (g *generator) otherBranch() string {
+	others := maps.Clone(g.world.branches)
+	delete(others, g.world.name)
+	return pickName(g, others)
 }
 
 var sources = []string{"orders/0", "orders/1"}

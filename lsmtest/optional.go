@@ -72,8 +72,8 @@ type Flusher interface {
 type Release func(ctx context.Context) error
 
 // A Freezer freezes its memtables and holds their flush. Until the release it
-// gets only writes, reads, snapshots, WaitForIndexes, GC, the release of a
-// compaction, and crashes.
+// gets only writes, reads, snapshots, followers, WaitForIndexes, GC, the release
+// of a compaction, and crashes.
 type Freezer interface {
 	Freeze(ctx context.Context) (Release, error)
 }

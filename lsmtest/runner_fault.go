@@ -65,6 +65,8 @@ func (r *runner) resolve(s *step, p plan, err error) *Failure {
 	}
 	notWhole := r.verify(p.model)
 	switch {
+	case notWhole != nil && notAbsent != nil && notWhole.Detail == notAbsent.Detail:
+		return notAbsent.under(ruleDurable) // the difference has nothing to do with s
 	case notWhole != nil && notAbsent != nil:
 		return broke(ruleAtomic, "if it is absent: %s; if it is whole: %s", notAbsent.Detail, notWhole.Detail)
 	case notWhole != nil:

@@ -33,8 +33,13 @@ func (ss session) shrink(ctx context.Context, err error) error {
 		for i := 0; i < len(sh.steps()); i++ {
 			sh.simplifyStep(i)
 		}
+		sh.dropBranches()
+		sh.narrowSpans()
 		sh.simplifyTables()
-		sh.mergeSteps()
+		// Joined writes are harder to read, so they wait until nothing else helps.
+		if last == sh.best {
+			sh.mergeSteps()
+		}
 	}
 	return sh.best
 }
@@ -69,7 +74,7 @@ func (sh *shrinker) tryStep(i int, edit func(*step)) bool {
 }
 
 // dropRuns tries to remove ever shorter runs of items, from the end.
-func dropRuns(length func() int, drop func(from, to int) bool) {
+func dropRuns(length func() int, drop func(from, to int)) {
 	for size := (length() + 1) / 2; size > 0; size /= 2 {
 		for to := length(); to > 0; to = min(to-size, length()) {
 			drop(max(to-size, 0), to)
@@ -78,9 +83,55 @@ func dropRuns(length func() int, drop func(from, to int) bool) {
 }
 
 func (sh *shrinker) dropSteps() {
-	dropRuns(func() int { return len(sh.steps()) }, func(from, to int) bool {
-		return sh.try(func(s *Script) { s.steps = slices.Delete(s.steps, from, to) })
+	dropRuns(func() int { return len(sh.steps()) }, func(from, to int) {
+		// What a crash keeps depends on the seed and on all that came before, so
+		// a step may seem needed only because it shifts the adapter's choices.
+		seeds := uint64(1)
+		if to-from == 1 && slices.ContainsFunc(sh.steps(), func(s step) bool { return s.verb == doCrash || s.fault.At > 0 }) {
+			seeds = 4
+		}
+		for shift := range seeds {
+			if sh.try(func(s *Script) { s.steps, s.seed = slices.Delete(s.steps, from, to), s.seed+shift }) {
+				return
+			}
+		}
 	})
+}
+
+// dropBranches moves every step to the main branch, which no single edit can.
+func (sh *shrinker) dropBranches() {
+	branching := func(s step) bool { return verbs[s.verb].needs == Branches }
+	if !sh.caps[Flush] || !slices.ContainsFunc(sh.steps(), branching) {
+		return
+	}
+	sh.try(func(s *Script) {
+		for i := range s.steps {
+			if branching(s.steps[i]) {
+				s.steps[i] = step{verb: doFlush}
+			}
+		}
+	})
+}
+
+// narrowSpans drops a flush together with the generation that a span counts for it.
+func (sh *shrinker) narrowSpans() {
+	for i := 0; i < len(sh.steps()); i++ {
+		for j := 0; j < i && i < len(sh.steps()); j++ {
+			span := sh.steps()[i]
+			if span.verb != doSpan || sh.steps()[j].verb != doFlush || span.n+span.skip == 1 {
+				continue
+			}
+			if span.skip > 0 {
+				span.skip--
+			} else {
+				span.n--
+			}
+			sh.try(func(s *Script) {
+				s.steps[i] = span
+				s.steps = slices.Delete(s.steps, j, j+1)
+			})
+		}
+	}
 }
 
 // mergeSteps joins neighbouring writes, where that saves a step.
@@ -95,13 +146,13 @@ func (sh *shrinker) mergeSteps() {
 
 func (sh *shrinker) simplifyStep(i int) {
 	for again := true; again && i < len(sh.steps()); {
-		again = slices.ContainsFunc(simplifications(sh.steps()[i]), func(edit func(*step)) bool { return sh.tryStep(i, edit) })
+		again = slices.ContainsFunc(sh.simplifications(sh.steps()[i]), func(edit func(*step)) bool { return sh.tryStep(i, edit) })
 	}
-	for j := 0; len(sh.op(i, j).Table) > 0; j++ {
-		dropRuns(func() int { return len(sh.op(i, j).Rows) }, func(from, to int) bool {
-			return to-from < len(sh.op(i, j).Rows) && sh.tryStep(i, func(s *step) {
-				s.batch.Ops[j].Rows = slices.Delete(s.batch.Ops[j].Rows, from, to)
-			})
+	for j := 0; sh.op(i, j).Table != ""; j++ {
+		dropRuns(func() int { return len(sh.op(i, j).Rows) }, func(from, to int) {
+			if to-from < len(sh.op(i, j).Rows) {
+				sh.tryStep(i, func(s *step) { s.batch.Ops[j].Rows = slices.Delete(s.batch.Ops[j].Rows, from, to) })
+			}
 		})
 	}
 }
@@ -115,7 +166,7 @@ func (sh *shrinker) op(i, j int) Op {
 }
 
 // simplifications returns edits that each make s smaller.
-func simplifications(s step) []func(*step) {
+func (sh *shrinker) simplifications(s step) []func(*step) {
 	var edits []func(*step)
 	add := func(applies bool, edit func(*step)) {
 		if applies {
@@ -123,6 +174,9 @@ func simplifications(s step) []func(*step) {
 		}
 	}
 	add(s.fault.At > 0, func(s *step) { s.fault = Fault{} })
+	// Many steps matter only because they flush.
+	add(s.verb != doFlush && s.verb.has(thaws) && sh.caps[Flush], func(s *step) { *s = step{verb: doFlush, fault: s.fault} })
+	add(s.verb == doSpan && sh.caps[Compact], func(s *step) { *s = step{verb: doCompact, fault: s.fault} })
 	add(s.at != "", func(s *step) { s.at = "" })
 	add(s.held, func(s *step) { s.held = false })
 	add(s.verb == doScan && s.n > 0, func(s *step) { s.n = 0 })

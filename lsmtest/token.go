@@ -11,7 +11,7 @@ import (
 
 // Limits on a script.
 const (
-	maxTokens = 1 << 20 // with loops unrolled
+	maxTokens = 1 << 18 // with loops unrolled
 	maxCount  = 1 << 20 // of a limit, k, dimension, padding or operation number
 	maxDepth  = 64      // of a filter
 )

@@ -1,0 +1,252 @@
+package lsmtest_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/freshet-db/freshet/lsmtest"
+)
+
+var (
+	seed      = flag.Uint64("seed", 1, "seed of the checks on the reference engine")
+	histories = flag.Int("histories", 0, "histories for the correct reference engine")
+)
+
+func TestCorrectEnginePassesEveryCapability(t *testing.T) {
+	cfg := lsmtest.Config{Seed: *seed, Histories: *histories, Sweeps: *histories / 100, Require: lsmtest.AllCapabilities()}
+	r, err := lsmtest.Check(t.Context(), referenceWith(""), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Log(r)
+	if r.Skipped != nil || r.SkippedScenarios != nil || r.CrashPoints < 30 || r.FailPoints < 30 ||
+		r.ConcurrentCalls < 400 || len(r.Layouts) < 20 || r.Histories < 300 {
+		t.Error("too little was covered")
+	}
+}
+
+func TestEachBugIsCaught(t *testing.T) {
+	for _, c := range []struct {
+		bug   bug
+		steps int      // the most that the script may have
+		rules []string // those that it may be caught by; nil for any
+	}{
+		{filterBeforeDedup, 6, []string{"live-rows", "completeness", "count"}},
+		{hashAsIdentity, 6, nil},
+		{joinedKeyParts, 6, nil},
+		{firstDuplicateWins, 6, nil},
+		{droppedDelete, 6, nil},
+		{ackBeforeSync, 6, []string{"durability", "atomicity"}},
+		{prunedStopsBlocking, 6, nil},
+		{physicalCounts, 6, []string{"count"}},
+		{limitBeforeDedup, 6, []string{"count"}},
+		{twoValuedNot, 6, nil},
+		{frozenUnread, 6, nil},
+		{holdsForgotten, 6, nil},
+		{movingSnapshot, 6, []string{"isolation"}},
+		{offsetsLost, 6, []string{"durability", "offsets"}},
+		{idsRenumbered, 6, []string{"row-ids"}},
+		{feedWithoutDeletes, 6, []string{"change-feed"}},
+		{droppedValuesStay, 6, []string{"live-rows"}},
+		{logTrimmedEarly, 6, nil},
+		{tornBatch, 6, []string{"atomicity", "follower-prefix"}},
+		{unfenced, 6, []string{"fencing"}},
+		{followerSeesHalf, 6, []string{"follower-prefix"}},
+		{dedupAmongHits, 6, []string{"live-rows", "count", "ranking"}},
+		{fixedOverFetch, 6, []string{"count"}},
+		{deadRowsScored, 6, []string{"exact-scores"}},
+		{graphUnused, 6, []string{"graph-used"}},
+		{deleteComesBack, 6, nil},
+		{staleMergeBase, 9, nil},
+	} {
+		t.Run(string(c.bug), func(t *testing.T) {
+			cfg := lsmtest.Config{Seed: *seed}
+			if c.bug == graphUnused {
+				cfg.Histories = -1 // only scenarios ask for the graph
+			}
+			_, err := lsmtest.Check(t.Context(), referenceWith(c.bug), cfg)
+			f, ok := errors.AsType[*lsmtest.Failure](err)
+			if !ok {
+				t.Fatalf("got %v, want a failure", err)
+			}
+			t.Log(err)
+			if f.Script.Len() > c.steps || c.rules != nil && !slices.Contains(c.rules, f.Rule) {
+				t.Errorf("want at most %d steps and one of the rules %v", c.steps, c.rules)
+			}
+			saved := parse(t, f.Script.String())
+			if again, ok := errors.AsType[*lsmtest.Failure](lsmtest.Play(t.Context(), referenceWith(c.bug), saved)); !ok || again.Rule != f.Rule {
+				t.Errorf("the saved script gives %v", again)
+			}
+			if err := lsmtest.Play(t.Context(), referenceWith(""), saved); err != nil {
+				t.Errorf("the saved script fails the correct engine: %v", err)
+			}
+		})
+	}
+}
+
+func TestScenariosAloneCatchTheirBugs(t *testing.T) {
+	for _, b := range []bug{
+		filterBeforeDedup, dedupAmongHits, fixedOverFetch, hashAsIdentity, joinedKeyParts, firstDuplicateWins,
+		prunedStopsBlocking, physicalCounts, twoValuedNot, frozenUnread, deleteComesBack, holdsForgotten,
+		offsetsLost, droppedValuesStay, deadRowsScored, unfenced, staleMergeBase,
+	} {
+		cfg := lsmtest.Config{Histories: -1}
+		if b != dedupAmongHits && b != fixedOverFetch && b != frozenUnread {
+			cfg.Skip = []lsmtest.Capability{lsmtest.Search} // the slow scenarios
+		}
+		_, err := lsmtest.Check(t.Context(), referenceWith(b), cfg)
+		if _, ok := errors.AsType[*lsmtest.Failure](err); !ok || !strings.Contains(err.Error(), "scenarios/") {
+			t.Errorf("%s: got %v, want a failed scenario", b, err)
+		}
+	}
+}
+
+func TestConcurrentCallsShowHalfABatch(t *testing.T) {
+	skip := slices.DeleteFunc(lsmtest.AllCapabilities(), func(c lsmtest.Capability) bool { return c == lsmtest.Concurrent })
+	_, err := lsmtest.Check(t.Context(), referenceWith(batchInTwoSteps), lsmtest.Config{Histories: -1, Skip: skip})
+	if f, ok := errors.AsType[*lsmtest.Failure](err); !ok || f.Rule != "linearizability" {
+		t.Fatalf("got %v, want a failure of linearizability", err)
+	}
+}
+
+func TestSweepVisitsEveryOperation(t *testing.T) {
+	s := parse(t, header+"put t {id=1} {id=2}\nflush")
+	// An append and a sync, a manifest, and the sync of the recovery at the end.
+	if n, err := lsmtest.Sweep(t.Context(), referenceWith(""), s); n != 4 || err != nil {
+		t.Errorf("got %d crash points and %v, want 4", n, err)
+	}
+	// What a crash keeps is random, so give it several batches to tear.
+	_, err := lsmtest.Sweep(t.Context(), referenceWith(tornBatch), parse(t, header+"for 1..9 put t {id=1 v=i} {id=2 v=i}"))
+	if f, ok := errors.AsType[*lsmtest.Failure](err); !ok || f.Rule != "atomicity" {
+		t.Errorf("got %v, want a failure of atomicity", err)
+	}
+}
+
+func TestBaseEngineSkipsTheRest(t *testing.T) {
+	r, err := lsmtest.Check(t.Context(), openMap, lsmtest.Config{Histories: 20})
+	if err != nil || r.Ran != nil || !slices.Equal(r.Skipped, lsmtest.AllCapabilities()) ||
+		!slices.Contains(r.SkippedScenarios, "late-event") || slices.Contains(r.SkippedScenarios, "filter-before-dedup") {
+		t.Errorf("got %v and %v", err, r)
+	}
+	again, _ := lsmtest.Check(t.Context(), openMap, lsmtest.Config{Histories: 20})
+	if !reflect.DeepEqual(r, again) {
+		t.Errorf("the same seed gave %v and then %v", r, again)
+	}
+}
+
+func TestErrorsThatAreNotTheEnginesFault(t *testing.T) {
+	canceled, cancel := context.WithCancel(t.Context())
+	cancel()
+	check := func(ctx context.Context, f lsmtest.Factory, cfg lsmtest.Config) error {
+		_, err := lsmtest.Check(ctx, f, cfg)
+		return err
+	}
+	noEngine := func(context.Context, lsmtest.Setup) (lsmtest.Engine, error) { return nil, errDisk }
+	play := func(steps string) error { return lsmtest.Play(t.Context(), openMap, parse(t, header+steps)) }
+	idle := lsmtest.Config{Histories: -1, Require: []lsmtest.Capability{lsmtest.RowIDs}, Skip: []lsmtest.Capability{lsmtest.Search}}
+	for want, err := range map[string]error{
+		"lacks the required capabilities [flush]": check(t.Context(), openMap, lsmtest.Config{Require: []lsmtest.Capability{lsmtest.Flush}}),
+		"[row-ids] were not put to use":           check(t.Context(), referenceWith(""), idle),
+		"unknown capabilities [flsh]":             check(t.Context(), openMap, lsmtest.Config{Skip: []lsmtest.Capability{"flsh"}}),
+		"cannot have -1 steps":                    check(t.Context(), openMap, lsmtest.Config{Steps: -1}),
+		"factory is nil":                          check(t.Context(), nil, lsmtest.Config{}),
+		"opening an engine: disk failed":          check(t.Context(), noEngine, lsmtest.Config{}),
+		"context canceled":                        check(canceled, openMap, lsmtest.Config{}),
+		"script is empty":                         lsmtest.Play(t.Context(), openMap, lsmtest.Script{}),
+		"needs the capabilities [flush]":          play("flush"),
+		"no table \"u\"":                          play("scan u"),
+		"no column \"w\"":                         play("put t {id=1 w=1}"),
+		"lacks the key column":                    play("put t {v=1}"),
+		"cannot be compared":                      play(`scan t where v = "a"`),
+		"neither an open snapshot":                play("scan t at s"),
+		"the model gives {id=1 v=2}":              play("put t {id=1 v=2}\nscan t => {v=1}"),
+		"the model finds no conflict":             play("put t {id=1} => conflict"),
+	} {
+		if _, blamed := errors.AsType[*lsmtest.Failure](err); err == nil || blamed || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want a plain error with %q", err, want)
+		}
+	}
+}
+
+type panicking struct{ lsmtest.Engine }
+
+func (panicking) Flush(context.Context) error { panic("out of range") }
+
+func TestPanicIsAShrunkFailure(t *testing.T) {
+	_, err := lsmtest.Check(t.Context(), func(ctx context.Context, s lsmtest.Setup) (lsmtest.Engine, error) {
+		e, err := openMap(ctx, s)
+		return panicking{e}, err
+	}, lsmtest.Config{})
+	if f, ok := errors.AsType[*lsmtest.Failure](err); !ok || f.Script.Len() != 1 || !strings.Contains(f.Detail, "panic: out of range") {
+		t.Fatal(err)
+	}
+}
+
+func TestRun(t *testing.T) {
+	lsmtest.Run(t, openMap, lsmtest.Config{Histories: 10})
+}
+
+// The scripts in testdata use all of the language, and must play for ever.
+func TestReplay(t *testing.T) {
+	lsmtest.Replay(t, referenceWith(""), os.DirFS("testdata"))
+}
+
+func TestRapidHistories(t *testing.T) {
+	all := lsmtest.Histories(lsmtest.AllCapabilities()...)
+	for i := range 20 {
+		if err := lsmtest.Play(t.Context(), referenceWith(""), all.Example(i)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestRapidBatchesAndFiltersFitTheirTable(t *testing.T) {
+	table := lsmtest.Table{Name: "t", Key: []string{"id"}, Columns: []lsmtest.Column{
+		{Name: "id", Type: lsmtest.Int64}, {Name: "v", Type: lsmtest.Int64},
+	}}
+	m, err := lsmtest.NewModel(table)
+	if err != nil {
+		t.Fatal(err)
+	}
+	split := 0
+	batches := rapid.SliceOfN(lsmtest.Batches(table, lsmtest.Patch), 50, 50).Example(1)
+	for i, b := range batches {
+		if m, _, err = m.Apply(b); err != nil {
+			t.Fatal(err)
+		}
+		passing := len(m.Scan(lsmtest.Query{Table: "t", Where: lsmtest.Filters(table).Example(i)}))
+		if passing > 0 && passing < len(m.Scan(lsmtest.Query{Table: "t"})) {
+			split++
+		}
+	}
+	if split < 10 {
+		t.Errorf("%d of 50 filters split the rows", split)
+	}
+}
+
+// BenchmarkHistory is the cost of generating and playing one history, with an
+// engine that costs next to nothing and with the reference engine.
+func BenchmarkHistory(b *testing.B) {
+	for name, factory := range map[string]lsmtest.Factory{"map": openMap, "reference": referenceWith("")} {
+		b.Run(name, func(b *testing.B) {
+			ctx, stop := context.WithCancel(b.Context())
+			defer stop()
+			r, err := lsmtest.Check(ctx, factory, lsmtest.Config{Histories: b.N + 1, Progress: func(r *lsmtest.Report) {
+				if r.Histories == b.N {
+					stop()
+				}
+			}})
+			if r.Histories != b.N {
+				b.Fatal(err)
+			}
+		})
+	}
+}
