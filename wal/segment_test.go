@@ -37,6 +37,9 @@ func TestTornTailAtEveryByte(t *testing.T) {
 			wantRecords(t, read(t, NewReader(d.Store(), dir, 0)), "first", "second")
 			l, got := open(t, d.Store(), Options{})
 			wantRecords(t, got, "first", "second")
+			if d.Used() != int64(offsets[2]) {
+				t.Fatalf("the tail is cut at %d, want %d", d.Used(), offsets[2])
+			}
 			write(t, l, "4")
 			_, got = open(t, d.CrashCopy(uint64(end)).Store(), Options{})
 			wantRecords(t, got, "first", "second", "4")
@@ -150,6 +153,18 @@ func TestInterruptedRotationIsFinished(t *testing.T) {
 	must(t, d.Store().Delete(bg, fileName(dir, 1, extSegment)))
 	_, _, err := tryOpen(d.Store(), Options{})
 	wantKinds(t, err, errs.ErrCorrupt)
+}
+
+func TestLostSegmentIsNoticedAfterACrash(t *testing.T) {
+	d := fault.NewDisk(1)
+	l, _ := open(t, d.Store(), Options{SegmentSize: 1})
+	write(t, l, "first", "second")
+	for seed := range uint64(10) {
+		st := d.CrashCopy(seed).Store()
+		must(t, st.Delete(bg, fileName(dir, 1, extSegment)))
+		_, _, err := tryOpen(st, Options{})
+		wantKinds(t, err, errs.ErrCorrupt)
+	}
 }
 
 func TestShortOpensStaySmall(t *testing.T) {

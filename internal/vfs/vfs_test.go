@@ -150,7 +150,7 @@ func TestCrashCopy(t *testing.T) {
 	must(t, m.Mkdir("d"))
 	expect(names, "/df /dg /f /g")
 	for seed := range uint64(20) {
-		if names(m.CrashCopy(seed)) != names(m.CrashCopy(seed)) {
+		if first := names(m.CrashCopy(seed)); names(m.Clone().CrashCopy(seed)) != first {
 			t.Fatal("one seed gave two copies")
 		}
 	}
