@@ -154,7 +154,7 @@ func (in *Input) openText(src *source, content *bufio.Reader, named Format, know
 		return err
 	}
 	if f.layout.Skipped > 0 {
-		in.notice("%s is taken as the header, and the text above it is skipped (see --header-line)", place(f.name, "line", f.layout.HeaderLine))
+		in.notice("%s is taken as the header, and the text above it is skipped (see --header-line and --delimiter)", place(f.name, "line", f.layout.HeaderLine))
 	}
 	src.style.AssumePoint = f.layout.Delimiter != ';'
 	return nil

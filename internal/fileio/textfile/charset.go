@@ -3,6 +3,7 @@ package textfile
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"unicode/utf8"
@@ -91,13 +92,13 @@ var errEncoding = errors.New("the text is not UTF-8 throughout, and does not loo
 // recode returns nil if the row is good as it is, and else the row in UTF-8.
 func (c *charset) recode(row []byte) ([]byte, error) {
 	switch {
+	case isASCII(row):
+		return nil, nil
 	case c.decoded && bytes.Contains(row, []byte("\ufffd")):
 		return nil, errors.New("the text has a character that its encoding does not (see --encoding)")
 	case utf8.Valid(row):
-		if !c.isUTF8 && utf8.RuneCount(row) < len(row) {
-			if c.isUTF8 = true; c.guessed {
-				return nil, errEncoding
-			}
+		if c.isUTF8 = true; c.guessed {
+			return nil, errEncoding
 		}
 		return nil, nil
 	case c.isUTF8 || !western(row):
@@ -105,6 +106,17 @@ func (c *charset) recode(row []byte) ([]byte, error) {
 	}
 	c.guessed = true
 	return charmap.Windows1252.NewDecoder().Bytes(row)
+}
+
+func isASCII(s []byte) bool {
+	var all uint64
+	for ; len(s) >= 8; s = s[8:] {
+		all |= binary.LittleEndian.Uint64(s)
+	}
+	for _, b := range s {
+		all |= uint64(b)
+	}
+	return all&0x8080808080808080 == 0
 }
 
 // western reports whether accents are as sparse as in the languages of Windows-1252. In Cyrillic, Greek
