@@ -81,10 +81,11 @@ func TestAgainstAScan(t *testing.T) {
 		for _, n := range []int{0, 1, 50, 3000} {
 			r := rand.New(rand.NewPCG(1, uint64(n)))
 			a, builder, bulk := random(t, r, dt, n), NewBuilder(dt), NewBulk(dt)
-			for from, to := 0, 0; from < n; from = to {
-				to = min(from+r.IntN(700), n)
+			for from := 0; from < n; {
+				to := min(from+r.IntN(700), n)
 				builder.Add(a, from, to)
 				bulk.Add(a, from, to)
+				from = to
 			}
 			keys := make([][]byte, n)
 			for row := range keys {

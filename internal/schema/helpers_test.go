@@ -76,7 +76,7 @@ func shopSpec() Spec {
 
 func parse(t testing.TB, dt arrow.DataType, text string) arrow.Array {
 	t.Helper()
-	a, _, err := array.FromJSON(memory.NewGoAllocator(), dt, strings.NewReader(text), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.NewGoAllocator(), dt, strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -181,9 +181,9 @@ func (x Index) checkVector(dt arrow.DataType) error {
 	case x.Graph != "" && x.Graph != "coder":
 		return fmt.Errorf("there is no graph %q; leave it empty or ask for coder", x.Graph)
 	case x.M < 0 || x.M == 1 || x.M > limits.Links:
-		return fmt.Errorf("M is %d, not between 2 and %d", x.M, limits.Links)
+		return fmt.Errorf("the setting M is %d, not between 2 and %d", x.M, limits.Links)
 	case x.EfConstruction < 0 || x.EfConstruction > limits.K:
-		return fmt.Errorf("EfConstruction is %d, not between 1 and %d", x.EfConstruction, limits.K)
+		return fmt.Errorf("the setting EfConstruction is %d, not between 1 and %d", x.EfConstruction, limits.K)
 	}
 	return nil
 }
