@@ -45,7 +45,9 @@ func (t Table) Deleted(ctx context.Context, f File) (*roaring.Bitmap, error) {
 	if dv == nil {
 		return roaring.New(), nil
 	}
-	damaged := func(err error) error { return errs.Corrupt(fmt.Sprintf("the deletion vector of %q", f.Name), "%w", err) }
+	damaged := func(err error) error {
+		return errs.Corrupt(fmt.Sprintf("the deletion vector of %q", f.Name), "%w", err)
+	}
 	if dv.SizeInBytes < 0 {
 		return nil, damaged(errors.New("its size is negative"))
 	}
