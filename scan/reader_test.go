@@ -192,7 +192,7 @@ func TestEndings(t *testing.T) {
 					return err
 				}
 				r := scan.New(ctx, numbersSchema, []scan.Source{&src}, scan.Options{Columns: []int{0}, Workers: 4, Done: func() { done.Add(1) }})
-				if !r.Next() || !r.Next() || done.Load() != 0 {
+				if r.Next(); !r.Next() || done.Load() != 0 {
 					t.Fatalf("the scan ended early: %v", r.Err())
 				}
 				if c.end(r, cancel); done.Load() != 1 || !errors.Is(r.Err(), c.want) {

@@ -143,6 +143,9 @@ func (o operand) appendElements(items []operand) []operand {
 
 // among binds IN. It makes one set of all the constants, as there may be very many.
 func among(left operand, items []operand, not bool) (node, error) {
+	if len(items) == 0 {
+		return join(true, truth(not), isNull(left, true)), nil
+	}
 	var nodes []node
 	points, constants := make([]interval, 0, len(items)), false
 	for _, item := range items {

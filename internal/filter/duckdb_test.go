@@ -42,7 +42,7 @@ type table struct {
 
 func (tb *table) add(t testing.TB, f arrow.Field, values string) {
 	t.Helper()
-	a, _, err := array.FromJSON(memory.DefaultAllocator, f.Type, strings.NewReader(values), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.DefaultAllocator, f.Type, strings.NewReader(values))
 	if err != nil {
 		t.Fatalf("column %s: %v", f.Name, err)
 	}

@@ -68,7 +68,7 @@ func TestArguments(t *testing.T) {
 		{"01.....7", "i IN (?, 100)", [2]float64{1, 5}},
 		{"........", "i NOT IN ?", []any{1, nil}},
 		{"........", "i IN ?", []int{}},
-		{"01234567", "i NOT IN ?", []int(nil)},
+		{"01.34567", "i NOT IN ?", []int(nil)},
 		{".12.....", "s IN ?", []string{"abc", "ABC"}},
 		{".1.34567", "NOT list_contains(?, i)", []any{1, nil}},
 		{"01.34567", "NOT list_contains(?, i)", []int{}},

@@ -13,11 +13,7 @@ func listContains(list, item operand, not bool) (node, error) {
 	case list.isNull() || item.isNull():
 		return truth(false), nil
 	case list.ref == nil && list.kind == kindList:
-		n, err := among(item, slices.DeleteFunc(list.appendElements(nil), operand.isNull), not)
-		if err != nil {
-			return nil, err
-		}
-		return join(true, n, isNull(item, true)), nil
+		return among(item, slices.DeleteFunc(list.appendElements(nil), operand.isNull), not)
 	case list.ref == nil:
 		return nil, faultAt(list.offset, "list_contains needs a list, not %s", list.kind)
 	case list.ref.kind != kindList:
