@@ -218,6 +218,12 @@ func TestNumberColumnsTakeLedgerSpellings(t *testing.T) {
 	load(t, schemaOf("a=float; b=int; c=float"), Options{}, path).want(t, "", `{"a":-7.25,"b":-3,"c":12.5}`)
 }
 
+func TestHeaderLikeAMagicNumber(t *testing.T) {
+	for _, name := range []string{"PARENT", "PAR1", "PAR10", "ARROW1"} {
+		load(t, nil, Options{}, save(t, "x", name+"\n1\n")).want(t, name+"=int64", `{"`+name+`":1}`)
+	}
+}
+
 func TestNotices(t *testing.T) {
 	r := load(t, nil, Options{}, save(t, "x.csv", "Report\nzip,n,who\n01234,1,Zo\xeb\n98765,n/a,7\n12345,3,Al\n"))
 	want := []string{"line 2 is taken as the header", "read as Windows-1252", `line 4: column "n" is stored as text because of "n/a"`}

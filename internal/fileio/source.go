@@ -74,7 +74,7 @@ func (in *Input) recognize(src *source, known *cell.Names) error {
 	}
 	named := extensions[filepath.Ext(strings.TrimSuffix(strings.ToLower(src.file.path), ".gz"))]
 	format := in.opts.Format
-	isParquet := len(head) > 4 && strings.HasPrefix(head, "PAR1") && !strings.ContainsAny(head[4:5], ",;|\t\r\n _") || head == "PARE"
+	isParquet := len(head) > 4 && strings.HasPrefix(head, "PAR1") && head[4] < ' ' && !strings.ContainsAny(head[4:5], "\t\r\n")
 	isArrowFile := head == "ARROW1\x00"
 	switch {
 	case format != "":

@@ -11,15 +11,15 @@ import (
 
 // Slots of the tables in Arrow's Message.fbs, Schema.fbs and File.fbs.
 const (
-	messageHeaderType, messageHeader, messageBodyLength, messageMetadata = 1, 2, 3, 4
-	schemaFields, schemaMetadata                                         = 1, 2
-	fieldTypeID, fieldType, fieldChildren, fieldMetadata                 = 2, 3, 5, 6
-	batchNodes, batchBuffers, batchVariadicCounts                        = 1, 2, 4
-	footerSchema, footerDictionaries, footerBatches, footerMetadata      = 1, 2, 3, 4
-	dictionaryData, unionTypeIDs                                         = 1, 1
+	messageHeaderType, messageHeader, messageBodyLength, messageMetadata  = 1, 2, 3, 4
+	schemaFields, schemaMetadata                                          = 1, 2
+	fieldTypeID, fieldType, fieldDictionary, fieldChildren, fieldMetadata = 2, 3, 4, 5, 6
+	batchNodes, batchBuffers, batchVariadicCounts                         = 1, 2, 4
+	footerSchema, footerDictionaries, footerBatches, footerMetadata       = 1, 2, 3, 4
+	dictionaryID, dictionaryData, unionTypeIDs                            = 0, 1, 1
 
 	headerSchema, headerDictionary, headerBatch = 1, 2, 3
-	typeUnion                                   = 14
+	typeUnion, typeBinaryView, typeStringView   = 14, 23, 24
 )
 
 var errMetadata = errors.New("its metadata is inconsistent")
@@ -58,27 +58,42 @@ func (t table) vector(i, width int) (start flatbuffers.UOffsetT, n int) {
 	return start, n
 }
 
-// checkMessage vouches for every count in a message that arrow-go allocates by, and returns the body's length.
-func checkMessage(meta []byte) int64 {
+// checker vouches for every count in a message that arrow-go allocates by.
+type checker struct {
+	// views counts the view arrays of a batch. arrow-go reads a number of buffers for each, even past the
+	// end of their vector.
+	views map[batchKind]int
+}
+
+// batchKind is a record batch, or the batch of one dictionary.
+type batchKind struct {
+	dictionary bool
+	id         int64
+}
+
+// message returns the type of a message and the length of its body.
+func (c *checker) message(meta []byte) (header byte, body int64) {
 	message := root(meta)
 	message.vector(messageMetadata, 4)
-	switch message.GetByteSlot(slot(messageHeaderType), 0) {
+	switch header = message.GetByteSlot(slot(messageHeaderType), 0); header {
 	case headerSchema:
-		checkSchema(message.child(messageHeader))
+		c.schema(message.child(messageHeader))
 	case headerDictionary:
-		checkBatch(message.child(messageHeader).child(dictionaryData))
+		dictionary := message.child(messageHeader)
+		c.batch(dictionary.child(dictionaryData), batchKind{true, dictionary.GetInt64Slot(slot(dictionaryID), 0)})
 	case headerBatch:
-		checkBatch(message.child(messageHeader))
+		c.batch(message.child(messageHeader), batchKind{})
 	default:
 		panic(errMetadata)
 	}
-	return message.GetInt64Slot(slot(messageBodyLength), 0)
+	return header, message.GetInt64Slot(slot(messageBodyLength), 0)
 }
 
-func checkSchema(schema table) {
+func (c *checker) schema(schema table) {
+	c.views = map[batchKind]int{}
 	budget := len(schema.Bytes) / 4 // offsets may point at one field many times
-	var check func(t table, children, metadata, depth int)
-	check = func(t table, children, metadata, depth int) {
+	var check func(t table, children, metadata, depth int) (views int)
+	check = func(t table, children, metadata, depth int) (views int) {
 		_, pairs := t.vector(metadata, 4)
 		start, n := t.vector(children, 4)
 		if budget -= n + pairs; budget < 0 || depth > 2*limits.Nesting+1 { // a map takes two levels
@@ -86,19 +101,33 @@ func checkSchema(schema table) {
 		}
 		for i := range flatbuffers.UOffsetT(n) {
 			field := t.at(start + 4*i)
-			if field.GetByteSlot(slot(fieldTypeID), 0) == typeUnion {
+			within := check(field, fieldChildren, fieldMetadata, depth+1)
+			switch field.GetByteSlot(slot(fieldTypeID), 0) {
+			case typeUnion:
 				field.child(fieldType).vector(unionTypeIDs, 4)
+			case typeBinaryView, typeStringView:
+				within++
 			}
-			check(field, fieldChildren, fieldMetadata, depth+1)
+			if field.Offset(slot(fieldDictionary)) == 0 {
+				views += within
+				continue
+			}
+			encoding := field.child(fieldDictionary)
+			kind := batchKind{true, encoding.GetInt64Slot(slot(dictionaryID), 0)}
+			c.views[kind] = max(c.views[kind], within)
 		}
+		return views
 	}
-	check(schema, schemaFields, schemaMetadata, 0)
+	c.views[batchKind{}] = check(schema, schemaFields, schemaMetadata, 0)
 }
 
-func checkBatch(batch table) {
+func (c *checker) batch(batch table, kind batchKind) {
 	batch.vector(batchNodes, 16)
 	_, buffers := batch.vector(batchBuffers, 16)
 	start, n := batch.vector(batchVariadicCounts, 8)
+	if n < c.views[kind] {
+		panic(errMetadata)
+	}
 	for i := range n {
 		if binary.LittleEndian.Uint64(batch.Bytes[int(start)+8*i:]) > uint64(buffers) {
 			panic(errMetadata)

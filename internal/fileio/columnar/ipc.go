@@ -45,6 +45,7 @@ func NewStream(src io.Reader) (*Reader, error) {
 type messages struct {
 	src   io.Reader
 	mem   cappedAllocator
+	check checker
 	ended bool
 }
 
@@ -59,7 +60,8 @@ func (m *messages) Message() (*ipc.Message, error) {
 	if m.ended = len(meta) == 0; m.ended {
 		return nil, io.EOF
 	}
-	body, err := readExactly(m.src, checkMessage(meta))
+	_, length := m.check.message(meta)
+	body, err := readExactly(m.src, length)
 	if err != nil {
 		return nil, err
 	}
@@ -139,12 +141,13 @@ func checkFooter(src *io.SectionReader) error {
 	}
 	footer := root(b)
 	footer.vector(footerMetadata, 4)
-	checkSchema(footer.child(footerSchema))
+	var check checker
+	check.schema(footer.child(footerSchema))
 
 	const blockBytes = 24
 	ends := map[int64]int64{} // by start
 	first := end
-	for _, list := range []int{footerDictionaries, footerBatches} {
+	for list, want := range map[int]byte{footerDictionaries: headerDictionary, footerBatches: headerBatch} {
 		start, n := footer.vector(list, blockBytes)
 		for block := range slices.Chunk(b[start:int(start)+n*blockBytes], blockBytes) {
 			offset, length := int64(binary.LittleEndian.Uint64(block)), int64(binary.LittleEndian.Uint32(block[8:]))
@@ -152,10 +155,10 @@ func checkFooter(src *io.SectionReader) error {
 			if err != nil {
 				return err
 			}
-			if _, twice := ends[offset]; twice || length == 0 {
+			header, _ := check.message(meta)
+			if _, twice := ends[offset]; twice || header != want {
 				return errMetadata
 			}
-			checkMessage(meta)
 			ends[offset], first = offset+length+int64(binary.LittleEndian.Uint64(block[16:])), min(first, offset)
 		}
 	}

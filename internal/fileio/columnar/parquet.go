@@ -56,7 +56,7 @@ func (p *parquetReader) open() error {
 		if err != nil {
 			return fmt.Errorf("its Arrow schema: %w", err)
 		}
-		checkMessage(b)
+		new(checker).message(b)
 	}
 	if p.file, err = pqarrow.NewFileReader(f, pqarrow.ArrowReadProperties{}, mem); err != nil {
 		return err
