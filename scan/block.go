@@ -110,11 +110,14 @@ func (s *selector) visit(at step, f *Filter) (outcome, error) {
 			return outcome{}, err
 		}
 	}
-	n := 0
-	for _, w := range s.words {
+	return outcome{true, popcount(s.words)}, nil
+}
+
+func popcount(words []uint64) (n int) {
+	for _, w := range words {
 		n += bits.OnesCount64(w)
 	}
-	return outcome{true, n}, nil
+	return n
 }
 
 // visitCandidates evaluates the filter on one word of rows at a time, each

@@ -99,10 +99,26 @@ func (t *task) run(ctx context.Context, q *query) {
 		if t.batch.rows == t.limit || fill >= 1 {
 			return
 		}
-		if first && fill > 0 {
-			t.reserve(min(float64(len(t.steps)-i-1)/float64(i+1), 1/fill))
+		if rest := t.steps[i+1:]; first && fill > 0 && len(rest) > 0 {
+			t.reserve(min(estimateLive(rest)/max(estimateLive(t.steps[:i+1]), 1), 1/fill))
 		}
 	}
+}
+
+// estimateLive samples the live masks of steps. Counting blocks would mislead,
+// since newer ones have more live rows.
+func estimateLive(steps []step) (rows float64) {
+	var sample [32]uint64
+	for _, s := range steps {
+		if s.candidates != nil {
+			rows += float64(len(s.candidates))
+			continue
+		}
+		size := s.cost()
+		n := min(size, 64*len(sample))
+		rows += float64(popcount(s.live.Words(sample[:], s.bounds[s.block]+(size-n)/2, n))) * float64(size) / float64(n)
+	}
+	return rows
 }
 
 // reserve makes room for a multiple of the rows so far, and a margin.
