@@ -105,6 +105,8 @@ func (w *segmentWriter) write(g *group) error {
 // small log stays small. It is only an optimisation: a full disk just ends it.
 func (w *segmentWriter) zeroAhead() {
 	target := min(w.size+min(w.end-w.begin, maxZeroAhead), w.segmentSize+pageSize)
+	// A page at a time: Linux caches a larger write in larger units, and would
+	// count a whole one as dirty at each commit.
 	for w.size < target {
 		n, err := w.file.WriteAt(zeros[:min(target-w.size, pageSize-w.size%pageSize)], w.size)
 		if w.size += int64(n); err != nil {

@@ -13,9 +13,12 @@ import (
 	"github.com/freshet-db/freshet/internal/vfs"
 )
 
-// chunkSize is the unit of writing and of write-back. A sync of the log queues
-// behind whatever the device has been given, so it is given little at a time.
-const chunkSize = 256 << 10
+// A sync of the log queues behind whatever the device has been given. So large
+// files go to it a chunk at a time, with at most maxPending bytes outstanding.
+const (
+	chunkSize  = 256 << 10
+	maxPending = 4 * chunkSize
+)
 
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, chunkSize) }}
 
@@ -121,7 +124,7 @@ func writeAll(data []byte) func(io.Writer) error {
 	}
 }
 
-// A chunkWriter appends to a file, and starts write-back of each full chunk.
+// A chunkWriter appends to a file, and writes back each full chunk.
 type chunkWriter struct {
 	ctx  context.Context
 	file vfs.File
@@ -137,12 +140,19 @@ func (w *chunkWriter) Write(p []byte) (done int, err error) {
 		n, err := w.file.WriteAt(p[done:min(done+room, len(p))], w.size)
 		done += n
 		w.size += int64(n)
+		if err == nil && n == room {
+			err = w.writeBack(w.size - chunkSize)
+		}
 		if err != nil {
 			return done, err
 		}
-		if n == room {
-			w.file.WriteBack(w.size-chunkSize, chunkSize)
-		}
 	}
 	return done, nil
+}
+
+func (w *chunkWriter) writeBack(off int64) error {
+	if err := w.file.WriteBack(off, chunkSize, false); err != nil || off < maxPending {
+		return err
+	}
+	return w.file.WriteBack(off-maxPending, chunkSize, true)
 }

@@ -136,7 +136,7 @@ func (f *MemFile) FailSync() {
 }
 
 // WriteBack implements File.
-func (f *MemFile) WriteBack(int64, int64) {}
+func (f *MemFile) WriteBack(int64, int64, bool) error { return nil }
 
 // Close implements File.
 func (f *MemFile) Close() error {

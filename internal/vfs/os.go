@@ -128,8 +128,11 @@ func (f osFile) Size() (int64, error) {
 
 func (f osFile) Truncate(size int64) error { return classify(f.f.Truncate(size)) }
 func (f osFile) Sync() error               { return classify(syncData(f.f)) }
-func (f osFile) WriteBack(off, n int64)    { writeBack(f.f, off, n) }
 func (f osFile) Close() error              { return classify(f.f.Close()) }
+
+func (f osFile) WriteBack(off, n int64, wait bool) error {
+	return pathError("write back", f.f.Name(), writeBack(f.f, off, n, wait))
+}
 
 func pathError(op, path string, err error) error {
 	if err == nil {

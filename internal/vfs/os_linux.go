@@ -20,7 +20,16 @@ func syncData(f *os.File) error {
 	}
 }
 
-// writeBack does not wait: a wait would consume the error that Sync must see.
-func writeBack(f *os.File, off, n int64) {
-	_ = unix.SyncFileRange(int(f.Fd()), off, n, unix.SYNC_FILE_RANGE_WRITE)
+func writeBack(f *os.File, off, n int64, wait bool) error {
+	flags := unix.SYNC_FILE_RANGE_WRITE
+	if wait {
+		flags |= unix.SYNC_FILE_RANGE_WAIT_AFTER
+	}
+	err := unix.SyncFileRange(int(f.Fd()), off, n, flags)
+	for _, unavailable := range []error{errors.ErrUnsupported, unix.EINVAL, unix.EPERM, unix.ESPIPE, unix.EINTR} {
+		if errors.Is(err, unavailable) {
+			return nil
+		}
+	}
+	return err
 }

@@ -7,4 +7,4 @@ import "os"
 // syncData is F_FULLFSYNC on macOS and FlushFileBuffers on Windows.
 func syncData(f *os.File) error { return f.Sync() }
 
-func writeBack(*os.File, int64, int64) {}
+func writeBack(*os.File, int64, int64, bool) error { return nil }

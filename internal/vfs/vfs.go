@@ -59,9 +59,10 @@ type File interface {
 	// may still be readable and yet be skipped by every later Sync.
 	Sync() error
 
-	// WriteBack starts to write a range to the device. It promises nothing,
-	// and leaves errors for Sync to report.
-	WriteBack(off, n int64)
+	// WriteBack starts to write a range to the device, where the system allows,
+	// and may wait until that is done. It makes nothing durable. An error that
+	// it returns is one that Sync will not repeat.
+	WriteBack(off, n int64, wait bool) error
 }
 
 // An Entry is a file or directory in a directory.
