@@ -32,6 +32,9 @@ func (r *Reader) Next() (batch arrow.RecordBatch, err error) {
 		if batch, err = r.next(); err != nil {
 			return err
 		}
+		if batch.NumCols() == 0 && batch.NumRows() != 0 { // nothing would bound the count
+			return errors.New("it has rows but no columns")
+		}
 		batch.Retain() // arrow-go releases a batch when it reads the next
 		columns := make([]arrow.Array, batch.NumCols())
 		for i, column := range batch.Columns() {

@@ -125,7 +125,16 @@ func TestStreamsEndToEndAreRefused(t *testing.T) {
 	}
 }
 
-func TestPageChecksum(t *testing.T) {
+func TestRowsWithoutColumnsAreRefused(t *testing.T) {
+	var out bytes.Buffer
+	w := ipc.NewWriter(&out)
+	must(0, errors.Join(w.Write(array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, 1000)), w.Close()))
+	if _, err := countRows("stream", out.Bytes()); err == nil || !strings.Contains(err.Error(), "no columns") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPageChecks(t *testing.T) {
 	// arrow-go writes no checksums, so the page is made here.
 	page := func(body string) []byte {
 		out := thrift.NewTMemoryBuffer()
@@ -137,10 +146,13 @@ func TestPageChecksum(t *testing.T) {
 			p.WriteFieldBegin(ctx, "", thrift.STRUCT, 5), p.WriteStructBegin(ctx, ""), field(1, 1), p.WriteFieldStop(ctx), p.WriteFieldStop(ctx)))
 		return append(out.Bytes(), body...)
 	}
-	if err := checkPages(bytes.NewReader(page("good")), 1, 100); err != nil {
+	if err := checkPages(bytes.NewReader(page("good")), compress.Codecs.Uncompressed, 1, 100); err != nil {
 		t.Error(err)
 	}
-	if err := checkPages(bytes.NewReader(page("gold")), 1, 100); err == nil || !strings.Contains(err.Error(), "checksum") {
+	if err := checkPages(bytes.NewReader(page("gold")), compress.Codecs.Uncompressed, 1, 100); err == nil || !strings.Contains(err.Error(), "checksum") {
+		t.Errorf("got %v", err)
+	}
+	if err := checkPages(bytes.NewReader(page("\xff\xff\xff\x7f")), compress.Codecs.Snappy, 1, 100); err == nil || !strings.Contains(err.Error(), "longer") {
 		t.Errorf("got %v", err)
 	}
 }

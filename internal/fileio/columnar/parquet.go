@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
@@ -158,7 +160,7 @@ func (p *parquetReader) openGroup() (err error) {
 			if chunk.HasDictionaryPage() && chunk.DictionaryPageOffset() > 0 {
 				start = min(start, chunk.DictionaryPageOffset())
 			}
-			err = checkPages(io.NewSectionReader(p.src, start, p.src.Size()-start), chunk.NumValues(), chunk.TotalUncompressedSize())
+			err = checkPages(io.NewSectionReader(p.src, start, p.src.Size()-start), chunk.Compression(), chunk.NumValues(), chunk.TotalUncompressedSize())
 		}
 		if err != nil {
 			return fmt.Errorf("row group %d, column %q: %w", p.groups, p.meta.Schema.Column(i).Path(), err)
@@ -171,7 +173,7 @@ func (p *parquetReader) openGroup() (err error) {
 }
 
 // checkPages verifies the checksums of a column's pages, which arrow-go ignores, and their counts of values.
-func checkPages(pages io.Reader, want, plainSize int64) error {
+func checkPages(pages io.Reader, codec compress.Compression, want, plainSize int64) error {
 	in := bufio.NewReader(pages)
 	protocol := thrift.NewTCompactProtocolConf(&thrift.StreamTransport{Reader: in}, nil)
 	for values := int64(0); values != want; {
@@ -184,7 +186,17 @@ func checkPages(pages io.Reader, want, plainSize int64) error {
 			return errMetadata
 		}
 		sum := crc32.NewIEEE()
-		if _, err := io.CopyN(sum, in, int64(page.size)); err != nil {
+		levels := int64(page.levels[0]) + int64(page.levels[1])
+		if _, err := io.CopyN(sum, in, levels); err != nil {
+			return errCut
+		}
+		if codec == compress.Codecs.Snappy && !page.raw && int64(page.size) > levels {
+			head, _ := in.Peek(binary.MaxVarintLen32) // the length that Snappy will allocate
+			if n, _ := binary.Uvarint(head); int64(n) > int64(page.plainSize) {
+				return errors.New("a page is longer than its header says")
+			}
+		}
+		if _, err := io.CopyN(sum, in, int64(page.size)-levels); err != nil {
 			return errCut
 		}
 		if page.hasSum && sum.Sum32() != uint32(page.sum) {
@@ -197,8 +209,9 @@ func checkPages(pages io.Reader, want, plainSize int64) error {
 // pageHeader is the part of parquet.thrift's PageHeader that is checked.
 type pageHeader struct {
 	plainSize, size, sum int32
-	values, words        int32 // of a data page, and of a dictionary page
-	hasSum               bool
+	values, words        int32    // of a data page, and of a dictionary page
+	levels               [2]int32 // bytes that come before the compressed part
+	hasSum, raw          bool
 }
 
 // read reads the struct that is field parent of the header, or the header itself for zero.
@@ -227,10 +240,16 @@ func (h *pageHeader) read(p thrift.TProtocol, parent int16) error {
 			target = &h.values
 		case [2]int16{dictionaryPage, 1}:
 			target = &h.words
+		case [2]int16{dataPageV2, 5}, [2]int16{dataPageV2, 6}:
+			target = &h.levels[id-5]
 		}
 		switch {
 		case kind == thrift.I32 && target != nil:
 			*target, err = p.ReadI32(ctx)
+		case kind == thrift.BOOL && parent == dataPageV2 && id == 7:
+			var compressed bool
+			compressed, err = p.ReadBool(ctx)
+			h.raw = !compressed
 		case kind == thrift.STRUCT && parent == 0 && id != 0:
 			err = h.read(p, id)
 		default:
