@@ -241,7 +241,10 @@ type coverage struct {
 	unindexed []int
 }
 
-func (c *coverage) release() { _, _ = c.index.release(), c.snapshot.release() }
+func (c *coverage) release() {
+	c.index.release()
+	c.snapshot.release()
+}
 
 // cover returns the coverage of the table as it is now, for the caller to release.
 func (ix *Index) cover(ctx context.Context) (*coverage, error) {
@@ -251,7 +254,8 @@ func (ix *Index) cover(ctx context.Context) (*coverage, error) {
 	}
 	s, err := ix.table.snapshot(ctx)
 	if err != nil {
-		return nil, errors.Join(err, f.release())
+		f.release()
+		return nil, err
 	}
 	ix.mu.Lock()
 	defer ix.mu.Unlock()

@@ -19,10 +19,14 @@ func refined(k int) int { return k + k/4 + 2 }
 
 func (j *join) effort() ivfpq.Effort {
 	lists := j.index.Lists
-	probes := min(cmp.Or(j.Probes, max(int(math.Sqrt(float64(lists))), 8)), lists)
+	usual := max(4+int(math.Sqrt(float64(lists)))/2, 8)
+	if j.index.Dot { // lists gather by distance, so the greatest products are more spread
+		usual *= 2
+	}
+	probes := min(cmp.Or(j.Probes, usual), lists)
 	// With fewer live rows, the nearest lie in more lists.
 	probes = min(probes*j.live.Len()/j.live.Count(), lists)
-	return ivfpq.Effort{Probes: probes, Candidates: (j.K + 10) * max(10, j.Probes/2), Results: refined(j.K)}
+	return ivfpq.Effort{Probes: probes, Candidates: (j.K + 10) * max(10, min(j.Probes, lists)/2), Results: refined(j.K)}
 }
 
 // nearest returns the hits of each query, whose IDs are refs.

@@ -33,9 +33,10 @@ func (t *Table) Scan(ctx context.Context, q Query) (array.RecordReader, error) {
 	}
 	sc, err := s.newScanner(q)
 	if err != nil {
-		return nil, errors.Join(err, s.release())
+		s.release()
+		return nil, err
 	}
-	return newStream(sc.schema, func() { _ = s.release() }, func(emit func(arrow.RecordBatch) error) error {
+	return newStream(sc.schema, s.release, func(emit func(arrow.RecordBatch) error) error {
 		for _, f := range s.files {
 			if sc.prunes(ctx, f) {
 				continue

@@ -18,7 +18,7 @@ type Nearest struct {
 	K       int      // hits for each vector; zero means 10
 	Columns []string // in the order wanted; none means all of the table's own
 	// Probes is the number of lists to scan: more find better neighbours, more
-	// slowly. Zero means the square root of the number of lists, and at least 8.
+	// slowly. Zero picks a value for the index, such as 12 of 256 lists.
 	Probes int
 	Exact  bool // read every vector, and leave the index aside
 }

@@ -14,7 +14,10 @@ type shared struct {
 
 func (s *shared) retain() { s.others.Add(1) }
 
-func (s *shared) release() error {
+// release drops a use. A failure to unmap is no concern of a reader that is done.
+func (s *shared) release() { _ = s.drop() }
+
+func (s *shared) drop() error {
 	if s.others.Add(-1) < 0 {
 		return s.free()
 	}
@@ -24,7 +27,8 @@ func (s *shared) release() error {
 // A holder is the user of a shared value that a handle stands for.
 type holder[T interface {
 	retain()
-	release() error
+	release()
+	drop() error
 }] struct {
 	mu           sync.Mutex
 	value        T
@@ -48,7 +52,7 @@ func (h *holder[T]) set(value T) {
 		return
 	}
 	if h.held {
-		_ = h.value.release() // a failure to unmap is no concern of the new value's user
+		h.value.release()
 	}
 	value.retain()
 	h.value, h.held = value, true
@@ -59,7 +63,7 @@ func (h *holder[T]) close() error {
 	defer h.mu.Unlock()
 	held := h.held
 	if h.held, h.closed = false, true; held {
-		return h.value.release()
+		return h.value.drop()
 	}
 	return nil
 }

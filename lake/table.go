@@ -75,7 +75,8 @@ func OpenStore(ctx context.Context, st store.Store, origin Origin) (*Table, erro
 		return nil, err
 	}
 	t.latest.set(s)
-	return t, s.release()
+	s.release()
+	return t, nil
 }
 
 // Close releases the table's files once the calls under way have ended. Later
@@ -104,7 +105,8 @@ func (t *Table) snapshot(ctx context.Context) (*snapshot, error) {
 	if err == nil && current {
 		return s, nil
 	}
-	if err := errors.Join(err, s.release()); err != nil {
+	s.release()
+	if err != nil {
 		return nil, err
 	}
 	if s, err = t.load(ctx); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -193,4 +194,35 @@ func TestReadersOutliveCloseAndHonourTheirContext(t *testing.T) {
 	}
 	_, err = table.Schema(t.Context())
 	wantError(t, err, errs.ErrClosed, "closed")
+}
+
+// mappings tells of each unmapping.
+type mappings struct {
+	store.Store
+	unmapped chan string
+}
+
+func (m mappings) Map(ctx context.Context, name string) ([]byte, func() error, error) {
+	data, err := m.Get(ctx, name)
+	return data, func() error { m.unmapped <- name; return nil }, err
+}
+
+func TestAnUnfinishedScanLetsGoOfItsFile(t *testing.T) {
+	st := mappings{store.NewMemory(), make(chan string, 1)}
+	newDelta(t, st, nil, "id", `"long"`).add("a", parquetOf(`[{"id":1}]`, idField), nil)
+	table := open(t, st)
+
+	r := must(table.Scan(t.Context(), lake.Query{}))
+	if !r.Next() || r.Err() != nil || len(st.unmapped) > 0 {
+		t.Fatal("the scan is not under way:", r.Err())
+	}
+	if r.Release(); len(st.unmapped) == 0 || r.Next() || r.Next() {
+		t.Fatal("Release did not end the scan")
+	}
+	<-st.unmapped
+
+	must(table.Scan(t.Context(), lake.Query{})).Next()
+	for len(st.unmapped) == 0 {
+		runtime.GC()
+	}
 }

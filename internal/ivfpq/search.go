@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/freshet-db/freshet/internal/kernel"
 	"github.com/freshet-db/freshet/internal/mask"
 )
 
@@ -42,6 +43,11 @@ func (ix *Index) Search(query []float32, live *mask.Mask, effort Effort) []uint3
 		}
 	}
 
+	for _, h := range s.candidates.hits {
+		r, row := s.scanned[h.ID>>32], int(uint32(h.ID))
+		kernel.Prefetch(r.nibbles[row*ix.nibbleBytes():][:ix.nibbleBytes()])
+		kernel.Prefetch(r.steps[row:][:1])
+	}
 	s.results.Reset(effort.Results)
 	for _, h := range s.candidates.hits {
 		r, row := s.scanned[h.ID>>32], int(uint32(h.ID))

@@ -16,8 +16,9 @@ import (
 // A chunk says where the pages of one column of one row group lie.
 type chunk struct {
 	*leaf
-	codec compress.Codec // nil if uncompressed
-	start int64          // of the dictionary, if there is one
+	codec  compress.Codec // nil if uncompressed
+	snappy bool
+	start  int64 // of the dictionary, if there is one
 
 	// Both have an entry for each data page and one for the end. They are empty
 	// if a page starts within a row, which only files without a page index allow.
@@ -37,7 +38,7 @@ func (f *File) chunk(ctx context.Context, group, field int, l *leaf) (*chunk, er
 	if err != nil {
 		return nil, err
 	}
-	c := &chunk{leaf: l, start: meta.DataPageOffset()}
+	c := &chunk{leaf: l, start: meta.DataPageOffset(), snappy: meta.Compression() == compress.Codecs.Snappy}
 	if at := meta.DictionaryPageOffset(); at > 0 && at < c.start {
 		c.start = at
 	}

@@ -85,9 +85,11 @@ func (s *sink) takeRow(p *page, skip int) error {
 		return errors.New("a page has fewer rows than it should")
 	}
 	var level uint32
-	for n := 0; levels > 0; levels -= n {
+	for levels > 0 {
+		var n int
 		level, n = p.def.stretch(levels)
 		p.def.advance(n)
+		levels -= n
 		if level >= s.elementDef {
 			s.takeValues(p, n, level == s.maxDef)
 		}

@@ -20,7 +20,9 @@ type page struct {
 	rep, def runs
 
 	encoding   parquet.Encoding
-	data       []byte
+	data       []byte // what is decompressed of the page, from start on
+	start      int
+	rest       inflater
 	at         int  // the next value's index, or its offset among plain byte arrays
 	indexes    runs // into the dictionary, or the values of booleans
 	dictionary *dictionary
@@ -34,7 +36,7 @@ func (c *chunk) open(h pageHeader, body []byte, buffer *[]byte) (p page, err err
 		if c.maxRep > 0 && h.repEncoding != parquet.Encodings.RLE || c.maxDef > 0 && h.defEncoding != parquet.Encodings.RLE {
 			return p, errUnsupported
 		}
-		if p.data, err = c.decompress(body, h.size, buffer); err != nil {
+		if err = p.load(c, body, h.size, buffer); err != nil {
 			return p, err
 		}
 		if c.maxRep > 0 {
@@ -47,7 +49,7 @@ func (c *chunk) open(h pageHeader, body []byte, buffer *[]byte) (p page, err err
 		p.rep, p.def = levels(body[:h.repBytes], c.maxRep), levels(body[h.repBytes:][:h.defBytes], c.maxDef)
 		p.data = body[h.repBytes+h.defBytes:]
 		if !h.uncompressed && len(p.data) > 0 {
-			p.data, err = c.decompress(p.data, h.size-h.repBytes-h.defBytes, buffer)
+			err = p.load(c, p.data, h.size-h.repBytes-h.defBytes, buffer)
 		}
 	default:
 		err = errUnsupported
@@ -63,10 +65,33 @@ func levels(data []byte, greatest uint32) runs {
 }
 
 func (p *page) lengthPrefixed() []byte {
-	end := 4 + int(binary.LittleEndian.Uint32(p.data))
-	part := p.data[4:end:end]
-	p.data = p.data[end:]
+	end := 4 + int(binary.LittleEndian.Uint32(p.reach(4)))
+	part := p.reach(end)[4:end:end]
+	p.data, p.start = p.data[end:], p.start+end
 	return part
+}
+
+// load decompresses a page, or with Snappy leaves that to reach.
+func (p *page) load(c *chunk, body []byte, size int, buffer *[]byte) (err error) {
+	if p.data = nil; c.snappy && 0 <= size && int64(size) <= parquet.DefaultMaxUncompressedPageSize {
+		p.rest, err = newInflater(body, size, buffer)
+	} else {
+		p.data, err = c.decompress(body, size, buffer)
+	}
+	return err
+}
+
+// reach returns data, having made it n bytes long if the page is.
+func (p *page) reach(n int) []byte {
+	const ahead = 256 // spares a call for each short value
+	if n > len(p.data) && p.rest.out < p.rest.size {
+		data, err := p.rest.inflate(p.start + n + ahead)
+		if err != nil {
+			panic(err)
+		}
+		p.data = data[p.start:]
+	}
+	return p.data
 }
 
 func (c *chunk) decompress(body []byte, size int, buffer *[]byte) ([]byte, error) {
@@ -88,6 +113,9 @@ func (c *chunk) decompress(body []byte, size int, buffer *[]byte) ([]byte, error
 func (p *page) startValues(physical parquet.Type) error {
 	e := parquet.Encodings
 	boolean := physical == parquet.Types.Boolean
+	if boolean || p.encoding != e.Plain {
+		p.reach(p.rest.size)
+	}
 	switch {
 	case p.encoding == e.RLEDict || p.encoding == e.PlainDict:
 		p.encoding = e.RLEDict
@@ -116,6 +144,9 @@ func (p *page) skipValues(n, width int) {
 	default:
 		data, at := p.data, p.at
 		for range n {
+			if at+4 > len(data) {
+				data = p.reach(at + 4)
+			}
 			at += 4 + int(binary.LittleEndian.Uint32(data[at:]))
 		}
 		p.at = at
@@ -127,7 +158,7 @@ func (p *page) skipValues(n, width int) {
 func (p *page) appendValues(dst []byte, n, width int) []byte {
 	if p.encoding == parquet.Encodings.Plain && width > 0 {
 		p.at += n
-		return append(dst, p.data[(p.at-n)*width:p.at*width]...)
+		return append(dst, p.reach(p.at * width)[(p.at-n)*width:p.at*width]...)
 	}
 	for range n {
 		switch p.encoding {
@@ -143,7 +174,7 @@ func (p *page) appendValues(dst []byte, n, width int) []byte {
 		default:
 			from := p.at + 4
 			p.skipValues(1, 0)
-			dst = append(dst, p.data[from:p.at]...)
+			dst = append(dst, p.reach(p.at)[from:p.at]...)
 		}
 	}
 	return dst
