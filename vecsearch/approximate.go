@@ -3,7 +3,6 @@ package vecsearch
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/hnsw"
@@ -22,45 +21,52 @@ type candidate struct {
 func (s *search) approximate(ctx context.Context, mem *scratch, i int) error {
 	a := &s.answers[i]
 	defer mem.forget()
-	if a.doubtful = !s.begin(mem, a) || !s.finish(mem, a); a.doubtful {
+	if a.doubtful = !s.walk(mem, a) || !s.finish(mem, a); a.doubtful {
 		return nil
 	}
 	return s.rescore(ctx, mem, a)
 }
 
-// begin takes a walk in each index to the query's neighbourhood. mem.walks then
-// matches s.sources, with nil for a source that has no index.
-func (s *search) begin(mem *scratch, a *answer) bool {
+// walk goes through all the indexes at once. mem.walks then matches s.sources,
+// with nil for a source that has no index.
+func (s *search) walk(mem *scratch, a *answer) bool {
 	mem.unit = sized(mem.unit, s.dim)
 	v := s.Metric.forGraph(mem.unit, a.vector, wideNorm(a.vector))
 	if v == nil {
 		return false
+	}
+	var horizon *hnsw.Horizon
+	if s.indexes > 1 {
+		horizon = &mem.horizon
+		horizon.Reset(s.K, s.Ef, s.indexed)
 	}
 	for i := range s.sources {
 		var w walk
 		if src := &s.sources[i]; src.index != nil {
 			mem.request = hnsw.Request{
 				Vector: v, Allow: src.eligible, Limit: src.covered, Eligible: src.indexed,
-				K: s.K, Ef: s.Ef, Tuning: s.Tuning,
+				K: s.K, Ef: s.Ef, Horizon: horizon, Tuning: s.Tuning,
 			}
 			if w = src.index.graph.search(&mem.request); w == nil {
 				return false
 			}
+			mem.going = append(mem.going, w)
 		}
 		mem.walks = append(mem.walks, w)
+	}
+	for len(mem.going) > 0 {
+		mem.going = slices.DeleteFunc(mem.going, func(w walk) bool { return !w.Step() })
 	}
 	return true
 }
 
-// finish completes the walks as if they were one: each goes no farther than the
-// Ef-th nearest row that any has found. So a source is searched in proportion to
-// its share of the neighbours, whatever its size.
+// finish collects the rows of all the walks that may be among the K nearest.
 func (s *search) finish(mem *scratch, a *answer) bool {
 	for i, w := range mem.walks {
 		if w == nil {
 			continue
 		}
-		ok := w.Finish(s.bound(mem))
+		ok := w.Finish()
 		walked, scanned := w.Route()
 		if walked {
 			a.usage.Graph++
@@ -76,7 +82,7 @@ func (s *search) finish(mem *scratch, a *answer) bool {
 			mem.candidates = append(mem.candidates, candidate{Candidate: c, source: i})
 		}
 	}
-	if len(mem.walks) > 1 && len(mem.candidates) > s.K {
+	if s.indexes > 1 && len(mem.candidates) > s.K {
 		slices.SortFunc(mem.candidates, func(a, b candidate) int { return cmp.Compare(a.Distance, b.Distance) })
 		kth := mem.candidates[s.K-1]
 		mem.candidates = slices.DeleteFunc(mem.candidates, func(c candidate) bool {
@@ -84,23 +90,6 @@ func (s *search) finish(mem *scratch, a *answer) bool {
 		})
 	}
 	return true
-}
-
-// bound returns the Ef-th least distance found so far, or infinity.
-func (s *search) bound(mem *scratch) float32 {
-	if len(mem.walks) > 1 {
-		mem.distances = mem.distances[:0]
-		for _, w := range mem.walks {
-			if w != nil {
-				mem.distances = w.Distances(mem.distances)
-			}
-		}
-		if len(mem.distances) >= s.Ef {
-			slices.Sort(mem.distances)
-			return mem.distances[s.Ef-1]
-		}
-	}
-	return float32(math.Inf(1))
 }
 
 // rescore gives a the candidates, at their exact distances.
@@ -140,6 +129,7 @@ func (mem *scratch) forget() {
 		}
 	}
 	clear(mem.walks)
+	clear(mem.going)
 	clear(mem.candidates)
-	mem.walks, mem.candidates, mem.request = mem.walks[:0], mem.candidates[:0], hnsw.Request{}
+	mem.walks, mem.going, mem.candidates, mem.request = mem.walks[:0], mem.going[:0], mem.candidates[:0], hnsw.Request{}
 }

@@ -119,10 +119,10 @@ type coderWalk struct {
 	walked, done bool
 }
 
-func (w *coderWalk) Distances(dst []float32) []float32 { return dst }
-func (w *coderWalk) Finish(float32) bool               { return w.done }
-func (w *coderWalk) Route() (walked, scanned bool)     { return w.walked, false }
-func (w *coderWalk) Close()                            {}
+func (w *coderWalk) Step() bool                    { return false }
+func (w *coderWalk) Finish() bool                  { return w.done }
+func (w *coderWalk) Route() (walked, scanned bool) { return w.walked, false }
+func (w *coderWalk) Close()                        {}
 
 func (w *coderWalk) Candidates(dst []hnsw.Candidate) []hnsw.Candidate {
 	return append(dst, w.found...)

@@ -78,8 +78,8 @@ type graph interface {
 
 // A walk is a search under way in one graph. See [hnsw.Walk].
 type walk interface {
-	Distances(dst []float32) []float32
-	Finish(bound float32) bool
+	Step() bool
+	Finish() bool
 	Candidates(dst []hnsw.Candidate) []hnsw.Candidate
 	Route() (walked, scanned bool)
 	Close()

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/freshet-db/freshet/internal/errs"
@@ -96,6 +97,8 @@ type search struct {
 	Query   // with K cut to the eligible rows, and Ef set
 	dim     int
 	sources []source // those with eligible rows
+	indexes int      // how many of them use an index
+	indexed int      // the eligible rows that those cover
 	answers []answer
 	pending []*answer // those that the next exact scan serves
 	pieces  []piece
@@ -199,6 +202,7 @@ func (s *search) useIndex(src *source, x *Index) {
 	}
 	if indexed > few {
 		src.index, src.covered, src.indexed = x, covered, indexed
+		s.indexes, s.indexed = s.indexes+1, s.indexed+indexed
 	}
 }
 
@@ -217,13 +221,7 @@ func countFrom(m *scan.Mask, pos int) (n int) {
 // short, or in doubt, is worked out again exactly: the count of hits never rests
 // on a graph.
 func (s *search) run(ctx context.Context) error {
-	indexed, strays := false, false
-	for i := range s.sources {
-		if x := s.sources[i].index; x != nil {
-			indexed, strays = true, strays || x.strays.Load()
-		}
-	}
-	if indexed {
+	if s.indexes > 0 {
 		if err := s.spread(ctx, len(s.answers), len(s.answers), (*search).approximate); err != nil {
 			return err
 		}
@@ -233,11 +231,11 @@ func (s *search) run(ctx context.Context) error {
 			s.pending = append(s.pending, a)
 		}
 	}
-	if indexed {
+	if s.indexes > 0 {
 		if err := s.scanExactly(ctx, false); err != nil {
 			return err
 		}
-		s.review(strays)
+		s.review()
 	}
 	if err := s.scanExactly(ctx, true); err != nil {
 		return err
@@ -249,7 +247,8 @@ func (s *search) run(ctx context.Context) error {
 }
 
 // review leaves pending, and empty, the answers that cannot stand.
-func (s *search) review(strays bool) {
+func (s *search) review() {
+	strays := slices.ContainsFunc(s.sources, func(src source) bool { return src.index != nil && src.index.strays.Load() })
 	s.pending = s.pending[:0]
 	for i := range s.answers {
 		a := &s.answers[i]

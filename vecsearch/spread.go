@@ -13,11 +13,12 @@ import (
 
 // A scratch is the working memory of one goroutine.
 type scratch struct {
-	request    hnsw.Request
-	unit       []float32
-	walks      []walk
-	found      []hnsw.Candidate
-	candidates []candidate
+	request      hnsw.Request
+	unit         []float32
+	horizon      hnsw.Horizon
+	walks, going []walk
+	found        []hnsw.Candidate
+	candidates   []candidate
 
 	words     []uint64
 	at        []uint32

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -21,10 +22,11 @@ const batchSize = 128
 // A builder adds rows to its own view, of which the graph publishes copies.
 type builder struct {
 	view
-	firsts []uint32 // open-addressed set of the linked nodes, plus one, by identity
+	firsts []uint32  // open-addressed set of the linked nodes, plus one, by identity
+	sums   []float32 // of each vector's values, or 0 if unknown: tells twins that truly differ
 
 	fitted  int  // rows that existed when the centre was chosen
-	refit   bool // this centre is the second one
+	refit   bool // no other centre is to be tried
 	blurred int  // nodes whose code is coarse beside the distance to their neighbours
 }
 
@@ -46,7 +48,7 @@ func (g *Graph) Extend(ctx context.Context, rows Rows, upTo, workers int) error 
 		if err := b.add(rows, min(b.n+batchSize, upTo), crew); err != nil {
 			return err
 		}
-		size := b.size() + 4*int64(len(b.firsts))
+		size := b.size() + 4*int64(len(b.firsts)+len(b.sums))
 		if old := g.view.Load(); b.n >= old.n {
 			v := b.view
 			g.view.Store(&v)
@@ -86,7 +88,9 @@ func (g *Graph) prepare(rows Rows, upTo int) (err error) {
 
 func newBuilder(cfg Config, coded bool, rows Rows, n int) (b *builder, err error) {
 	b = &builder{view: view{Config: cfg, space: space{dim: cfg.Dim, coded: coded}}, fitted: n}
-	if coded {
+	if coded && cfg.Metric == Dot {
+		b.centre, b.refit = make([]float32, cfg.Dim), true
+	} else if coded {
 		b.centre, err = median(rows, n, cfg.Dim)
 	}
 	return b, err
@@ -116,6 +120,7 @@ func median(rows Rows, n, dim int) ([]float32, error) {
 
 func (b *builder) reserve(n int) {
 	b.grow(n)
+	b.sums = resized(b.sums, n)
 	b.firsts = make([]uint32, 1<<bits.Len(uint(n+n/2)))
 	for node := range uint32(b.n) {
 		if b.twin[node] != absent {
@@ -151,22 +156,43 @@ func (b *builder) add(rows Rows, upTo int, crew *crew) error {
 		b.twin[pos] = absent
 		if v != nil {
 			b.set(uint32(pos), v)
+			b.sums[pos] = sum(v)
 			present = append(present, hub{uint32(pos), kernel.Dot(v, v)})
 		}
 	}
-	nodes := make([]uint32, 0, len(present))
+	nodes, linked := make([]uint32, 0, len(present)), present[:0]
 	for _, p := range present {
 		if first := b.first(p.Node); first != p.Node {
 			b.addTwin(first, p.Node)
 			continue
 		}
 		b.twin[p.Node] = 0
-		b.addHub(p)
-		nodes = append(nodes, p.Node)
+		nodes, linked = append(nodes, p.Node), append(linked, p)
 	}
+	b.updateSketch(upTo)
 	b.link(nodes, crew)
+	for _, p := range linked {
+		b.addHub(p)
+	}
 	b.n = upTo
 	return nil
+}
+
+func sum(v []float32) (s float32) {
+	for _, x := range v {
+		s += x
+	}
+	return s
+}
+
+// addTwin chains node to first. If the two vectors differ by more than noise,
+// the codes are too coarse for them.
+func (b *builder) addTwin(first, node uint32) {
+	b.twin[node], b.hasTwins = b.twin[first], true
+	atomic.StoreUint32(&b.twin[first], node)
+	if apart := b.sums[node] - b.sums[first]; b.coded && b.sums[first] != 0 && max(apart, -apart) > b.terms[node].Scale/16 {
+		b.blurred++
+	}
 }
 
 func (b *builder) addHub(h hub) {

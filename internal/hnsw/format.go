@@ -17,7 +17,8 @@ type header struct {
 	Height   uint8
 	Coded    bool
 	HasTwins bool
-	_        [53]byte
+	Sketched bool
+	_        [52]byte
 	Hubs     [maxHubs]hub
 }
 
@@ -50,10 +51,18 @@ func (v *view) sections() []section {
 	for l := range v.links {
 		all = append(all, sectionOf(&v.links[l], v.linksLen(l, v.n)))
 	}
-	if !v.coded {
-		return append(all, sectionOf(&v.floats, v.n*v.dim))
+	all = append(all, v.space.sections(v.n)...)
+	if v.sketch.exists() {
+		all = slices.Concat(all, v.sketch.axes.sections(sketchAxes), v.sketch.short.sections(v.n))
 	}
-	return append(all, sectionOf(&v.centre, v.dim), sectionOf(&v.terms, v.n), sectionOf(&v.codes, v.n*v.width()))
+	return all
+}
+
+func (s *space) sections(n int) []section {
+	if !s.coded {
+		return []section{sectionOf(&s.floats, n*s.dim)}
+	}
+	return []section{sectionOf(&s.centre, s.dim), sectionOf(&s.terms, n), sectionOf(&s.codes, n*s.width())}
 }
 
 // WriteTo stores the graph, without its Config. It waits for a running Extend.
@@ -62,7 +71,8 @@ func (g *Graph) WriteTo(w io.Writer) (total int64, err error) {
 	defer g.mu.Unlock()
 	v := g.view.Load()
 	head, err := binary.Append(nil, binary.LittleEndian, &header{
-		Rows: uint32(v.n), Entry: v.entry, Height: uint8(v.height), Coded: v.coded, HasTwins: v.hasTwins, Hubs: v.hubs,
+		Rows: uint32(v.n), Entry: v.entry, Height: uint8(v.height), Hubs: v.hubs,
+		Coded: v.coded, HasTwins: v.hasTwins, Sketched: v.sketch.exists(),
 	})
 	if err != nil {
 		return 0, err
@@ -85,13 +95,16 @@ func (g *Graph) WriteTo(w io.Writer) (total int64, err error) {
 func Load(cfg Config, data []byte) (*Graph, error) {
 	var h header
 	n, err := binary.Decode(data, binary.LittleEndian, &h)
-	if err != nil || h.Rows > MaxRows || h.Height > maxHeight || h.Coded && !worthCoding(cfg.Dim) {
+	if err != nil || h.Rows > MaxRows || h.Height > maxHeight || h.Coded && !worthCoding(cfg.Dim) || h.Sketched && !h.Coded {
 		return nil, errors.New("the graph's header is not valid")
 	}
 	data = data[n:]
 	v := &view{
 		Config: cfg, space: space{dim: cfg.Dim, coded: h.Coded},
 		n: int(h.Rows), height: int(h.Height), entry: h.Entry, hasTwins: h.HasTwins, hubs: h.Hubs,
+	}
+	if h.Sketched {
+		v.sketch = emptySketch(cfg.Dim)
 	}
 	for _, s := range v.sections() {
 		if s.size+s.padding() > len(data) {

@@ -18,8 +18,7 @@ import (
 	"sync/atomic"
 )
 
-// Metric says how a query is compared with a node. Nodes are always linked by
-// Euclidean distance, since an inner product makes a poor neighbourhood.
+// Metric says how a query is compared with a node.
 type Metric uint8
 
 // The metrics. Smaller is nearer.
@@ -48,9 +47,13 @@ type Config struct {
 
 // BytesPerRow estimates the memory that a row takes while the graph is built.
 func (c Config) BytesPerRow() int {
-	const twinAndTable = 4 + 12
+	const bookkeeping = 4 + 4 + 12 // twin, sums, firsts
 	s := space{dim: c.Dim, coded: worthCoding(c.Dim)}
-	return s.bytesPerRow() + 8*c.M + 4*c.M/(fanout-1) + twinAndTable
+	n := s.bytesPerRow() + 8*c.M + 4*c.M/(fanout-1) + bookkeeping
+	if c.worthSketching() {
+		n += (&space{dim: sketchDim, coded: true}).bytesPerRow()
+	}
+	return n
 }
 
 // A Graph indexes the positions [0, Covered()). It is safe for concurrent use.
@@ -80,6 +83,7 @@ func (g *Graph) Size() int64 { return g.heap.Load() }
 type view struct {
 	Config
 	space
+	sketch sketch
 
 	n      int    // positions covered
 	height int    // layers in use; 0 while there is no node
@@ -150,6 +154,22 @@ func (v *view) neighbours(layer int, node uint32) []uint32 {
 	return v.links[layer][int(node>>(layer*fanoutBits))*d:][:d]
 }
 
+// linksBy returns the part of a node's links that is chosen by a metric. Links
+// are Euclidean, for those keep a graph connected. But the winners of an inner
+// product lie at far corners of the data, so under Dot some of the base's links
+// lead to the node's own winners.
+func (v *view) linksBy(m Metric, layer int, node uint32) []uint32 {
+	links := v.neighbours(layer, node)
+	if v.Metric != Dot || layer > 0 {
+		return links
+	}
+	near := len(links) - v.M*3/4
+	if m == Dot {
+		return links[near:]
+	}
+	return links[:near]
+}
+
 // twinsOf yields the rows that share a linked node's code.
 func (v *view) twinsOf(node uint32) func(yield func(uint32) bool) {
 	return func(yield func(uint32) bool) {
@@ -166,6 +186,9 @@ func (v *view) twinsOf(node uint32) func(yield func(uint32) bool) {
 // keep the old ones, which no longer change.
 func (v *view) grow(n int) {
 	v.space.grow(n)
+	if v.sketch.exists() {
+		v.sketch.short.grow(n)
+	}
 	v.twin = resized(v.twin, n)
 	for l := range v.links {
 		v.links[l] = resized(v.links[l], v.linksLen(l, n))
@@ -174,6 +197,7 @@ func (v *view) grow(n int) {
 
 func (v *view) size() int64 {
 	size := int64(len(v.twin)) * int64(4+v.bytesPerRow())
+	size += int64(len(v.sketch.short.terms)*v.sketch.short.bytesPerRow() + len(v.sketch.axes.codes))
 	for _, l := range v.links {
 		size += 4 * int64(len(l))
 	}

@@ -19,8 +19,9 @@ type plan struct {
 }
 
 type backLink struct {
-	layer int
-	from  uint32
+	metric Metric
+	layer  int
+	from   uint32
 }
 
 type worker struct {
@@ -66,7 +67,7 @@ func (b *builder) link(nodes []uint32, c *crew) {
 		for i, node := range nodes {
 			for _, l := range c.plans[i].backLinks {
 				if int(l.from)%shares == share {
-					w.linkBack(&b.view, l.layer, l.from, node)
+					w.linkBack(&b.view, l, node)
 				}
 			}
 		}
@@ -79,46 +80,66 @@ func (b *builder) link(nodes []uint32, c *crew) {
 	}
 }
 
-func (b *builder) addTwin(first, node uint32) {
-	b.twin[node], b.hasTwins = b.twin[first], true
-	atomic.StoreUint32(&b.twin[first], node)
+// choose gives a new node its links.
+func (w *worker) choose(v *view, node uint32, earlier []uint32, p *plan) {
+	p.backLinks = p.backLinks[:0]
+	top := heightOf(node) - 1
+	w.approach(v, L2, node, top, v.EfConstruction)
+	for layer := top; layer >= 0; layer-- {
+		w.survey(v, layer, earlier)
+		p.blurred = w.blurred(v, node)
+		p.assign(v, L2, layer, node, w.diversify(v, v.M))
+	}
+	if v.Metric == Dot {
+		w.approach(v, Dot, node, 0, max(v.EfConstruction/2, v.M))
+		w.survey(v, 0, earlier)
+		p.assign(v, Dot, 0, node, w.rankedNodes())
+	}
 }
 
-// choose gives a new node its links. The earlier nodes of its batch cannot be
-// reached yet, so it compares itself with each of them.
-func (w *worker) choose(v *view, node uint32, earlier []uint32, p *plan) {
-	height := heightOf(node)
-	w.reset(v, v.EfConstruction)
-	v.aimAt(&w.probe, node)
+func (w *worker) approach(v *view, m Metric, node uint32, layer, ef int) {
+	w.start(v, ef)
+	v.aimAt(&w.probe, m, node)
 	if v.height > 0 {
-		w.descend(height - 1)
+		w.enter(layer)
 	}
-	p.backLinks = p.backLinks[:0]
-	for layer := height - 1; layer >= 0; layer-- {
-		w.ranked = w.ranked[:0]
-		if layer < v.height {
-			w.explore(layer, w.ef, 0)
-			w.rewind()
-			w.ranked = append(w.ranked, w.pool...)
+}
+
+// survey ranks the nodes of a layer that are nearest the probe. The earlier
+// nodes of the batch cannot be reached yet, so it scores each of them.
+func (w *worker) survey(v *view, layer int, earlier []uint32) {
+	w.ranked, w.peers = w.ranked[:0], w.peers[:0]
+	if layer < v.height {
+		for w.layer = layer; w.Step(); {
 		}
-		w.peers = w.peers[:0]
-		for _, e := range earlier {
-			if layer == 0 || heightOf(e) > layer {
-				w.peers = append(w.peers, e)
-			}
+		w.rewind()
+		w.ranked = append(w.ranked, w.entries...)
+	}
+	for _, e := range earlier {
+		if layer == 0 || heightOf(e) > layer {
+			w.peers = append(w.peers, e)
 		}
-		w.rank(v, w.peers, w.ef)
-		if layer == 0 {
-			p.blurred = w.blurred(v, node)
+	}
+	w.rank(v, w.peers, w.ef)
+}
+
+// assign links a new node to as many of chosen as fit, and asks for links back.
+func (p *plan) assign(v *view, m Metric, layer int, node uint32, chosen []uint32) {
+	links := v.linksBy(m, layer, node)
+	setLinks(links, node, chosen)
+	for _, to := range chosen[:min(len(chosen), len(links))] {
+		p.backLinks = append(p.backLinks, backLink{m, layer, to})
+	}
+}
+
+func setLinks(links []uint32, node uint32, chosen []uint32) {
+	for i := range links {
+		to := node
+		if i < len(chosen) {
+			to = chosen[i]
 		}
-		links := v.neighbours(layer, node)
-		n := copy(links, w.diversify(v, v.M))
-		for i := range links {
-			if i < n {
-				p.backLinks = append(p.backLinks, backLink{layer, links[i]})
-			} else {
-				links[i] = node
-			}
+		if links[i] != to {
+			atomic.StoreUint32(&links[i], to)
 		}
 	}
 }
@@ -143,17 +164,14 @@ func (w *worker) rank(v *view, nodes []uint32, n int) {
 // diversify picks up to n of w.ranked, nearest first, passing over any that is
 // nearer to a picked node than to the probe: the links then point all ways.
 func (w *worker) diversify(v *view, n int) []uint32 {
-	ranked, nodes := w.ranked, w.peers[:0]
-	for _, e := range ranked {
-		nodes = append(nodes, e.node())
-	}
-	w.peers, w.chosen = nodes, w.chosen[:0]
+	ranked, nodes := w.ranked, w.rankedNodes()
+	w.chosen = w.chosen[:0]
 	var picked probe
 	for len(nodes) > 0 {
 		if w.chosen = append(w.chosen, nodes[0]); len(w.chosen) == n {
 			break
 		}
-		v.aimAt(&picked, nodes[0])
+		v.aimAt(&picked, L2, nodes[0])
 		w.scores = v.score(w.scores, &picked, nodes[1:])
 		kept := 0
 		for i, d := range w.scores {
@@ -166,25 +184,28 @@ func (w *worker) diversify(v *view, n int) []uint32 {
 	return w.chosen
 }
 
+func (w *worker) rankedNodes() []uint32 {
+	w.peers = w.peers[:0]
+	for _, e := range w.ranked {
+		w.peers = append(w.peers, e.node())
+	}
+	return w.peers
+}
+
 // linkBack adds a link to a node's list, thinning the list if it is full.
-func (w *worker) linkBack(v *view, layer int, from, to uint32) {
-	links := v.neighbours(layer, from)
-	if free := slices.Index(links, from); free >= 0 {
+func (w *worker) linkBack(v *view, l backLink, to uint32) {
+	links := v.linksBy(l.metric, l.layer, l.from)
+	if free := slices.Index(links, l.from); free >= 0 {
 		atomic.StoreUint32(&links[free], to)
 		return
 	}
 	w.ranked, w.peers = w.ranked[:0], append(append(w.peers[:0], links...), to)
 	v.prefetch(w.peers)
-	v.aimAt(&w.probe, from)
+	v.aimAt(&w.probe, l.metric, l.from)
 	w.rank(v, w.peers, len(w.peers))
-	chosen := w.diversify(v, len(links))
-	for i := range links {
-		next := from
-		if i < len(chosen) {
-			next = chosen[i]
-		}
-		if links[i] != next {
-			atomic.StoreUint32(&links[i], next)
-		}
+	if l.metric == Dot {
+		setLinks(links, l.from, w.rankedNodes())
+	} else {
+		setLinks(links, l.from, w.diversify(v, len(links)))
 	}
 }

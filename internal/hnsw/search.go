@@ -1,7 +1,6 @@
 package hnsw
 
 import (
-	"math"
 	"sync"
 
 	"github.com/freshet-db/freshet/internal/mask"
@@ -19,9 +18,10 @@ func AlwaysWalk() Tuning { return Tuning{alwaysWalk: true} }
 type Request struct {
 	Vector   []float32
 	Allow    *mask.Mask
-	Limit    int // only positions below this are wanted; at most Covered and Allow.Len
-	Eligible int // how many of those Allow holds; not zero
-	K, Ef    int // 1 ≤ K ≤ Ef
+	Limit    int      // only positions below this are wanted; at most Covered and Allow.Len
+	Eligible int      // how many of those Allow holds; not zero
+	K, Ef    int      // 1 ≤ K ≤ Ef
+	Horizon  *Horizon // nil if this is the only graph searched
 	Tuning   Tuning
 }
 
@@ -34,56 +34,53 @@ type Candidate struct {
 
 var walks = sync.Pool{New: func() any { return new(Walk) }}
 
-// approachBeam is the width at which a walk finds the query's neighbourhood.
-const approachBeam = 4
-
-// Search starts a walk and takes it as far as the query's neighbourhood.
+// Search starts a walk. Call Step until it reports false, then Finish.
 func (g *Graph) Search(r *Request) *Walk {
 	w, v := walks.Get().(*Walk), g.view.Load()
-	w.reset(v, min(r.Ef, r.Eligible))
-	w.limit, w.k, w.eligible = uint32(r.Limit), r.K, r.Eligible
+	w.start(v, min(r.Ef, r.Eligible))
+	w.limit, w.k, w.horizon, w.beam = uint32(r.Limit), r.K, r.Horizon, 2+w.ef/2
 	if r.Eligible < r.Limit {
 		w.allow = r.Allow
 	}
 	w.aim(r.Vector)
 	if r.Tuning != AlwaysWalk() {
-		w.budget = v.walkBudget(r.Eligible, w.ef)
+		w.budget = w.affordable(r.Eligible)
 	}
-	if v.height == 0 || w.budget == 0 {
-		return w
+	if w.walked = v.height > 0 && w.budget > 0; w.walked {
+		w.enter(0)
 	}
-	w.walked = true
-	w.descend(0)
-	if v.Metric == Dot {
-		var hubs [maxHubs]uint32
-		n := 0
-		for ; n < maxHubs && v.hubs[n].Norm > 0; n++ {
-			hubs[n] = v.hubs[n].Node
-		}
-		w.visit(hubs[:n])
-	}
-	w.explore(0, approachBeam, 0)
 	return w
 }
 
-// walkBudget returns how many nodes a walk may score before a scan of the
+// affordable returns how many nodes a walk may score before a scan of the
 // eligible rows would have been cheaper, or 0 if that is likely from the start.
-func (v *view) walkBudget(eligible, ef int) int {
+func (w *Walk) affordable(eligible int) int {
+	v := w.view
 	// Nanoseconds a node, roughly. Only the ratio matters.
 	walk, scan := 20+v.bytesPerRow()/16, 2+v.bytesPerRow()/24
+	if v.sketch.exists() {
+		scan = 2 + v.sketch.short.bytesPerRow()/24 + scan/8
+	}
+	steps := w.ef * v.n / eligible
+	if w.horizon != nil {
+		steps = max(w.beam, w.ef*v.n/w.horizon.eligible)
+	}
 	budget := eligible * scan / walk
-	if expected := 100 + v.M/2*ef*v.n/eligible; expected > budget {
+	if expected := 100 + steps*v.M/2; expected > budget {
 		return 0
 	}
 	return budget
 }
 
-// Finish completes the search, for rows nearer than bound. If the walk costs
-// too much, or runs out of links before it has enough, it scans the codes
-// instead. It reports false if the codes cannot tell the nearest rows apart.
-func (w *Walk) Finish(bound float32) bool {
-	w.explore(0, approachBeam, entryOf(bound, MaxRows-1))
-	if stuck := w.next == len(w.pool) && w.allowed < w.ef; stuck || w.budget <= 0 {
+// Finish ends the search. If the walk cost too much, or ran out of links before
+// it had enough, it scans the codes instead. It reports false if the codes
+// cannot tell the nearest rows apart.
+func (w *Walk) Finish() bool {
+	short := w.accepted < w.ef
+	if w.horizon != nil {
+		short = short && (len(w.entries) < w.beam || w.horizon.nearest.reach() == infinity)
+	}
+	if short || w.budget <= 0 {
 		return w.scan()
 	}
 	return true
@@ -92,20 +89,10 @@ func (w *Walk) Finish(bound float32) bool {
 // Route reports whether the search followed links, and whether it scanned.
 func (w *Walk) Route() (walked, scanned bool) { return w.walked, w.scanned }
 
-// Distances appends those of the eligible rows found so far, in order.
-func (w *Walk) Distances(dst []float32) []float32 {
-	for _, e := range w.pool {
-		if e&rejected == 0 {
-			dst = append(dst, e.distance())
-		}
-	}
-	return dst
-}
-
 // Candidates appends the eligible rows that may be the K nearest, in order.
 func (w *Walk) Candidates(dst []Candidate) []Candidate {
-	v, full, cutoff := w.view, len(dst)+w.k, float32(math.Inf(1))
-	for _, e := range w.pool {
+	v, full, cutoff := w.view, len(dst)+w.k, infinity
+	for _, e := range w.entries {
 		if e&rejected != 0 {
 			continue
 		}
@@ -134,6 +121,6 @@ func (w *Walk) Candidates(dst []Candidate) []Candidate {
 
 // Close ends the walk, which must not be used again.
 func (w *Walk) Close() {
-	w.view, w.allow, w.probe = nil, nil, probe{}
+	w.view, w.allow, w.horizon, w.sure, w.probe = nil, nil, nil, nil, probe{}
 	walks.Put(w)
 }

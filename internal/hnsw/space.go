@@ -14,7 +14,7 @@ type space struct {
 	dim   int
 	coded bool
 
-	centre []float32
+	centre []float32 // zero under Dot, which a shift would change
 	codes  []int8
 	terms  []kernel.Term
 
@@ -79,36 +79,33 @@ type probe struct {
 	term   kernel.Term
 }
 
-// aimAt makes p measure squared distances from a node.
-func (s *space) aimAt(p *probe, node uint32) {
-	p.metric = L2
+// aimAt makes p measure from a node.
+func (s *space) aimAt(p *probe, m Metric, node uint32) {
 	if s.coded {
-		p.term = s.terms[node]
-		p.Probe = kernel.Probe{Code: s.code(node), Offset: p.term.Norm, Weight: 1, Factor: -2 * p.term.Scale}
+		p.aimCode(m, s.code(node), s.terms[node])
 	} else {
-		p.vector = s.vector(node)
+		p.metric, p.vector = m, s.vector(node)
 	}
 }
 
-// aim makes p measure distances from a query, whose code goes into scratch.
+// aim makes the walk's probe measure from a query.
 func (w *Walk) aim(q []float32) {
-	v, p := w.view, &w.probe
-	p.metric, p.vector = v.Metric, q
-	if !v.coded {
-		return
+	v := w.view
+	w.probe.metric, w.probe.vector = v.Metric, q
+	if v.coded {
+		w.code = sized(w.code, v.width())
+		clear(w.code[v.dim:])
+		w.probe.aimCode(v.Metric, w.code, kernel.Encode(w.code, q, v.centre))
 	}
-	w.code = sized(w.code, v.width())
-	clear(w.code[v.dim:])
-	p.Code = w.code
-	if v.Metric == Dot {
-		// q·x = q·centre + q·(x - centre), so the query is not centred.
-		w.origin = sized(w.origin, v.dim)
-		p.term = kernel.Encode(p.Code, q, w.origin)
-		p.Offset, p.Weight, p.Factor = -kernel.Dot(q, v.centre), 0, -p.term.Scale
-		return
+}
+
+func (p *probe) aimCode(m Metric, code []int8, t kernel.Term) {
+	p.metric, p.term = m, t
+	if by := m.weight(); m == Dot {
+		p.Probe = kernel.Probe{Code: code, Factor: by * t.Scale}
+	} else {
+		p.Probe = kernel.Probe{Code: code, Offset: by * t.Norm, Weight: by, Factor: -2 * by * t.Scale}
 	}
-	p.term, p.Weight = kernel.Encode(p.Code, q, v.centre), v.Metric.weight()
-	p.Offset, p.Factor = p.Weight*p.term.Norm, -2*p.Weight*p.term.Scale
 }
 
 // weight turns what the float32 kernel gives into a distance.
@@ -148,21 +145,26 @@ func (s *space) score(dst []float32, p *probe, nodes []uint32) []float32 {
 // seem although it is truly nearer: four deviations of the rounding error in
 // the difference of their scores.
 func (s *space) slack(p *probe, node uint32, d float32) float32 {
-	const rounding = 1e-6
-	if !s.coded {
-		if p.metric == Cosine {
-			return rounding
-		}
-		return 0
+	switch {
+	case s.coded:
+		return p.slack(s.terms[node], s.dim, d)
+	case p.metric == Cosine:
+		return floatError
 	}
+	return 0
+}
+
+// floatError bounds the relative error of a short sum in float32.
+const floatError = 1e-6
+
+func (p *probe) slack(t kernel.Term, dim int, d float32) float32 {
 	// Rounding to a step gives each value a variance of step²/12.
-	t := s.terms[node]
 	vq, vx := float64(p.term.Scale*p.term.Scale/12), float64(t.Scale*t.Scale/12)
 	if p.metric == Dot {
-		return float32(4*math.Sqrt(2*(vq*float64(t.Norm)+vx*float64(p.term.Norm)))) + rounding*max(d, -d)
+		return float32(4*math.Sqrt(2*(vq*float64(t.Norm)+vx*float64(p.term.Norm)))) + floatError*max(d, -d)
 	}
 	squared := float64(max(d, 0) / p.Weight)
-	return p.Weight * float32(4*math.Sqrt(8*squared*(vq+vx))+vx*float64(s.dim))
+	return p.Weight * float32(4*math.Sqrt(8*squared*(vq+vx))+vx*float64(dim))
 }
 
 // sized returns s with length n, or a new zeroed slice if s is too small.

@@ -2,178 +2,177 @@ package hnsw
 
 import (
 	"math"
-	"slices"
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/kernel"
 	"github.com/freshet-db/freshet/internal/mask"
 )
 
-// An entry is a node and its distance, packed to sort by distance, then node.
-type entry uint64
-
-const (
-	expanded entry = 1 << iota // its links have been followed
-	rejected                   // it is only a way to other nodes
-)
-
-func entryOf(d float32, node uint32) entry {
-	b := math.Float32bits(d)
-	return entry(b^(uint32(int32(b)>>31)|1<<31))<<32 | entry(node)<<2
-}
-
-func (e entry) node() uint32 { return uint32(e) >> 2 }
-
-func (e entry) distance() float32 {
-	b := uint32(e >> 32)
-	return math.Float32frombits(b ^ (uint32(int32(^b)>>31) | 1<<31))
-}
-
-// A Walk is one search in one graph. Its caller can pause it, to let what other
-// graphs have found bound the rest.
+// A Walk is one search in one graph.
+//
+// Most of its time would go in waiting for memory, so following a node's links
+// has two halves: gather starts to load the codes, and score uses them. Other
+// work goes between the two.
 type Walk struct {
 	view  *view
 	probe probe
 	allow *mask.Mask // nil allows every node
 	limit uint32     // nodes from here on are not allowed
 
-	// pool holds the nearest nodes met so far, in order, up to the ef-th allowed one.
-	pool    []entry
-	ef      int
-	allowed int // entries that are not rejected
-	next    int // entries before this are expanded
-	budget  int // nodes that may still be scored
+	pool
+	layer   int
+	horizon *Horizon // may be nil
+	beam    int      // entries that are expanded even beyond the horizon
+	budget  int      // nodes that may still be scored
 
-	k, eligible int
-	walked      bool
-	scanned     bool // the pool comes from a scan, and is final
+	scanner
+	k               int
+	walked, scanned bool
 
-	seen  []uint8 // seen[node] == epoch once the node is scored
+	seen  []uint8 // seen[node] == epoch once the node is gathered
 	epoch uint8
 
-	nodes  []uint32
-	scores []float32
-	code   []int8
-	origin []float32 // zeros
+	gathered, ahead []uint32
+	scores          []float32
+	code            []int8
 }
 
-// reset readies w to collect ef nodes of v, with no filter and no budget.
-func (w *Walk) reset(v *view, ef int) {
-	w.view, w.ef, w.budget = v, ef, math.MaxInt
-	w.allow, w.limit = nil, absent
-	w.pool, w.allowed, w.next = w.pool[:0], 0, 0
+// start readies w to collect ef nodes of v, with no filter and no budget.
+func (w *Walk) start(v *view, ef int) {
+	w.view, w.budget, w.gathered = v, math.MaxInt, w.gathered[:0]
+	w.allow, w.limit, w.horizon = nil, absent, nil
 	w.walked, w.scanned = false, false
+	w.reset(ef)
 	w.seen = sized(w.seen, len(v.twin))
+	w.forget()
+}
+
+// forget makes every node unseen.
+func (w *Walk) forget() {
 	if w.epoch++; w.epoch == 0 {
 		clear(w.seen[:cap(w.seen)])
 		w.epoch = 1
 	}
 }
 
-// descend goes greedily from the top of the graph to just above layer. All that
-// it scores on the way stays in the pool, so no node is scored twice.
-func (w *Walk) descend(layer int) {
-	w.visit([]uint32{w.view.entry})
-	for l := w.view.height - 1; l > layer; l-- {
-		w.explore(l, 1, 0)
-		w.rewind()
-	}
-}
-
-// rewind prepares the pool for the layer below.
-func (w *Walk) rewind() {
-	for i := range w.pool {
-		w.pool[i] &^= expanded
-	}
-	w.next = 0
-}
-
-// explore follows links in a layer, nearest node first, while that node is
-// among the first beam of the pool or sorts before bound, and the budget lasts.
-func (w *Walk) explore(layer, beam int, bound entry) {
-	for w.budget > 0 {
-		for w.next < len(w.pool) && w.pool[w.next]&expanded != 0 {
-			w.next++
-		}
-		if w.next == len(w.pool) || w.next >= beam && w.pool[w.next] >= bound {
-			return
-		}
-		w.pool[w.next] |= expanded
-		w.visit(w.view.neighbours(layer, w.pool[w.next].node()))
-	}
-}
-
-// visit scores those of links that are new, and pools the near ones. Its loops
-// avoid branches, which could not be predicted.
-func (w *Walk) visit(links []uint32) {
-	v := w.view
-	w.nodes = sized(w.nodes, len(links))
-	nodes, seen, epoch, n := w.nodes, w.seen, w.epoch, 0
+// gather appends to dst those of links that are unseen, and starts to load them.
+func (w *Walk) gather(dst, links []uint32) []uint32 {
+	dst = sized(dst, len(links))
+	seen, epoch, n := w.seen, w.epoch, 0
 	for i := range links {
 		node := atomic.LoadUint32(&links[i])
-		nodes[n] = node
+		dst[n] = node
 		n += one(seen[node] != epoch)
 		seen[node] = epoch
 	}
-	nodes = nodes[:n]
 	w.budget -= n
-	v.prefetch(nodes)
-	w.scores = v.score(w.scores, &w.probe, nodes)
-
-	worst := float32(math.Inf(1))
-	if w.allowed == w.ef {
-		worst = w.pool[len(w.pool)-1].distance()
-	}
-	scores := w.scores
-	n = 0
-	for i, d := range scores {
-		nodes[n], scores[n] = nodes[i], d
-		n += one(d < worst)
-	}
-	kernel.PrefetchRows(v.links[0], 2*v.M, nodes[:n])
-	for i, node := range nodes[:n] {
-		w.offer(entryOf(scores[i], node))
-	}
+	w.view.prefetch(dst[:n])
+	return dst[:n]
 }
 
-func one(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-// offer puts e in the pool, and drops what then lies beyond the ef-th allowed entry.
-func (w *Walk) offer(e entry) {
-	if w.allows(e.node()) || w.view.hasTwins && w.allowsTwinOf(e.node()) {
-		w.allowed++
-	} else {
-		e |= rejected
-	}
-	var at int
-	w.pool, at = insert(w.pool, e)
-	w.next = min(w.next, at)
-	if w.allowed < w.ef {
+// enter finds the nodes from which to walk a layer.
+func (w *Walk) enter(layer int) {
+	v, p := w.view, &w.probe
+	if p.metric != Dot {
+		w.gathered = w.gather(w.gathered, []uint32{w.descend(layer)})
 		return
 	}
-	n := len(w.pool)
-	for w.pool[n-1]&rejected != 0 || w.allowed > w.ef {
-		n--
-		w.allowed -= one(w.pool[n]&rejected == 0)
+	// What wins for the vectors around the query is likely to win for it too.
+	p.aimCode(L2, p.Code, p.term)
+	at := w.descend(0)
+	p.aimCode(Dot, p.Code, p.term)
+	visit := func(links []uint32) {
+		w.ahead = w.gather(w.ahead, links)
+		w.score(w.ahead)
 	}
-	w.pool, w.next = w.pool[:n], min(w.next, n)
+	around := v.linksBy(L2, 0, at)
+	for i := range around {
+		visit(v.linksBy(Dot, 0, atomic.LoadUint32(&around[i])))
+	}
+	var hubs [maxHubs + 1]uint32
+	for i, h := range v.hubs {
+		if hubs[i] = h.Node; h.Norm == 0 {
+			hubs[i] = at
+		}
+	}
+	hubs[maxHubs] = at
+	visit(hubs[:])
 }
 
-// insert adds e to sorted entries, and returns its index.
-func insert(sorted []entry, e entry) ([]entry, int) {
-	at := 0
-	for n := len(sorted); n > 0; n /= 2 {
-		at += (n + 1) / 2 & -one(sorted[at+(n-1)/2] < e)
+// descend goes greedily from the top of the graph, and returns the node at which
+// it arrives in a layer.
+func (w *Walk) descend(layer int) uint32 {
+	v := w.view
+	at, best := v.entry, infinity
+	w.layer = v.height - 1
+	for links := []uint32{at}; w.layer > layer; links = v.neighbours(w.layer, at) {
+		w.ahead = w.gather(w.ahead, links)
+		w.scores = v.score(w.scores, &w.probe, w.ahead)
+		nearest := entry(math.MaxUint64)
+		for i, d := range w.scores {
+			nearest = min(nearest, entryOf(d, w.ahead[i]))
+		}
+		if nearest.distance() < best {
+			at, best = nearest.node(), nearest.distance()
+		} else {
+			w.layer--
+		}
 	}
-	sorted = slices.Grow(sorted, 1)[:len(sorted)+1]
-	copy(sorted[at+1:], sorted[at:])
-	sorted[at] = e
-	return sorted, at
+	w.forget()
+	return at
+}
+
+// Step advances the walk by one node, and reports whether there is more to do.
+// Stepping several walks in turn lets each wait for memory while the others work.
+func (w *Walk) Step() bool {
+	// A walk alone runs a node ahead of itself. Now and then that node would have
+	// been displaced by the ones still to be scored, which costs less than waiting.
+	if w.horizon == nil && w.peek() {
+		w.ahead = w.gather(w.ahead, w.take())
+		w.score(w.gathered)
+		w.gathered, w.ahead = w.ahead, w.gathered
+		return w.budget > 0
+	}
+	w.score(w.gathered)
+	w.gathered = w.gathered[:0]
+	if !w.peek() || w.horizon != nil && w.next >= w.beam && w.entries[w.next].distance() > w.horizon.nearest.reach() {
+		return false
+	}
+	w.gathered = w.gather(w.gathered, w.take())
+	return w.budget > 0
+}
+
+// take returns the links of the entry that peek found.
+func (w *Walk) take() []uint32 {
+	w.entries[w.next] |= expanded
+	return w.view.neighbours(w.layer, w.entries[w.next].node())
+}
+
+// score pools those of nodes that are near enough.
+func (w *Walk) score(nodes []uint32) {
+	v := w.view
+	w.scores = v.score(w.scores, &w.probe, nodes)
+	reach, shared := w.reach(), float32(0)
+	if w.horizon != nil {
+		if shared = w.horizon.nearest.reach(); len(w.entries) >= w.beam {
+			reach = min(reach, max(shared, w.entries[w.beam-1].distance()))
+		}
+	}
+	scores, n := w.scores, 0
+	for i, d := range scores {
+		nodes[n], scores[n] = nodes[i], d
+		n += one(d < reach)
+	}
+	kernel.PrefetchRows(v.links[0], v.degree(0), nodes[:n])
+	for i, node := range nodes[:n] {
+		e := entryOf(scores[i], node)
+		if !w.allows(node) && !(v.hasTwins && w.allowsTwinOf(node)) {
+			e |= rejected
+		} else if w.horizon != nil && scores[i] < shared {
+			w.horizon.nearest.add(e)
+		}
+		w.add(e)
+	}
 }
 
 func (w *Walk) allows(node uint32) bool {
