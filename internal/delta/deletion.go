@@ -132,7 +132,13 @@ const (
 )
 
 // decodeBitmap takes vectors of files with fewer than 2³² rows.
-func decodeBitmap(data []byte) (*roaring.Bitmap, error) {
+func decodeBitmap(data []byte) (_ *roaring.Bitmap, err error) {
+	defer func() {
+		// roaring reads containers that it then cannot iterate, such as empty ones.
+		if recover() != nil {
+			err = errors.New("its bitmap is malformed")
+		}
+	}()
 	var count, upper uint64
 	switch le, be := binary.LittleEndian, binary.BigEndian; {
 	case len(data) >= 12 && le.Uint32(data) == portableMagic:
