@@ -53,16 +53,7 @@ func (b *Builder) Len() int { return b.n }
 func (b *Builder) Size() int {
 	size := len(b.valid) + len(b.offsets) + len(b.values)
 	for _, child := range b.children {
-		size += child.Size()
-	}
-	return size
-}
-
-// Cap returns the bytes that the Builder holds, spare room included.
-func (b *Builder) Cap() int {
-	size := cap(b.valid) + cap(b.offsets) + cap(b.values)
-	for _, child := range b.children {
-		size += child.Cap()
+		size += max(child.Size(), child.n)
 	}
 	return size
 }
@@ -172,8 +163,8 @@ func (b *Builder) appendZeros(n int) {
 		if b.layout == layoutFixedList {
 			n *= b.width
 		}
-		for _, child := range b.children {
-			if child.layout == layoutNull {
+		for i, child := range b.children {
+			if child.layout == layoutNull || b.layout == layoutStruct && b.dt.(*arrow.StructType).Field(i).Nullable {
 				child.AppendNulls(n)
 				continue
 			}

@@ -117,7 +117,8 @@ func Size(d arrow.ArrayData, from, to int) int {
 		return n*width + end - start
 	case layoutList:
 		start, end := span(d, width, from, to)
-		return n*width + Size(d.Children()[0], start, end)
+		// An element counts for a byte at least, so that bytes bound the offsets.
+		return n*width + max(Size(d.Children()[0], start, end), end-start)
 	case layoutFixedList:
 		return Size(d.Children()[0], (d.Offset()+from)*width, (d.Offset()+to)*width)
 	case layoutStruct:

@@ -93,12 +93,21 @@ func AppendOrderedBytes(dst, value []byte) []byte {
 func floatAt(values []byte, width, i int) float64 {
 	switch width {
 	case 2:
-		return float64(float16.FromBits(cast[uint16](values)[i]).Float32())
+		return float64(Half(cast[uint16](values)[i]))
 	case 4:
 		return float64(cast[float32](values)[i])
 	default:
 		return cast[float64](values)[i]
 	}
+}
+
+// Half returns the value of a float16. Arrow's conversion misreads subnormals.
+func Half(bits uint16) float32 {
+	f := float16.FromBits(bits).Float32()
+	if bits&0x7c00 == 0 {
+		return float32(math.Copysign(float64(bits&0x3ff)/(1<<24), float64(f)))
+	}
+	return f
 }
 
 func floatKey(f float64) uint64 {

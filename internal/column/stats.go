@@ -33,14 +33,17 @@ func StatsOf(d arrow.ArrayData) Stats {
 		return s
 	}
 	least, greatest := extremes(d, valid)
-	s.Min, s.Max = AppendOrdered(nil, d, least), AppendOrdered(nil, d, greatest)
-	if len(s.Min) > boundBytes {
-		s.Min = slices.Clone(s.Min[:boundBytes])
-	}
-	if len(s.Max) > boundBytes {
-		s.Max = successor(s.Max[:boundBytes])
-	}
+	s.Min, s.Max = Bounds(AppendOrdered(nil, d, least), AppendOrdered(nil, d, greatest))
 	return s
+}
+
+// Bounds returns short copies of two encodings, rounded outward.
+func Bounds(least, greatest []byte) (low, high []byte) {
+	low = slices.Clone(least[:min(len(least), boundBytes)])
+	if len(greatest) > boundBytes {
+		return low, successor(greatest[:boundBytes])
+	}
+	return low, slices.Clone(greatest)
 }
 
 // successor returns bytes above everything that starts with prefix, or nil.

@@ -44,6 +44,20 @@ func NewerFormat(object string, got, known int) error {
 	return Invalid("%s has format version %d, and this release reads up to %d; upgrade Freshet", object, got, known)
 }
 
+// Without returns an error with the text of err that matches all that err does,
+// except kind.
+func Without(err, kind error) error {
+	if !errors.Is(err, kind) {
+		return err
+	}
+	return &without{err, kind}
+}
+
+type without struct{ err, kind error }
+
+func (e *without) Error() string        { return e.err.Error() }
+func (e *without) Is(target error) bool { return target != e.kind && errors.Is(e.err, target) } //nolint:errorlint // kinds are compared as themselves
+
 type kinded struct{ kind, err error }
 
 func (e *kinded) Error() string   { return e.err.Error() }
