@@ -1,0 +1,205 @@
+package genfile
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/budget"
+	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/rowid"
+	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/wire"
+)
+
+// A File reads a generation's file. Each part is fetched and checked when it is
+// first used. What a File returns is valid while its object is acquired.
+type File struct {
+	*meta
+	object       *blob.Object
+	columns      []atomic.Pointer[[]columnSlot] // by block
+	keyPages     []budget.Slot[[]uint64]
+	deleteChunks []budget.Slot[[]byte]
+	idSet        budget.Slot[*rowid.Set]
+}
+
+type columnSlot struct {
+	budget.Slot[arrow.Array]
+	columnMeta
+}
+
+// Open reads the metadata of a file.
+func Open(ctx context.Context, object *blob.Object, info *Info) (*File, error) {
+	data, _, err := object.Read(ctx, info.Meta)
+	if err != nil {
+		return nil, err
+	}
+	m, err := parseMeta(object.Name, data)
+	if err != nil {
+		return nil, err
+	}
+	if m.info.Rows != info.Rows || m.info.IDs != info.IDs || m.info.Deletes != info.Deletes {
+		return nil, errs.Corrupt(object.Name, "it is not the generation that the manifest describes")
+	}
+	return &File{
+		meta:         m,
+		object:       object,
+		columns:      make([]atomic.Pointer[[]columnSlot], len(m.blocks)),
+		keyPages:     make([]budget.Slot[[]uint64], len(m.keys)),
+		deleteChunks: make([]budget.Slot[[]byte], len(m.deletes)),
+	}, nil
+}
+
+func (f *File) budget() *budget.Budget { return f.object.Pool().Budget }
+
+// Table returns the table as it was when the file was written. Columns are
+// numbered as its fields are.
+func (f *File) Table() *schema.Table { return f.table }
+
+// Bounds returns the first position of each block, then the number of rows.
+func (f *File) Bounds() []int { return f.bounds }
+
+func (f *File) slot(block, col int) (*columnSlot, error) {
+	if slots := f.columns[block].Load(); slots != nil {
+		return &(*slots)[col], nil
+	}
+	slots, r := make([]columnSlot, len(f.table.Fields)), wire.NewReader(f.blocks[block])
+	for i := range slots {
+		slots[i].columnMeta = readColumnMeta(r)
+	}
+	if r.Err() != nil {
+		return nil, errs.Corrupt(f.object.Name, "the metadata of block %d is malformed", block)
+	}
+	f.columns[block].CompareAndSwap(nil, &slots)
+	return f.slot(block, col)
+}
+
+// Stats returns the statistics of a column of a block, or nil.
+func (f *File) Stats(block, col int) *column.Stats {
+	s, err := f.slot(block, col)
+	if err != nil {
+		return nil // Column reports it
+	}
+	return &s.stats
+}
+
+// HasColumn reports whether Column would return without reading.
+func (f *File) HasColumn(block, col int) bool {
+	s, err := f.slot(block, col)
+	return err == nil && s.Peek() != nil
+}
+
+// Column returns a column of a block.
+func (f *File) Column(ctx context.Context, block, col int) (arrow.Array, error) {
+	s, err := f.slot(block, col)
+	if err != nil {
+		return nil, err
+	}
+	if a := s.Peek(); a != nil {
+		return *a, nil
+	}
+	return s.Load(ctx, f.budget(), func() (arrow.Array, int, error) {
+		body, heap, err := f.object.Read(ctx, s.extent)
+		if err != nil {
+			return nil, 0, err
+		}
+		p := &parts{body: body, zstd: f.table.Zstd, nodes: wire.NewReader(s.nodes), buffers: wire.NewReader(s.buffers)}
+		data, err := column.Assemble(f.table.Fields[col].Type, p)
+		if err = errors.Join(err, p.err); err == nil && data.Len() != f.bounds[block+1]-f.bounds[block] {
+			err = errors.New("it has the wrong number of rows")
+		}
+		if err != nil {
+			return nil, 0, errs.Corrupt(f.object.Name, "the column at offset %d: %v", s.extent.Offset, err)
+		}
+		if f.table.Zstd {
+			heap = p.inflated
+		}
+		return array.MakeFromData(data), heap, nil
+	})
+}
+
+// IDs returns the row ids.
+func (f *File) IDs(ctx context.Context) (*rowid.Set, error) {
+	if set := f.idSet.Peek(); set != nil {
+		return *set, nil
+	}
+	return f.idSet.Load(ctx, f.budget(), func() (*rowid.Set, int, error) {
+		data, heap, err := f.object.Read(ctx, f.ids)
+		if err != nil {
+			return nil, 0, err
+		}
+		set, err := rowid.Load(f.info.IDs.First, f.info.Rows, data)
+		if err != nil {
+			return nil, 0, errs.Corrupt(f.object.Name, "%v", err)
+		}
+		return &set, heap, nil
+	})
+}
+
+// Live returns the rows that the file's own deletion vector leaves.
+func (f *File) Live(ctx context.Context) (*mask.Mask, error) {
+	if f.info.Replaced == 0 {
+		return mask.Full(f.info.Rows), nil
+	}
+	data, _, err := f.object.Read(ctx, f.deletions)
+	if err != nil {
+		return nil, err
+	}
+	return DecodeDeletions(f.object.Name, data, f.info.Rows, f.info.Replaced)
+}
+
+// parts cuts the buffers of a column out of its bytes.
+type parts struct {
+	body           []byte
+	zstd           bool
+	nodes, buffers *wire.Reader
+	inflated       int
+	err            error
+}
+
+func (p *parts) Node() (rows, nulls int) { return p.nodes.Node() }
+
+func (p *parts) Buffer() []byte {
+	offset, size := p.buffers.Int(), p.buffers.Int()
+	if offset+size > len(p.body) {
+		p.err = errors.New("a buffer lies outside it")
+		return nil
+	}
+	buffer := p.body[offset:][:size]
+	if !p.zstd || size == 0 {
+		return buffer
+	}
+	buffer, err := inflate(buffer)
+	p.inflated, p.err = p.inflated+len(buffer), errors.Join(p.err, err)
+	return buffer
+}
+
+var decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<31))
+})
+
+// inflate undoes Arrow's buffer compression: the length, or -1 if what follows
+// is not compressed, then a zstd frame.
+func inflate(buffer []byte) ([]byte, error) {
+	if len(buffer) < 8 {
+		return nil, errors.New("a compressed buffer is cut short")
+	}
+	size := int64(binary.LittleEndian.Uint64(buffer))
+	if size < 0 {
+		return append([]byte(nil), buffer[8:]...), nil
+	}
+	d, err := decoder()
+	if err != nil {
+		return nil, err
+	}
+	return d.DecodeAll(buffer[8:], make([]byte, 0, min(size, 16<<20)))
+}
