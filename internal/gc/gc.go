@@ -1,0 +1,247 @@
+// Package gc deletes the objects of a branch that nothing needs any more.
+//
+// It works from manifests alone, so it can run in any process. A branch collects
+// only what it made; what its children share with it is held by their pins.
+//
+// Collection first commits a floor, the oldest version that stays readable. A
+// file is part of an unbroken run of versions, so it is garbage if it was
+// settled by the floor version and neither that, a pin, nor a snapshot of the
+// writer refers to it. A pin can only be committed on a version at or above the
+// floor, so none can appear for a file that is being deleted.
+package gc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/disk"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/store"
+	"github.com/freshet-db/freshet/wal"
+)
+
+const (
+	// abandonAfter is when a copy or a fork that has not finished loses its pin.
+	abandonAfter = 7 * 24 * time.Hour
+
+	// The reserve is a file that collection gives up on a full disk, to have
+	// room for the manifest that lets it delete.
+	reserveName = "reserve"
+	reserveSize = 64 << 10
+)
+
+// Reserve puts the reserve on a disk, if it is missing and there is room.
+func Reserve(ctx context.Context, st store.Store) {
+	if _, local := st.(*disk.Store); local && st.ReadAt(ctx, reserveName, make([]byte, 1), reserveSize-1) != nil {
+		_ = st.Put(ctx, reserveName, make([]byte, reserveSize))
+	}
+}
+
+// Run collects what no version of the last retention period needs. A negative
+// retention means the stored one.
+func Run(ctx context.Context, chain *manifest.Chain, retention time.Duration) error {
+	head, err := chain.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if retention < 0 {
+		retention = head.Retention
+	}
+	if err := chain.Sync(); err != nil {
+		return err
+	}
+	if err := wal.Trim(ctx, chain.Store, chain.Dir.Log(), head.Log); err != nil {
+		return err
+	}
+	err = collect(ctx, chain, head, retention)
+	if errors.Is(err, errs.ErrNoSpace) {
+		defer Reserve(ctx, chain.Store)
+		err = errors.Join(sweep(ctx, chain, head), chain.Store.Delete(ctx, reserveName))
+		if err == nil {
+			err = collect(ctx, chain, head, retention)
+		}
+	}
+	return err
+}
+
+func collect(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest, retention time.Duration) error {
+	floor, err := findFloor(ctx, chain, head, chain.Now().Add(-retention))
+	if err != nil {
+		return err
+	}
+	gone, err := sweepDropped(ctx, chain.Store, head.Dropped)
+	if err != nil {
+		return err
+	}
+	abandoned, err := findAbandoned(ctx, chain, head)
+	if err != nil {
+		return err
+	}
+	if floor > head.Floor || len(gone)+len(abandoned) > 0 {
+		head, err = chain.Commit(ctx, func(next *manifest.Manifest) error {
+			next.Floor = max(next.Floor, floor)
+			next.Dropped = slices.DeleteFunc(next.Dropped, func(d manifest.Dir) bool { return slices.Contains(gone, d) })
+			for _, pin := range abandoned {
+				if pin.Kind == manifest.Fork {
+					next.Dropped = append(next.Dropped, manifest.Dir(pin.Name))
+				}
+				next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool { return p.Object == pin.Object })
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return sweep(ctx, chain, head)
+}
+
+// findFloor returns the writer's version that was current at the cutoff.
+func findFloor(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest, cutoff time.Time) (uint64, error) {
+	if !head.Time.After(cutoff) {
+		return head.Base, nil
+	}
+	floor := head.Floor
+	for low, high := head.Floor, head.Version; high-low > 1; {
+		mid := low + (high-low)/2
+		m, err := chain.Get(ctx, mid)
+		switch {
+		case errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrCorrupt):
+			low = mid // another collector is past it, or it is of no use to anyone
+		case err != nil:
+			return 0, err
+		case m.Time.After(cutoff):
+			high = mid
+		default:
+			low, floor = mid, max(floor, m.Base)
+		}
+	}
+	return floor, nil
+}
+
+// findAbandoned returns the pins of copies and forks that died half way.
+func findAbandoned(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) (pins []manifest.Pin, err error) {
+	var main *manifest.Manifest
+	for _, pin := range head.Pins {
+		if chain.Now().Sub(pin.Time) < abandonAfter || pin.Kind != manifest.Copy && pin.Kind != manifest.Fork {
+			continue
+		}
+		if main == nil {
+			if main, err = chain.Of(manifest.Main).Head(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if !slices.ContainsFunc(main.Branches, func(b manifest.Branch) bool { return string(b.Dir) == pin.Name }) {
+			pins = append(pins, pin)
+		}
+	}
+	return pins, nil
+}
+
+// sweepDropped deletes the folders of deleted branches, and of the deleted
+// branches that those had not yet collected.
+func sweepDropped(ctx context.Context, st store.Store, dirs []manifest.Dir) (gone []manifest.Dir, err error) {
+	for _, dir := range dirs {
+		if !strings.HasPrefix(string(dir), "branches/") {
+			continue
+		}
+		if head, err := (&manifest.Chain{Store: st, Dir: dir}).Head(ctx); err == nil {
+			if _, err := sweepDropped(ctx, st, head.Dropped); err != nil {
+				return nil, err
+			}
+		}
+		objects, err := st.List(ctx, string(dir))
+		if err != nil {
+			return nil, err
+		}
+		err = blob.Each(ctx, len(objects), func(ctx context.Context, i int) error { return st.Delete(ctx, objects[i].Name) })
+		if err != nil {
+			return nil, err
+		}
+		gone = append(gone, dir)
+	}
+	return gone, nil
+}
+
+// sweep deletes what the floor of head allows.
+func sweep(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) error {
+	floor, needed, err := findNeeded(ctx, chain, head)
+	if errors.Is(err, errs.ErrNotFound) {
+		if later, headErr := chain.Head(ctx); headErr == nil && later.Version > head.Version {
+			return nil // another collector has got further
+		}
+		return errs.Corrupt(string(chain.Dir), "nothing was collected, as a manifest is missing: %v", err)
+	} else if err != nil {
+		return err
+	}
+	objects, err := chain.Store.List(ctx, string(chain.Dir))
+	if err != nil {
+		return err
+	}
+	var garbage, versions []string
+	for _, o := range objects {
+		n, old := chain.Dir.Parse(o.Name), false
+		switch n.Kind {
+		case manifest.KindManifest, manifest.KindPinned:
+			old = n.Major < head.Floor
+		case manifest.KindData:
+			old = cmp.Or(cmp.Compare(n.Major, floor.Writer.Epoch), cmp.Compare(n.Minor, floor.Writer.Settled)) < 0
+		}
+		switch {
+		case !old || needed[o.Name]:
+		case n.Kind == manifest.KindManifest:
+			versions = append(versions, o.Name)
+		default:
+			garbage = append(garbage, o.Name)
+		}
+	}
+	pool := blob.Pool{Store: chain.Store}
+	if err := pool.Each(ctx, len(garbage), func(ctx context.Context, i int) error { return chain.Store.Delete(ctx, garbage[i]) }); err != nil {
+		return err
+	}
+	slices.Sort(versions) // strictly oldest first: manifest.Chain depends on it
+	for _, name := range versions {
+		if err := chain.Store.Delete(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findNeeded returns the floor version, and the settled files that must stay.
+func findNeeded(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) (*manifest.Manifest, map[string]bool, error) {
+	names := []string{chain.Dir.Manifest(head.Floor)}
+	for _, pin := range head.Pins {
+		names = append(names, pin.Object)
+	}
+	kept := make([]*manifest.Manifest, len(names))
+	err := blob.Each(ctx, len(names), func(ctx context.Context, i int) (err error) {
+		kept[i], err = manifest.Read(ctx, chain.Store, names[i])
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	// What has the floor's name is genuine only if the floor has not moved since.
+	if later, err := chain.Head(ctx); err != nil {
+		return nil, nil, err
+	} else if later.Floor != head.Floor {
+		return nil, nil, errs.ErrNotFound
+	}
+	needed := map[string]bool{}
+	for _, name := range slices.Concat(names, head.Writer.Held) {
+		needed[name] = true
+	}
+	for _, m := range append(kept, head) {
+		for f := range m.Files() {
+			needed[f.Name] = true
+		}
+	}
+	return kept[0], needed, nil
+}

@@ -1,0 +1,266 @@
+package manifest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/disk"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/gate"
+	"github.com/freshet-db/freshet/store"
+)
+
+const (
+	// maxProbe is how far past a hint the head is sought before listing.
+	maxProbe = 1000
+	// maxListings bounds the listings that one search for the head makes.
+	maxListings = 20
+)
+
+// ErrNoChain says that the branch has no manifest. It matches errs.ErrNotFound.
+var ErrNoChain = errs.New(errs.ErrNotFound, "there is no Freshet database here")
+
+// A Chain reads and extends the versions of one branch.
+//
+// Collection frees names, so a stalled process can create a version that nobody
+// should read, and a probe can stop at a hole. Both are caught by one check.
+// Versions are collected oldest first, never the head's parent, and each names
+// its parent's random ID. So if a version's parent is still there after the
+// version was seen or made, and after its successor was seen to be missing, then
+// it is genuine and was the head.
+type Chain struct {
+	Store  store.Store
+	Dir    Dir
+	NoHint bool
+	Now    func() time.Time
+
+	known      atomic.Pointer[Manifest] // the latest version seen
+	committing gate.Lock
+}
+
+// Of returns the chain of another branch of the same database.
+func (c *Chain) Of(dir Dir) *Chain {
+	if dir == c.Dir {
+		return c
+	}
+	return &Chain{Store: c.Store, Dir: dir, NoHint: c.NoHint, Now: c.Now}
+}
+
+// Known returns the latest version that the chain has seen, or nil.
+func (c *Chain) Known() *Manifest { return c.known.Load() }
+
+func (c *Chain) learn(m *Manifest) *Manifest {
+	for {
+		old := c.known.Load()
+		if old != nil && old.Version >= m.Version {
+			return old
+		}
+		if c.known.CompareAndSwap(old, m) {
+			return m
+		}
+	}
+}
+
+// Read returns the manifest that an object holds.
+func Read(ctx context.Context, st store.Store, name string) (*Manifest, error) {
+	data, err := st.Get(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(name, data)
+}
+
+// Get returns a version, or errs.ErrNotFound. Only those from the floor of a
+// head that is read afterwards are sure to be genuine.
+func (c *Chain) Get(ctx context.Context, version uint64) (*Manifest, error) {
+	m, err := Read(ctx, c.Store, c.Dir.Manifest(version))
+	if err == nil && m.Version != version {
+		return nil, errs.Corrupt(c.Dir.Manifest(version), "it holds version %d", m.Version)
+	}
+	return m, err
+}
+
+// Head returns the latest version, or ErrNoChain.
+func (c *Chain) Head(ctx context.Context) (*Manifest, error) {
+	from := c.Known()
+	if from != nil {
+		// One look answers a follower's usual poll. Further on, the hint is nearer.
+		if m, ok := c.probe(ctx, from.Version, from, 1); ok {
+			return c.learn(m), nil
+		}
+	}
+	if version := c.readHint(ctx); version > 0 {
+		if from != nil && from.Version >= version {
+			version = from.Version
+		} else {
+			from = nil
+		}
+		if m, ok := c.probe(ctx, version, from, maxProbe); ok {
+			return c.learn(m), nil
+		}
+	}
+	m, err := c.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.learn(m), nil
+}
+
+// probe looks for the head among a version, which is m if that is not nil, and
+// up to limit after it. Whatever goes wrong, it gives up and leaves it to list.
+func (c *Chain) probe(ctx context.Context, version uint64, m *Manifest, limit uint64) (*Manifest, bool) {
+	found := []*Manifest{m}
+	for last := version + limit; version <= last; {
+		// Most probes end at once; a long one goes in ever wider steps.
+		width := 2
+		if len(found) > 1 {
+			width = min(2*len(found), blob.Parallelism, int(last-version)+2)
+		}
+		found = append([]*Manifest{found[len(found)-1]}, make([]*Manifest, width-1)...)
+		err := blob.Each(ctx, len(found), func(ctx context.Context, i int) (err error) {
+			if found[i] == nil {
+				found[i], err = c.Get(ctx, version+uint64(i))
+			}
+			if errors.Is(err, errs.ErrNotFound) {
+				return nil
+			}
+			return err
+		})
+		if err != nil || found[0] == nil {
+			return nil, false
+		}
+		for i, m := range found[:len(found)-1] {
+			if found[i+1] == nil {
+				ok, err := c.genuine(ctx, m)
+				return m, ok && err == nil
+			}
+		}
+		version += uint64(len(found) - 1)
+	}
+	return nil, false
+}
+
+// genuine reports whether the parent of m is still in the chain. The first
+// version has none, so it must be the only one.
+func (c *Chain) genuine(ctx context.Context, m *Manifest) (bool, error) {
+	if m.Version == 1 {
+		last, err := c.last(ctx)
+		return last == 1, err
+	}
+	id, err := c.readID(ctx, m.Version-1)
+	return id == m.Parent, err
+}
+
+// readID returns the ID of a version, or "" if there is none.
+func (c *Chain) readID(ctx context.Context, version uint64) (string, error) {
+	header := make([]byte, headerSize)
+	err := c.Store.ReadAt(ctx, c.Dir.Manifest(version), header, 0)
+	if errors.Is(err, errs.ErrNotFound) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return "", nil
+	}
+	return string(header[idFrom : headerSize-1]), err
+}
+
+// list finds the head by listing. A listing is not atomic, so beside a commit
+// and a collection it may show a version that is no longer the head, or none.
+func (c *Chain) list(ctx context.Context) (*Manifest, error) {
+	var previous uint64
+	for attempt := range maxListings {
+		last, err := c.last(ctx)
+		if err != nil {
+			return nil, err
+		}
+		repeated := attempt > 0 && last == previous
+		previous = last
+		if last == 0 {
+			if repeated {
+				return nil, c.missing(ctx)
+			}
+			continue
+		}
+		m, err := c.Get(ctx, last)
+		if errors.Is(err, errs.ErrNotFound) {
+			continue
+		}
+		if err != nil || repeated || last == 1 { // repeated: its parent is damaged or was not synced
+			return m, err
+		}
+		if m, ok := c.probe(ctx, last, m, maxProbe); ok {
+			return m, nil
+		}
+	}
+	return nil, errs.New(errs.ErrConflict, "the manifests in %s change too fast to find the latest", c.Dir)
+}
+
+// last returns the highest version in a listing, or zero.
+func (c *Chain) last(ctx context.Context) (last uint64, err error) {
+	objects, err := c.Store.List(ctx, c.Dir.Manifests())
+	for _, o := range objects {
+		if n := c.Dir.Parse(o.Name); n.Kind == KindManifest && !n.Temporary {
+			last = max(last, n.Major)
+		}
+	}
+	return last, err
+}
+
+// missing tells a place that never had a database from one whose manifests are
+// lost, which must not be taken for empty.
+func (c *Chain) missing(ctx context.Context) error {
+	objects, err := c.Store.List(ctx, string(c.Dir))
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		n := c.Dir.Parse(o.Name)
+		if n.Kind == KindManifest && !n.Temporary {
+			break // it is being created just now
+		}
+		if n.Kind == KindData && n.Major > 0 || strings.HasPrefix(o.Name, c.Dir.Log()+"/") {
+			if last, err := c.last(ctx); err != nil || last > 0 {
+				break
+			}
+			return errs.Corrupt(c.Dir.Manifests(), "it is empty, though %s exists", o.Name)
+		}
+	}
+	return ErrNoChain
+}
+
+type hint struct {
+	Format  int    `json:"format"`
+	Version uint64 `json:"version"`
+}
+
+// readHint returns the hinted version, or zero.
+func (c *Chain) readHint(ctx context.Context) uint64 {
+	if c.NoHint {
+		return 0
+	}
+	var h hint
+	data, err := c.Store.Get(ctx, c.Dir.Hint())
+	if err != nil || json.Unmarshal(data, &h) != nil || h.Format != formatVersion || h.Version > 1<<62 {
+		return 0
+	}
+	return h.Version
+}
+
+// writeHint is best effort: a wrong hint costs a listing.
+func (c *Chain) writeHint(ctx context.Context, version uint64) {
+	if data, err := json.Marshal(hint{formatVersion, version}); err == nil && !c.NoHint {
+		_ = c.Store.Put(ctx, c.Dir.Hint(), data)
+	}
+}
+
+// Sync makes the versions that are visible on a disk durable, since whoever
+// created one may not have got that far.
+func (c *Chain) Sync() error {
+	if d, ok := c.Store.(*disk.Store); ok {
+		return d.SyncDir(c.Dir.Manifests())
+	}
+	return nil
+}

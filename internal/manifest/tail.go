@@ -1,0 +1,58 @@
+package manifest
+
+import (
+	"context"
+
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/wire"
+	"github.com/freshet-db/freshet/store"
+)
+
+// A tail is log records in an object of their own: the format version, then
+// each record after its length. It carries unflushed writes into a tag, a fork
+// or a copy, which have no use for the log itself.
+
+// WriteTail stores records as a tail. It returns nil if there are none.
+func WriteTail(ctx context.Context, st store.Store, name string, records [][]byte) (*blob.File, error) {
+	if len(records) == 0 {
+		return nil, nil
+	}
+	data := wire.AppendInt(nil, formatVersion)
+	for _, record := range records {
+		data = wire.AppendBytes(data, record)
+	}
+	file, err := blob.Upload(ctx, st, name, func(w *blob.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+	return &file, err
+}
+
+// ReadTail returns the records of a tail, which may be nil.
+func ReadTail(ctx context.Context, pool *blob.Pool, tail *blob.File) (records [][]byte, err error) {
+	if tail == nil {
+		return nil, nil
+	}
+	data, err := pool.Get(ctx, *tail)
+	if err != nil {
+		return nil, err
+	}
+	r := wire.NewReader(data)
+	if v := r.Int(); v > formatVersion {
+		return nil, errs.NewerFormat(tail.Name, v, formatVersion)
+	}
+	for r.Len() > 0 {
+		records = append(records, r.Bytes())
+	}
+	if r.Err() != nil {
+		return nil, errs.Corrupt(tail.Name, "%v", r.Err())
+	}
+	return records, nil
+}
+
+// SameLog reports whether two contents replay the same records.
+func (c *Content) SameLog(other *Content) bool {
+	return c.Lineage == other.Lineage && c.Log == other.Log &&
+		(c.Tail == nil) == (other.Tail == nil) && (c.Tail == nil || *c.Tail == *other.Tail)
+}
