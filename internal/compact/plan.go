@@ -1,0 +1,168 @@
+// Package compact chooses generations to merge, and merges them.
+//
+// Only neighbours are merged, so generations stay in order of age and cover
+// disjoint ranges of row ids. A generation is rewritten for one of two reasons,
+// each of which bounds how often a row is copied:
+//
+//   - Half of it is garbage. A row is then copied once for each row that dies,
+//     and the disk holds at most twice the live data.
+//   - It is one of several small neighbours of like size. A row then lands in a
+//     generation at least twice as large as the one it left.
+package compact
+
+import (
+	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/rowid"
+)
+
+const (
+	// maxEntries bounds the key index, which is sorted in memory.
+	maxEntries = 1 << 22
+	// fanIn is the fewest small generations that are merged for being small.
+	fanIn = 4
+	// A generation over 1/smallShare of the cap is small only in a crowded table.
+	smallShare = 8
+	crowded    = 24
+)
+
+// A Policy sets the bounds of a compaction's output.
+type Policy struct {
+	MaxBytes   int64 // of its rows, uncompressed
+	IndexBytes int64 // of memory, for building one of its indexes
+	// Expiry is a time in Unix milliseconds. Deletes from then or before are dropped.
+	Expiry int64
+}
+
+// A Run is the generations [From, To) of a table.
+type Run struct{ From, To int }
+
+// A load is what generations would bring to a compaction.
+type load struct {
+	entries     int   // rows and deletes that stay
+	bytes, dead int64 // that stay, and that go
+}
+
+func (p Policy) loadOf(g *manifest.Generation) load {
+	entries := g.Rows - g.Dead()
+	if g.DeleteTime > p.Expiry {
+		entries += g.Deletes
+	}
+	// Deletes are far smaller than most rows, so each counts for a share of a row's.
+	const deleteBytes = 40
+	rowBytes := max(g.Bytes-int64(g.Deletes)*deleteBytes, int64(g.Rows))
+	bytes := int64(entries-g.Rows+g.Dead()) * deleteBytes
+	if g.Rows > 0 {
+		bytes += rowBytes * int64(g.Rows-g.Dead()) / int64(g.Rows)
+	}
+	return load{entries, bytes, rowBytes + int64(g.Deletes)*deleteBytes - bytes}
+}
+
+func (l load) plus(m load) load {
+	return load{l.entries + m.entries, l.bytes + m.bytes, l.dead + m.dead}
+}
+
+func (l load) wasteful() bool { return l.dead >= l.bytes }
+
+type planner struct {
+	Policy
+	table *manifest.Table
+	loads []load
+}
+
+func (p Policy) planner(t *manifest.Table) *planner {
+	pl := &planner{Policy: p, table: t}
+	for _, g := range t.Generations {
+		pl.loads = append(pl.loads, p.loadOf(g))
+	}
+	return pl
+}
+
+// fits reports whether a run with the given load makes one generation.
+func (p *planner) fits(r Run, l load) bool {
+	gens := p.table.Generations
+	indexBytes := int64(l.entries) * int64(index.BytesPerRow(p.table.Def, int(l.bytes/int64(max(l.entries, 1)))))
+	return l.bytes <= p.MaxBytes && l.entries <= maxEntries && indexBytes <= p.IndexBytes &&
+		gens[r.To-1].IDs.End-gens[r.From].IDs.First <= rowid.MaxSpan
+}
+
+// Next returns the run that is most worth compacting in the background.
+func (p Policy) Next(t *manifest.Table) (Run, bool) {
+	pl := p.planner(t)
+	if r, ok := pl.mostWasteful(); ok {
+		return r, true
+	}
+	return pl.smallest()
+}
+
+func (p *planner) mostWasteful() (Run, bool) {
+	best := -1
+	for i, l := range p.loads {
+		if l.wasteful() && (best < 0 || l.dead-l.bytes > p.loads[best].dead-p.loads[best].bytes) {
+			best = i
+		}
+	}
+	if best < 0 {
+		return Run{}, false
+	}
+	// Take in neighbours for as long as about half of the whole is garbage.
+	r, sum := Run{best, best + 1}, p.loads[best]
+	grow := func(wider Run, added int) bool {
+		if wider.From < 0 || wider.To > len(p.loads) {
+			return false
+		}
+		l := sum.plus(p.loads[added])
+		if !p.fits(wider, l) || l.dead < l.bytes/4*3 || l.bytes+l.dead > p.MaxBytes {
+			return false
+		}
+		r, sum = wider, l
+		return true
+	}
+	for grow(Run{r.From - 1, r.To}, r.From-1) || grow(Run{r.From, r.To + 1}, r.To) { //nolint:revive // the condition does the work
+	}
+	return r, true
+}
+
+// smallest returns the run that removes the most generations for each byte copied.
+func (p *planner) smallest() (best Run, ok bool) {
+	const longest = 32
+	small, fewest := p.MaxBytes/smallShare, fanIn
+	if len(p.loads) > crowded {
+		small, fewest = p.MaxBytes, 3
+	}
+	var bestCost int64
+	for from := range p.loads {
+		var sum load
+		var largest int64
+		for to := from + 1; to <= min(from+longest, len(p.loads)); to++ {
+			// However small, a generation costs about a page of work.
+			size := max(p.loads[to-1].bytes, 4096)
+			sum, largest = sum.plus(p.loads[to-1]), max(largest, size)
+			if p.loads[to-1].bytes > small || !p.fits(Run{from, to}, sum) {
+				break
+			}
+			total := max(sum.bytes, 4096*int64(to-from))
+			if cost := total / int64(max(to-from-1, 1)); to-from >= fewest && 2*largest <= total && (!ok || cost < bestCost) {
+				best, bestCost, ok = Run{from, to}, cost, true
+			}
+		}
+	}
+	return best, ok
+}
+
+// Whole returns the next run of a full compaction of the first end generations:
+// as many as fit, unless that is one with nothing to gain from a rewrite.
+func (p Policy) Whole(t *manifest.Table, end int) (Run, bool) {
+	pl := p.planner(t)
+	for from := range end {
+		r, sum := Run{from, from + 1}, pl.loads[from]
+		for r.To < end && pl.fits(Run{from, r.To + 1}, sum.plus(pl.loads[r.To])) {
+			sum = sum.plus(pl.loads[r.To])
+			r.To++
+		}
+		if r.To > from+1 || sum.dead > 0 || t.Generations[from].Schema != t.Def.Version {
+			return r, true
+		}
+	}
+	return Run{}, false
+}

@@ -1,0 +1,229 @@
+// Package snapshot is the read side of the engine: which sources a table has,
+// which of their rows are live at a given moment, and the reads that follow.
+//
+// Two things change independently. A Layout lists the sources, and is replaced
+// by each freeze, flush and compaction. Progress says how far the writes have
+// got, in row and delete ids, which mean the same in every Layout. A State is
+// one of each, and a View is one table of a State.
+package snapshot
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/record"
+	"github.com/freshet-db/freshet/internal/schema"
+)
+
+// Env is what all the layouts of a handle share.
+type Env struct {
+	Pool   *blob.Pool
+	Tuning hnsw.Tuning
+	// GraphWalks counts the searches that used a graph.
+	GraphWalks atomic.Int64
+}
+
+// A Layout is the sources of every table. It is immutable, and keeps their files
+// open until its last reference is released.
+type Layout struct {
+	Manifest *manifest.Manifest
+	Tables   []*Table // as in the manifest
+
+	env     *Env
+	byID    map[uint64]int
+	objects map[string]*blob.Object
+	refs    atomic.Int64
+}
+
+// Known is what the maker of a new generation or deletion vector has in memory
+// already, by the generation's name.
+type Known struct {
+	Live    map[string]*mask.Mask
+	Indexes map[string][]*index.Index
+}
+
+// NewLayout returns the layout of a manifest, with empty memtables and one
+// reference. It does no I/O.
+func NewLayout(env *Env, m *manifest.Manifest) *Layout {
+	return (&Layout{env: env}).Next(m, Known{}, false)
+}
+
+// Next returns the layout of a later manifest, which shares with l all that has
+// not changed. With keep, that includes the memtables which m has not flushed.
+func (l *Layout) Next(m *manifest.Manifest, known Known, keep bool) *Layout {
+	next := l.derive(m)
+	for i, meta := range m.Tables {
+		var old *Table
+		if at, ok := l.byID[meta.ID]; ok {
+			old = l.Tables[at]
+		}
+		if keep && old != nil && old.Table == meta {
+			next.Tables[i] = old
+		} else {
+			next.Tables[i] = next.newTable(meta, old, known, keep)
+		}
+	}
+	return next
+}
+
+func (l *Layout) derive(m *manifest.Manifest) *Layout {
+	next := &Layout{
+		Manifest: m,
+		Tables:   make([]*Table, len(m.Tables)),
+		env:      l.env,
+		byID:     make(map[uint64]int, len(m.Tables)),
+		objects:  make(map[string]*blob.Object, len(l.objects)),
+	}
+	next.refs.Store(1)
+	for i, meta := range m.Tables {
+		next.byID[meta.ID] = i
+	}
+	for f := range m.Files() {
+		if next.objects[f.Name] == nil {
+			next.objects[f.Name] = l.env.Pool.Acquire(f)
+		}
+	}
+	return next
+}
+
+// Freeze returns a layout in which the writes after p go to new memtables.
+func (l *Layout) Freeze(p *Progress) *Layout {
+	next := l.derive(l.Manifest)
+	for i, t := range l.Tables {
+		next.Tables[i] = t.freeze(p.Marks[i])
+	}
+	return next
+}
+
+// Acquire adds a reference, unless the last one is gone.
+func (l *Layout) Acquire() bool {
+	for {
+		n := l.refs.Load()
+		if n == 0 {
+			return false
+		}
+		if l.refs.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+}
+
+// Release drops a reference.
+func (l *Layout) Release() {
+	if l.refs.Add(-1) == 0 {
+		for _, object := range l.objects {
+			object.Release()
+		}
+	}
+}
+
+// Index returns the number of the table with an id.
+func (l *Layout) Index(id uint64) (int, bool) {
+	i, ok := l.byID[id]
+	return i, ok
+}
+
+// Named returns the number of the table with a name, or errs.ErrNotFound.
+func (l *Layout) Named(name string) (int, error) {
+	i := slices.IndexFunc(l.Tables, func(t *Table) bool { return t.Def.Name == name })
+	if i < 0 {
+		return 0, errs.New(errs.ErrNotFound, "there is no table %q", name)
+	}
+	return i, nil
+}
+
+// Progress is how far the writes have got. It is immutable.
+type Progress struct {
+	Seq     uint64          // orders the values of one handle
+	Marks   []manifest.Mark // by table
+	Offsets map[string]int64
+}
+
+// Start returns the progress that the manifest has flushed.
+func (l *Layout) Start() *Progress {
+	p := &Progress{Marks: make([]manifest.Mark, len(l.Tables)), Offsets: l.Manifest.Offsets}
+	for i, t := range l.Tables {
+		p.Marks[i] = t.Next
+	}
+	return p
+}
+
+// Carry returns the progress of an earlier layout, numbered as l's tables are.
+func (l *Layout) Carry(from *Layout, p *Progress) *Progress {
+	next := l.Start()
+	next.Seq, next.Offsets = p.Seq+1, p.Offsets
+	for i, t := range l.Tables {
+		if at, ok := from.byID[t.ID]; ok {
+			next.Marks[i] = p.Marks[at]
+		}
+	}
+	return next
+}
+
+// Apply adds a batch to the memtables, where no reader sees it before it has the
+// returned Progress. It also returns the bytes added. Calls must not overlap.
+func (l *Layout) Apply(p *Progress, b *record.Batch) (next *Progress, size int) {
+	next = &Progress{Seq: p.Seq + 1, Marks: slices.Clone(p.Marks), Offsets: p.Offsets}
+	for i := range b.Changes {
+		at := l.byID[b.Changes[i].Table]
+		size += l.Tables[at].apply(&b.Changes[i], &next.Marks[at])
+	}
+	if len(b.Offsets) > 0 {
+		next.Offsets = make(map[string]int64, len(p.Offsets)+1)
+		maps.Copy(next.Offsets, p.Offsets)
+	}
+	for _, o := range b.Offsets {
+		if o.Clear {
+			delete(next.Offsets, o.Source)
+		} else {
+			next.Offsets[o.Source] = o.Value
+		}
+	}
+	return next, size
+}
+
+// Replay is Apply for an encoded record. On an error it changes nothing.
+func (l *Layout) Replay(p *Progress, data []byte) (next *Progress, size int, err error) {
+	b, err := record.Decode(data, l.Manifest.Hasher, func(id uint64) *schema.Table {
+		if at, ok := l.byID[id]; ok {
+			return l.Tables[at].Def
+		}
+		return nil
+	})
+	if err != nil {
+		return p, 0, errs.Corrupt("a log record", "%v", err)
+	}
+	next, size = l.Apply(p, b)
+	return next, size, nil
+}
+
+// Load returns the state that a manifest and the records after it describe, with
+// one reference to its layout. It shares with l what it can.
+func (l *Layout) Load(m *manifest.Manifest, records [][]byte) (*State, error) {
+	s := &State{Layout: l.Next(m, Known{}, false)}
+	s.Progress = s.Start()
+	for _, data := range records {
+		var err error
+		if s.Progress, _, err = s.Replay(s.Progress, data); err != nil {
+			s.Release()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// A State is the whole database at one moment.
+type State struct {
+	*Layout
+	*Progress
+}
+
+// View returns table i.
+func (s *State) View(i int) View { return View{s.Tables[i], s.Marks[i]} }
