@@ -1,0 +1,158 @@
+package freshet
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/store"
+)
+
+// A DB is an open database.
+type DB struct{ engine *engine.Engine }
+
+// Open opens the database in a directory, and creates it if it is absent.
+func Open(ctx context.Context, dir string, opts ...Option) (*DB, error) {
+	if dir == "" {
+		return nil, errs.Invalid("the database's directory is empty")
+	}
+	if strings.Contains(dir, "://") {
+		return nil, errs.Invalid("%q is a URL, not a directory; pass a store for it to OpenStore", dir)
+	}
+	return OpenStore(ctx, store.NewLocal(dir), opts...)
+}
+
+// OpenStore opens the database in a store, and creates it if it is absent.
+func OpenStore(ctx context.Context, st store.Store, opts ...Option) (*DB, error) {
+	if st == nil {
+		return nil, errs.Invalid("the store is nil")
+	}
+	var cfg engine.Config
+	apply(&cfg, opts)
+	e, err := engine.Open(ctx, st, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &DB{e}, nil
+}
+
+// apply runs options on their target.
+func apply[T any, O ~func(*T)](target *T, opts []O) {
+	for _, opt := range opts {
+		if opt != nil {
+			opt(target)
+		}
+	}
+}
+
+// Close makes buffered writes durable, finishes the flushes that are due, and
+// lets the next writer in. Open snapshots, scans and feeds stay valid.
+func (db *DB) Close() error { return db.engine.Close() }
+
+// EnsureTable returns the named table, and creates it if it is absent. A stored
+// table must serve spec: it may have more nullable columns, wider types and more
+// indexes, and is otherwise [ErrConflict].
+func (db *DB) EnsureTable(ctx context.Context, name string, spec TableSpec) (*Table, error) {
+	ref, err := db.engine.EnsureTable(ctx, name, spec.internal())
+	if err != nil {
+		return nil, err
+	}
+	return &Table{db: db, ref: ref}, nil
+}
+
+// Table returns the named table, or [ErrNotFound].
+func (db *DB) Table(name string) (*Table, error) {
+	s, err := db.engine.Acquire()
+	if err != nil {
+		return nil, err
+	}
+	defer s.Release()
+	return db.tableIn(s, name, nil)
+}
+
+func (db *DB) tableIn(s *snapshot.State, name string, snap *Snapshot) (*Table, error) {
+	at, err := s.Named(name)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{db: db, snap: snap, ref: engine.TableRef{ID: s.Tables[at].ID, Name: name}}, nil
+}
+
+// Tables returns the names of the tables, in order.
+func (db *DB) Tables() []string { return tableNames(db.engine.Peek()) }
+
+func tableNames(s *snapshot.State) (names []string) {
+	if s == nil {
+		return nil
+	}
+	for _, t := range s.Tables {
+		names = append(names, t.Def.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// DropTable removes a table. Snapshots and tags keep it, and collection frees it.
+func (db *DB) DropTable(ctx context.Context, name string) error {
+	t, err := db.Table(name)
+	if err != nil {
+		return err
+	}
+	return db.engine.DropTable(ctx, t.ref)
+}
+
+// Offsets returns the stored offset of each source.
+func (db *DB) Offsets(ctx context.Context) (map[string]int64, error) {
+	snap, err := db.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer snap.Close()
+	return snap.Offsets(ctx)
+}
+
+// Sync makes buffered writes durable.
+func (db *DB) Sync(ctx context.Context) error { return db.engine.Sync(ctx) }
+
+// Flush moves every write before the call from the memtables to generations.
+// Durability does not need it, and the engine flushes by itself.
+func (db *DB) Flush(ctx context.Context) error { return db.engine.Flush(ctx) }
+
+// WaitForIndexes returns when the indexes cover the rows written before the call.
+// Answers do not depend on it, only speed.
+func (db *DB) WaitForIndexes(ctx context.Context) error { return db.engine.WaitForIndexes(ctx) }
+
+// Compact flushes, rewrites each table into as few generations as the size cap
+// allows, without its dead rows, and waits for the indexes.
+func (db *DB) Compact(ctx context.Context) error { return db.engine.Compact(ctx) }
+
+// Refresh brings a follower up to the writes that were acknowledged before the
+// call. On a writer it does nothing.
+func (db *DB) Refresh(ctx context.Context) error { return db.engine.Refresh(ctx) }
+
+// GC deletes the logs, versions and files of the handle's branch that no tag, no
+// branch, no snapshot of the writer and no version within the retention period
+// needs. A writer does it in the background too.
+func (db *DB) GC(ctx context.Context, opts ...GCOption) error {
+	cfg := gcConfig{retention: db.engine.Config.Retention}
+	apply(&cfg, opts)
+	if cfg.retention == nil {
+		return db.engine.GC(ctx, -1)
+	}
+	if *cfg.retention < 0 {
+		return errs.Invalid("the retention is %v, and must not be negative", *cfg.retention)
+	}
+	return db.engine.GC(ctx, *cfg.retention)
+}
+
+// A GCOption configures [DB.GC].
+type GCOption func(*gcConfig)
+
+type gcConfig struct{ retention *time.Duration }
+
+// Retain makes one collection use another retention period than the stored one.
+func Retain(d time.Duration) GCOption { return func(c *gcConfig) { c.retention = &d } }

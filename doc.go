@@ -1,0 +1,23 @@
+// Package freshet is an embedded table store for ingestion services. It takes
+// Arrow batches by primary key, makes them durable, and serves scans, point
+// reads, vector search and text search that never return a replaced or deleted
+// row.
+//
+// A [DB] is a directory or an object-store prefix with one writer and any number
+// of readers. It holds [Table]s. A [Batch] writes to several of them atomically,
+// along with the offsets of the streams that the rows came from. A [Snapshot]
+// reads all of them as of one moment, which may be a tag or an earlier version.
+//
+// # Guarantees
+//
+// A write that returns nil is durable and visible, whole. After any other error
+// nothing was written, unless the error matches [ErrUnknownOutcome]; then all of
+// it was or none.
+//
+// A row is live if it is the newest version of its key and not deleted. Filters,
+// limits, counts, indexes and top-k see live rows only.
+//
+// Every call is safe for concurrent use and honours its context. The caller may
+// reuse its buffers as soon as a call returns. What a read returns is a copy on
+// the Go heap, and stays valid after Close.
+package freshet

@@ -1,0 +1,144 @@
+package freshet
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/branch"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/store"
+)
+
+// A Tag is a named state of a branch, which collection leaves alone.
+type Tag struct {
+	Name    string
+	Version uint64 // that it builds on; it may have unflushed writes besides
+	Created time.Time
+}
+
+// CreateTag names the state with every write that was acknowledged before the
+// call. A name in use is [ErrConflict], and a bare number is not a name.
+func (db *DB) CreateTag(ctx context.Context, name string) error {
+	return db.engine.CreateTag(ctx, name)
+}
+
+// DeleteTag removes a tag.
+func (db *DB) DeleteTag(ctx context.Context, name string) error {
+	return db.engine.DeleteTag(ctx, name)
+}
+
+// Tags returns the tags of the handle's branch, by name.
+func (db *DB) Tags(ctx context.Context) (tags []Tag, err error) {
+	head, err := db.engine.Head(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	for _, pin := range head.Pins {
+		if pin.Kind == manifest.Tag {
+			tags = append(tags, Tag{pin.Name, pin.Version, pin.Time})
+		}
+	}
+	slices.SortFunc(tags, func(a, b Tag) int { return cmp.Compare(a.Name, b.Name) })
+	return tags, nil
+}
+
+// A Branch is a fork of a whole database, with a writer and a history of its own.
+// [WithBranch] opens it.
+type Branch struct {
+	Name    string
+	Parent  string    // empty for "main"
+	Created time.Time // zero for "main"
+}
+
+// CreateBranch forks the handle's branch, with every write that was acknowledged
+// before the call. The two share their files, so it copies no data.
+func (db *DB) CreateBranch(ctx context.Context, name string) error {
+	return db.engine.CreateBranch(ctx, name)
+}
+
+// DeleteBranch removes a branch that has no forks. The next collection of its
+// parent frees its data.
+func (db *DB) DeleteBranch(ctx context.Context, name string) error {
+	return db.engine.DeleteBranch(ctx, name)
+}
+
+// Branches returns the branches of the database: "main", then the others by name.
+func (db *DB) Branches(ctx context.Context) ([]Branch, error) {
+	head, err := db.engine.Head(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	names := map[manifest.Dir]string{manifest.Main: branch.MainName}
+	for _, b := range head.Branches {
+		names[b.Dir] = b.Name
+	}
+	branches := []Branch{{Name: branch.MainName}}
+	for _, b := range head.Branches {
+		branches = append(branches, Branch{b.Name, names[b.Parent], b.Time})
+	}
+	slices.SortFunc(branches[1:], func(a, b Branch) int { return cmp.Compare(a.Name, b.Name) })
+	return branches, nil
+}
+
+// A MergeOption configures [DB.MergeBranch].
+type MergeOption func(*mergeConfig)
+
+type mergeConfig struct{ prefer branch.Side }
+
+// PreferSource settles conflicts for the branch that is merged. A table whose
+// schema is in conflict is replaced by that branch's, whole.
+func PreferSource() MergeOption { return func(c *mergeConfig) { c.prefer = branch.SourceSide } }
+
+// PreferTarget settles conflicts for the handle's branch. A table whose schema is
+// in conflict is left as it is.
+func PreferTarget() MergeOption { return func(c *mergeConfig) { c.prefer = branch.TargetSide } }
+
+// A MergeResult says what a merge did.
+type MergeResult struct {
+	Upserted, Deleted int
+	Conflicts         []Conflict // settled for the preferred side
+}
+
+// MergeBranch brings what a fork of the handle's branch has changed, since the
+// fork or its last merge, into the handle's branch, atomically across tables.
+//
+// Each key is compared by value with that base. If both sides changed a key or a
+// schema in different ways, and no side is preferred, the error is a [*MergeError].
+// The target keeps its offsets. Writes to it wait for the merge.
+func (db *DB) MergeBranch(ctx context.Context, name string, opts ...MergeOption) (MergeResult, error) {
+	var cfg mergeConfig
+	apply(&cfg, opts)
+	plan, err := db.engine.Merge(ctx, name, cfg.prefer)
+	if err != nil {
+		return MergeResult{}, err
+	}
+	result := MergeResult{Conflicts: plan.Conflicts}
+	for _, c := range plan.Batch.Changes {
+		if c.Cols != nil {
+			result.Upserted += c.Keys.Len()
+		} else {
+			result.Deleted += c.Keys.Len()
+		}
+	}
+	return result, nil
+}
+
+// CopyTo makes a new, writable database in dst from the handle's branch: its
+// tables, offsets and tags, with every write that was acknowledged before the
+// call, or only the state that an option chooses. Other branches are not copied.
+//
+// Until the copy is complete, dst holds no database. If it is cut short, the next
+// call goes on from there.
+func (db *DB) CopyTo(ctx context.Context, dst store.Store, opts ...AtOption) error {
+	p, err := pointOf(opts)
+	if err != nil {
+		return err
+	}
+	if dst == nil {
+		return errs.Invalid("the destination is nil")
+	}
+	return db.engine.Copy(ctx, dst, p)
+}

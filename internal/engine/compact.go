@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/freshet-db/freshet/generation"
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/compact"
+	"github.com/freshet-db/freshet/internal/genfile"
+	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/snapshot"
+)
+
+// errDropped ends work on a table that is gone.
+var errDropped = errors.New("the table was dropped")
+
+// A Chooser picks the next run of a table to compact, if there is one.
+type Chooser func(compact.Policy, *manifest.Table) (compact.Run, bool)
+
+// Compact flushes, merges every table as far as the size cap allows, and waits
+// for the indexes.
+func (e *Engine) Compact(ctx context.Context) error {
+	if err := e.Flush(ctx); err != nil {
+		return err
+	}
+	s := e.state.Load()
+	if s == nil {
+		return errClosed
+	}
+	for _, t := range s.Tables {
+		// Rows that are flushed from now on are left out, or this might never end.
+		// The background may merge meanwhile; it only leaves less to do.
+		end, budget := t.Next, 2*len(t.Gens)
+		choose := func(p compact.Policy, t *manifest.Table) (compact.Run, bool) {
+			n := slices.IndexFunc(t.Generations, func(g *manifest.Generation) bool {
+				return g.IDs.First >= end.Rows && (g.Rows > 0 || g.DeleteEnd > end.Deletes)
+			})
+			if n < 0 {
+				n = len(t.Generations)
+			}
+			run, ok := p.Whole(t, n)
+			budget--
+			return run, ok && budget >= 0
+		}
+		for more := true; more; {
+			var err error
+			if more, err = e.CompactOnce(ctx, t.ID, choose, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return e.WaitForIndexes(ctx)
+}
+
+// CompactDue runs the compactions that the policy calls for.
+func (e *Engine) CompactDue(ctx context.Context) error {
+	for more := true; more; {
+		more = false
+		s := e.state.Load()
+		if s == nil {
+			return errClosed
+		}
+		var failed error // one damaged table must not hold up the rest
+		for _, t := range s.Tables {
+			if len(t.Gens) == 0 {
+				continue
+			}
+			did, err := e.CompactOnce(ctx, t.ID, compact.Policy.Next, nil)
+			more, failed = more || did, errors.Join(failed, err)
+		}
+		if failed != nil {
+			return failed
+		}
+	}
+	return nil
+}
+
+// CompactOnce compacts the chosen run of a table, and reports whether there was
+// one. Hold, if set, is called between the merge and its commit.
+func (e *Engine) CompactOnce(ctx context.Context, table uint64, choose Chooser, hold func()) (did bool, err error) {
+	if err := e.writable(); err != nil {
+		return false, err
+	}
+	err = e.do(ctx, func(ctx context.Context) error {
+		if err := e.compacting.Lock(ctx); err != nil {
+			return err
+		}
+		defer e.compacting.Unlock()
+		if err := e.catchUp(ctx); err != nil {
+			return err
+		}
+		s, err := e.Acquire()
+		if err != nil {
+			return err
+		}
+		defer s.Release()
+		at, ok := s.Index(table)
+		if !ok {
+			return nil
+		}
+		t := s.Tables[at]
+		policy := compact.Policy{
+			MaxBytes:   e.Config.GenerationSize,
+			IndexBytes: e.Budget.IndexLimit() / 2, // the indexer may be building another
+			Expiry:     e.Config.Now().Add(-max(s.Manifest.Retention, t.Def.KeepDeletes)).UnixMilli(),
+		}
+		run, ok := choose(policy, t.Table)
+		if did = ok; !ok {
+			return nil
+		}
+		return e.compact(ctx, t, run, policy.Expiry, hold)
+	})
+	if errors.Is(err, errDropped) {
+		return false, nil
+	}
+	return did && err == nil, err
+}
+
+func (e *Engine) compact(ctx context.Context, t *snapshot.Table, run compact.Run, expiry int64, hold func()) error {
+	j := e.begin()
+	defer j.end(ctx)
+	merge, err := compact.Write(ctx, e.store, j.name(manifest.ExtGeneration), t, run, expiry)
+	if err != nil {
+		return err
+	}
+	var output []*manifest.Generation
+	if merge.Output != nil {
+		g := &manifest.Generation{Info: *merge.Output}
+		if g.Indexes, err = e.rebuildIndexes(ctx, j, t, run, &g.Info); err != nil {
+			return err
+		}
+		output = append(output, g)
+	}
+	if hold != nil {
+		hold()
+	}
+	return e.commit(ctx, j, func(s *snapshot.State, ed *edit) error {
+		at, ok := s.Index(t.ID)
+		if !ok {
+			return errDropped
+		}
+		run, live, err := merge.Carry(ctx, s.Tables[at])
+		if err != nil {
+			return err
+		}
+		edited := ed.Edit(t.ID)
+		edited.Generations = slices.Replace(edited.Generations, run.From, run.To, output...)
+		edited.DeleteFloor = max(edited.DeleteFloor, merge.DeleteFloor)
+		if edited.Def != t.Def {
+			edited.Redefine(edited.Def) // an index may have been dropped meanwhile
+		}
+		ed.installed = func() {
+			e.Metrics.Compactions.Add(1)
+			for _, g := range output {
+				e.Metrics.BytesCompacted.Add(g.Size)
+			}
+		}
+		if live == nil || live.Count() == live.Len() {
+			return nil
+		}
+		ed.Live[output[0].Name] = live
+		return e.attachDeletions(ctx, j, edited, map[int]*mask.Mask{run.From: live})
+	})
+}
+
+// rebuildIndexes indexes the output of a compaction before readers see it, so
+// that searches never lose an index that they had. It makes an exception where
+// most of the table lacks that index anyway: compaction must not fall behind
+// with a graph that cannot keep up with the writes.
+func (e *Engine) rebuildIndexes(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, info *genfile.Info) (map[uint32]blob.File, error) {
+	object := e.pool.Acquire(info.File)
+	defer object.Release()
+	files := map[uint32]blob.File{}
+	for x, spec := range t.Def.Indexes {
+		had, balance := false, 0
+		for i, g := range t.Gens {
+			if g.Indexes[x].Stored() {
+				had, balance = had || run.From <= i && i < run.To, balance+2*(g.Rows-g.Dead())
+			} else {
+				balance -= g.Rows - g.Dead()
+			}
+		}
+		if !had || balance < 0 || info.Rows == 0 {
+			continue
+		}
+		file, err := genfile.Open(ctx, object, info)
+		if err != nil {
+			return nil, err
+		}
+		col, _ := t.Def.ByID(spec.Field)
+		e.rebuilding.Store(int64(info.Rows * index.BytesPerRow(t.Def, int(info.Bytes)/info.Rows)))
+		e.accountIndexes()
+		files[spec.ID], err = index.New(t.Def, spec).Store(ctx, generation.As(t.Def, file, object), col, e.Config.Workers, e.store, j.name(manifest.ExtIndex))
+		e.rebuilding.Store(0)
+		e.accountIndexes()
+		if err != nil {
+			return nil, fmt.Errorf("indexing a compaction of table %q: %w", t.Def.Name, err)
+		}
+	}
+	return files, nil
+}

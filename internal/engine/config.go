@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"log/slog"
+	"runtime"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/hnsw"
+)
+
+const (
+	defaultBudget         = 1 << 30
+	minBudget             = 64 << 10
+	defaultMemtableSize   = 64 << 20
+	maxMemtableSize       = 1 << 30
+	defaultGenerationSize = 256 << 20
+	defaultRetention      = time.Hour
+	defaultRefresh        = time.Second
+
+	// A memtable is flushed once its oldest write has this age, which bounds the
+	// log that a restart replays. On an object store each commit is a request.
+	maxLogAge       = 10 * time.Minute
+	maxObjectLogAge = time.Minute
+)
+
+// A Mode says what a handle may do.
+type Mode uint8
+
+// The modes.
+const (
+	ReadWrite   Mode = iota
+	Maintenance      // reads, tags, branches and collection
+	ReadOnly
+)
+
+// Config is the settings of a handle. Zero values mean the defaults, and the
+// root package's options document them.
+type Config struct {
+	Mode      Mode
+	Branch    string
+	MustExist bool
+	Takeover  bool
+	NoHint    bool
+
+	MemoryBudget   int64
+	MemtableSize   int64
+	GenerationSize int64
+	Workers        int
+
+	SyncInterval    time.Duration  // of buffered writes; zero for durable ones
+	RefreshInterval time.Duration  // of a follower; negative for never
+	Retention       *time.Duration // nil keeps the stored one
+	Logger          *slog.Logger
+
+	// Err is the first fault that an option found in its argument.
+	Err error
+
+	Hooks
+}
+
+// Hooks are for tests.
+type Hooks struct {
+	// Manual turns off background work: flushes, compactions, indexing and
+	// collection then happen only when called for.
+	Manual bool
+	// DropHashBits weakens the key hash of a new database.
+	DropHashBits uint8
+	Tuning       hnsw.Tuning
+	SegmentSize  int64
+	Now          func() time.Time
+	// Opened receives the engine, for the methods that the root package hides.
+	Opened func(*Engine)
+}
+
+func (c *Config) complete() error {
+	if c.Err != nil {
+		return c.Err
+	}
+	if c.MemoryBudget == 0 {
+		c.MemoryBudget = max(defaultBudget, 4*min(c.MemtableSize, maxMemtableSize))
+	}
+	if c.MemoryBudget < minBudget {
+		return errs.Invalid("a memory budget of %d bytes is below the least, %d", c.MemoryBudget, minBudget)
+	}
+	if c.MemtableSize == 0 {
+		c.MemtableSize = defaultMemtableSize
+	}
+	// One memtable must be able to fill while another is flushed.
+	c.MemtableSize = min(c.MemtableSize, c.MemoryBudget/4, maxMemtableSize)
+	if c.GenerationSize == 0 {
+		c.GenerationSize = defaultGenerationSize
+	}
+	if c.Workers == 0 {
+		c.Workers = runtime.GOMAXPROCS(0)
+	}
+	if c.RefreshInterval == 0 {
+		c.RefreshInterval = defaultRefresh
+	}
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	return nil
+}

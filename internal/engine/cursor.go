@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/wire"
+)
+
+// A cursor is a mark in one table's history, as text: the format version, a hash
+// of the lineage and the table, the mark, and a checksum.
+const cursorFormat = 1
+
+func history(s *snapshot.State, table int) uint64 {
+	return xxhash.Sum64String(s.Manifest.Lineage) ^ s.Tables[table].ID
+}
+
+// Cursor returns the cursor of a table in a state.
+func Cursor(s *snapshot.State, table int) string {
+	p := wire.AppendInt(wire.AppendInt(nil, cursorFormat), history(s, table))
+	p = wire.AppendInt(wire.AppendInt(p, s.Marks[table].Rows), s.Marks[table].Deletes)
+	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(p, wire.Checksum(p)))
+}
+
+// ParseCursor returns the mark of a cursor of a table, or nil for the empty one.
+func ParseCursor(s *snapshot.State, table int, cursor string) (*manifest.Mark, error) {
+	if cursor == "" {
+		return nil, nil
+	}
+	p, err := base64.RawURLEncoding.DecodeString(cursor)
+	if err != nil || len(p) < 4 || wire.Checksum(p[:len(p)-4]) != binary.LittleEndian.Uint32(p[len(p)-4:]) {
+		return nil, errs.Invalid("%.60q is not a cursor", cursor)
+	}
+	r := wire.NewReader(p[:len(p)-4])
+	if v := r.Int(); v > cursorFormat {
+		return nil, errs.NewerFormat("the cursor", v, cursorFormat)
+	}
+	if r.Uint64() != history(s, table) {
+		return nil, errs.New(errs.ErrExpired, "the cursor is of another table, branch or copy than this %q; start again without one", s.Tables[table].Def.Name)
+	}
+	return &manifest.Mark{Rows: r.Uint64(), Deletes: r.Uint64()}, r.Err()
+}
+
+// AwaitChanges returns a state, which the caller releases, that is not behind a
+// cursor of a table. With wait, it is ahead of it.
+func (e *Engine) AwaitChanges(ctx context.Context, ref TableRef, cursor string, wait bool) (*snapshot.State, error) {
+	for refreshed := false; ; {
+		published := e.Published()
+		s, err := e.Acquire()
+		if err != nil {
+			return nil, err
+		}
+		var since *manifest.Mark
+		at, err := ref.In(s.Layout)
+		if err == nil {
+			since, err = ParseCursor(s, at, cursor)
+		}
+		if err != nil {
+			s.Release()
+			return nil, err
+		}
+		if since == nil {
+			since = new(manifest.Mark)
+		}
+		mark := s.Marks[at]
+		behind := mark.Rows < since.Rows || mark.Deletes < since.Deletes
+		if !behind && (!wait || mark != *since) {
+			return s, nil
+		}
+		s.Release()
+		switch {
+		case behind && refreshed:
+			return nil, errs.New(errs.ErrExpired, "the cursor is ahead of table %q, which has lost writes or been restored; start again without one", ref.Name)
+		case behind: // the cursor may be from a handle that has seen more
+			refreshed, err = true, e.Refresh(ctx)
+		default:
+			select {
+			case <-published:
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// FixIDs makes buffered writes durable before a caller learns their ids or a
+// cursor past them, which a crash would otherwise give to other writes.
+func (e *Engine) FixIDs(ctx context.Context) error {
+	if e.Config.SyncInterval == 0 || e.log == nil || e.life.Err() != nil {
+		return nil
+	}
+	return e.Sync(ctx)
+}

@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/gate"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/wal"
+)
+
+// A follower keeps a handle that does not write up with the one that does.
+type follower struct {
+	gate.Lock
+	// at is what has been read so far, with a reference of its own, or nil. It is
+	// published once the manifest has vouched for the log that it came from.
+	at     *snapshot.State
+	reader *wal.Reader
+	size   int64
+	asOf   atomic.Int64 // when the last good refresh began, in Unix nanoseconds
+}
+
+func (f *follower) reset() {
+	if f.at != nil {
+		f.at.Release()
+	}
+	f.at, f.reader, f.size = nil, nil, 0
+}
+
+// Lag returns the time within which acknowledged writes may not be visible yet.
+func (e *Engine) Lag() time.Duration {
+	if e.Config.Mode == ReadWrite {
+		return 0
+	}
+	return e.Config.Now().Sub(time.Unix(0, e.follower.asOf.Load()))
+}
+
+// Refresh makes every write that was acknowledged before the call visible.
+func (e *Engine) Refresh(ctx context.Context) error {
+	if e.Config.Mode == ReadWrite {
+		return e.allowed(ReadWrite)
+	}
+	return e.do(ctx, e.refresh)
+}
+
+func (e *Engine) refresh(ctx context.Context) error {
+	f := &e.follower
+	if err := f.Lock.Lock(ctx); err != nil {
+		return err
+	}
+	defer f.Unlock()
+	began := e.Config.Now()
+	for head := (*manifest.Manifest)(nil); ; {
+		var readErr, err error
+		if f.at == nil {
+			if head == nil {
+				if head, err = e.chain.Head(ctx); err != nil {
+					return err
+				}
+			}
+			readErr = e.restart(ctx, head)
+		} else {
+			head = f.at.Manifest
+		}
+		if readErr == nil {
+			readErr = f.reader.Read(ctx, f.apply)
+		}
+		// The log may have been flushed and collected under the reader, or hold
+		// records of a table that is newer than the manifest.
+		before := head
+		if head, err = e.chain.Head(ctx); err != nil {
+			return err
+		}
+		if !head.SameLog(&before.Content) {
+			f.reset()
+			continue
+		}
+		if head.Base != before.Base && f.at != nil {
+			layout := f.at.Next(head, snapshot.Known{}, true)
+			progress := layout.Carry(f.at.Layout, f.at.Progress)
+			f.at.Release()
+			f.at = &snapshot.State{Layout: layout, Progress: progress}
+		}
+		if readErr == nil {
+			break
+		} else if head.Base == before.Base {
+			return readErr
+		}
+	}
+	if s := e.state.Load(); s.Layout != f.at.Layout || s.Progress != f.at.Progress {
+		if s.Layout != f.at.Layout {
+			f.at.Acquire()
+		}
+		e.update(func(*snapshot.State) *snapshot.State { return f.at })
+	}
+	e.Budget.Memtables.Store(f.size)
+	f.asOf.Store(began.UnixNano())
+	return nil
+}
+
+// restart begins again from a manifest's replay mark.
+func (e *Engine) restart(ctx context.Context, head *manifest.Manifest) (err error) {
+	f := &e.follower
+	tail, err := manifest.ReadTail(ctx, e.pool, head.Tail)
+	if err != nil {
+		return err
+	}
+	if f.at, err = e.state.Load().Load(head, tail); err != nil {
+		return err
+	}
+	f.reader = wal.NewReader(e.store, e.chain.Dir.Log(), head.Log)
+	return nil
+}
+
+func (f *follower) apply(data []byte) error {
+	progress, size, err := f.at.Replay(f.at.Progress, data)
+	f.at, f.size = &snapshot.State{Layout: f.at.Layout, Progress: progress}, f.size+int64(size)
+	return err
+}

@@ -1,0 +1,212 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/freshet-db/freshet/internal/backup"
+	"github.com/freshet-db/freshet/internal/branch"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/store"
+)
+
+// A Point is a past state: a tag, or else a version. The zero Point is now.
+type Point struct {
+	Tag     string
+	Version uint64
+}
+
+// capture returns a state with every write that was acknowledged before the call.
+// A writer flushes them, so that the state shares its files.
+func (e *Engine) capture(ctx context.Context) (branch.State, error) {
+	if e.log == nil {
+		return branch.Capture(e.chain)(ctx)
+	}
+	if err := e.Flush(ctx); err != nil {
+		return branch.State{}, errs.Without(err, errs.ErrUnknownOutcome)
+	}
+	m := e.chain.Known()
+	if err := e.committer.check(m); err != nil {
+		return branch.State{}, err
+	}
+	tail, err := manifest.ReadTail(ctx, e.pool, m.Tail) // of a merge just now
+	return branch.State{Manifest: m, Records: tail}, err
+}
+
+// stillWriter keeps a fenced writer from pinning a state that lacks its
+// successor's writes.
+func (e *Engine) stillWriter(next *manifest.Manifest, _ manifest.Pin) error {
+	if e.log == nil {
+		return nil
+	}
+	return e.committer.check(next)
+}
+
+// maintain runs work that changes pins or branches.
+func (e *Engine) maintain(ctx context.Context, work func(context.Context) error) error {
+	if err := e.allowed(Maintenance); err != nil {
+		return err
+	}
+	return e.do(ctx, work)
+}
+
+// Head returns the latest manifest of the handle's branch, or with main of main.
+func (e *Engine) Head(ctx context.Context, main bool) (m *manifest.Manifest, err error) {
+	chain := e.chain
+	if main {
+		chain = chain.Of(manifest.Main)
+	}
+	err = e.do(ctx, func(ctx context.Context) (err error) {
+		m, err = chain.Head(ctx)
+		return err
+	})
+	return m, err
+}
+
+// CreateTag names the present state.
+func (e *Engine) CreateTag(ctx context.Context, name string) error {
+	if err := schema.CheckName("tag", name); err != nil {
+		return err
+	}
+	return e.maintain(ctx, func(ctx context.Context) error {
+		_, _, err := branch.Pin(ctx, e.chain, e.capture, manifest.Tag, name, e.stillWriter)
+		return err
+	})
+}
+
+// DeleteTag removes a tag.
+func (e *Engine) DeleteTag(ctx context.Context, name string) error {
+	return e.maintain(ctx, func(ctx context.Context) error { return branch.Unpin(ctx, e.chain, manifest.Tag, name) })
+}
+
+// CreateBranch forks the handle's branch.
+func (e *Engine) CreateBranch(ctx context.Context, name string) error {
+	return e.maintain(ctx, func(ctx context.Context) error { return branch.Fork(ctx, e.chain, e.capture, name, e.stillWriter) })
+}
+
+// DeleteBranch removes a branch.
+func (e *Engine) DeleteBranch(ctx context.Context, name string) error {
+	return e.maintain(ctx, func(ctx context.Context) error { return branch.Delete(ctx, e.chain, name) })
+}
+
+// Merge merges a child into the handle's branch. Writes wait for it.
+func (e *Engine) Merge(ctx context.Context, name string, prefer branch.Side) (plan *branch.Plan, err error) {
+	err = e.exclusively(ctx, func(ctx context.Context) error {
+		s, err := e.Acquire()
+		if err != nil {
+			return err
+		}
+		defer s.Release()
+		// The merge may let go of the base before the last, so the last must be durable.
+		if err := e.drain(ctx, e.sequencer.tip, e.sequencer.ticket); err != nil {
+			return errs.Without(err, errs.ErrUnknownOutcome)
+		}
+		target := &snapshot.State{Layout: s.Layout, Progress: e.sequencer.tip}
+		if plan, err = branch.Merge(ctx, e.chain, e.pool, target, name, prefer); err != nil {
+			return err
+		}
+		if len(plan.Edits) == 0 {
+			return e.append(s.Layout, &plan.Batch, plan.Batch.Append(nil))
+		}
+		if err := e.flushAll(ctx); err != nil {
+			return err
+		}
+		return e.define(ctx, &plan.Batch, func(c *manifest.Content) error {
+			for _, edit := range plan.Edits {
+				edit(c)
+			}
+			return nil
+		})
+	}, true)
+	return plan, err
+}
+
+// past returns the state at a point other than now.
+func (e *Engine) past(ctx context.Context, p Point) (s branch.State, err error) {
+	if p.Tag == "" {
+		s.Manifest, err = e.chain.Get(ctx, p.Version)
+	}
+	head, headErr := e.chain.Head(ctx)
+	switch {
+	case headErr != nil:
+		return s, headErr
+	case p.Tag != "" && head.Pin(manifest.Tag, p.Tag) == nil:
+		return s, errs.New(errs.ErrNotFound, "there is no tag %q", p.Tag)
+	case p.Tag != "":
+		return branch.Load(ctx, e.pool, head.Pin(manifest.Tag, p.Tag).Object)
+	case p.Version < head.Floor:
+		return s, errs.New(errs.ErrExpired, "version %d is past the retention period; the oldest is %d", p.Version, head.Floor)
+	case errors.Is(err, errs.ErrNotFound):
+		return s, errs.New(errs.ErrNotFound, "there is no version %d; the latest is %d", p.Version, head.Version)
+	case err == nil:
+		s.Records, err = manifest.ReadTail(ctx, e.pool, s.Tail)
+	}
+	return s, err
+}
+
+// At returns the state at a point. The caller releases its layout.
+func (e *Engine) At(ctx context.Context, p Point) (s *snapshot.State, err error) {
+	if p == (Point{}) {
+		return e.Acquire()
+	}
+	err = e.do(ctx, func(ctx context.Context) error {
+		past, err := e.past(ctx, p)
+		if err != nil {
+			return err
+		}
+		now, err := e.Acquire()
+		if err != nil {
+			return err
+		}
+		defer now.Release()
+		s, err = now.Load(past.Manifest, past.Records)
+		return err
+	})
+	return s, err
+}
+
+// Copy makes a new database of the state at a point: for now, with the tags.
+func (e *Engine) Copy(ctx context.Context, to store.Store, p Point) error {
+	dst := &manifest.Chain{Store: to, Dir: manifest.Main, Now: e.Config.Now}
+	return e.do(ctx, func(ctx context.Context) (err error) {
+		if err := backup.CheckEmpty(ctx, dst); err != nil {
+			return err
+		}
+		var s branch.State
+		switch {
+		case p != Point{}:
+			if s, err = e.past(ctx, p); err != nil {
+				return err
+			}
+			return backup.Copy(ctx, e.pool, s, nil, dst)
+		case e.Config.Mode == ReadOnly:
+			s, err = e.capture(ctx)
+		default:
+			// A pin keeps the files for as long as the copy takes. A source that is
+			// full or has failed is all the more worth copying, and goes without.
+			name := manifest.NewID()
+			if s, _, err = branch.Pin(ctx, e.chain, e.capture, manifest.Copy, name, e.stillWriter); err == nil {
+				defer e.unpinCopy(ctx, name)
+			} else if fatal(err) || errors.Is(err, errs.ErrNoSpace) {
+				s, err = branch.Capture(e.chain)(ctx)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		tags := slices.DeleteFunc(slices.Clone(e.chain.Known().Pins), func(p manifest.Pin) bool { return p.Kind != manifest.Tag })
+		return backup.Copy(ctx, e.pool, s, tags, dst)
+	})
+}
+
+func (e *Engine) unpinCopy(ctx context.Context, name string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	if err := branch.Unpin(ctx, e.chain, manifest.Copy, name); err != nil {
+		e.Config.Logger.Warn("freshet: a copy has left its pin, which holds files for a week", "error", err)
+	}
+}

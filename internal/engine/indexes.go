@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/snapshot"
+)
+
+const (
+	// indexStep is the most rows that one step adds, so that no layout is held
+	// for long and no other index starves.
+	indexStep = 8192
+	// indexLag is the rows of a memtable that the background leaves unindexed,
+	// since so few are as quick to search exactly.
+	indexLag = 256
+)
+
+// A task is one index of one source that has work left.
+type task struct {
+	view   snapshot.View
+	source int
+	index  *index.Index
+	rows   int // that it should cover
+}
+
+// urgency orders tasks. Cheap indexes go before graphs, and an index that has
+// been begun goes before one that would take more memory.
+func (t task) urgency() (u int) {
+	if t.index.Spec.Kind != schema.Vector {
+		u += 4
+	}
+	if t.source < len(t.view.Gens) {
+		u += 2
+	}
+	if t.index.Covered(t.rows) > 0 {
+		u++
+	}
+	return u
+}
+
+// WaitForIndexes returns when every index covers the rows written before the call.
+func (e *Engine) WaitForIndexes(ctx context.Context) error {
+	s := e.state.Load()
+	if err := e.writable(); err != nil {
+		return err
+	}
+	before := map[uint64]uint64{}
+	for i, t := range s.Tables {
+		before[t.ID] = s.Marks[i].Rows
+	}
+	return e.do(ctx, func(ctx context.Context) error { return e.buildIndexes(ctx, before) })
+}
+
+// buildIndexes covers each table's rows below an id, or with nil whatever is due.
+func (e *Engine) buildIndexes(ctx context.Context, before map[uint64]uint64) error {
+	for {
+		more, err := e.indexOnce(ctx, before)
+		if !more || err != nil {
+			return err
+		}
+	}
+}
+
+func (e *Engine) indexOnce(ctx context.Context, before map[uint64]uint64) (did bool, err error) {
+	if err := e.indexing.Lock(ctx); err != nil {
+		return false, err
+	}
+	defer e.indexing.Unlock()
+	defer e.accountIndexes()
+	s, err := e.Acquire()
+	if err != nil {
+		return false, err
+	}
+	defer s.Release()
+	t, ok := e.nextTask(s, before)
+	if !ok {
+		return false, nil
+	}
+	src, err := t.view.Source(ctx, t.source)
+	if err != nil {
+		return false, err
+	}
+	col, _ := t.view.Def.ByID(t.index.Spec.Field)
+	covered := t.index.Covered(t.rows)
+	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
+		return true, t.index.Extend(ctx, src, col, min(covered+indexStep, t.rows), e.Config.Workers)
+	}
+	j := e.begin()
+	defer j.end(ctx)
+	file, err := t.index.Store(ctx, src, col, e.Config.Workers, e.store, j.name(manifest.ExtIndex))
+	if err != nil {
+		return false, err
+	}
+	if err = e.commit(ctx, j, func(_ *snapshot.State, ed *edit) error { return attach(ed, t, file) }); errors.Is(err, errDropped) {
+		err = nil
+	}
+	return true, err
+}
+
+func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64) (best task, ok bool) {
+	consider := func(t task) {
+		if !ok || t.urgency() > best.urgency() {
+			best, ok = t, true
+		}
+	}
+	for i, table := range s.Tables {
+		if len(table.Def.Indexes) == 0 {
+			continue
+		}
+		v := s.View(i)
+		end, lag := v.Mark.Rows, indexLag
+		if before != nil {
+			end, lag = min(end, before[table.ID]), 0
+		}
+		for source, g := range v.Gens {
+			for _, x := range g.Indexes {
+				if !x.Stored() && g.Rows > 0 && g.IDs.First < end {
+					consider(task{v, source, x, g.Rows})
+				}
+			}
+		}
+		if before == nil && e.Budget.Indexes.Load() > e.Budget.IndexLimit() {
+			continue // the memtables' indexes wait for their generation
+		}
+		for m, mem := range v.Mems {
+			rows := min(v.MemtableRows(m), int(end-min(end, mem.First.Rows)))
+			for _, x := range mem.Indexes {
+				if rows-x.Covered(rows) > lag {
+					consider(task{v, len(v.Gens) + m, x, rows})
+				}
+			}
+		}
+	}
+	return best, ok
+}
+
+// attach adds a stored index to its generation, if both are still wanted.
+func attach(ed *edit, t task, file blob.File) error {
+	table := ed.Edit(t.view.ID)
+	if table == nil {
+		return errDropped
+	}
+	at := table.Find(t.view.Gens[t.source].Name)
+	if at < 0 {
+		return errDropped
+	}
+	g := table.Edit(at)
+	if g.Indexes == nil {
+		g.Indexes = map[uint32]blob.File{}
+	}
+	g.Indexes[t.index.Spec.ID] = file
+	if table.Def != t.view.Def {
+		table.Redefine(table.Def)
+	}
+	return nil
+}
+
+// accountIndexes charges the budget for the indexes in the making.
+func (e *Engine) accountIndexes() {
+	s, size := e.state.Load(), e.rebuilding.Load()
+	if s == nil {
+		return
+	}
+	for _, t := range s.Tables {
+		for x := range t.Def.Indexes {
+			for _, g := range t.Gens {
+				size += g.Indexes[x].Size()
+			}
+			for _, m := range t.Mems {
+				size += m.Indexes[x].Size()
+			}
+		}
+	}
+	if e.Budget.Indexes.Swap(size) < size {
+		e.Budget.Trim()
+	}
+}

@@ -1,0 +1,196 @@
+package freshet
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/scan"
+)
+
+// A Query chooses rows and columns. The zero Query is the whole table.
+type Query struct {
+	// Where is a SQL condition, with one of Args for each ? in it. docs/filters.md
+	// has the language.
+	Where string
+	Args  []any
+	// Columns are those to return, in order. None means all. "_rowid" gives an id
+	// that names one version of a row for as long as it is live, for [Table.Take].
+	Columns []string
+	// Limit is the most rows to return. Zero means no limit.
+	Limit int
+	// Parts, if not empty, reads only those parts of the table, numbered from zero
+	// up to [Table.Parts]. It lets several processes share the scan of one tag.
+	Parts []int
+}
+
+// Parts returns the number of parts that a scan can be split into: one for each
+// generation and each memtable. The parts hold no row twice, and are the same for
+// every snapshot of one tag or version.
+func (t *Table) Parts(ctx context.Context) (int, error) {
+	return read(ctx, t, nil, func(v snapshot.View) (int, error) { return len(v.Gens) + len(v.Mems), nil })
+}
+
+// read runs fn on what a read of some columns sees.
+func read[T any](ctx context.Context, t *Table, columns []string, fn func(snapshot.View) (T, error)) (none T, err error) {
+	v, s, err := t.view(ctx)
+	if err != nil {
+		return none, err
+	}
+	defer s.Release()
+	if err := t.fixIDs(ctx, columns); err != nil {
+		return none, err
+	}
+	return fn(v)
+}
+
+func (t *Table) fixIDs(ctx context.Context, columns []string) error {
+	if !slices.Contains(columns, snapshot.RowID) {
+		return nil
+	}
+	return t.db.engine.FixIDs(ctx)
+}
+
+func (t *Table) query(q Query) snapshot.Query {
+	return snapshot.Query{Where: q.Where, Args: q.Args, Columns: q.Columns, Limit: q.Limit, Parts: q.Parts, Workers: t.db.engine.Config.Workers}
+}
+
+// Scan streams the live rows that a query chooses, in the order of their writes,
+// as they are at the call. The result is an array.RecordReader: check its Err at
+// the end, and release it.
+func (t *Table) Scan(ctx context.Context, q Query) (r *scan.Reader, err error) {
+	v, s, err := t.view(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err = t.fixIDs(ctx, q.Columns); err == nil {
+		r, err = v.Scan(ctx, t.query(q), s.Release)
+	}
+	if err != nil {
+		s.Release()
+	}
+	return r, err
+}
+
+// Count returns the number of rows that Scan would.
+func (t *Table) Count(ctx context.Context, q Query) (int64, error) {
+	return read(ctx, t, nil, func(v snapshot.View) (int64, error) {
+		return v.Count(ctx, t.query(q))
+	})
+}
+
+// Get returns the live row with a key: one value for each key column, of any Go
+// type that converts to it without loss.
+func (t *Table) Get(ctx context.Context, key ...any) (row Row, ok bool, err error) {
+	v, s, err := t.view(ctx)
+	if err != nil {
+		return Row{}, false, err
+	}
+	defer s.Release()
+	values, err := v.Get(ctx, key)
+	if values == nil || err != nil {
+		return Row{}, false, err
+	}
+	return Row{v.Def, values}, true, nil
+}
+
+// GetMany returns a Row for each key, all as of one moment. A composite key is a
+// []any. The Row of an absent key is the zero Row.
+func (t *Table) GetMany(ctx context.Context, keys ...any) ([]Row, error) {
+	return read(ctx, t, nil, func(v snapshot.View) ([]Row, error) {
+		found, err := v.GetMany(ctx, keys)
+		if err != nil {
+			return nil, err
+		}
+		rows := make([]Row, len(found))
+		for i, values := range found {
+			if values != nil {
+				rows[i] = Row{v.Def, values}
+			}
+		}
+		return rows, nil
+	})
+}
+
+// Take returns the rows with the given ids, in that order. An id whose row has
+// been replaced or deleted is left out; ask for "_rowid" to see which.
+func (t *Table) Take(ctx context.Context, ids []uint64, opts ...TakeOption) (arrow.RecordBatch, error) {
+	var q Query
+	apply(&q, opts)
+	return read(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) { return v.Take(ctx, ids, q.Columns) })
+}
+
+// A TakeOption configures [Table.Take].
+type TakeOption func(*Query)
+
+// Columns chooses the columns to return, as [Query.Columns] does.
+func Columns(names ...string) TakeOption { return func(q *Query) { q.Columns = names } }
+
+// Nearest asks for the rows nearest to a vector.
+type Nearest struct {
+	// Column is a fixed-size list of float32. It may be left out if the table has
+	// only one, or an index on only one.
+	Column string
+	Vector []float32
+	// K is the number of rows wanted.
+	K int
+	// Where, Args and Columns are as in [Query]. The filter applies before the top K.
+	Where   string
+	Args    []any
+	Columns []string
+	// Ef is how many rows the graphs consider: more finds better neighbours, more
+	// slowly. Zero picks a value for K.
+	Ef int
+	// Exact compares the vector with every row, and ignores the index.
+	Exact bool
+	// Metric defaults to that of the column's index, or else L2. Any other is exact.
+	Metric Metric
+}
+
+// Search returns the K nearest live rows that pass the filter and have a vector,
+// or all of them if they are fewer, nearest first. The last column is "_distance",
+// a float32. Distances are exact; only the choice of rows may be approximate.
+func (t *Table) Search(ctx context.Context, q Nearest) (arrow.RecordBatch, error) {
+	return t.search(ctx, q, [][]float32{q.Vector}, false)
+}
+
+// SearchMany is Search for each of vectors, in place of q.Vector, on all cores.
+// Before "_distance" comes "_query", an int64: the index of the vector.
+func (t *Table) SearchMany(ctx context.Context, q Nearest, vectors [][]float32) (arrow.RecordBatch, error) {
+	return t.search(ctx, q, vectors, true)
+}
+
+func (t *Table) search(ctx context.Context, q Nearest, vectors [][]float32, numbered bool) (arrow.RecordBatch, error) {
+	return read(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
+		return v.Search(ctx, snapshot.Nearest{
+			Query:  t.query(Query{Where: q.Where, Args: q.Args, Columns: q.Columns}),
+			Column: q.Column, Vectors: vectors, Numbered: numbered,
+			K: q.K, Ef: q.Ef, Exact: q.Exact, Metric: string(q.Metric),
+		})
+	})
+}
+
+// Match asks for the rows that best match some words.
+type Match struct {
+	// Column has a text index. It may be left out if only one does.
+	Column string
+	// Text is split into words and case-folded as the column is. It has no syntax.
+	Text string
+	// K is the number of rows wanted.
+	K int
+	// Where, Args and Columns are as in [Query].
+	Where   string
+	Args    []any
+	Columns []string
+}
+
+// SearchText returns up to K live rows that pass the filter and have any of the
+// words, best first. The last column is "_score", a float64: BM25, with the
+// statistics of all the table's live rows.
+func (t *Table) SearchText(ctx context.Context, q Match) (arrow.RecordBatch, error) {
+	return read(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
+		return v.SearchText(ctx, t.query(Query{Where: q.Where, Args: q.Args, Columns: q.Columns}), q.Column, q.Text, q.K)
+	})
+}

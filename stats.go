@@ -1,0 +1,133 @@
+package freshet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/snapshot"
+)
+
+// Stats describes a handle at one moment. Its counters start at Open.
+type Stats struct {
+	Version   uint64 // of the manifest that the handle reads
+	Retention time.Duration
+	Tables    []TableStats // by name
+	// Lag bounds how far a follower is behind: it shows every write that was
+	// acknowledged longer ago than this.
+	Lag time.Duration
+
+	MemoryBudget  int64
+	MemtableBytes int64
+	IndexBytes    int64 // of indexes in the making
+	CacheBytes    int64
+
+	WriteLatency Histogram // of whole writes, waits included
+	SyncLatency  Histogram // of the log's group commits
+	Stalls       int64     // writes that waited for memory
+	StallTime    time.Duration
+
+	Flushes, Compactions                      int64
+	BytesLogged, BytesFlushed, BytesCompacted int64
+
+	// BackgroundFailures counts failed attempts at background work, and
+	// BackgroundError has those that no retry has overcome yet.
+	BackgroundFailures int64
+	BackgroundError    error
+	// WriteError says why the handle refuses writes until it is reopened.
+	WriteError error
+}
+
+// TableStats describes a table's sources. It is made without reading them, so a
+// row that only an unflushed write replaces is not among DeadRows yet;
+// [Table.Count] gives the exact number of live rows.
+type TableStats struct {
+	Name         string
+	Generations  int
+	Rows         int64 // stored, live or not
+	DeadRows     int64 // in generations, awaiting compaction
+	MemtableRows int64 // those of Rows that are not flushed
+	Bytes        int64 // of its generations, deletion vectors and indexes in the store
+	Indexes      []IndexStats
+}
+
+// IndexStats says how far an index has got.
+type IndexStats struct {
+	Index   Index
+	Covered int64 // of the table's stored Rows
+}
+
+// A Histogram counts durations.
+type Histogram struct {
+	Count   int64
+	Sum     time.Duration
+	Buckets []Bucket // by ascending bound
+}
+
+// A Bucket counts the durations up to a bound, those of lower buckets included.
+type Bucket struct {
+	UpTo  time.Duration
+	Count int64
+}
+
+// Stats returns the handle's statistics. It does no I/O and waits for nothing.
+func (db *DB) Stats() Stats {
+	e := db.engine
+	m := &e.Metrics
+	stats := Stats{
+		Lag:                e.Lag(),
+		MemoryBudget:       e.Budget.Total(),
+		MemtableBytes:      e.Budget.Memtables.Load(),
+		IndexBytes:         e.Budget.Indexes.Load(),
+		CacheBytes:         e.Budget.Cached(),
+		WriteLatency:       histogramOf(&m.WriteLatency),
+		SyncLatency:        histogramOf(&m.SyncLatency),
+		Stalls:             m.Stalls.Load(),
+		StallTime:          time.Duration(m.StallTime.Load()),
+		Flushes:            m.Flushes.Load(),
+		Compactions:        m.Compactions.Load(),
+		BytesLogged:        m.BytesLogged.Load(),
+		BytesFlushed:       m.BytesFlushed.Load(),
+		BytesCompacted:     m.BytesCompacted.Load(),
+		BackgroundFailures: m.Failures.Load(),
+		BackgroundError:    e.BackgroundError(),
+		WriteError:         e.Failure(),
+	}
+	if s := e.Peek(); s != nil {
+		stats.Version, stats.Retention = s.Manifest.Version, s.Manifest.Retention
+		for i := range s.Tables {
+			stats.Tables = append(stats.Tables, tableStatsOf(s.View(i)))
+		}
+	}
+	slices.SortFunc(stats.Tables, func(a, b TableStats) int { return cmp.Compare(a.Name, b.Name) })
+	return stats
+}
+
+func histogramOf(h *engine.Histogram) Histogram {
+	out := Histogram{Sum: time.Duration(h.Sum.Load())}
+	for i := range h.Counts {
+		if out.Count += h.Counts[i].Load(); i+1 < len(h.Counts) {
+			out.Buckets = append(out.Buckets, Bucket{engine.Bound(i), out.Count})
+		}
+	}
+	return out
+}
+
+func tableStatsOf(v snapshot.View) TableStats {
+	t := TableStats{Name: v.Def.Name, Generations: len(v.Gens), MemtableRows: int64(v.Mark.Rows - v.Next.Rows)}
+	t.Rows = t.MemtableRows
+	for _, g := range v.Gens {
+		t.Rows, t.DeadRows, t.Bytes = t.Rows+int64(g.Rows), t.DeadRows+int64(g.Dead()), t.Bytes+g.Size
+		if g.Deletions != nil {
+			t.Bytes += g.Deletions.At.Size
+		}
+		for _, file := range g.Generation.Indexes {
+			t.Bytes += file.Size
+		}
+	}
+	for x, index := range specOf(v.Def).Indexes {
+		t.Indexes = append(t.Indexes, IndexStats{index, v.Covered(x)})
+	}
+	return t
+}

@@ -1,0 +1,138 @@
+package freshet
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/access"
+	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/snapshot"
+)
+
+// A Table is a handle on one table. From a [DB], each read sees the writes that
+// were acknowledged before it. From a [Snapshot], all reads see that, and writes
+// are [ErrReadOnly].
+type Table struct {
+	db   *DB
+	snap *Snapshot
+	ref  engine.TableRef
+}
+
+func init() {
+	access.View = func(ctx context.Context, table any) (snapshot.View, *snapshot.State, error) {
+		t := table.(*Table)
+		v, s, err := t.view(ctx)
+		if err != nil {
+			return v, nil, err
+		}
+		if err := t.db.engine.FixIDs(ctx); err != nil {
+			s.Release()
+			return v, nil, err
+		}
+		return v, s, nil
+	}
+}
+
+// Name returns the table's name.
+func (t *Table) Name() string { return t.ref.Name }
+
+// Schema returns the columns as they are stored and read, or nil if the table is
+// dropped or its handle closed.
+func (t *Table) Schema() *arrow.Schema {
+	def, err := t.def()
+	if err != nil {
+		return nil
+	}
+	return def.Arrow()
+}
+
+// Spec returns the table's definition.
+func (t *Table) Spec() (TableSpec, error) {
+	def, err := t.def()
+	if err != nil {
+		return TableSpec{}, err
+	}
+	return specOf(def), nil
+}
+
+func (t *Table) def() (*schema.Table, error) {
+	v, s, err := t.view(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	defer s.Release()
+	return v.Def, nil
+}
+
+// view returns what a read sees, and the state that the caller releases after it.
+func (t *Table) view(ctx context.Context) (v snapshot.View, s *snapshot.State, err error) {
+	if err := ctx.Err(); err != nil {
+		return v, nil, err
+	}
+	if t.snap != nil {
+		s, err = t.snap.acquire()
+	} else {
+		s, err = t.db.engine.Acquire()
+	}
+	if err != nil {
+		return v, nil, err
+	}
+	at, err := t.ref.In(s.Layout)
+	if err != nil {
+		s.Release()
+		return v, nil, err
+	}
+	return s.View(at), s, nil
+}
+
+// writable returns nil if the table can be written through db.
+func (t *Table) writable(db *DB) error {
+	switch {
+	case t == nil:
+		return errs.Invalid("the table is nil")
+	case t.snap != nil:
+		return errs.New(errs.ErrReadOnly, "table %q is from a snapshot", t.ref.Name)
+	case t.db != db:
+		return errs.Invalid("table %q is from another handle", t.ref.Name)
+	default:
+		return nil
+	}
+}
+
+// Upsert writes rows, each in place of the row with its key. Columns bind by
+// name, and an absent nullable column is NULL. Of rows with one key, the last wins.
+func (t *Table) Upsert(ctx context.Context, rows arrow.RecordBatch) error {
+	_, err := t.write(ctx, engine.Op{Kind: engine.Upsert, Rows: rows})
+	return err
+}
+
+// Patch updates the columns that rows has, and keeps the others. Rows has the key
+// and any ordering column. A patch of an absent key does nothing.
+func (t *Table) Patch(ctx context.Context, rows arrow.RecordBatch) error {
+	_, err := t.write(ctx, engine.Op{Kind: engine.Patch, Rows: rows})
+	return err
+}
+
+// Delete deletes rows by key. Keys has the key and any ordering column; the
+// table's other columns are ignored. An absent key is no error.
+func (t *Table) Delete(ctx context.Context, keys arrow.RecordBatch) error {
+	_, err := t.write(ctx, engine.Op{Kind: engine.Delete, Rows: keys})
+	return err
+}
+
+// DeleteWhere deletes the rows that pass a filter, and returns their number.
+func (t *Table) DeleteWhere(ctx context.Context, where string, args ...any) (int, error) {
+	result, err := t.write(ctx, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: args})
+	return result.Deleted, err
+}
+
+func (t *Table) write(ctx context.Context, op engine.Op) (engine.Result, error) {
+	if err := t.writable(t.db); err != nil {
+		return engine.Result{}, err
+	}
+	op.Table = t.ref
+	return t.db.engine.Write(ctx, []engine.Op{op}, nil)
+}
