@@ -135,7 +135,7 @@ func (d *domain) locateFloat(c constant) (raw []byte, side int) {
 	switch d.width {
 	case 2:
 		half := nearestHalf(wide)
-		narrow = float64(half.Float32())
+		narrow = float64(column.Half(half.Uint16()))
 		binary.LittleEndian.PutUint16(raw, half.Uint16())
 	case 4:
 		narrow = c.asFloat(32)
@@ -155,7 +155,7 @@ func nearestHalf(f float64) float16.Num {
 	if math.IsNaN(f) {
 		return float16.FromBits(nan)
 	}
-	value := func(i int) float64 { return min(float64(float16.FromBits(uint16(i)).Float32()), 1<<16) }
+	value := func(i int) float64 { return min(float64(column.Half(uint16(i))), 1<<16) }
 	i := sort.Search(infinity, func(i int) bool {
 		middle := (value(i) + value(i+1)) / 2
 		return math.Abs(f) < middle || math.Abs(f) == middle && i%2 == 0

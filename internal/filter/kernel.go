@@ -28,7 +28,7 @@ func kernelFor(d *domain, s set) kernel {
 	case d.kind.isBytes():
 		return bytesKernel(d, s)
 	case d.float && d.width == 2:
-		return searchKernel(s, func(a, b float16.Num) int { return compareFloats(a.Float32(), b.Float32()) })
+		return searchKernel(s, func(a, b float16.Num) int { return compareFloats(column.Half(a.Uint16()), column.Half(b.Uint16())) })
 	case d.float && d.width == 4:
 		return floatKernel(s, rangeFloat32)
 	case d.float:

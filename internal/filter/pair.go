@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/float16"
 
 	"github.com/freshet-db/freshet/internal/column"
 )
@@ -126,8 +125,8 @@ func (t typed) bigIntegers() func(row int) *big.Int {
 func (t typed) floats(size int) func(row int) float64 {
 	switch {
 	case t.float && t.width == 2:
-		values := column.Values[float16.Num](t.data)
-		return func(row int) float64 { return float64(values[row].Float32()) }
+		values := column.Values[uint16](t.data)
+		return func(row int) float64 { return float64(column.Half(values[row])) }
 	case t.float && t.width == 4:
 		return widen[float32, float64](t.data)
 	case t.float:

@@ -11,6 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+
+	"github.com/freshet-db/freshet/internal/column"
 )
 
 // An Entry is one pair of a map value.
@@ -57,7 +59,7 @@ func Get(a arrow.Array, row int) any {
 	case *array.Uint64:
 		return a.Value(row)
 	case *array.Float16:
-		return halfToFloat(a.Value(row).Uint16())
+		return column.Half(a.Value(row).Uint16())
 	case *array.Float32:
 		return a.Value(row)
 	case *array.Float64:

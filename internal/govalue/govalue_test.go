@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
 )
 
@@ -74,11 +75,11 @@ func TestGetGivesBackWhatArrayTook(t *testing.T) {
 }
 
 func TestEveryFloat16(t *testing.T) {
-	if got := halfToFloat(1); got != 1.0/(1<<24) {
+	if got := column.Half(1); got != 1.0/(1<<24) {
 		t.Errorf("the least subnormal is %v", got)
 	}
 	for bits := range 1 << 16 {
-		f := halfToFloat(uint16(bits))
+		f := column.Half(uint16(bits))
 		if h, ok := asHalf(reflect.ValueOf(f)); !ok || h.Uint16() != uint16(bits) && !math.IsNaN(float64(f)) {
 			t.Fatalf("%#x came back as %#x, %t", bits, h.Uint16(), ok)
 		}

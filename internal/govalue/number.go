@@ -9,6 +9,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/float16"
+
+	"github.com/freshet-db/freshet/internal/column"
 )
 
 // asInt, asUint and asFloat convert any Go number, and report whether the
@@ -59,15 +61,6 @@ func asFloat32(v reflect.Value) (float32, bool) {
 	return float32(f), ok && (float64(float32(f)) == f || math.IsNaN(f))
 }
 
-// halfToFloat stands in for Arrow's conversion, which misreads subnormals.
-func halfToFloat(bits uint16) float32 {
-	f := float16.FromBits(bits).Float32()
-	if bits&0x7c00 == 0 {
-		return float32(math.Copysign(float64(bits&0x3ff)/(1<<24), float64(f)))
-	}
-	return f
-}
-
 func asHalf(v reflect.Value) (float16.Num, bool) {
 	f, ok := asFloat32(v)
 	if math.IsNaN(float64(f)) {
@@ -77,7 +70,7 @@ func asHalf(v reflect.Value) (float16.Num, bool) {
 	if abs := math.Abs(float64(f)); abs < 1.0/(1<<14) {
 		bits = bits&0x8000 | uint16(abs*(1<<24))
 	}
-	return float16.FromBits(bits), ok && halfToFloat(bits) == f
+	return float16.FromBits(bits), ok && column.Half(bits) == f
 }
 
 func itoa(n int64) string { return strconv.FormatInt(n, 10) }

@@ -34,15 +34,16 @@ func pages(n int) int { return (n + pageBits - 1) / pageBits }
 // live. Bits from n upward must be clear.
 func FromDead(n int, dead []uint64) *Mask {
 	m := Full(n)
-	for i, w := range dead {
-		if w == 0 {
-			continue
+	for i := 0; i*pageWords < len(dead); i++ {
+		part, count := dead[i*pageWords:min(len(dead), (i+1)*pageWords)], 0
+		for _, w := range part {
+			count += bits.OnesCount64(w)
 		}
-		if m.dead[i/pageWords] == nil {
-			m.dead[i/pageWords] = new(page)
+		if count > 0 {
+			m.dead[i] = new(page)
+			copy(m.dead[i][:], part)
+			m.nDead += count
 		}
-		m.dead[i/pageWords][i%pageWords] = w
-		m.nDead += bits.OnesCount64(w)
 	}
 	return m
 }
@@ -63,15 +64,29 @@ func (m *Mask) Has(pos uint32) bool {
 }
 
 // Words returns the n bits that start at position from, lowest bit first, in
-// dst's storage if that is large enough. Spare bits of the last word are clear.
+// dst's storage if that is large enough. They lie below Len. Spare bits of the
+// last word are clear.
 func (m *Mask) Words(dst []uint64, from, n int) []uint64 {
 	dst = slices.Grow(dst[:0], (n+63)/64)[:(n+63)/64]
 	first, shift := from/64, uint(from%64)
-	low := m.word(first)
-	for i := range dst {
-		high := m.word(first + i + 1)
-		dst[i] = low>>shift | high<<(64-shift)
-		low = high
+	for i := 0; i < len(dst); {
+		part := dst[i:min(len(dst), i+pageWords-(first+i)%pageWords)]
+		if p := m.dead[(first+i)/pageWords]; p == nil {
+			for j := range part {
+				part[j] = ^uint64(0)
+			}
+		} else {
+			for j, w := range p[(first+i)%pageWords:][:len(part)] {
+				part[j] = ^w
+			}
+		}
+		i += len(part)
+	}
+	if shift != 0 && len(dst) > 0 {
+		for i := range len(dst) - 1 {
+			dst[i] = dst[i]>>shift | dst[i+1]<<(64-shift)
+		}
+		dst[len(dst)-1] = dst[len(dst)-1]>>shift | m.word(first+len(dst))<<(64-shift)
 	}
 	if n%64 != 0 {
 		dst[len(dst)-1] &= 1<<(n%64) - 1

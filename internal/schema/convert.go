@@ -9,8 +9,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/float16"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/freshet-db/freshet/internal/column"
 )
 
 // Widen returns stored values in the type that their column has now, after any
@@ -255,12 +256,7 @@ func (s *sink) addFixed(values []byte, dt arrow.DataType, width int) error {
 func floatAt(values []byte, dt arrow.DataType, slot int) float64 {
 	switch dt.ID() {
 	case arrow.FLOAT16:
-		bits := cast[uint16](values)[slot]
-		f := float64(float16.FromBits(bits).Float32())
-		if bits&0x7c00 == 0 { // Arrow's conversion misreads subnormals
-			return math.Copysign(float64(bits&0x3ff)/(1<<24), f)
-		}
-		return f
+		return float64(column.Half(cast[uint16](values)[slot]))
 	case arrow.FLOAT32:
 		return float64(cast[float32](values)[slot])
 	}
