@@ -24,6 +24,8 @@ type Config struct {
 	// Sweeps is the number of further, short histories that are played with a
 	// fault at every storage operation, as by [Sweep]: 3 if zero, none if negative.
 	Sweeps int
+	// SkipScenarios leaves out the named scenarios, which no seed changes.
+	SkipScenarios bool
 	// Require makes it an error if any of these capabilities is not put to use.
 	Require []Capability
 	// Skip treats these capabilities as absent.
@@ -85,10 +87,12 @@ func (c *checker) parts() []part {
 	parts := []part{{"histories", nil, c.histories}}
 	for name, s := range Scenarios() {
 		absent := s.needs().without(c.caps)
-		if absent != nil {
+		if absent != nil || c.cfg.SkipScenarios {
 			c.report.SkippedScenarios = append(c.report.SkippedScenarios, name)
 		}
-		parts = append(parts, part{"scenarios/" + name, absent, func(ctx context.Context) error { return c.scenario(ctx, s) }})
+		if !c.cfg.SkipScenarios {
+			parts = append(parts, part{"scenarios/" + name, absent, func(ctx context.Context) error { return c.scenario(ctx, s) }})
+		}
 	}
 	return append(parts,
 		part{"sweeps", capSet{Faults: true}.without(c.caps), c.sweeps},
@@ -223,7 +227,7 @@ func (c *checker) record(s Script, out outcome) {
 		}
 	}
 	for l, n := range out.layouts {
-		c.report.Layouts[l.String()] += n
+		c.report.Layouts[l] += n
 	}
 }
 

@@ -113,7 +113,7 @@ func (g *generator) step(v verb) step {
 	case doStale:
 		s.batch.Ops = g.ops(w.model.tables)
 	case doReset:
-		s.name, s.offset = pick(g, sources...), int64(g.intN(10))
+		s.name = pick(g, sources...)
 	case doAlter:
 		s.alter = g.alteration(pick(g, w.model.tables...).Table)
 	case doSpan:

@@ -166,10 +166,10 @@ type OffsetKeeper interface {
 	Offsets(ctx context.Context) (map[string]int64, error)
 }
 
-// An OffsetResetter stores a source's offset whatever it was before.
+// An OffsetResetter forgets a source's offset, so that any advance of it applies.
 type OffsetResetter interface {
 	OffsetKeeper
-	ResetOffset(ctx context.Context, source string, to int64) error
+	ResetOffset(ctx context.Context, source string) error
 }
 
 // An Alterer changes a table's definition atomically.
@@ -236,4 +236,10 @@ type Follower interface {
 // A Leader opens followers of its current branch.
 type Leader interface {
 	Follow(ctx context.Context) (Follower, error)
+}
+
+// An Inspector says where its rows are now, in a few words that many states
+// share. It is no capability: it only makes [Report.Layouts] exact.
+type Inspector interface {
+	Layout() string
 }

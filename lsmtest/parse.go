@@ -117,7 +117,7 @@ func (p *parser) arguments(s *step) {
 	case doWrite, doStale:
 		s.batch = p.batch()
 	case doReset:
-		s.name, s.offset = p.text(), p.integer()
+		s.name = p.text()
 	case doAlter:
 		s.alter = p.alteration()
 	case doCompact:

@@ -264,10 +264,10 @@ func (e *reference) log(next tree) error {
 	return nil
 }
 
-func (e *reference) ResetOffset(_ context.Context, source string, to int64) error {
+func (e *reference) ResetOffset(_ context.Context, source string) error {
 	next := e.tree
 	next.offsets = maps.Clone(e.offsets)
-	next.offsets[source] = to
+	delete(next.offsets, source)
 	return e.log(next)
 }
 

@@ -16,11 +16,11 @@ type Report struct {
 	// Lengths the histories of each length.
 	Histories, Steps int
 	Lengths          map[int]int
-	// Layouts counts reads by where the steps before them had put the rows.
-	// What an engine flushes or compacts unasked does not show.
+	// Layouts counts reads by where the rows were: as an [Inspector] tells it,
+	// or else as far as the steps show, without what the engine does unasked.
 	Layouts map[string]int
 	// Scenarios counts plays of a named scenario in one layout, and
-	// SkippedScenarios names those that need a capability that is absent.
+	// SkippedScenarios names those that were left out, or need an absent capability.
 	Scenarios        int
 	SkippedScenarios []string
 	// CrashPoints and FailPoints count the storage operations at which a sweep

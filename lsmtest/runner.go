@@ -24,7 +24,7 @@ type session struct {
 type outcome struct {
 	taken   []step
 	struck  int // faults
-	layouts map[layout]int
+	layouts map[string]int
 }
 
 // A runner plays one script on one engine.
@@ -68,7 +68,7 @@ func (ss session) play(ctx context.Context, s Script, lenient bool) (outcome, er
 		return outcome{}, fmt.Errorf("opening an engine: %w", err)
 	}
 	r := &runner{
-		outcome: outcome{taken: make([]step, 0, len(s.steps)), layouts: map[layout]int{}},
+		outcome: outcome{taken: make([]step, 0, len(s.steps)), layouts: map[string]int{}},
 		ctx:     limited, caps: ss.caps, engine: engine, world: newWorld(m), lenient: lenient,
 		snapshots: map[string]View{}, ids: map[place]*idBook{}, copies: map[place]*feedCopy{},
 	}
@@ -215,7 +215,7 @@ func (r *runner) perform(s *step) (res Result, err error) {
 	case doStale:
 		return r.deposed.Write(ctx, s.batch.clone())
 	case doReset:
-		err = e.(OffsetResetter).ResetOffset(ctx, s.name, s.offset)
+		err = e.(OffsetResetter).ResetOffset(ctx, s.name)
 	case doAlter:
 		err = e.(Alterer).Alter(ctx, s.alter)
 	case doIndex:

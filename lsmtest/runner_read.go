@@ -9,7 +9,11 @@ import (
 )
 
 func (r *runner) read(s *step, m *Model) *Failure {
-	r.layouts[r.layout]++
+	if inspector, ok := r.engine.(Inspector); ok {
+		r.layouts[inspector.Layout()]++
+	} else {
+		r.layouts[r.layout.String()]++
+	}
 	if s.at == "" {
 		return r.readFrom(r.engine, s, m)
 	}

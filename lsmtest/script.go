@@ -81,7 +81,7 @@ func (s *step) String() string {
 	case doWrite, doStale:
 		l.add(formatBatch(s.batch))
 	case doReset:
-		l.add(formatValue(s.name), s.offset)
+		l.add(formatValue(s.name))
 	case doAlter:
 		l.add(formatAlteration(s.alter))
 	case doSpan:

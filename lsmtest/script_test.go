@@ -36,9 +36,9 @@ func TestParseErrors(t *testing.T) {
 		header + "crash at 1 during scan t":   "cannot be injected",
 		header + "flush => none":              "no answer",
 
-		header + `for 1..9223372036854775807 reset "` + strings.Repeat("x", 9999) + `" 1`: "loops unrolled",
-		header + "scan t where " + strings.Repeat("not ", 100):                            "nested more than",
-		header + "scan t where " + strings.Repeat("(", 100):                               "nested more than",
+		header + `for 1..9223372036854775807 reset "` + strings.Repeat("x", 9999) + `"`: "loops unrolled",
+		header + "scan t where " + strings.Repeat("not ", 100):                          "nested more than",
+		header + "scan t where " + strings.Repeat("(", 100):                             "nested more than",
 	} {
 		if _, err := lsmtest.Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.99q: got %v, want %q", text, err, want)

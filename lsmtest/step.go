@@ -105,7 +105,6 @@ type step struct {
 	n      int // a limit, a k, or the generations of a span
 	skip   int
 	held   bool
-	offset int64
 	vector []float32
 	text   string
 	graph  bool

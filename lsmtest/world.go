@@ -57,7 +57,7 @@ func (w *world) plan(s *step) (plan, error) {
 		p.model, p.result, err = w.model.Apply(s.batch)
 	case doReset:
 		p.model = w.model.clone()
-		p.model.offsets[s.name] = s.offset
+		delete(p.model.offsets, s.name)
 	case doAlter:
 		p.model, err = w.model.Alter(s.alter)
 	case doSnapshot, doTag, doFork:

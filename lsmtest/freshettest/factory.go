@@ -1,0 +1,110 @@
+// Package freshettest runs Freshet under the checks of [lsmtest], and has the
+// faulty disk and object store that it runs on. Those also serve for testing how
+// your own service takes a failed write or a crash.
+package freshettest
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"math/rand/v2"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/lsmtest"
+)
+
+// Options set up the Freshet that a [Factory] opens. With the zero Options it is
+// on a [FaultyDisk] and works only when it is told to.
+type Options struct {
+	// ObjectStore puts it on a [FaultyStore], where a rival writer can take over.
+	ObjectStore bool
+	// Background lets it flush, compact, index and collect by itself, so a failure
+	// may not repeat.
+	Background bool
+	// Tiny makes a few writes fill a log segment, a memtable or a generation.
+	Tiny bool
+	// WeakHash cuts the key hash to four bits.
+	WeakHash bool
+	// AlwaysWalk makes vector search use the graph however few the rows are.
+	AlwaysWalk bool
+	// CoderGraph gives vector indexes [freshet.WithCoderGraph].
+	CoderGraph bool
+	// Zstd compresses the tables.
+	Zstd bool
+	// NoRetention lets collection take a version as soon as it is superseded.
+	NoRetention bool
+}
+
+// Variants yields named Options that between them have each option on and off,
+// on both kinds of storage.
+func Variants() iter.Seq2[string, Options] {
+	return func(yield func(string, Options) bool) {
+		_ = yield("disk", Options{}) &&
+			yield("disk-tiny", Options{Tiny: true, WeakHash: true, AlwaysWalk: true, NoRetention: true}) &&
+			yield("disk-zstd-coder", Options{Zstd: true, AlwaysWalk: true, CoderGraph: true}) &&
+			yield("disk-background", Options{Background: true, Tiny: true, NoRetention: true}) &&
+			yield("objects", Options{ObjectStore: true, WeakHash: true, AlwaysWalk: true, NoRetention: true}) &&
+			yield("objects-background", Options{ObjectStore: true, Background: true, Tiny: true, Zstd: true, NoRetention: true})
+	}
+}
+
+// Factory returns a factory of Freshet databases in memory. They have every
+// capability, except that [lsmtest.Takeover] needs ObjectStore, [lsmtest.Graph]
+// needs AlwaysWalk and [lsmtest.ExactSearch] its absence, and [lsmtest.Expiry]
+// needs NoRetention. Closing one fails if it has leaked a file, a mapping, a lock
+// or a buffer of its input.
+func Factory(o Options) lsmtest.Factory {
+	return func(ctx context.Context, setup lsmtest.Setup) (lsmtest.Engine, error) {
+		rng := rand.New(rand.NewPCG(setup.Seed, 0))
+		a := &adapter{opts: o, storage: newStorage(o.ObjectStore, rng), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator), branch: "main"}
+		if err := a.open(ctx, false); err != nil {
+			return nil, err
+		}
+		for _, t := range setup.Tables {
+			if _, err := a.db.EnsureTable(ctx, t.Name, o.spec(t)); err != nil {
+				return nil, errors.Join(err, a.Close())
+			}
+		}
+		switch {
+		case o.ObjectStore && o.AlwaysWalk:
+			return struct {
+				*adapter
+				rival
+				graphCounter
+			}{a, rival{a}, graphCounter{a}}, nil
+		case o.ObjectStore:
+			return struct {
+				*adapter
+				rival
+			}{a, rival{a}}, nil
+		case o.AlwaysWalk:
+			return struct {
+				*adapter
+				graphCounter
+			}{a, graphCounter{a}}, nil
+		}
+		return a, nil
+	}
+}
+
+// configure is the [freshet.Option] that o stands for.
+func (o Options) configure(c *engine.Config) {
+	// Segments are recycled only if they are not far below this size.
+	c.Manual, c.SegmentSize = !o.Background, 8<<10
+	if o.Tiny {
+		c.SegmentSize, c.MemtableSize, c.GenerationSize = 512, 1<<10, 1<<10
+	}
+	if o.WeakHash {
+		c.DropHashBits = 32 - 4
+	}
+	if o.AlwaysWalk {
+		c.Tuning = hnsw.AlwaysWalk()
+	}
+	if o.NoRetention {
+		freshet.WithRetention(0)(c)
+	}
+}

@@ -1,0 +1,142 @@
+package freshettest
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/compact"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/lsmtest"
+)
+
+func (a *adapter) Flush(ctx context.Context) error          { return a.db.Flush(ctx) }
+func (a *adapter) Compact(ctx context.Context) error        { return a.db.Compact(ctx) }
+func (a *adapter) GC(ctx context.Context) error             { return a.db.GC(ctx) }
+func (a *adapter) WaitForIndexes(ctx context.Context) error { return a.db.WaitForIndexes(ctx) }
+
+// held is work that has been stopped halfway, or has ended without getting there.
+type held struct {
+	resume func()
+	done   chan struct{}
+	err    error
+}
+
+func hold(work func() error, reached <-chan struct{}, resume func()) *held {
+	h := &held{resume: sync.OnceFunc(resume), done: make(chan struct{})}
+	go func() {
+		defer close(h.done)
+		h.err = work()
+	}()
+	select {
+	case <-reached:
+	case <-h.done:
+	}
+	return h
+}
+
+// release may be called again, and on nil.
+func (h *held) release(ctx context.Context) error {
+	if h == nil {
+		return nil
+	}
+	h.resume()
+	select {
+	case <-h.done:
+		return h.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Freeze holds a real flush at its first write of a generation.
+func (a *adapter) Freeze(ctx context.Context) (lsmtest.Release, error) {
+	// The hold could be reached by background work before the flush has frozen anything.
+	if err := a.core.Freeze(ctx); err != nil {
+		return nil, err
+	}
+	db, gate := a.db, a.storage.Inject(Fault{Effect: Hold, Ops: OpChanges &^ (OpRemove | OpDelete), Name: manifest.ExtGeneration, Times: -1})
+	a.flush = hold(func() error { return db.Flush(ctx) }, gate.Reached(), gate.Release)
+	return a.flush.release, nil
+}
+
+// makeRoom lets a held flush go before a write would have to wait for it.
+func (a *adapter) makeRoom(ctx context.Context) {
+	if a.core.Budget.Memtables.Load() >= 3*a.core.Config.MemtableSize {
+		_ = a.flush.release(ctx) // the kit gets the error from its own release
+	}
+}
+
+func (a *adapter) CompactSpan(ctx context.Context, span lsmtest.Span) (lsmtest.Release, error) {
+	core := a.core
+	state := core.Peek()
+	at, err := state.Named(span.Table)
+	if err != nil {
+		return nil, err
+	}
+	choose := func(_ compact.Policy, t *manifest.Table) (compact.Run, bool) {
+		to := len(t.Generations) - span.Skip
+		return compact.Run{From: max(to-span.Count, 0), To: to}, to > 0
+	}
+	reached, resumed := make(chan struct{}), make(chan struct{})
+	a.compaction = hold(func() error {
+		_, err := core.CompactOnce(ctx, state.Tables[at].ID, choose, func() { close(reached); <-resumed })
+		return err
+	}, reached, func() { close(resumed) })
+	return a.compaction.release, nil
+}
+
+// Layout describes the first table.
+func (a *adapter) Layout() string {
+	v := a.core.Peek().View(0)
+	var parts []string
+	add := func(has bool, part string) {
+		if has {
+			parts = append(parts, part)
+		}
+	}
+	active, dead := v.Mems[len(v.Mems)-1].First, false
+	for _, g := range v.Gens {
+		dead = dead || g.Dead() > 0
+	}
+	add(v.Mark != active, "memtable")
+	add(v.Next != active, "frozen memtable")
+	add(len(v.Gens) == 1, "one generation")
+	add(len(v.Gens) > 1, "several generations")
+	add(dead, "deletion vectors")
+	add(len(parts) == 0, "empty")
+	return strings.Join(parts, ", ")
+}
+
+func (a *adapter) Snapshot(ctx context.Context) (lsmtest.View, error) {
+	return viewOf(a.db.Snapshot(ctx))
+}
+
+func (a *adapter) At(ctx context.Context, name string) (lsmtest.View, error) {
+	return viewOf(a.db.Snapshot(ctx, freshet.At(name)))
+}
+
+func (a *adapter) Tag(ctx context.Context, name string) error { return a.db.CreateTag(ctx, name) }
+
+func (a *adapter) DeleteTag(ctx context.Context, name string) error {
+	return a.db.DeleteTag(ctx, name)
+}
+
+func (a *adapter) Fork(ctx context.Context, name string) error { return a.db.CreateBranch(ctx, name) }
+
+func (a *adapter) DeleteBranch(ctx context.Context, name string) error {
+	return a.db.DeleteBranch(ctx, name)
+}
+
+func (a *adapter) Merge(ctx context.Context, name string, prefer lsmtest.Side) error {
+	var opts []freshet.MergeOption
+	switch prefer {
+	case lsmtest.Source:
+		opts = append(opts, freshet.PreferSource())
+	case lsmtest.Target:
+		opts = append(opts, freshet.PreferTarget())
+	}
+	_, err := a.db.MergeBranch(ctx, name, opts...)
+	return kindOf(err)
+}
