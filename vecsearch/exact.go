@@ -73,10 +73,8 @@ func (s *search) scanPiece(ctx context.Context, mem *scratch, task int) error {
 	mem.distances, mem.norms = sized(mem.distances, step), sized(mem.norms, step)
 	for at := range slices.Chunk(mem.at, step) {
 		if s.Metric == Cosine {
-			for i, row := range at {
-				v := r.values[int(row)*s.dim:][:s.dim]
-				mem.norms[i] = kernel.Dot(v, v)
-			}
+			mem.origin = sized(mem.origin, s.dim)
+			kernel.L2At(mem.norms, mem.origin, r.values, at)
 		}
 		for _, a := range tile {
 			s.Metric.distances(mem.distances, a.target, r.values, at, mem.norms)

@@ -42,8 +42,7 @@ func (c Config) graphConfig() hnsw.Config {
 	return hnsw.Config{Metric: hnsw.Metric(c.Metric), Dim: c.Dim, M: m, EfConstruction: max(cmp.Or(c.EfConstruction, 100), m)}
 }
 
-// Validate returns the error, if any, with which Extend and LoadIndex refuse c.
-func (c Config) Validate() error {
+func (c Config) validate() error {
 	switch {
 	case c.Metric > Dot:
 		return errs.Invalid("vector index: %v is not a metric", c.Metric)
@@ -120,7 +119,7 @@ func (x *Index) Size() int64 { return x.graph.Size() }
 // It keeps nothing of src, so each call may bring another source with the same
 // rows at the same positions. It may read rows below Covered again.
 func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
-	if err := x.cfg.Validate(); err != nil {
+	if err := x.cfg.validate(); err != nil {
 		return err
 	}
 	r, buf := newReader(src, col, x.cfg.Dim), make([]float32, x.cfg.Dim)
@@ -171,7 +170,7 @@ func (c Config) shape() shape {
 // WriteTo stores the index for LoadIndex. It must not run beside Extend. It adds
 // no checksum: that is for whoever keeps the bytes.
 func (x *Index) WriteTo(w io.Writer) (int64, error) {
-	if err := x.cfg.Validate(); err != nil {
+	if err := x.cfg.validate(); err != nil {
 		return 0, err
 	}
 	head, err := binary.Append(nil, binary.LittleEndian, &header{
@@ -192,7 +191,7 @@ func (x *Index) WriteTo(w io.Writer) (int64, error) {
 // The index reads data in place, fastest if it is aligned to 64 bytes, and never
 // writes to it; data must outlive the index, unchanged.
 func LoadIndex(cfg Config, name string, data []byte) (*Index, error) {
-	if err := cfg.Validate(); err != nil {
+	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
 	var h header

@@ -196,7 +196,8 @@ func (s *search) useIndex(src *source, x *Index) {
 	}
 	covered := min(x.Covered(), src.eligible.Len())
 	indexed := src.eligible.Count() - countFrom(src.eligible, covered)
-	few := max(3*s.K, 1<<14/max(s.dim, 8))
+	// An index keeps its candidates sorted, at a cost that grows as K squared.
+	few := max(1<<14/max(s.dim, 8), 3*s.K, s.K/32*s.K)
 	if s.Tuning == hnsw.AlwaysWalk() {
 		few = 0
 	}

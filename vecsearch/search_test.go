@@ -195,6 +195,19 @@ func TestRoutes(t *testing.T) {
 	}
 }
 
+func TestDistancesDoNotDependOnTheRoute(t *testing.T) {
+	const dim = 37
+	tab, queries := newTable(dim, 70, clustered(9, 200, dim)), clustered(10, 5, dim)
+	for _, m := range metrics {
+		parts := only(tab, tab.index(t, vecsearch.Config{Metric: m}))
+		walked, usage, err1 := vecsearch.Search(t.Context(), parts, vecsearch.Query{Metric: m, Ef: 150, Tuning: hnsw.AlwaysWalk()}, queries)
+		exact, _, err2 := vecsearch.Search(t.Context(), parts, vecsearch.Query{Metric: m, Exact: true}, queries)
+		if err := errors.Join(err1, err2); err != nil || usage.Exact > 0 || !reflect.DeepEqual(walked, exact) {
+			t.Errorf("%v: %v with %+v, but exactly %v, error %v", m, walked, usage, exact, err)
+		}
+	}
+}
+
 func TestManyVectorsEqualSingleSearches(t *testing.T) {
 	const dim = 50
 	tab, queries := newTable(dim, 700, clustered(7, 1500, dim)), clustered(8, 150, dim)

@@ -24,6 +24,7 @@ type scratch struct {
 	at        []uint32
 	distances []float32
 	norms     []float32
+	origin    []float32 // zeros
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}

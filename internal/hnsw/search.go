@@ -66,7 +66,7 @@ func (w *Walk) affordable(eligible int) int {
 		steps = max(w.beam, w.ef*v.n/w.horizon.eligible)
 	}
 	budget := eligible * scan / walk
-	if expected := 100 + steps*v.M/2; expected > budget {
+	if expected := 100 + steps*v.M/2 + steps*steps/shiftsPerScore; expected > budget {
 		return 0
 	}
 	return budget

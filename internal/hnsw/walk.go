@@ -148,6 +148,10 @@ func (w *Walk) take() []uint32 {
 	return w.view.neighbours(w.layer, w.entries[w.next].node())
 }
 
+// shiftsPerScore is how many entries of the pool can be moved along in the time
+// that it takes to score a node.
+const shiftsPerScore = 256
+
 // score pools those of nodes that are near enough.
 func (w *Walk) score(nodes []uint32) {
 	v := w.view
@@ -164,6 +168,7 @@ func (w *Walk) score(nodes []uint32) {
 		n += one(d < reach)
 	}
 	kernel.PrefetchRows(v.links[0], v.degree(0), nodes[:n])
+	w.budget -= n * len(w.entries) / shiftsPerScore
 	for i, node := range nodes[:n] {
 		e := entryOf(scores[i], node)
 		if !w.allows(node) && !(v.hasTwins && w.allowsTwinOf(node)) {
