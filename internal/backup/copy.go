@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/errgroup"
@@ -34,47 +35,68 @@ func CheckEmpty(ctx context.Context, dst *manifest.Chain) error {
 // Copy makes dst a new database with a state and some tags. The manifest goes
 // last, so a copy that is cut short is no database, and each file's name follows
 // from its source, so the next attempt skips what is there.
-func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []manifest.Pin, dst *manifest.Chain) (err error) {
-	c := copier{src: src, dst: dst, present: map[string]int64{}}
-	objects, err := dst.Store.List(ctx, string(dst.Dir))
+func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []manifest.Pin, dst *manifest.Chain) error {
+	c, err := newCopier(ctx, src, dst)
 	if err != nil {
 		return err
-	}
-	for _, o := range objects {
-		c.present[o.Name] = o.Size
 	}
 	first := new(manifest.Manifest)
 	if first.Content, err = c.copyState(ctx, state); err != nil {
 		return err
 	}
 	for _, tag := range tags {
-		tagged, err := branch.Load(ctx, src, tag.Object)
-		pinned := &manifest.Manifest{ID: manifest.NewID(), Version: 1, Time: tag.Time}
-		if err == nil {
-			pinned.Content, err = c.copyState(ctx, tagged)
-		}
-		if err != nil {
+		if err := c.copyTag(ctx, first, tag); err != nil {
 			return fmt.Errorf("copying tag %q: %w", tag.Name, err)
 		}
-		tag.Object, tag.Version = dst.Dir.Pinned(0, manifest.ExtPin), 1
-		if err := branch.Write(ctx, dst, tag.Object, pinned); err != nil {
-			return err
-		}
-		first.Pins = append(first.Pins, tag)
 	}
-	if err := dst.Adopt(ctx); err != nil {
+	return c.commit(ctx, first)
+}
+
+type copier struct {
+	src *blob.Pool
+	dst *manifest.Chain
+
+	mu      sync.Mutex
+	present map[string]int64 // sizes, by name at the destination
+}
+
+func newCopier(ctx context.Context, src *blob.Pool, dst *manifest.Chain) (*copier, error) {
+	c := &copier{src: src, dst: dst, present: map[string]int64{}}
+	objects, err := dst.Store.List(ctx, string(dst.Dir))
+	for _, o := range objects {
+		c.present[o.Name] = o.Size
+	}
+	return c, err
+}
+
+// commit makes the destination a database.
+func (c *copier) commit(ctx context.Context, first *manifest.Manifest) error {
+	if err := c.dst.Adopt(ctx); err != nil {
 		return err
 	}
-	if err = dst.Start(ctx, first); errors.Is(err, errs.ErrExist) {
+	err := c.dst.Start(ctx, first)
+	if errors.Is(err, errs.ErrExist) {
 		return errs.New(errs.ErrConflict, "a database appeared at the destination during the copy")
 	}
 	return err
 }
 
-type copier struct {
-	src     *blob.Pool
-	dst     *manifest.Chain
-	present map[string]int64 // sizes, by name at the destination
+// copyTag copies what a tag holds, and adds the tag to first.
+func (c *copier) copyTag(ctx context.Context, first *manifest.Manifest, tag manifest.Pin) error {
+	tagged, err := branch.Load(ctx, c.src, tag.Object)
+	if err != nil {
+		return err
+	}
+	pinned := &manifest.Manifest{ID: manifest.NewID(), Version: 1, Time: tag.Time}
+	if pinned.Content, err = c.copyState(ctx, tagged); err != nil {
+		return err
+	}
+	tag.Object, tag.Version = c.dst.Dir.Pinned(0, manifest.ExtPin), 1
+	if err := branch.Write(ctx, c.dst, tag.Object, pinned); err != nil {
+		return err
+	}
+	first.Pins = append(first.Pins, tag)
+	return nil
 }
 
 // renamed returns a file as the destination has it.
@@ -83,21 +105,38 @@ func (c *copier) renamed(f blob.File) blob.File {
 	return f
 }
 
+// newName returns a name for a file that the source does not have.
+func (c *copier) newName(ext string) string { return c.dst.Dir.Data(0, manifest.NewNumber(), ext) }
+
+// copyFile copies a file, unless that is done. Of a damaged one it stores nothing.
+func (c *copier) copyFile(ctx context.Context, f blob.File) error {
+	to := c.renamed(f)
+	c.mu.Lock()
+	size, ok := c.present[to.Name]
+	c.mu.Unlock()
+	if ok && size == f.Size {
+		return nil
+	}
+	if _, err := blob.Upload(ctx, c.dst.Store, to.Name, func(w *blob.Writer) error { return c.src.Stream(ctx, f, w) }); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.present[to.Name] = f.Size
+	return nil
+}
+
 func (c *copier) copyState(ctx context.Context, s branch.State) (content manifest.Content, err error) {
 	content = s.Clone().Content
 	content.Lineage, content.Log, content.Tail = manifest.NewID(), 0, nil
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(copyParallelism)
+	begun := map[string]bool{}
 	for f := range content.Files() {
-		to := c.renamed(f)
-		if size, ok := c.present[to.Name]; ok && size == f.Size {
-			continue
+		if !begun[f.Name] {
+			begun[f.Name] = true
+			group.Go(func() error { return c.copyFile(groupCtx, f) })
 		}
-		c.present[to.Name] = f.Size
-		group.Go(func() error {
-			_, err := blob.Upload(groupCtx, c.dst.Store, to.Name, func(w *blob.Writer) error { return c.src.Stream(groupCtx, f, w) })
-			return err
-		})
 	}
 	if err := group.Wait(); err != nil {
 		return content, err
@@ -106,15 +145,20 @@ func (c *copier) copyState(ctx context.Context, s branch.State) (content manifes
 		t := content.Edit(t.ID)
 		for i := range t.Generations {
 			g := t.Edit(i)
-			g.File = c.renamed(g.File)
-			if d := g.Deletions; d != nil {
-				g.Deletions = &manifest.Deletions{File: c.renamed(d.File), At: d.At, Rows: d.Rows}
-			}
+			c.rename(g)
 			for id, index := range g.Indexes {
 				g.Indexes[id] = c.renamed(index)
 			}
 		}
 	}
-	content.Tail, err = manifest.WriteTail(ctx, c.dst.Store, c.dst.Dir.Data(0, manifest.NewNumber(), manifest.ExtTail), s.Records)
+	content.Tail, err = manifest.WriteTail(ctx, c.dst.Store, c.newName(manifest.ExtTail), s.Records)
 	return content, err
+}
+
+// rename points an edited generation at the copies of its file and deletions.
+func (c *copier) rename(g *manifest.Generation) {
+	g.File = c.renamed(g.File)
+	if d := g.Deletions; d != nil {
+		g.Deletions = &manifest.Deletions{File: c.renamed(d.File), At: d.At, Rows: d.Rows}
+	}
 }
