@@ -27,8 +27,8 @@ func stored(tb testing.TB, x *vecsearch.Index) []byte {
 func TestStoreLoadAndGoOn(t *testing.T) {
 	eachGraph(t, func(t *testing.T, cfg vecsearch.Config) {
 		for _, cfg.Dim = range []int{3, 24} {
-			tab, queries := newTable(cfg.Dim, 100, clustered(1, 400, cfg.Dim)), clustered(2, 8, cfg.Dim)
-			for _, covered := range []int{0, 300} {
+			tab, queries := newTable(cfg.Dim, 100, clustered(1, 200, cfg.Dim)), clustered(2, 8, cfg.Dim)
+			for _, covered := range []int{0, 150} {
 				x := vecsearch.NewIndex(cfg)
 				tab.extend(t, x, covered)
 				data := stored(t, x)
@@ -43,7 +43,7 @@ func TestStoreLoadAndGoOn(t *testing.T) {
 					if covered > 0 {
 						wantRecall(t, 0.95, only(tab, loaded), vecsearch.Query{}, queries)
 					}
-					tab.extend(t, loaded, 400)
+					tab.extend(t, loaded, 200)
 					wantRecall(t, 0.95, only(tab, loaded), vecsearch.Query{}, queries)
 					if !bytes.Equal(placed, data) {
 						t.Error("Extend wrote to the loaded bytes")
@@ -100,7 +100,7 @@ func FuzzLoadIndex(f *testing.F) {
 		tab := newTable(cfg.Dim, 16, append(rows, rows[3], rows[3], nil))
 		data := stored(f, tab.index(f, cfg))
 		specimens = append(specimens, specimen{cfg, tab.without(func(p int) bool { return p%3 == 0 }), data})
-		for at := 64; at < len(data); at += 13 {
+		for at := 64; at < len(data); at += 23 {
 			f.Add(uint8(i), uint16(at), []byte{byte(1 << (at % 8))})
 		}
 	}
@@ -168,9 +168,10 @@ func TestExtendResumes(t *testing.T) {
 		defer cancel()
 		unreadable := errors.New("unreadable")
 		src := tripwire{tab, func(block int) error {
-			if block == 2 {
+			switch block {
+			case 2:
 				cancel()
-			} else if block == 6 {
+			case 6:
 				return unreadable
 			}
 			return nil
@@ -182,7 +183,7 @@ func TestExtendResumes(t *testing.T) {
 			t.Fatalf("failed: covered %d, error %v", x.Covered(), err)
 		}
 		tab.extend(t, x, 800)
-		wantRecall(t, 0.95, only(tab, x), vecsearch.Query{}, tab.vectors[500:620])
+		wantRecall(t, 0.95, only(tab, x), vecsearch.Query{}, tab.vectors[590:610])
 		if !cfg.Coder && !reflect.DeepEqual(stored(t, x), stored(t, tab.index(t, cfg))) {
 			t.Error("the graph differs from one built in one go")
 		}

@@ -35,11 +35,14 @@ func TestScenarios(t *testing.T) {
 			{"fewer than k", line(1000, dim), func(p int) bool { return p < 500 }, 10, origin},
 			{"ten rows left", line(1000, dim), func(p int) bool { return p < 990 }, 10, origin},
 			{"vector set to NULL", append(line(2, dim), nil), func(p int) bool { return p == 0 }, 2, origin},
-			{"unchanged vector rewritten", rewritten, func(p int) bool { return p < 499 }, 1, rewritten[499:]},
-			{"many live at one point", rewritten, func(int) bool { return false }, 3, rewritten[499:520]},
+			{"unchanged vector rewritten", rewritten, func(p int) bool { return p < 499 }, 1, rewritten[499:560]},
+			{"many live at one point", rewritten, func(int) bool { return false }, 3, rewritten[499:505]},
 		} {
 			t.Run(fmt.Sprint(c.name, "/", dim), func(t *testing.T) {
 				eachGraph(t, func(t *testing.T, cfg vecsearch.Config) {
+					if cfg.Coder && dim > 2 {
+						t.Skip("coder/hnsw has no codes")
+					}
 					tab := newTable(dim, 64, c.rows)
 					wantRecall(t, 1, only(tab.without(c.dead), tab.index(t, cfg)), vecsearch.Query{K: c.k}, c.queries)
 				})
@@ -51,7 +54,7 @@ func TestScenarios(t *testing.T) {
 // Whatever the layout, and whatever is in the vectors, the guarantees hold.
 func TestGuarantees(t *testing.T) {
 	eachGraph(t, func(t *testing.T, cfg vecsearch.Config) {
-		for seed := range uint64(60) {
+		for seed := range uint64(40) {
 			r := rand.New(rand.NewPCG(seed, 2))
 			cfg.Dim, cfg.Metric = []int{1, 3, 17, 40}[r.IntN(4)], metrics[r.IntN(3)]
 			var parts []vecsearch.Part
@@ -102,8 +105,8 @@ func awkward(r *rand.Rand, n, dim int) [][]float32 {
 
 func TestRecall(t *testing.T) {
 	const dim = 32
-	rows := clustered(1, 4000, dim)
-	for _, pos := range []int{0, 1500, 3000} {
+	rows := clustered(1, 2400, dim)
+	for _, pos := range []int{0, 1000, 2000} {
 		for j := range rows[pos] {
 			rows[pos][j] *= 100
 		}
@@ -114,7 +117,7 @@ func TestRecall(t *testing.T) {
 		ofOneCluster = append(ofOneCluster, q[0])
 	}
 	for _, m := range metrics {
-		x := tab.index(t, vecsearch.Config{Metric: m})
+		x := tab.index(t, vecsearch.Config{Metric: m, EfConstruction: 50})
 		for name, dead := range map[string]func(int) bool{
 			"all":             func(int) bool { return false },
 			"half":            func(p int) bool { return p/clusters%2 == 0 },

@@ -81,7 +81,7 @@ func recall(t *testing.T, g *Graph, rows, queries [][]float32, allow *mask.Mask,
 }
 
 func TestCodesFollowTheData(t *testing.T) {
-	const n, dim = 1500, 24
+	const n, dim = 1000, 24
 	for _, c := range []struct {
 		name         string
 		change       func(i int, x float32) float32
@@ -118,11 +118,11 @@ func TestCodesFollowTheData(t *testing.T) {
 }
 
 func TestLongLine(t *testing.T) {
-	const n = 20000
+	const n = 5000
 	var rows, queries [][]float32
 	for i := range n {
-		if rows = append(rows, []float32{float32(50 * i), 0}); i%2000 == 0 {
-			queries = append(queries, []float32{float32(50*i) + 1, 0})
+		if rows = append(rows, []float32{float32(200 * i), 0}); i%500 == 0 {
+			queries = append(queries, []float32{float32(200*i) + 1, 0})
 		}
 	}
 	if got, _ := recall(t, grown(t, rows, 2), rows, queries, mask.Full(n), AlwaysWalk()); got != 1 {

@@ -26,6 +26,7 @@ type Walk struct {
 	budget  int      // nodes that may still be scored
 
 	scanner
+
 	k               int
 	walked, scanned bool
 
@@ -55,7 +56,8 @@ func (w *Walk) forget() {
 	}
 }
 
-// gather appends to dst those of links that are unseen, and starts to load them.
+// gather returns those of links that are unseen, in dst's storage if it is
+// enough, and starts to load them.
 func (w *Walk) gather(dst, links []uint32) []uint32 {
 	dst = sized(dst, len(links))
 	seen, epoch, n := w.seen, w.epoch, 0
@@ -171,7 +173,7 @@ func (w *Walk) score(nodes []uint32) {
 	w.budget -= n * len(w.entries) / shiftsPerScore
 	for i, node := range nodes[:n] {
 		e := entryOf(scores[i], node)
-		if !w.allows(node) && !(v.hasTwins && w.allowsTwinOf(node)) {
+		if wanted := w.allows(node) || v.hasTwins && w.allowsTwinOf(node); !wanted {
 			e |= rejected
 		} else if w.horizon != nil && scores[i] < shared {
 			w.horizon.nearest.add(e)
