@@ -54,7 +54,7 @@ var errStopped = errors.New("the caller wants no more batches")
 // pipe are delivered as they arrive, and can be read only once unless Infer came first.
 func (in *Input) Batches(ctx context.Context, schema *arrow.Schema) iter.Seq2[*Batch, error] {
 	return func(yield func(*Batch, error) bool) {
-		t := &target{in: in, fields: schema.Fields(), yield: yield, rows: in.opts.RowsBefore, rowNumber: -1}
+		t := &target{in: in, fields: schema.Fields(), yield: yield, rows: in.numbered, rowNumber: -1}
 		for i, f := range t.fields {
 			t.names.Add(f.Name)
 			t.fields[i].Nullable = true

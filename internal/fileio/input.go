@@ -18,12 +18,13 @@ import (
 
 // Input is a list of files that are read as one. It is not safe for concurrent use.
 type Input struct {
-	opts    Options
-	style   cell.Style
-	types   []arrow.Field
-	files   []*file
-	noticed map[string]bool
-	spools  []*os.File
+	opts     Options
+	style    cell.Style
+	types    []arrow.Field
+	files    []*file
+	noticed  map[string]bool
+	spools   []*os.File
+	numbered int64
 }
 
 // file is one input, and what earlier passes have learnt of it.
@@ -35,18 +36,21 @@ type file struct {
 	styles     map[string]cell.Style // by column name; nil until the file has been surveyed
 }
 
+// ErrOption marks the errors of Open that are about the options.
+var ErrOption = errors.New("bad option")
+
 // Open checks the options, and that the files exist. The path "-" is standard input.
 func Open(paths []string, opts Options) (*Input, error) {
 	opts.setDefaults()
 	layout, style, err := opts.parse()
 	if err != nil {
-		return nil, err
+		return nil, errs.New(ErrOption, "%w", err)
 	}
 	in := &Input{opts: opts, style: style, noticed: map[string]bool{}}
 	for _, spec := range opts.Types {
 		f, err := ParseField(spec)
 		if err != nil {
-			return nil, fmt.Errorf("--type: %w", err)
+			return nil, errs.New(ErrOption, "--type: %w", err)
 		}
 		in.types = append(in.types, f)
 	}
@@ -74,6 +78,9 @@ func Open(paths []string, opts Options) (*Input, error) {
 	}
 	return in, nil
 }
+
+// NumberAfter makes the row numbers start after n, instead of at 1.
+func (in *Input) NumberAfter(n int64) { in.numbered = n }
 
 // Close removes the temporary copies of pipes.
 func (in *Input) Close() error {
@@ -176,10 +183,13 @@ func (f *file) explain(err error) error {
 
 func inColumn(name string, err error) error { return fmt.Errorf("column %q: %w", name, err) }
 
-func place(file, unit string, n int64) string {
+func place(file, unit string, n int64) string { return file + " " + unit + " " + Thousands(n) }
+
+// Thousands writes a count with commas, such as 4,812.
+func Thousands(n int64) string {
 	digits := strconv.FormatInt(n, 10)
 	for i := len(digits) - 3; i > 0; i -= 3 {
 		digits = digits[:i] + "," + digits[i:]
 	}
-	return file + " " + unit + " " + digits
+	return digits
 }

@@ -42,9 +42,8 @@ type Options struct {
 	Vectors []string // columns of number arrays that become vectors
 	Names   []string // other columns that the command line names, such as the key
 
-	// RowNumber names an int64 column to add, which counts the rows of all files from RowsBefore+1.
-	RowNumber  string
-	RowsBefore int64
+	// RowNumber names an int64 column to add, which counts the rows of all files.
+	RowNumber string
 
 	// IgnoreUnknown skips columns that the schema lacks, where otherwise they are an error.
 	IgnoreUnknown bool

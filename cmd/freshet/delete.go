@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/fileio"
+)
+
+func init() { register(groupWrite, deleteCommand) }
+
+func deleteCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "delete DB TABLE [FILE]",
+		Short: "Delete rows by key or by filter",
+		Long: `Delete the rows whose keys are in FILE, or those that pass --where.
+
+FILE has the key columns, and the ordering column if the table has one. Its other columns are ignored.`,
+		Example: `  freshet delete data/shop items gone.csv
+  freshet delete data/shop items --where 'stock = 0'`,
+		Args: positional,
+	}
+	l := &loader{add: (*freshet.Batch).Delete}
+	where := cmd.Flags().String("where", "", "delete the rows that pass this `FILTER`")
+	cmd.Flags().Var(&l.offset, "offset", offsetUsage)
+	read, writer := addInputFlags(cmd), addWriterFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("where", "offset")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := nonEmpty(cmd, "where"); err != nil {
+			return err
+		}
+		if (len(args) == 3) == (*where != "") {
+			return usagef("give either a FILE of keys or --where")
+		}
+		return a.writingTable(cmd.Context(), args, writer, func(db *freshet.DB, table *freshet.Table) error {
+			if *where == "" {
+				l.db, l.table = db, table
+				return a.deleteKeys(cmd.Context(), l, args[2:], *read)
+			}
+			n, err := table.DeleteWhere(cmd.Context(), *where)
+			if err == nil {
+				a.stderr.say("%s: deleted %s", table.Name(), plural(n, "row"))
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+func (a *app) deleteKeys(ctx context.Context, l *loader, files []string, read fileio.Options) error {
+	spec, err := l.table.Spec()
+	if err != nil {
+		return err
+	}
+	fields := slices.DeleteFunc(spec.Schema.Fields(), func(f arrow.Field) bool {
+		return f.Name != spec.OrderBy && !slices.Contains(spec.Key, f.Name)
+	})
+	read.IgnoreUnknown = true
+	in, err := a.openInput(files, read)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	in.show("deleting")
+	if err := l.load(ctx, in.Batches(ctx, arrow.NewSchema(fields, nil))); err != nil {
+		return err
+	}
+	a.stderr.endProgress()
+	a.stderr.say("%s", l.summary("deleted", "key"))
+	return nil
+}

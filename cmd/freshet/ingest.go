@@ -1,0 +1,259 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/branch"
+	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/internal/schema"
+)
+
+func init() { register(groupWrite, ingestCommand) }
+
+// ingestion is one run of ingest.
+type ingestion struct {
+	*app
+	loader
+	location, name string
+	files          []string
+
+	spec        freshet.TableSpec // as far as the flags give it
+	indexes     *indexFlags
+	keepDeletes period
+	read        *fileio.Options
+	writer      *writerFlags
+}
+
+func ingestCommand(a *app) *cobra.Command {
+	g := &ingestion{app: a}
+	cmd := &cobra.Command{
+		Use:   "ingest DB TABLE FILE...",
+		Short: "Write the rows of files, each in place of the row with its key",
+		Long: `Write the rows of files, each in place of the row with its key.
+
+The database, the table and the indexes are created if they are missing. A new table needs --key or
+--row-number, and takes its types from the files. A FILE may also be a Delta table or a folder of
+Parquet files. Rows are written in durable batches; if one is bad, the error says where it is and
+what was written before it.`,
+		Example: `  freshet ingest data/shop items items.jsonl --key id --vector embedding:cosine --text title
+  freshet ingest data/shop items prices.csv --patch
+  tail -f events.jsonl | freshet ingest data/shop events - --key id --order-by time`,
+		Args: positional,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			g.location, g.name, g.files = args[0], args[1], args[2:]
+			return g.run(cmd.Context())
+		},
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringSliceVar(&g.spec.Key, "key", nil, "the `COLUMNS` of the primary key")
+	rowNumber := f.String("row-number", "", "add a `COLUMN` that numbers the rows, and is the key unless --key is given")
+	f.StringVar(&g.spec.OrderBy, "order-by", "", "an integer or timestamp `COLUMN` by which late rows lose")
+	types := f.StringArray("type", nil, "`COL=TYPE` in place of the inferred type, such as price=float64 (repeatable)")
+	g.indexes = addIndexFlags(cmd)
+	f.BoolVar(&g.spec.Zstd, "zstd", false, "compress the table's generations")
+	f.Var(&g.keepDeletes, "keep-deletes", "how long a delete holds off late rows (default 7d)")
+	patch := f.Bool("patch", false, "update the files' columns in existing rows, and keep the others")
+	ignore := f.Bool("ignore-unknown", false, "skip columns that the table lacks")
+	f.Var(&g.offset, "offset", offsetUsage)
+	g.read, g.writer = addInputFlags(cmd), addWriterFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("patch", "row-number")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		g.read.RowNumber, g.read.Types, g.read.Patch, g.read.IgnoreUnknown = *rowNumber, *types, *patch, *ignore
+	}
+	return cmd
+}
+
+func (g *ingestion) run(ctx context.Context) (err error) {
+	if err := g.completeSpec(); err != nil {
+		return err
+	}
+	in, err := g.openInput(g.files, *g.read)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	defer func() {
+		if g.db != nil {
+			err = closing(g.db, err)
+		}
+	}()
+	if err := g.findTable(ctx); err != nil {
+		return err
+	}
+	if g.table == nil {
+		err = g.planTable(ctx, in)
+	} else {
+		err = g.matchTable(ctx, in)
+	}
+	if err != nil {
+		return g.failed(err)
+	}
+	verb := "wrote"
+	if g.add = (*freshet.Batch).Upsert; g.read.Patch {
+		verb, g.add = "patched", (*freshet.Batch).Patch
+	}
+	in.show("writing")
+	if err := g.load(ctx, in.Batches(ctx, g.spec.Schema)); err != nil {
+		return err
+	}
+	g.stderr.endProgress()
+	g.stderr.say("%s", g.summary(verb, "row"))
+	return nil
+}
+
+func (g *ingestion) completeSpec() (err error) {
+	if g.spec.Indexes, err = g.indexes.list(); err != nil {
+		return err
+	}
+	g.spec.Key, g.spec.KeepDeletes = trimmed(g.spec.Key), g.keepDeletes.Duration
+	g.read.Names = slices.Clone(g.spec.Key)
+	if g.spec.OrderBy != "" {
+		g.read.Names = append(g.read.Names, g.spec.OrderBy)
+	}
+	for _, index := range g.spec.Indexes {
+		if g.read.Names = append(g.read.Names, index.Column()); index.Metric() != "" {
+			g.read.Vectors = append(g.read.Vectors, index.Column())
+		}
+	}
+	return schema.CheckName("table", g.name)
+}
+
+// findTable opens the database and the table, as far as they exist.
+func (g *ingestion) findTable(ctx context.Context) (err error) {
+	g.db, err = g.open(ctx, g.location, append(g.writer.options(), freshet.WithMustExist())...)
+	switch {
+	case err == nil:
+		g.table, err = g.db.Table(g.name)
+	case g.branch != "" && g.branch != branch.MainName:
+		return err
+	}
+	if errors.Is(err, freshet.ErrNotFound) && !errors.Is(err, freshet.ErrCorrupt) && !g.read.Patch {
+		return nil
+	}
+	return err
+}
+
+// planTable finds the schema of a new table. Nothing is created until the first batch has proved good.
+func (g *ingestion) planTable(ctx context.Context, in *input) (err error) {
+	if len(g.spec.Key) == 0 {
+		if g.read.RowNumber == "" {
+			return usagef("table %q is new and needs a key: name its columns with --key, or number the rows with --row-number COLUMN", g.name)
+		}
+		g.spec.Key = []string{g.read.RowNumber}
+	}
+	in.show("finding types")
+	if g.spec.Schema, err = in.Infer(ctx); err != nil {
+		return err
+	}
+	def, err := define(g.name, g.spec)
+	g.prepare = func(first *fileio.Batch) (err error) {
+		if first != nil {
+			if _, err := def.Bind(schema.Upsert, first.Rows); err != nil {
+				return first.Locate(err)
+			}
+		}
+		if g.db == nil {
+			if g.db, err = g.open(ctx, g.location, g.writer.options()...); err != nil {
+				return err
+			}
+		}
+		g.table, err = g.db.EnsureTable(ctx, g.name, g.spec)
+		return err
+	}
+	return err
+}
+
+// define returns the definition that a table would have, without creating it.
+func define(name string, spec freshet.TableSpec) (*schema.Table, error) {
+	s := schema.Spec{Schema: spec.Schema, Key: spec.Key, OrderBy: spec.OrderBy, KeepDeletes: spec.KeepDeletes}
+	for _, x := range spec.Indexes {
+		index := schema.Index{Kind: schema.IndexKind(x.Kind()), Metric: string(x.Metric())}
+		s.Indexes = append(s.Indexes, schema.IndexSpec{Column: x.Column(), Index: index})
+	}
+	return schema.New(name, s)
+}
+
+// matchTable checks the flags against a table that exists, and plans the indexes that it lacks.
+func (g *ingestion) matchTable(ctx context.Context, in *input) error {
+	stored, err := g.table.Spec()
+	if err != nil {
+		return err
+	}
+	if err := g.agreesWith(stored); err != nil {
+		return fmt.Errorf("table %q exists, and %w", g.name, err)
+	}
+	g.spec.Schema = stored.Schema
+	var changes []freshet.Change
+	for _, want := range g.spec.Indexes {
+		at := slices.IndexFunc(stored.Indexes, func(x freshet.Index) bool { return x.Kind() == want.Kind() && x.Column() == want.Column() })
+		if at < 0 {
+			changes = append(changes, freshet.AddIndex(want))
+		} else if have := stored.Indexes[at].Metric(); have != want.Metric() && g.indexes.namesMetric(want.Column()) {
+			return fmt.Errorf("table %q exists, and its index of %q has the metric %s (see freshet alter)", g.name, want.Column(), have)
+		}
+	}
+	if len(changes) > 0 {
+		g.prepare = func(*fileio.Batch) error { return g.table.Alter(ctx, changes...) }
+	}
+	if g.read.RowNumber == "" {
+		return nil
+	}
+	last, err := greatest(ctx, g.table, g.read.RowNumber)
+	in.NumberAfter(last)
+	return err
+}
+
+func (g *ingestion) agreesWith(stored freshet.TableSpec) error {
+	switch want := g.spec; {
+	case len(want.Key) > 0 && !slices.Equal(want.Key, stored.Key):
+		return fmt.Errorf("its key is %s, not %s", strings.Join(stored.Key, ","), strings.Join(want.Key, ","))
+	case want.OrderBy != "" && want.OrderBy != stored.OrderBy:
+		return fmt.Errorf("it was not created with --order-by %s", want.OrderBy)
+	case want.Zstd && !stored.Zstd:
+		return errors.New("it was not created with --zstd")
+	case want.KeepDeletes != 0 && want.KeepDeletes != stored.KeepDeletes:
+		return fmt.Errorf("it keeps deletes for %v", stored.KeepDeletes)
+	}
+	for _, spec := range g.read.Types {
+		want, err := fileio.ParseField(spec)
+		if err != nil {
+			return err
+		}
+		have, ok := stored.Schema.FieldsByName(want.Name)
+		if !ok {
+			return fmt.Errorf("it has no column %q (see freshet alter --add)", want.Name)
+		}
+		if fileio.TypeName(have[0]) != fileio.TypeName(want) {
+			return fmt.Errorf("its column %q is %s (see freshet alter --widen)", want.Name, fileio.TypeName(have[0]))
+		}
+	}
+	return nil
+}
+
+// greatest returns the greatest value of an int64 column, or zero if that is more.
+func greatest(ctx context.Context, table *freshet.Table, name string) (most int64, err error) {
+	r, err := table.Scan(ctx, freshet.Query{Columns: []string{name}})
+	if err != nil {
+		return 0, err
+	}
+	defer r.Release()
+	for r.Schema().Field(0).Type.ID() == arrow.INT64 && r.Next() {
+		values := r.RecordBatch().Column(0)
+		for i, n := range column.Values[int64](values.Data()) {
+			if values.IsValid(i) {
+				most = max(most, n)
+			}
+		}
+	}
+	return most, r.Err()
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet/internal/fileio"
+)
+
+// addInputFlags adds the flags that settle how a file is read.
+func addInputFlags(cmd *cobra.Command) *fileio.Options {
+	o, f := &fileio.Options{}, cmd.Flags()
+	choiceFlag(cmd, (*string)(&o.Format), "input-format", "csv, tsv, json, jsonl, parquet or arrow (default: by content, then name)",
+		"csv", "tsv", "json", "jsonl", "parquet", "arrow")
+	f.StringVar(&o.Encoding, "encoding", "", "the `NAME` of the text's encoding, such as windows-1251")
+	f.StringVar(&o.Delimiter, "delimiter", "", "the `CHAR` between CSV cells, or the word tab")
+	f.Var(atLeast{&o.HeaderLine, 1}, "header-line", "the line of the CSV header")
+	choiceFlag(cmd, &o.Decimal, "decimal", "point or comma: which of them starts a fraction", "point", "comma")
+	choiceFlag(cmd, &o.Dates, "dates", "dmy or mdy: how to read 01/02/2024", "dmy", "mdy")
+	f.StringArrayVar(&o.Nulls, "null", nil, "CSV `TEXT` that stands for NULL (repeatable)")
+	return o
+}
+
+// input is files being read, with a progress bar.
+type input struct {
+	*fileio.Input
+	console *console
+	step    string // the bar's label, or empty for no bar
+}
+
+func (a *app) openInput(paths []string, opts fileio.Options) (*input, error) {
+	in := &input{console: a.stderr}
+	_, typed := terminalWidth(a.stdin)
+	typed = typed && slices.Contains(paths, "-")
+	opts.Stdin = a.stdin
+	opts.Notice = func(message string) { a.stderr.say("note: %s", message) }
+	opts.Progress = func(read, total int64) {
+		if in.step != "" && !typed {
+			a.stderr.progress(in.step, read, total)
+		}
+	}
+	var err error
+	if in.Input, err = fileio.Open(paths, opts); errors.Is(err, fileio.ErrOption) {
+		err = usageError{err}
+	}
+	return in, err
+}
+
+// show starts a new progress bar.
+func (in *input) show(step string) {
+	in.console.endProgress()
+	in.step = step
+}

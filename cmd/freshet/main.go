@@ -1,0 +1,184 @@
+// Freshet loads files into a Freshet database, queries it and looks after it.
+//
+// Run "freshet demo" for a tour and "freshet --help" for the commands. The manual is docs/cli.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet/internal/fileio"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// version is set by the linker in a release.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // the first signal closes the database; a second ends the process
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// app is what the commands of one run share.
+type app struct {
+	stdin  io.Reader
+	stdout io.Writer
+	stderr *console
+	branch string
+}
+
+// The sections of --help.
+const (
+	groupRead  = "Read, also beside a running writer:"
+	groupWrite = "Write, as the only writer:"
+	groupKeep  = "Look after a database, also beside a running writer:"
+	groupOther = "Other commands:"
+)
+
+var commands = map[string][]func(*app) *cobra.Command{}
+
+// register adds commands to a section of --help. Each file calls it from init.
+func register(group string, build ...func(*app) *cobra.Command) {
+	commands[group] = append(commands[group], build...)
+}
+
+// run executes one command line and returns its exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: &console{out: stderr}}
+	root := a.root()
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	started := false
+	eachCommand(root, func(cmd *cobra.Command) {
+		if body := cmd.RunE; body != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error { started = true; return body(cmd, args) }
+		}
+	})
+	cmd, err := root.ExecuteContextC(ctx)
+	a.stderr.endProgress()
+	if err == nil {
+		return 0
+	}
+	a.stderr.say("freshet: %s", strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
+	if _, misused := errors.AsType[usageError](err); started && !misused {
+		return exitFailure
+	}
+	a.stderr.say("Run '%s --help' for usage.", cmd.CommandPath())
+	return exitUsage
+}
+
+func (a *app) root() *cobra.Command {
+	root := parent(&cobra.Command{
+		Use:   "freshet",
+		Short: "Tables by primary key, with scans and searches that never return a stale row",
+		Long: `Freshet keeps tables by primary key, with scans and searches that never return a stale row.
+
+DB is a folder or s3://bucket/prefix. FILE is JSON Lines, JSON, CSV, TSV, Parquet or Arrow,
+gzipped or not, or - for standard input. The exit status is 0, 1 for a failure, or 2 for wrong usage.`,
+		Example: `  freshet demo
+  freshet ingest data/shop items items.csv --key id
+  freshet scan data/shop items --where 'price < 20'`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	})
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(explainFlagError)
+	root.PersistentFlags().StringVar(&a.branch, "branch", "", "work on the branch `NAME` instead of main")
+	for _, group := range []string{groupWrite, groupRead, groupKeep, groupOther} {
+		root.AddGroup(&cobra.Group{ID: group, Title: group})
+		for _, build := range commands[group] {
+			cmd := build(a)
+			cmd.GroupID = group
+			root.AddCommand(cmd)
+		}
+	}
+	root.SetHelpCommandGroupID(groupOther)
+	root.SetCompletionCommandGroupID(groupOther)
+	addCompletion(root)
+	return root
+}
+
+func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, sub := range cmd.Commands() {
+		eachCommand(sub, visit)
+	}
+}
+
+// parent makes a command that only holds others. Cobra by itself would succeed on an unknown one.
+func parent(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
+	cmd.AddCommand(subcommands...)
+	cmd.Args, cmd.SuggestionsMinimumDistance = cobra.ArbitraryArgs, 2
+	cmd.FParseErrWhitelist.UnknownFlags = true // they are the mistyped command's, which is the fault to name
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			cmd.SetOut(cmd.ErrOrStderr())
+			_ = cmd.Help() // it cannot fail
+			return usagef("name a command")
+		}
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			return usagef("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
+		}
+		return usagef("unknown command %q", args[0])
+	}
+	return cmd
+}
+
+// positional checks arguments against the capitalised words of the command's Use, of which the last may
+// be [OPTIONAL] or REPEATED... .
+func positional(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	needed := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name[0] == '[' })
+	switch {
+	case len(args) < len(needed):
+		return usagef("%s is missing: %s", strings.TrimSuffix(needed[len(args)], "..."), cmd.UseLine())
+	case len(args) > len(names) && !strings.Contains(cmd.Use, "..."):
+		return usagef("%q is one argument too many: %s", args[len(names)], cmd.UseLine())
+	}
+	return nil
+}
+
+func explainFlagError(_ *cobra.Command, err error) error {
+	if rest, ok := strings.CutPrefix(err.Error(), "unknown shorthand flag: '"); ok && rest[0] >= '0' && rest[0] <= '9' {
+		return usagef("%w (put -- before a negative number)", err)
+	}
+	return err
+}
+
+// usageError is a fault in the command line that only the command itself can see.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" && info.Main.Version != "" {
+		return info.Main.Version
+	} else if version == "" {
+		return "(devel)"
+	}
+	return version
+}
+
+// plural returns a count with its noun, such as "1 row" or "4,812 rows".
+func plural[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fileio.Thousands(int64(n)) + " " + noun
+}

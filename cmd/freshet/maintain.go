@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet"
+)
+
+func init() {
+	register(groupWrite, flushCommand, compactCommand)
+	register(groupKeep, gcCommand)
+}
+
+func flushCommand(a *app) *cobra.Command {
+	return a.writerCommand(&cobra.Command{
+		Use:   "flush DB",
+		Short: "Move the memtables to generations, and wait for the indexes",
+		Long: `Move the memtables to generations, and wait for the indexes.
+
+Written rows are durable without it. It makes the next open faster, and searches too.`,
+		Example: "  freshet flush data/shop",
+	}, func(ctx context.Context, db *freshet.DB, _ []string) error {
+		if err := db.Flush(ctx); err != nil {
+			return err
+		}
+		return db.WaitForIndexes(ctx)
+	})
+}
+
+func compactCommand(a *app) *cobra.Command {
+	return a.writerCommand(&cobra.Command{
+		Use:     "compact DB",
+		Short:   "Rewrite each table without its dead rows, and wait for the indexes",
+		Example: "  freshet compact data/shop && freshet gc data/shop --retention 0",
+	}, func(ctx context.Context, db *freshet.DB, _ []string) error { return db.Compact(ctx) })
+}
+
+// writerCommand completes a command that runs body as the writer of its first argument, with the others.
+func (a *app) writerCommand(cmd *cobra.Command, body func(context.Context, *freshet.DB, []string) error) *cobra.Command {
+	writer := addWriterFlags(cmd)
+	cmd.Args = positional
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.writing(cmd.Context(), args[0], writer, func(db *freshet.DB) error { return body(cmd.Context(), db, args[1:]) })
+	}
+	return cmd
+}
+
+// maintenanceCommand is writerCommand for work that is done beside the writer.
+func (a *app) maintenanceCommand(cmd *cobra.Command, body func(context.Context, *freshet.DB, []string) error) *cobra.Command {
+	cmd.Args = positional
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.maintaining(cmd.Context(), args[0], func(db *freshet.DB) error { return body(cmd.Context(), db, args[1:]) })
+	}
+	return cmd
+}
+
+func gcCommand(a *app) *cobra.Command {
+	var retention period
+	cmd := a.maintenanceCommand(&cobra.Command{
+		Use:   "gc DB",
+		Short: "Delete the files that no tag, branch or recent version needs",
+		Example: `  freshet gc data/shop
+  freshet gc data/shop --retention 0`,
+	}, func(ctx context.Context, db *freshet.DB, _ []string) error {
+		if retention.given {
+			return db.GC(ctx, freshet.Retain(retention.Duration))
+		}
+		return db.GC(ctx)
+	})
+	cmd.Flags().Var(&retention, "retention", "keep the versions of this period (default: the one stored in the database)")
+	return cmd
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/fileio"
+)
+
+func init() { register(groupRead, scanCommand) }
+
+// selection is the flags that choose rows and columns.
+type selection struct {
+	where   string
+	columns []string
+	limit   int
+	count   bool
+	none    bool // --limit 0, where the library takes zero for no limit
+}
+
+func addColumnsFlag(cmd *cobra.Command, columns *[]string) {
+	cmd.Flags().StringSliceVar(columns, "columns", nil, "the `COLUMNS` to print, in order (default all)")
+}
+
+func addWhereFlag(cmd *cobra.Command, where *string) {
+	cmd.Flags().StringVar(where, "where", "", "only the rows that pass this `FILTER`, a SQL condition")
+}
+
+func addSelectionFlags(cmd *cobra.Command) *selection {
+	s := &selection{}
+	addWhereFlag(cmd, &s.where)
+	addColumnsFlag(cmd, &s.columns)
+	cmd.Flags().Var(atLeast{&s.limit, 0}, "limit", "stop after this many rows; 0 prints only the header or schema")
+	cmd.Flags().BoolVar(&s.count, "count", false, "print only the number of rows")
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		s.columns, s.none = trimmed(s.columns), s.limit == 0 && cmd.Flag("limit").Changed
+	}
+	return s
+}
+
+// print prints what the selection asks for of a reader, and releases it.
+func (s *selection) print(out *output, r array.RecordReader) error {
+	if !s.none && !s.count {
+		return out.stream(r)
+	}
+	defer r.Release()
+	if !s.count {
+		return out.rows(r.Schema(), func(*fileio.Writer) error { return r.Err() })
+	}
+	var n int64
+	for !s.none && r.Next() {
+		n += r.RecordBatch().NumRows()
+	}
+	if err := r.Err(); err != nil {
+		return err
+	}
+	return out.number(n)
+}
+
+func scanCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "scan DB TABLE",
+		Short: "Print the live rows that pass a filter",
+		Example: `  freshet scan data/shop items --where "price < 20 AND title ILIKE '%atlas%'" --columns id,title
+  freshet scan data/shop items --at monday --format parquet > items.parquet`,
+		Args: positional,
+	}
+	s, out := addSelectionFlags(cmd), a.addOutputFlags(cmd)
+	addAtFlag(cmd)
+	explain := cmd.Flags().Bool("explain", false, "print what each source read, pruned and blocked, instead of the rows")
+	countParts := cmd.Flags().Bool("parts", false, "print the number of parts that the scan can be split into")
+	parts := cmd.Flags().IntSlice("part", nil, "read only part `N`, from 0; parts hold still under --at (repeatable)")
+	cmd.MarkFlagsMutuallyExclusive("parts", "count")
+	cmd.MarkFlagsMutuallyExclusive("parts", "explain")
+	cmd.MarkFlagsMutuallyExclusive("parts", "part")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		q := freshet.Query{Where: s.where, Columns: s.columns, Limit: s.limit, Parts: *parts}
+		return a.readingTable(cmd, args, func(table *freshet.Table) error {
+			switch {
+			case *countParts:
+				n, err := table.Parts(ctx)
+				if err != nil {
+					return err
+				}
+				return out.number(int64(n))
+			case *explain:
+				return explainScan(ctx, table, q, out)
+			case s.count && !s.none:
+				n, err := table.Count(ctx, q)
+				if err != nil {
+					return err
+				}
+				return out.number(n)
+			}
+			r, err := table.Scan(ctx, q)
+			if err != nil {
+				return err
+			}
+			return s.print(out, r)
+		})
+	}
+	return cmd
+}
+
+func explainScan(ctx context.Context, table *freshet.Table, q freshet.Query, out *output) error {
+	r, err := table.Scan(ctx, q)
+	if err != nil {
+		return err
+	}
+	defer r.Release()
+	for r.Next() { //nolint:revive // only the report is wanted
+	}
+	if err := r.Err(); err != nil {
+		return err
+	}
+	return out.structs(r.Explain())
+}

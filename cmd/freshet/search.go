@@ -1,0 +1,220 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/fileio"
+)
+
+func init() { register(groupRead, searchCommand) }
+
+func searchCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "search DB TABLE",
+		Short: "Print the rows nearest to a vector, or that best match some words",
+		Long: `Print the live rows nearest to a vector, with their _distance, or those that best match some
+words, with their _score. A filter applies before the top k are chosen.
+
+--queries runs one search for each row of a file, numbered from 0 in a _query column. Its vectors
+are in the column named like the searched one, or else in its only list of numbers.`,
+		Example: `  freshet search data/shop items --near '[0.9, 0.1, 0]' -k 3 --where 'price < 50'
+  freshet search data/shop items --queries wishes.parquet --columns id
+  freshet search data/shop items --match 'red shoes'`,
+		Args: positional,
+	}
+	q, f := freshet.Nearest{K: 10}, cmd.Flags()
+	f.SortFlags = false
+	near := f.String("near", "", "search for a `VECTOR`, such as '[1,2,3]'")
+	queries := f.String("queries", "", "search for each vector in a `FILE`")
+	match := f.String("match", "", "search a text index for any of some `WORDS`")
+	f.StringVar(&q.Column, "column", "", "the `COLUMN` to search, if the table has several that could be meant")
+	addKFlag(cmd, &q.K)
+	addWhereFlag(cmd, &q.Where)
+	addColumnsFlag(cmd, &q.Columns)
+	f.BoolVar(&q.Exact, "exact", false, "compare with every row, and leave the index aside")
+	f.Var(atLeast{&q.Ef, 1}, "ef", "the rows that a graph considers: more is slower and finds better neighbours")
+	choiceFlag(cmd, (*string)(&q.Metric), "metric", "l2, cosine or dot (default: that of the index, else l2)", metrics...)
+	addAtFlag(cmd)
+	out, read := a.addOutputFlags(cmd), addInputFlags(cmd)
+	cmd.MarkFlagsOneRequired("near", "queries", "match")
+	cmd.MarkFlagsMutuallyExclusive("near", "queries", "match")
+	for _, vectorsOnly := range []string{"ef", "metric"} {
+		cmd.MarkFlagsMutuallyExclusive("match", vectorsOnly)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := nonEmpty(cmd, "near", "queries"); err != nil {
+			return err
+		}
+		if q.Columns = trimmed(q.Columns); *near != "" {
+			if q.Vector, err = parseVector(*near); err != nil {
+				return err
+			}
+		}
+		return a.readingTable(cmd, args, func(table *freshet.Table) (err error) {
+			var hits arrow.RecordBatch
+			switch ctx := cmd.Context(); {
+			case *queries != "":
+				return a.searchEach(ctx, table, q, *queries, *read, out)
+			case *near != "":
+				hits, err = table.Search(ctx, q)
+			default:
+				hits, err = table.SearchText(ctx, freshet.Match{Column: q.Column, Text: *match, K: q.K, Where: q.Where, Columns: q.Columns})
+			}
+			if err != nil {
+				return err
+			}
+			return out.batch(hits)
+		})
+	}
+	return cmd
+}
+
+func addKFlag(cmd *cobra.Command, k *int) {
+	cmd.Flags().VarP(atLeast{k, 1}, "k", "k", "the number of rows for each search")
+}
+
+func parseVector(text string) ([]float32, error) {
+	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "[") {
+		text = "[" + text + "]"
+	}
+	parsed, err := fileio.ParseValue(arrow.Field{Name: "--near", Type: arrow.ListOf(arrow.PrimitiveTypes.Float32)}, text)
+	if err != nil || parsed.(*array.List).ListValues().NullN() > 0 {
+		return nil, usagef("--near takes a list of numbers that fit a float32, such as '[0.5, 1, 2]'")
+	}
+	return column.Values[float32](parsed.(*array.List).ListValues().Data()), nil
+}
+
+// searchEach prints the hits of each vector in a file. A NULL vector has none.
+func (a *app) searchEach(ctx context.Context, table *freshet.Table, q freshet.Nearest, path string, read fileio.Options, out *output) error {
+	none, err := table.SearchMany(ctx, q, nil) // checks the query, and gives the schema
+	if err != nil {
+		return err
+	}
+	field, err := searchedField(table, q.Column)
+	if err != nil {
+		return err
+	}
+	in, schema, err := a.openQueries(ctx, path, read, field, q.K)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	return out.rows(none.Schema(), func(w *fileio.Writer) error {
+		var before int64
+		for batch, err := range in.Batches(ctx, schema) {
+			if err != nil {
+				return err
+			}
+			vectors, numbers, err := vectorsOf(batch, before)
+			if err != nil {
+				return err
+			}
+			hits, err := table.SearchMany(ctx, q, vectors)
+			if err != nil {
+				return err
+			}
+			if err := w.Write(renumber(hits, numbers)); err != nil {
+				return err
+			}
+			before += batch.Rows.NumRows()
+		}
+		return nil
+	})
+}
+
+// searchedField returns the column that a search, which is known to be valid, reads.
+func searchedField(table *freshet.Table, name string) (arrow.Field, error) {
+	spec, err := table.Spec()
+	if err != nil {
+		return arrow.Field{}, err
+	}
+	if at := slices.IndexFunc(spec.Indexes, func(x freshet.Index) bool { return x.Metric() != "" }); name == "" && at >= 0 {
+		name = spec.Indexes[at].Column()
+	}
+	for _, f := range spec.Schema.Fields() {
+		list, ok := f.Type.(*arrow.FixedSizeListType)
+		if ok && list.Elem().ID() == arrow.FLOAT32 && (name == "" || name == f.Name) {
+			return f, nil
+		}
+	}
+	return arrow.Field{}, fmt.Errorf("table %q has no vector column", table.Name())
+}
+
+// openQueries opens a file of queries for a vector column, and returns the schema to read it by.
+func (a *app) openQueries(ctx context.Context, path string, read fileio.Options, searched arrow.Field, k int) (*input, *arrow.Schema, error) {
+	const hitsAtOnce = 1 << 16
+	read.IgnoreUnknown, read.BatchRows = true, max(1, hitsAtOnce/k)
+	in, err := a.openInput([]string{path}, read)
+	if err != nil {
+		return nil, nil, err
+	}
+	found, err := in.Infer(ctx)
+	if err == nil && found.NumFields() > 0 {
+		searched.Name, err = queryColumn(found, searched.Name, path)
+	}
+	if err != nil {
+		in.Close()
+		return nil, nil, err
+	}
+	return in, arrow.NewSchema([]arrow.Field{searched}, nil), nil
+}
+
+func queryColumn(schema *arrow.Schema, searched, path string) (string, error) {
+	var lists []string
+	for _, f := range schema.Fields() {
+		if strings.EqualFold(f.Name, searched) || schema.NumFields() == 1 {
+			return f.Name, nil
+		}
+		if list, ok := f.Type.(arrow.ListLikeType); ok && (arrow.IsFloating(list.Elem().ID()) || arrow.IsInteger(list.Elem().ID())) {
+			lists = append(lists, f.Name)
+		}
+	}
+	if len(lists) != 1 {
+		return "", fmt.Errorf("%s: name the column of vectors %q; none is, and %d are lists of numbers", path, searched, len(lists))
+	}
+	return lists[0], nil
+}
+
+// vectorsOf returns the vectors of a batch that are not NULL, and the number of each in its file.
+func vectorsOf(batch *fileio.Batch, before int64) (vectors [][]float32, numbers []int64, err error) {
+	if batch.Rows.NumCols() == 0 {
+		return nil, nil, nil
+	}
+	lists := batch.Rows.Column(0).(*array.FixedSizeList)
+	elements := lists.ListValues().(*array.Float32)
+	for row := range lists.Len() {
+		if lists.IsNull(row) {
+			continue
+		}
+		from, to := lists.ValueOffsets(row)
+		for i := int(from); i < int(to); i++ {
+			if x := float64(elements.Value(i)); elements.IsNull(i) || math.IsNaN(x) || math.IsInf(x, 0) {
+				return nil, nil, fmt.Errorf("%s: column %q: element %d is not a finite number", batch.Where(row), batch.Rows.ColumnName(0), i-int(from))
+			}
+		}
+		vectors, numbers = append(vectors, elements.Float32Values()[from:to]), append(numbers, before+int64(row))
+	}
+	return vectors, numbers, nil
+}
+
+// renumber replaces each _query of some hits by the number that it indexes.
+func renumber(hits arrow.RecordBatch, numbers []int64) arrow.RecordBatch {
+	columns, at := slices.Clone(hits.Columns()), hits.NumCols()-2
+	b := array.NewInt64Builder(memory.NewGoAllocator())
+	for _, query := range columns[at].(*array.Int64).Int64Values() {
+		b.Append(numbers[query])
+	}
+	columns[at] = b.NewArray()
+	return array.NewRecordBatch(hits.Schema(), columns, hits.NumRows())
+}
