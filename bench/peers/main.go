@@ -1,0 +1,111 @@
+// Peers measures Freshet beside Pebble, DuckDB and hnswlib, each at its own job.
+// It needs Linux, a C++ compiler and hnswlib's headers. docs/benchmarks.md has
+// the method.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/freshet-db/freshet/bench/internal/measure"
+)
+
+var sections = []string{"upserts", "gets", "latency", "single", "scan", "beside"}
+
+// A bench is one run of the command.
+type bench struct {
+	measure.Env
+	chosen     map[string]bool
+	alone      bool
+	longRounds int
+
+	targets, others *measure.Table
+}
+
+func main() {
+	b := &bench{
+		targets: measure.NewTable("Work", "Freshet", "Against", "Its figure", "Ratio", "Must reach", "Aim", "Result"),
+		others:  measure.NewTable("Work", "Freshet", "Against", "Its figure", "Ratio"),
+	}
+	only := flag.String("run", "", "run only these `sections`: "+strings.Join(sections, ","))
+	flag.BoolVar(&b.alone, "alone", false, "run Freshet without its peers")
+	flag.IntVar(&b.longRounds, "long-rounds", 0, "`runs` of each timed load and graph build (default -rounds, or 1 above scale 1)")
+	measure.Main(func(ctx context.Context, env measure.Env) (err error) {
+		b.Env = env
+		if b.chosen, err = measure.Sections(*only, sections...); err != nil {
+			return err
+		}
+		return b.run(ctx)
+	})
+}
+
+func (b *bench) run(ctx context.Context) error {
+	if b.longRounds <= 0 {
+		b.longRounds = b.Rounds
+		if b.Scale > 1 {
+			b.longRounds = 1
+		}
+	}
+	if b.longRounds != b.Rounds {
+		fmt.Printf("Runs of each timed load and graph build: %d.\n\n", b.longRounds)
+	}
+	defer b.others.Print()
+	defer b.targets.Print()
+	for _, suite := range []func(context.Context) error{b.keyValue, b.singleRows, b.scans} {
+		if err := suite(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wants reports whether any of the sections is to be run.
+func (b *bench) wants(sections ...string) bool {
+	for _, name := range sections {
+		if b.chosen[name] {
+			return true
+		}
+	}
+	return false
+}
+
+// turn shortens a time in a small run.
+func (b *bench) turn(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * min(1, b.Scale))
+}
+
+func (b *bench) newDir() (string, error) { return os.MkdirTemp(b.Dir, "") }
+
+// A target is the ratio that must be reached, and the one hoped for.
+type target struct{ must, aim float64 }
+
+// compare reports Freshet's figure beside another, which is zero if it was not measured.
+func (b *bench) compare(work string, ours float64, against string, theirs float64, t target) {
+	table, cells := b.others, []string{work, measure.Number(ours)}
+	if theirs > 0 {
+		cells = append(cells, against, measure.Number(theirs), measure.Times(ours/theirs))
+	}
+	if t.must > 0 {
+		table = b.targets
+	}
+	if t.must > 0 && theirs > 0 {
+		verdict := measure.Verdict(ours/theirs >= t.must)
+		if ours/theirs >= t.aim {
+			verdict = "aim met"
+		}
+		cells = append(cells, fmt.Sprintf("%g×", t.must), fmt.Sprintf("%g×", t.aim), verdict)
+	}
+	table.Add(cells...)
+}
+
+// agree fails if an answer is not the model's.
+func agree[T comparable](who string, got, want T) error {
+	if got != want {
+		return fmt.Errorf("%s answered %+v, and the model %+v", who, got, want)
+	}
+	return nil
+}
