@@ -157,6 +157,12 @@ func (l *Log) Sync(ctx context.Context, t Ticket) error {
 	return nil
 }
 
+// Begin starts to make t durable, and returns at once, for a caller that has other
+// work to do before its Sync.
+func (l *Log) Begin(t Ticket) {
+	_, _, _ = l.request(t, false) // Sync reports any error
+}
+
 // request sees to it that t gets committed. It returns a channel to wait on,
 // or tells a caller that can be kept for as long as the I/O takes to do it.
 func (l *Log) request(t Ticket, canLead bool) (done <-chan struct{}, lead bool, err error) {
