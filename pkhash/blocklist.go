@@ -3,6 +3,7 @@ package pkhash
 import (
 	"bytes"
 	"math/bits"
+	"runtime"
 	"slices"
 )
 
@@ -68,7 +69,7 @@ func (b *BlockList) Add(keys *Keys) {
 		// These loads do not depend on each other, so their cache misses overlap.
 		touched |= b.slots[it.hash>>b.shift]
 	}
-	keep(touched)
+	runtime.KeepAlive(touched)
 	for i, it := range keys.items {
 		slot := b.slot(keys.Key(i), it.hash)
 		if *slot == 0 {
@@ -78,9 +79,6 @@ func (b *BlockList) Add(keys *Keys) {
 		*slot = uint64(it.hash)<<32 | uint64(first+i+1)
 	}
 }
-
-//go:noinline
-func keep(uint64) {}
 
 // slot returns the slot that holds key, or the empty one that would.
 func (b *BlockList) slot(key []byte, hash uint32) *uint64 {

@@ -89,6 +89,16 @@ func Values[T any](d arrow.ArrayData) []T {
 	return cast[T](buffer(d, 1))[d.Offset() : d.Offset()+d.Len()]
 }
 
+// Stride returns the buffer that has width bytes for each row of d, its values or
+// its offsets, or zero if there is none.
+func Stride(d arrow.ArrayData) (rows []byte, width int) {
+	l, width := layoutOf(d.DataType())
+	if l != layoutFixed && l != layoutBytes && l != layoutList {
+		return nil, 0
+	}
+	return buffer(d, 1)[d.Offset()*width:], width
+}
+
 // span returns the range of data bytes, or of child rows, that rows [from, to)
 // of an array with offsets cover.
 func span(d arrow.ArrayData, width, from, to int) (start, end int) {

@@ -55,9 +55,12 @@ func Ordered(dt arrow.DataType) bool { return orderOf(dt) != unordered }
 // Integers are big-endian with the sign bit flipped. Floats of any width take
 // eight bytes. Strings have each 00 written as 00 FF, and end with 00 01.
 func AppendOrdered(dst []byte, d arrow.ArrayData, row int) []byte {
-	_, width := layoutOf(d.DataType())
-	at := d.Offset() + row
-	switch o := orderOf(d.DataType()); o {
+	dt, at := d.DataType(), d.Offset()+row
+	if _, ok := dt.(*arrow.Int64Type); ok { // the commonest key
+		return binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(buffer(d, 1)[8*at:])^1<<63)
+	}
+	_, width := layoutOf(dt)
+	switch o := orderOf(dt); o {
 	case orderBool:
 		return append(dst, buffer(d, 1)[at>>3]>>(at&7)&1)
 	case orderSigned, orderUnsigned:

@@ -33,8 +33,16 @@ type File struct {
 }
 
 type columnSlot struct {
-	budget.Slot[arrow.Array]
+	budget.Slot[loadedColumn]
 	columnMeta
+}
+
+type loadedColumn struct {
+	array arrow.Array
+	// first is the buffer at which a read of one row starts, with width bytes a
+	// row, if there is such a buffer.
+	first []byte
+	width int
 }
 
 // Open reads the metadata of a file.
@@ -104,27 +112,32 @@ func (f *File) Column(ctx context.Context, block, col int) (arrow.Array, error) 
 	if err != nil {
 		return nil, err
 	}
-	if a := s.Peek(); a != nil {
-		return *a, nil
+	if c := s.Peek(); c != nil {
+		return c.array, nil
 	}
-	return s.Load(ctx, f.budget(), func() (arrow.Array, int, error) {
-		body, heap, err := f.object.Read(ctx, s.extent)
-		if err != nil {
-			return nil, 0, err
-		}
-		p := &parts{body: body, zstd: f.table.Zstd, nodes: wire.NewReader(s.nodes), buffers: wire.NewReader(s.buffers)}
-		data, err := column.Assemble(f.table.Fields[col].Type, p)
-		if err = errors.Join(err, p.err); err == nil && data.Len() != f.bounds[block+1]-f.bounds[block] {
-			err = errors.New("it has the wrong number of rows")
-		}
-		if err != nil {
-			return nil, 0, errs.Corrupt(f.object.Name, "the column at offset %d: %v", s.extent.Offset, err)
-		}
-		if f.table.Zstd {
-			heap = p.inflated
-		}
-		return array.MakeFromData(data), heap, nil
-	})
+	c, err := s.Load(ctx, f.budget(), func() (loadedColumn, int, error) { return f.readColumn(ctx, &s.columnMeta, block, col) })
+	return c.array, err
+}
+
+func (f *File) readColumn(ctx context.Context, m *columnMeta, block, col int) (c loadedColumn, heap int, err error) {
+	body, heap, err := f.object.Read(ctx, m.extent)
+	if err != nil {
+		return c, 0, err
+	}
+	p := &parts{body: body, zstd: f.table.Zstd, nodes: wire.NewReader(m.nodes), buffers: wire.NewReader(m.buffers)}
+	data, err := column.Assemble(f.table.Fields[col].Type, p)
+	if err = errors.Join(err, p.err); err == nil && data.Len() != f.bounds[block+1]-f.bounds[block] {
+		err = errors.New("it has the wrong number of rows")
+	}
+	if err != nil {
+		return c, 0, errs.Corrupt(f.object.Name, "the column at offset %d: %v", m.extent.Offset, err)
+	}
+	if f.table.Zstd {
+		heap = p.inflated
+	}
+	c.array = array.MakeFromData(data)
+	c.first, c.width = column.Stride(data)
+	return c, heap, nil
 }
 
 // IDs returns the row ids.

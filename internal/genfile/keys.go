@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/kernel"
 	"github.com/freshet-db/freshet/internal/radix"
 	"github.com/freshet-db/freshet/pkhash"
 )
@@ -70,7 +71,10 @@ func (i *Info) MayHold(least, greatest []byte) bool {
 	return bytes.Compare(greatest, i.MinKey) >= 0 && (len(i.MaxKey) == 0 || bytes.Compare(least, i.MaxKey) <= 0)
 }
 
-// Find returns the newest write of a key in the file.
+// touchColumns is about as many cache misses as a core can have under way.
+const touchColumns = 16
+
+// Find returns the newest write of a key in the file, and readies its row.
 func (f *File) Find(ctx context.Context, key []byte, hash uint32) (Ref, bool, error) {
 	for slot := home(hash, f.homes); ; slot++ {
 		entry, err := f.keySlot(ctx, slot)
@@ -78,6 +82,7 @@ func (f *File) Find(ctx context.Context, key []byte, hash uint32) (Ref, bool, er
 			return 0, false, err
 		}
 		if uint32(entry>>32) == hash {
+			f.touch(Ref(entry)-1, 0, min(len(f.table.Fields), touchColumns))
 			if ok, err := f.holds(ctx, Ref(entry)-1, key); ok || err != nil {
 				return Ref(entry) - 1, ok, err
 			}
@@ -120,15 +125,43 @@ func (f *File) Match(ctx context.Context, probes []uint64, matches []Match) ([]M
 
 // Confirm keeps the matches that have the probed key, and not just its hash.
 func (f *File) Confirm(ctx context.Context, keys *pkhash.Keys, probes []uint64, matches []Match) ([]Match, error) {
+	// Matches come in hash order, so each misses the cache in the file and again
+	// among the keys. Fetching a few at once lets those misses overlap.
+	var wanted [32][]byte
 	confirmed := matches[:0]
-	for _, m := range matches {
-		if ok, err := f.holds(ctx, m.Ref, keys.Key(int(uint32(probes[m.Probe])))); err != nil {
-			return nil, err
-		} else if ok {
-			confirmed = append(confirmed, m)
+	for batch := range slices.Chunk(matches, len(wanted)) {
+		for i, m := range batch {
+			wanted[i] = keys.Key(int(uint32(probes[m.Probe])))
+		}
+		for i, m := range batch {
+			kernel.Prefetch(wanted[i][:min(len(wanted[i]), 1)])
+			f.touch(m.Ref, f.table.Key[0], f.table.Key[0]+1)
+		}
+		for i, m := range batch {
+			if ok, err := f.holds(ctx, m.Ref, wanted[i]); err != nil {
+				return nil, err
+			} else if ok {
+				confirmed = append(confirmed, m)
+			}
 		}
 	}
 	return confirmed, nil
+}
+
+// touch starts to bring columns [from, to) of a row into the processor's cache,
+// as far as they are in memory.
+func (f *File) touch(ref Ref, from, to int) {
+	pos := ref.Index()
+	if ref.IsDelete() || int(pos) >= f.info.Rows {
+		return
+	}
+	block := column.BlockOf(f.bounds, pos)
+	slots := f.columns[block].Load()
+	for col := from; slots != nil && col < to; col++ {
+		if c := (*slots)[col].Peek(); c != nil && c.width > 0 {
+			kernel.Prefetch(c.first[(int(pos)-f.bounds[block])*c.width:][:1])
+		}
+	}
 }
 
 // PrefetchKeys loads, all at once, the pages that Match would read for probes
