@@ -22,12 +22,16 @@ type Hasher struct {
 	// Seed differs between databases, so that keys which collide in one do not
 	// collide in all.
 	Seed uint64 `json:"seed"`
-	// Drop is the number of low bits that are cleared, to provoke collisions.
+	// Drop is the number of low bits that are cleared, to provoke collisions. It
+	// also voids the seed, so that the same keys collide in every run of a test.
 	Drop uint8 `json:"drop,omitempty"`
 }
 
 // Sum returns the hash of an encoded key.
 func (h Hasher) Sum(key []byte) uint32 {
+	if h.Drop > 0 {
+		h.Seed = 0
+	}
 	var buf [64]byte
 	binary.LittleEndian.PutUint64(buf[:], h.Seed)
 	var sum uint64

@@ -37,7 +37,7 @@ func (e *Engine) initWorkers() {
 
 func (e *Engine) startWorkers() {
 	cfg := &e.Config
-	if cfg.Mode != ReadWrite {
+	if e.opened = true; cfg.Mode != ReadWrite {
 		if cfg.RefreshInterval > 0 && !cfg.Manual {
 			e.start(&e.keeper, cfg.RefreshInterval, e.refresh)
 		}

@@ -34,10 +34,11 @@ type Engine struct {
 	Metrics Metrics
 	Env     snapshot.Env
 
-	store store.Store
-	local bool // the store is a disk
-	pool  *blob.Pool
-	chain *manifest.Chain
+	store  store.Store
+	local  bool // the store is a disk
+	opened bool
+	pool   *blob.Pool
+	chain  *manifest.Chain
 
 	// state is what readers see. It holds a reference to its layout, is replaced
 	// under mu, and is nil once the engine is closed.
@@ -175,7 +176,7 @@ func (e *Engine) Failure() error {
 }
 
 func (e *Engine) fail(err error) {
-	if e.failure.CompareAndSwap(nil, &err) {
+	if e.failure.CompareAndSwap(nil, &err) && e.opened { // Open reports its own failure
 		e.Config.Logger.Error("freshet: refusing writes", "error", err)
 	}
 }

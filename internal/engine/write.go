@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -229,7 +230,7 @@ func (e *Engine) sequence(ctx context.Context, w *write, advances []Advance) (re
 	}
 	batch := record.Batch{Changes: w.changes}
 	if batch.Offsets, result.Duplicate, err = advance(e.sequencer.tip.Offsets, advances); err != nil || result.Duplicate {
-		return result, err
+		return result, cmp.Or(e.append(s.Layout, &record.Batch{}, nil), err)
 	}
 	if w.settled {
 		w.record = (&record.Batch{Offsets: batch.Offsets}).Append(w.record)
@@ -248,7 +249,12 @@ func (e *Engine) sequence(ctx context.Context, w *write, advances []Advance) (re
 // when it is published. The caller holds the sequencer.
 func (e *Engine) append(l *snapshot.Layout, batch *record.Batch, data []byte) error {
 	if len(data) == 0 {
-		return nil
+		if e.local {
+			return nil
+		}
+		// That nothing was to be done rests on what is stored. Only a slot in the
+		// log proves that no other writer has taken over and changed that.
+		data = record.Nothing()
 	}
 	if len(data) > wal.MaxRecord {
 		return errs.Invalid("the write would log %d bytes, over the limit of %d; split it", len(data), wal.MaxRecord)

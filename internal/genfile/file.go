@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"sync"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -196,9 +195,8 @@ func (p *parts) Buffer() []byte {
 	return buffer
 }
 
-var decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<31))
-})
+// decoder holds channels, so it must not be made inside some caller's synctest bubble.
+var decoder, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<31)) // these options are valid
 
 // inflate undoes Arrow's buffer compression: the length, or -1 if what follows
 // is not compressed, then a zstd frame.
@@ -210,9 +208,5 @@ func inflate(buffer []byte) ([]byte, error) {
 	if size < 0 {
 		return append([]byte(nil), buffer[8:]...), nil
 	}
-	d, err := decoder()
-	if err != nil {
-		return nil, err
-	}
-	return d.DecodeAll(buffer[8:], make([]byte, 0, min(size, 16<<20)))
+	return decoder.DecodeAll(buffer[8:], make([]byte, 0, min(size, 16<<20)))
 }

@@ -24,7 +24,11 @@ const (
 	kindDeletes
 	kindSetOffset
 	kindClearOffset
+	kindNothing
 )
+
+// Nothing returns a record that changes nothing.
+func Nothing() []byte { return []byte{kindNothing} }
 
 // A Change is rows to write to one table, or keys to delete from it.
 type Change struct {
@@ -169,6 +173,7 @@ func Decode(data []byte, h pkhash.Hasher, tableOf func(id uint64) *schema.Table)
 	b, r := new(Batch), wire.NewReader(data)
 	for r.Len() > 0 {
 		switch kind := r.Int(); kind {
+		case kindNothing:
 		case kindSetOffset:
 			b.Offsets = append(b.Offsets, Offset{Source: string(r.Bytes()), Value: r.Int64()})
 		case kindClearOffset:
