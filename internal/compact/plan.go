@@ -8,12 +8,17 @@
 //     and the disk holds at most twice the live data.
 //   - It is one of several small neighbours of like size. A row then lands in a
 //     generation at least twice as large as the one it left.
+//
+// A search pays for each graph that it walks. So a table whose graphs are all
+// built, and which therefore has time to spare, also merges large pairs, as long
+// as a row lands in a generation a quarter larger.
 package compact
 
 import (
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/rowid"
+	"github.com/freshet-db/freshet/internal/schema"
 )
 
 const (
@@ -126,9 +131,12 @@ func (p *planner) mostWasteful() (Run, bool) {
 // smallest returns the run that removes the most generations for each byte copied.
 func (p *planner) smallest() (best Run, ok bool) {
 	const longest = 32
-	small, fewest := p.MaxBytes/smallShare, fanIn
+	small, fewest, growth := p.MaxBytes/smallShare, fanIn, 2.0
 	if len(p.loads) > crowded {
 		small, fewest = p.MaxBytes, 3
+	}
+	if p.graphsBuilt() {
+		small, fewest, growth = p.MaxBytes, 2, 1.25
 	}
 	var bestCost int64
 	for from := range p.loads {
@@ -142,12 +150,28 @@ func (p *planner) smallest() (best Run, ok bool) {
 				break
 			}
 			total := max(sum.bytes, 4096*int64(to-from))
-			if cost := total / int64(max(to-from-1, 1)); to-from >= fewest && 2*largest <= total && (!ok || cost < bestCost) {
+			if cost := total / int64(max(to-from-1, 1)); to-from >= fewest && growth*float64(largest) <= float64(total) && (!ok || cost < bestCost) {
 				best, bestCost, ok = Run{from, to}, cost, true
 			}
 		}
 	}
 	return best, ok
+}
+
+// graphsBuilt reports whether the table has a vector index, stored for every row.
+func (p *planner) graphsBuilt() (built bool) {
+	for _, x := range p.table.Def.Indexes {
+		if x.Kind != schema.Vector {
+			continue
+		}
+		for _, g := range p.table.Generations {
+			if _, stored := g.Indexes[x.ID]; !stored && g.Rows > 0 {
+				return false
+			}
+		}
+		built = true
+	}
+	return built
 }
 
 // Whole returns the next run of a full compaction of the first end generations:
