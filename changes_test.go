@@ -1,0 +1,81 @@
+package freshet_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"github.com/freshet-db/freshet"
+)
+
+// changes checks the feed since a cursor, unless want is empty, and returns the next.
+func (r *rig) changes(since, want string) string {
+	r.Helper()
+	feed, err := r.Changes(r.Context(), freshet.ChangeQuery{Since: since})
+	check(r.T, err)
+	same(r.T, feed.Cursor(), since)
+	if got := drain(r.T, feed); want != "" {
+		same(r.T, got, want)
+	}
+	return feed.Cursor()
+}
+
+func TestChangesAreNet(t *testing.T) {
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", i64, "v", i64)})
+	r.put("id v", 1, 1, 2, 2, 3, 3, 4, 4)
+	check(t, r.Delete(t.Context(), r.rows("id", 4)))
+	cursor := r.changes("", "1 1 upsert; 2 2 upsert; 3 3 upsert")
+	check(t, r.Delete(t.Context(), r.rows("id", 1, 2)))
+	check(t, r.db.Flush(t.Context()))
+	r.put("id v", 2, 20, 5, 5, 5, 50)
+	r.inEveryLayout(func() { r.changes(cursor, "1 <nil> delete; 2 20 upsert; 5 50 upsert") })
+}
+
+func TestCursorExpiresOnlyWithADeleteAfterIt(t *testing.T) {
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", i64)})
+	r.put("id", 1, 2)
+	before := r.changes("", "")
+	check(t, r.Delete(t.Context(), r.rows("id", 1)))
+	after := r.changes(before, "1 delete")
+	r.put("id", 3)
+	r.hours.Store(2)
+	check(t, r.db.Compact(t.Context()))
+	r.changes(after, "3 upsert")
+	_, err := r.Changes(t.Context(), freshet.ChangeQuery{Since: before})
+	refused(t, err, freshet.ErrExpired)
+	_, err = r.Changes(t.Context(), freshet.ChangeQuery{Since: after[1:]})
+	refused(t, err, freshet.ErrInvalid, "not a cursor")
+	_, err = newRig(t, freshet.TableSpec{Schema: columns("id", i64)}).Changes(t.Context(), freshet.ChangeQuery{Since: after})
+	refused(t, err, freshet.ErrExpired, "another table")
+}
+
+func TestChangesWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, freshet.TableSpec{Schema: columns("id", i64)})
+		cursor := r.changes("", "")
+		wait := func(ctx context.Context) <-chan any {
+			outcome := make(chan any, 1)
+			go func() {
+				if feed, err := r.Changes(ctx, freshet.ChangeQuery{Since: cursor, Wait: true}); err != nil {
+					outcome <- err
+				} else {
+					outcome <- drain(t, feed)
+				}
+			}()
+			synctest.Wait()
+			same(t, len(outcome), 0)
+			return outcome
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		cancelled, served := wait(ctx), wait(t.Context())
+		cancel()
+		refused(t, (<-cancelled).(error), context.Canceled)
+		r.put("id", 1)
+		same(t, <-served, "1 upsert")
+
+		cursor = r.changes(cursor, "")
+		closed := wait(t.Context())
+		check(t, r.db.Close())
+		refused(t, (<-closed).(error), freshet.ErrClosed)
+	})
+}
