@@ -97,6 +97,8 @@ func (g *generator) phrase(v verb) []verb {
 			return []verb{doWrite, doFlush, doWrite, doFlush, doSpan}
 		case v == doTake || v == doChanges:
 			return []verb{v, doWrite, pick(g, doWrite, doFlush, doCompact, doSpan, doReopen), v}
+		case v == doTag || v == doSnapshot:
+			return []verb{v, doWrite, doCompact, doGC}
 		case v == doTakeover:
 			return []verb{doTakeover, doWrite, doStale}
 		}

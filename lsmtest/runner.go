@@ -114,7 +114,7 @@ func (r *runner) run(steps []step) (*Failure, error) {
 			break
 		}
 	}
-	f := guard(func() *Failure { return r.read(&step{verb: doCheck}, r.world.model) })
+	f := guard(r.checkAll)
 	if f != nil {
 		f.Detail = "after the last step: " + f.Detail
 	}

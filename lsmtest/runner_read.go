@@ -27,6 +27,19 @@ func (r *runner) read(s *step, m *Model) *Failure {
 	return cmp.Or(r.readFrom(v, s, m).under(ruleIsolation), failed(v.Close()))
 }
 
+// checkAll reads the present, every open snapshot and the branch's tags.
+func (r *runner) checkAll() *Failure {
+	f := r.read(&step{verb: doCheck}, r.world.model)
+	for _, past := range []map[string]*Model{r.world.snapshots, r.world.tags} {
+		for _, name := range slices.Sorted(maps.Keys(past)) {
+			if f == nil {
+				f = r.read(&step{verb: doCheck, at: name}, past[name])
+			}
+		}
+	}
+	return f
+}
+
 func (r *runner) readFrom(from Reader, s *step, m *Model) *Failure {
 	switch s.verb {
 	case doGet:

@@ -1,17 +1,128 @@
 package freshettest_test
 
 import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"testing"
+	"testing/synctest"
 
 	"github.com/freshet-db/freshet/lsmtest"
 	"github.com/freshet-db/freshet/lsmtest/freshettest"
 )
 
-func TestKit(t *testing.T) {
+// The zstd codec is shared and holds channels, so no synctest bubble may be the first to use it.
+func TestMain(m *testing.M) {
+	script, err := lsmtest.Parse("lsmtest 1\ntable t (id int64) key (id)\nput t for 1..100 {id=i}\nflush\n")
+	if err == nil {
+		err = lsmtest.Play(context.Background(), freshettest.Factory(freshettest.Options{Zstd: true}), script)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
+
+// inFull reports whether a variant gets the slow tests. The race detector makes them
+// ten times slower, and has most to see where work goes on in the background.
+func inFull(o freshettest.Options) bool {
+	build, ok := debug.ReadBuildInfo()
+	return o.Background || !ok || !slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func eachVariant(t *testing.T, test func(*testing.T, freshettest.Options)) {
 	for name, o := range freshettest.Variants() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			lsmtest.Run(t, freshettest.Factory(o), lsmtest.Config{Histories: 100, Sweeps: 1})
+			test(t, o)
 		})
 	}
+}
+
+// capabilities returns those that Factory promises.
+func capabilities(o freshettest.Options) []lsmtest.Capability {
+	absent := map[lsmtest.Capability]bool{
+		lsmtest.Takeover: !o.ObjectStore, lsmtest.Graph: !o.AlwaysWalk, lsmtest.ExactSearch: o.AlwaysWalk, lsmtest.Expiry: !o.NoRetention,
+	}
+	return slices.DeleteFunc(lsmtest.AllCapabilities(), func(c lsmtest.Capability) bool { return absent[c] })
+}
+
+func TestKit(t *testing.T) {
+	seed := uint64(0)
+	for name, o := range freshettest.Variants() {
+		seed++
+		cfg := lsmtest.Config{Seed: seed, Histories: 100, Sweeps: -1, Require: capabilities(o)}
+		if !inFull(o) {
+			cfg = lsmtest.Config{Seed: seed, Histories: 20, Sweeps: -1, SkipScenarios: true, Require: []lsmtest.Capability{lsmtest.Concurrent}}
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			lsmtest.Run(t, freshettest.Factory(o), cfg)
+		})
+	}
+}
+
+// A bubble fails if a goroutine is left in it, and takes no time over a retry.
+func TestNoGoroutineOutlivesClose(t *testing.T) {
+	eachVariant(t, func(t *testing.T, o freshettest.Options) {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := lsmtest.Config{Seed: 100, Histories: 20, Sweeps: -1, SkipScenarios: true}
+			_, err := lsmtest.Check(t.Context(), freshettest.Factory(o), cfg)
+			must(t, err)
+		})
+	})
+}
+
+func TestSweeps(t *testing.T) {
+	names, err := filepath.Glob("testdata/sweeps/*.lsm")
+	if err != nil || len(names) == 0 {
+		t.Fatalf("found no scripts: %v", err)
+	}
+	eachVariant(t, func(t *testing.T, o freshettest.Options) {
+		if !inFull(o) {
+			t.Skip("too slow under the race detector")
+		}
+		for _, name := range names {
+			text, err := os.ReadFile(name)
+			must(t, err)
+			script, err := lsmtest.Parse(string(text))
+			must(t, err)
+			synctest.Test(t, func(t *testing.T) {
+				points, err := lsmtest.Sweep(t.Context(), freshettest.Factory(o), script)
+				must(t, err)
+				if t.Logf("%s: %d crash points", name, points); points < 2*script.Len() {
+					t.Error("the faults do not strike")
+				}
+			})
+		}
+	})
+}
+
+func TestSavedScripts(t *testing.T) {
+	eachVariant(t, func(t *testing.T, o freshettest.Options) {
+		lsmtest.Replay(t, freshettest.Factory(o), os.DirFS("testdata/saved"))
+		if o.ObjectStore {
+			lsmtest.Replay(t, freshettest.Factory(o), os.DirFS("testdata/objects"))
+		}
+	})
+}
+
+func ExampleFactory() {
+	script, err := lsmtest.Parse(`lsmtest 1
+table t (id int64, v int64) key (id)
+put t {id=1 v=100}
+flush
+put t {id=1 v=null}
+crash
+scan t where v is not null => none
+`)
+	if err == nil {
+		err = lsmtest.Play(context.Background(), freshettest.Factory(freshettest.Options{WeakHash: true}), script)
+	}
+	fmt.Println(err)
+	// Output: <nil>
 }
