@@ -30,8 +30,12 @@ func (x *indexFlags) list() (indexes []freshet.Index, err error) {
 	if x.coder && len(x.vector) == 0 {
 		return nil, usagef("--coder-graph needs --vector")
 	}
+	var opts []freshet.IndexOption
+	if x.coder {
+		opts = append(opts, freshet.WithCoderGraph())
+	}
 	for _, spec := range x.vector {
-		index, err := vectorIndex(spec, x.coder)
+		index, err := vectorIndex(spec, opts...)
 		if err != nil {
 			return nil, err
 		}
@@ -50,7 +54,7 @@ func (x *indexFlags) list() (indexes []freshet.Index, err error) {
 func (x *indexFlags) namesMetric(column string) bool { return !slices.Contains(x.vector, column) }
 
 // vectorIndex reads COL[:METRIC].
-func vectorIndex(spec string, coder bool) (freshet.Index, error) {
+func vectorIndex(spec string, opts ...freshet.IndexOption) (freshet.Index, error) {
 	column, metric := spec, string(freshet.L2)
 	if cut := strings.LastIndexByte(spec, ':'); cut >= 0 {
 		column, metric = spec[:cut], strings.ToLower(spec[cut+1:])
@@ -58,8 +62,5 @@ func vectorIndex(spec string, coder bool) (freshet.Index, error) {
 	if !slices.Contains(metrics, metric) {
 		return freshet.Index{}, usagef("%q is not a metric; choose from %s", metric, strings.Join(metrics, ", "))
 	}
-	if coder {
-		return freshet.VectorIndex(column, freshet.Metric(metric), freshet.WithCoderGraph()), nil
-	}
-	return freshet.VectorIndex(column, freshet.Metric(metric)), nil
+	return freshet.VectorIndex(column, freshet.Metric(metric), opts...), nil
 }

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/lake"
 )
 
 // addInputFlags adds the flags that settle how a file is read.
@@ -35,6 +38,9 @@ func (a *app) openInput(paths []string, opts fileio.Options) (*input, error) {
 	_, typed := terminalWidth(a.stdin)
 	typed = typed && slices.Contains(paths, "-")
 	opts.Stdin = a.stdin
+	opts.OpenTable = func(ctx context.Context, path string) (array.RecordReader, error) {
+		return scanLake(ctx, path, lake.Query{})
+	}
 	opts.Notice = func(message string) { a.stderr.say("note: %s", message) }
 	opts.Progress = func(read, total int64) {
 		if in.step != "" && !typed {

@@ -125,19 +125,22 @@ func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
 func parent(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(subcommands...)
 	cmd.Args, cmd.SuggestionsMinimumDistance = cobra.ArbitraryArgs, 2
-	cmd.FParseErrWhitelist.UnknownFlags = true // they are the mistyped command's, which is the fault to name
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			cmd.SetOut(cmd.ErrOrStderr())
-			_ = cmd.Help() // it cannot fail
-			return usagef("name a command")
+		if len(args) > 0 {
+			return unknownCommand(cmd, args[0])
 		}
-		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return usagef("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
-		}
-		return usagef("unknown command %q", args[0])
+		cmd.SetOut(cmd.ErrOrStderr())
+		_ = cmd.Help() // it cannot fail
+		return usagef("name a command")
 	}
 	return cmd
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	if near := parent.SuggestionsFor(name); len(near) > 0 {
+		return usagef("unknown command %q; did you mean %s?", name, strings.Join(near, " or "))
+	}
+	return usagef("unknown command %q", name)
 }
 
 // positional checks arguments against the capitalised words of the command's Use, of which the last may
@@ -154,7 +157,10 @@ func positional(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func explainFlagError(_ *cobra.Command, err error) error {
+func explainFlagError(cmd *cobra.Command, err error) error {
+	if cmd.HasSubCommands() && cmd.Flags().NArg() > 0 {
+		return unknownCommand(cmd, cmd.Flags().Arg(0)) // the flag is that of the command that was meant
+	}
 	if rest, ok := strings.CutPrefix(err.Error(), "unknown shorthand flag: '"); ok && rest[0] >= '0' && rest[0] <= '9' {
 		return usagef("%w (put -- before a negative number)", err)
 	}

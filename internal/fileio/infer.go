@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -14,12 +15,22 @@ import (
 	"github.com/freshet-db/freshet/internal/limits"
 )
 
-// Infer reads all the files, and returns a schema that holds every value. A pipe is copied to a temporary
-// file for Batches. Every column but the row number is nullable. Empty input has no columns.
+// A pipe of text may never end, so its types are taken from the rows that it has given by the time it has
+// kept the reader waiting for sampleWait in all, or has given sampleBytes.
+const (
+	sampleWait  = time.Second
+	sampleBytes = 256 << 20
+)
+
+// Infer reads all the files, and returns a schema that holds every value. What it reads of a pipe is
+// copied to a temporary file for Batches. Every column but the row number is nullable. Empty input has no columns.
 func (in *Input) Infer(ctx context.Context) (*arrow.Schema, error) {
 	for _, f := range in.files {
-		if err := in.keep(ctx, f); err != nil {
-			return nil, f.explain(err)
+		if f.size < 0 {
+			if err := in.record(f); err != nil {
+				return nil, f.explain(err)
+			}
+			defer f.rewind()
 		}
 	}
 	s := newSurvey(in)
@@ -136,7 +147,19 @@ func (s *survey) add(src *source) error {
 		return addStored(src, columns)
 	}
 	defer s.settle(src)
-	return src.eachRow(func() error {
+	var last int64 // the line of the last row
+	sampled := false
+	src.idle = func() error {
+		if sampled = sampled || last > 0 && src.waited >= sampleWait; sampled {
+			return errFound
+		}
+		return nil
+	}
+	err = src.eachRow(func() error {
+		if last == 0 {
+			src.waited = 0
+		}
+		last = src.rows.Line
 		if src.rows.Renamed {
 			if columns, err = s.bind(src); err != nil {
 				return err
@@ -153,8 +176,16 @@ func (s *survey) add(src *source) error {
 				return src.fault(inColumn(columns[i].name, err))
 			}
 		}
+		if sampled = sampled || src.pipe != nil && src.read >= sampleBytes; sampled {
+			return errFound
+		}
 		return nil
 	})
+	if sampled && errors.Is(err, errFound) {
+		s.in.notice("%s has not ended, so the types are those of its rows up to line %s (see --type)", src.file.name, Thousands(last))
+		return nil
+	}
+	return err
 }
 
 // settle records how the file spells the numbers and dates of each column.
@@ -169,7 +200,7 @@ func (s *survey) settle(src *source) {
 	}
 }
 
-var errFound = errors.New("every dimension is known")
+var errFound = errors.New("enough is known")
 
 // addStored takes a columnar file's types from its schema, and reads only until it has seen each vector.
 func addStored(src *source, columns []*surveyed) error {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -30,8 +31,9 @@ type Input struct {
 // file is one input, and what earlier passes have learnt of it.
 type file struct {
 	path, name string
-	size       int64    // -1 for a pipe
-	spool      *os.File // a copy of a pipe
+	size       int64 // -1 for a pipe
+	pipe       *pipe // once it is open
+	table      bool  // it is for Options.OpenTable
 	layout     textfile.Layout
 	styles     map[string]cell.Style // by column name; nil until the file has been surveyed
 }
@@ -66,6 +68,8 @@ func Open(paths []string, opts Options) (*Input, error) {
 			continue
 		}
 		switch info, err := os.Stat(path); {
+		case opts.OpenTable != nil && (strings.Contains(path, "://") || err == nil && info.IsDir()):
+			f.table, f.size = true, 0
 		case errors.Is(err, fs.ErrNotExist):
 			return nil, errs.New(errs.ErrNotFound, "%s: no such file", path)
 		case err != nil:
@@ -82,44 +86,41 @@ func Open(paths []string, opts Options) (*Input, error) {
 // NumberAfter makes the row numbers start after n, instead of at 1.
 func (in *Input) NumberAfter(n int64) { in.numbered = n }
 
-// Close removes the temporary copies of pipes.
+// Close stops reading pipes, and removes the temporary copies.
 func (in *Input) Close() error {
 	var err error
+	for _, f := range in.files {
+		if f.pipe != nil {
+			f.pipe.close()
+		}
+	}
 	for _, spool := range in.spools {
 		err = errors.Join(err, spool.Close())
 		_ = os.Remove(spool.Name()) // already gone, except on Windows
 	}
-	in.spools = nil
+	in.files, in.spools = nil, nil
 	return err
 }
 
-// spool copies a stream to a temporary file that lasts until Close.
-func (in *Input) spool(src io.Reader) (*os.File, int64, error) {
+// tempFile returns a file that lasts until Close.
+func (in *Input) tempFile() (*os.File, error) {
 	tmp, err := os.CreateTemp("", "freshet-input-")
 	if err != nil {
-		return nil, 0, fmt.Errorf("making a temporary copy: %w", err)
+		return nil, fmt.Errorf("making a temporary copy: %w", err)
 	}
 	_ = os.Remove(tmp.Name()) // where an open file can be removed, not even a kill leaves it behind
 	in.spools = append(in.spools, tmp)
-	size, err := io.Copy(tmp, src)
-	return tmp, size, err
+	return tmp, nil
 }
 
-// keep makes a pipe readable more than once.
-func (in *Input) keep(ctx context.Context, f *file) error {
-	if f.size >= 0 {
-		return nil
-	}
-	src, err := in.openBytes(ctx, f)
+// spool copies a stream to a temporary file.
+func (in *Input) spool(src io.Reader) (*os.File, int64, error) {
+	tmp, err := in.tempFile()
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
-	defer src.close()
-	spool, size, err := in.spool(src)
-	if err == nil {
-		f.spool, f.size = spool, size
-	}
-	return err
+	size, err := io.Copy(tmp, src)
+	return tmp, size, err
 }
 
 // pass opens each file in turn and hands it to read.

@@ -2,10 +2,13 @@ package fileio
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/fileio/cell"
@@ -54,6 +57,9 @@ type Options struct {
 	BatchBytes int // roughly; 8 MiB by default
 
 	Stdin io.Reader // what "-" reads; os.Stdin by default
+
+	// OpenTable, if set, reads a path that is a folder or a URL. It is called once in each pass.
+	OpenTable func(ctx context.Context, path string) (array.RecordReader, error)
 
 	// Progress is told the bytes read, from zero in each pass. The total is -1 if there is a pipe.
 	Progress func(read, total int64)

@@ -136,13 +136,13 @@ func TestInferenceOfJSON(t *testing.T) {
 
 func TestInferenceAcrossFiles(t *testing.T) {
 	stored := load(t, schemaOf("id=int32; v=list<float64>"), Options{}, save(t, "s.json", `{"id":3,"v":[0.1,6]}`))
-	r := load(t, nil, Options{Vectors: []string{"v"}, Names: []string{"id"}, Types: []string{"zip=string"}, RowNumber: "n", RowsBefore: 10},
+	r := load(t, nil, Options{Vectors: []string{"v"}, Names: []string{"id"}, Types: []string{"zip=string"}, RowNumber: "n"},
 		save(t, "a.csv", "ID;V;Zip;x\n1;[1, 2];12345;1,5\n"),
 		save(t, "b.csv", "x,id,v\n1.234,2,[3 4e0]\n"),
 		save(t, "c.parquet", encode(WriteOptions{Format: Parquet}, stored.batches...)))
-	r.want(t, "n=int64; id=int64; v=vector(2); zip=string; x=float64", `{"n":11,"id":1,"v":[1,2],"zip":"12345","x":1.5}
-{"n":12,"id":2,"v":[3,4],"x":1.234}
-{"n":13,"id":3,"v":[0.1,6]}`)
+	r.want(t, "n=int64; id=int64; v=vector(2); zip=string; x=float64", `{"n":1,"id":1,"v":[1,2],"zip":"12345","x":1.5}
+{"n":2,"id":2,"v":[3,4],"x":1.234}
+{"n":3,"id":3,"v":[0.1,6]}`)
 }
 
 func TestAmbiguity(t *testing.T) {

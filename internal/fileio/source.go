@@ -44,6 +44,9 @@ var unsupported = map[string]string{
 }
 
 func (in *Input) open(ctx context.Context, f *file, known *cell.Names) (*source, error) {
+	if f.table {
+		return in.openTable(ctx, f)
+	}
 	bytes, err := in.openBytes(ctx, f)
 	if err != nil {
 		return nil, err
@@ -55,6 +58,14 @@ func (in *Input) open(ctx context.Context, f *file, known *cell.Names) (*source,
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return src, nil
+}
+
+func (in *Input) openTable(ctx context.Context, f *file) (*source, error) {
+	r, err := in.opts.OpenTable(ctx, f.path)
+	if err != nil {
+		return nil, err
+	}
+	return &source{stream: &stream{ctx: ctx, close: r.Release}, file: f, batches: columnar.Trust(r), style: in.style}, nil
 }
 
 // recognize gives the source its reader. What the content proves counts for more than the file's name.

@@ -2,6 +2,7 @@ package fileio
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"time"
@@ -10,18 +11,29 @@ import (
 // patience is how long the rows of a slow pipe wait for a batch to fill.
 const patience = 100 * time.Millisecond
 
-// stream is the bytes of a file or pipe, as they are stored.
+// stream is one pass over the bytes of a file or pipe, as they are stored.
 type stream struct {
 	ctx     context.Context
 	read    int64
 	section *io.SectionReader // nil for a pipe
 	close   func()
 
-	chunks  chan chunk
-	current chunk
-	timer   *time.Timer
+	pipe   *pipe
+	timer  *time.Timer
+	waited time.Duration // for the pipe
 	// idle is called, at most once in each span of patience, when a pipe has nothing to read.
 	idle func() error
+}
+
+// pipe is an input that gives each byte once. It outlasts a pass, so that the next can go on with it.
+type pipe struct {
+	chunks  chan chunk
+	current chunk
+	close   func()
+
+	recording bool // what is read is added to spool
+	spool     *os.File
+	spooled   int64
 }
 
 type chunk struct {
@@ -31,27 +43,39 @@ type chunk struct {
 
 func (in *Input) openBytes(ctx context.Context, f *file) (*stream, error) {
 	s := &stream{ctx: ctx, close: func() {}}
-	src := in.opts.Stdin
 	switch {
-	case f.spool != nil:
-		s.section = io.NewSectionReader(f.spool, 0, f.size)
+	case f.size < 0:
+		f.openPipe(in.opts.Stdin)
+		s.pipe, s.timer = f.pipe, time.NewTimer(patience)
 		return s, nil
-	case f.path != "-":
-		opened, err := os.Open(f.path)
-		if err != nil {
-			return nil, err
-		}
-		src, s.close = opened, func() { opened.Close() }
-		if f.size >= 0 {
-			s.section = io.NewSectionReader(opened, 0, f.size)
-			return s, nil
-		}
+	case f.pipe != nil:
+		s.section = io.NewSectionReader(f.pipe.spool, 0, f.size)
+		return s, nil
 	}
-	done, closeFile := make(chan struct{}), s.close
-	s.chunks, s.timer = make(chan chunk, 16), time.NewTimer(patience)
-	s.close = func() { close(done); closeFile() }
-	go pump(src, s.chunks, done)
+	opened, err := os.Open(f.path)
+	if err != nil {
+		return nil, err
+	}
+	s.section, s.close = io.NewSectionReader(opened, 0, f.size), func() { opened.Close() }
 	return s, nil
+}
+
+func (f *file) openPipe(stdin io.Reader) {
+	if f.pipe != nil {
+		return
+	}
+	done := make(chan struct{})
+	f.pipe = &pipe{chunks: make(chan chunk, 16), close: func() { close(done) }}
+	go func() {
+		if f.path == "-" {
+			pump(stdin, f.pipe.chunks, done)
+		} else if opened, err := os.Open(f.path); err != nil { // a named pipe waits here for its writer
+			f.pipe.chunks <- chunk{err: err}
+		} else {
+			defer opened.Close()
+			pump(opened, f.pipe.chunks, done)
+		}
+	}()
 }
 
 // pump reads in a goroutine of its own, because a read from a pipe can be neither timed nor cancelled.
@@ -73,41 +97,70 @@ func pump(src io.Reader, chunks chan<- chunk, done <-chan struct{}) {
 	}
 }
 
-func (s *stream) Read(p []byte) (n int, err error) {
+// record makes what a pass reads of a pipe readable again.
+func (in *Input) record(f *file) (err error) {
+	f.openPipe(in.opts.Stdin)
+	f.pipe.recording = true
+	f.pipe.spool, err = in.tempFile()
+	return err
+}
+
+// rewind ends the recording. A pipe that has ended is from then on a file.
+func (f *file) rewind() {
+	p := f.pipe
+	if p.recording = false; len(p.current.data) == 0 && p.current.err == io.EOF { //nolint:errorlint // as Read gave it
+		f.size = p.spooled
+	}
+}
+
+func (s *stream) Read(buf []byte) (n int, err error) {
 	defer func() { s.read += int64(n) }()
 	if err := s.ctx.Err(); err != nil {
 		return 0, err
 	}
 	if s.section != nil {
-		return s.section.Read(p)
+		return s.section.Read(buf)
 	}
-	for len(s.current.data) == 0 {
-		if s.current.err != nil {
-			return 0, s.current.err
+	p := s.pipe
+	if left := p.spooled - s.read; left > 0 {
+		return p.spool.ReadAt(buf[:min(left, int64(len(buf)))], s.read)
+	}
+	for len(p.current.data) == 0 {
+		if p.current.err != nil {
+			return 0, p.current.err
 		}
 		if err := s.wait(); err != nil {
-			s.current.err = err
+			return 0, err
 		}
 	}
-	n = copy(p, s.current.data)
-	s.current.data = s.current.data[n:]
+	n = copy(buf, p.current.data)
+	if p.current.data = p.current.data[n:]; p.recording {
+		if _, err := p.spool.Write(buf[:n]); err != nil {
+			p.current = chunk{err: fmt.Errorf("making a temporary copy: %w", err)}
+			return 0, p.current.err
+		}
+		p.spooled += int64(n)
+	}
 	return n, nil
 }
 
 func (s *stream) wait() error {
-	if len(s.chunks) > 0 {
-		s.current = <-s.chunks
+	p := s.pipe
+	if len(p.chunks) > 0 {
+		p.current = <-p.chunks
 		return nil
 	}
+	start, timedOut := time.Now(), false
 	select {
-	case s.current = <-s.chunks:
+	case p.current = <-p.chunks:
 	case <-s.ctx.Done():
 		return s.ctx.Err()
 	case <-s.timer.C:
+		timedOut = true
 		defer s.timer.Reset(patience)
-		if s.idle != nil {
-			return s.idle()
-		}
+	}
+	if s.waited += time.Since(start); timedOut && s.idle != nil {
+		return s.idle()
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/schema"
 )
 
 // unwrap returns a field with the type of its values in place of a dictionary or extension type.
@@ -28,53 +28,16 @@ func unwrap(f arrow.Field) arrow.Field {
 	return unwrap(f)
 }
 
-// StorageField returns the field under which a table keeps another's values, or names the type that it
-// cannot keep. Of the metadata only a UUID's mark remains.
-func StorageField(f arrow.Field) (arrow.Field, error) {
+// StorageField returns the field under which a table keeps a file's column, or names the type that it
+// cannot keep. Of the column's own metadata only a UUID's mark remains.
+func StorageField(f arrow.Field) (_ arrow.Field, err error) {
 	if f = unwrap(f); isUUID(f) {
 		f.Metadata = uuidMetadata
 		return f, nil
 	}
 	f.Metadata = arrow.Metadata{}
-	var children []arrow.Field
-	switch dt := f.Type.(type) {
-	case arrow.UnionType, *arrow.RunEndEncodedType:
-		return f, errs.Invalid("the type %s is not supported", dt.Name())
-	case *arrow.MapType:
-		children = []arrow.Field{dt.KeyField(), dt.ItemField()}
-	case arrow.NestedType:
-		children = dt.Fields()
-	}
-	for i := range children {
-		var err error
-		if children[i], err = StorageField(children[i]); err != nil {
-			return f, err
-		}
-	}
-	switch dt := f.Type.(type) {
-	case *arrow.StringViewType:
-		f.Type = arrow.BinaryTypes.String
-	case *arrow.BinaryViewType:
-		f.Type = arrow.BinaryTypes.Binary
-	case *arrow.ListType, *arrow.ListViewType:
-		f.Type = arrow.ListOfField(children[0])
-	case *arrow.LargeListType, *arrow.LargeListViewType:
-		f.Type = arrow.LargeListOfField(children[0])
-	case *arrow.FixedSizeListType:
-		f.Type = arrow.FixedSizeListOfField(dt.Len(), children[0])
-	case *arrow.MapType:
-		f.Type = mapOf(children[0], children[1])
-	case *arrow.StructType:
-		seen := map[string]bool{}
-		for _, child := range children {
-			if seen[child.Name] {
-				return f, errs.Invalid("duplicate field names are not supported: %q", child.Name)
-			}
-			seen[child.Name] = true
-		}
-		f.Type = arrow.StructOf(children...)
-	}
-	return f, nil
+	f.Type, err = schema.StorageType(f.Type)
+	return f, err
 }
 
 // class groups the types whose values mean the same when they are spelt the same.

@@ -5,6 +5,7 @@
 package columnar
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,12 +23,22 @@ type Reader struct {
 	Schema *arrow.Schema
 	Done   float64 // the share of a file that has been read; zero for a stream
 
-	format string
-	next   func() (arrow.RecordBatch, error)
+	format  string
+	next    func() (arrow.RecordBatch, error)
+	trusted array.RecordReader
 }
+
+// Trust returns a Reader for batches that need no checks and stay valid.
+func Trust(r array.RecordReader) *Reader { return &Reader{Schema: r.Schema(), trusted: r} }
 
 // Next returns the next batch, or io.EOF.
 func (r *Reader) Next() (batch arrow.RecordBatch, err error) {
+	if r.trusted != nil {
+		if r.trusted.Next() {
+			return r.trusted.RecordBatch(), nil
+		}
+		return nil, cmp.Or(r.trusted.Err(), io.EOF)
+	}
 	err = r.guard(func() error {
 		if batch, err = r.next(); err != nil {
 			return err

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/branch"
+	"github.com/freshet-db/freshet/internal/errs"
+)
+
+func init() { register(groupKeep, copyCommand) }
+
+func copyCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "copy SRC DST",
+		Short: "Back up, restore or move a database",
+		Long: `Make a new, writable database from one branch, with its offsets and tags.
+
+DST holds no database until the copy is complete. If it is cut short, the same command goes on from there.`,
+		Example: `  freshet copy data/shop s3://backups/shop
+  freshet copy data/shop data/monday --at monday`,
+		Args: positional,
+	}
+	addAtFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		at, err := atOptions(cmd)
+		if err != nil {
+			return err
+		}
+		dst, err := openStore(ctx, args[1])
+		if err != nil {
+			return err
+		}
+		copyBranch := func(db *freshet.DB) error {
+			branches, err := db.Branches(ctx)
+			if err == nil {
+				err = db.CopyTo(ctx, dst, at...)
+			}
+			if err == nil {
+				a.warnOfOthers(branches)
+			}
+			return err
+		}
+		if err := a.maintaining(ctx, args[0], copyBranch); !isStoreFault(err) {
+			return err
+		}
+		// Stores refuse a write in many ways. If the fault was another, it comes again.
+		if err = a.reading(ctx, args[0], copyBranch); err == nil {
+			a.stderr.say("note: %s was copied read-only, since the first attempt failed", args[0])
+		}
+		return err
+	}
+	return cmd
+}
+
+// isStoreFault reports whether an error is of none of the kinds that the engine itself finds.
+func isStoreFault(err error) bool {
+	kinds := []error{errs.ErrInvalid, errs.ErrNotFound, errs.ErrExist, errs.ErrConflict, errs.ErrCorrupt, errs.ErrExpired, context.Canceled}
+	return err != nil && !slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+func (a *app) warnOfOthers(branches []freshet.Branch) {
+	var others []string
+	for _, b := range branches {
+		if b.Name != cmp.Or(a.branch, branch.MainName) {
+			others = append(others, b.Name)
+		}
+	}
+	if len(others) > 0 {
+		a.stderr.say("warning: other branches were not copied: %s (copy each with --branch)", strings.Join(others, ", "))
+	}
+}
