@@ -37,7 +37,7 @@ type runner struct {
 	layout layout
 
 	// lenient passes over steps that make no sense. They arise from shrinking,
-	// and wherever a fault has left the engine a choice of outcome.
+	// and wherever a fault or a takeover has left the engine a choice of outcome.
 	lenient bool
 	// wounded is set from a fault until the next restart. Meanwhile the engine
 	// may refuse anything but reads.
@@ -147,6 +147,7 @@ func (r *runner) take(s *step, p plan) *Failure {
 	case struck && s.fault.Crash:
 		return r.settle(s, p, err, doCrash)
 	case err != nil && s.verb == doStale:
+		r.lenient = true
 		return r.resolve(s, p, err).under(ruleFencing)
 	case err != nil && !refused && r.wounded:
 		return r.survive(s, p, err)

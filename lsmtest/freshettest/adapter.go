@@ -124,18 +124,18 @@ func (f follower) Close() error                      { return f.db.Close() }
 type rival struct{ a *adapter }
 
 func (r rival) Takeover(ctx context.Context) (lsmtest.Deposed, error) {
-	old := deposed{r.a.db, r.a.inputs}
+	old := deposed{r.a.db, r.a}
 	r.a.storage.connect()
 	return old, r.a.open(ctx, true)
 }
 
 type deposed struct {
-	db     *freshet.DB
-	inputs memory.Allocator
+	db        *freshet.DB
+	successor *adapter
 }
 
 func (d deposed) Write(ctx context.Context, b lsmtest.Batch) (lsmtest.Result, error) {
-	return write(ctx, d.db, d.inputs, b)
+	return d.successor.writeTo(ctx, d.db, b)
 }
 
 func (d deposed) Close() error { return d.db.Close() }

@@ -3,7 +3,6 @@ package freshettest_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -14,18 +13,6 @@ import (
 	"github.com/freshet-db/freshet/lsmtest"
 	"github.com/freshet-db/freshet/lsmtest/freshettest"
 )
-
-// The zstd codec is shared and holds channels, so no synctest bubble may be the first to use it.
-func TestMain(m *testing.M) {
-	script, err := lsmtest.Parse("lsmtest 1\ntable t (id int64) key (id)\nput t for 1..100 {id=i}\nflush\n")
-	if err == nil {
-		err = lsmtest.Play(context.Background(), freshettest.Factory(freshettest.Options{Zstd: true}), script)
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
-	m.Run()
-}
 
 // inFull reports whether a variant gets the slow tests. The race detector makes them
 // ten times slower, and has most to see where work goes on in the background.

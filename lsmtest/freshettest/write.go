@@ -14,7 +14,7 @@ import (
 
 func (a *adapter) Write(ctx context.Context, b lsmtest.Batch) (lsmtest.Result, error) {
 	a.makeRoom(ctx)
-	return write(ctx, a.db, a.inputs, b)
+	return a.writeTo(ctx, a.db, b)
 }
 
 func (a *adapter) Offsets(ctx context.Context) (map[string]int64, error) { return a.db.Offsets(ctx) }
@@ -27,7 +27,8 @@ func (a *adapter) ResetOffset(ctx context.Context, source string) error {
 	return kindOf(err)
 }
 
-func write(ctx context.Context, db *freshet.DB, mem memory.Allocator, b lsmtest.Batch) (lsmtest.Result, error) {
+// writeTo gives db rows with the columns as they are now, which a deposed writer may not know.
+func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) (lsmtest.Result, error) {
 	var batch freshet.Batch
 	for _, op := range b.Ops {
 		t, err := db.Table(op.Table)
@@ -42,7 +43,11 @@ func write(ctx context.Context, db *freshet.DB, mem memory.Allocator, b lsmtest.
 			batch.Truncate(t)
 			continue
 		}
-		rows := encode(mem, t.Schema(), op)
+		present, err := a.db.Table(op.Table)
+		if err != nil {
+			return lsmtest.Result{}, err
+		}
+		rows := encode(a.inputs, present.Schema(), op)
 		defer discard(rows)
 		switch {
 		case op.Kind == lsmtest.OpPatch:
