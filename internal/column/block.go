@@ -5,6 +5,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/freshet-db/freshet/internal/gate"
 )
 
 // A block is the unit of reading, checksums and statistics. It is large enough
@@ -84,6 +86,7 @@ func (b *Block) Take(cols []arrow.Array, rows []uint32) int {
 	rows = rows[:min(len(rows), blockRows-b.rows)]
 	b.rows, b.bytes = b.rows+len(rows), 0
 	for i, col := range b.cols {
+		gate.Yield()
 		col.Take(cols[i].Data(), rows)
 		b.bytes += col.Size()
 	}

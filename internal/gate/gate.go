@@ -1,8 +1,10 @@
-// Package gate has a lock and a broadcast whose waiters honour a context.
+// Package gate has what goroutines here share time by: a lock and a broadcast
+// whose waiters honour a context, and the pacing of long loops.
 package gate
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -54,5 +56,17 @@ func (e *Event) Fire() {
 	}
 	if c := e.next.Swap(nil); c != nil {
 		close(*c)
+	}
+}
+
+// Yield lets other goroutines run. Long work calls it a few thousand times a
+// second: a writer that comes back from its fsync needs a processor, and Go takes
+// one from a busy goroutine only after ten milliseconds.
+func Yield() { runtime.Gosched() }
+
+// Pace is Yield for step i of a loop whose steps take some tens of nanoseconds.
+func Pace(i int) {
+	if i&4095 == 4095 {
+		runtime.Gosched()
 	}
 }

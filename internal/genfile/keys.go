@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/kernel"
 	"github.com/freshet-db/freshet/internal/radix"
 	"github.com/freshet-db/freshet/pkhash"
@@ -32,6 +33,7 @@ func (w *Writer) ExpectKeys(n int) { w.keys.entries = slices.Grow(w.keys.entries
 // AddKey indexes a row's key. No key is added twice.
 func (w *Writer) AddKey(key []byte, hash uint32, ref Ref) {
 	k := &w.keys
+	gate.Pace(len(k.entries))
 	if len(k.entries) == 0 || bytes.Compare(key, k.least) < 0 {
 		k.least = append(k.least[:0], key...)
 	}
@@ -48,6 +50,7 @@ func (w *Writer) writeKeys() error {
 	radix.SortByHash(entries)
 	page := make([]uint64, min(keysPerPage, m.homes+len(entries)))
 	for first := 0; len(entries) > 0; first += keysPerPage {
+		gate.Yield()
 		clear(page)
 		used := 0
 		for ; len(entries) > 0; entries = entries[1:] {
@@ -101,6 +104,7 @@ func (f *File) Match(ctx context.Context, probes []uint64, matches []Match) ([]M
 	var page []uint64
 	first := 0 // the slot of page[0]
 	for i, probe := range probes {
+		gate.Pace(i)
 		for slot := home(uint32(probe>>32), f.homes); ; slot++ {
 			if uint(slot-first) >= uint(len(page)) {
 				var err error
@@ -142,6 +146,7 @@ func (f *File) Confirm(ctx context.Context, keys *pkhash.Keys, probes []uint64, 
 				return nil, err
 			} else if ok {
 				confirmed = append(confirmed, m)
+				gate.Pace(len(confirmed))
 			}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/mask"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
@@ -80,6 +81,7 @@ func (w *Writer) WriteBlock(cols []arrow.Array) error {
 
 	var block []byte
 	for _, col := range cols {
+		gate.Yield()
 		nNodes, nBuffers := column.Shape(col.DataType())
 		if nNodes > len(nodes) || nBuffers > len(buffers) {
 			return fmt.Errorf("the Arrow writer laid out %s in an unknown way", col.DataType())

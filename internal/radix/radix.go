@@ -1,7 +1,11 @@
 // Package radix sorts entries that carry a key hash in their upper half.
 package radix
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/freshet-db/freshet/internal/gate"
+)
 
 // SortByHash orders entries by their upper 32 bits. For the half million keys
 // of a memtable it is several times faster than slices.Sort.
@@ -16,18 +20,21 @@ func SortByHash(entries []uint64) {
 		bits++
 	}
 	ends := make([]uint32, 1<<bits+1)
-	for _, e := range entries {
+	for i, e := range entries {
+		gate.Pace(i)
 		ends[e>>(64-bits)+1]++
 	}
 	for i := 1; i < len(ends); i++ {
 		ends[i] += ends[i-1]
 	}
-	for _, e := range slices.Clone(entries) {
+	for i, e := range slices.Clone(entries) {
+		gate.Pace(i)
 		entries[ends[e>>(64-bits)]] = e
 		ends[e>>(64-bits)]++
 	}
 	start := uint32(0)
-	for _, end := range ends[:1<<bits] {
+	for i, end := range ends[:1<<bits] {
+		gate.Pace(i*8 + 7)
 		sortBucket(entries[start:end])
 		start = end
 	}

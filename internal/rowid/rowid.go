@@ -79,10 +79,7 @@ func (s *Set) Position(id uint64) (uint32, bool) {
 	if s.words == nil {
 		return uint32(min(at, uint64(s.rows))), at < uint64(s.rows)
 	}
-	i := int(min(at/64, uint64(len(s.words)-1))) // right unless a whole word is a hole
-	if uint64(s.words[i].index) != at/64 {
-		i = sort.Search(len(s.words), func(i int) bool { return uint64(s.words[i].index) >= at/64 })
-	}
+	i := s.search(at/64, uint64(s.words[len(s.words)-1].index)+1, func(w word) uint32 { return w.index })
 	if i == len(s.words) {
 		return uint32(s.rows), false
 	}
@@ -91,6 +88,29 @@ func (s *Set) Position(id uint64) (uint32, bool) {
 		return w.rank, false
 	}
 	return w.rank + uint32(bits.OnesCount64(w.bits&(1<<(at%64)-1))), w.bits>>(at%64)&1 != 0
+}
+
+// search returns the first word whose key is at least want. Keys ascend up to end,
+// fairly evenly, so it starts from a guess and gallops: a few cache lines, where
+// bisection would read a dozen.
+func (s *Set) search(want, end uint64, key func(word) uint32) int {
+	n := len(s.words)
+	low := int(min(want, end-1) * uint64(n) / end)
+	high := low + 1
+	for step := 1; low > 0 && uint64(key(s.words[low])) >= want; step *= 2 {
+		low, high = max(low-step, 0), low
+	}
+	for step := 1; high < n && uint64(key(s.words[high])) < want; step *= 2 {
+		low, high = high, min(high+step, n)
+	}
+	for low < high {
+		if mid := (low + high) / 2; uint64(key(s.words[mid])) < want {
+			low = mid + 1
+		} else {
+			high = mid
+		}
+	}
+	return low
 }
 
 // ID returns the id at a position.
@@ -108,7 +128,7 @@ func (s *Set) AppendIDs(dst []uint64, from, to int) []uint64 {
 		}
 		return dst
 	}
-	i := sort.Search(len(s.words), func(i int) bool { return int(s.words[i].rank) > from }) - 1
+	i := s.search(uint64(from)+1, uint64(s.rows), func(w word) uint32 { return w.rank }) - 1
 	for pos := int(s.words[i].rank); pos < to; i++ {
 		w := s.words[i]
 		for rest := w.bits; rest != 0 && pos < to; rest, pos = rest&(rest-1), pos+1 {

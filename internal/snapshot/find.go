@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/radix"
 	"github.com/freshet-db/freshet/pkhash"
@@ -107,7 +108,8 @@ func (v View) findAll(ctx context.Context, keys *pkhash.Keys, probes []uint64, w
 		if n == 0 {
 			continue
 		}
-		for _, p := range probes {
+		for j, p := range probes {
+			gate.Pace(j)
 			if ref, ok := m.Find(keys.Key(int(uint32(p))), uint32(p>>32), n); !ok {
 				rest = append(rest, p)
 			} else if err := found(uint32(p), Entry{true, ref, len(v.Gens) + i}); err != nil {
@@ -141,7 +143,8 @@ func (v View) findAll(ctx context.Context, keys *pkhash.Keys, probes []uint64, w
 		if matches, err = f.Confirm(ctx, keys, probes, matches); err != nil {
 			return err
 		}
-		for _, m := range matches {
+		for j, m := range matches {
+			gate.Pace(j)
 			e, err := v.entry(ctx, i, m.Ref)
 			if e.Found {
 				err = found(uint32(probes[m.Probe]), e)
@@ -158,7 +161,8 @@ func (v View) findAll(ctx context.Context, keys *pkhash.Keys, probes []uint64, w
 func keyRange(keys *pkhash.Keys, probes []uint64) (least, greatest []byte) {
 	least = keys.Key(int(uint32(probes[0])))
 	greatest = least
-	for _, p := range probes[1:] {
+	for i, p := range probes[1:] {
+		gate.Pace(i)
 		if key := keys.Key(int(uint32(p))); bytes.Compare(key, least) < 0 {
 			least = key
 		} else if bytes.Compare(key, greatest) > 0 {

@@ -126,7 +126,7 @@ func (t *Table) block(ctx context.Context, victims []uint64, first uint64) error
 	type row struct{ source, pos uint32 }
 	rows, ids := make([]row, len(victims)), t.idSets()
 	for i, victim := range victims {
-		if victim == 0 {
+		if gate.Pace(i); victim == 0 {
 			continue
 		}
 		source, pos, ok, err := t.locate(ctx, ids, victim-1)
