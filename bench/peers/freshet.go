@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -36,9 +38,12 @@ func (b *bench) createTable(ctx context.Context, schema *arrow.Schema, opts ...f
 	return &freshetTable{t, db, dir}, nil
 }
 
+// useCores is WithParallelism, where zero means all cores.
+func useCores(n int) freshet.Option { return freshet.WithParallelism(cmp.Or(n, runtime.NumCPU())) }
+
 // follow opens the table as it is now, for reads on some cores.
 func (f *freshetTable) follow(ctx context.Context, cores int) (*freshetTable, error) {
-	db, err := freshet.Open(ctx, f.dir, freshet.WithReadOnly(), freshet.WithRefreshInterval(0), freshet.WithParallelism(cores))
+	db, err := freshet.Open(ctx, f.dir, freshet.WithReadOnly(), freshet.WithRefreshInterval(0), useCores(cores))
 	if err != nil {
 		return nil, err
 	}

@@ -14,29 +14,40 @@ import (
 	"github.com/freshet-db/freshet/bench/internal/measure"
 )
 
-var sections = []string{"upserts", "gets", "latency", "single", "scan", "beside"}
+var sections = []string{"upserts", "gets", "latency", "single", "scan", "beside", "build", "search", "filters", "churn"}
 
 // A bench is one run of the command.
 type bench struct {
 	measure.Env
-	chosen     map[string]bool
-	alone      bool
-	longRounds int
+	chosen, sets     map[string]bool
+	fashionDir, plot string
+	alone            bool
+	longRounds       int
 
-	targets, others *measure.Table
+	targets, others, recalls *measure.Table
 }
 
 func main() {
 	b := &bench{
 		targets: measure.NewTable("Work", "Freshet", "Against", "Its figure", "Ratio", "Must reach", "Aim", "Result"),
 		others:  measure.NewTable("Work", "Freshet", "Against", "Its figure", "Ratio"),
+		recalls: measure.NewTable("Set", "Filter", "100%", "50%", "10%", "1%", "0.1%", "Recall of 0.95"),
 	}
 	only := flag.String("run", "", "run only these `sections`: "+strings.Join(sections, ","))
+	sets := flag.String("sets", "", "search only these `sets`: clustered,fashion (default both, or clustered above scale 1)")
+	flag.StringVar(&b.fashionDir, "fashion", "/usr/share/datasets/fashion-mnist", "the `directory` of Fashion-MNIST")
+	flag.StringVar(&b.plot, "plot", "", "draw recall against throughput, with coder/hnsw too, in this SVG `file`")
 	flag.BoolVar(&b.alone, "alone", false, "run Freshet without its peers")
 	flag.IntVar(&b.longRounds, "long-rounds", 0, "`runs` of each timed load and graph build (default -rounds, or 1 above scale 1)")
 	measure.Main(func(ctx context.Context, env measure.Env) (err error) {
 		b.Env = env
 		if b.chosen, err = measure.Sections(*only, sections...); err != nil {
+			return err
+		}
+		if *sets == "" && b.Scale > 1 {
+			*sets = "clustered"
+		}
+		if b.sets, err = measure.Sections(*sets, "clustered", "fashion"); err != nil {
 			return err
 		}
 		return b.run(ctx)
@@ -53,9 +64,10 @@ func (b *bench) run(ctx context.Context) error {
 	if b.longRounds != b.Rounds {
 		fmt.Printf("Runs of each timed load and graph build: %d.\n\n", b.longRounds)
 	}
+	defer b.recalls.Print()
 	defer b.others.Print()
 	defer b.targets.Print()
-	for _, suite := range []func(context.Context) error{b.keyValue, b.singleRows, b.scans} {
+	for _, suite := range []func(context.Context) error{b.keyValue, b.singleRows, b.scans, b.vectors} {
 		if err := suite(ctx); err != nil {
 			return err
 		}
@@ -80,8 +92,20 @@ func (b *bench) turn(d time.Duration) time.Duration {
 
 func (b *bench) newDir() (string, error) { return os.MkdirTemp(b.Dir, "") }
 
-// A target is the ratio that must be reached, and the one hoped for.
+// A target is the ratio that must be reached, and any that is hoped for.
 type target struct{ must, aim float64 }
+
+// judge returns the cells for the two ratios and the verdict.
+func (t target) judge(ratio float64) []string {
+	aim, verdict := "", measure.Verdict(ratio >= t.must)
+	if t.aim > 0 {
+		aim = fmt.Sprintf("%g×", t.aim)
+		if ratio >= t.aim {
+			verdict = "aim met"
+		}
+	}
+	return []string{fmt.Sprintf("%g×", t.must), aim, verdict}
+}
 
 // compare reports Freshet's figure beside another, which is zero if it was not measured.
 func (b *bench) compare(work string, ours float64, against string, theirs float64, t target) {
@@ -93,11 +117,7 @@ func (b *bench) compare(work string, ours float64, against string, theirs float6
 		table = b.targets
 	}
 	if t.must > 0 && theirs > 0 {
-		verdict := measure.Verdict(ours/theirs >= t.must)
-		if ours/theirs >= t.aim {
-			verdict = "aim met"
-		}
-		cells = append(cells, fmt.Sprintf("%g×", t.must), fmt.Sprintf("%g×", t.aim), verdict)
+		cells = append(cells, t.judge(ours/theirs)...)
 	}
 	table.Add(cells...)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -35,8 +34,7 @@ func (b *bench) scans(ctx context.Context) error {
 		}
 	}
 	measure.Settle()
-	s := t.db.Stats().Tables[0]
-	log.Printf("as loaded: %d live rows of %d, in %d generations and %d in memtables", m.live, s.Rows, s.Generations, s.MemtableRows)
+	t.logLayout("as loaded")
 	if b.wants("scan") {
 		if err := b.scanAgainstDuck(ctx, m, t); err != nil {
 			return err

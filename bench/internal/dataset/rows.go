@@ -198,7 +198,7 @@ func (d *Digest) Add(r Row) {
 	if r.Null {
 		value = math.MaxUint64
 	}
-	h := maphash.String(digestSeed, r.Payload)
+	h := maphash.String(digestSeed, r.Payload) * odd
 	h = (h ^ maphash.String(digestSeed, r.Category)) * odd
 	h = (h ^ uint64(r.ID)) * odd
 	h = (h ^ uint64(r.TS)) * odd
