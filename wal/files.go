@@ -91,6 +91,17 @@ func live(files []file, ext string, from Position) ([]file, error) {
 	return out, nil
 }
 
+// End returns a position past every record that is durable and not yet trimmed.
+func End(ctx context.Context, st store.Store, dir string) (end Position, err error) {
+	files, err := list(ctx, st, dir)
+	for _, f := range files {
+		if f.holdsRecords() {
+			end = f.pos + 1
+		}
+	}
+	return end, err
+}
+
 // Trim removes the segments or slots before a mark, which must be durable. It
 // may run beside the writer, in any process, and needs no free space. Fences stay.
 func Trim(ctx context.Context, st store.Store, dir string, before Position) error {

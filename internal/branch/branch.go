@@ -42,6 +42,7 @@ func Open(ctx context.Context, main *manifest.Chain, name string, repair bool) (
 	return open(ctx, main, b, repair)
 }
 
+// open returns a chain that knows its head.
 func open(ctx context.Context, from *manifest.Chain, b manifest.Branch, repair bool) (*manifest.Chain, error) {
 	chain := from.Of(b.Dir)
 	if _, err := chain.Head(ctx); !errors.Is(err, manifest.ErrNoChain) {
@@ -54,7 +55,10 @@ func open(ctx context.Context, from *manifest.Chain, b manifest.Branch, repair b
 	if err != nil {
 		return nil, err
 	}
-	return chain, start(ctx, chain, base)
+	if err = start(ctx, chain, base); err == nil {
+		_, err = chain.Head(ctx)
+	}
+	return chain, err
 }
 
 // start commits a branch's first version: its base, with a log of its own.
@@ -76,24 +80,27 @@ func Fork(ctx context.Context, parent *manifest.Chain, source Source, name strin
 	if name == MainName {
 		return errs.New(errs.ErrConflict, "branch %q already exists", name)
 	}
-	dir := manifest.NewDir()
 	register := func(main *manifest.Manifest, pin manifest.Pin) error {
 		switch old := main.Branch(name); {
-		case old != nil && old.Dir == dir:
+		case old != nil && old.Pin == pin.Object:
 			return manifest.ErrUnchanged
 		case old != nil:
 			return errs.New(errs.ErrConflict, "branch %q already exists", name)
-		case parent.Dir != manifest.Main && !slices.ContainsFunc(main.Branches, func(b manifest.Branch) bool { return b.Dir == parent.Dir }):
+		case !main.Has(parent.Dir):
 			return errs.New(errs.ErrNotFound, "the parent of branch %q has been deleted", name)
+		case parent.Now().Sub(pin.Time) > manifest.AbandonAfter/2:
+			return errs.New(errs.ErrExpired, "the fork of branch %q has stalled for days; try it again", name)
 		}
-		main.Branches = append(main.Branches, manifest.Branch{Name: name, Dir: dir, Parent: parent.Dir, Pin: pin.Object, Time: pin.Time})
+		main.Branches = append(main.Branches, manifest.Branch{Name: name, Dir: manifest.Dir(pin.Name), Parent: parent.Dir, Pin: pin.Object, Time: pin.Time})
 		return nil
 	}
-	base, pin, err := Pin(ctx, parent, source, manifest.Fork, string(dir), func(next *manifest.Manifest, pin manifest.Pin) error {
+	base, pin, err := Pin(ctx, parent, source, manifest.Fork, "", func(next *manifest.Manifest, pin *manifest.Pin) error {
+		// An earlier attempt may have landed and been deleted, and its folder with it.
+		pin.Name = string(manifest.NewDir())
 		if err := check(next, pin); err != nil || parent.Dir != manifest.Main {
 			return err
 		}
-		return register(next, pin)
+		return register(next, *pin)
 	})
 	if err != nil {
 		return err
@@ -101,37 +108,63 @@ func Fork(ctx context.Context, parent *manifest.Chain, source Source, name strin
 	if parent.Dir != manifest.Main {
 		if _, err := parent.Of(manifest.Main).Commit(ctx, func(main *manifest.Manifest) error { return register(main, pin) }); err != nil {
 			if !errors.Is(err, errs.ErrUnknownOutcome) {
-				_ = Unpin(ctx, parent, manifest.Fork, string(dir)) // or collection does, in time
+				_ = Unpin(ctx, parent, manifest.Fork, pin.Name) // or collection does, in time
 			}
 			return err
 		}
 	}
-	if err := start(ctx, parent.Of(dir), base.Manifest); err != nil {
+	if err := start(ctx, parent.Of(manifest.Dir(pin.Name)), base.Manifest); err != nil {
 		return errs.New(errs.ErrUnknownOutcome, "branch %q is named, and its first writer will finish it: %w", name, err)
 	}
 	return nil
 }
 
+// Check returns errs.ErrNotFound if the branch of a chain has been deleted.
+func Check(ctx context.Context, chain *manifest.Chain, name string) error {
+	if chain.Dir == manifest.Main {
+		return nil
+	}
+	main, err := chain.Of(manifest.Main).Head(ctx)
+	if err == nil && !main.Has(chain.Dir) {
+		return errs.New(errs.ErrNotFound, "branch %q has been deleted", name)
+	}
+	return err
+}
+
 // Delete removes a branch's name and its pin. Its parent's next collection frees
-// the data.
-func Delete(ctx context.Context, from *manifest.Chain, name string) error {
+// the data. A branch with a writer is refused, or with takeover loses it.
+func Delete(ctx context.Context, from *manifest.Chain, name string, takeover bool) error {
 	if name == MainName {
 		return errs.Invalid("branch %q cannot be deleted", name)
 	}
 	main := from.Of(manifest.Main)
+	if known := main.Known(); known != nil && known.Branch(name) != nil {
+		// What is known is mostly so, and the commit finds out if not.
+		if err := remove(ctx, from, main, *known.Branch(name), takeover); !errors.Is(err, errs.ErrNotFound) {
+			return err
+		}
+	}
 	b, err := Find(ctx, main, name)
 	if err != nil {
 		return err
 	}
+	return remove(ctx, from, main, b, takeover)
+}
+
+func remove(ctx context.Context, from, main *manifest.Chain, b manifest.Branch, takeover bool) (err error) {
+	name, chain := b.Name, from.Of(b.Dir)
 	if b.Dir == from.Dir {
 		return errs.Invalid("branch %q cannot be deleted through a handle on itself", name)
 	}
+	var head *manifest.Manifest // of the branch, if it may have a writer
 	if d, ok := main.Store.(*disk.Store); ok {
 		unlock, err := d.Lock(b.Dir.Lock())
 		if err != nil {
 			return fmt.Errorf("branch %q cannot be deleted: %w", name, err)
 		}
 		defer unlock() //nolint:errcheck // nothing was written under it
+	} else if head, err = chain.Head(ctx); err != nil && !errors.Is(err, manifest.ErrNoChain) && !errors.Is(err, errs.ErrCorrupt) {
+		return err
 	}
 	drop := func(parent *manifest.Manifest) error {
 		if parent.Pin(manifest.Fork, string(b.Dir)) == nil {
@@ -142,8 +175,11 @@ func Delete(ctx context.Context, from *manifest.Chain, name string) error {
 		return nil
 	}
 	_, err = main.Commit(ctx, func(next *manifest.Manifest) error {
-		if now := next.Branch(name); now == nil || now.Dir != b.Dir {
-			return manifest.ErrUnchanged
+		switch {
+		case !next.Has(b.Dir):
+			return errNoBranch(name)
+		case head != nil && head.Writer.Open && !takeover:
+			return errs.New(errs.ErrLocked, "branch %q has a writer, or one that ended without closing it; ask for a takeover to delete it", name)
 		}
 		if i := slices.IndexFunc(next.Branches, func(c manifest.Branch) bool { return c.Parent == b.Dir }); i >= 0 {
 			return errs.New(errs.ErrConflict, "branch %q was forked from %q; delete that first", next.Branches[i].Name, name)
@@ -154,8 +190,13 @@ func Delete(ctx context.Context, from *manifest.Chain, name string) error {
 		}
 		return drop(next)
 	})
-	if err == nil && b.Parent != manifest.Main {
-		_, err = from.Of(b.Parent).Commit(ctx, drop)
+	if err = unlessRemoved(err); err == nil && b.Parent != manifest.Main {
+		if _, err := from.Of(b.Parent).Commit(ctx, drop); err != nil {
+			return errs.New(errs.ErrUnknownOutcome, "branch %q is deleted, but its data may stay for a week: %w", name, err)
+		}
+	}
+	if err == nil && head != nil {
+		_ = chain.Evict(ctx, head) // or collection does
 	}
 	return err
 }

@@ -113,12 +113,15 @@ func sameTable(a, b *snapshot.View) bool { return a != nil && b != nil && a.Orig
 
 func (m *tableMerge) run(ctx context.Context) error {
 	base, source, target := m.base, m.source, m.target
+	// A merge into the source may have replaced its table by another of the same
+	// origin, whose row ids have nothing to do with the base's.
+	kept := base != nil && source != nil && base.ID == source.ID
 	switch {
-	case sameTable(base, source) && base.Mark == source.Mark && base.Def.Equal(source.Def):
+	case kept && base.Mark == source.Mark && base.Def.Equal(source.Def):
 		return nil
 	case source == nil && !sameTable(base, target):
 		return nil // both dropped it
-	case !sameTable(base, source):
+	case !kept:
 		// The source has created, dropped or replaced the table.
 		if untouched, err := m.targetUntouched(ctx); err != nil {
 			return err

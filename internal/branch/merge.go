@@ -2,7 +2,6 @@ package branch
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 
@@ -20,7 +19,7 @@ func baseOffset(dir manifest.Dir) string { return "\x00" + string(dir) }
 
 // Merge plans the merge of a branch into its parent, whose writes stand still at
 // target. Nothing changes until the caller applies the plan.
-func Merge(ctx context.Context, parent *manifest.Chain, pool *blob.Pool, target *snapshot.State, name string, prefer Side) (*Plan, error) {
+func Merge(ctx context.Context, parent *manifest.Chain, pool *blob.Pool, target *snapshot.State, name string, prefer Side) (plan *Plan, err error) {
 	if name == MainName {
 		return nil, errs.Invalid("branch %q has no parent to be merged into", name)
 	}
@@ -35,30 +34,25 @@ func Merge(ctx context.Context, parent *manifest.Chain, pool *blob.Pool, target 
 	if err != nil {
 		return nil, err
 	}
-	for {
-		m := merger{chain: chain, pool: pool, branch: b, target: target, prefer: prefer}
-		if plan, err := m.try(ctx); !errors.Is(err, errOvertaken) {
-			return plan, err
-		}
-		if _, err := chain.Head(ctx); err != nil {
-			return nil, err
-		}
-	}
+	m := merger{chain: chain, pool: pool, branch: b, target: target, prefer: prefer, source: Glance(chain)}
+	err = persist(ctx, chain, func(hold string) (err error) {
+		plan, err = m.try(ctx, hold)
+		return err
+	})
+	return plan, err
 }
 
 type merger struct {
 	chain  *manifest.Chain // of the branch
+	source Source
 	pool   *blob.Pool
 	branch manifest.Branch
 	target *snapshot.State
 	prefer Side
 }
 
-func (m *merger) try(ctx context.Context) (plan *Plan, err error) {
+func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 	head := m.chain.Known()
-	if head == nil {
-		return nil, errOvertaken
-	}
 	baseObject, baseName := m.branch.Pin, ""
 	if number, ok := m.target.Offsets[baseOffset(m.branch.Dir)]; ok {
 		baseName = strconv.FormatInt(number, 10)
@@ -72,8 +66,8 @@ func (m *merger) try(ctx context.Context) (plan *Plan, err error) {
 	err = blob.Each(ctx, 2, func(ctx context.Context, i int) (err error) {
 		if i == 0 {
 			base, err = Load(ctx, m.pool, baseObject)
-		} else if source, err = read(ctx, m.chain, head); err != nil {
-			source, err = Capture(m.chain)(ctx) // to tell damage from a flush
+		} else {
+			source, err = m.source(ctx)
 		}
 		return err
 	})
@@ -87,7 +81,7 @@ func (m *merger) try(ctx context.Context) (plan *Plan, err error) {
 	var pinErr, planErr error
 	_ = blob.Each(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
-			pinErr = m.pin(ctx, source, strconv.FormatInt(number, 10), baseName)
+			pinErr = m.pin(ctx, source, strconv.FormatInt(number, 10), baseName, hold)
 		} else {
 			plan, planErr = m.plan(ctx, base, source)
 		}
@@ -104,15 +98,12 @@ func (m *merger) try(ctx context.Context) (plan *Plan, err error) {
 
 // pin keeps source as the next base, and lets go of all but the present one. A
 // writer that has been fenced leaves its successor's pins alone.
-func (m *merger) pin(ctx context.Context, source State, name, baseName string) error {
-	_, _, err := pinState(ctx, m.chain, source, manifest.Merge, name, func(next *manifest.Manifest, _ manifest.Pin) error {
-		if next.Base != source.Base {
-			return errOvertaken
-		}
+func (m *merger) pin(ctx context.Context, source State, name, baseName, hold string) error {
+	pin := manifest.Pin{Kind: manifest.Merge, Name: name, Epoch: m.target.Manifest.Writer.Epoch}
+	_, _, err := pinState(ctx, m.chain, source, pin, hold, func(next *manifest.Manifest, _ *manifest.Pin) error {
 		next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool {
-			return p.Kind == manifest.Merge && p.Name != name && p.Name != baseName && p.Epoch <= m.target.Manifest.Writer.Epoch
+			return p.Kind == manifest.Merge && p.Name != baseName && p.Epoch <= pin.Epoch
 		})
-		next.Pin(manifest.Merge, name).Epoch = m.target.Manifest.Writer.Epoch
 		return nil
 	})
 	return err

@@ -10,12 +10,16 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/wal"
 )
+
+// holdFor is how long collection waits for a pin that it has kept overtaking.
+const holdFor = 10 * time.Minute
 
 // errOvertaken says that a state was flushed or collected before it was pinned.
 var errOvertaken = errors.New("overtaken")
@@ -24,6 +28,9 @@ var errOvertaken = errors.New("overtaken")
 type State struct {
 	*manifest.Manifest
 	Records [][]byte
+
+	// glanced: it is right only if the writer has committed nothing since.
+	glanced bool
 }
 
 // A Source returns a state with every write that was acknowledged before the call.
@@ -33,7 +40,7 @@ type Source func(context.Context) (State, error)
 func Capture(chain *manifest.Chain) Source {
 	return func(ctx context.Context) (State, error) {
 		head := chain.Known() // if it is stale, the check below finds out
-		for {
+		for chase := new(manifest.Chase); ; {
 			s, readErr := read(ctx, chain, head)
 			if s.Manifest == nil {
 				return s, readErr
@@ -46,7 +53,26 @@ func Capture(chain *manifest.Chain) Source {
 				s.Manifest = head // it may have a table that the records need
 				return s, readErr
 			}
+			if flushed, err := chase.Lost(ctx, chain, head); err != nil || flushed && head.Tail == nil {
+				return State{Manifest: head}, err
+			}
 		}
+	}
+}
+
+// Glance is Capture for one call of Pin. At first it leaves the check of the head
+// to the pin's commit, which saves two round trips.
+func Glance(chain *manifest.Chain) Source {
+	first := true
+	return func(ctx context.Context) (State, error) {
+		if first {
+			first = false
+			if s, err := read(ctx, chain, chain.Known()); err == nil {
+				s.glanced = true
+				return s, nil
+			}
+		}
+		return Capture(chain)(ctx)
 	}
 }
 
@@ -78,29 +104,59 @@ func Load(ctx context.Context, pool *blob.Pool, object string) (s State, err err
 	return s, err
 }
 
-// An Amend checks or adds to the commit of a pin.
-type Amend func(next *manifest.Manifest, pin manifest.Pin) error
+// An Amend checks or adds to the commit of a pin, and may change the pin.
+type Amend func(next *manifest.Manifest, pin *manifest.Pin) error
 
 // Pin keeps a state from source under a kind and name.
-func Pin(ctx context.Context, chain *manifest.Chain, source Source, kind manifest.PinKind, name string, amend Amend) (State, manifest.Pin, error) {
-	for {
-		s, err := source(ctx)
-		if err != nil {
-			return s, manifest.Pin{}, err
+func Pin(ctx context.Context, chain *manifest.Chain, source Source, kind manifest.PinKind, name string, amend Amend) (s State, pin manifest.Pin, err error) {
+	err = persist(ctx, chain, func(hold string) error {
+		if s, err = source(ctx); err == nil {
+			s, pin, err = pinState(ctx, chain, s, manifest.Pin{Kind: kind, Name: name}, hold, amend)
 		}
-		s, pin, err := pinState(ctx, chain, s, kind, name, amend)
+		return err
+	})
+	return s, pin, err
+}
+
+// persist calls try until it is not overtaken. After the second time, it holds
+// collection back under the ID that it passes, for try's commit to remove.
+func persist(ctx context.Context, chain *manifest.Chain, try func(hold string) error) error {
+	id := manifest.NewID()
+	for attempt := 1; ; attempt++ {
+		err := try(id)
 		if !errors.Is(err, errOvertaken) {
-			return s, pin, err
+			if err != nil && attempt > 2 {
+				_, _ = chain.Commit(ctx, func(next *manifest.Manifest) error { return release(next, id) }) // or it lapses
+			}
+			return err
 		}
-		if _, err := chain.Head(ctx); err != nil {
-			return s, pin, err
+		if attempt == 1 {
+			continue
+		}
+		_, err = chain.Commit(ctx, func(next *manifest.Manifest) error {
+			_ = release(next, id)
+			next.Holds = append(next.Holds, manifest.Hold{ID: id, Base: next.Base, Until: chain.Now().UTC().Add(holdFor)})
+			return nil
+		})
+		if err != nil {
+			return errs.Without(err, errs.ErrUnknownOutcome)
 		}
 	}
 }
 
-func pinState(ctx context.Context, chain *manifest.Chain, s State, kind manifest.PinKind, name string, amend Amend) (_ State, pin manifest.Pin, err error) {
+func release(next *manifest.Manifest, hold string) error {
+	i := slices.IndexFunc(next.Holds, func(h manifest.Hold) bool { return h.ID == hold })
+	if i < 0 {
+		return manifest.ErrUnchanged
+	}
+	next.Holds = slices.Delete(next.Holds, i, i+1)
+	return nil
+}
+
+// pinState stores a state and commits a pin of it, of the given kind and name.
+func pinState(ctx context.Context, chain *manifest.Chain, s State, pin manifest.Pin, hold string, amend Amend) (_ State, _ manifest.Pin, err error) {
 	pinned := &manifest.Manifest{Version: s.Version, ID: manifest.NewID(), Time: chain.Now().UTC(), Content: s.Content}
-	pin = manifest.Pin{Kind: kind, Name: name, Object: chain.Dir.Pinned(s.Base, manifest.ExtPin), Version: s.Version, Time: pinned.Time}
+	pin.Object, pin.Version, pin.Time = chain.Dir.Pinned(s.Base, manifest.ExtPin), s.Version, pinned.Time
 	if pinned.Tail, err = manifest.WriteTail(ctx, chain.Store, chain.Dir.Pinned(s.Base, manifest.ExtTail), s.Records); err != nil {
 		return s, pin, err
 	}
@@ -108,18 +164,21 @@ func pinState(ctx context.Context, chain *manifest.Chain, s State, kind manifest
 		return s, pin, err
 	}
 	_, err = chain.Commit(ctx, func(next *manifest.Manifest) error {
-		switch old := next.Pin(kind, name); {
-		case old != nil && old.Object == pin.Object:
+		switch i := slices.IndexFunc(next.Pins, func(p manifest.Pin) bool { return p.Object == pin.Object }); {
+		case i >= 0:
+			pin = next.Pins[i]
 			return manifest.ErrUnchanged
-		case old != nil:
-			return errs.New(errs.ErrConflict, "%s %q already exists", kind, name)
-		case s.Base < next.Floor:
+		case next.Pin(pin.Kind, pin.Name) != nil:
+			return errs.New(errs.ErrConflict, "%s %q already exists", pin.Kind, pin.Name)
+		case s.Base < next.Floor, s.glanced && s.Base != next.Base:
 			return errOvertaken
 		}
+		_ = release(next, hold)
+		err := amend(next, &pin)
 		next.Pins = append(next.Pins, pin)
-		return amend(next, pin)
+		return err
 	})
-	return State{pinned, s.Records}, pin, err
+	return State{Manifest: pinned, Records: s.Records}, pin, err
 }
 
 // Write stores a manifest as the object of a pin.
@@ -137,18 +196,28 @@ func Write(ctx context.Context, chain *manifest.Chain, object string, m *manifes
 
 // Unpin removes a pin, or returns errs.ErrNotFound.
 func Unpin(ctx context.Context, chain *manifest.Chain, kind manifest.PinKind, name string) error {
-	object := "" // of the pin that was first seen
-	_, err := chain.Commit(ctx, func(next *manifest.Manifest) error {
-		switch pin := next.Pin(kind, name); {
-		case pin == nil && object == "":
-			return errs.New(errs.ErrNotFound, "there is no %s %q", kind, name)
-		case pin == nil || object != "" && pin.Object != object:
-			return manifest.ErrUnchanged
-		default:
+	for {
+		object := "" // of the pin that was first seen
+		_, err := chain.Commit(ctx, func(next *manifest.Manifest) error {
+			pin := next.Pin(kind, name)
+			if pin == nil || object != "" && pin.Object != object {
+				return errs.New(errs.ErrNotFound, "there is no %s %q", kind, name)
+			}
 			object = pin.Object
+			next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool { return p.Object == object })
+			return nil
+		})
+		if err = unlessRemoved(err); object == "" || !errors.Is(err, errs.ErrNotFound) {
+			return err
 		}
-		next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool { return p.Object == object })
+	}
+}
+
+// unlessRemoved returns the error of a commit that removes something, or nil if
+// that is gone after an attempt that may have landed.
+func unlessRemoved(err error) error {
+	if errors.Is(err, errs.ErrNotFound) && errors.Is(err, errs.ErrUnknownOutcome) && !errors.Is(err, manifest.ErrNoChain) {
 		return nil
-	})
+	}
 	return err
 }

@@ -23,6 +23,8 @@ type rows struct {
 	keys pkhash.Keys
 	cols []arrow.ArrayData
 	at   []int // for each key its row in cols, or -1; nil if they go in step
+
+	entries []snapshot.Entry // for each key, if they were looked up
 }
 
 func (r *rows) row(i int) int {
@@ -80,7 +82,7 @@ func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkha
 	if err != nil {
 		return rows{}, err
 	}
-	r, found := rows{keys: *keys, at: make([]int, len(entries))}, 0
+	r, found := rows{keys: *keys, at: make([]int, len(entries)), entries: entries}, 0
 	for i, e := range entries {
 		if r.at[i] = -1; e.IsRow() {
 			r.at[i] = found
@@ -125,6 +127,15 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 			}
 			c := record.Change{Table: table, Def: def, Keys: base.keys}
 			c.SetDeletes(base.cols, m.now)
+			for i := range c.Ranks { // so that an event is as late in the target as in the source
+				if e := source.entries[i]; e.Found && !e.IsRow() {
+					d, err := m.source.Deleted(ctx, e)
+					if err != nil {
+						return err
+					}
+					c.Ranks[i] = d.Rank
+				}
+			}
 			return removed.add(c.Take(removed.decide(def, base, source, target, false)))
 		})
 	})

@@ -52,14 +52,32 @@ func (e *Engine) refresh(ctx context.Context) error {
 	}
 	defer f.Unlock()
 	began := e.Config.Now()
-	for head := (*manifest.Manifest)(nil); ; {
-		var readErr, err error
+	if err := e.follow(ctx); err != nil {
+		return e.unlessDeleted(ctx, err)
+	}
+	if s := e.state.Load(); s.Layout != f.at.Layout || s.Progress != f.at.Progress {
+		if s.Layout != f.at.Layout {
+			f.at.Acquire()
+		}
+		e.update(func(*snapshot.State) *snapshot.State { return f.at })
+	}
+	e.Budget.Memtables.Store(f.size)
+	f.asOf.Store(began.UnixNano())
+	return nil
+}
+
+// follow reads on until the follower has every write that was acknowledged before
+// the call, and nothing that the manifest does not vouch for.
+func (e *Engine) follow(ctx context.Context) (err error) {
+	f, head := &e.follower, e.chain.Known() // if it is stale, the check below finds out
+	if head == nil {
+		if head, err = e.chain.Head(ctx); err != nil {
+			return err
+		}
+	}
+	for chase := new(manifest.Chase); ; {
+		var readErr error
 		if f.at == nil {
-			if head == nil {
-				if head, err = e.chain.Head(ctx); err != nil {
-					return err
-				}
-			}
 			readErr = e.restart(ctx, head)
 		} else {
 			head = f.at.Manifest
@@ -75,6 +93,11 @@ func (e *Engine) refresh(ctx context.Context) error {
 		}
 		if !head.SameLog(&before.Content) {
 			f.reset()
+			if flushed, err := chase.Lost(ctx, e.chain, head); err != nil {
+				return err
+			} else if flushed && head.Tail == nil {
+				return e.restart(ctx, head)
+			}
 			continue
 		}
 		if head.Base != before.Base && f.at != nil {
@@ -83,21 +106,10 @@ func (e *Engine) refresh(ctx context.Context) error {
 			f.at.Release()
 			f.at = &snapshot.State{Layout: layout, Progress: progress}
 		}
-		if readErr == nil {
-			break
-		} else if head.Base == before.Base {
+		if readErr == nil || head.Base == before.Base {
 			return readErr
 		}
 	}
-	if s := e.state.Load(); s.Layout != f.at.Layout || s.Progress != f.at.Progress {
-		if s.Layout != f.at.Layout {
-			f.at.Acquire()
-		}
-		e.update(func(*snapshot.State) *snapshot.State { return f.at })
-	}
-	e.Budget.Memtables.Store(f.size)
-	f.asOf.Store(began.UnixNano())
-	return nil
 }
 
 // restart begins again from a manifest's replay mark.

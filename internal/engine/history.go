@@ -20,12 +20,17 @@ type Point struct {
 	Version uint64
 }
 
-// capture returns a state with every write that was acknowledged before the call.
-// A writer flushes them, so that the state shares its files.
-func (e *Engine) capture(ctx context.Context) (branch.State, error) {
+// source returns what a pin of the present state is made from.
+func (e *Engine) source() branch.Source {
 	if e.log == nil {
-		return branch.Capture(e.chain)(ctx)
+		return branch.Glance(e.chain)
 	}
+	return e.capture
+}
+
+// capture returns a state with every write that was acknowledged before the call.
+// It flushes them, so that the state shares the writer's files.
+func (e *Engine) capture(ctx context.Context) (branch.State, error) {
 	if err := e.Flush(ctx); err != nil {
 		return branch.State{}, errs.Without(err, errs.ErrUnknownOutcome)
 	}
@@ -39,7 +44,7 @@ func (e *Engine) capture(ctx context.Context) (branch.State, error) {
 
 // stillWriter keeps a fenced writer from pinning a state that lacks its
 // successor's writes.
-func (e *Engine) stillWriter(next *manifest.Manifest, _ manifest.Pin) error {
+func (e *Engine) stillWriter(next *manifest.Manifest, _ *manifest.Pin) error {
 	if e.log == nil {
 		return nil
 	}
@@ -73,7 +78,7 @@ func (e *Engine) CreateTag(ctx context.Context, name string) error {
 		return err
 	}
 	return e.maintain(ctx, func(ctx context.Context) error {
-		_, _, err := branch.Pin(ctx, e.chain, e.capture, manifest.Tag, name, e.stillWriter)
+		_, _, err := branch.Pin(ctx, e.chain, e.source(), manifest.Tag, name, e.stillWriter)
 		return err
 	})
 }
@@ -85,12 +90,12 @@ func (e *Engine) DeleteTag(ctx context.Context, name string) error {
 
 // CreateBranch forks the handle's branch.
 func (e *Engine) CreateBranch(ctx context.Context, name string) error {
-	return e.maintain(ctx, func(ctx context.Context) error { return branch.Fork(ctx, e.chain, e.capture, name, e.stillWriter) })
+	return e.maintain(ctx, func(ctx context.Context) error { return branch.Fork(ctx, e.chain, e.source(), name, e.stillWriter) })
 }
 
 // DeleteBranch removes a branch.
 func (e *Engine) DeleteBranch(ctx context.Context, name string) error {
-	return e.maintain(ctx, func(ctx context.Context) error { return branch.Delete(ctx, e.chain, name) })
+	return e.maintain(ctx, func(ctx context.Context) error { return branch.Delete(ctx, e.chain, name, e.Config.Takeover) })
 }
 
 // Merge merges a child into the handle's branch. Writes wait for it.
@@ -107,7 +112,7 @@ func (e *Engine) Merge(ctx context.Context, name string, prefer branch.Side) (pl
 		}
 		target := &snapshot.State{Layout: s.Layout, Progress: e.sequencer.tip}
 		if plan, err = branch.Merge(ctx, e.chain, e.pool, target, name, prefer); err != nil {
-			return err
+			return e.unlessFenced(ctx, err)
 		}
 		if len(plan.Edits) == 0 {
 			return e.append(s.Layout, &plan.Batch, plan.Batch.Append(nil))
@@ -125,21 +130,32 @@ func (e *Engine) Merge(ctx context.Context, name string, prefer branch.Side) (pl
 	return plan, err
 }
 
+// reachable returns an error if collection need not keep a point any more.
+func reachable(head *manifest.Manifest, p Point) error {
+	switch {
+	case p.Tag != "" && head.Pin(manifest.Tag, p.Tag) == nil:
+		return errs.New(errs.ErrNotFound, "there is no tag %q", p.Tag)
+	case p.Tag == "" && p.Version < head.Floor:
+		return errs.New(errs.ErrExpired, "version %d is past the retention period; the oldest is %d", p.Version, head.Floor)
+	default:
+		return nil
+	}
+}
+
 // past returns the state at a point other than now.
 func (e *Engine) past(ctx context.Context, p Point) (s branch.State, err error) {
 	if p.Tag == "" {
 		s.Manifest, err = e.chain.Get(ctx, p.Version)
 	}
 	head, headErr := e.chain.Head(ctx)
+	if headErr == nil {
+		headErr = reachable(head, p)
+	}
 	switch {
 	case headErr != nil:
 		return s, headErr
-	case p.Tag != "" && head.Pin(manifest.Tag, p.Tag) == nil:
-		return s, errs.New(errs.ErrNotFound, "there is no tag %q", p.Tag)
 	case p.Tag != "":
 		return branch.Load(ctx, e.pool, head.Pin(manifest.Tag, p.Tag).Object)
-	case p.Version < head.Floor:
-		return s, errs.New(errs.ErrExpired, "version %d is past the retention period; the oldest is %d", p.Version, head.Floor)
 	case errors.Is(err, errs.ErrNotFound):
 		return s, errs.New(errs.ErrNotFound, "there is no version %d; the latest is %d", p.Version, head.Version)
 	case err == nil:
@@ -163,15 +179,41 @@ func (e *Engine) At(ctx context.Context, p Point) (s *snapshot.State, err error)
 			return err
 		}
 		defer now.Release()
-		s, err = now.Load(past.Manifest, past.Records)
+		if s, err = now.Load(past.Manifest, past.Records); err != nil {
+			return err
+		}
+		if err = e.spare(ctx, p); err != nil {
+			s.Release()
+			s = nil
+		}
 		return err
 	})
 	return s, err
 }
 
+// spare tells collectors of the files that a writer's snapshot of the past uses.
+// A writer that cannot commit leaves it with the safety of a follower's.
+func (e *Engine) spare(ctx context.Context, p Point) error {
+	if e.log == nil {
+		return nil
+	}
+	if err := e.committer.Lock.Lock(ctx); err != nil {
+		return err
+	}
+	m := e.state.Load().Manifest // any later commit will see that the files are in use
+	e.committer.Unlock()
+	if !slices.ContainsFunc(e.held(&m.Content), func(name string) bool { return !slices.Contains(m.Writer.Held, name) }) {
+		return nil
+	}
+	if err := e.commit(ctx, nil, func(*snapshot.State, *edit) error { return nil }); err != nil {
+		return ctx.Err()
+	}
+	return reachable(e.chain.Known(), p)
+}
+
 // Copy makes a new database of the state at a point: for now, with the tags.
 func (e *Engine) Copy(ctx context.Context, to store.Store, p Point) error {
-	dst := &manifest.Chain{Store: to, Dir: manifest.Main, Now: e.Config.Now}
+	dst := &manifest.Chain{Store: to, Dir: manifest.Main, NoHint: e.Config.NoHint, Now: e.Config.Now}
 	return e.do(ctx, func(ctx context.Context) (err error) {
 		if err := backup.CheckEmpty(ctx, dst); err != nil {
 			return err
@@ -184,14 +226,16 @@ func (e *Engine) Copy(ctx context.Context, to store.Store, p Point) error {
 			}
 			return backup.Copy(ctx, e.pool, s, nil, dst)
 		case e.Config.Mode == ReadOnly:
-			s, err = e.capture(ctx)
+			s, err = branch.Capture(e.chain)(ctx)
 		default:
 			// A pin keeps the files for as long as the copy takes. A source that is
 			// full or has failed is all the more worth copying, and goes without.
 			name := manifest.NewID()
-			if s, _, err = branch.Pin(ctx, e.chain, e.capture, manifest.Copy, name, e.stillWriter); err == nil {
+			s, _, err = branch.Pin(ctx, e.chain, e.source(), manifest.Copy, name, e.stillWriter)
+			if err == nil || errors.Is(err, errs.ErrUnknownOutcome) {
 				defer e.unpinCopy(ctx, name)
-			} else if fatal(err) || errors.Is(err, errs.ErrNoSpace) {
+			}
+			if err = errs.Without(err, errs.ErrUnknownOutcome); fatal(err) || errors.Is(err, errs.ErrNoSpace) {
 				s, err = branch.Capture(e.chain)(ctx)
 			}
 		}
@@ -206,7 +250,7 @@ func (e *Engine) Copy(ctx context.Context, to store.Store, p Point) error {
 func (e *Engine) unpinCopy(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	if err := branch.Unpin(ctx, e.chain, manifest.Copy, name); err != nil {
+	if err := branch.Unpin(ctx, e.chain, manifest.Copy, name); err != nil && !errors.Is(err, errs.ErrNotFound) {
 		e.Config.Logger.Warn("freshet: a copy has left its pin, which holds files for a week", "error", err)
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,6 +93,9 @@ func (e *Engine) openOnDisk(ctx context.Context, d *disk.Store) (err error) {
 	if e.unlock, err = d.Lock(e.chain.Dir.Lock()); err != nil {
 		return err
 	}
+	if err := branch.Check(ctx, e.chain, e.Config.Branch); err != nil {
+		return err
+	}
 	head, err := e.head(ctx)
 	if err != nil {
 		return err
@@ -102,7 +106,7 @@ func (e *Engine) openOnDisk(ctx context.Context, d *disk.Store) (err error) {
 	if err := e.replay(ctx, head); err != nil {
 		return err
 	}
-	if head, _, err = e.claim(ctx); err != nil {
+	if head, _, err = e.claim(ctx, manifest.NewID()); err != nil {
 		return err
 	}
 	head = head.Clone()
@@ -116,33 +120,43 @@ func (e *Engine) openOnDisk(ctx context.Context, d *disk.Store) (err error) {
 
 // openOnObjects commits a higher epoch, which stops an earlier writer's flushes,
 // and then fences its log.
-func (e *Engine) openOnObjects(ctx context.Context) error {
-	if _, err := e.head(ctx); err != nil {
-		return err
+func (e *Engine) openOnObjects(ctx context.Context) (err error) {
+	if e.chain.Known() == nil {
+		if _, err := e.head(ctx); err != nil {
+			return err
+		}
 	}
-	head, tookOver, err := e.claim(ctx)
+	id := manifest.NewID()
+	head, tookOver, err := e.claim(ctx, id)
+	defer func() {
+		if err != nil && !tookOver && (head != nil || errors.Is(err, errs.ErrUnknownOutcome)) {
+			e.disclaim(ctx, id)
+		}
+	}()
 	if err != nil {
 		return err
 	}
-	if err := e.replay(ctx, head); err != nil {
-		if !tookOver {
-			e.disclaim(context.WithoutCancel(ctx))
+	return blob.Each(ctx, 2, func(ctx context.Context, i int) error {
+		if i == 0 { // whoever deletes the branch from now on sees that it has a writer
+			return branch.Check(ctx, e.chain, e.Config.Branch)
 		}
-		return err
-	}
-	if !tookOver {
-		return nil // nobody was writing, so the next slot was either free or a successor's fence
-	}
-	// Had we stalled, a successor could have collected the slot that we fenced.
-	if head, err = e.chain.Head(ctx); err != nil {
-		return err
-	}
-	return e.committer.check(head)
+		if err := e.replay(ctx, head); err != nil {
+			return e.unlessFenced(ctx, err)
+		}
+		if !tookOver {
+			return nil // nobody was writing, so the next slot was either free or a successor's fence
+		}
+		// Had we stalled, a successor could have collected the slot that we fenced.
+		head, err := e.chain.Head(ctx)
+		if err != nil {
+			return err
+		}
+		return e.committer.check(head)
+	})
 }
 
 // claim commits the next epoch, and reports whether the last writer had not closed.
-func (e *Engine) claim(ctx context.Context) (head *manifest.Manifest, tookOver bool, err error) {
-	id := manifest.NewID()
+func (e *Engine) claim(ctx context.Context, id string) (head *manifest.Manifest, tookOver bool, err error) {
 	head, err = e.chain.Commit(ctx, func(next *manifest.Manifest) error {
 		if next.Writer.ID == id {
 			return manifest.ErrUnchanged
@@ -164,13 +178,38 @@ func (e *Engine) claim(ctx context.Context) (head *manifest.Manifest, tookOver b
 }
 
 // disclaim tries to undo a claim, so that the next open need not be a takeover.
-func (e *Engine) disclaim(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+func (e *Engine) disclaim(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	_, _ = e.chain.Commit(ctx, func(next *manifest.Manifest) error {
+		if next.Writer.ID != id || !next.Writer.Open {
+			return manifest.ErrUnchanged
+		}
 		next.Writer.Open = false
-		return e.committer.check(next)
+		return nil
 	})
+}
+
+// unlessFenced returns err, or ErrFenced if what looks like damage is the work of
+// a successor.
+func (e *Engine) unlessFenced(ctx context.Context, err error) error {
+	if errors.Is(err, errs.ErrCorrupt) || errors.Is(err, errs.ErrExpired) {
+		if head, headErr := e.chain.Head(ctx); headErr == nil {
+			return cmp.Or(e.committer.check(head), err)
+		}
+	}
+	return err
+}
+
+// unlessDeleted returns err, or ErrNotFound if what looks like damage is the
+// collection of a deleted branch.
+func (e *Engine) unlessDeleted(ctx context.Context, err error) error {
+	if errors.Is(err, errs.ErrCorrupt) || errors.Is(err, errs.ErrNotFound) {
+		if gone := branch.Check(ctx, e.chain, e.Config.Branch); errors.Is(gone, errs.ErrNotFound) {
+			return gone
+		}
+	}
+	return err
 }
 
 // replay loads a manifest and its log, and leaves the log open for writing.
@@ -201,7 +240,10 @@ func (e *Engine) replay(ctx context.Context, head *manifest.Manifest) error {
 // missing explains an object that is not in the store.
 func (e *Engine) missing(ctx context.Context, name string) error {
 	head, err := e.chain.Head(ctx)
-	if errors.Is(err, manifest.ErrNoChain) {
+	if err == nil {
+		err = branch.Check(ctx, e.chain, e.Config.Branch)
+	}
+	if err = e.unlessDeleted(ctx, err); errors.Is(err, errs.ErrNotFound) {
 		return errs.New(errs.ErrExpired, "%s is gone, with its branch or database", name)
 	} else if err != nil {
 		return err
@@ -210,6 +252,9 @@ func (e *Engine) missing(ctx context.Context, name string) error {
 		if f.Name == name {
 			return errs.Corrupt(name, "it is missing")
 		}
+	}
+	if fenced := e.committer.check(head); fenced != nil && e.log != nil {
+		return errs.New(errs.ErrExpired, "%w, and has collected %s", fenced, name)
 	}
 	return errs.New(errs.ErrExpired, "%s has been collected: this read is of a version past the retention period", name)
 }

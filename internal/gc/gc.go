@@ -15,7 +15,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/blob"
@@ -27,9 +26,6 @@ import (
 )
 
 const (
-	// abandonAfter is when a copy or a fork that has not finished loses its pin.
-	abandonAfter = 7 * 24 * time.Hour
-
 	// The reserve is a file that collection gives up on a full disk, to have
 	// room for the manifest that lets it delete.
 	reserveName = "reserve"
@@ -75,27 +71,37 @@ func collect(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest
 	if err != nil {
 		return err
 	}
-	gone, err := sweepDropped(ctx, chain.Store, head.Dropped)
-	if err != nil {
+	gone := head.Dropped
+	if err := sweepDropped(ctx, chain, gone); err != nil {
 		return err
 	}
 	abandoned, err := findAbandoned(ctx, chain, head)
 	if err != nil {
 		return err
 	}
-	if floor > head.Floor || len(gone)+len(abandoned) > 0 {
-		head, err = chain.Commit(ctx, func(next *manifest.Manifest) error {
-			next.Floor = max(next.Floor, floor)
-			next.Dropped = slices.DeleteFunc(next.Dropped, func(d manifest.Dir) bool { return slices.Contains(gone, d) })
-			for _, pin := range abandoned {
-				if pin.Kind == manifest.Fork {
-					next.Dropped = append(next.Dropped, manifest.Dir(pin.Name))
-				}
-				next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool { return p.Object == pin.Object })
+	advance := func(next *manifest.Manifest) error {
+		before := *next
+		next.Holds = slices.DeleteFunc(next.Holds, func(h manifest.Hold) bool { return chain.Now().After(h.Until) })
+		allowed := floor
+		for _, hold := range next.Holds {
+			allowed = min(allowed, hold.Base)
+		}
+		next.Floor = max(next.Floor, allowed)
+		next.Dropped = slices.DeleteFunc(next.Dropped, func(d manifest.Dir) bool { return slices.Contains(gone, d) })
+		next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool {
+			dead := slices.Contains(abandoned, p.Object)
+			if dead && p.Kind == manifest.Fork {
+				next.Dropped = append(next.Dropped, manifest.Dir(p.Name))
 			}
-			return nil
+			return dead
 		})
-		if err != nil {
+		if next.Floor == before.Floor && len(next.Dropped) == len(before.Dropped) && len(next.Pins) == len(before.Pins) {
+			return manifest.ErrUnchanged
+		}
+		return nil
+	}
+	if advance(head.Clone()) == nil {
+		if head, err = chain.Commit(ctx, advance); err != nil {
 			return err
 		}
 	}
@@ -125,50 +131,6 @@ func findFloor(ctx context.Context, chain *manifest.Chain, head *manifest.Manife
 	return floor, nil
 }
 
-// findAbandoned returns the pins of copies and forks that died half way.
-func findAbandoned(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) (pins []manifest.Pin, err error) {
-	var main *manifest.Manifest
-	for _, pin := range head.Pins {
-		if chain.Now().Sub(pin.Time) < abandonAfter || pin.Kind != manifest.Copy && pin.Kind != manifest.Fork {
-			continue
-		}
-		if main == nil {
-			if main, err = chain.Of(manifest.Main).Head(ctx); err != nil {
-				return nil, err
-			}
-		}
-		if !slices.ContainsFunc(main.Branches, func(b manifest.Branch) bool { return string(b.Dir) == pin.Name }) {
-			pins = append(pins, pin)
-		}
-	}
-	return pins, nil
-}
-
-// sweepDropped deletes the folders of deleted branches, and of the deleted
-// branches that those had not yet collected.
-func sweepDropped(ctx context.Context, st store.Store, dirs []manifest.Dir) (gone []manifest.Dir, err error) {
-	for _, dir := range dirs {
-		if !strings.HasPrefix(string(dir), "branches/") {
-			continue
-		}
-		if head, err := (&manifest.Chain{Store: st, Dir: dir}).Head(ctx); err == nil {
-			if _, err := sweepDropped(ctx, st, head.Dropped); err != nil {
-				return nil, err
-			}
-		}
-		objects, err := st.List(ctx, string(dir))
-		if err != nil {
-			return nil, err
-		}
-		err = blob.Each(ctx, len(objects), func(ctx context.Context, i int) error { return st.Delete(ctx, objects[i].Name) })
-		if err != nil {
-			return nil, err
-		}
-		gone = append(gone, dir)
-	}
-	return gone, nil
-}
-
 // sweep deletes what the floor of head allows.
 func sweep(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) error {
 	floor, needed, err := findNeeded(ctx, chain, head)
@@ -192,6 +154,8 @@ func sweep(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) 
 			old = n.Major < head.Floor
 		case manifest.KindData:
 			old = cmp.Or(cmp.Compare(n.Major, floor.Writer.Epoch), cmp.Compare(n.Minor, floor.Writer.Settled)) < 0
+		default: // a hint that is being written just now is no loss either
+			old = o.Name != chain.Dir.Hint() && disk.FinalName(o.Name) == chain.Dir.Hint()
 		}
 		switch {
 		case !old || needed[o.Name]:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -79,7 +80,15 @@ func Read(ctx context.Context, st store.Store, name string) (*Manifest, error) {
 // Get returns a version, or errs.ErrNotFound. Only those from the floor of a
 // head that is read afterwards are sure to be genuine.
 func (c *Chain) Get(ctx context.Context, version uint64) (*Manifest, error) {
-	m, err := Read(ctx, c.Store, c.Dir.Manifest(version))
+	data, err := c.Store.Get(ctx, c.Dir.Manifest(version))
+	if err != nil {
+		return nil, err
+	}
+	return c.decode(version, data)
+}
+
+func (c *Chain) decode(version uint64, data []byte) (*Manifest, error) {
+	m, err := Decode(c.Dir.Manifest(version), data)
 	if err == nil && m.Version != version {
 		return nil, errs.Corrupt(c.Dir.Manifest(version), "it holds version %d", m.Version)
 	}
@@ -115,33 +124,34 @@ func (c *Chain) Head(ctx context.Context) (*Manifest, error) {
 // probe looks for the head among a version, which is m if that is not nil, and
 // up to limit after it. Whatever goes wrong, it gives up and leaves it to list.
 func (c *Chain) probe(ctx context.Context, version uint64, m *Manifest, limit uint64) (*Manifest, bool) {
-	found := []*Manifest{m}
-	for last := version + limit; version <= last; {
-		// Most probes end at once; a long one goes in ever wider steps.
-		width := 2
-		if len(found) > 1 {
-			width = min(2*len(found), blob.Parallelism, int(last-version)+2)
-		}
-		found = append([]*Manifest{found[len(found)-1]}, make([]*Manifest, width-1)...)
+	var data []byte // of version; only the head is worth decoding
+	// Most probes end at once; a long one goes in ever wider steps.
+	for last, width := version+limit, uint64(1); version <= last; width = min(2*width+1, blob.Parallelism-1, last-version+1) {
+		found := append([][]byte{data}, make([][]byte, width)...)
+		missing := make([]bool, len(found))
 		err := blob.Each(ctx, len(found), func(ctx context.Context, i int) (err error) {
-			if found[i] == nil {
-				found[i], err = c.Get(ctx, version+uint64(i))
+			if i > 0 || m == nil && data == nil {
+				found[i], err = c.Store.Get(ctx, c.Dir.Manifest(version+uint64(i)))
 			}
-			if errors.Is(err, errs.ErrNotFound) {
+			if missing[i] = errors.Is(err, errs.ErrNotFound); missing[i] {
 				return nil
 			}
 			return err
 		})
-		if err != nil || found[0] == nil {
+		end := slices.Index(missing, true)
+		switch {
+		case err != nil || end == 0:
 			return nil, false
-		}
-		for i, m := range found[:len(found)-1] {
-			if found[i+1] == nil {
-				ok, err := c.genuine(ctx, m)
-				return m, ok && err == nil
+		case end < 0:
+			version, m, data = version+width, nil, found[width]
+			continue
+		case end > 1 || m == nil:
+			if m, err = c.decode(version+uint64(end-1), found[end-1]); err != nil {
+				return nil, false
 			}
 		}
-		version += uint64(len(found) - 1)
+		ok, err := c.genuine(ctx, m)
+		return m, ok && err == nil
 	}
 	return nil, false
 }
@@ -188,7 +198,7 @@ func (c *Chain) list(ctx context.Context) (*Manifest, error) {
 		if errors.Is(err, errs.ErrNotFound) {
 			continue
 		}
-		if err != nil || repeated || last == 1 { // repeated: its parent is damaged or was not synced
+		if err != nil || repeated { // repeated: its parent is damaged or was not synced
 			return m, err
 		}
 		if m, ok := c.probe(ctx, last, m, maxProbe); ok {

@@ -13,9 +13,14 @@ import (
 	"github.com/freshet-db/freshet/internal/retry"
 )
 
-// maxFaults bounds the attempts of one commit that may end in a store error.
-// Lost races do not count: each means that someone else made progress.
-const maxFaults = 8
+const (
+	// maxFaults bounds the attempts of one commit that may end in a store error.
+	// Lost races do not count: each means that someone else made progress.
+	maxFaults = 8
+	// An attempt that took longer than maxLatency was stalled, which says nothing
+	// of the store.
+	maxLatency = 100 * time.Millisecond
+)
 
 // ErrUnchanged is what a change returns if there is nothing left for it to do.
 var ErrUnchanged = errors.New("unchanged")
@@ -76,7 +81,8 @@ func (c *Chain) Commit(ctx context.Context, change func(next *Manifest) error) (
 			return fail(err)
 		}
 		// Rivals spread out over a time that follows the store's latency.
-		if err := retry.Wait(ctx, attempt, time.Since(start), 64*time.Since(start)); err != nil {
+		latency := min(time.Since(start), maxLatency)
+		if err := retry.Wait(ctx, attempt, latency, 64*latency); err != nil {
 			return fail(err)
 		}
 		head = nil

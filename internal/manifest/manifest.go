@@ -43,6 +43,7 @@ type Manifest struct {
 	// The rest is for any process to change.
 	Floor    uint64   `json:"floor"` // versions below it may have been collected
 	Pins     []Pin    `json:"pins,omitempty"`
+	Holds    []Hold   `json:"holds,omitempty"`
 	Branches []Branch `json:"branches,omitempty"` // all of them, in main's manifest
 	Dropped  []Dir    `json:"dropped,omitempty"`  // deleted children, until they are collected
 }
@@ -131,6 +132,9 @@ const (
 	Copy  PinKind = "copy"  // a copy under way
 )
 
+// AbandonAfter is when a copy or a fork that has not finished loses its pin.
+const AbandonAfter = 7 * 24 * time.Hour
+
 // A Pin keeps a state of the branch from collection. Its object is a manifest
 // outside the chain, so the chain has no holes.
 type Pin struct {
@@ -140,6 +144,14 @@ type Pin struct {
 	Version uint64    `json:"version"`
 	Time    time.Time `json:"time"`
 	Epoch   uint64    `json:"epoch,omitempty"` // of the parent's writer, for a merge
+}
+
+// A Hold asks collectors to keep the floor at or below a version for a while, so
+// that a pin is not overtaken for ever. Nothing is lost if it lapses.
+type Hold struct {
+	ID    string    `json:"id"`
+	Base  uint64    `json:"base"`
+	Until time.Time `json:"until"`
 }
 
 // A Branch is an entry in the directory of branches.
@@ -168,7 +180,7 @@ func NewNumber() uint64 {
 // Clone returns a copy whose lists may be changed. Tables are shared: use Edit.
 func (m *Manifest) Clone() *Manifest {
 	c := *m
-	c.Tables, c.Pins = slices.Clone(m.Tables), slices.Clone(m.Pins)
+	c.Tables, c.Pins, c.Holds = slices.Clone(m.Tables), slices.Clone(m.Pins), slices.Clone(m.Holds)
 	c.Branches, c.Dropped = slices.Clone(m.Branches), slices.Clone(m.Dropped)
 	return &c
 }
@@ -258,6 +270,11 @@ func (m *Manifest) Pin(kind PinKind, name string) *Pin {
 		return &m.Pins[i]
 	}
 	return nil
+}
+
+// Has reports whether main's manifest lists the branch in a folder.
+func (m *Manifest) Has(dir Dir) bool {
+	return dir == Main || slices.ContainsFunc(m.Branches, func(b Branch) bool { return b.Dir == dir })
 }
 
 // Branch returns the branch with a name, or nil.

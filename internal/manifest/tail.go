@@ -50,9 +50,3 @@ func ReadTail(ctx context.Context, pool *blob.Pool, tail *blob.File) (records []
 	}
 	return records, nil
 }
-
-// SameLog reports whether two contents replay the same records.
-func (c *Content) SameLog(other *Content) bool {
-	return c.Lineage == other.Lineage && c.Log == other.Log &&
-		(c.Tail == nil) == (other.Tail == nil) && (c.Tail == nil || *c.Tail == *other.Tail)
-}

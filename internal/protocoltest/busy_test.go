@@ -1,0 +1,127 @@
+package protocoltest
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/store"
+)
+
+// churn writes ids from zero up, and flushes, compacts and collects without a
+// pause, until stop is called. It counts the acknowledged writes.
+func churn(t *testing.T, db *freshet.DB) (acked *atomic.Int64, stop func()) {
+	var stopped atomic.Bool
+	var group sync.WaitGroup
+	loop := func(step func() error) {
+		group.Go(func() {
+			for !stopped.Load() {
+				if err := step(); err != nil {
+					t.Error(err)
+					return
+				}
+				time.Sleep(time.Millisecond) // of the fake clock, which a busy loop would stop
+			}
+		})
+	}
+	acked = new(atomic.Int64)
+	table := must(db.EnsureTable(ctx, "t", spec))
+	loop(func() error {
+		if err := table.Upsert(ctx, batch(rows{acked.Load(): 1})); err != nil {
+			return err
+		}
+		acked.Add(1)
+		return db.Flush(ctx)
+	})
+	loop(func() error { return db.Compact(ctx) })
+	loop(func() error { return db.GC(ctx, freshet.Retain(0)) })
+	stop = func() {
+		stopped.Store(true)
+		group.Wait()
+	}
+	t.Cleanup(stop)
+	return acked, stop
+}
+
+// wantPrefix checks for what churn wrote, with at least so many writes.
+func wantPrefix(t *testing.T, from reader, least int64) {
+	t.Helper()
+	got, err := read(from, "t")
+	check(t, err)
+	wantRows(t, from, "t", span(0, max(least, int64(len(got))), 1, 1))
+}
+
+// A process that is further from the store than the writer finds, at each attempt,
+// that the log has been flushed and the version collected.
+func TestBusyWriterStarvesNobody(t *testing.T) {
+	t.Parallel()
+	type call struct {
+		patience context.Context
+		db       *freshet.DB
+	}
+	for name, work := range map[string]func(*testing.T, call, store.Store) (result func() reader){
+		"refresh": func(t *testing.T, c call, _ store.Store) func() reader {
+			check(t, c.db.Refresh(c.patience))
+			return nil
+		},
+		"tag": func(t *testing.T, c call, _ store.Store) func() reader {
+			check(t, c.db.CreateTag(c.patience, "x"))
+			return func() reader { return snapshot(t, c.db, freshet.At("x")) }
+		},
+		"fork": func(t *testing.T, c call, shared store.Store) func() reader {
+			check(t, c.db.CreateBranch(c.patience, "x"))
+			return func() reader { return open(t, shared, freshet.WithBranch("x")) }
+		},
+		"copy": func(t *testing.T, c call, _ store.Store) func() reader {
+			dst := store.NewMemory()
+			check(t, c.db.CopyTo(c.patience, dst))
+			return func() reader { return open(t, dst) }
+		},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			shared := store.NewMemory()
+			near, far := process(shared), process(shared)
+			writer, db := open(t, near, noRetention), open(t, far, maintenance)
+			near.SetLatency(latency)
+			far.SetLatency(latency)
+			acked, stop := churn(t, writer)
+			time.Sleep(time.Second)
+			patience, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			before := acked.Load()
+			result := work(t, call{patience, db}, shared)
+			stop()
+			if result == nil {
+				if got := db.Stats().Tables[0].Rows; got < before {
+					t.Fatalf("the follower has %d rows of %d", got, before)
+				}
+				return
+			}
+			upkeep(t, writer)
+			wantPrefix(t, result(), before)
+		})
+	}
+}
+
+func TestMergeOfBusyBranch(t *testing.T) {
+	t.Parallel()
+	bubble(t, "objects", func(t *testing.T) {
+		st := newObjectStore()
+		db := open(t, st)
+		child := fork(t, st, db, "b")
+		st.SetLatency(latency)
+		acked, _ := churn(t, child)
+		patience, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		for range 3 {
+			time.Sleep(time.Second)
+			before := acked.Load()
+			_, err := db.MergeBranch(patience, "b")
+			check(t, err)
+			wantPrefix(t, db, before)
+		}
+	})
+}
