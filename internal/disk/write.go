@@ -1,7 +1,7 @@
 package disk
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,14 +13,11 @@ import (
 	"github.com/freshet-db/freshet/internal/vfs"
 )
 
-// A sync of the log queues behind whatever the device has been given. So large
-// files go to it a chunk at a time, with at most maxPending bytes outstanding.
-const (
-	chunkSize  = 256 << 10
-	maxPending = 4 * chunkSize
-)
+// Large files are written in aligned chunks of a huge page. Linux then caches and
+// maps them as huge pages where it can, which spares random reads their page walks.
+const chunkSize = 2 << 20
 
-var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, chunkSize) }}
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Create implements store.Store.
 func (s *Store) Create(ctx context.Context, name string, data []byte) error {
@@ -46,16 +43,7 @@ func (s *Store) Create(ctx context.Context, name string, data []byte) error {
 
 // Upload implements store.Store.
 func (s *Store) Upload(ctx context.Context, name string, write func(io.Writer) error) error {
-	err := s.replace(ctx, name, true, func(w io.Writer) error {
-		buf := buffers.Get().(*bufio.Writer)
-		defer func() { buf.Reset(nil); buffers.Put(buf) }()
-		buf.Reset(w)
-		if err := write(buf); err != nil {
-			return err
-		}
-		return buf.Flush()
-	})
-	if err != nil {
+	if err := s.replace(ctx, name, true, write); err != nil {
 		return err
 	}
 	return s.SyncDir(path.Dir(name))
@@ -106,7 +94,13 @@ func (s *Store) writeTemp(ctx context.Context, name string, durable bool, write 
 	if err != nil {
 		return "", err
 	}
-	err = write(&chunkWriter{ctx: ctx, file: f})
+	buf := buffers.Get().(*[]byte)
+	w := &chunkWriter{ctx: ctx, file: f, buf: (*buf)[:0]}
+	if err = write(w); err == nil {
+		err = w.flush()
+	}
+	*buf = w.buf
+	buffers.Put(buf)
 	if err == nil && durable {
 		err = f.Sync()
 	}
@@ -124,35 +118,40 @@ func writeAll(data []byte) func(io.Writer) error {
 	}
 }
 
-// A chunkWriter appends to a file, and writes back each full chunk.
+// A chunkWriter appends to a file a chunk at a time.
 type chunkWriter struct {
 	ctx  context.Context
 	file vfs.File
-	size int64
+	size int64 // of the file
+	buf  []byte
+	err  error
 }
 
 func (w *chunkWriter) Write(p []byte) (done int, err error) {
-	for done < len(p) {
-		if err := w.ctx.Err(); err != nil {
-			return done, err
-		}
-		room := int(chunkSize - w.size%chunkSize)
-		n, err := w.file.WriteAt(p[done:min(done+room, len(p))], w.size)
-		done += n
-		w.size += int64(n)
-		if err == nil && n == room {
-			err = w.writeBack(w.size - chunkSize)
-		}
-		if err != nil {
-			return done, err
+	for done < len(p) && w.err == nil {
+		n := min(len(p)-done, chunkSize-len(w.buf))
+		if w.buf, done = append(w.buf, p[done:done+n]...), done+n; len(w.buf) == chunkSize {
+			w.err = w.flush()
 		}
 	}
-	return done, nil
+	return done, w.err
 }
 
-func (w *chunkWriter) writeBack(off int64) error {
-	if err := w.file.WriteBack(off, chunkSize, false); err != nil || off < maxPending {
+// flush writes the buffer. A sync of the log queues behind whatever the device has
+// been given, so a full chunk goes to it at once, but only after the one before.
+func (w *chunkWriter) flush() error {
+	if err := cmp.Or(w.err, w.ctx.Err()); err != nil || len(w.buf) == 0 {
 		return err
 	}
-	return w.file.WriteBack(off-maxPending, chunkSize, true)
+	at := w.size
+	n, err := w.file.WriteAt(w.buf, at)
+	if w.size, w.buf = at+int64(n), w.buf[:0]; err != nil || n < chunkSize {
+		return err
+	}
+	if at > 0 {
+		if err := w.file.WriteBack(at-chunkSize, chunkSize, true); err != nil {
+			return err
+		}
+	}
+	return w.file.WriteBack(at, chunkSize, false)
 }
