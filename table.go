@@ -24,6 +24,11 @@ type Table struct {
 func init() {
 	access.View = func(ctx context.Context, table any) (snapshot.View, *snapshot.State, error) {
 		t := table.(*Table)
+		if t.snap == nil {
+			if err := t.db.engine.Refresh(ctx); err != nil {
+				return snapshot.View{}, nil, err
+			}
+		}
 		v, s, err := t.view(ctx)
 		if err != nil {
 			return v, nil, err

@@ -7,6 +7,7 @@ import (
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
 
-// View returns what a read of a *freshet.Table sees, and the state that the
-// caller releases afterwards. The root package sets it.
+// View returns a *freshet.Table as of its snapshot, or else with every write that
+// was acknowledged before the call, and the state that the caller releases
+// afterwards. The root package sets it.
 var View func(ctx context.Context, table any) (snapshot.View, *snapshot.State, error)
