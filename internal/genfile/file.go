@@ -38,10 +38,7 @@ type columnSlot struct {
 
 type loadedColumn struct {
 	array arrow.Array
-	// first is the buffer at which a read of one row starts, with width bytes a
-	// row, if there is such a buffer.
-	first []byte
-	width int
+	column.Locator
 }
 
 // Open reads the metadata of a file.
@@ -134,9 +131,7 @@ func (f *File) readColumn(ctx context.Context, m *columnMeta, block, col int) (c
 	if f.table.Zstd {
 		heap = p.inflated
 	}
-	c.array = array.MakeFromData(data)
-	c.first, c.width = column.Stride(data)
-	return c, heap, nil
+	return loadedColumn{array.MakeFromData(data), column.Locate(data)}, heap, nil
 }
 
 // IDs returns the row ids.

@@ -85,7 +85,7 @@ func (f *File) Find(ctx context.Context, key []byte, hash uint32) (Ref, bool, er
 			return 0, false, err
 		}
 		if uint32(entry>>32) == hash {
-			f.touch(Ref(entry)-1, 0, min(len(f.table.Fields), touchColumns))
+			f.touch(Ref(entry)-1, 0, min(len(f.table.Fields), touchColumns), true)
 			if ok, err := f.holds(ctx, Ref(entry)-1, key); ok || err != nil {
 				return Ref(entry) - 1, ok, err
 			}
@@ -139,7 +139,7 @@ func (f *File) Confirm(ctx context.Context, keys *pkhash.Keys, probes []uint64, 
 		}
 		for i, m := range batch {
 			kernel.Prefetch(wanted[i][:min(len(wanted[i]), 1)])
-			f.touch(m.Ref, f.table.Key[0], f.table.Key[0]+1)
+			f.touch(m.Ref, f.table.Key[0], f.table.Key[0]+1, false)
 		}
 		for i, m := range batch {
 			if ok, err := f.holds(ctx, m.Ref, wanted[i]); err != nil {
@@ -154,17 +154,26 @@ func (f *File) Confirm(ctx context.Context, keys *pkhash.Keys, probes []uint64, 
 }
 
 // touch starts to bring columns [from, to) of a row into the processor's cache,
-// as far as they are in memory.
-func (f *File) touch(ref Ref, from, to int) {
+// as far as they are in memory. With bodies, it waits for the offsets of strings,
+// and starts on their text.
+func (f *File) touch(ref Ref, from, to int, bodies bool) {
 	pos := ref.Index()
 	if ref.IsDelete() || int(pos) >= f.info.Rows {
 		return
 	}
 	block := column.BlockOf(f.bounds, pos)
-	slots := f.columns[block].Load()
-	for col := from; slots != nil && col < to; col++ {
-		if c := (*slots)[col].Peek(); c != nil && c.width > 0 {
-			kernel.Prefetch(c.first[(int(pos)-f.bounds[block])*c.width:][:1])
+	slots, row := f.columns[block].Load(), int(pos)-f.bounds[block]
+	if slots == nil {
+		return
+	}
+	for col := from; col < to; col++ {
+		if c := (*slots)[col].Peek(); c != nil {
+			kernel.Prefetch(c.Head(row))
+		}
+	}
+	for col := from; bodies && col < to; col++ {
+		if c := (*slots)[col].Peek(); c != nil && len(c.Body(row)) > 0 {
+			kernel.Prefetch(c.Body(row))
 		}
 	}
 }
