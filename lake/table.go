@@ -1,5 +1,6 @@
 // Package lake reads Parquet files and Delta tables where they lie, and
 // searches their vectors through an index that copies none of their rows.
+// [Publish] goes the other way, and mirrors a Freshet table to a Delta table.
 //
 // A [Table] is a Parquet file, a folder of them, or a Delta table. It offers
 // scans and row fetches. An [Index] over one of its columns adds single searches

@@ -1,6 +1,8 @@
 // Package delta implements the log of a Delta Lake table: its actions and their
-// replay, its schemas, paths and partition values, and deletion vectors. It
-// opens no data file. The authority is PROTOCOL.md in github.com/delta-io/delta.
+// replay, its commits and checkpoints, its types, statistics, paths and partition
+// values, and deletion vectors. It opens no data file.
+//
+// The authority is PROTOCOL.md in github.com/delta-io/delta.
 package delta
 
 import (
@@ -17,6 +19,13 @@ type Action struct {
 	Metadata *Metadata `json:"metaData,omitempty"`
 	Add      *Add      `json:"add,omitempty"`
 	Remove   *Remove   `json:"remove,omitempty"`
+	Txn      *Txn      `json:"txn,omitempty"`
+}
+
+// A Txn records how far an application has got.
+type Txn struct {
+	AppID   string `json:"appId"`
+	Version int64  `json:"version"`
 }
 
 // Protocol says what readers and writers must support.
@@ -30,6 +39,8 @@ type Protocol struct {
 // Metadata describes a table.
 type Metadata struct {
 	ID               string            `json:"id"`
+	Name             string            `json:"name,omitempty"`
+	Description      string            `json:"description,omitempty"`
 	Format           Format            `json:"format"`
 	SchemaString     string            `json:"schemaString"`
 	PartitionColumns []string          `json:"partitionColumns"`
@@ -63,6 +74,11 @@ type Remove struct {
 	DeletionVector    *DeletionVector `json:"deletionVector,omitempty"`
 }
 
+const (
+	featureDeletionVectors = "deletionVectors"
+	featureTimestampNTZ    = "timestampNtz"
+)
+
 func lacking(format string, args ...any) error {
 	return errs.Invalid("the Delta table needs %s, which Freshet does not support", fmt.Sprintf(format, args...))
 }
@@ -74,7 +90,7 @@ func (p *Protocol) checkReadable() error {
 	var unknown []string
 	for _, feature := range p.ReaderFeatures {
 		switch feature {
-		case "deletionVectors", "timestampNtz", "vacuumProtocolCheck":
+		case featureDeletionVectors, featureTimestampNTZ, "vacuumProtocolCheck":
 		case "columnMapping": // harmless until the metadata turns it on
 		default:
 			unknown = append(unknown, fmt.Sprintf("%q", feature))

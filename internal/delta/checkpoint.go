@@ -14,17 +14,16 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-// readCheckpoint applies the actions of one part of a checkpoint. Its removes
-// are only tombstones, and are not read.
-func readCheckpoint(ctx context.Context, st store.Store, part store.Object, apply func(Action)) error {
-	f, err := pqfile.Open(ctx, st, part, new(pqfile.Cache))
+// readCheckpoint applies the actions of one part of a checkpoint.
+func (t Table) readCheckpoint(ctx context.Context, part store.Object, apply func(Action)) error {
+	f, err := pqfile.Open(ctx, t.Store, part, new(pqfile.Cache))
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	var fields []int
 	for i, field := range f.Fields {
-		if slices.Contains([]string{"protocol", "metaData", "add"}, field.Name) {
+		if slices.Contains([]string{"protocol", "metaData", "add", "txn"}, field.Name) || t.Tombstones && field.Name == "remove" {
 			fields = append(fields, i)
 		}
 	}

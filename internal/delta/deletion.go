@@ -83,7 +83,7 @@ func (t Table) fileName(dv *DeletionVector) (string, error) {
 		if err != nil || len(id) != len(uuid.UUID{}) {
 			return "", errs.Corrupt("the Delta log", "%q does not end in an encoded UUID", text)
 		}
-		return t.Resolve(url.PathEscape(path.Join(text[:split], "deletion_vector_"+uuid.UUID(id).String()+".bin")))
+		return t.Resolve(url.PathEscape(path.Join(text[:split], vectorFile(uuid.UUID(id)))))
 	}
 	return "", lacking("deletion vectors of storage type %q", dv.StorageType)
 }

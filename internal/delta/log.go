@@ -30,6 +30,8 @@ type Table struct {
 	// Location is the root's URL or absolute path. Without it, absolute paths
 	// in the log are refused.
 	Location string
+	// Tombstones makes snapshots keep their removes, which only a writer needs.
+	Tombstones bool
 }
 
 // A Snapshot is the state of a table at one version.
@@ -37,9 +39,13 @@ type Snapshot struct {
 	Version  int64
 	Protocol *Protocol
 	Metadata *Metadata
-	Files    []File // ordered by name
+	Files    []File           // ordered by name
+	Txns     map[string]int64 // by application
+	// Checkpoint is the version of the newest checkpoint, or -1.
+	Checkpoint int64
 
-	commit []byte // the start of the version's commit, if that still exists
+	tombstones map[fileKey]*Remove
+	commit     []byte // the start of the version's commit, if that still exists
 }
 
 // A File is a data file of a snapshot.
@@ -47,6 +53,9 @@ type File struct {
 	Name string // in the store
 	*Add
 }
+
+// ErrNoCommit says that the log's folder holds only other files.
+var ErrNoCommit = errs.New(errs.ErrNotFound, "the Delta table has no commit yet")
 
 // Load returns the latest snapshot, or nil if the store holds no Delta log.
 func (t Table) Load(ctx context.Context) (*Snapshot, error) {
@@ -56,12 +65,13 @@ func (t Table) Load(ctx context.Context) (*Snapshot, error) {
 	}
 	l := readListing(objects)
 	if l.latest < 0 {
-		return nil, errs.New(errs.ErrNotFound, "the Delta table has no commit yet")
+		return nil, ErrNoCommit
 	}
 	r := &replay{table: t, files: map[fileKey]File{}}
-	r.Version = l.latest
+	r.Version, r.Checkpoint = l.latest, l.checkpointVersion
+	r.Txns, r.tombstones = map[string]int64{}, map[fileKey]*Remove{}
 	for _, part := range l.checkpoint {
-		if err := readCheckpoint(ctx, t.Store, part, r.apply); err != nil {
+		if err := t.readCheckpoint(ctx, part, r.apply); err != nil {
 			return nil, err
 		}
 	}
@@ -155,9 +165,17 @@ func (r *replay) apply(a Action) {
 	case a.Metadata != nil:
 		r.Metadata = a.Metadata
 	case a.Add != nil:
-		r.files[r.key(a.Add.Path, a.Add.DeletionVector)] = File{Add: a.Add}
+		key := r.key(a.Add.Path, a.Add.DeletionVector)
+		r.files[key] = File{Add: a.Add}
+		delete(r.tombstones, key)
 	case a.Remove != nil:
-		delete(r.files, r.key(a.Remove.Path, a.Remove.DeletionVector))
+		key := r.key(a.Remove.Path, a.Remove.DeletionVector)
+		delete(r.files, key)
+		if r.table.Tombstones {
+			r.tombstones[key] = a.Remove
+		}
+	case a.Txn != nil:
+		r.Txns[a.Txn.AppID] = a.Txn.Version
 	}
 }
 

@@ -1,0 +1,157 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/access"
+	"github.com/freshet-db/freshet/internal/delta"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/retry"
+	"github.com/freshet-db/freshet/store"
+)
+
+// PublishOptions configure [Publish]. The zero value is ready.
+type PublishOptions struct {
+	// Rewrite gives a mirror without deletion vectors, for readers that lack
+	// them. A file is then written again whenever one of its rows dies.
+	Rewrite bool
+	// RawNanos publishes nanosecond timestamps as integers. Otherwise they become
+	// Delta's timestamps, and one that is not a whole microsecond is refused.
+	RawNanos bool
+	// Retention is how long a file stays in the store after it has left the
+	// mirror, for readers of older versions. Zero means seven days.
+	Retention time.Duration
+}
+
+// A PublishResult says what [Publish] did.
+type PublishResult struct {
+	Version   int64 // of the Delta table
+	Committed bool  // false if the mirror was up to date
+	Rows      int64 // live in that version
+
+	FilesWritten    int
+	BytesWritten    int64 // of those files
+	FilesRemoved    int
+	DeletionVectors int // that were written
+}
+
+const (
+	defaultRetention   = 7 * 24 * time.Hour
+	checkpointInterval = 10
+	publishAttempts    = 10
+)
+
+// Publish makes the Delta table in dst a mirror of a table, with every write that
+// was acknowledged before the call, or as the table's snapshot has it. It creates
+// the mirror in an empty store, and later writes only what has changed. The table
+// may be from a read-only handle, and several publishers may run at once.
+//
+// Readers see the old version or the new one. After an error the mirror is at the
+// old one, unless the error matches ErrUnknownOutcome, or the result says that it
+// was committed and only the upkeep failed. Publishing again is always safe.
+//
+// It is ErrConflict if dst holds anything but this table's mirror, or a later
+// state of the table. A name, type or value that Delta cannot hold is ErrInvalid.
+func Publish(ctx context.Context, table *freshet.Table, dst store.Store, opts PublishOptions) (PublishResult, error) {
+	switch {
+	case table == nil || dst == nil:
+		return PublishResult{}, errs.Invalid("the table or the store is nil")
+	case opts.Retention < 0:
+		return PublishResult{}, errs.Invalid("the retention %v is negative", opts.Retention)
+	case opts.Retention == 0:
+		opts.Retention = defaultRetention
+	}
+	log := delta.Table{Store: dst, Tombstones: true}
+	for attempt := 0; ; attempt++ {
+		result, due, err := publishOnce(ctx, table, log, opts)
+		if errors.Is(err, delta.ErrOvertaken) && attempt+1 < publishAttempts {
+			if err = retry.Wait(ctx, attempt, 10*time.Millisecond, time.Second); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return PublishResult{}, fmt.Errorf("publishing table %q: %w", table.Name(), err)
+		}
+		if due {
+			if err = upkeep(ctx, log, opts.Retention); err != nil {
+				err = fmt.Errorf("table %q is published as version %d, but the upkeep of the Delta table failed: %w", table.Name(), result.Version, err)
+			}
+		}
+		return result, err
+	}
+}
+
+// publishOnce tries to make the next version, and reports whether upkeep is due.
+func publishOnce(ctx context.Context, table *freshet.Table, log delta.Table, opts PublishOptions) (_ PublishResult, due bool, err error) {
+	// The log is read first, so that no rival can have put a later state there.
+	old, err := loadMirror(ctx, log)
+	if err != nil {
+		return PublishResult{}, false, err
+	}
+	view, state, err := access.View(ctx, table)
+	if err != nil {
+		return PublishResult{}, false, err
+	}
+	defer state.Release()
+
+	u := &update{view: view, manifest: state.Manifest, store: log.Store, old: old, opts: opts, commit: delta.NewCommit(old.Version + 1)}
+	if err := u.plan(ctx); err != nil {
+		return PublishResult{}, false, err
+	}
+	if u.result.Version = old.Version; len(u.commit.Actions) > 0 {
+		if err = u.writeFiles(ctx); err == nil {
+			err = log.Commit(ctx, u.commit)
+		}
+		if err != nil && !errors.Is(err, errs.ErrUnknownOutcome) {
+			u.discard(ctx)
+			// A rival's upkeep deletes the files of those who lost, even half written.
+			if log.Store.ReadAt(ctx, delta.CommitName(u.commit.Version), make([]byte, 1), 0) == nil {
+				err = delta.ErrOvertaken
+			}
+		}
+		u.result.Version, u.result.Committed = u.commit.Version, true
+	}
+	// A checkpoint at a change of protocol spares older readers the commits before it.
+	return u.result, u.newProtocol || u.result.Version-max(old.Checkpoint, 0) >= checkpointInterval, err
+}
+
+// loadMirror returns the latest snapshot, which is of version -1 in an empty store.
+func loadMirror(ctx context.Context, log delta.Table) (*delta.Snapshot, error) {
+	s, err := log.Load(ctx)
+	if s != nil || err != nil && !errors.Is(err, delta.ErrNoCommit) {
+		return s, err
+	}
+	objects, err := log.Store.List(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range objects {
+		_, debris := delta.MadeFor(o.Name)
+		marker := strings.HasPrefix(o.Name, ".") || strings.HasSuffix(o.Name, "/")
+		if !debris && !marker && !strings.HasPrefix(o.Name, delta.LogDir+"/") {
+			return nil, errs.New(errs.ErrConflict, "the destination holds %q and no Delta table; choose an empty folder", o.Name)
+		}
+	}
+	return &delta.Snapshot{Version: -1, Checkpoint: -1}, nil
+}
+
+// upkeep deletes the files that have expired and writes a checkpoint. That comes
+// last, so that upkeep stays due until all of it is done.
+func upkeep(ctx context.Context, log delta.Table, retention time.Duration) error {
+	s, err := log.Load(ctx)
+	if err != nil {
+		return err
+	} else if s == nil {
+		return errs.New(errs.ErrNotFound, "its log is gone")
+	}
+	s.Expire(time.Now().Add(-retention))
+	if err := log.Sweep(ctx, s); err != nil {
+		return err
+	}
+	return log.WriteCheckpoint(ctx, s)
+}

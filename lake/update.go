@@ -1,0 +1,132 @@
+package lake
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"strconv"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/google/uuid"
+
+	"github.com/freshet-db/freshet/internal/delta"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/manifest"
+	lsm "github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/store"
+)
+
+// What a mirror's log records of its table. docs/lake.md has the meanings.
+const (
+	propertyTable = "freshet.table"
+	txnWrites     = "freshet.writes"
+	txnSchema     = "freshet.schema"
+	txnManifest   = "freshet.manifest"
+)
+
+const propertyVectors = "delta.enableDeletionVectors"
+
+// An update takes a mirror from one version to the state of a view.
+type update struct {
+	view     lsm.View
+	manifest *manifest.Manifest
+	store    store.Store
+	old      *delta.Snapshot
+	opts     PublishOptions
+
+	schema      *delta.Schema
+	commit      *delta.Commit
+	newProtocol bool
+	dataChange  bool
+	pending     []pendingFile
+	result      PublishResult
+}
+
+// identity tells the histories in which a row id always means the same row.
+func (u *update) identity() string { return fmt.Sprintf("%s/%016x", u.manifest.Lineage, u.view.ID) }
+
+// plan fills the commit, which stays empty if the mirror is up to date. The files
+// that it adds are left pending.
+func (u *update) plan(ctx context.Context) (err error) {
+	if u.schema, err = delta.NewSchema(u.columns(), u.opts.RawNanos); err != nil {
+		return err
+	}
+	writes, version := int64(u.view.Mark.Writes()), int64(u.view.Def.Version)
+	if err := u.checkMirror(writes, version); err != nil {
+		return err
+	}
+	if u.result.Rows, err = u.view.Len(ctx); err != nil {
+		return err
+	}
+	u.dataChange = u.old.Version < 0 || writes != u.old.Txns[txnWrites] || version != u.old.Txns[txnSchema] || u.schema.String != u.old.Metadata.SchemaString
+	u.planMetadata()
+	if !u.dataChange && len(u.commit.Actions) == 0 && int64(u.manifest.Version) < u.old.Txns[txnManifest] {
+		return nil // the same rows, from before a flush or compaction that the mirror has
+	}
+	if err := u.planFiles(ctx); err != nil {
+		return err
+	}
+	// Writes that cancel out are recorded too, or a state between them could follow.
+	if u.dataChange || len(u.commit.Actions) > 0 {
+		u.do(delta.Action{Txn: &delta.Txn{AppID: txnWrites, Version: writes}})
+		u.do(delta.Action{Txn: &delta.Txn{AppID: txnSchema, Version: version}})
+		u.do(delta.Action{Txn: &delta.Txn{AppID: txnManifest, Version: int64(u.manifest.Version)}})
+	}
+	return nil
+}
+
+func (u *update) do(a delta.Action) { u.commit.Actions = append(u.commit.Actions, a) }
+
+// columns returns the table's columns, each marked with its id and its own type. So
+// a column that is dropped and added again, or changes its unit, is a new one.
+func (u *update) columns() (columns []arrow.Field) {
+	for _, f := range u.view.Def.Fields {
+		marks := map[string]string{"freshet.id": strconv.Itoa(int(f.ID)), "freshet.type": f.Type.String()}
+		columns = append(columns, arrow.Field{Name: f.Name, Type: f.Type, Metadata: arrow.MetadataFrom(marks)})
+	}
+	return columns
+}
+
+func (u *update) checkMirror(writes, version int64) error {
+	if u.old.Version < 0 {
+		return nil
+	}
+	switch had := u.old.Txns; {
+	case u.old.Metadata.Configuration[propertyTable] == "":
+		return errs.New(errs.ErrConflict, "the destination is a Delta table that Freshet did not publish; choose an empty folder")
+	case u.old.Metadata.Configuration[propertyTable] != u.identity():
+		return errs.New(errs.ErrConflict, "the destination mirrors another table, or this one in another branch or copy; choose an empty folder")
+	case writes < had[txnWrites] || version < had[txnSchema]:
+		return errs.New(errs.ErrConflict, "the mirror has a later state (%d writes, definition %d) than this one (%d, %d), and does not go back; choose an empty folder",
+			had[txnWrites], had[txnSchema], writes, version)
+	}
+	return u.old.Protocol.CheckWritable()
+}
+
+func (u *update) planMetadata() {
+	if p := u.schema.Protocol(!u.opts.Rewrite); !reflect.DeepEqual(p, u.old.Protocol) {
+		u.do(delta.Action{Protocol: p})
+		u.newProtocol = u.old.Protocol != nil
+	}
+	m := delta.Metadata{
+		ID:               uuid.NewString(),
+		Name:             u.view.Def.Name,
+		Format:           delta.Format{Provider: "parquet", Options: map[string]string{}},
+		PartitionColumns: []string{},
+		Configuration:    map[string]string{propertyTable: u.identity()},
+		CreatedTime:      time.Now().UnixMilli(),
+	}
+	if u.old.Metadata != nil {
+		m = *u.old.Metadata
+		m.Configuration = maps.Clone(m.Configuration)
+	}
+	m.SchemaString, m.Configuration[propertyVectors] = u.schema.String, "true"
+	if u.opts.Rewrite {
+		delete(m.Configuration, propertyVectors)
+	}
+	if !reflect.DeepEqual(&m, u.old.Metadata) {
+		u.do(delta.Action{Metadata: &m})
+	}
+}
