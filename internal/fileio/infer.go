@@ -156,9 +156,6 @@ func (s *survey) add(src *source) error {
 		return nil
 	}
 	err = src.eachRow(func() error {
-		if last == 0 {
-			src.waited = 0
-		}
 		last = src.rows.Line
 		if src.rows.Renamed {
 			if columns, err = s.bind(src); err != nil {

@@ -151,7 +151,7 @@ func (in *Input) openText(src *source, content *bufio.Reader, named Format, know
 		return nil
 	}
 	f := src.file
-	opts := textfile.CSVOptions{Layout: f.layout, Fallback: ',', Nulls: in.opts.Nulls}
+	opts := textfile.CSVOptions{Layout: f.layout, Fallback: ',', Nulls: in.opts.Nulls, Stalls: src.stalls}
 	if format == TSV {
 		opts.Fallback = '\t'
 	}

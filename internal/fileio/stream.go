@@ -144,6 +144,16 @@ func (s *stream) Read(buf []byte) (n int, err error) {
 	return n, nil
 }
 
+// stalls waits for a pipe to have something to read, and gives up once it has waited sampleWait in all.
+func (s *stream) stalls() bool {
+	for p := s.pipe; p != nil && s.read >= p.spooled && len(p.current.data) == 0 && p.current.err == nil; {
+		if s.waited >= sampleWait || s.wait() != nil {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *stream) wait() error {
 	p := s.pipe
 	if len(p.chunks) > 0 {
@@ -159,7 +169,10 @@ func (s *stream) wait() error {
 		timedOut = true
 		defer s.timer.Reset(patience)
 	}
-	if s.waited += time.Since(start); timedOut && s.idle != nil {
+	if s.read > 0 { // a producer may be slow to start
+		s.waited += time.Since(start)
+	}
+	if timedOut && s.idle != nil {
 		return s.idle()
 	}
 	return nil

@@ -29,6 +29,8 @@ type CSVOptions struct {
 	Fallback byte                   // the delimiter if no line shows one
 	Nulls    []string               // further cells that stand for NULL
 	Known    func(name string) bool // names that the header is expected to have; may be nil
+	// Stalls, if set, waits for more input, and reports whether it gave up.
+	Stalls func() bool
 }
 
 // splitter cuts records into cells. encoding/csv would not say which were quoted, and so could not

@@ -23,8 +23,8 @@ type shape struct {
 	comment, fault bool
 }
 
-// findLayout looks ahead without consuming anything. It stops early at a line of expected names, so that
-// a pipe into an existing table need not fill the sample first.
+// findLayout looks ahead without consuming anything. It stops early at a line of expected names, or
+// if the input stalls, so that a pipe need not fill the sample first.
 func findLayout(in *window, opts CSVOptions) (Layout, error) {
 	for layout := opts.Layout; layout.Delimiter == 0 || layout.HeaderLine == 0; {
 		if !in.eof {
@@ -49,6 +49,9 @@ func findLayout(in *window, opts CSVOptions) (Layout, error) {
 		}
 		if i, row, ok := expectedHeader(samples, opts.HeaderLine != 0); ok {
 			return Layout{candidates[i], samples[i][row].line, row}, nil
+		}
+		if !enough && opts.Stalls != nil && slices.ContainsFunc(samples, func(s []shape) bool { return len(s) > 1 }) {
+			enough = opts.Stalls()
 		}
 		if enough && (in.eof || slices.ContainsFunc(samples, func(s []shape) bool { return len(s) > 0 })) {
 			return likelyLayout(candidates, samples, opts.HeaderLine != 0)
