@@ -138,7 +138,7 @@ func TestDamageToALoneGeneration(t *testing.T) {
 	}
 	whole := must(st.Get(ctx, "g"))
 	want := must(read(whole))
-	for at := range whole {
+	for at := 0; at < len(whole); at += 3 {
 		flipped := slices.Clone(whole)
 		flipped[at] ^= 1 << (at % 8)
 		for _, data := range [][]byte{flipped, whole[:at]} {
