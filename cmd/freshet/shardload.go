@@ -1,0 +1,212 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/shard"
+)
+
+func shardRouteCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "route ROOT TABLE FILE",
+		Short:   "Print the shard of each row of a file, in order",
+		Example: "  freshet shard route data/big items items.parquet",
+		Args:    positional,
+	}
+	out, read := a.addOutputFlags(cmd), addInputFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		shards, err := countShards(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		spec, err := a.shardSpec(ctx, args[0], args[1])
+		if err != nil {
+			return err
+		}
+		router, err := shard.NewRouter(shards, spec)
+		if err != nil {
+			return err
+		}
+		read.IgnoreUnknown = true
+		in, err := a.openInput(args[2:], *read)
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		// Keys are read into the table's types, as a load reads them: "007" may be the integer 7.
+		key := slices.DeleteFunc(spec.Schema.Fields(), func(f arrow.Field) bool { return !slices.Contains(spec.Key, f.Name) })
+		return printShards(out, router, in.Batches(ctx, arrow.NewSchema(key, nil)))
+	}
+	return cmd
+}
+
+func printShards(out *output, router *shard.Router, batches iter.Seq2[*fileio.Batch, error]) error {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "_shard", Type: arrow.PrimitiveTypes.Int32}}, nil)
+	return out.rows(schema, func(w *fileio.Writer) error {
+		for batch, err := range batches {
+			if err != nil {
+				return err
+			}
+			shards, err := router.Rows(batch.Rows)
+			if err != nil {
+				return batch.Locate(err)
+			}
+			b := array.NewInt32Builder(memory.NewGoAllocator())
+			for _, n := range shards {
+				b.Append(int32(n))
+			}
+			if err := w.Write(array.NewRecordBatch(schema, []arrow.Array{b.NewArray()}, int64(len(shards)))); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// shardLoad is one run of shard load.
+type shardLoad struct {
+	*app
+	job
+	shard  int
+	wait   period
+	writer *writerFlags
+}
+
+func shardLoadCommand(a *app) *cobra.Command {
+	s := &shardLoad{app: a}
+	cmd := &cobra.Command{
+		Use:   "load ROOT TABLE FILE",
+		Short: "Write all of a job's rows for one shard, as its only writer",
+		Long: `Write all of a job's rows for one shard, as its only writer, then flush and wait for the indexes.
+
+It is safe to run again, or twice at once. After one run has written every row the others write
+nothing, and once a later job has begun they fail. A row of another shard is an error.`,
+		Example: "  freshet shard load data/big items part-2.parquet --shard 2 --job 8146203355170",
+		Args:    positional,
+	}
+	f := cmd.Flags()
+	f.Var(atLeast{&s.shard, 0}, "shard", "the shard to write, from 0")
+	f.Int64Var(&s.id, "job", 0, "the `NUMBER` that begin printed")
+	f.Var(&s.wait, "wait", "how long to wait for another writer of the shard to close")
+	_, _ = cmd.MarkFlagRequired("shard"), cmd.MarkFlagRequired("job") // both exist
+	read := addInputFlags(cmd)
+	s.writer = addWriterFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		s.table = args[1]
+		shards, err := countShards(ctx, args[0])
+		if err != nil {
+			return err
+		} else if s.shard >= shards {
+			return usagef("there is no shard %d: the last is %d", s.shard, shards-1)
+		} else if s.id%2 != 0 {
+			return usagef("%d is not the number of a job", s.id)
+		}
+		in, err := a.openInput(args[2:], *read)
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		err = s.whenFree(ctx, shardLocation(args[0], s.shard), func(db *freshet.DB) error { return s.load(ctx, db, shards, in) })
+		if !errors.Is(err, errLoaded) {
+			return err
+		}
+		if a.stderr.say("%s: wrote nothing, since %v", s.table, errLoaded); args[2] == "-" {
+			_, err := io.Copy(io.Discard, a.stdin) // spares the sender a broken pipe
+			return err
+		}
+		return nil
+	}
+	return cmd
+}
+
+// whenFree runs fn as the writer of a shard that still waits for the job's rows.
+func (s *shardLoad) whenFree(ctx context.Context, location string, fn func(*freshet.DB) error) error {
+	deadline := time.Now().Add(s.wait.Duration)
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		// Looking first keeps a run that has nothing to write from taking over a writer that has.
+		if err := s.reading(ctx, location, func(db *freshet.DB) error { return s.check(ctx, db) }); err != nil {
+			return err
+		}
+		err := s.writing(ctx, location, s.writer, func(db *freshet.DB) error {
+			if err := s.check(ctx, db); err != nil {
+				return err
+			}
+			return fn(db)
+		})
+		if !errors.Is(err, freshet.ErrLocked) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (s *shardLoad) load(ctx context.Context, db *freshet.DB, shards int, in *input) error {
+	table, err := db.Table(s.table)
+	if err != nil {
+		return err
+	}
+	spec, err := table.Spec()
+	if err != nil {
+		return err
+	}
+	router, err := shard.NewRouter(shards, spec)
+	if err != nil {
+		return err
+	}
+	l := loader{db: db, table: table, add: (*freshet.Batch).Upsert}
+	err = l.load(ctx, func(yield func(*fileio.Batch, error) bool) {
+		for batch, err := range in.Batches(ctx, spec.Schema) {
+			if err == nil {
+				err = s.owns(router, batch)
+			}
+			if !yield(batch, err) {
+				return
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	// Every task that reads the shard would otherwise replay the log, and search its rows exactly.
+	if err := db.Flush(ctx); err != nil {
+		return err
+	}
+	if err := db.WaitForIndexes(ctx); err != nil {
+		return err
+	}
+	if err := s.mark(ctx, db, 1); err != nil {
+		return err
+	}
+	s.stderr.say("%s", l.summary("wrote", "row"))
+	return nil
+}
+
+func (s *shardLoad) owns(router *shard.Router, batch *fileio.Batch) error {
+	shards, err := router.Rows(batch.Rows)
+	if err != nil {
+		return batch.Locate(err)
+	}
+	if row := slices.IndexFunc(shards, func(n int) bool { return n != s.shard }); row >= 0 {
+		return fmt.Errorf("%s: its key belongs to shard %d, not %d", batch.Where(row), shards[row], s.shard)
+	}
+	return nil
+}
