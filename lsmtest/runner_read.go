@@ -231,6 +231,10 @@ func (r *runner) alterCopies(a Alteration) {
 	}
 }
 
+// catchUps is how often a follower may start again. Work in the background can
+// collect the state that it has just reached, but without writes that work ends.
+const catchUps = 8
+
 func (r *runner) checkFollower(catchUp bool) *Failure {
 	if r.follower == nil {
 		follower, err := r.engine.(Leader).Follow(r.ctx)
@@ -239,15 +243,9 @@ func (r *runner) checkFollower(catchUp bool) *Failure {
 		}
 		r.follower, r.trail = follower, []*Model{r.world.model}
 	}
-	if catchUp {
-		if err := r.follower.CatchUp(r.ctx); err != nil {
-			return failed(err)
-		}
-		r.trail = r.trail[len(r.trail)-1:]
-	}
-	d, f := r.dumpFollower()
-	if f != nil && errors.Is(f, ErrExpired) && r.caps[Expiry] && !catchUp {
-		return r.checkFollower(true)
+	d, f := r.dumpFollower(catchUp)
+	for tries := 0; f != nil && errors.Is(f, ErrExpired) && r.caps[Expiry] && tries < catchUps; tries++ {
+		d, f = r.dumpFollower(true)
 	}
 	if f != nil {
 		return f
@@ -261,7 +259,13 @@ func (r *runner) checkFollower(catchUp bool) *Failure {
 	return f.under(rulePrefix)
 }
 
-func (r *runner) dumpFollower() (dump, *Failure) {
+func (r *runner) dumpFollower(catchUp bool) (dump, *Failure) {
+	if catchUp {
+		if err := r.follower.CatchUp(r.ctx); err != nil {
+			return nil, failed(err)
+		}
+		r.trail = r.trail[len(r.trail)-1:]
+	}
 	v, err := r.follower.Snapshot(r.ctx)
 	if err != nil {
 		return nil, failed(err)
