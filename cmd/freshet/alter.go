@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -67,11 +65,8 @@ func addColumnSteps(step addStep) {
 		return freshet.DropColumn(arg), nil
 	})
 	step("rename", "rename a column: `OLD=NEW`", func(arg string) (freshet.Change, error) {
-		from, to, ok := strings.Cut(arg, "=")
-		if !ok {
-			return freshet.Change{}, errors.New("give OLD=NEW")
-		}
-		return freshet.RenameColumn(from, to), nil
+		from, to, err := parseRename(arg)
+		return freshet.RenameColumn(from, to), err
 	})
 	step("widen", "give a column a type that holds all its values: `COL=TYPE`", func(arg string) (freshet.Change, error) {
 		f, err := fileio.ParseField(arg)

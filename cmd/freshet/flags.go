@@ -124,6 +124,13 @@ func nonEmpty(cmd *cobra.Command, names ...string) error {
 	return nil
 }
 
+func parseRename(arg string) (from, to string, err error) {
+	if from, to, _ = strings.Cut(arg, "="); from == "" || to == "" {
+		err = errors.New("give OLD=NEW")
+	}
+	return from, to, err
+}
+
 // trimmed returns the names of a list flag without the spaces that follow its commas.
 func trimmed(names []string) (out []string) {
 	for _, name := range names {

@@ -156,6 +156,9 @@ func (g *ingestion) planTable(ctx context.Context, in *input) (err error) {
 		return err
 	}
 	def, err := define(g.name, g.spec)
+	if err != nil {
+		return fmt.Errorf("%w%s", err, remedy(g.spec))
+	}
 	g.prepare = func(first *fileio.Batch) (err error) {
 		if first != nil {
 			if _, err := def.Bind(schema.Upsert, first.Rows); err != nil {
@@ -170,7 +173,22 @@ func (g *ingestion) planTable(ctx context.Context, in *input) (err error) {
 		g.table, err = g.db.EnsureTable(ctx, g.name, g.spec)
 		return err
 	}
-	return err
+	return nil
+}
+
+// remedy names the flag for the faults that files most often bring into a table's definition.
+func remedy(spec freshet.TableSpec) string {
+	for _, f := range spec.Schema.Fields() {
+		if strings.HasPrefix(f.Name, "_") {
+			return fmt.Sprintf(" (try --rename %s=%s)", f.Name, strings.TrimLeft(f.Name, "_"))
+		}
+	}
+	for _, f := range spec.Schema.Fields() {
+		if arrow.IsFloating(f.Type.ID()) && (slices.Contains(spec.Key, f.Name) || f.Name == spec.OrderBy) {
+			return fmt.Sprintf(" (if its numbers are whole, try --type %s=int64)", f.Name)
+		}
+	}
+	return ""
 }
 
 // define returns the definition that a table would have, without creating it.

@@ -23,6 +23,12 @@ func addInputFlags(cmd *cobra.Command) *fileio.Options {
 	choiceFlag(cmd, &o.Decimal, "decimal", "point or comma: which of them starts a fraction", "point", "comma")
 	choiceFlag(cmd, &o.Dates, "dates", "dmy or mdy: how to read 01/02/2024", "dmy", "mdy")
 	f.StringArrayVar(&o.Nulls, "null", nil, "CSV `TEXT` that stands for NULL (repeatable)")
+	o.Renames = map[string]string{}
+	f.Func("rename", "read a column under another name: `OLD=NEW` (repeatable)", func(arg string) error {
+		from, to, err := parseRename(arg)
+		o.Renames[from] = to
+		return err
+	})
 	return o
 }
 

@@ -25,6 +25,7 @@
 //	--decimal point|comma   Options.Decimal
 //	--dates dmy|mdy         Options.Dates
 //	--null TEXT             Options.Nulls, repeatable
+//	--rename OLD=NEW        Options.Renames, repeatable
 //	--ignore-unknown        Options.IgnoreUnknown
 //	--type COL=TYPE         Options.Types, repeatable; only where a table can be created
 //

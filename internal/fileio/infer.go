@@ -46,7 +46,7 @@ func (in *Input) Infer(ctx context.Context) (*arrow.Schema, error) {
 	}
 	for _, name := range s.wanted.List {
 		if _, ok := s.names.Find(name); !ok && name != in.opts.RowNumber {
-			return nil, errs.Invalid("the input has no column %q; it has %s", name, quoteNames(s.names.List))
+			return nil, s.lacks(name)
 		}
 	}
 	for _, c := range s.columns {
@@ -93,6 +93,18 @@ func newSurvey(in *Input) *survey {
 		}
 	}
 	return s
+}
+
+// lacks explains that the input has no column of a name.
+func (s *survey) lacks(name string) error {
+	hint := ""
+	switch {
+	case len(s.columns) == 0:
+		return errs.Invalid("the input is empty, so it has no column %q", name)
+	case slices.ContainsFunc(s.columns, func(c *surveyed) bool { return c.unnamed }):
+		hint = " (if the header is further down, name its line with --header-line)"
+	}
+	return errs.Invalid("the input has no column %q; it has %s%s", name, quoteNames(s.names.List), hint)
 }
 
 // bind returns the column for each of the source's current names, adding those that are new.
@@ -275,6 +287,8 @@ func (c *surveyed) field(in *Input) (f arrow.Field, err error) {
 		in.notice("%s: column %q is stored as text because of %s (see --type and --null)", place(cause.File, "line", cause.Line), c.name, cause.Text)
 	} else if demoted {
 		in.notice("column %q is stored as text, because no other type is sure to keep all its values (see --type, --decimal and --dates)", c.name)
+	} else if first := c.tally.Amounts(); first != nil {
+		in.notice("%s: column %q is stored as text, since its numbers have quotes or units, like %s (see --type)", place(first.File, "line", first.Line), c.name, first.Text)
 	}
 	return f, nil
 }

@@ -39,6 +39,9 @@ type Options struct {
 	Dates      string   // "dmy" or "mdy"
 	Nulls      []string // CSV cells that stand for NULL, besides the empty one
 
+	// Renames gives columns other names than the files do, before anything else refers to them.
+	Renames map[string]string
+
 	// Types, Vectors and Names are for Infer. Each column that they name must be in the input, and
 	// takes the spelling given here.
 	Types   []string // COL=TYPE

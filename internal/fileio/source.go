@@ -27,7 +27,8 @@ type source struct {
 	rows    *textfile.Reader
 	batches *columnar.Reader
 	style   cell.Style // of a column that nothing is known about
-	report  func()     // progress
+	renames map[string]string
+	report  func() // progress
 }
 
 var extensions = map[string]Format{
@@ -51,7 +52,7 @@ func (in *Input) open(ctx context.Context, f *file, known *cell.Names) (*source,
 	if err != nil {
 		return nil, err
 	}
-	src := &source{stream: bytes, file: f, style: in.style, report: func() {}}
+	src := &source{stream: bytes, file: f, style: in.style, renames: in.opts.Renames, report: func() {}}
 	src.style.AssumePoint = true
 	if err := in.recognize(src, known); err != nil {
 		src.close()
@@ -65,7 +66,7 @@ func (in *Input) openTable(ctx context.Context, f *file) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &source{stream: &stream{ctx: ctx, close: r.Release}, file: f, batches: columnar.Trust(r), style: in.style}, nil
+	return &source{stream: &stream{ctx: ctx, close: r.Release}, file: f, batches: columnar.Trust(r), style: in.style, renames: in.opts.Renames}, nil
 }
 
 // recognize gives the source its reader. What the content proves counts for more than the file's name.
@@ -229,6 +230,9 @@ func (src *source) names() (names []string, unnamed []bool) {
 	for i, name := range names {
 		if names[i] = strings.TrimSpace(name); names[i] == "" {
 			names[i], unnamed[i] = fmt.Sprintf("column_%d", i+1), true
+		}
+		if to, ok := src.renames[names[i]]; ok {
+			names[i], unnamed[i] = to, false
 		}
 	}
 	return names, unnamed

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"unicode"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -59,6 +60,7 @@ type Tally struct {
 	dot, comma, date *Sighting // the current file's first values like 1.234, 1,234 and 01/02/2024
 
 	texts, others int       // scalars that can only be text, and the rest
+	amounts       int       // those of texts that are a number in quotes, or with a currency or per cent sign
 	firstText     *Sighting // that is not a code such as 007
 
 	// Doubt is the first value whose reading nothing settled. It does not matter in a text column.
@@ -101,11 +103,20 @@ func (t *Tally) Add(v Value, at Place) error {
 		t.others++
 	default:
 		t.traits |= hasText
+		if isAmount(v.Kind, s) {
+			t.amounts++
+		}
 		if t.texts++; t.firstText == nil && (v.Kind == String || !IsNumber(s)) {
 			t.firstText = &Sighting{Place: at, Text: Quote(v.Text)}
 		}
 	}
 	return nil
+}
+
+func isAmount(kind Kind, s []byte) bool {
+	bare := bytes.TrimFunc(s, func(r rune) bool { return r == '%' || unicode.IsSpace(r) || unicode.Is(unicode.Sc, r) })
+	code := len(bare) > 1 && (bare[0] == '+' || bare[0] == '0' && bare[1] != '.')
+	return (kind == String || len(bare) < len(s)) && !code && IsNumber(bare)
 }
 
 // addScalar reports whether s is more than text.
@@ -279,6 +290,14 @@ func (t *Tally) settle(st Style) {
 	}
 	t.traits &^= evidence
 	t.dot, t.comma, t.date = nil, nil, nil
+}
+
+// Amounts returns the first value of a text column that a user may take for one of numbers, or nil.
+func (t *Tally) Amounts() *Sighting {
+	if t.amounts < t.texts {
+		return nil
+	}
+	return t.firstText
 }
 
 // Demoted reports whether the type is string although most values are more than text, so that a user may

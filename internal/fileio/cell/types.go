@@ -114,7 +114,9 @@ func parseType(text string, depth int) (arrow.Field, error) {
 	default:
 		f.Type = flatType(name, args)
 	}
-	if err == nil && f.Type == nil {
+	if err == nil && f.Type == nil && name == "vector" {
+		err = errs.Invalid("a vector has a dimension from 1 to the limit of %d, as in vector(384)", limits.Dimension)
+	} else if err == nil && f.Type == nil {
 		err = errs.Invalid("%s is not a type; some that are: bool, int32, int64, float64, decimal(18,2), string, "+
 			"binary, uuid, date, timestamp, timestamp(ms,UTC), vector(384), list<string>", Quote([]byte(text)))
 	}
