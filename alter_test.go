@@ -3,6 +3,7 @@ package freshet_test
 import (
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -77,4 +78,19 @@ func TestDroppedTableStaysDropped(t *testing.T) {
 	refused(t, old.Upsert(t.Context(), rows), freshet.ErrNotFound, "dropped")
 	r.put("id", 2)
 	r.holds("2")
+}
+
+func TestSettingsChangeThroughAlter(t *testing.T) {
+	spec := freshet.TableSpec{Schema: columns("id", i64), Key: []string{"id"}}
+	r := newRig(t, spec)
+	r.put("id", 1)
+	spec.KeepDeletes = time.Minute
+	_, err := r.db.EnsureTable(t.Context(), "t", spec)
+	refused(t, err, freshet.ErrConflict, "1m0s")
+	check(t, r.Alter(t.Context(), freshet.SetKeepDeletes(time.Hour), freshet.SetZstd(true)))
+	r.put("id", 2)
+	r.holds("1; 2")
+	got, err := r.Spec()
+	check(t, err)
+	same(t, got.KeepDeletes == time.Hour && got.Zstd, true)
 }

@@ -68,7 +68,8 @@ func (b *Batch) add(t *Table, op engine.Op) {
 //
 // The batch applies if from is the stored offset, or none is stored. If to is not
 // past the stored offset, the batch is a duplicate and changes nothing. A gap, an
-// overlap, or a mix of duplicate and new sources is an [*OffsetError].
+// overlap, or a mix of duplicate and new sources is an [*OffsetError]. A source
+// that stays where it is, from and to, may go with new ones.
 func (b *Batch) Advance(source string, from, to int64) {
 	b.advances = append(b.advances, engine.Advance{Source: source, From: from, To: to})
 }

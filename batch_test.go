@@ -128,8 +128,10 @@ func TestOffsets(t *testing.T) {
 		{[]any{"a", 90, 100}, "duplicate"},
 		{[]any{"a", 110, 120}, "gap"},
 		{[]any{"a", 95, 105}, "overlaps"},
-		{[]any{"a", 0, 5, "b", 0, 5}, "some of its sources"},
+		{[]any{"a", 0, 5, "b", 0, 5}, `duplicate for source "a"`},
+		{[]any{"a", 100, 100}, "duplicate"},
 		{[]any{"a", 100, 110, "a", 110, 120, "b", 0, 5}, "applied"},
+		{[]any{"a", 120, 120, "b", 5, 6}, "applied"},
 	} {
 		result, err := try(step.advances...)
 		if step.want == "applied" || step.want == "duplicate" {
@@ -146,7 +148,7 @@ func TestOffsets(t *testing.T) {
 		offsets, err := r.db.Offsets(t.Context())
 		check(t, err)
 		same(t, fmt.Sprint(offsets), "map[a:120 c:2]")
-		same(t, r.scan(freshet.Query{}), "1; 6")
+		same(t, r.scan(freshet.Query{}), "1; 7; 8")
 	})
 }
 

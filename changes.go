@@ -19,18 +19,19 @@ type ChangeQuery struct {
 	Since string
 	// Wait makes Changes wait until the table has been written since the cursor.
 	Wait bool
-	// Columns are as in [Query].
+	// Columns are as in [Query], and include the key.
 	Columns []string
 }
 
 // Changes returns the net changes from a cursor up to now: for each key that was
 // written, its live row or a delete. Applying them to a copy of the table as it
-// was at the cursor gives the table as it is. To follow a table, call Changes in
+// was at the cursor gives the table as it is. The copy needs no ordering column,
+// and must not have one: the order is settled. To follow a table, call Changes in
 // a loop, with Wait and each feed's cursor.
 //
 // Cursors outlive restarts. One is [ErrExpired] once a compaction has dropped a
 // delete after it, which takes the retention period or [TableSpec.KeepDeletes],
-// whichever is longer.
+// whichever is longer, or once an Alter has given one column's name to another.
 func (t *Table) Changes(ctx context.Context, q ChangeQuery) (feed *Feed, err error) {
 	var s *snapshot.State
 	if t.snap != nil || ctx.Err() != nil {

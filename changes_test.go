@@ -5,6 +5,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/freshet-db/freshet"
 )
 
@@ -78,4 +80,22 @@ func TestChangesWait(t *testing.T) {
 		check(t, r.db.Close())
 		refused(t, (<-closed).(error), freshet.ErrClosed)
 	})
+}
+
+func TestCursorExpiresWhenANameIsReused(t *testing.T) {
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", i64, "a", i64, "b", i64)})
+	r.put("id a b", 1, 1, 1)
+	first := r.changes("", "")
+	check(t, r.Alter(t.Context(), freshet.DropColumn("b"), freshet.RenameColumn("a", "c")))
+	r.put("id c", 2, 2)
+	second := r.changes(first, "2 2 upsert")
+	check(t, r.Alter(t.Context(), freshet.AddColumn(arrow.Field{Name: "b", Type: i64})))
+	r.put("id b", 3, 3)
+	r.inEveryLayout(func() {
+		r.changes(second, "3 <nil> 3 upsert")
+		_, err := r.Changes(t.Context(), freshet.ChangeQuery{Since: first})
+		refused(t, err, freshet.ErrExpired, `"b"`)
+	})
+	_, err := r.Changes(t.Context(), freshet.ChangeQuery{Columns: []string{"b"}})
+	refused(t, err, freshet.ErrInvalid, "key")
 }

@@ -18,6 +18,7 @@
 // limits, counts, indexes and top-k see live rows only.
 //
 // Every call is safe for concurrent use and honours its context. The caller may
-// reuse its buffers as soon as a call returns. What a read returns is a copy on
-// the Go heap, and stays valid after Close.
+// reuse its buffers as soon as a call returns. Every batch that this package
+// returns is a copy on the Go heap: it needs no Release, and stays valid after
+// Close. Readers, feeds and snapshots hold files until they end or are released.
 package freshet

@@ -80,7 +80,8 @@ func (r Row) Scan(dest any) error {
 func SchemaOf[T any]() (*arrow.Schema, error) { return govalue.SchemaOf(reflect.TypeFor[T]()) }
 
 // FromStructs returns structs as a batch of those columns of a table that T has
-// fields for, ready for Upsert, Patch or Delete.
+// fields for, ready for Upsert, Patch or Delete. A value that does not convert is
+// a [*RowError], whose Op is zero.
 func FromStructs[T any](t *Table, rows []T) (arrow.RecordBatch, error) {
 	def, err := t.def()
 	if err != nil {

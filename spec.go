@@ -128,6 +128,12 @@ func DropIndex(index Index) Change {
 	return Change{schema.DropIndex(index.spec.Column, index.spec.Kind)}
 }
 
+// SetKeepDeletes changes [TableSpec.KeepDeletes].
+func SetKeepDeletes(d time.Duration) Change { return Change{schema.SetKeepDeletes(d)} }
+
+// SetZstd changes [TableSpec.Zstd], for the generations that are written from now on.
+func SetZstd(on bool) Change { return Change{schema.SetZstd(on)} }
+
 // Alter applies changes to the table's definition, in order, all or none. It
 // flushes the memtables, and rewrites no stored data. Key and ordering columns
 // can only be renamed.

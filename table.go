@@ -77,6 +77,9 @@ func (t *Table) view(ctx context.Context) (v snapshot.View, s *snapshot.State, e
 	if err := ctx.Err(); err != nil {
 		return v, nil, err
 	}
+	if t == nil {
+		return v, nil, errs.Invalid("the table is nil")
+	}
 	if t.snap != nil {
 		s, err = t.snap.acquire()
 	} else {
@@ -115,7 +118,8 @@ func (t *Table) Upsert(ctx context.Context, rows arrow.RecordBatch) error {
 }
 
 // Patch updates the columns that rows has, and keeps the others. Rows has the key
-// and any ordering column. A patch of an absent key does nothing.
+// and any ordering column. A patch of an absent key does nothing. It counts as
+// missing, or as late if a delete holds it off.
 func (t *Table) Patch(ctx context.Context, rows arrow.RecordBatch) error {
 	_, err := t.write(ctx, engine.Op{Kind: engine.Patch, Rows: rows})
 	return err
@@ -128,7 +132,8 @@ func (t *Table) Delete(ctx context.Context, keys arrow.RecordBatch) error {
 	return err
 }
 
-// DeleteWhere deletes the rows that pass a filter, and returns their number.
+// DeleteWhere deletes the rows that pass a filter, and returns their number. The
+// filter must not be empty. Each delete has its row's ordering value.
 func (t *Table) DeleteWhere(ctx context.Context, where string, args ...any) (int, error) {
 	result, err := t.write(ctx, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: args})
 	return result.Deleted, err

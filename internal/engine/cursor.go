@@ -14,7 +14,7 @@ import (
 )
 
 // A cursor is a mark in one table's history, as text: the format version, a hash
-// of the lineage and the table, the mark, and a checksum.
+// of the lineage and the table, the schema version, the mark, and a checksum.
 const cursorFormat = 1
 
 func history(s *snapshot.State, table int) uint64 {
@@ -24,6 +24,7 @@ func history(s *snapshot.State, table int) uint64 {
 // Cursor returns the cursor of a table in a state.
 func Cursor(s *snapshot.State, table int) string {
 	p := wire.AppendInt(wire.AppendInt(nil, cursorFormat), history(s, table))
+	p = wire.AppendInt(p, s.Tables[table].Def.Version)
 	p = wire.AppendInt(wire.AppendInt(p, s.Marks[table].Rows), s.Marks[table].Deletes)
 	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(p, wire.Checksum(p)))
 }
@@ -43,6 +44,10 @@ func ParseCursor(s *snapshot.State, table int, cursor string) (*manifest.Mark, e
 	}
 	if r.Uint64() != history(s, table) {
 		return nil, errs.New(errs.ErrExpired, "the cursor is of another table, branch or copy than this %q; start again without one", s.Tables[table].Def.Name)
+	}
+	// A copy would keep the old column's values, and no change would tell it.
+	if name, ok := s.Tables[table].Def.Reused(r.Uint32()); ok {
+		return nil, errs.New(errs.ErrExpired, "the name %q has gone to another column since the cursor; start again without one", name)
 	}
 	return &manifest.Mark{Rows: r.Uint64(), Deletes: r.Uint64()}, r.Err()
 }

@@ -59,6 +59,8 @@ func advance(stored map[string]int64, advances []Advance) (offsets []record.Offs
 		}
 		return err
 	}
+	var idle bool
+	var repeated string
 	for _, a := range advances {
 		at, known := stored[a.Source]
 		for _, earlier := range offsets {
@@ -69,8 +71,10 @@ func advance(stored map[string]int64, advances []Advance) (offsets []record.Offs
 		switch {
 		case a.Reset:
 			offsets = append(offsets, record.Offset{Source: a.Source, Clear: true})
+		case known && a.From == at && a.To == at: // it says nothing of the other sources
+			idle = true
 		case known && a.To <= at:
-			duplicate = true
+			repeated = a.Source
 		case !known || a.From == at:
 			offsets = append(offsets, record.Offset{Source: a.Source, Value: a.To})
 		case a.From > at:
@@ -79,10 +83,10 @@ func advance(stored map[string]int64, advances []Advance) (offsets []record.Offs
 			return nil, false, conflict("source %q is at %d, which a batch from %d to %d overlaps", a.Source, at, a.From, a.To)
 		}
 	}
-	if duplicate && len(offsets) > 0 {
-		return nil, false, conflict("the batch is a duplicate for some of its sources and new for others")
+	if repeated != "" && len(offsets) > 0 {
+		return nil, false, conflict("the batch is a duplicate for source %q and new for %q", repeated, offsets[0].Source)
 	}
-	return offsets, duplicate, nil
+	return offsets, len(offsets) == 0 && (idle || repeated != ""), nil
 }
 
 // SourceOffsets returns a copy of offsets without the engine's own.

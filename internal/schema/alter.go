@@ -3,7 +3,9 @@ package schema
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -32,7 +34,42 @@ func (t *Table) Alter(changes ...Change) (*Table, error) {
 	if err := next.seal(); err != nil {
 		return nil, t.invalid(err)
 	}
+	next.Retired = map[string]uint32{}
+	maps.Copy(next.Retired, t.Retired)
+	for _, f := range t.Fields {
+		if i, ok := next.Lookup(f.Name); !ok || next.Fields[i].ID != f.ID {
+			next.Retired[f.Name] = t.Version
+		}
+	}
 	return &next, nil
+}
+
+// Reused returns a column whose name has meant another since some version.
+func (t *Table) Reused(since uint32) (name string, ok bool) {
+	for _, f := range t.Fields {
+		if version, retired := t.Retired[f.Name]; retired && version >= since {
+			return f.Name, true
+		}
+	}
+	return "", false
+}
+
+// SetKeepDeletes changes how long deletes are kept.
+func SetKeepDeletes(d time.Duration) Change {
+	return Change{func(t *Table) error {
+		if t.KeepDeletes = d; d <= 0 {
+			return fmt.Errorf("deletes cannot be kept for %v", d)
+		}
+		return nil
+	}}
+}
+
+// SetZstd says whether generations are compressed from now on.
+func SetZstd(on bool) Change {
+	return Change{func(t *Table) error {
+		t.Zstd = on
+		return nil
+	}}
 }
 
 // AddColumn adds a column after the others. It is nullable, whatever f says,

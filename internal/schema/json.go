@@ -26,6 +26,8 @@ type tableJSON struct {
 	Zstd        bool        `json:"zstd,omitempty"`
 	KeepDeletes int64       `json:"keep_deletes_ns,omitempty"`
 	NextID      uint32      `json:"next_id"`
+
+	Retired map[string]uint32 `json:"retired,omitempty"`
 }
 
 type fieldJSON struct {
@@ -39,7 +41,7 @@ type fieldJSON struct {
 
 // MarshalJSON returns the form that a manifest stores.
 func (t *Table) MarshalJSON() ([]byte, error) {
-	j := tableJSON{Name: t.Name, Version: t.Version, Indexes: t.Indexes, Zstd: t.Zstd, KeepDeletes: int64(t.KeepDeletes), NextID: t.NextID}
+	j := tableJSON{Name: t.Name, Version: t.Version, Indexes: t.Indexes, Zstd: t.Zstd, KeepDeletes: int64(t.KeepDeletes), NextID: t.NextID, Retired: t.Retired}
 	for _, f := range t.Fields {
 		j.Fields = append(j.Fields, encodeField(f.ID, f.Field))
 	}
@@ -62,7 +64,7 @@ func (t *Table) UnmarshalJSON(data []byte) error {
 	if err := CheckName("table", j.Name); err != nil {
 		return err
 	}
-	read := Table{Name: j.Name, Version: j.Version, OrderBy: -1, Indexes: j.Indexes, Zstd: j.Zstd, KeepDeletes: time.Duration(j.KeepDeletes), NextID: j.NextID}
+	read := Table{Name: j.Name, Version: j.Version, OrderBy: -1, Indexes: j.Indexes, Zstd: j.Zstd, KeepDeletes: time.Duration(j.KeepDeletes), NextID: j.NextID, Retired: j.Retired}
 	if err := read.decode(&j); err != nil {
 		return read.invalid(err)
 	}

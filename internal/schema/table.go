@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -77,6 +78,8 @@ type Table struct {
 	Zstd        bool
 	KeepDeletes time.Duration
 	NextID      uint32 // above the ID of every field and index, past or present
+	// Retired has, for each name that a column has lost, the last version with it.
+	Retired map[string]uint32
 
 	schema   *arrow.Schema
 	byName   map[string]int
@@ -221,7 +224,7 @@ func (t *Table) Equal(o *Table) bool {
 	}
 	return t.Name == o.Name && t.Version == o.Version && t.NextID == o.NextID &&
 		t.OrderBy == o.OrderBy && t.Zstd == o.Zstd && t.KeepDeletes == o.KeepDeletes &&
-		slices.Equal(t.Key, o.Key) && slices.Equal(t.Indexes, o.Indexes) &&
+		slices.Equal(t.Key, o.Key) && slices.Equal(t.Indexes, o.Indexes) && maps.Equal(t.Retired, o.Retired) &&
 		slices.EqualFunc(t.Fields, o.Fields, func(a, b Field) bool { return a.ID == b.ID && a.Equal(b.Field) })
 }
 
@@ -236,6 +239,9 @@ func (t *Table) Accepts(spec Spec) error {
 	}
 	conflict := func(format string, args ...any) error {
 		return errs.New(errs.ErrConflict, "table %q exists, but %s", t.Name, fmt.Sprintf(format, args...))
+	}
+	if spec.KeepDeletes > t.KeepDeletes {
+		return conflict("it keeps deletes for %v, not %v; use Alter to change that", t.KeepDeletes, spec.KeepDeletes)
 	}
 	have := t.Spec()
 	if !slices.Equal(have.Key, spec.Key) {

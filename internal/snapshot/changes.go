@@ -24,6 +24,11 @@ func (v View) Changes(ctx context.Context, since *manifest.Mark, columns []strin
 	if err != nil {
 		return nil, nil, err
 	}
+	for _, col := range v.Def.Key {
+		if !slices.Contains(cols, col) {
+			return nil, nil, errs.Invalid("the columns of a change feed must include the key column %q", v.Def.Fields[col].Name)
+		}
+	}
 	from := manifest.Mark{Deletes: v.Mark.Deletes}
 	if since != nil {
 		from = *since
