@@ -59,11 +59,10 @@ func (f *File) Delete(ctx context.Context, i int) (Delete, error) {
 }
 
 // EncodeDeletions returns the positions that are not live, as a format version
-// and a roaring bitmap.
+// and a roaring bitmap. That has no run containers, which take quadratic time to
+// validate.
 func EncodeDeletions(live *mask.Mask) ([]byte, error) {
-	bitmap := roaring.FromDense(live.Dead(), false)
-	bitmap.RunOptimize()
-	data, err := bitmap.ToBytes()
+	data, err := roaring.FromDense(live.Dead(), false).ToBytes()
 	return wire.AppendBytes(wire.AppendInt(nil, formatVersion), data), err
 }
 
@@ -75,7 +74,8 @@ func DecodeDeletions(name string, data []byte, rows, dead int) (*mask.Mask, erro
 		return nil, errs.NewerFormat(name, v, formatVersion)
 	}
 	bitmap := roaring.New()
-	if _, err := bitmap.FromBuffer(r.Bytes()); err != nil || bitmap.IsEmpty() || int(bitmap.Maximum()) >= rows {
+	_, err := bitmap.FromBuffer(r.Bytes())
+	if err != nil || bitmap.HasRunCompression() || bitmap.Validate() != nil || bitmap.IsEmpty() || int(bitmap.Maximum()) >= rows {
 		return nil, errs.Corrupt(name, "a deletion vector is malformed")
 	}
 	live := mask.FromDead(rows, bitmap.ToDense())
