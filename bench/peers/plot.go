@@ -6,6 +6,7 @@ import (
 	"image/color"
 	"math"
 	"os"
+	"slices"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -84,8 +85,13 @@ func (pn panel) plot() (*plot.Plot, error) {
 			rates = append(rates, plot.Tick{Value: rate, Label: measure.Number(rate)})
 		}
 	}
-	p.X.Tick.Marker, p.Y.Tick.Marker, p.Y.Scale = recalls, rates, plot.LogScale{}
 	p.X.Min, p.X.Max = min(p.X.Min, nines(0.9)), max(p.X.Max, nines(0.995))
 	p.Y.Min, p.Y.Max = p.Y.Min/1.5, p.Y.Max*1.5
+	p.X.Tick.Marker, p.Y.Tick.Marker, p.Y.Scale = within(p.X, recalls), within(p.Y, rates), plot.LogScale{}
 	return p, nil
+}
+
+// within drops the ticks beyond an axis, for which the plot would leave room.
+func within(axis plot.Axis, ticks plot.ConstantTicks) plot.ConstantTicks {
+	return slices.DeleteFunc(ticks, func(t plot.Tick) bool { return t.Value < axis.Min || t.Value > axis.Max })
 }
