@@ -96,9 +96,14 @@ func read(ctx context.Context, chain *manifest.Chain, m *manifest.Manifest) (s S
 
 // Load returns the state that a pin's object holds.
 func Load(ctx context.Context, pool *blob.Pool, object string) (s State, err error) {
-	if s.Manifest, err = manifest.Read(ctx, pool.Store, object); err == nil {
+	s.Manifest, err = manifest.Read(ctx, pool.Store, object)
+	switch {
+	case err == nil:
 		s.Records, err = manifest.ReadTail(ctx, pool, s.Tail)
-	} else if errors.Is(err, errs.ErrNotFound) {
+	case !errors.Is(err, errs.ErrNotFound):
+	case pool.Missing != nil:
+		err = pool.Missing(ctx, object)
+	default:
 		err = errs.New(errs.ErrExpired, "%s is gone: its tag or branch has been deleted", object)
 	}
 	return s, err
@@ -157,10 +162,14 @@ func release(next *manifest.Manifest, hold string) error {
 func pinState(ctx context.Context, chain *manifest.Chain, s State, pin manifest.Pin, hold string, amend Amend) (_ State, _ manifest.Pin, err error) {
 	pinned := &manifest.Manifest{Version: s.Version, ID: manifest.NewID(), Time: chain.Now().UTC(), Content: s.Content}
 	pin.Object, pin.Version, pin.Time = chain.Dir.Pinned(s.Base, manifest.ExtPin), s.Version, pinned.Time
-	if pinned.Tail, err = manifest.WriteTail(ctx, chain.Store, chain.Dir.Pinned(s.Base, manifest.ExtTail), s.Records); err != nil {
-		return s, pin, err
+	if pinned.Tail, err = manifest.WriteTail(ctx, chain.Store, chain.Dir.Pinned(s.Base, manifest.ExtTail), s.Records); err == nil {
+		err = Write(ctx, chain, pin.Object, pinned)
 	}
-	if err := Write(ctx, chain, pin.Object, pinned); err != nil {
+	if err != nil {
+		// On a disk, a collector that has overtaken the pin takes its unfinished files.
+		if head, headErr := chain.Head(ctx); headErr == nil && s.Base < head.Floor {
+			err = errOvertaken
+		}
 		return s, pin, err
 	}
 	_, err = chain.Commit(ctx, func(next *manifest.Manifest) error {

@@ -248,10 +248,8 @@ func (e *Engine) missing(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
-	for f := range head.Files() {
-		if f.Name == name {
-			return errs.Corrupt(name, "it is missing")
-		}
+	if gc.Spares(ctx, e.chain, head, name) {
+		return errs.Corrupt(name, "it is missing")
 	}
 	if fenced := e.committer.check(head); fenced != nil && e.log != nil {
 		return errs.New(errs.ErrExpired, "%w, and has collected %s", fenced, name)

@@ -146,19 +146,16 @@ func sweep(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) 
 	if err != nil {
 		return err
 	}
+	for _, name := range head.Writer.Held {
+		needed[name] = true
+	}
 	var garbage, versions []string
 	for _, o := range objects {
-		n, old := chain.Dir.Parse(o.Name), false
-		switch n.Kind {
-		case manifest.KindManifest, manifest.KindPinned:
-			old = n.Major < head.Floor
-		case manifest.KindData:
-			old = cmp.Or(cmp.Compare(n.Major, floor.Writer.Epoch), cmp.Compare(n.Minor, floor.Writer.Settled)) < 0
-		default: // a hint that is being written just now is no loss either
-			old = o.Name != chain.Dir.Hint() && disk.FinalName(o.Name) == chain.Dir.Hint()
-		}
+		n := chain.Dir.Parse(o.Name)
+		// A hint that is being written just now is no loss.
+		strayHint := o.Name != chain.Dir.Hint() && disk.FinalName(o.Name) == chain.Dir.Hint()
 		switch {
-		case !old || needed[o.Name]:
+		case !settled(n, floor) && !strayHint || needed[o.Name]:
 		case n.Kind == manifest.KindManifest:
 			versions = append(versions, o.Name)
 		default:
@@ -178,7 +175,36 @@ func sweep(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) 
 	return nil
 }
 
-// findNeeded returns the floor version, and the settled files that must stay.
+// settled reports whether no version after the floor can bring in an object.
+func settled(n manifest.Name, floor *manifest.Manifest) bool {
+	switch n.Kind {
+	case manifest.KindManifest, manifest.KindPinned:
+		return n.Major < floor.Version
+	case manifest.KindData:
+		return cmp.Or(cmp.Compare(n.Major, floor.Writer.Epoch), cmp.Compare(n.Minor, floor.Writer.Settled)) < 0
+	default:
+		return false
+	}
+}
+
+// Spares reports whether collection is sure to have left an object alone, up to
+// a head.
+func Spares(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest, name string) bool {
+	if slices.ContainsFunc(head.Pins, func(p manifest.Pin) bool { return p.Object == name }) {
+		return true
+	}
+	for f := range head.Files() {
+		if f.Name == name {
+			return true
+		}
+	}
+	floor, needed, err := findNeeded(ctx, chain, head)
+	n := chain.Dir.Parse(name)
+	return err == nil && (needed[name] || n.Kind != manifest.Unknown && !settled(n, floor))
+}
+
+// findNeeded returns the floor version, and the settled files that it, the pins
+// and the head refer to.
 func findNeeded(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) (*manifest.Manifest, map[string]bool, error) {
 	names := []string{chain.Dir.Manifest(head.Floor)}
 	for _, pin := range head.Pins {
@@ -192,6 +218,9 @@ func findNeeded(ctx context.Context, chain *manifest.Chain, head *manifest.Manif
 	if err != nil {
 		return nil, nil, err
 	}
+	if kept[0].Version != head.Floor {
+		return nil, nil, errs.Corrupt(names[0], "it holds version %d", kept[0].Version)
+	}
 	// What has the floor's name is genuine only if the floor has not moved since.
 	if later, err := chain.Head(ctx); err != nil {
 		return nil, nil, err
@@ -199,7 +228,7 @@ func findNeeded(ctx context.Context, chain *manifest.Chain, head *manifest.Manif
 		return nil, nil, errs.ErrNotFound
 	}
 	needed := map[string]bool{}
-	for _, name := range slices.Concat(names, head.Writer.Held) {
+	for _, name := range names {
 		needed[name] = true
 	}
 	for _, m := range append(kept, head) {

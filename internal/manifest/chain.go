@@ -43,6 +43,7 @@ type Chain struct {
 
 	known      atomic.Pointer[Manifest] // the latest version seen
 	committing gate.Lock
+	rivalry    int // rises with each lost race and falls with each won; guarded by committing
 }
 
 // Of returns the chain of another branch of the same database.
@@ -96,9 +97,12 @@ func (c *Chain) decode(version uint64, data []byte) (*Manifest, error) {
 }
 
 // Head returns the latest version, or ErrNoChain.
-func (c *Chain) Head(ctx context.Context) (*Manifest, error) {
+func (c *Chain) Head(ctx context.Context) (*Manifest, error) { return c.head(ctx, false) }
+
+// head is Head for a caller that may know that the chain has moved on.
+func (c *Chain) head(ctx context.Context, moved bool) (*Manifest, error) {
 	from := c.Known()
-	if from != nil {
+	if from != nil && (!moved || c.NoHint) {
 		// One look answers a follower's usual poll. Further on, the hint is nearer.
 		if m, ok := c.probe(ctx, from.Version, from, 1); ok {
 			return c.learn(m), nil

@@ -19,7 +19,9 @@ const (
 	maxFaults = 8
 	// An attempt that took longer than maxLatency was stalled, which says nothing
 	// of the store.
-	maxLatency = 100 * time.Millisecond
+	maxLatency = 50 * time.Millisecond
+	// The longest pause is a latency doubled maxRivalry times.
+	maxRivalry = 7
 )
 
 // ErrUnchanged is what a change returns if there is nothing left for it to do.
@@ -44,11 +46,11 @@ func (c *Chain) Commit(ctx context.Context, change func(next *Manifest) error) (
 		return nil, err
 	}
 	head := c.Known()
-	for attempt, faults := 0, 0; ; attempt++ {
+	for faults, lost := 0, false; ; {
 		fresh := head == nil
 		if fresh {
 			var err error
-			if head, err = c.Head(ctx); err != nil {
+			if head, err = c.head(ctx, lost); err != nil {
 				return fail(err)
 			}
 		}
@@ -70,8 +72,13 @@ func (c *Chain) Commit(ctx context.Context, change func(next *Manifest) error) (
 		err := c.attempt(ctx, next)
 		switch {
 		case err == nil:
+			c.rivalry = max(c.rivalry-1, 0)
 			return next, nil
 		case errors.Is(err, errs.ErrExist):
+			if lost = true; !fresh {
+				head = nil // it was behind, which is no race
+				continue
+			}
 		case errors.Is(err, errs.ErrUnknownOutcome):
 			doubt = true
 			if faults++; faults == maxFaults {
@@ -82,7 +89,8 @@ func (c *Chain) Commit(ctx context.Context, change func(next *Manifest) error) (
 		}
 		// Rivals spread out over a time that follows the store's latency.
 		latency := min(time.Since(start), maxLatency)
-		if err := retry.Wait(ctx, attempt, latency, 64*latency); err != nil {
+		c.rivalry = min(c.rivalry+2, maxRivalry)
+		if err := retry.Wait(ctx, c.rivalry, latency, latency<<maxRivalry); err != nil {
 			return fail(err)
 		}
 		head = nil

@@ -168,6 +168,64 @@ func TestStalledCollector(t *testing.T) {
 	})
 }
 
+func TestTagAgainstCollectionOnDisk(t *testing.T) {
+	t.Parallel()
+	atEachRequest(t, fault.Hold, func(t *testing.T, f fault.Fault) bool {
+		disk := fault.NewDisk(1)
+		db := open(t, disk.Store())
+		put(t, db, "t", rows{0: 1})
+		tagger := open(t, disk.Store(), maintenance)
+		f.Ops = fault.Link | fault.Rename
+		struck, err := stall(disk, f, func() error { return tagger.CreateTag(ctx, "x") }, func() {
+			for id := range int64(3) {
+				put(t, db, "t", rows{id + 1: 1})
+				upkeep(t, db)
+			}
+		})
+		check(t, err)
+		wantPrefix(t, snapshot(t, db, freshet.At("x")), 1)
+		return struck
+	})
+}
+
+func TestLostFileIsDamageNotExpiry(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		intact := newObjectStore()
+		db := open(t, intact)
+		rewrite(t, db, 1)
+		put(t, db, "t", rows{0: 2})
+		check(t, open(t, intact, maintenance).CreateTag(ctx, "x"))
+		rewrite(t, db, 3)
+		check(t, errors.Join(db.GC(ctx, freshet.Retain(0)), db.DropTable(ctx, "t")))
+		rewrite(t, db, 4)
+		points := []freshet.AtOption{freshet.At("x"), freshet.AtVersion(db.Stats().Version)}
+		check(t, db.DropTable(ctx, "t"))
+
+		damaged := 0
+		for _, o := range must(intact.List(ctx, "")) {
+			st := must(intact.CrashCopy(ctx, 1))
+			if kind := manifest.Main.Parse(o.Name).Kind; kind != manifest.KindData && kind != manifest.KindPinned {
+				continue
+			}
+			check(t, st.Delete(ctx, o.Name))
+			for _, at := range points {
+				snap, err := open(t, st, readOnly).Snapshot(ctx, at)
+				if err == nil {
+					_, err = read(snap, "t")
+				}
+				if err != nil {
+					wantError(t, err, freshet.ErrCorrupt)
+					damaged++
+				}
+			}
+		}
+		if damaged != 4 {
+			t.Errorf("%d reads failed, want those of a pin, its tail and two generations", damaged)
+		}
+	})
+}
+
 func TestCollectionSparesWorkUnderWay(t *testing.T) {
 	t.Parallel()
 	atEachRequest(t, fault.Hold, func(t *testing.T, f fault.Fault) bool {

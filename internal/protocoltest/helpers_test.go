@@ -266,7 +266,9 @@ func atEachRequest(t *testing.T, effect fault.Effect, test func(*testing.T, faul
 
 // stall runs work until a fault holds it, and then meanwhile, and then the rest of
 // work. If the fault never strikes, meanwhile comes after work.
-func stall(st *fault.Store, f fault.Fault, work func() error, meanwhile func()) (struck bool, err error) {
+func stall(st interface {
+	Inject(fault.Fault) *fault.Injection
+}, f fault.Fault, work func() error, meanwhile func()) (struck bool, err error) {
 	hold, done := st.Inject(f), make(chan struct{})
 	defer hold.Release()
 	go func() {
@@ -276,6 +278,7 @@ func stall(st *fault.Store, f fault.Fault, work func() error, meanwhile func()) 
 	select {
 	case <-hold.Reached():
 	case <-done:
+		hold.Release()
 	}
 	synctest.Wait()
 	meanwhile()
