@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/lake"
 	"github.com/freshet-db/freshet/store"
 )
@@ -37,4 +38,30 @@ func Example() {
 	}
 	fmt.Println(hits.Column(0), hits.Column(1))
 	// Output: ["pear" "apple"] [1 5]
+}
+
+func ExamplePublish() {
+	type Item struct {
+		ID   int64
+		Name string
+	}
+	ctx := context.Background()
+	db := must(freshet.OpenStore(ctx, store.NewMemory()))
+	defer db.Close()
+	items := must(db.EnsureTable(ctx, "items", freshet.TableSpec{Schema: must(freshet.SchemaOf[Item]()), Key: []string{"id"}}))
+
+	mirror := store.NewMemory() // or store.NewLocal, or s3store.New
+	for _, rows := range [][]Item{{{1, "apple"}, {2, "pear"}}, {{2, "lime"}}} {
+		if err := freshet.UpsertStructs(ctx, items, rows); err != nil {
+			log.Fatal(err)
+		}
+		result, err := lake.Publish(ctx, items, mirror, lake.PublishOptions{})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("version %d: %d rows, new deletion vectors: %d\n", result.Version, result.Rows, result.DeletionVectors)
+	}
+	// Output:
+	// version 0: 2 rows, new deletion vectors: 0
+	// version 1: 2 rows, new deletion vectors: 1
 }

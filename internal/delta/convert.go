@@ -179,7 +179,7 @@ func mapValues[From any, To arrow.FixedWidthType](d arrow.ArrayData, valid valid
 			values[row], ok = exact(v)
 		}
 		if !ok {
-			return nil, fmt.Errorf("the %s value %s has no exact equal in Delta", d.DataType(), show(d, row))
+			return nil, fmt.Errorf("the %s value %v has no exact equal in Delta", d.DataType(), show(d, row))
 		}
 	}
 	return bufferOf(values), nil

@@ -172,15 +172,7 @@ func TestResolve(t *testing.T) {
 	}
 }
 
-func encodeZ85(data []byte) (text string) {
-	for chunk := range slices.Chunk(data, 4) {
-		word := binary.BigEndian.Uint32(append(chunk, 0, 0, 0))
-		for unit := uint32(85 * 85 * 85 * 85); unit > 0; unit /= 85 {
-			text += string(z85Digits[word/unit%85])
-		}
-	}
-	return text
-}
+func padZ85(data []byte) string { return encodeZ85(append(data, make([]byte, -len(data)&3)...)) }
 
 func TestDeletionVectors(t *testing.T) {
 	rows := []uint32{3, 4, 7, 11, 18, 29}
@@ -206,7 +198,7 @@ func TestDeletionVectors(t *testing.T) {
 	}
 	for _, dv := range []DeletionVector{
 		{"i", "wi5b=000010000siXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L", nil, 40, 6},
-		{"i", encodeZ85(data), nil, size, 6},
+		{"i", padZ85(data), nil, size, 6},
 		{"p", "s3://bucket/my%20table/" + name, relative.Offset, size, 6},
 		relative,
 	} {
@@ -215,8 +207,8 @@ func TestDeletionVectors(t *testing.T) {
 		}
 	}
 	for text, dv := range map[string]DeletionVector{
-		"log says 5":       {"i", encodeZ85(data), nil, size, 5},
-		"is damaged":       {"i", encodeZ85(data), nil, size - 1, 6},
+		"log says 5":       {"i", padZ85(data), nil, size, 5},
+		"is damaged":       {"i", padZ85(data), nil, size - 1, 6},
 		"not Z85":          {"i", "#####", nil, 4, 6},
 		"outside":          {"u", "..^-aqEH.-t@S}K{vb[*k^", relative.Offset, size, 6},
 		`storage type "x"`: {StorageType: "x"},
