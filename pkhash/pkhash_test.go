@@ -20,7 +20,7 @@ import (
 
 func values(t *testing.T, dt arrow.DataType, json string) arrow.Array {
 	t.Helper()
-	a, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(json), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(json))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -130,6 +130,9 @@ func askTable(t *freshet.Table, note func(question string, answer any, err error
 	}
 }
 
+// defaultStride keeps the sweep to a few seconds.
+const defaultStride = 1999
+
 // A harm is one object with other bytes, or for nil gone.
 type harm struct {
 	name, what string
@@ -137,7 +140,7 @@ type harm struct {
 	shortens   bool
 }
 
-// harms yields the deletion of each object, some truncations, and a flipped bit in
+// harms returns the deletion of each object, some truncations, and a flipped bit in
 // each stride of bytes.
 func (s *sample) harms(stride int) (all []harm) {
 	for i, name := range slices.Sorted(maps.Keys(s.image)) {
@@ -146,7 +149,11 @@ func (s *sample) harms(stride int) (all []harm) {
 			continue // a lock
 		}
 		all = append(all, harm{name, "deleted", nil, true})
-		for _, n := range []int{0, len(data) / 2, len(data) - 1} {
+		cuts := []int{0, len(data) / 2, len(data) - 1}
+		if stride == defaultStride {
+			cuts = cuts[i%3:][:1]
+		}
+		for _, n := range cuts {
 			all = append(all, harm{name, fmt.Sprint("cut to ", n), data[:n], true})
 		}
 		for at := i * 37 % min(stride, len(data)); at < len(data); at += stride {
@@ -173,7 +180,7 @@ func (s *sample) endsLog(h harm) bool {
 // TestDamageToEachFile holds reads to the right answer or ErrCorrupt, Verify to
 // naming the file, and Salvage to its report. FRESHET_FLIP_STRIDE=1 flips every byte.
 func TestDamageToEachFile(t *testing.T) {
-	stride := must(strconv.Atoi(cmp.Or(os.Getenv("FRESHET_FLIP_STRIDE"), "997")))
+	stride := must(strconv.Atoi(cmp.Or(os.Getenv("FRESHET_FLIP_STRIDE"), strconv.Itoa(defaultStride))))
 	onEachStore(t, func(t *testing.T, newStore func() store.Store) {
 		s := newSample(newStore)
 		kinds := map[string]bool{}

@@ -209,7 +209,7 @@ func FuzzDeletions(f *testing.F) {
 	for pos := range uint32(5000) {
 		scattered = append(scattered, 70_000+3*pos)
 	}
-	// One for each kind of container: array, run and bitmap.
+	// Sparse, a long run, and dense.
 	for _, live := range []*mask.Mask{mask.Full(rows).Derive(rows, []uint32{0, 9, rows - 1}), mask.Full(rows).From(70_000), mask.Full(rows).Derive(rows, scattered)} {
 		data := must(EncodeDeletions(live))
 		if got := must(DecodeDeletions("d", data, rows, rows-live.Count())); !slices.Equal(got.Dead(), live.Dead()) {
