@@ -6,7 +6,6 @@ import (
 	"image/color"
 	"math"
 	"os"
-	"slices"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -53,7 +52,7 @@ func drawPlot(path string, panels []panel) error {
 
 func (pn panel) plot() (*plot.Plot, error) {
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = pn.title, "Recall@10", "Queries per second, one thread"
+	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = pn.title+", one thread", "Recall@10", "Queries/s"
 	for _, style := range []*draw.TextStyle{&p.Title.TextStyle, &p.Legend.TextStyle,
 		&p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label} {
 		style.Font.Variant = "Sans"
@@ -87,11 +86,6 @@ func (pn panel) plot() (*plot.Plot, error) {
 	}
 	p.X.Min, p.X.Max = min(p.X.Min, nines(0.9)), max(p.X.Max, nines(0.995))
 	p.Y.Min, p.Y.Max = p.Y.Min/1.5, p.Y.Max*1.5
-	p.X.Tick.Marker, p.Y.Tick.Marker, p.Y.Scale = within(p.X, recalls), within(p.Y, rates), plot.LogScale{}
+	p.X.Tick.Marker, p.Y.Tick.Marker, p.Y.Scale = recalls, rates, plot.LogScale{}
 	return p, nil
-}
-
-// within drops the ticks beyond an axis, for which the plot would leave room.
-func within(axis plot.Axis, ticks plot.ConstantTicks) plot.ConstantTicks {
-	return slices.DeleteFunc(ticks, func(t plot.Tick) bool { return t.Value < axis.Min || t.Value > axis.Max })
 }
