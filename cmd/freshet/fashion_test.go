@@ -176,6 +176,7 @@ func TestRealDataFashionMNIST(t *testing.T) {
 	}
 	f.queries = f.test.save(t, f.imageOf[:queryCount], f.imageOf)
 	mustRun(t, "ingest", f.db, "images", f.train.save(t, f.imageOf, f.imageOf), "--key", "id", "--vector", "pixels")
+	mustRun(t, "flush", f.db) // so that the rows to be replaced are in graphs
 
 	moved := r.Perm(n)[:n/2]
 	for i, key := range moved {
@@ -200,8 +201,8 @@ func TestRealDataFashionMNIST(t *testing.T) {
 	}
 
 	info, text := layout()
-	if t.Log(text); info.Generations < 2 || info.MemtableRows == 0 {
-		t.Error("the rows should lie in several generations and the memtable")
+	if t.Log(text); info.Generations < 2 || info.MemtableRows == 0 || info.Indexes[0].Covered == info.Indexes[0].Rows {
+		t.Error("the rows should lie in several generations and the memtable, and not all in graphs")
 	}
 	f.search(t, "as loaded", all, allRadii, 0.95)
 	f.search(t, "as loaded, "+filter, labelled, labelledRadii, 0.95, "--where", filter)

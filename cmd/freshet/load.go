@@ -89,7 +89,11 @@ func (l *loader) begin(first *fileio.Batch) error {
 }
 
 func (l *loader) commit(ctx context.Context) error {
-	result, err := l.db.Write(ctx, &l.pending)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// A write under way is seen through, so that after an interrupt it is known what was written.
+	result, err := l.db.Write(context.WithoutCancel(ctx), &l.pending)
 	if bad, ok := errors.AsType[*freshet.RowError](err); ok && bad.Op < len(l.held) {
 		return l.held[bad.Op].Locate(err)
 	} else if err != nil {

@@ -112,7 +112,7 @@ func explainScan(ctx context.Context, table *freshet.Table, q freshet.Query, out
 		return err
 	}
 	defer r.Release()
-	for r.Next() { //nolint:revive // only the report is wanted
+	for r.Next() { // only the report is wanted
 	}
 	if err := r.Err(); err != nil {
 		return err

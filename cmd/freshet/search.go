@@ -62,6 +62,11 @@ are in the column named like the searched one, or else in its only list of numbe
 			}
 		}
 		return a.readingTable(cmd, args, func(table *freshet.Table) (err error) {
+			if !cmd.Flag("match").Changed {
+				if _, err := searchedField(table, ""); err != nil {
+					return err
+				}
+			}
 			var hits arrow.RecordBatch
 			switch ctx := cmd.Context(); {
 			case *queries != "":
@@ -133,7 +138,7 @@ func (a *app) searchEach(ctx context.Context, table *freshet.Table, q freshet.Ne
 	})
 }
 
-// searchedField returns the column that a search, which is known to be valid, reads.
+// searchedField returns the vector column of a name, or without one the first that is indexed, or the first.
 func searchedField(table *freshet.Table, name string) (arrow.Field, error) {
 	spec, err := table.Spec()
 	if err != nil {
@@ -148,7 +153,7 @@ func searchedField(table *freshet.Table, name string) (arrow.Field, error) {
 			return f, nil
 		}
 	}
-	return arrow.Field{}, fmt.Errorf("table %q has no vector column", table.Name())
+	return arrow.Field{}, fmt.Errorf("table %q has no vector column (the ingest that creates a table makes one with --vector COL)", table.Name())
 }
 
 // openQueries opens a file of queries for a vector column, and returns the schema to read it by.
