@@ -9,12 +9,6 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-type Item struct {
-	ID    int64
-	Price float64
-	Style [2]float32
-}
-
 func must[T any](v T, err error) T {
 	if err != nil {
 		log.Fatal(err)

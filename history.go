@@ -60,7 +60,8 @@ func (db *DB) CreateBranch(ctx context.Context, name string) error {
 }
 
 // DeleteBranch removes a branch that has no forks. The next collection of its
-// parent frees its data.
+// parent frees its data. While the branch has a writer that is [ErrLocked], unless
+// this handle has [WithTakeover] on an object store, which fences the writer.
 func (db *DB) DeleteBranch(ctx context.Context, name string) error {
 	return db.engine.DeleteBranch(ctx, name)
 }

@@ -144,7 +144,7 @@ func TestStructsRoundTrip(t *testing.T) {
 	type misspelt struct{ Prise float64 }
 	refused(t, freshet.UpsertStructs(t.Context(), r.Table, []misspelt{{1}}), freshet.ErrInvalid, "Prise", "price")
 	var last error
-	for _, last = range freshet.ScanStructs[misspelt](t.Context(), r.Table, freshet.Query{}) { //nolint:revive // only the error matters
+	for _, last = range freshet.ScanStructs[misspelt](t.Context(), r.Table, freshet.Query{}) {
 	}
 	refused(t, last, freshet.ErrInvalid, "Prise")
 }

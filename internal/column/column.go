@@ -117,7 +117,7 @@ func (l *Locator) Body(row int) []byte {
 		return nil
 	}
 	offsets := cast[int32](l.rows)
-	return l.data[offsets[row]:offsets[row]+min(offsets[row+1]-offsets[row], 128)]
+	return l.data[offsets[row] : offsets[row]+min(offsets[row+1]-offsets[row], 128)]
 }
 
 // span returns the range of data bytes, or of child rows, that rows [from, to)

@@ -118,7 +118,7 @@ func numberExtremes[T cmp.Ordered](values []T, first int, valid []byte, offset i
 	return least, greatest
 }
 
-func isNaN[T cmp.Ordered](v T) bool { return v != v } //nolint:staticcheck // the test for NaN
+func isNaN[T cmp.Ordered](v T) bool { return v != v }
 
 func stringExtremes(d arrow.ArrayData, first int, valid []byte) (least, greatest int) {
 	offsets, data := cast[int32](buffer(d, 1))[d.Offset():][:d.Len()+1], buffer(d, 2)

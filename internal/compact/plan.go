@@ -123,7 +123,7 @@ func (p *planner) mostWasteful() (Run, bool) {
 		r, sum = wider, l
 		return true
 	}
-	for grow(Run{r.From - 1, r.To}, r.From-1) || grow(Run{r.From, r.To + 1}, r.To) { //nolint:revive // the condition does the work
+	for grow(Run{r.From - 1, r.To}, r.From-1) || grow(Run{r.From, r.To + 1}, r.To) {
 	}
 	return r, true
 }
