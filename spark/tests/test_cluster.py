@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from datetime import datetime, timezone
+from datetime import date, datetime, timezone
 
 import numpy as np
 import pyarrow as pa
@@ -86,6 +86,38 @@ def test_read_pushes_down(spark, shop):
     filters = [line for line in plan.splitlines() if "Filter (" in line or "Filter NOT" in line]
     assert any("% 3" in line for line in filters), plan
     assert not any(">= 1970" in line or "EndsWith" in line for line in filters), plan
+
+
+def test_values_reach_the_filter_unchanged(spark, tmp_path):
+    """Row 0 passes every condition, and each other row fails just one."""
+    moment = datetime(1969, 7, 20, 20, 17, 40, 5)
+    cases = {
+        'a "b".`c`': (pa.string(), "x' OR '%", "x", "= \"x' OR '%\""),
+        "f": (pa.float32(), 0.1, 0.10000001, "= 0.1F"),
+        "nan": (pa.float64(), float("nan"), float("inf"), "> double('inf')"),
+        "u": (pa.uint64(), 2**64 - 1, 2**64 - 2, f"= {2**64 - 1}"),
+        "n": (pa.int8(), 1, 2, "IN (1, NULL, 3)"),
+        "b": (pa.binary(), b"\xff", b"\x7f", "> x'80'"),
+        "local": (pa.timestamp("us"), moment, moment.replace(microsecond=6), f"= TIMESTAMP_NTZ '{moment}'"),
+        "day": (pa.date32(), date(1500, 3, 1), date(1500, 3, 2), "<= DATE '1500-03-01'"),
+    }
+    ids = range(len(cases) + 1)
+    columns = {
+        name: pa.array([bad if i == n else good for i in ids], t)
+        for n, (name, (t, good, bad, _)) in enumerate(cases.items(), 1)
+    }
+    run("ingest", tmp_path, "t", "-", "--key=id", rows=pa.table({"id": ids} | columns))
+    where = " AND ".join(f"`{name.replace('`', '``')}` {case[3]}" for name, case in cases.items())
+    with fs.Snapshot(spark, tmp_path) as snapshot:
+        assert snapshot.read("t", columns="id", where=where).toArrow().to_pylist() == [{"id": 0}]
+
+
+def test_no_rows(spark, tmp_path):
+    assert fs.write(spark.range(0), tmp_path, "t", key="id", shards=2) == 0
+    run("tag", "create", tmp_path / "shard-0001", "monday")
+    spark.dataSource.register(fs.FreshetDataSource)
+    df = spark.read.format("freshet").options(table="t", at="monday").load(str(tmp_path / "shard-0001"))
+    assert (df.columns, df.collect()) == (["id"], [])
 
 
 def test_types_go_both_ways(spark, tmp_path):
