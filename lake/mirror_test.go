@@ -109,7 +109,7 @@ func newSource(t *testing.T, seed uint64, kinds ...kind) *source {
 }
 
 func (s *source) write(rows string) {
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, s.Schema(), strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, s.Schema(), strings.NewReader(rows))
 	check(s.Upsert(s.t.Context(), must(batch, err)))
 }
 

@@ -35,7 +35,7 @@ func TestStatsRoundOutward(t *testing.T) {
 		}
 		var stats delta.Stats
 		for value := range strings.SplitSeq(c.values, ",") {
-			a, _, err := array.FromJSON(memory.DefaultAllocator, c.dt, strings.NewReader("["+value+"]"), array.WithUseNumber())
+			a, _, err := array.FromJSON(memory.DefaultAllocator, c.dt, strings.NewReader("["+value+"]"))
 			if err != nil {
 				t.Fatal(err)
 			}
