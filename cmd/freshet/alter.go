@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -35,6 +36,7 @@ command waits for new indexes.`,
 	}
 	addColumnSteps(step)
 	addIndexSteps(step)
+	addSettingSteps(step)
 	writer := addWriterFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(changes) == 0 {
@@ -97,6 +99,20 @@ func addIndexSteps(step addStep) {
 			return s.change(index), err
 		})
 	}
+}
+
+func addSettingSteps(step addStep) {
+	step("compression", "write later generations with `zstd|none`", func(arg string) (freshet.Change, error) {
+		if arg != "zstd" && arg != "none" {
+			return freshet.Change{}, errors.New("choose from zstd, none")
+		}
+		return freshet.SetZstd(arg == "zstd"), nil
+	})
+	step("keep-deletes", "let a delete hold off late rows for this `DURATION`", func(arg string) (freshet.Change, error) {
+		var p period
+		err := p.Set(arg)
+		return freshet.SetKeepDeletes(p.Duration), err
+	})
 }
 
 func dropCommand(a *app) *cobra.Command {

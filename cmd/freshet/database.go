@@ -37,10 +37,14 @@ func (a *app) open(ctx context.Context, location string, opts ...freshet.Option)
 	}
 	logger := slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	db, err := freshet.OpenStore(ctx, st, append(opts, freshet.WithBranch(a.branch), freshet.WithLogger(logger))...)
+	return db, suggestTakeover(err, location)
+}
+
+func suggestTakeover(err error, location string) error {
 	if errors.Is(err, freshet.ErrLocked) && isURL(location) {
-		err = fmt.Errorf("%w (--takeover)", err)
+		return fmt.Errorf("%w (--takeover)", err)
 	}
-	return db, err
+	return err
 }
 
 // using runs fn on a database that exists, and closes it.
@@ -70,8 +74,8 @@ func (a *app) reading(ctx context.Context, location string, fn func(*freshet.DB)
 }
 
 // maintaining runs fn on a handle that may tag, fork, copy and collect beside the writer.
-func (a *app) maintaining(ctx context.Context, location string, fn func(*freshet.DB) error) error {
-	return a.using(ctx, location, fn, freshet.WithMaintenance(), freshet.WithRefreshInterval(0))
+func (a *app) maintaining(ctx context.Context, location string, fn func(*freshet.DB) error, opts ...freshet.Option) error {
+	return a.using(ctx, location, fn, append(opts, freshet.WithMaintenance(), freshet.WithRefreshInterval(0))...)
 }
 
 // writerFlags are those of every command that opens a database as its writer.

@@ -56,16 +56,27 @@ func branchCommand(a *app) *cobra.Command {
 		Example: "  freshet branch create data/shop sale",
 	}, func(ctx context.Context, db *freshet.DB, args []string) error {
 		return db.CreateBranch(ctx, args[0])
-	}), a.maintenanceCommand(&cobra.Command{
-		Use:     "delete DB NAME",
-		Short:   "Delete a branch; the next gc frees its data",
-		Example: "  freshet branch delete data/shop sale",
-	}, func(ctx context.Context, db *freshet.DB, args []string) error {
-		return db.DeleteBranch(ctx, args[0])
-	}), a.listCommand(&cobra.Command{
+	}), deleteBranchCommand(a), a.listCommand(&cobra.Command{
 		Short:   "Print the branches",
 		Example: "  freshet branch list data/shop",
 	}, listBranches), mergeCommand(a))
+}
+
+func deleteBranchCommand(a *app) *cobra.Command {
+	var w writerFlags
+	cmd := &cobra.Command{
+		Use:     "delete DB NAME",
+		Short:   "Delete a branch; the next gc frees its data",
+		Example: "  freshet branch delete data/shop sale",
+		Args:    positional,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.maintaining(cmd.Context(), args[0], func(db *freshet.DB) error {
+				return suggestTakeover(db.DeleteBranch(cmd.Context(), args[1]), args[0])
+			}, w.options()...)
+		},
+	}
+	cmd.Flags().BoolVar(&w.takeover, "takeover", false, "on an object store, delete it even if its writer has not closed")
+	return cmd
 }
 
 // listCommand completes a command that prints a slice of structs.

@@ -238,9 +238,9 @@ func (g *ingestion) agreesWith(stored freshet.TableSpec) error {
 	case want.OrderBy != "" && want.OrderBy != stored.OrderBy:
 		return fmt.Errorf("it was not created with --order-by %s", want.OrderBy)
 	case want.Zstd && !stored.Zstd:
-		return errors.New("it was not created with --zstd")
+		return errors.New("it was not created with --zstd (see freshet alter --compression)")
 	case want.KeepDeletes != 0 && want.KeepDeletes != stored.KeepDeletes:
-		return fmt.Errorf("it keeps deletes for %v", stored.KeepDeletes)
+		return fmt.Errorf("it keeps deletes for %v (see freshet alter --keep-deletes)", stored.KeepDeletes)
 	}
 	for _, spec := range g.read.Types {
 		want, err := fileio.ParseField(spec)

@@ -56,9 +56,9 @@ func (r *running) expect(t *testing.T, line string) {
 }
 
 // awaitRows returns once a table has some rows. Until it exists, there is nothing to follow.
-func awaitRows(t *testing.T, db, table, count string) {
+func awaitRows(t *testing.T, count string, scan ...string) {
 	for range time.Tick(20 * time.Millisecond) {
-		if stdout, _, _ := tryCommand(t, nil, "scan", db, table, "--count"); stdout == count+"\n" {
+		if stdout, _, _ := tryCommand(t, nil, append([]string{"scan", "--count"}, scan...)...); stdout == count+"\n" {
 			return
 		}
 	}
@@ -75,7 +75,7 @@ func TestAPipeIsCommittedAsItArrives(t *testing.T) {
 			db := filepath.Join(t.TempDir(), "db")
 			ingest := start(t, "ingest", db, "t", "-", "--key", "id")
 			ingest.send(t, c.first)
-			awaitRows(t, db, "t", "1")
+			awaitRows(t, "1", db, "t")
 			follow := start(t, "changes", db, "t", "--follow")
 			follow.expect(t, `{"id":1,"n":10,"_op":"upsert"}`)
 			ingest.send(t, c.second)
@@ -108,8 +108,8 @@ func TestInterruptAndTakeover(t *testing.T) {
 	}
 	db := s3test.Start(t, nil).URL + "/db"
 	mustRun(t, "ingest", db, "t", "../../examples/data/prices.csv", "--key", "id")
-	ingestUntil := func(signal os.Signal, row, count string) string {
-		ingest := exec.CommandContext(t.Context(), "freshet", "ingest", db, "t", "-")
+	ingestUntil := func(signal os.Signal, branch, row, count string) string {
+		ingest := exec.CommandContext(t.Context(), "freshet", "ingest", db, "t", "-", "--branch", branch)
 		var stderr strings.Builder
 		ingest.Stderr = &stderr
 		stdin, err := ingest.StdinPipe()
@@ -122,19 +122,19 @@ func TestInterruptAndTakeover(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		awaitRows(t, db, "t", count)
+		awaitRows(t, count, db, "t", "--branch", branch)
 		if err := ingest.Process.Signal(signal); err != nil || ingest.Wait() == nil {
 			t.Fatalf("the signal had no effect: %v", err)
 		}
 		return stderr.String()
 	}
 
-	if stderr := ingestUntil(os.Interrupt, `{"id":7}`, "3"); !strings.Contains(stderr, "interrupted; only the row at standard input line 1 was written") {
+	if stderr := ingestUntil(os.Interrupt, "main", `{"id":7}`, "3"); !strings.Contains(stderr, "interrupted; only the row at standard input line 1 was written") {
 		t.Errorf("after an interrupt: %s", stderr)
 	}
 	mustRun(t, "flush", db)
 
-	ingestUntil(os.Kill, `{"id":8}`, "4")
+	ingestUntil(os.Kill, "main", `{"id":8}`, "4")
 	if _, stderr, status := tryCommand(t, nil, "flush", db); status != 1 || !strings.Contains(stderr, "--takeover") {
 		t.Errorf("after a kill: exit status %d: %s", status, stderr)
 	}
@@ -142,4 +142,11 @@ func TestInterruptAndTakeover(t *testing.T) {
 	if got := mustRun(t, "scan", db, "t", "--count"); got != "4\n" {
 		t.Errorf("after the takeover there are %s rows", got)
 	}
+
+	mustRun(t, "branch", "create", db, "fork")
+	ingestUntil(os.Kill, "fork", `{"id":9}`, "5")
+	if _, stderr, status := tryCommand(t, nil, "branch", "delete", db, "fork"); status != 1 || !strings.Contains(stderr, "--takeover") {
+		t.Errorf("deleting the branch of a killed writer: exit status %d: %s", status, stderr)
+	}
+	mustRun(t, "branch", "delete", db, "fork", "--takeover")
 }
