@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/store"
 )
@@ -76,8 +77,11 @@ func create(ctx context.Context, root store.Store, shards int) error {
 	if err != nil {
 		return err
 	}
-	if len(objects) > 0 {
-		return errs.New(errs.ErrConflict, "a new set of shards needs an empty root, and this one has %q", objects[0].Name)
+	for _, o := range objects {
+		// An unfinished record is a rival's, or was left by a crash.
+		if disk.FinalName(o.Name) != recordName {
+			return errs.New(errs.ErrConflict, "a new set of shards needs an empty root, and this one has %q", o.Name)
+		}
 	}
 	data, err := json.Marshal(record{Format: format, Shards: shards})
 	if err != nil {

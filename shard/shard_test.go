@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -32,6 +33,19 @@ func TestOneRivalRecordsItsCount(t *testing.T) {
 		if won := i+1 == n; won && err != nil || !won && !errors.Is(err, freshet.ErrConflict) {
 			t.Errorf("%d shards are recorded, and asking for %d gave %v", n, i+1, err)
 		}
+	}
+}
+
+func TestEnsureAfterACrashInEnsure(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "shards.json.tmp-0123456789abcdef"), []byte(`{"for`), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if err := shard.Ensure(t.Context(), store.NewLocal(dir), 3); err != nil {
+		t.Fatal(err)
+	}
+	if n, err := shard.Count(t.Context(), store.NewLocal(dir)); n != 3 {
+		t.Errorf("got %d shards, %v; want 3", n, err)
 	}
 }
 
