@@ -101,11 +101,24 @@ func (c *Chain) Head(ctx context.Context) (*Manifest, error) { return c.head(ctx
 
 // head is Head for a caller that may know that the chain has moved on.
 func (c *Chain) head(ctx context.Context, moved bool) (*Manifest, error) {
-	from := c.Known()
+	known := c.Known()
+	m, err := c.find(ctx, known, moved)
+	if err != nil {
+		return nil, err
+	}
+	// To go on with what is known would be to read, and collect, another's files.
+	if known != nil && (m.Lineage != known.Lineage || m.Version < known.Version) {
+		return nil, errs.Corrupt(c.Dir.Manifests(), "it no longer continues version %d; if the database was restored or replaced, open it again", known.Version)
+	}
+	return c.learn(m), nil
+}
+
+// find looks for the head, which is from or later if from is not nil.
+func (c *Chain) find(ctx context.Context, from *Manifest, moved bool) (*Manifest, error) {
 	if from != nil && (!moved || c.NoHint) {
 		// One look answers a follower's usual poll. Further on, the hint is nearer.
 		if m, ok := c.probe(ctx, from.Version, from, 1); ok {
-			return c.learn(m), nil
+			return m, nil
 		}
 	}
 	if version := c.readHint(ctx); version > 0 {
@@ -115,14 +128,10 @@ func (c *Chain) head(ctx context.Context, moved bool) (*Manifest, error) {
 			from = nil
 		}
 		if m, ok := c.probe(ctx, version, from, maxProbe); ok {
-			return c.learn(m), nil
+			return m, nil
 		}
 	}
-	m, err := c.list(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.learn(m), nil
+	return c.list(ctx)
 }
 
 // probe looks for the head among a version, which is m if that is not nil, and

@@ -135,3 +135,32 @@ func TestCopyBesideWriter(t *testing.T) {
 		return struck
 	})
 }
+
+// A handle that is left from the old database must neither pass its rows off as
+// current nor collect by its manifest.
+func TestRestoreUnderAnOpenHandle(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(t *testing.T, st store.Store) {
+		db, backup := open(t, st), newObjectStore()
+		put(t, db, "t", rows{1: 1})
+		check(t, db.CopyTo(ctx, backup))
+		for v := range int64(5) {
+			put(t, db, "t", rows{1: v + 2})
+			check(t, db.Flush(ctx))
+		}
+		check(t, db.Close())
+		left := open(t, st, maintenance)
+		for _, o := range must(st.List(ctx, "")) {
+			check(t, st.Delete(ctx, o.Name))
+		}
+		check(t, open(t, backup, readOnly).CopyTo(ctx, st))
+		db = open(t, st)
+		put(t, db, "t", rows{2: 2})
+		check(t, db.Close())
+
+		refreshErr, gcErr := left.Refresh(ctx), left.GC(ctx)
+		wantRows(t, open(t, st, readOnly), "t", rows{1: 1, 2: 2})
+		wantError(t, refreshErr, freshet.ErrCorrupt)
+		wantError(t, gcErr, freshet.ErrCorrupt)
+	})
+}
