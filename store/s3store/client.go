@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -32,6 +33,9 @@ const (
 	// firstPause: about two and a half seconds in all, on average.
 	maxAttempts = 10
 	firstPause  = 10 * time.Millisecond
+
+	// maxSilence is how long a reply may keep its next byte back.
+	maxSilence = time.Minute
 )
 
 var (
@@ -58,9 +62,12 @@ func newClient(ctx context.Context, cfg *aws.Config) (*s3.Client, *http.Transpor
 		if base, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
 			transport = base.GetTransport()
 			transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
-			transport.ResponseHeaderTimeout = time.Minute
+			transport.ResponseHeaderTimeout = maxSilence
+			if limit, _ := base.GetReadTimeout(); limit > 0 { // which GetTransport leaves out
+				transport.ResponseHeaderTimeout = min(limit, maxSilence)
+			}
 			o.HTTPClient = &http.Client{
-				Transport:     transport,
+				Transport:     impatient{transport},
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			}
 		}
@@ -73,6 +80,31 @@ func newClient(ctx context.Context, cfg *aws.Config) (*s3.Client, *http.Transpor
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 	})
 	return client, transport, nil
+}
+
+// An impatient transport waits no longer for more of a body than for the header.
+type impatient struct{ *http.Transport }
+
+func (t impatient) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply, err := t.Transport.RoundTrip(r)
+	if err == nil {
+		reply.Body = impatientBody{reply.Body, t.ResponseHeaderTimeout}
+	}
+	return reply, err
+}
+
+type impatientBody struct {
+	io.ReadCloser
+	limit time.Duration
+}
+
+func (b impatientBody) Read(p []byte) (int, error) {
+	alarm := time.AfterFunc(b.limit, func() { _ = b.Close() }) // which ends the read
+	n, err := b.ReadCloser.Read(p)
+	if !alarm.Stop() {
+		err = fmt.Errorf("the reply stalled for %v: %w", b.limit, os.ErrDeadlineExceeded)
+	}
+	return n, err
 }
 
 func newRetryer(retryables ...retry.IsErrorRetryable) aws.Retryer {

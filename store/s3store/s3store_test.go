@@ -6,13 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet/internal/errs"
@@ -231,6 +235,37 @@ func TestOtherRequestsAreRetried(t *testing.T) {
 	p := make([]byte, 2000)
 	if err := st.ReadAt(ctx, "a", p, 1); err != nil || !bytes.Equal(p, data[1:2001]) {
 		t.Errorf("ReadAt: %v", err)
+	}
+}
+
+func TestStalledReplyIsRetried(t *testing.T) {
+	writer, server, inject := start(t)
+	ctx, data := t.Context(), bytes.Repeat([]byte("data"), 1000)
+	must(t, writer.Put(ctx, "a", data))
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(awshttp.NewBuildableClient().WithReadTimeout(200*time.Millisecond)))
+	must(t, err)
+	st, err := s3store.New(ctx, writer.String(), s3store.WithConfig(cfg))
+	must(t, err)
+	defer st.Close()
+	stall := func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		whole := httptest.NewRecorder()
+		server.ServeHTTP(whole, r)
+		maps.Copy(w.Header(), whole.Header())
+		_, _ = w.Write(whole.Body.Next(whole.Body.Len() / 2))
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}
+	before := server.Requests.Load()
+	inject("", stall)
+	if got, err := st.Get(ctx, "a"); !bytes.Equal(got, data) {
+		t.Errorf("Get: %d bytes, %v", len(got), err)
+	}
+	inject("", stall)
+	if got, err := st.List(ctx, ""); len(got) != 1 {
+		t.Errorf("List: %v, %v", got, err)
+	}
+	if n := server.Requests.Load() - before; n < 4 {
+		t.Errorf("two calls that stalled took %d requests", n)
 	}
 }
 
