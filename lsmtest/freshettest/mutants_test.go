@@ -35,7 +35,45 @@ var mutants = []mutant{
 		file:  "internal/snapshot/live.go",
 		old:   "func (v View) Blocked(source int) []uint32 {",
 		new:   "OLD; if ON { return nil }",
-		decls: "var fullMask = mask.Full // for search.go, which lacks the import",
+		decls: "var fullMask = mask.Full // for the files that lack the import",
+	}, {
+		name: "filter-before-dedup",
+		file: "internal/snapshot/read.go",
+		old:  "return sources, opts, err",
+		new:  "if ON && err == nil { sources, err = v.newestThatPass(ctx, sources, opts.Filter) }; OLD",
+		decls: `
+// newestThatPass shows, of each key that is not deleted, the newest row that passes f.
+func (v View) newestThatPass(ctx context.Context, sources []scan.Source, f *scan.Filter) ([]scan.Source, error) {
+	sources, seen := slices.Clone(sources), map[string]bool{}
+	for i, s := range slices.Backward(sources) {
+		n := s.(*Source).Rows()
+		passed, err := scan.Eligible(ctx, masked{s, fullMask(n)}, f)
+		if err != nil {
+			return nil, err
+		}
+		var hidden []uint32
+		for _, pos := range slices.Backward(passed.AppendLive(nil, 0, n)) {
+			parts, err := v.Gather(ctx, v.Def.Key, []scan.Ref{{Source: i, Position: pos}})
+			if err != nil {
+				return nil, err
+			}
+			var key []byte
+			for _, part := range parts {
+				key = column.AppendOrdered(key, part.Data(), 0)
+			}
+			newest, err := v.Find(ctx, key)
+			if err != nil {
+				return nil, err
+			}
+			if seen[string(key)] || !newest.IsRow() {
+				hidden = append(hidden, pos)
+			}
+			seen[string(key)] = true
+		}
+		sources[i] = masked{s, passed.Derive(n, hidden)}
+	}
+	return sources, nil
+}`,
 	}, {
 		name: "hash-as-identity",
 		opts: freshettest.Options{WeakHash: true},
