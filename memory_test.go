@@ -3,6 +3,7 @@ package freshet_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/fault"
 	"github.com/freshet-db/freshet/store"
 )
@@ -87,4 +89,34 @@ func TestBackgroundWorkFollowsLiveData(t *testing.T) {
 			t.Errorf("after 40 rewrites: %+v, and %d bytes where there were %d", stats.Tables[0], disk.Used(), early)
 		}
 	})
+}
+
+func TestCompactionLeavesWhatItCannotShrink(t *testing.T) {
+	var e *engine.Engine
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", text)}, func(c *engine.Config) { c.Opened = func(opened *engine.Engine) { e = opened } })
+	long := strings.Repeat("k", 500)
+	check(t, r.Delete(t.Context(), r.rows("id", long)))
+	check(t, r.db.Compact(t.Context()))
+	same(t, r.db.Stats().Compactions, 0)
+	r.put("id", "live")
+	check(t, r.Delete(t.Context(), r.rows("id", long)))
+	check(t, r.db.Compact(t.Context()))
+
+	r.hours.Store(2) // the delete has expired, and is most of its generation
+	check(t, e.CompactDue(t.Context()))
+	same(t, r.db.Stats().Compactions, 2)
+	r.holds("live")
+}
+
+func TestSizeCapCountsAddedColumns(t *testing.T) {
+	s := columns("id", i64)
+	r := newRig(t, freshet.TableSpec{Schema: s}, freshet.WithGenerationSize(1<<20))
+	ids := numbers(600)
+	for at := int64(0); at < 600; at += 100 {
+		check(t, r.Upsert(t.Context(), array.NewRecordBatch(s, []arrow.Array{array.NewSlice(ids, at, at+100)}, 100)))
+		check(t, r.db.Flush(t.Context()))
+	}
+	check(t, r.Alter(t.Context(), freshet.AddColumn(arrow.Field{Name: "vec", Type: arrow.FixedSizeListOf(768, arrow.PrimitiveTypes.Float32)})))
+	check(t, r.db.Compact(t.Context()))
+	same(t, r.db.Stats().Tables[0].Generations, 2)
 }

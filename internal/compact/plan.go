@@ -5,7 +5,7 @@
 // each of which bounds how often a row is copied:
 //
 //   - Half of it is garbage. A row is then copied once for each row that dies,
-//     and the disk holds at most twice the live data.
+//     and the disk holds at most twice the live rows.
 //   - It is one of several small neighbours of like size. A row then lands in a
 //     generation at least twice as large as the one it left.
 //
@@ -15,6 +15,7 @@
 package compact
 
 import (
+	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/rowid"
@@ -48,19 +49,16 @@ type load struct {
 	bytes, dead int64 // that stay, and that go
 }
 
-func (p Policy) loadOf(g *manifest.Generation) load {
-	entries := g.Rows - g.Dead()
-	if g.DeleteTime > p.Expiry {
-		entries += g.Deletes
-	}
-	// Deletes are far smaller than most rows, so each counts for a share of a row's.
-	const deleteBytes = 40
-	rowBytes := max(g.Bytes-int64(g.Deletes)*deleteBytes, int64(g.Rows))
-	bytes := int64(entries-g.Rows+g.Dead()) * deleteBytes
+// loadOf takes all rows to be of one size, and wider by any columns added since.
+func (p Policy) loadOf(g *manifest.Generation, width int) (l load) {
 	if g.Rows > 0 {
-		bytes += rowBytes * int64(g.Rows-g.Dead()) / int64(g.Rows)
+		size := max(float64(g.Bytes)/float64(g.Rows), 1) + float64(max(width-g.Width, 0))
+		l = load{g.Rows - g.Dead(), int64(size * float64(g.Rows-g.Dead())), int64(size * float64(g.Dead()))}
 	}
-	return load{entries, bytes, rowBytes + int64(g.Deletes)*deleteBytes - bytes}
+	if g.DeleteTime <= p.Expiry {
+		return l.plus(load{dead: g.DeleteBytes})
+	}
+	return l.plus(load{entries: g.Deletes, bytes: g.DeleteBytes})
 }
 
 func (l load) plus(m load) load {
@@ -76,9 +74,9 @@ type planner struct {
 }
 
 func (p Policy) planner(t *manifest.Table) *planner {
-	pl := &planner{Policy: p, table: t}
+	pl, width := &planner{Policy: p, table: t}, genfile.Width(t.Def)
 	for _, g := range t.Generations {
-		pl.loads = append(pl.loads, p.loadOf(g))
+		pl.loads = append(pl.loads, p.loadOf(g, width))
 	}
 	return pl
 }

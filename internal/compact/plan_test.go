@@ -55,9 +55,9 @@ func (s *simulation) flush(n int, next func() (key int, deletes bool)) {
 		}
 	}
 	g.IDs = rowid.Range{First: s.table.Next.Rows, End: s.table.Next.Rows + uint64(g.Rows)}
-	g.Bytes = int64(g.Rows*rowBytes + g.Deletes*deleteBytes)
+	g.Bytes, g.DeleteBytes = int64(g.Rows*rowBytes), int64(g.Deletes*deleteBytes)
 	s.table.Next.Rows, s.table.Generations = g.IDs.End, append(s.table.Generations, g)
-	s.flushed += g.Bytes
+	s.flushed += g.Bytes + g.DeleteBytes
 }
 
 func (s *simulation) merge(t *testing.T, r Run) {
@@ -69,11 +69,12 @@ func (s *simulation) merge(t *testing.T, r Run) {
 		}
 	}
 	out.IDs = rowid.Range{First: inputs[0].IDs.First, End: inputs[len(inputs)-1].IDs.End}
-	out.Bytes = int64(out.Rows*rowBytes + out.Deletes*deleteBytes)
-	if s.copied += out.Bytes; out.Bytes > s.MaxBytes && len(inputs) > 1 {
-		t.Fatalf("a compaction writes %d bytes, over the cap of %d", out.Bytes, s.MaxBytes)
+	out.Bytes, out.DeleteBytes = int64(out.Rows*rowBytes), int64(out.Deletes*deleteBytes)
+	size := out.Bytes + out.DeleteBytes
+	if s.copied += size; size > s.MaxBytes && len(inputs) > 1 {
+		t.Fatalf("a compaction writes %d bytes, over the cap of %d", size, s.MaxBytes)
 	}
-	s.table.Generations = slices.Replace(s.table.Generations, r.From, r.To, []*manifest.Generation{out}[:min(out.Bytes, 1)]...)
+	s.table.Generations = slices.Replace(s.table.Generations, r.From, r.To, []*manifest.Generation{out}[:min(size, 1)]...)
 }
 
 // settle compacts for as long as choose wants, which must not be for ever.
@@ -93,7 +94,7 @@ func (s *simulation) settle(t *testing.T, choose func(*manifest.Table) (Run, boo
 // size returns the bytes that are stored, and those of them that are still needed.
 func (s *simulation) size() (stored, needed int64) {
 	for _, g := range s.table.Generations {
-		if stored += g.Bytes; g.DeleteTime > s.Expiry {
+		if stored += g.Bytes + g.DeleteBytes; g.DeleteTime > s.Expiry {
 			needed += int64(g.Deletes * deleteBytes)
 		}
 	}

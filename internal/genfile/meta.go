@@ -42,16 +42,26 @@ type Info struct {
 	Schema   uint32      `json:"schema,omitempty"` // the table's schema version when written
 	Rows     int         `json:"rows"`
 	Replaced int         `json:"replaced,omitempty"` // rows in its own deletion vector
-	Bytes    int64       `json:"bytes"`              // of its rows and deletes, uncompressed
+	Bytes    int64       `json:"bytes"`              // of its rows, uncompressed
+	Width    int         `json:"width,omitempty"`    // the bytes that a row of NULLs took
 	IDs      rowid.Range `json:"ids"`
 
-	Deletes    int    `json:"deletes,omitempty"`
-	DeleteEnd  uint64 `json:"deleteEnd,omitempty"`  // above the id of every delete
-	DeleteTime int64  `json:"deleteTime,omitempty"` // of the newest delete
+	Deletes     int    `json:"deletes,omitempty"`
+	DeleteBytes int64  `json:"deleteBytes,omitempty"`
+	DeleteEnd   uint64 `json:"deleteEnd,omitempty"`  // above the id of every delete
+	DeleteTime  int64  `json:"deleteTime,omitempty"` // of the newest delete
 
 	// MinKey and MaxKey bound its keys. An empty bound is no bound.
 	MinKey []byte `json:"minKey,omitempty"`
 	MaxKey []byte `json:"maxKey,omitempty"`
+}
+
+// Width returns the bytes that a row of NULLs takes.
+func Width(table *schema.Table) (width int) {
+	for _, f := range table.Fields {
+		width += column.NullSize(f.Type)
+	}
+	return width
 }
 
 // A Ref names the newest write of a key within a source: a row by its position,

@@ -165,7 +165,7 @@ func (w *Writer) WriteDelete(d Delete) error {
 	info := &w.meta.info
 	w.AddKey(d.Key, w.meta.hasher.Sum(d.Key), DeleteRef(info.Deletes))
 	info.Deletes++
-	info.Bytes += int64(len(d.Key) + deleteOverhead)
+	info.DeleteBytes += int64(len(d.Key) + deleteOverhead)
 	info.DeleteEnd, info.DeleteTime = d.ID+1, max(info.DeleteTime, d.Time)
 	if w.deletes = append(w.deletes, d); len(w.deletes) < deletesPerChunk {
 		return nil
@@ -204,7 +204,7 @@ func (w *Writer) finish() (Info, error) {
 	if m.deletions, err = w.out.Section(deletions); err != nil {
 		return Info{}, err
 	}
-	m.info.IDs, m.info.Schema = w.Range, m.table.Version
+	m.info.IDs, m.info.Schema, m.info.Width = w.Range, m.table.Version, Width(m.table)
 	encoded, err := m.encode()
 	if err != nil {
 		return Info{}, err
