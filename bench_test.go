@@ -68,7 +68,7 @@ func BenchmarkUpsert(b *testing.B) {
 
 func BenchmarkUpsertSingleRows(b *testing.B) {
 	batches := benchBatches(10_000, 1)
-	_, table := benchTable(b, nil)
+	db, table := benchTable(b, nil)
 	var next atomic.Int64
 	b.SetParallelism(32)
 	b.ReportAllocs()
@@ -80,6 +80,9 @@ func BenchmarkUpsertSingleRows(b *testing.B) {
 			}
 		}
 	})
+	syncs := db.Stats().SyncLatency
+	b.ReportMetric(float64(b.N)/float64(syncs.Count), "rows/sync")
+	b.ReportMetric(float64(syncs.Sum)/float64(syncs.Count), "ns/sync")
 }
 
 func BenchmarkRead(b *testing.B) {

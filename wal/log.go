@@ -3,6 +3,7 @@ package wal
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -77,6 +78,7 @@ type Log struct {
 	last       Ticket // the latest given out
 	wanted     Ticket // the latest given to Sync
 	committing bool
+	crowded    bool // the last group had several records
 	closed     bool
 	err        error
 	doubtful   Ticket // after a failure, tickets up to this may be in storage
@@ -204,8 +206,15 @@ func (l *Log) lead(own Ticket) {
 			go l.lead(^Ticket(0))
 			return
 		}
+		if l.crowded {
+			// The writers just woken are about to append again. If they run first,
+			// one sync serves them all, where two or three would take turns.
+			l.mu.Unlock()
+			runtime.Gosched()
+			l.mu.Lock()
+		}
 		g := l.queue[0]
-		g.full = true
+		g.full, l.crowded = true, len(g.records) > 1
 		l.mu.Unlock()
 		unknown, err := l.commit(g)
 		l.mu.Lock()

@@ -67,7 +67,7 @@ type Result struct {
 // The sequencer gives writes their order, which is that of the log and of the
 // memtables. Its lock guards its fields.
 type sequencer struct {
-	gate.Lock
+	gate.Latch
 	tip    *snapshot.Progress // with the writes that are not durable yet
 	ticket wal.Ticket         // of the last of them
 
@@ -89,7 +89,7 @@ var writes = sync.Pool{New: func() any { return new(write) }}
 // Write applies operations and moves offsets, all or nothing.
 func (e *Engine) Write(ctx context.Context, ops []Op, advances []Advance) (Result, error) {
 	start := time.Now()
-	if err := errors.Join(ctx.Err(), e.writable(), checkAdvances(advances)); err != nil {
+	if err := cmp.Or(ctx.Err(), e.allowed(ReadWrite), checkAdvances(advances)); err != nil {
 		return Result{}, err
 	}
 	s := e.state.Load()
@@ -104,7 +104,7 @@ func (e *Engine) Write(ctx context.Context, ops []Op, advances []Advance) (Resul
 	if err := e.waitForMemory(ctx); err != nil {
 		return Result{}, err
 	}
-	if err := e.sequencer.Lock.Lock(ctx); err != nil {
+	if err := e.sequencer.Lock(ctx); err != nil {
 		return Result{}, err
 	}
 	result, err := e.sequence(ctx, w, advances)
@@ -216,16 +216,13 @@ func (e *Engine) sequence(ctx context.Context, w *write, advances []Advance) (re
 	if err := e.writable(); err != nil {
 		return result, err
 	}
-	s, err := e.Acquire()
-	if err != nil {
-		return result, err
-	}
-	defer s.Release()
+	s := e.state.Load() // memtables need no reference, but files do
 	for i, op := range w.ops {
 		if at, ok := s.Index(op.Table.ID); !ok || s.Tables[at].Def != w.changes[i].Def {
 			if err := e.prepare(w, s.Layout); err != nil { // the table changed meanwhile
 				return result, err
 			}
+			break
 		}
 	}
 	batch := record.Batch{Changes: w.changes}
@@ -235,6 +232,10 @@ func (e *Engine) sequence(ctx context.Context, w *write, advances []Advance) (re
 	if w.settled {
 		w.record = (&record.Batch{Offsets: batch.Offsets}).Append(w.record)
 	} else {
+		if s, err = e.Acquire(); err != nil {
+			return result, err
+		}
+		defer s.Release()
 		settler := settler{state: snapshot.State{Layout: s.Layout, Progress: e.sequencer.tip}, now: e.Config.Now()}
 		if err := settler.settle(ctx, w); err != nil {
 			return result, err
@@ -302,7 +303,7 @@ func (e *Engine) Sync(ctx context.Context) error {
 // for the writes so far.
 func (e *Engine) exclusively(ctx context.Context, work func(context.Context) error, sync bool) error {
 	return e.do(ctx, func(ctx context.Context) error {
-		if err := e.sequencer.Lock.Lock(ctx); err != nil {
+		if err := e.sequencer.Lock(ctx); err != nil {
 			return err
 		}
 		err := e.writable()

@@ -1,4 +1,4 @@
-// Package gate has what goroutines here share time by: a lock and a broadcast
+// Package gate has what goroutines here share time by: locks and a broadcast
 // whose waiters honour a context, and the pacing of long loops.
 package gate
 
@@ -33,6 +33,47 @@ func (l *Lock) Lock(ctx context.Context) error {
 
 // Unlock opens the lock.
 func (l *Lock) Unlock() { <-l.held }
+
+// A Latch is a Lock for short, contended work. It goes to whoever is running, not
+// to whoever has waited longest: handing it to a goroutine that has yet to be
+// scheduled would make every later caller park too. The zero Latch is open.
+type Latch struct {
+	held    atomic.Bool
+	waiters atomic.Int32
+	once    sync.Once
+	opened  chan struct{}
+}
+
+// Lock waits for the latch, or returns the context's error.
+func (l *Latch) Lock(ctx context.Context) error {
+	const spins = 4000 // a few microseconds
+	for range spins {
+		if !l.held.Load() && l.held.CompareAndSwap(false, true) {
+			return nil
+		}
+	}
+	l.once.Do(func() { l.opened = make(chan struct{}, 1) })
+	l.waiters.Add(1)
+	defer l.waiters.Add(-1)
+	for !l.held.CompareAndSwap(false, true) {
+		select {
+		case <-l.opened:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Unlock opens the latch.
+func (l *Latch) Unlock() {
+	if l.held.Store(false); l.waiters.Load() > 0 {
+		select {
+		case l.opened <- struct{}{}:
+		default:
+		}
+	}
+}
 
 // An Event wakes whoever waits for it, and costs one load when nobody does.
 type Event struct{ next atomic.Pointer[chan struct{}] }

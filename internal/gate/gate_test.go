@@ -68,3 +68,28 @@ func TestEventWakesEveryWaiter(t *testing.T) {
 	default:
 	}
 }
+
+func TestLatchExcludesAndHonoursContexts(t *testing.T) {
+	var latch Latch
+	var workers sync.WaitGroup
+	total := 0
+	for range 8 {
+		workers.Go(func() {
+			for range 200 {
+				_ = latch.Lock(context.Background())
+				before := total
+				Yield()
+				total = before + 1
+				latch.Unlock()
+			}
+		})
+	}
+	if workers.Wait(); total != 1600 {
+		t.Fatalf("counted %d, want 1600", total)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	_ = latch.Lock(ctx)
+	if cancel(); latch.Lock(ctx) == nil {
+		t.Fatal("a held latch was taken")
+	}
+}

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
@@ -70,6 +73,7 @@ func (t *Table) match(op Op, rows arrow.RecordBatch) ([]arrow.ArrayData, error) 
 		return nil, errors.New("big-endian rows are not supported")
 	}
 	columns := make([]arrow.ArrayData, len(t.Fields))
+	warm(rows.Columns())
 	for c, a := range rows.Columns() {
 		i, name := c, rows.ColumnName(c)
 		if c >= len(t.Fields) || t.Fields[c].Name != name {
@@ -199,4 +203,30 @@ func (t *Table) checkSizes(columns []arrow.ArrayData, from, to int, key bool) er
 		return err
 	}
 	return t.checkSizes(columns, (from+to)/2, to, key)
+}
+
+// warm brings a small batch into the cache. It is dozens of little objects, four
+// pointers deep; going level by level lets their misses overlap.
+func warm(arrays []arrow.Array) {
+	var data [16]*array.Data
+	arrays = arrays[:min(len(arrays), len(data))]
+	for i, a := range arrays {
+		if a != nil {
+			data[i], _ = a.Data().(*array.Data)
+		}
+	}
+	var few [3 * len(data)]*memory.Buffer
+	buffers := few[:0]
+	for _, d := range data[:len(arrays)] {
+		if d != nil {
+			buffers = append(buffers, d.Buffers()...)
+		}
+	}
+	var sum byte
+	for _, b := range buffers {
+		if b != nil && len(b.Buf()) > 0 {
+			sum += b.Buf()[0]
+		}
+	}
+	runtime.KeepAlive(sum)
 }
