@@ -99,8 +99,11 @@ func (db *DB) Write(ctx context.Context, b *Batch) (Result, error) {
 		return Result{}, b.err
 	}
 	for _, t := range b.tables {
-		if err := t.writable(db); err != nil {
+		if err := t.writable(); err != nil {
 			return Result{}, err
+		}
+		if t.db != db {
+			return Result{}, errs.Invalid("table %q is from another handle", t.ref.Name)
 		}
 	}
 	result, err := db.engine.Write(ctx, b.ops, b.advances)

@@ -34,7 +34,7 @@ type ChangeQuery struct {
 // whichever is longer, or once an Alter has given one column's name to another.
 func (t *Table) Changes(ctx context.Context, q ChangeQuery) (feed *Feed, err error) {
 	var s *snapshot.State
-	if t.snap != nil || ctx.Err() != nil {
+	if t == nil || t.snap != nil || ctx.Err() != nil {
 		_, s, err = t.view(ctx)
 	} else {
 		s, err = t.db.engine.AwaitChanges(ctx, t.ref, q.Since, q.Wait)

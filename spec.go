@@ -138,7 +138,7 @@ func SetZstd(on bool) Change { return Change{schema.SetZstd(on)} }
 // flushes the memtables, and rewrites no stored data. Key and ordering columns
 // can only be renamed.
 func (t *Table) Alter(ctx context.Context, changes ...Change) error {
-	if err := t.writable(t.db); err != nil {
+	if err := t.writable(); err != nil {
 		return err
 	}
 	list := make([]schema.Change, len(changes))

@@ -96,15 +96,13 @@ func (t *Table) view(ctx context.Context) (v snapshot.View, s *snapshot.State, e
 	return s.View(at), s, nil
 }
 
-// writable returns nil if the table can be written through db.
-func (t *Table) writable(db *DB) error {
+// writable returns nil if the table can be written.
+func (t *Table) writable() error {
 	switch {
 	case t == nil:
 		return errs.Invalid("the table is nil")
 	case t.snap != nil:
 		return errs.New(errs.ErrReadOnly, "table %q is from a snapshot", t.ref.Name)
-	case t.db != db:
-		return errs.Invalid("table %q is from another handle", t.ref.Name)
 	default:
 		return nil
 	}
@@ -140,7 +138,7 @@ func (t *Table) DeleteWhere(ctx context.Context, where string, args ...any) (int
 }
 
 func (t *Table) write(ctx context.Context, op engine.Op) (engine.Result, error) {
-	if err := t.writable(t.db); err != nil {
+	if err := t.writable(); err != nil {
 		return engine.Result{}, err
 	}
 	op.Table = t.ref

@@ -58,26 +58,23 @@ func (e *Engine) Compact(ctx context.Context) error {
 }
 
 // CompactDue runs the compactions that the policy calls for.
-func (e *Engine) CompactDue(ctx context.Context) error {
+func (e *Engine) CompactDue(ctx context.Context) (failures error) {
+	failed := map[uint64]bool{} // one damaged table must not hold up the rest
 	for more := true; more; {
 		more = false
 		s := e.state.Load()
 		if s == nil {
 			return errClosed
 		}
-		var failed error // one damaged table must not hold up the rest
 		for _, t := range s.Tables {
-			if len(t.Gens) == 0 {
+			if len(t.Gens) == 0 || failed[t.ID] {
 				continue
 			}
 			did, err := e.CompactOnce(ctx, t.ID, compact.Policy.Next, nil)
-			more, failed = more || did, errors.Join(failed, err)
-		}
-		if failed != nil {
-			return failed
+			more, failed[t.ID], failures = more || did, err != nil, errors.Join(failures, err)
 		}
 	}
-	return nil
+	return failures
 }
 
 // CompactOnce compacts the chosen run of a table, and reports whether there was

@@ -103,5 +103,10 @@ func (e *Engine) FixIDs(ctx context.Context) error {
 	if e.Config.SyncInterval == 0 || e.log == nil || e.life.Err() != nil {
 		return nil
 	}
-	return e.Sync(ctx)
+	if err := e.sequencer.Lock(ctx); err != nil {
+		return err
+	}
+	ticket := e.sequencer.ticket
+	e.sequencer.Unlock()
+	return errs.Without(e.log.Sync(ctx, ticket), errs.ErrUnknownOutcome)
 }

@@ -46,13 +46,13 @@ type Engine struct {
 	published gate.Event
 	failure   atomic.Pointer[error] // why no more can be written
 
-	life context.Context // ends when Close begins
-	end  context.CancelFunc
-	busy sync.WaitGroup
+	life    context.Context // ends when Close begins
+	end     context.CancelFunc
+	busy    sync.WaitGroup
+	closing sync.Once
 
-	mu      sync.Mutex
-	closing bool
-	frozen  []*freeze // oldest first
+	mu     sync.Mutex
+	frozen []*freeze // oldest first
 
 	// The rest is for a writer, or else for a follower.
 	log       *wal.Log
@@ -183,13 +183,11 @@ func (e *Engine) fail(err error) {
 
 // Close ends the handle. What callers have acquired stays valid.
 func (e *Engine) Close() (err error) {
-	e.mu.Lock()
-	again := e.closing
-	e.closing = true
-	e.mu.Unlock()
-	if again {
-		return nil
-	}
+	e.closing.Do(func() { err = e.close() })
+	return err
+}
+
+func (e *Engine) close() (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if e.log != nil && !e.Config.Manual && e.Failure() == nil {
@@ -203,7 +201,7 @@ func (e *Engine) Close() (err error) {
 	e.busy.Wait()
 
 	if e.log != nil {
-		err = e.closeWriter(ctx)
+		err = e.closeWriter()
 	}
 	e.follower.reset()
 	e.update(func(*snapshot.State) *snapshot.State { return nil })
@@ -213,8 +211,8 @@ func (e *Engine) Close() (err error) {
 	return err
 }
 
-func (e *Engine) closeWriter(ctx context.Context) error {
-	_ = e.sequencer.Lock.Lock(context.Background()) // cannot fail
+func (e *Engine) closeWriter() error {
+	_ = e.sequencer.Lock(context.Background()) // cannot fail
 	defer e.sequencer.Unlock()
 	failed := e.Failure() != nil
 	lost := e.Config.SyncInterval > 0 && e.log.Durable() < e.sequencer.ticket
@@ -226,6 +224,8 @@ func (e *Engine) closeWriter(ctx context.Context) error {
 	if e.local && !e.heldTooMuch(true) {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout) // the last flush may have used up its own
+	defer cancel()
 	err := e.commit(ctx, nil, func(*snapshot.State, *edit) error {
 		e.committer.closed = true
 		return nil

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -57,54 +58,63 @@ func (e *Engine) WaitForIndexes(ctx context.Context) error {
 }
 
 // buildIndexes covers each table's rows below an id, or with nil whatever is due.
-func (e *Engine) buildIndexes(ctx context.Context, before map[uint64]uint64) error {
+func (e *Engine) buildIndexes(ctx context.Context, before map[uint64]uint64) (failures error) {
+	failed := map[*index.Index]bool{} // one damaged generation must not hold up the rest
 	for {
-		more, err := e.indexOnce(ctx, before)
-		if !more || err != nil {
-			return err
+		x, err := e.indexOnce(ctx, before, failed)
+		if failures = errors.Join(failures, err); x == nil || fatal(err) || ctx.Err() != nil {
+			return cmp.Or(failures, ctx.Err())
+		}
+		if err != nil {
+			failed[x] = true
 		}
 	}
 }
 
-func (e *Engine) indexOnce(ctx context.Context, before map[uint64]uint64) (did bool, err error) {
+// indexOnce takes one step, and returns the index that it was for, if any.
+func (e *Engine) indexOnce(ctx context.Context, before map[uint64]uint64, skip map[*index.Index]bool) (*index.Index, error) {
 	if err := e.indexing.Lock(ctx); err != nil {
-		return false, err
+		return nil, err
 	}
 	defer e.indexing.Unlock()
 	defer e.accountIndexes()
 	s, err := e.Acquire()
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	defer s.Release()
-	t, ok := e.nextTask(s, before)
+	t, ok := e.nextTask(s, before, skip)
 	if !ok {
-		return false, nil
+		return nil, nil
 	}
+	return t.index, e.step(ctx, t)
+}
+
+func (e *Engine) step(ctx context.Context, t task) error {
 	src, err := t.view.Source(ctx, t.source)
 	if err != nil {
-		return false, err
+		return err
 	}
 	col, _ := t.view.Def.ByID(t.index.Spec.Field)
 	covered := t.index.Covered(t.rows)
 	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
-		return true, t.index.Extend(ctx, src, col, min(covered+indexStep, t.rows), e.Config.Workers)
+		return t.index.Extend(ctx, src, col, min(covered+indexStep, t.rows), e.Config.Workers)
 	}
 	j := e.begin()
 	defer j.end(ctx)
 	file, err := t.index.Store(ctx, src, col, e.Config.Workers, e.store, j.name(manifest.ExtIndex))
 	if err != nil {
-		return false, err
+		return err
 	}
 	if err = e.commit(ctx, j, func(_ *snapshot.State, ed *edit) error { return attach(ed, t, file) }); errors.Is(err, errDropped) {
 		err = nil
 	}
-	return true, err
+	return err
 }
 
-func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64) (best task, ok bool) {
+func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (best task, ok bool) {
 	consider := func(t task) {
-		if !ok || t.urgency() > best.urgency() {
+		if !skip[t.index] && (!ok || t.urgency() > best.urgency()) {
 			best, ok = t, true
 		}
 	}

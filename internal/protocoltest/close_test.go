@@ -106,3 +106,18 @@ func TestCloseOfFollowerLeavesNothing(t *testing.T) {
 		})
 	}
 }
+
+// Close gives up on a flush that takes too long, and still lets the next writer in.
+func TestCloseBesideSlowFlush(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		st := newObjectStore()
+		db := open(t, st, background, freshet.WithMemtableSize(1<<10))
+		put(t, db, "t", rows{-1: 1})
+		slow := st.Inject(fault.Fault{Effect: fault.Hold, Name: ".arrow", Times: -1})
+		put(t, db, "t", span(0, 1000, 1, 1))
+		<-slow.Reached()
+		check(t, db.Close())
+		slow.Release()
+		wantRows(t, open(t, st), "t", span(-1, 1001, 1, 1))
+	})
+}
