@@ -25,9 +25,9 @@ import (
 // requests is how many reads wait on a store at once.
 const requests = 32
 
-// errHasLog stops the files of a Delta table, replaced ones among them, from
-// passing for plain Parquet.
-var errHasLog = errs.Invalid("open a Delta table by its own folder")
+func isParquet(name string) bool {
+	return strings.EqualFold(path.Ext(name), ".parquet") && !hidden(name)
+}
 
 // listParquet returns the stamped files of a table without a log.
 func (t *Table) listParquet(ctx context.Context) ([]*dataFile, error) {
@@ -37,15 +37,18 @@ func (t *Table) listParquet(ctx context.Context) ([]*dataFile, error) {
 	}
 	var files []*dataFile
 	for _, o := range objects {
-		switch root, _, logged := strings.Cut("/"+o.Name, "/"+delta.LogDir+"/"); {
-		case t.origin.File != "":
-			if o.Name == t.origin.File {
-				files = append(files, &dataFile{Object: o})
+		if t.origin.File == "" {
+			if err := t.checkPlain(o.Name); err != nil {
+				return nil, err
 			}
-		case logged && !hidden(root):
-			return nil, fmt.Errorf("%q is a Delta table: %w", t.origin.Location+root, errHasLog)
-		case strings.EqualFold(path.Ext(o.Name), ".parquet") && !hidden(o.Name):
+		}
+		if o.Name == t.origin.File || t.origin.File == "" && isParquet(o.Name) {
 			files = append(files, &dataFile{Object: o})
+		}
+	}
+	for _, f := range files {
+		if _, published := delta.MadeFor(path.Base(f.Name)); published && t.origin.File == "" {
+			return nil, errs.New(errs.ErrNotFound, "%q belongs to a mirror that has no Delta log; its first publish may not have finished", f.Name)
 		}
 	}
 	if len(files) == 0 && t.origin.File != "" {
@@ -101,6 +104,9 @@ func (t *Table) stamp(ctx context.Context, f *dataFile) error {
 }
 
 func (t *Table) loadParquet(ctx context.Context) (*snapshot, error) {
+	if err := t.checkNotPartition(); err != nil {
+		return nil, err
+	}
 	files, err := t.listParquet(ctx)
 	if err != nil {
 		return nil, err

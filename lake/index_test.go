@@ -281,6 +281,21 @@ func TestOddVectors(t *testing.T) {
 	}
 }
 
+func TestVectorsOfEveryNumber(t *testing.T) {
+	n := arrow.PrimitiveTypes
+	for _, element := range []arrow.DataType{
+		n.Int8, n.Int16, n.Int32, n.Int64, n.Uint8, n.Uint16, n.Uint32, n.Uint64, arrow.FixedWidthTypes.Float16, n.Float32, n.Float64,
+	} {
+		st, field := store.NewMemory(), arrow.Field{Name: "v", Type: arrow.ListOf(element)}
+		check(st.Put(t.Context(), "a.parquet", parquetOf(`[{"v":[9,2]},{"v":[1,3]}]`, field)))
+		ix := build(t, open(t, st), store.NewMemory(), lake.IndexSpec{Column: "v"})
+		got := must(drain(ix.Join(t.Context(), readerOf(batchOf(`[{"v":[1,2]}]`, field)), lake.Nearest{Columns: []string{"_row"}})))
+		if want := []string{`{"_distance":1,"_query":0,"_row":1}`, `{"_distance":64,"_query":0,"_row":0}`}; !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", element, got, want)
+		}
+	}
+}
+
 func TestJoinNumbersQueriesAcrossGroups(t *testing.T) {
 	st, rows := store.NewMemory(), items(1, 3)
 	check(st.Put(t.Context(), "a.parquet", fileOf(rows)))

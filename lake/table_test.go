@@ -114,6 +114,29 @@ func TestOpenRefusals(t *testing.T) {
 	wantError(t, err, errs.ErrInvalid, `inner" is a Delta table`)
 }
 
+// Each of these folders has files with rows that are no longer live.
+func TestFolderOfATableIsNotPlainParquet(t *testing.T) {
+	for _, c := range []struct {
+		marker, opened, text string
+		kind                 error
+	}{
+		{"metadata/v2.metadata.json", "", "an Iceberg table", errs.ErrInvalid},
+		{"inner/.hoodie/hoodie.properties", "", `inner" is a Hudi table`, errs.ErrInvalid},
+		{delta.CommitName(0), "day=1/hour=2", "is a Delta table", errs.ErrInvalid},
+		{delta.NewCommit(0).NewFile(), "", "first publish", errs.ErrNotFound},
+	} {
+		dir := t.TempDir()
+		for _, name := range []string{"day=1/hour=2/a.parquet", "metadata/notes.json", "_old/metadata/v1.metadata.json"} {
+			check(store.NewLocal(dir).Put(t.Context(), name, parquetOf(`[{"id":1}]`, idField)))
+		}
+		check(must(lake.Open(t.Context(), filepath.Join(dir, c.opened))).Close())
+
+		check(store.NewLocal(dir).Put(t.Context(), c.marker, parquetOf(`[{"id":1}]`, idField)))
+		_, err := lake.Open(t.Context(), filepath.Join(dir, c.opened))
+		wantError(t, err, c.kind, c.text)
+	}
+}
+
 func TestDeltaFollowsItsLog(t *testing.T) {
 	w := newDelta(t, store.NewMemory(), []string{"day"}, "id", `"long"`, "day", `"date"`)
 	table := open(t, w.store)

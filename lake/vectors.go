@@ -24,13 +24,26 @@ import (
 var numberReaders = map[arrow.Type]func(arrow.ArrayData) []float32{
 	arrow.FLOAT32: column.Values[float32],
 	arrow.FLOAT64: convert[float64],
+	arrow.FLOAT16: convertHalves,
 	arrow.INT8:    convert[int8],
-	arrow.UINT8:   convert[uint8],
+	arrow.INT16:   convert[int16],
 	arrow.INT32:   convert[int32],
 	arrow.INT64:   convert[int64],
+	arrow.UINT8:   convert[uint8],
+	arrow.UINT16:  convert[uint16],
+	arrow.UINT32:  convert[uint32],
+	arrow.UINT64:  convert[uint64],
 }
 
-func convert[T float64 | int8 | uint8 | int32 | int64](d arrow.ArrayData) []float32 {
+func convertHalves(d arrow.ArrayData) []float32 {
+	floats := make([]float32, d.Len())
+	for i, bits := range column.Values[uint16](d) {
+		floats[i] = column.Half(bits)
+	}
+	return floats
+}
+
+func convert[T arrow.IntType | arrow.UintType | float64](d arrow.ArrayData) []float32 {
 	floats := make([]float32, d.Len())
 	for i, v := range column.Values[T](d) {
 		floats[i] = float32(v)
