@@ -170,6 +170,16 @@ func (g *Generation) Prefetch(ctx context.Context, block int, cols []int) {
 	}
 }
 
+// Touch starts to bring some cells into the processor's cache, as far as they are
+// in memory. It is only a hint.
+func (g *Generation) Touch(positions []uint32, cols []int) {
+	for _, col := range cols {
+		if col < len(g.stored) && g.stored[col] >= 0 {
+			g.file.Touch(positions, g.stored[col])
+		}
+	}
+}
+
 // Stats returns what is known of one column of one block, or nil.
 func (g *Generation) Stats(block, col int) *scan.Stats {
 	switch bounds := g.Bounds(); {

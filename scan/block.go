@@ -125,6 +125,14 @@ func popcount(words []uint64) (n int) {
 func (s *selector) visitCandidates(f *Filter) (outcome, error) {
 	var out outcome
 	s.rows, s.words = s.rows[:0], append(s.words[:0], 0)
+	if s.proven {
+		for _, pos := range s.candidates {
+			if s.live.Has(pos) {
+				s.rows = append(s.rows, pos-uint32(s.first()))
+			}
+		}
+		return outcome{len(s.rows) > 0, len(s.rows)}, nil
+	}
 	for rest := s.candidates; len(rest) > 0; {
 		start, word := rest[0], uint64(0)
 		for ; len(rest) > 0 && rest[0]-start < 64; rest = rest[1:] {
@@ -175,4 +183,25 @@ func (s *selector) found(n int) []uint32 {
 		}
 	}
 	return rows[:n]
+}
+
+// A toucher is a Source that can start to bring cells into the processor's cache,
+// without I/O.
+type toucher interface {
+	Touch(positions []uint32, cols []int)
+}
+
+// touchAhead is how many steps before its turn a step's rows are touched.
+const touchAhead = 4
+
+// touch hides the cache misses of a few scattered candidates, which are most of
+// what a lookup by index costs.
+func touch(s step, q *query) {
+	const few = 16
+	if t, ok := s.Source.(toucher); ok && len(s.candidates) > 0 && len(s.candidates) <= few {
+		if !s.proven {
+			t.Touch(s.candidates, q.filter.bound.Columns())
+		}
+		t.Touch(s.candidates, q.columns[:min(len(q.columns), few)])
+	}
 }

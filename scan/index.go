@@ -48,6 +48,7 @@ type candidates struct {
 	positions []uint32
 	covered   int
 	index     string
+	proven    bool // they all pass
 }
 
 // lookup asks the index that leaves the fewest of a source's rows, if any helps.
@@ -55,7 +56,7 @@ func lookup(ctx context.Context, src Source, rows int, f *filter.Filter) (best c
 	if keyed, ok := src.(KeyIndexed); ok {
 		if keys := f.Keys(keyed.KeyColumns(), max(rows/keyCost, fewRows)); keys != nil {
 			positions, err := keyed.LookupKeys(ctx, keys)
-			return candidates{positions, rows, "key"}, err
+			return candidates{positions, rows, "key", false}, err
 		}
 	}
 	ordered, ok := src.(RangeIndexed)
@@ -76,7 +77,7 @@ func lookup(ctx context.Context, src Source, rows int, f *filter.Filter) (best c
 			return best, err
 		}
 		if c := len(positions)*rangeCost + max(rows-covered, 0); ok && covered > 0 && c < cost {
-			best, cost = candidates{positions, covered, "ordered(" + f.ColumnName(col) + ")"}, c
+			best, cost = candidates{positions, covered, "ordered(" + f.ColumnName(col) + ")", f.IsRanges()}, c
 		}
 	}
 	return best, nil

@@ -109,7 +109,7 @@ func (p *pipeline) nextTask() (*batch, error) {
 // plan fills the queue. A task with none ahead of it is left for the caller to run.
 func (p *pipeline) plan() {
 	for len(p.queue) < p.window && p.failed == nil {
-		t := &task{limit: p.wanted}
+		t := &task{limit: p.wanted, steps: make([]step, 0, p.span/scatteredCost/2+1)}
 		for cost, ok := 0, true; ok && cost < p.span; {
 			var s step
 			if s, ok, p.failed = p.planner.next(p.ctx); ok {

@@ -26,6 +26,7 @@ type target struct {
 	bounds []int
 	live   *Mask
 	report Report
+	proven bool // its candidates need no test
 }
 
 // A step is one block to visit.
@@ -35,10 +36,14 @@ type step struct {
 	candidates []uint32 // positions from an index; nil stands for the whole block
 }
 
+// scatteredCost is the weight of one of a few candidates in a block, in rows. Each
+// of its cells misses the cache, so a thousand of them are worth several cores.
+const scatteredCost = 4096
+
 // cost is in rows scanned.
 func (s step) cost() int {
 	if s.candidates != nil {
-		return len(s.candidates) * rangeCost
+		return min(len(s.candidates)*scatteredCost, s.bounds[s.block+1]-s.bounds[s.block])
 	}
 	return s.bounds[s.block+1] - s.bounds[s.block]
 }
@@ -99,7 +104,7 @@ func (p *planner) open(ctx context.Context) (err error) {
 	}
 	p.candidates, err = lookup(ctx, t.Source, t.report.Rows, p.filter.bound)
 	p.candidates.cut(t.bounds[p.block])
-	t.report.Index = p.candidates.index
+	t.report.Index, t.proven = p.candidates.index, p.candidates.proven
 	return err
 }
 

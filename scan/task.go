@@ -84,6 +84,9 @@ func (t *task) run(ctx context.Context, q *query) {
 	defer s.release()
 	t.batch, t.outcomes = newBatch(q.schema), make([]outcome, 0, len(t.steps))
 	for i, at := range t.steps {
+		if ahead := i + touchAhead; ahead < len(t.steps) {
+			touch(t.steps[ahead], q)
+		}
 		var out outcome
 		if out, t.err = s.visit(at, q.filter); t.err != nil {
 			return

@@ -275,8 +275,17 @@ func (b *Builder) data(shared bool) arrow.ArrayData {
 var zeroOffset = make([]byte, 8)
 
 func newData(dt arrow.DataType, n, nulls int, valid, offsets, values []byte, children []arrow.ArrayData) arrow.ArrayData {
-	wrap := func(b []byte) *memory.Buffer { return memory.NewBufferBytes(slices.Clip(b)) }
-	buffers := make([]*memory.Buffer, 1, 3)
+	// In one allocation, so that reading one row misses the cache fewer times.
+	together := new(struct {
+		list    [3]*memory.Buffer
+		buffers [3]memory.Buffer
+	})
+	buffers, used := together.list[:1], 0
+	wrap := func(b []byte) *memory.Buffer {
+		together.buffers[used].Reset(slices.Clip(b))
+		used++
+		return &together.buffers[used-1]
+	}
 	l, width := layoutOf(dt)
 	if nulls > 0 && l != layoutNull {
 		buffers[0] = wrap(valid)

@@ -93,6 +93,7 @@ func Values[T any](d arrow.ArrayData) []T {
 type Locator struct {
 	rows  []byte // the values or the offsets, if they have width bytes a row
 	width int
+	valid []byte
 	data  []byte // of strings and binary with 32-bit offsets
 }
 
@@ -102,6 +103,9 @@ func Locate(d arrow.ArrayData) (l Locator) {
 	if layout == layoutFixed || layout == layoutBytes || layout == layoutList {
 		l.rows, l.width = buffer(d, 1)[d.Offset()*width:], width
 	}
+	if d.Offset() == 0 {
+		l.valid = validity(d)
+	}
 	if layout == layoutBytes && width == 4 {
 		l.data = buffer(d, 2)
 	}
@@ -110,6 +114,14 @@ func Locate(d arrow.ArrayData) (l Locator) {
 
 // Head returns the first byte that a read of a row needs, or nothing.
 func (l *Locator) Head(row int) []byte { return l.rows[row*l.width:][:min(l.width, 1)] }
+
+// Validity returns the byte that says whether a row is NULL, or nothing.
+func (l *Locator) Validity(row int) []byte {
+	if l.valid == nil {
+		return nil
+	}
+	return l.valid[row/8:][:1]
+}
 
 // Body returns the start of what a row's offsets point to, or nothing. It reads them.
 func (l *Locator) Body(row int) []byte {

@@ -25,6 +25,12 @@ func (f *Filter) Ranges(col int) []ordindex.Range {
 	return ranges
 }
 
+// IsRanges reports whether the filter says no more than Ranges does of its one column.
+func (f *Filter) IsRanges() bool {
+	m, ok := f.root.(*member)
+	return ok && m.ref.path == nil
+}
+
 // Keys returns the joined encodings of every combination of values that the
 // filter allows in the given columns, or nil if there are more than limit.
 func (f *Filter) Keys(cols []int, limit int) [][]byte {

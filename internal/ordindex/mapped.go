@@ -150,22 +150,32 @@ func (m *Mapped) key(i int) []byte {
 	return m.keys[min(m.keyStarts[i], end):end]
 }
 
-// rank returns the number of positions whose key is less than key.
-func (m *Mapped) rank(key []byte) int {
-	i := sort.Search(len(m.starts)-1, func(i int) bool { return bytes.Compare(m.key(i), key) >= 0 })
-	return min(int(m.starts[i]), len(m.positions))
+// seek returns the first distinct key from from onward that is at least key. With
+// near it gallops, as the end of a narrow range lies close to its start.
+func (m *Mapped) seek(key []byte, from int, near bool) int {
+	end := len(m.starts) - 1
+	for step := 16; near && from+step < end; step *= 8 {
+		if bytes.Compare(m.key(from+step), key) >= 0 {
+			end = from + step
+			break
+		}
+	}
+	return from + sort.Search(end-from, func(i int) bool { return bytes.Compare(m.key(from+i), key) >= 0 })
 }
+
+// rank returns the number of positions before those of distinct key i.
+func (m *Mapped) rank(i int) int { return min(int(m.starts[i]), len(m.positions)) }
 
 // Lookup implements Index. It counts the matches before it reads any.
 func (m *Mapped) Lookup(ranges []Range, limit int) ([]uint32, bool) {
 	var runs [][]uint32
 	total := 0
 	for _, in := range disjoint(ranges) {
-		end := len(m.positions)
+		first, end := m.seek(in.low, 0, false), len(m.positions)
 		if in.high != nil {
-			end = m.rank(in.high)
+			end = m.rank(m.seek(in.high, first, true))
 		}
-		run := m.positions[min(m.rank(in.low), end):end]
+		run := m.positions[min(m.rank(first), end):end]
 		if total += len(run); total > limit {
 			return nil, false
 		}

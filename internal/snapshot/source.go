@@ -127,6 +127,13 @@ func (s *Source) Prefetch(ctx context.Context, block int, cols []int) {
 	}
 }
 
+// Touch starts to bring cells into the processor's cache.
+func (s *Source) Touch(positions []uint32, cols []int) {
+	if g, ok := s.Source.(*generation.Generation); ok {
+		g.Touch(positions, cols)
+	}
+}
+
 // indexOf returns the number of a column's index of some kind, or -1.
 func (t *Table) indexOf(kind schema.IndexKind, col int) int {
 	return slices.IndexFunc(t.Def.Indexes, func(x schema.Index) bool {
