@@ -57,7 +57,7 @@ def main(job: Job) -> None:
     build = time.perf_counter() - start
 
     settings = []
-    for factor in (4, 6, 8, 10, 15, 20, 30):
+    for factor in (4, 6, 8, 10, 15, 20, 30, 50, 100):
         for probes in job.probes:
             index.k_factor, ivf.nprobe = factor, probes
             speed, recall = measure(index, rounds, job.k)

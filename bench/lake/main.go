@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -90,6 +91,9 @@ func run(ctx context.Context, c config, rows int, python string) error {
 		peer, err := measureFaiss(ctx, c, python, results[0].answers)
 		if err != nil {
 			return fmt.Errorf("faiss: %w", err)
+		}
+		if peer.probe.Speed == 0 {
+			return errors.New("faiss reached the recall at no setting")
 		}
 		fmt.Fprintf(w, "faiss, vectors in memory, queries/s\t%s\t\n", peer.probe)
 		line("probe / faiss", "%.2f", func(r *result) any { return r.probe.Speed / peer.probe.Speed })

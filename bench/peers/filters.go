@@ -82,11 +82,10 @@ func (r *vectorRun) recallRow(ctx context.Context, kind string, t *freshetTable,
 
 func (r *vectorRun) filterAgainstExact(ctx context.Context) error {
 	q := r.filteredQuiz(r.rows, buckets/2, false)
-	q.queries = q.queries.Slice(0, q.queries.Len()/4)
 	measure.Settle()
 	rates, err := measure.InTurn(r.Rounds,
-		r.queryRate("Freshet filtered search", q, r.table.searcher(ctx, false), 0),
-		r.queryRate("Freshet exact search", q, r.table.searcher(ctx, true), 0))
+		onCores(1, r.queryRate("Freshet filtered search", q, r.table.searcher(ctx, false), 0)),
+		onCores(1, r.queryRate("Freshet exact search", q, r.table.searcher(ctx, true), 0)))
 	if err == nil {
 		r.compare("Search with 50% passing, "+r.name+", queries/s", rates[0], "itself, exact", rates[1], target{must: 3})
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -131,6 +132,10 @@ func (b *bench) scanBesideWriter(ctx context.Context, m *model, t *freshetTable)
 		return scanRate, err
 	})
 	if err == nil {
+		if measure.Quantile(written, 0.5) < 95_000 {
+			log.Print("the writer fell short of 100,000 rows/s, so the next figure does not count")
+			rates[1] = 0
+		}
 		work := fmt.Sprintf("The same scan beside a writer at %s rows/s", measure.Number(measure.Quantile(written, 0.5)))
 		b.compare(work, rates[1], "itself, idle", rates[0], target{0.5, 0.8})
 	}

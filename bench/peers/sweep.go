@@ -54,7 +54,7 @@ func (b *bench) sweep(q *quiz, enough float64, curves ...*curve) error {
 		}
 		for i := range c.points {
 			p := &c.points[i]
-			points, sides[p] = append(points, p), b.queryRate(c.name+" search", q, c.search, p.ef)
+			points, sides[p] = append(points, p), onCores(1, b.queryRate(c.name+" search", q, c.search, p.ef))
 		}
 	}
 	// Points that will be compared run close in time.

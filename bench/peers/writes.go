@@ -171,7 +171,7 @@ func (b *bench) upserts(ctx context.Context, m *model, cs []*contender) error {
 	for i, c := range cs {
 		p99s[i] = measure.Quantile(c.p99s, 0.5)
 	}
-	b.compare("p99 of a batch at full speed, ms", p99s[0], "Pebble", p99s[1], target{})
+	b.compare("p99 of a batch at full speed, ms (lower is better)", p99s[0], "Pebble", p99s[1], target{})
 	return nil
 }
 
@@ -244,7 +244,7 @@ func (b *bench) latency(ctx context.Context, m *model, cs []*contender) error {
 			return err
 		}
 	}
-	b.compare("p99 of a batch at 100,000 rows/s, during flush and compaction, ms", ours, "Pebble", theirs, target{})
+	b.compare("p99 of a batch at 100,000 rows/s, during flush and compaction, ms (lower is better)", ours, "Pebble", theirs, target{})
 	return nil
 }
 
