@@ -114,6 +114,7 @@ var (
 	// whole. Any other error from a write promises that none of it was.
 	ErrUnknownOutcome = errors.New("unknown outcome")
 	// ErrExpired is for a cursor or follower whose data has been collected. It
-	// is accepted only from an engine that declares [Expiry].
+	// is accepted only from an engine that declares [Expiry], or for a cursor from
+	// before a column's name went to another column.
 	ErrExpired = errors.New("expired")
 )

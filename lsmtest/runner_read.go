@@ -185,6 +185,9 @@ func (r *runner) checkIDs(t modelTable) *Failure {
 type feedCopy struct {
 	cursor string
 	rows   map[string]Row
+	// Since the cursor: the names that columns gave up, and whether one is in use again.
+	freed  []string
+	reused bool
 }
 
 func (r *runner) checkFeed(name string, t modelTable) *Failure {
@@ -194,14 +197,14 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 	}
 	c := r.copies[at]
 	ops, next, err := r.engine.(Feeder).Changes(r.ctx, t.Name, c.cursor)
-	if errors.Is(err, ErrExpired) && r.caps[Expiry] && c.cursor != "" {
+	if errors.Is(err, ErrExpired) && (r.caps[Expiry] || c.reused) && c.cursor != "" {
 		delete(r.copies, at)
 		return r.checkFeed(name, t)
 	}
 	if err != nil {
 		return failed(err)
 	}
-	c.cursor = next
+	c.cursor, c.freed, c.reused = next, nil, false
 	for _, op := range ops {
 		switch op.Kind {
 		case OpTruncate:
@@ -224,10 +227,23 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 func (r *runner) alterCopies(a Alteration) {
 	for at, c := range r.copies {
 		if at.branch == r.world.name && at.table == a.Table {
-			for k, row := range c.rows {
-				c.rows[k] = a.applyTo(row)
-			}
+			c.alter(a)
 		}
+	}
+}
+
+func (c *feedCopy) alter(a Alteration) {
+	for k, row := range c.rows {
+		c.rows[k] = a.applyTo(row)
+	}
+	switch a.Kind {
+	case AddColumn:
+		c.reused = c.reused || slices.Contains(c.freed, a.Column.Name)
+	case RenameColumn:
+		c.reused = c.reused || slices.Contains(c.freed, a.NewName)
+		fallthrough
+	case DropColumn:
+		c.freed = append(c.freed, a.Column.Name)
 	}
 }
 
