@@ -31,6 +31,7 @@ var layers = []string{
 	// Sources.
 	"flush",
 	"memtable generation",
+	"internal/writelog",
 	"internal/genfile internal/record",
 	// The log, and the reads, which know neither logs nor files.
 	"wal internal/blob",

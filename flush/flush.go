@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/rowid"
+	"github.com/freshet-db/freshet/internal/writelog"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/store"
 )
@@ -25,7 +26,7 @@ func Write(ctx context.Context, st store.Store, name string, view *memtable.View
 
 // WriteAt is Write for the engine, which numbers a table's rows and deletes.
 func WriteAt(ctx context.Context, st store.Store, name string, view *memtable.View, firstRow, firstDelete uint64) (genfile.Info, error) {
-	log := view.Log()
+	log := writelog.Of(view)
 	return genfile.Write(ctx, st, name, log.Def, log.Hasher, func(w *genfile.Writer) (err error) {
 		if err := writeRows(ctx, w, view); err != nil {
 			return err
@@ -59,7 +60,7 @@ func writeRows(ctx context.Context, w *genfile.Writer, view *memtable.View) erro
 
 // writeKeys writes the newest write of each key, which makes the generation's
 // block-list.
-func writeKeys(w *genfile.Writer, log *memtable.Log, firstDelete uint64) error {
+func writeKeys(w *genfile.Writer, log *writelog.Log, firstDelete uint64) error {
 	superseded := make([]bool, len(log.Refs))
 	for _, earlier := range log.Earlier {
 		if earlier >= 0 {
@@ -71,7 +72,7 @@ func writeKeys(w *genfile.Writer, log *memtable.Log, firstDelete uint64) error {
 		switch {
 		case superseded[write]:
 		case ref.IsDelete():
-			d := log.Table.Deleted(ref)
+			d := log.Deleted(ref)
 			d.ID += firstDelete
 			if err := w.WriteDelete(d); err != nil {
 				return err

@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/writelog"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
@@ -70,7 +71,7 @@ func TestGenerationAgreesWithItsView(t *testing.T) {
 				info.IDs != (rowid.Range{First: 1000, End: 1000 + uint64(want.Len())}) {
 				t.Fatalf("the live masks or the counts differ: %+v", info)
 			}
-			keys := table.View().Log().Keys
+			keys := writelog.Of(table.View()).Keys
 			for i := range keys.Len() {
 				inView, written := table.Find(keys.Key(i), keys.Hash(i), writes)
 				ref, ok, err := file.Find(ctx, keys.Key(i), keys.Hash(i))

@@ -5,7 +5,7 @@
 // position to the memtable's deletion vector, so a [View] is cheap, never
 // changes, and shows the newest row of each key before any filter sees it.
 //
-// The functions whose signatures name internal types serve the engine.
+// For, Apply, Find, Row and Deleted serve the engine.
 package memtable
 
 import (

@@ -14,6 +14,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/writelog"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
@@ -69,7 +70,7 @@ func newTable(t *testing.T, hasher pkhash.Hasher) *memtable.Table {
 
 // checkView holds a filtered scan of a view to the newest of its writes.
 func checkView(t *testing.T, view *memtable.View, writes []write) {
-	writes = writes[:len(view.Log().Refs)]
+	writes = writes[:len(writelog.Of(view).Refs)]
 	newest := map[int64]int{}
 	for i, w := range writes {
 		newest[w.id] = i
@@ -105,7 +106,7 @@ func TestNewestRowWinsBeforeAnyFilter(t *testing.T) {
 			views, from = append(views, table.View()), to
 		}
 		for i, view := range views {
-			if got := len(view.Log().Refs); got != ends[i] {
+			if got := len(writelog.Of(view).Refs); got != ends[i] {
 				t.Fatalf("a view of %d writes has %d", ends[i], got)
 			}
 			checkView(t, view, writes)
@@ -126,7 +127,7 @@ func TestViewsBesideAWriter(t *testing.T) {
 			for range progress {
 				view := table.View()
 				checkView(t, view, writes)
-				log := view.Log()
+				log := writelog.Of(view)
 				for last := len(log.Refs) - 1; last > len(log.Refs)-4 && last >= 0; last-- {
 					ref, ok := table.Find(log.Keys.Key(last), log.Keys.Hash(last), last+1)
 					if !ok || ref.IsDelete() != writes[last].deletes {

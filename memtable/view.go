@@ -8,10 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/schema"
-	"github.com/freshet-db/freshet/pkhash"
+	"github.com/freshet-db/freshet/internal/writelog"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -19,11 +17,14 @@ var noRows = mask.Full(0)
 
 // A View is a memtable as of some write. It is a [scan.Source].
 type View struct {
-	log      Log
+	writes
+	table    *Table
 	replaced []uint32
 	blocks   []*block
 	bounds   []int
 }
+
+type writes = writelog.Holder
 
 var _ scan.Source = (*View)(nil)
 
@@ -41,7 +42,7 @@ func (t *Table) ViewAt(n int) *View {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	n = min(max(n, 0), len(t.refs))
-	if t.view != nil && len(t.view.log.Refs) == n {
+	if t.view != nil && len(writelog.Of(t.view).Refs) == n {
 		return t.view
 	}
 	deletes := sort.Search(len(t.deletes), func(i int) bool { return int(t.deletes[i].write) >= n })
@@ -49,7 +50,10 @@ func (t *Table) ViewAt(n int) *View {
 	rows := n - deletes
 	whole := sort.SearchInts(t.starts, rows+1) - 1
 	t.view = &View{
-		log:      Log{t, t.def, t.hasher, t.keys.Keys(), t.refs[:n], t.keys.Earlier()[:n]},
+		writes: writelog.Hold(writelog.Log{
+			Def: t.def, Hasher: t.hasher, Keys: t.keys.Keys(), Refs: t.refs[:n], Earlier: t.keys.Earlier()[:n], Deleted: t.Deleted,
+		}),
+		table:    t,
 		replaced: t.replaced[:replaced],
 		blocks:   slices.Clip(t.blocks[:whole]),
 		bounds:   slices.Clip(t.starts[:whole+1]),
@@ -83,7 +87,7 @@ func (t *Table) prefix(b, rows int) *block {
 }
 
 // Schema returns the columns.
-func (v *View) Schema() *arrow.Schema { return v.log.Def.Arrow() }
+func (v *View) Schema() *arrow.Schema { return v.table.def.Arrow() }
 
 // Name returns "memtable".
 func (v *View) Name() string { return "memtable" }
@@ -94,7 +98,7 @@ func (v *View) Bounds() []int { return v.bounds }
 // Live returns the rows that are the newest of their key and not deleted. It
 // never fails.
 func (v *View) Live(context.Context) (*scan.Mask, error) {
-	return v.log.Table.masks.At(noRows, v.bounds[len(v.blocks)], v.replaced), nil
+	return v.table.masks.At(noRows, v.bounds[len(v.blocks)], v.replaced), nil
 }
 
 // Column returns one column of one block. It never fails.
@@ -109,17 +113,3 @@ func (v *View) Stats(block, col int) *scan.Stats {
 	}
 	return nil
 }
-
-// A Log is the writes of a view in order, for a flush or for resolving them
-// against older sources. Its reader must not change it.
-type Log struct {
-	Table   *Table
-	Def     *schema.Table
-	Hasher  pkhash.Hasher
-	Keys    pkhash.Keys   // of each write, and perhaps of later ones
-	Refs    []genfile.Ref // of each write
-	Earlier []int32       // for each write, the one before it of the same key, or -1
-}
-
-// Log returns the writes of the view.
-func (v *View) Log() *Log { return &v.log }

@@ -45,7 +45,7 @@ func (s *search) walk(mem *scratch, a *answer) bool {
 		if src := &s.sources[i]; src.index != nil {
 			mem.request = hnsw.Request{
 				Vector: v, Allow: src.eligible, Limit: src.covered, Eligible: src.indexed,
-				K: s.K, Ef: s.Ef, Horizon: horizon, Tuning: s.Tuning,
+				K: s.K, Ef: s.Ef, Horizon: horizon, Tuning: s.tuning,
 			}
 			if w = src.index.graph.search(&mem.request); w == nil {
 				return false

@@ -45,10 +45,10 @@ type Query struct {
 	Filter *scan.Filter // nil passes every live row
 	Exact  bool         // ignore the indexes
 
-	// Tuning is for Freshet's own tests, which set it to hnsw.AlwaysWalk() to
-	// put the exact-scan threshold at zero. Other modules cannot make a value.
-	Tuning hnsw.Tuning
+	tuning
 }
+
+type tuning = hnsw.Tuning
 
 // A Hit is a row and its distance. Ref.Source is an index into the parts.
 type Hit struct {
@@ -198,7 +198,7 @@ func (s *search) useIndex(src *source, x *Index) {
 	indexed := src.eligible.Count() - countFrom(src.eligible, covered)
 	// An index keeps its candidates sorted, at a cost that grows as K squared.
 	few := max(1<<14/max(s.dim, 8), 3*s.K, s.K/32*s.K)
-	if s.Tuning == hnsw.AlwaysWalk() {
+	if s.tuning == hnsw.AlwaysWalk() {
 		few = 0
 	}
 	if indexed > few {

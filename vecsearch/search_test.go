@@ -74,7 +74,7 @@ func TestGuarantees(t *testing.T) {
 			})
 			q := vecsearch.Query{Metric: cfg.Metric, K: []int{0, 1, 50, math.MaxInt}[r.IntN(4)], Ef: []int{0, 1, math.MaxInt}[r.IntN(3)]}
 			check(t, parts, q, queries)
-			q.Tuning = hnsw.AlwaysWalk()
+			q = hnsw.Tuned(q, hnsw.AlwaysWalk())
 			check(t, parts, q, queries)
 			q.Exact = true
 			if recall, usage := check(t, parts, q, queries); recall != 1 || usage.Graph+usage.Codes > 0 {
@@ -203,7 +203,7 @@ func TestDistancesDoNotDependOnTheRoute(t *testing.T) {
 	tab, queries := newTable(dim, 70, clustered(9, 200, dim)), clustered(10, 5, dim)
 	for _, m := range metrics {
 		parts := only(tab, tab.index(t, vecsearch.Config{Metric: m}))
-		walked, usage, err1 := vecsearch.Search(t.Context(), parts, vecsearch.Query{Metric: m, Ef: 150, Tuning: hnsw.AlwaysWalk()}, queries)
+		walked, usage, err1 := vecsearch.Search(t.Context(), parts, hnsw.Tuned(vecsearch.Query{Metric: m, Ef: 150}, hnsw.AlwaysWalk()), queries)
 		exact, _, err2 := vecsearch.Search(t.Context(), parts, vecsearch.Query{Metric: m, Exact: true}, queries)
 		if err := errors.Join(err1, err2); err != nil || usage.Exact > 0 || !reflect.DeepEqual(walked, exact) {
 			t.Errorf("%v: %v with %+v, but exactly %v, error %v", m, walked, usage, exact, err)
@@ -270,7 +270,7 @@ func TestBadQueries(t *testing.T) {
 	}
 	tab.err = errors.New("unreadable")
 	for _, tuning := range []hnsw.Tuning{{}, hnsw.AlwaysWalk()} {
-		if _, _, err := vecsearch.Search(t.Context(), only(tab, x), vecsearch.Query{Tuning: tuning}, line(3, 2)); !errors.Is(err, tab.err) {
+		if _, _, err := vecsearch.Search(t.Context(), only(tab, x), hnsw.Tuned(vecsearch.Query{}, tuning), line(3, 2)); !errors.Is(err, tab.err) {
 			t.Errorf("unreadable source: got %v", err)
 		}
 	}

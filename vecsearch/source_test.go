@@ -185,7 +185,7 @@ func check(t *testing.T, parts []vecsearch.Part, q vecsearch.Query, vectors [][]
 // wantRecall is check with the exact-scan threshold at zero.
 func wantRecall(t *testing.T, least float64, parts []vecsearch.Part, q vecsearch.Query, vectors [][]float32) vecsearch.Usage {
 	t.Helper()
-	q.Tuning = hnsw.AlwaysWalk()
+	q = hnsw.Tuned(q, hnsw.AlwaysWalk())
 	recall, usage := check(t, parts, q, vectors)
 	if recall < least || usage.Graph == 0 {
 		t.Errorf("recall %.3f with %+v, want %v from a graph", recall, usage, least)

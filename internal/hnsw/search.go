@@ -6,9 +6,20 @@ import (
 	"github.com/freshet-db/freshet/internal/mask"
 )
 
-// Tuning carries test hooks through public structs. Its fields are unexported,
-// so code outside the module can make only the zero value.
+// Tuning holds test hooks. It has no exported member, so a public struct can
+// embed it, for [Tuned] alone to set.
 type Tuning struct{ alwaysWalk bool }
+
+func (t *Tuning) set(to Tuning) { *t = to }
+
+// Tuned returns a copy of a struct that embeds a Tuning, with that replaced.
+func Tuned[T any, P interface {
+	*T
+	set(Tuning)
+}](v T, t Tuning) T {
+	P(&v).set(t)
+	return v
+}
 
 // AlwaysWalk sets the exact-scan threshold to zero: a graph is walked however
 // few rows are eligible, and whatever it costs.

@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-db/freshet/internal/mask"
 	"github.com/freshet-db/freshet/internal/record"
 	"github.com/freshet-db/freshet/internal/rowid"
+	"github.com/freshet-db/freshet/internal/writelog"
 )
 
 // This file makes the live masks.
@@ -95,7 +96,7 @@ func (t *Table) victims(ctx context.Context, m *Memtable, n int) ([]uint64, erro
 	}
 	victims := append(m.victims, make([]uint64, n-from)...)
 	if m.First.Writes() > 0 {
-		log := m.ViewAt(n).Log()
+		log := writelog.Of(m.ViewAt(n))
 		probes := make([]uint64, 0, n-from)
 		for write := from; write < n; write++ {
 			if log.Earlier[write] < 0 {

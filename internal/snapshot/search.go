@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/limits"
 	"github.com/freshet-db/freshet/internal/schema"
@@ -105,7 +106,10 @@ func (v View) Search(ctx context.Context, n Nearest) (arrow.RecordBatch, error) 
 	if err != nil {
 		return nil, err
 	}
-	q := vecsearch.Query{Column: col, K: n.K, Ef: n.Ef, Filter: opts.Filter, Exact: n.Exact, Tuning: v.env.Tuning}
+	q := vecsearch.Query{Column: col, K: n.K, Ef: n.Ef, Filter: opts.Filter, Exact: n.Exact}
+	if v.env.Tuning == hnsw.AlwaysWalk() {
+		q = hnsw.Tuned(q, v.env.Tuning)
+	}
 	x := v.indexOf(schema.Vector, col)
 	if n.Metric != "" {
 		if q.Metric, err = vecsearch.ParseMetric(n.Metric); err != nil {
