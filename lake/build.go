@@ -17,6 +17,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/ivfpq"
 	"github.com/freshet-db/freshet/internal/limits"
@@ -38,7 +39,8 @@ const (
 // A vector that is NULL or empty, or has an element that is NULL or not finite,
 // is never found. All others must have one length.
 func (t *Table) BuildIndex(ctx context.Context, st store.Store, spec IndexSpec) (*Index, error) {
-	if err := spec.validate(); err != nil {
+	spec, err := spec.checked()
+	if err != nil {
 		return nil, err
 	}
 	if st == nil {
@@ -89,17 +91,20 @@ func (t *Table) BuildIndex(ctx context.Context, st store.Store, spec IndexSpec) 
 	return ix, nil
 }
 
-func (spec IndexSpec) validate() error {
-	if _, err := vecsearch.ParseMetric(spec.Metric.String()); err != nil {
-		return err
+// checked returns a valid spec with its metric in the one spelling.
+func (spec IndexSpec) checked() (IndexSpec, error) {
+	metric, err := vecsearch.ParseMetric(string(cmp.Or(spec.Metric, freshet.L2)))
+	if err != nil {
+		return spec, err
 	}
+	spec.Metric = freshet.Metric(metric.String())
 	if spec.Lists < 0 || spec.Lists > ivfpq.MaxLists {
-		return errs.Invalid("an index cannot have %d lists; the limit is %d", spec.Lists, ivfpq.MaxLists)
+		return spec, errs.Invalid("an index cannot have %d lists; the limit is %d", spec.Lists, ivfpq.MaxLists)
 	}
 	if spec.SubVectors < 0 || spec.SubVectors > ivfpq.MaxSubVectors {
-		return errs.Invalid("an index cannot have %d sub-vectors; the limit is %d", spec.SubVectors, ivfpq.MaxSubVectors)
+		return spec, errs.Invalid("an index cannot have %d sub-vectors; the limit is %d", spec.SubVectors, ivfpq.MaxSubVectors)
 	}
-	return nil
+	return spec, nil
 }
 
 // fingerprint returns how the names of this table's indexes with a spec start,
@@ -155,7 +160,7 @@ func (s *snapshot) build(ctx context.Context, st store.Store, name string, spec 
 		Dim:        note.codedDimension(),
 		Lists:      cmp.Or(spec.Lists, max(int(math.Sqrt(float64(rows)))/4, 1)),
 		SubVectors: cmp.Or(spec.SubVectors, min((note.Dimension+7)/8, ivfpq.MaxSubVectors)),
-		Dot:        spec.Metric == vecsearch.Dot,
+		Dot:        spec.Metric == freshet.Dot,
 	}
 	if shape.SubVectors > note.Dimension {
 		return errs.Invalid("vectors of %d elements cannot be cut into %d sub-vectors", note.Dimension, shape.SubVectors)
@@ -203,7 +208,11 @@ func (s *snapshot) allFiles() []int {
 // describe counts the rows of the files, and takes the dimension from the first
 // live vector.
 func (s *snapshot) describe(ctx context.Context, col int, spec IndexSpec) (*indexNote, error) {
-	note := &indexNote{Column: spec.Column, Metric: spec.Metric.String(), metric: spec.Metric, Files: make([]indexedFile, len(s.files))}
+	metric, err := vecsearch.ParseMetric(string(spec.Metric))
+	if err != nil {
+		return nil, err
+	}
+	note := &indexNote{Column: spec.Column, Metric: metric.String(), metric: metric, Files: make([]indexedFile, len(s.files))}
 	for i := 0; i < len(s.files) && note.Dimension == 0; i++ {
 		err := s.readFile(ctx, s.files[i], []int{col}, func(b *block) error {
 			list := newVectorList(b.columns[col])

@@ -8,6 +8,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/ivfpq"
 	"github.com/freshet-db/freshet/internal/mask"
@@ -19,7 +20,7 @@ import (
 // An IndexSpec describes an index. Only Column is required.
 type IndexSpec struct {
 	Column string
-	Metric vecsearch.Metric
+	Metric freshet.Metric // empty means L2
 	// Lists is the number of clusters. Zero means a quarter of the square root of
 	// the number of rows.
 	Lists int
@@ -224,7 +225,7 @@ func (ix *Index) Stats(ctx context.Context) (IndexStats, error) {
 	defer c.release()
 	f := c.index
 	return IndexStats{
-		Spec:      IndexSpec{Column: f.Column, Metric: f.metric, Lists: f.Lists, SubVectors: f.SubVectors},
+		Spec:      IndexSpec{Column: f.Column, Metric: freshet.Metric(f.metric.String()), Lists: f.Lists, SubVectors: f.SubVectors},
 		Dimension: f.Dimension, Vectors: int64(f.Rows), Bytes: f.size, CacheBytes: ix.table.cache.Size(),
 		UnindexedFiles: len(c.unindexed), Reused: ix.reused,
 	}, nil

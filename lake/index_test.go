@@ -19,10 +19,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/lake"
 	"github.com/freshet-db/freshet/store"
-	"github.com/freshet-db/freshet/vecsearch"
 )
 
 const dim = 6
@@ -54,16 +54,16 @@ func vectorDelta(t *testing.T, st store.Store) *deltaWriter {
 	return newDelta(t, st, nil, "id", `"long"`, "name", `"string"`, "v", `{"type":"array","elementType":"float"}`)
 }
 
-func distance(m vecsearch.Metric, a, b []float32) float64 {
+func distance(m freshet.Metric, a, b []float32) float64 {
 	var ab, aa, bb float64
 	for i := range a {
 		x, y := float64(a[i]), float64(b[i])
 		ab, aa, bb = ab+x*y, aa+x*x, bb+y*y
 	}
 	switch {
-	case m == vecsearch.L2:
+	case m == freshet.L2:
 		return aa + bb - 2*ab
-	case m == vecsearch.Dot:
+	case m == freshet.Dot:
 		return -ab
 	case aa*bb == 0:
 		return 1
@@ -136,7 +136,7 @@ func build(t *testing.T, table *lake.Table, st store.Store, spec lake.IndexSpec)
 }
 
 func TestIndexIsNeverStale(t *testing.T) {
-	for _, metric := range []vecsearch.Metric{vecsearch.L2, vecsearch.Cosine, vecsearch.Dot} {
+	for _, metric := range []freshet.Metric{freshet.L2, freshet.Cosine, freshet.Dot} {
 		t.Run(metric.String(), func(t *testing.T) {
 			w := vectorDelta(t, store.NewMemory())
 			a, b, c := items(0, 400), items(400, 700), items(700, 750)
@@ -224,7 +224,7 @@ func TestBuildingAgainIsFree(t *testing.T) {
 	step("first", spec, false, 2)
 	w.setDeleted(file, 5)
 	step("after a delete", spec, true, 2)
-	step("another metric", lake.IndexSpec{Column: "v", Metric: vecsearch.Dot}, false, 3)
+	step("another metric", lake.IndexSpec{Column: "v", Metric: freshet.Dot}, false, 3)
 	step("back again", spec, true, 3)
 	w.add("b.parquet", fileOf(items(100, 110)), nil)
 	step("a new file", spec, false, 3)
@@ -257,7 +257,7 @@ func TestOddVectors(t *testing.T) {
 	}
 
 	for text, spec := range map[string]lake.IndexSpec{
-		"lists of floats": {Column: "id"}, "no column": {}, "not a metric": {Column: "v", Metric: 9},
+		"lists of floats": {Column: "id"}, "no column": {}, "not a metric": {Column: "v", Metric: "manhattan"},
 		"-1 lists": {Column: "v", Lists: -1}, "into 3 sub-vectors": {Column: "v", SubVectors: 3},
 	} {
 		_, err := table.BuildIndex(t.Context(), store.NewMemory(), spec)

@@ -10,10 +10,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
+	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/fileio"
 	"github.com/freshet-db/freshet/lake"
-	"github.com/freshet-db/freshet/vecsearch"
 )
 
 func init() { register(groupOther, lakeCommand) }
@@ -98,10 +98,8 @@ Searches are right after SOURCE changes, but read its new files in full until th
 	f.Var(atLeast{&spec.Lists, 1}, "lists", "the number of clusters (default: a quarter of the square root of the rows)")
 	f.Var(atLeast{&spec.SubVectors, 1}, "sub-vectors", "the bytes of a row that a search scans (default: one for eight dimensions)")
 	cmd.MarkFlagsOneRequired("column")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if spec.Metric, err = vecsearch.ParseMetric(metric); err != nil {
-			return err
-		}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spec.Metric = freshet.Metric(metric)
 		return a.indexLake(cmd.Context(), args[0], args[1], spec)
 	}
 	return cmd
