@@ -112,6 +112,7 @@ func TestReaderThatWritesEnds(t *testing.T) {
 			read += r.RecordBatch().NumRows()
 		}
 		must(t, r.Err())
+		synctest.Wait() // for the last flush
 		if live, flushes := len(rowsOf(t, table)), db.Stats().Flushes-flushes; read != rows || live != rows || flushes < 2 {
 			t.Errorf("the scan gave %d rows and left %d, with %d flushes; want %d and several", read, live, flushes, rows)
 		}
