@@ -22,14 +22,14 @@ func positive[T int | int64 | time.Duration](name string, value T, field func(*e
 }
 
 // WithMemoryBudget bounds the bytes that memtables, indexes in the making and
-// caches take together. The default is 1 GiB. Mapped files, and old memtables
-// that open snapshots hold, do not count.
+// caches take together. The default is 1 GiB, or four times the memtable size if
+// that is more. Mapped files, and old memtables that open snapshots hold, do not count.
 func WithMemoryBudget(bytes int64) Option {
 	return positive("the memory budget", bytes, func(c *engine.Config) *int64 { return &c.MemoryBudget })
 }
 
 // WithMemtableSize sets the bytes of writes, over all tables, that start a flush.
-// The default is 64 MiB. It is capped at a quarter of the memory budget.
+// The default is 64 MiB. It is capped at 1 GiB, and at a quarter of the memory budget.
 func WithMemtableSize(bytes int64) Option {
 	return positive("the memtable size", bytes, func(c *engine.Config) *int64 { return &c.MemtableSize })
 }

@@ -134,7 +134,7 @@ type Nearest struct {
 	// only one, or an index on only one.
 	Column string
 	Vector []float32
-	// K is the number of rows wanted.
+	// K is the number of rows wanted, at least 1.
 	K int
 	// Where, Args and Columns are as in [Query]. The filter applies before the top K.
 	Where   string
@@ -178,7 +178,7 @@ type Match struct {
 	Column string
 	// Text is split into words and case-folded as the column is. It has no syntax.
 	Text string
-	// K is the number of rows wanted.
+	// K is the number of rows wanted, at least 1.
 	K int
 	// Where, Args and Columns are as in [Query].
 	Where   string

@@ -15,7 +15,7 @@ type TableSpec struct {
 	// are stored, and read back, as their values, and views as the plain type.
 	Schema *arrow.Schema
 	// Key names the columns of the primary key: integers, booleans, strings,
-	// binary, dates, timestamps, decimals or UUIDs, and never NULL.
+	// binary, dates, times, timestamps, durations, decimals or UUIDs, and never NULL.
 	Key []string
 	// OrderBy optionally names an integer or timestamp column that every upsert,
 	// patch and delete carries. A write with a lesser value than its key's newest

@@ -102,7 +102,7 @@ func (t *Table) sealKey() error {
 		case t.roles[i] == roleKey:
 			return fmt.Errorf("the key names column %q twice", f.Name)
 		case !column.Ordered(f.Type) || arrow.IsFloating(f.Type.ID()):
-			return fmt.Errorf("key column %q is %s; a key takes integers, booleans, strings, binary, dates, timestamps, decimals and UUIDs", f.Name, f.Type)
+			return fmt.Errorf("key column %q is %s; a key takes integers, booleans, strings, binary, dates, times, timestamps, durations, decimals and UUIDs", f.Name, f.Type)
 		case f.Nullable:
 			return fmt.Errorf("key column %q is nullable", f.Name)
 		}

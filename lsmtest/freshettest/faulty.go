@@ -80,7 +80,8 @@ const (
 // An Op is a set of kinds of operation. Combine them with |.
 type Op = fault.Op
 
-// The kinds of operation.
+// The kinds of operation. Which of them a call of the database makes may change
+// between releases.
 const (
 	OpAny     = fault.Any
 	OpChanges = fault.Changes // all that alter what is stored or durable
