@@ -22,6 +22,9 @@ func addInputFlags(cmd *cobra.Command) *fileio.Options {
 	f.Var(atLeast{&o.HeaderLine, 1}, "header-line", "the line of the CSV header")
 	choiceFlag(cmd, &o.Decimal, "decimal", "point or comma: which of them starts a fraction", "point", "comma")
 	choiceFlag(cmd, &o.Dates, "dates", "dmy or mdy: how to read 01/02/2024", "dmy", "mdy")
+	choiceFlag(cmd, &o.DateNumbers, "date-numbers", "excel, excel1904, unix, unix-ms or yyyymmdd: how to read a number as a date",
+		fileio.DateNumbers()...)
+	f.IntVar(&o.YearsFrom, "years-from", 0, "read a year of two digits as one of the hundred from this `YEAR`, such as 1950")
 	f.StringArrayVar(&o.Nulls, "null", nil, "CSV `TEXT` that stands for NULL (repeatable)")
 	o.Renames = map[string]string{}
 	f.Func("rename", "read a column under another name: `OLD=NEW` (repeatable)", func(arg string) error {

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/fileio"
 	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/shard"
 )
@@ -116,7 +115,7 @@ func (j job) check(ctx context.Context, db *freshet.DB) error {
 }
 
 func shardBeginCommand(a *app) *cobra.Command {
-	g := &ingestion{app: a, read: &fileio.Options{}}
+	g := &ingestion{app: a}
 	cmd := &cobra.Command{
 		Use:   "begin ROOT TABLE FILE",
 		Short: "Create what is missing, and start a job that replaces any earlier one",
@@ -131,13 +130,13 @@ one on that table. FILE gives the columns, and needs no rows; none is written.`,
 	f.Var(atLeast{&shards, 1}, "shards", "the number of shards, which never changes (default: the recorded one)")
 	f.StringSliceVar(&g.spec.Key, "key", nil, "the `COLUMNS` of the primary key")
 	f.StringVar(&g.spec.OrderBy, "order-by", "", "an integer or timestamp `COLUMN` by which late rows lose")
-	f.StringArrayVar(&g.read.Types, "type", nil, "`COL=TYPE` in place of the inferred type (repeatable)")
+	types := f.StringArray("type", nil, "`COL=TYPE` in place of the inferred type (repeatable)")
 	f.BoolVar(&g.spec.Zstd, "zstd", false, "compress the table's generations")
-	g.indexes, g.writer = addIndexFlags(cmd), addWriterFlags(cmd)
+	g.indexes, g.read, g.writer = addIndexFlags(cmd), addInputFlags(cmd), addWriterFlags(cmd)
 	out := a.addOutputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, root := cmd.Context(), args[0]
-		g.name, g.files = args[1], args[2:]
+		g.name, g.files, g.read.Types = args[1], args[2:], *types
 		spec, err := planShards(ctx, g, root)
 		if err != nil {
 			return err

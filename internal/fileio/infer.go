@@ -53,12 +53,19 @@ func (in *Input) Infer(ctx context.Context) (*arrow.Schema, error) {
 		if c.unnamed && c.tally.Empty() && c.stored.Type == nil {
 			continue // a delimiter at the end of each line, or a gap in a sheet
 		}
-		f, err := c.field(in)
+		f, err := c.field(in, s.first)
 		if err != nil {
 			return nil, err
 		}
 		f.Name, f.Nullable = c.name, true
 		fields = append(fields, f)
+	}
+	isMoment := func(f arrow.Field) bool {
+		_, ok := f.Type.(arrow.TemporalWithUnit)
+		return ok || f.Type.ID() == arrow.DATE32
+	}
+	if in.opts.DateNumbers != "" && !slices.ContainsFunc(in.types, isMoment) {
+		return nil, errs.Invalid("--date-numbers needs to know which columns hold them: give --type COL=date or --type COL=timestamp")
 	}
 	return arrow.NewSchema(fields, nil), nil
 }
@@ -69,6 +76,7 @@ type survey struct {
 	wanted  cell.Names // by the options
 	names   cell.Names
 	columns []*surveyed
+	first   cell.Place // the row under the first CSV header
 }
 
 type surveyed struct {
@@ -101,7 +109,7 @@ func (s *survey) lacks(name string) error {
 	switch {
 	case len(s.columns) == 0:
 		return errs.Invalid("the input is empty, so it has no column %q", name)
-	case slices.ContainsFunc(s.columns, func(c *surveyed) bool { return c.unnamed }):
+	case s.first.Line > 0 || slices.ContainsFunc(s.columns, func(c *surveyed) bool { return c.unnamed }):
 		hint = " (if the header is further down, name its line with --header-line)"
 	}
 	return errs.Invalid("the input has no column %q; it has %s%s", name, quoteNames(s.names.List), hint)
@@ -175,6 +183,9 @@ func (s *survey) add(src *source) error {
 			}
 		}
 		at := cell.Place{File: src.file.name, Line: src.rows.Line}
+		if s.first.Line == 0 && src.file.layout.Delimiter != 0 {
+			s.first = at
+		}
 		for i, v := range src.rows.Values {
 			if c := columns[i]; c.vector {
 				c.dimension, err = cell.Dimension(v, c.dimension)
@@ -263,7 +274,7 @@ func (c *surveyed) unify(a, b arrow.Field) (arrow.Field, error) {
 	return f, nil
 }
 
-func (c *surveyed) field(in *Input) (f arrow.Field, err error) {
+func (c *surveyed) field(in *Input, firstRow cell.Place) (f arrow.Field, err error) {
 	f.Type = c.tally.Type()
 	isText := f.Type.ID() == arrow.STRING
 	switch {
@@ -283,8 +294,14 @@ func (c *surveyed) field(in *Input) (f arrow.Field, err error) {
 			return f, inColumn(c.name, err)
 		}
 	}
-	if cause, demoted := c.tally.Demoted(); demoted && cause != nil {
-		in.notice("%s: column %q is stored as text because of %s (see --type and --null)", place(cause.File, "line", cause.Line), c.name, cause.Text)
+	if cause, demoted := c.tally.Demoted(); c.tally.ShortDates() {
+		in.notice("column %q is stored as text, since its years have two digits (for dates, give --type '%s=date' and --years-from)", c.name, c.name)
+	} else if demoted && cause != nil {
+		hint := "see --type and --null"
+		if cause.Place == firstRow {
+			hint += ", or --header-line if this line is the header"
+		}
+		in.notice("%s: column %q is stored as text because of %s (%s)", place(cause.File, "line", cause.Line), c.name, cause.Text, hint)
 	} else if demoted {
 		in.notice("column %q is stored as text, because no other type is sure to keep all its values (see --type, --decimal and --dates)", c.name)
 	} else if first := c.tally.Amounts(); first != nil {

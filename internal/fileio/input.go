@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,6 +37,8 @@ type file struct {
 	pipe       *pipe // once it is open
 	table      bool  // it is for Options.OpenTable
 	layout     textfile.Layout
+	repeat     int64                 // the first line that repeats the header
+	renamed    map[string]bool       // those of Options.Renames that it has
 	styles     map[string]cell.Style // by column name; nil until the file has been surveyed
 }
 
@@ -58,7 +62,7 @@ func Open(paths []string, opts Options) (*Input, error) {
 	}
 	stdin := false
 	for _, path := range paths {
-		f := &file{path: path, name: path, size: -1, layout: layout}
+		f := &file{path: path, name: path, size: -1, layout: layout, renamed: map[string]bool{}}
 		in.files = append(in.files, f)
 		if path == "-" {
 			if stdin {
@@ -144,6 +148,9 @@ func (in *Input) pass(ctx context.Context, known *cell.Names, read func(*source)
 		}
 		err = read(src)
 		src.close()
+		if f.repeat > 0 {
+			in.notice("%s repeats the header, and is read as a row (name joined files one by one instead)", place(f.name, "line", f.repeat))
+		}
 		if err != nil {
 			return f.explain(err)
 		}
@@ -152,6 +159,11 @@ func (in *Input) pass(ctx context.Context, known *cell.Names, read func(*source)
 		}
 		if before += max(f.size, src.position()); in.opts.Progress != nil {
 			in.opts.Progress(before, total)
+		}
+	}
+	for _, from := range slices.Sorted(maps.Keys(in.opts.Renames)) {
+		if !slices.ContainsFunc(in.files, func(f *file) bool { return f.renamed[from] }) {
+			in.notice("the input has no column spelt %q, so --rename did nothing", from)
 		}
 	}
 	return nil

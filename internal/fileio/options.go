@@ -29,6 +29,9 @@ const (
 	Parquet Format = "parquet"
 )
 
+// DateNumbers returns the ways to write a date as a number.
+func DateNumbers() []string { return slices.Clone(cell.DateNumbers) }
+
 // Options says how to read. Fields hold flags as they were typed, and what is zero is found from the files.
 type Options struct {
 	Format     Format
@@ -38,6 +41,9 @@ type Options struct {
 	Decimal    string   // "point" or "comma"
 	Dates      string   // "dmy" or "mdy"
 	Nulls      []string // CSV cells that stand for NULL, besides the empty one
+
+	DateNumbers string // one of [DateNumbers]: what a number means in a column of dates or timestamps
+	YearsFrom   int    // the first of the hundred years that two digits can stand for
 
 	// Renames gives columns other names than the files do, before anything else refers to them.
 	Renames map[string]string
@@ -101,6 +107,12 @@ func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) 
 	}
 	if style.Dates, ok = map[string]cell.DateOrder{"": 0, "dmy": cell.DayFirst, "mdy": cell.MonthFirst}[o.Dates]; !ok {
 		return layout, style, errs.Invalid("--dates is dmy or mdy, not %q", o.Dates)
+	}
+	if style.DateNumbers = o.DateNumbers; o.DateNumbers != "" && !slices.Contains(cell.DateNumbers, o.DateNumbers) {
+		return layout, style, errs.Invalid("--date-numbers is one of %s, not %q", strings.Join(cell.DateNumbers, ", "), o.DateNumbers)
+	}
+	if style.FirstYear = o.YearsFrom; o.YearsFrom != 0 && (o.YearsFrom < 1000 || o.YearsFrom > 9900) {
+		return layout, style, errs.Invalid("--years-from is a year of four digits, such as 1950, not %d", o.YearsFrom)
 	}
 	if o.Encoding != "" {
 		_, err = textfile.Encoding(o.Encoding)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/limits"
 )
 
 const (
@@ -65,6 +67,9 @@ func TestWaysOfSaving(t *testing.T) {
 		"day first":        edit("2024-01-02", "02.01.2024", "2024-03-25", "25.03.2024"),
 		"month first":      edit("2024-01-02", "1/2/2024", "2024-03-25", "3/25/2024"),
 		"month names":      edit("2024-01-02", `"January 2, 2024"`, "2024-03-25", "25-Mar-2024"),
+		"long dates":       edit("2024-01-02", `"Tuesday, January 2nd, 2024"`, "2024-03-25", `"Mon, 25th Mar 2024"`),
+		"spaced dates":     edit("2024-01-02", "2. January 2024", "2024-03-25", "25. 3. 2024"),
+		"cjk dates":        edit("2024-01-02", "2024年1月2日", "2024-03-25", "2024年03月25日"),
 		"all quoted": `"id","name","unit price","day"` + "\n" + `"1","Zoë","1234.5","2024/01/02"` + "\n" +
 			`"2","Lee, ""Al""","-0.25","2024-03-25"` + "\n" + `"3","","",""`,
 		"json lines":     cleanRows,
@@ -113,6 +118,12 @@ func TestInferenceLosesNothing(t *testing.T) {
 		{"2024-01-02|2024-01-02 3:04 PM", "timestamp(us)", `"2024-01-02T00:00:00"|"2024-01-02T15:04:00"`},
 		{"2024-01-02T03:04:05.123456789+05:30", "timestamp(ns, UTC)", `"2024-01-01T21:34:05.123456789Z"`},
 		{"2024-01-02T03:04Z|2024-01-02T03:04", "string", `"2024-01-02T03:04Z"|"2024-01-02T03:04"`},
+		{"2024-01-02 03:04:05 +0000 UTC", "timestamp(us, UTC)", `"2024-01-02T03:04:05Z"`},
+		{"Fri 25 Mar 2024", "string", `"Fri 25 Mar 2024"`},
+		{"3/25/24", "string", `"3/25/24"`},
+		{"4711-5-6", "string", `"4711-5-6"`},
+		{"12E3|1234", "string", `"12E3"|"1234"`},
+		{"1e3|12e+2|1.5E3", "float64", "1000|1200|1500"},
 		{"2023-02-29", "string", `"2023-02-29"`},
 		{"13/01/2024|01/13/2024", "string", `"13/01/2024"|"01/13/2024"`},
 		{"01/02/2024|soon", "string", `"01/02/2024"|"soon"`},
@@ -170,6 +181,78 @@ func TestAmbiguity(t *testing.T) {
 	// Another column's decimal comma settles it, however late.
 	path := save(t, "x.tsv", "a\tb\n1.234\t\n2\t0,5\n")
 	load(t, schemaOf("a=float64; b=float64"), Options{}, path).want(t, "", `{"a":1234,"b":null}`+"\n"+`{"a":2,"b":0.5}`)
+}
+
+func TestDatesThatNeedAFlag(t *testing.T) {
+	for _, c := range []struct {
+		text, typ string
+		opts      Options
+		want      string // a value in quotes, or part of an error
+	}{
+		{"45376", "date", Options{}, "--date-numbers"},
+		{"45376", "date", Options{DateNumbers: "excel"}, `"2024-03-25"`},
+		{"43914", "date", Options{DateNumbers: "excel1904"}, `"2024-03-25"`},
+		{"45376,5452430556", "timestamp", Options{DateNumbers: "excel"}, `"2024-03-25T13:05:09"`},
+		{"45376.5", "date", Options{DateNumbers: "excel"}, "time of day would be lost"},
+		{"60", "date", Options{DateNumbers: "excel"}, "March 1900"},
+		{"20240325", "date", Options{DateNumbers: "excel"}, "out of range"},
+		{"20240325", "date", Options{DateNumbers: "yyyymmdd"}, `"2024-03-25"`},
+		{"20240231", "date", Options{DateNumbers: "yyyymmdd"}, "not of the form"},
+		{"1711371909.25", "timestamptz", Options{DateNumbers: "unix"}, `"2024-03-25T13:05:09.25Z"`},
+		{"1711371909250", "timestamp", Options{DateNumbers: "unix"}, "out of range"},
+		{"-250", "timestamp", Options{DateNumbers: "unix-ms"}, `"1969-12-31T23:59:59.75"`},
+		{"25-Mar-24", "date", Options{}, "--years-from"},
+		{"25-Mar-49", "date", Options{YearsFrom: 1950}, `"2049-03-25"`},
+		{"25-Mar-50", "date", Options{YearsFrom: 1950}, `"1950-03-25"`},
+		{"24/03/25", "date", Options{YearsFrom: 1950}, "--dates"},
+		{"3/4/24 13:05", "timestamp", Options{YearsFrom: 1950, Dates: "mdy"}, `"2024-03-04T13:05:00"`},
+		{"29.02.00", "date", Options{YearsFrom: 1900, Dates: "dmy"}, "is not a date"},
+	} {
+		t.Run(c.text, func(t *testing.T) {
+			r := load(t, schemaOf("k=string; x="+c.typ), c.opts, save(t, "x.csv", "k;x\na;"+c.text))
+			if c.want[0] == '"' {
+				r.want(t, "", `{"k":"a","x":`+c.want+"}")
+			} else {
+				r.wantError(t, "line 2", c.want)
+			}
+		})
+	}
+	numbers := load(t, nil, Options{}, save(t, "x.json", `{"x":45376}`))
+	stored := save(t, "x.parquet", encode(WriteOptions{Format: Parquet}, numbers.batches...))
+	load(t, schemaOf("x=date"), Options{}, stored).wantError(t, "row 1", "--date-numbers")
+	load(t, schemaOf("x=date"), Options{DateNumbers: "excel"}, stored).want(t, "", `{"x":"2024-03-25"}`)
+}
+
+func TestTwoDelimitersThatFit(t *testing.T) {
+	path := save(t, "x.csv", "name;price, EUR\nAl;1,5\n")
+	const schema, row = "name=string; price, EUR=float64", `{"name":"Al","price, EUR":1.5}`
+	load(t, nil, Options{}, path).wantError(t, "line 1", "--delimiter")
+	load(t, nil, Options{Delimiter: ";"}, path).want(t, schema, row)
+	load(t, schemaOf(schema), Options{}, path).want(t, "", row)
+	load(t, nil, Options{}, save(t, "x.csv", "name\tprice, EUR\nAl\t1,5\n")).want(t, schema, row)
+	load(t, nil, Options{}, save(t, "x.csv", "name;\"price, EUR\"\nAl;1,5\n")).want(t, schema, row)
+	load(t, nil, Options{}, save(t, "x.csv", "a,\"b;c;d\"\n1,\"x;y;z\"\n")).want(t, "a=int64; b;c;d=string", `{"a":1,"b;c;d":"x;y;z"}`)
+}
+
+func TestSurprisesAreNoted(t *testing.T) {
+	for content, want := range map[string]string{
+		"Al,30\nBo,40\n":                   "line 1 is taken as the header, though",
+		"a,b\nx,y\n\ufeffa,b\nz,w\n":       "line 3 repeats the header",
+		"Sales, May\nid,who\n1,Al\n2,Bo\n": "--header-line if this line is the header",
+		"k,x\na,NA\nb,NA\nc,5\n":           `because of "NA"`,
+		"k,x\na,+1.5\nb,-2.5\n":            `because of "+1.5"`,
+		"k,x\na,3/25/24\n":                 "--years-from",
+		"k,x,y\na,1.2.10,NA\n":             "",
+	} {
+		r := load(t, nil, Options{}, save(t, "x.csv", content))
+		if got := strings.Join(r.notices, "\n"); r.err != nil || !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%q: got %q and %v, want %q", content, got, r.err, want)
+		}
+	}
+	r := load(t, nil, Options{Renames: map[string]string{"id": "n", "nmae": "who"}}, save(t, "x.csv", clean))
+	if len(r.notices) != 1 || !strings.Contains(r.notices[0], `"nmae"`) {
+		t.Errorf("got %q", r.notices)
+	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -274,6 +357,17 @@ func TestLongRow(t *testing.T) {
 	long := strings.Repeat("line\n", 300_000)
 	r := load(t, nil, Options{}, save(t, "x.csv.gz", zipped("a,b\n1,\""+long+"\"\n2,x\n")))
 	r.want(t, "a=int64; b=string", fmt.Sprintf("{\"a\":1,\"b\":%q}\n{\"a\":2,\"b\":\"x\"}", long))
+}
+
+func TestEndlessRowTakesLittleMoreThanTheLimit(t *testing.T) {
+	path := save(t, "x.csv.gz", zipped("a,b\n1,")+strings.Repeat(zipped(strings.Repeat("x", 1<<20)), 200))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	load(t, schemaOf("a=int; b=string"), Options{}, path).wantError(t, "line 2", "longer than the limit")
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; used > limits.LineBytes*3/2 {
+		t.Errorf("it allocated %d MiB", used>>20)
+	}
 }
 
 func TestPipeDeliversBeforeItsEnd(t *testing.T) {

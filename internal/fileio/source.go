@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -168,6 +169,9 @@ func (in *Input) openText(src *source, content *bufio.Reader, named Format, know
 	if f.layout.Skipped > 0 {
 		in.notice("%s is taken as the header, and the text above it is skipped (see --header-line and --delimiter)", place(f.name, "line", f.layout.HeaderLine))
 	}
+	if f.layout.Doubtful {
+		in.notice("%s is taken as the header, though it has a number in it (if it is a row, add a header)", place(f.name, "line", f.layout.HeaderLine))
+	}
 	src.style.AssumePoint = f.layout.Delimiter != ';'
 	return nil
 }
@@ -187,6 +191,9 @@ func (src *source) eachRow(visit func() error) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {
+			if src.file.repeat == 0 && src.repeatsHeader() {
+				src.file.repeat = src.rows.Line
+			}
 			err = visit()
 		}
 		if err != nil {
@@ -197,6 +204,19 @@ func (src *source) eachRow(visit func() error) error {
 			src.report()
 		}
 	}
+}
+
+// repeatsHeader reports whether the current row is the CSV header again, as in files that were joined.
+func (src *source) repeatsHeader() bool {
+	if src.file.layout.Delimiter == 0 || len(src.rows.Names) < 2 {
+		return false
+	}
+	for i, name := range slices.Backward(src.rows.Names) {
+		if string(bytes.TrimSpace(bytes.TrimPrefix(src.rows.Values[i].Text, []byte("\ufeff")))) != name {
+			return false
+		}
+	}
+	return true
 }
 
 // eachBatch calls visit for each batch of a columnar file, with the number of rows before it.
@@ -232,6 +252,7 @@ func (src *source) names() (names []string, unnamed []bool) {
 			names[i], unnamed[i] = fmt.Sprintf("column_%d", i+1), true
 		}
 		if to, ok := src.renames[names[i]]; ok {
+			src.file.renamed[names[i]] = true
 			names[i], unnamed[i] = to, false
 		}
 	}

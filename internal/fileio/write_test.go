@@ -137,6 +137,14 @@ func TestTextForPeople(t *testing.T) {
 	}
 }
 
+func TestSpreadsheetsThatSplitAtSemicolons(t *testing.T) {
+	r := load(t, nil, Options{}, save(t, "x.json", `{"n":1,"t":"a;=1+1;b\n@c; d-e"}`))
+	got := encode(WriteOptions{Format: CSV, Spreadsheet: true}, r.batches...)
+	if want := "n,t\n1,\"a;'=1+1;b\n'@c; d-e\"\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestWriterReportsItsOutputsError(t *testing.T) {
 	batch := load(t, nil, Options{}, save(t, "x", clean)).batches[0].Rows
 	r, out := io.Pipe()

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -169,6 +170,9 @@ func (e *csvEncoder) appendCell(line, text []byte, isText bool) []byte {
 	if e.opts.Spreadsheet && isText && startsFormula(text) {
 		text = append([]byte{'\''}, text...)
 	}
+	if e.opts.Spreadsheet && isText && bytes.ContainsAny(text, ";\t\r\n") {
+		text = laterFormula.ReplaceAll(text, []byte("$1'$2"))
+	}
 	if e.opts.Terminal {
 		text = cell.AppendHarmless(nil, text)
 	}
@@ -183,6 +187,10 @@ func (e *csvEncoder) appendCell(line, text []byte, isText bool) []byte {
 	}
 	return append(line, '"')
 }
+
+// laterFormula matches where a spreadsheet that splits at semicolons or tabs would start a cell with a formula.
+// To such a one, the quote that opens our cell is in the middle of its own, and protects nothing.
+var laterFormula = regexp.MustCompile(`([;\t\r\n][ "]*)([-=+@＝＋－＠])`)
 
 func startsFormula(text []byte) bool {
 	return bytes.IndexAny(text, "\t\r\n") == 0 || bytes.IndexAny(bytes.TrimSpace(text), "=+-@＝＋－＠") == 0

@@ -128,7 +128,7 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 			}
 			return append(dst, raw.Value(row)...), String
 		}
-	} else if !convertible(from, to) {
+	} else if numbered := classOf(from) == numberClass && classOf(to) == momentClass; !numbered && !convertible(from, to) {
 		return nil, 0, fmt.Errorf("the file's %s cannot become the column's %s", TypeName(unwrap(from)), TypeName(to))
 	}
 	out := NewColumn(to, style)

@@ -61,6 +61,7 @@ type Tally struct {
 
 	texts, others int       // scalars that can only be text, and the rest
 	amounts       int       // those of texts that are a number in quotes, or with a currency or per cent sign
+	shortDates    int       // those of texts that are a date with a year of two digits
 	firstText     *Sighting // that is not a code such as 007
 
 	// Doubt is the first value whose reading nothing settled. It does not matter in a text column.
@@ -101,16 +102,37 @@ func (t *Tally) Add(v Value, at Place) error {
 		return t.addNested(s, at)
 	case (v.Kind != String || len(s) == len(v.Text)) && t.addScalar(v.Kind, s, at):
 		t.others++
+	case v.Kind == Untyped && len(s) <= 4 && looksNull(s): // however many, they do not make it plainly text
+		if t.traits |= hasText; t.firstText == nil {
+			t.firstText = &Sighting{Place: at, Text: Quote(v.Text)}
+		}
 	default:
 		t.traits |= hasText
+		if isShortDate(s) {
+			t.shortDates++
+		}
 		if isAmount(v.Kind, s) {
 			t.amounts++
 		}
-		if t.texts++; t.firstText == nil && (v.Kind == String || !IsNumber(s)) {
+		if t.texts++; t.firstText == nil && (v.Kind == String || !IsNumber(s) || bytes.ContainsAny(s, ".,eE")) {
 			t.firstText = &Sighting{Place: at, Text: Quote(v.Text)}
 		}
 	}
 	return nil
+}
+
+// isShortDate reports whether s is like 3/25/24 or 25.03.24, but not like the version 1.2.10.
+func isShortDate(s []byte) bool {
+	m, _, _, ok := readMoment(s, 0)
+	return ok && m.shortYear && (len(s) >= len("25.03.24") || bytes.IndexByte(s, '.') < 0)
+}
+
+// isCode reports whether a number has more to it than its value: a plus, zeros in front, or, as in 12E345,
+// an exponent that no program would write so.
+func isCode(kind Kind, s []byte, n number) bool {
+	rest := n.text[len(n.whole):]
+	lettered := kind != Literal && len(rest) > 1 && rest[0]|0x20 == 'e' && isDigit(rest[1])
+	return s[0] == '+' || len(n.whole) > 1 && (n.whole[0] == '0' || lettered)
 }
 
 func isAmount(kind Kind, s []byte) bool {
@@ -147,8 +169,8 @@ func (t *Tally) addNumber(kind Kind, s []byte, at Place) bool {
 	} else {
 		n, mark, ambiguous, ok = readNumber(s)
 	}
-	if !ok || s[0] == '+' || len(n.whole) > 1 && n.whole[0] == '0' {
-		return false // a code: the plus or the zeros are part of it
+	if !ok || isCode(kind, s, n) {
+		return false
 	}
 	t.traits |= hasNumber
 	t.mark(hasUnspaced, !n.integer || len(n.text) == len(s) || bytes.IndexByte(s, ' ') < 0)
@@ -186,9 +208,12 @@ func (t *Tally) addDigits(n number) {
 }
 
 func (t *Tally) addMoment(s []byte, at Place) bool {
-	m, order, ambiguous, ok := readMoment(s)
-	if !ok || m.year < 0 || m.year > 9999 || m.yearLast && t.depth > 0 {
+	m, order, ambiguous, ok := readMoment(s, 0)
+	if !ok || m.shortYear || m.year < 0 || m.year > 9999 || m.yearLast && t.depth > 0 {
 		return false
+	}
+	if odd := m.year > 1 && m.year < 1600 || m.year >= 3000 && m.year < 9999; odd && len(s) < len("2024-03-25") {
+		return false // a code such as 4711-5-6, which a date would spell otherwise
 	}
 	t.traits |= hasMoment
 	t.mark(hasDayFirst, order == DayFirst)
@@ -294,11 +319,14 @@ func (t *Tally) settle(st Style) {
 
 // Amounts returns the first value of a text column that a user may take for one of numbers, or nil.
 func (t *Tally) Amounts() *Sighting {
-	if t.amounts < t.texts {
+	if t.amounts == 0 || t.amounts < t.texts {
 		return nil
 	}
 	return t.firstText
 }
+
+// ShortDates reports whether a column is text only because its dates have years of two digits.
+func (t *Tally) ShortDates() bool { return t.shortDates > 0 && t.shortDates == t.texts }
 
 // Demoted reports whether the type is string although most values are more than text, so that a user may
 // expect another. If one value is the cause, it returns the first such.

@@ -17,6 +17,7 @@ const secondsPerDay = 86400
 type moment struct {
 	year, month, day int
 	yearLast         bool // the day was written first, or else day and month must be swapped
+	shortYear        bool // it had two digits
 	clock            time.Duration
 	offset           int // seconds east of UTC
 	timed, zoned     bool
@@ -69,18 +70,50 @@ func (c *cursor) monthName() int {
 	return 0
 }
 
-func (c *cursor) date() (m moment, ok bool) {
+// weekday takes an English day of the week, in full or short, and what follows it.
+func (c *cursor) weekday() (time.Weekday, bool) {
+	for d := time.Sunday; d <= time.Saturday && len(*c) > 0 && (*c)[0] >= 'A'; d++ {
+		if c.takeWord(d.String()) || c.takeWord(d.String()[:3]) {
+			c.take(",")
+			c.spaces()
+			return d, true
+		}
+	}
+	return 0, false
+}
+
+func (c *cursor) ordinal() bool {
+	return len(*c) > 0 && (*c)[0] >= 'A' && (c.takeWord("th") || c.takeWord("st") || c.takeWord("nd") || c.takeWord("rd"))
+}
+
+// lastYear takes the year that ends a date.
+func (c *cursor) lastYear(m *moment) bool {
 	var n int
+	m.year, n = c.digits(4)
+	m.shortYear = n == 2
+	return n == 4 || n == 2
+}
+
+func (c *cursor) date() (m moment, ok bool) {
 	if len(*c) > 0 && (*c)[0] >= 'A' { // March 5, 2024
 		m.month = c.monthName()
 		m.day, _ = c.digits(2)
-		separated := c.take(",-/ ")
+		c.ordinal()
+		ok = c.take(",-/ ")
 		c.spaces()
-		m.year, n = c.digits(4)
-		return m, separated && n == 4
+		ok = ok && c.lastYear(&m)
+		return m, ok
 	}
 	negative := c.take("-")
 	first, width := c.digits(12)
+	if width == 4 && !negative && c.takeWord("年") { // 2024年3月5日
+		m.year = first
+		m.month, _ = c.digits(2)
+		ok = c.takeWord("月")
+		m.day, _ = c.digits(2)
+		return m, ok && c.takeWord("日")
+	}
+	ordinal := c.ordinal()
 	if len(*c) < 2 {
 		return m, false
 	}
@@ -88,7 +121,10 @@ func (c *cursor) date() (m moment, ok bool) {
 	if !c.take("-/. ") {
 		return m, false
 	}
+	spaced := sep == "." && width <= 2 && c.take(" ") // 5. 3. 2024
 	switch {
+	case len(*c) == 0 || ordinal && isDigit((*c)[0]):
+		return m, false
 	case width == 4 && !negative && sep != " ", width >= 4 && sep == "-": // 2024-03-05
 		if m.year = first; negative {
 			m.year = -first
@@ -105,10 +141,10 @@ func (c *cursor) date() (m moment, ok bool) {
 	default: // 05/03/2024
 		m.day, m.yearLast = first, true
 		m.month, _ = c.digits(2)
-		ok = sep != " " && c.take(sep)
+		ok = sep != " " && c.take(sep) && (!spaced || c.take(" "))
 	}
-	m.year, n = c.digits(4)
-	return m, ok && n == 4
+	ok = ok && c.lastYear(&m)
+	return m, ok
 }
 
 // clock takes a time of day, up to 24:00.
@@ -152,14 +188,22 @@ func (c *cursor) zone(m *moment) bool {
 	if m.zoned, m.offset = true, (hour*60+minute)*60; west {
 		m.offset = -m.offset
 	}
+	if m.offset == 0 {
+		c.takeWord(" UTC") // as Go prints it
+	}
 	return n > 0 && k != 1 && hour < 24 && minute < 60
 }
 
 // readMoment returns a reading of s, and the order that s proves, if any.
-// With two different readings it returns the one with the day first.
-func readMoment(s []byte) (m moment, order DateOrder, ambiguous, ok bool) {
+// With two different readings it returns the one with the day first. A year of two digits is
+// one of the hundred from firstYear.
+func readMoment(s []byte, firstYear int) (m moment, order DateOrder, ambiguous, ok bool) {
 	c := cursor(s)
-	if m, ok = c.date(); !ok {
+	weekday, named := c.weekday()
+	if m, ok = c.date(); m.shortYear {
+		m.year = firstYear + (m.year+100-firstYear%100)%100
+	}
+	if !ok || named && (m.yearLast || m.midnight().Weekday() != weekday) {
 		return m, 0, false, false
 	}
 	if m.timed = c.take("Tt ,"); m.timed {
@@ -213,11 +257,13 @@ func (m moment) since1970(unit arrow.TimeUnit) (int64, error) {
 }
 
 func (st *Style) moment(v Value) (moment, error) {
-	m, order, ambiguous, ok := readMoment(v.Text)
+	m, order, ambiguous, ok := readMoment(v.Text, st.FirstYear)
 	switch {
 	case !ok:
-		return m, errSpelling
-	case ambiguous && st.Dates == 0:
+		return st.numbered(v)
+	case m.shortYear && st.FirstYear == 0:
+		return m, errors.New("its year has two digits (--years-from 1950 reads them as 1950 to 2049)")
+	case (ambiguous || m.shortYear && m.yearLast) && st.Dates == 0: // 24/03/25 could even start with its year
 		return m, &AmbiguousError{Text: string(v.Text), date: true}
 	case ambiguous && st.Dates == MonthFirst:
 		return m.swapped(), nil

@@ -49,6 +49,10 @@ type Style struct {
 	Dates       DateOrder
 	AssumePoint bool // 1.234 is a fraction while Decimal is unknown
 
+	// These two are never learnt. Without them, such dates are refused.
+	DateNumbers string // one of DateNumbers: what a number means as a date
+	FirstYear   int    // of the hundred that two digits can stand for
+
 	exact bool // numbers are stored values, not measurements to be rounded
 }
 

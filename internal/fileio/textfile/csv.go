@@ -20,7 +20,8 @@ const NullCell = `\N`
 type Layout struct {
 	Delimiter  byte
 	HeaderLine int64
-	Skipped    int // lines above the header that were found, and have text
+	Skipped    int  // lines above the header that were found, and have text
+	Doubtful   bool // the header was found, and has a number in it, as a row might
 }
 
 // CSVOptions says how to read CSV.

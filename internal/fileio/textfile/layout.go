@@ -2,7 +2,9 @@ package textfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/fileio/cell"
@@ -21,6 +23,7 @@ type shape struct {
 	named, known   int // cells with text, and those that are an expected name
 	numbers        int
 	comment, fault bool
+	stray          bool // a quote lies inside a bare cell, as when the delimiter is the wrong one
 }
 
 // findLayout looks ahead without consuming anything. It stops early at a line of expected names, or
@@ -48,7 +51,7 @@ func findLayout(in *window, opts CSVOptions) (Layout, error) {
 			enough = enough || len(samples[i]) == sampleRows
 		}
 		if i, row, ok := expectedHeader(samples, opts.HeaderLine != 0); ok {
-			return Layout{candidates[i], samples[i][row].line, row}, nil
+			return Layout{Delimiter: candidates[i], HeaderLine: samples[i][row].line, Skipped: row}, nil
 		}
 		if !enough && opts.Stalls != nil && slices.ContainsFunc(samples, func(s []shape) bool { return len(s) > 1 }) {
 			enough = opts.Stalls()
@@ -77,6 +80,7 @@ func sample(in *window, delimiter byte, fromLine int64, known func(string) bool)
 				continue
 			}
 			s.named++
+			s.stray = s.stray || !c.quoted && bytes.IndexByte(c.text, '"') >= 0
 			if cell.IsNumber(c.text) {
 				s.numbers++
 			}
@@ -124,7 +128,12 @@ func likelyLayout(candidates []byte, samples [][]shape, pinned bool) (Layout, er
 			best, width, votes = i, w, n
 		}
 	}
+	best, err := breakTie(candidates, samples, best)
+	if err != nil {
+		return Layout{}, err
+	}
 	shapes := samples[best]
+	width, _ = commonest(shapes, func(s shape) int { return s.width })
 	if len(shapes) == 0 {
 		return Layout{Delimiter: candidates[best], HeaderLine: 1}, nil
 	}
@@ -136,12 +145,46 @@ func likelyLayout(candidates []byte, samples [][]shape, pinned bool) (Layout, er
 		return votes == 0 || s.filled >= min(usual, 3) && (!s.comment || s.width == width)
 	}))
 	header := shapes[row]
-	layout := Layout{candidates[best], header.line, row}
+	layout := Layout{Delimiter: candidates[best], HeaderLine: header.line, Skipped: row, Doubtful: header.numbers > 0}
 	if !header.fault && (header.numbers == header.named || row > 0 && header.numbers > 0) {
 		return layout, &Error{header.line, errors.New("this line would be the header, but it has numbers for names " +
-			"(add a header, or name its line with --header-line)")}
+			"(add a header, or name its line with --header-line; for a single column, add --delimiter tab)")}
 	}
 	return layout, nil
+}
+
+// breakTie checks best against any delimiter that cuts the same lines as evenly, as a semicolon and a comma do
+// under the header "name;price, EUR". Quotes can settle that, and so can tabs, which text seldom has.
+func breakTie(candidates []byte, samples [][]shape, best int) (int, error) {
+	type fit struct {
+		from  int64 // the first line of the usual width
+		lines int
+	}
+	fitOf := func(shapes []shape) (f fit, stray bool) {
+		width, _ := commonest(shapes, func(s shape) int { return s.width })
+		for _, s := range shapes {
+			if s.width == width && !s.fault {
+				f, stray = fit{cmp.Or(f.from, s.line), f.lines + 1}, stray || s.stray
+			}
+		}
+		return f, stray
+	}
+	for i, shapes := range samples {
+		chosen, chosenStray := fitOf(samples[best])
+		switch rival, rivalStray := fitOf(shapes); {
+		case candidates[i] == candidates[best] || rival != chosen || rival.lines == 0 || 2*rival.lines <= len(shapes):
+		case rivalStray != chosenStray:
+			if chosenStray {
+				best = i
+			}
+		case candidates[i] == '\t':
+			best = i
+		case candidates[best] != '\t':
+			return best, &Error{chosen.from, fmt.Errorf("the cells may be separated by %q or by %q (say which with --delimiter)",
+				candidates[best], candidates[i])}
+		}
+	}
+	return best, nil
 }
 
 // commonest returns the most frequent count above one, the larger on a tie, and its frequency.

@@ -80,8 +80,12 @@ func (w *window) more() error {
 	if had > limits.LineBytes {
 		return w.fault(0, fmt.Errorf("the row is longer than the limit of %d MiB; is a quote or bracket left open?", limits.LineBytes>>20))
 	}
-	if 2*had > len(w.store) {
-		w.store = make([]byte, min(4*had, limits.LineBytes+1))
+	if 2*had > len(w.store) && len(w.store) <= limits.LineBytes {
+		size := 4 * had
+		if size > limits.LineBytes/4 { // the last step, so that few large windows are left as garbage
+			size = limits.LineBytes + 1
+		}
+		w.store = make([]byte, size)
 	}
 	n := copy(w.store, w.text)
 	w.retries++
