@@ -108,10 +108,25 @@ gzipped or not, or - for standard input. The exit status is 0, 1 for a failure, 
 			root.AddCommand(cmd)
 		}
 	}
-	root.SetHelpCommandGroupID(groupOther)
+	addHelp(root)
 	root.SetCompletionCommandGroupID(groupOther)
 	addCompletion(root)
 	return root
+}
+
+// addHelp adds cobra's help command, which by itself would succeed on an unknown one.
+func addHelp(root *cobra.Command) {
+	root.SetHelpCommandGroupID(groupOther)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  freshet help branch merge"
+	help.Args = func(_ *cobra.Command, args []string) error {
+		cmd, rest, err := root.Find(args)
+		if err == nil && len(rest) > 0 {
+			return unknownCommand(cmd, rest[0])
+		}
+		return err
+	}
 }
 
 func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {

@@ -5,8 +5,23 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
+
+	"github.com/spf13/cobra"
 )
+
+func TestTheManualHasEveryCommand(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	eachCommand((&app{stderr: &console{}}).root(), func(cmd *cobra.Command) {
+		if path := cmd.CommandPath(); !strings.Contains(string(manual), path) && !strings.HasPrefix(path, "freshet completion ") {
+			t.Errorf("docs/cli.md lacks %s", path)
+		}
+	})
+}
 
 func TestTheManualsCommandsRun(t *testing.T) {
 	t.Parallel()
