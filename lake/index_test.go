@@ -137,7 +137,7 @@ func build(t *testing.T, table *lake.Table, st store.Store, spec lake.IndexSpec)
 
 func TestIndexIsNeverStale(t *testing.T) {
 	for _, metric := range []freshet.Metric{freshet.L2, freshet.Cosine, freshet.Dot} {
-		t.Run(metric.String(), func(t *testing.T) {
+		t.Run(string(metric), func(t *testing.T) {
 			w := vectorDelta(t, store.NewMemory())
 			a, b, c := items(0, 400), items(400, 700), items(700, 750)
 			fileA, fileB := w.add("a", fileOf(a), nil), w.add("b", fileOf(b), nil)
