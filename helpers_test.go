@@ -66,7 +66,7 @@ var (
 
 func fromJSON(t testing.TB, s *arrow.Schema, rows string) arrow.RecordBatch {
 	t.Helper()
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, s, strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, s, strings.NewReader(rows))
 	check(t, err)
 	return batch
 }

@@ -105,7 +105,7 @@ func (d *duckTable) scanWhole(context.Context) (scanAnswer, error) {
 }
 
 func (d *duckTable) scanStreaming(context.Context) (scanAnswer, error) {
-	return d.scan(capi.ExecutePreparedStreaming) //nolint:staticcheck // deprecated, but it may be the faster way
+	return d.scan(capi.ExecutePreparedStreaming) // deprecated, but it may be the faster way
 }
 
 func (d *duckTable) scan(execute func(capi.PreparedStatement, *capi.Result) capi.State) (a scanAnswer, err error) {

@@ -50,7 +50,7 @@ func (r *vectorRun) filters(ctx context.Context) error {
 func (r *vectorRun) filteredQuiz(rows dataset.Vectors, pass int64, strangers bool) *quiz {
 	q := &quiz{rows: rows, queries: r.queries.Slice(0, min(filterQueries, r.queries.Len()))}
 	q.allows = func(query int, key int64) bool {
-		return bucket(key) < pass && !(strangers && rows.Labels[key] == q.queries.Labels[query])
+		return bucket(key) < pass && (!strangers || rows.Labels[key] != q.queries.Labels[query])
 	}
 	if strangers {
 		q.where = func(query int) (string, []any) {

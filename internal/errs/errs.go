@@ -56,7 +56,7 @@ func Without(err, kind error) error {
 type without struct{ err, kind error }
 
 func (e *without) Error() string        { return e.err.Error() }
-func (e *without) Is(target error) bool { return target != e.kind && errors.Is(e.err, target) } //nolint:errorlint // kinds are compared as themselves
+func (e *without) Is(target error) bool { return target != e.kind && errors.Is(e.err, target) }
 
 type kinded struct{ kind, err error }
 

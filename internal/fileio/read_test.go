@@ -249,8 +249,8 @@ func TestSurprisesAreNoted(t *testing.T) {
 			t.Errorf("%q: got %q and %v, want %q", content, got, r.err, want)
 		}
 	}
-	r := load(t, nil, Options{Renames: map[string]string{"id": "n", "nmae": "who"}}, save(t, "x.csv", clean))
-	if len(r.notices) != 1 || !strings.Contains(r.notices[0], `"nmae"`) {
+	r := load(t, nil, Options{Renames: map[string]string{"id": "n", "nick": "who"}}, save(t, "x.csv", clean))
+	if len(r.notices) != 1 || !strings.Contains(r.notices[0], `"nick"`) {
 		t.Errorf("got %q", r.notices)
 	}
 }

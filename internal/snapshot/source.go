@@ -13,7 +13,6 @@ import (
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/ordindex"
 	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -151,11 +150,7 @@ func (s *Source) LookupRanges(ctx context.Context, col int, ranges []scan.Range,
 	if covered = x.Covered(s.Rows()); err != nil || covered == 0 {
 		return nil, 0, false, err
 	}
-	converted := make([]ordindex.Range, len(ranges))
-	for i, r := range ranges {
-		converted[i] = ordindex.Range(r)
-	}
-	positions, ok = r.Ordered.Lookup(converted, limit)
+	positions, ok = r.Ordered.Lookup(ranges, limit)
 	n, _ := slices.BinarySearch(positions, uint32(covered)) // it may have grown since
 	return positions[:n], covered, ok, nil
 }
