@@ -8,6 +8,7 @@ Standard input has the readings, as readers_test.go makes them.
 import json
 import math
 import operator
+import os
 import struct
 import sys
 from collections.abc import Iterator
@@ -106,8 +107,9 @@ def check(reading: Reading) -> Iterator[str]:
 def main() -> None:
     readings: list[Reading] = json.load(sys.stdin)
     faults = [f"version {r['version']}: {fault}" for r in readings for fault in check(r)]
-    print(f"{len(readings)} readings, {len(faults)} faults", *faults[:20], sep="\n")
-    sys.exit(1 if faults or not readings else 0)
+    print(f"{len(readings)} readings, {len(faults)} faults", *faults[:20], sep="\n", flush=True)
+    # Arrow's threads can abort an interpreter that is shutting down, so it skips that.
+    os._exit(1 if faults or not readings else 0)
 
 
 if __name__ == "__main__":
