@@ -44,7 +44,8 @@ var layers = []string{
 	"internal/disk",
 	// Layouts and tuned code.
 	"internal/hnsw internal/textindex internal/ordindex internal/schema internal/govalue",
-	"internal/column internal/mask internal/rowid internal/radix internal/budget internal/kernel internal/vfs",
+	"internal/column internal/mask internal/rowid internal/radix internal/budget internal/vfs",
+	"internal/kernel",
 	// Leaves.
 	"internal/errs internal/gate internal/limits internal/parallel internal/retry internal/wire",
 	"internal/s3test internal/protocoltest",

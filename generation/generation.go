@@ -158,7 +158,7 @@ func (g *Generation) Prefetch(ctx context.Context, block int, cols []int) {
 	}
 	var missing []int
 	for _, col := range cols {
-		if col < len(g.stored) && g.stored[col] >= 0 && !g.file.HasColumn(block, g.stored[col]) {
+		if col < len(g.stored) && g.stored[col] >= 0 && g.file.Locate(block, g.stored[col]) == nil {
 			missing = append(missing, g.stored[col])
 		}
 	}
@@ -170,14 +170,13 @@ func (g *Generation) Prefetch(ctx context.Context, block int, cols []int) {
 	}
 }
 
-// Touch starts to bring some cells into the processor's cache, as far as they are
-// in memory. It is only a hint.
-func (g *Generation) Touch(positions []uint32, cols []int) {
-	for _, col := range cols {
-		if col < len(g.stored) && g.stored[col] >= 0 {
-			g.file.Touch(positions, g.stored[col])
-		}
+// Locate returns where the rows of a column of a block lie, or nil unless they
+// are in memory as Column would return them. It serves the engine.
+func (g *Generation) Locate(block, col int) *column.Locator {
+	if col >= len(g.stored) || g.adapted[col] != nil {
+		return nil
 	}
+	return g.file.Locate(block, g.stored[col])
 }
 
 // Stats returns what is known of one column of one block, or nil.

@@ -184,24 +184,3 @@ func (s *selector) found(n int) []uint32 {
 	}
 	return rows[:n]
 }
-
-// A toucher is a Source that can start to bring cells into the processor's cache,
-// without I/O.
-type toucher interface {
-	Touch(positions []uint32, cols []int)
-}
-
-// touchAhead is how many steps before its turn a step's rows are touched.
-const touchAhead = 4
-
-// touch hides the cache misses of a few scattered candidates, which are most of
-// what a lookup by index costs.
-func touch(s step, q *query) {
-	const few = 16
-	if t, ok := s.Source.(toucher); ok && len(s.candidates) > 0 && len(s.candidates) <= few {
-		if !s.proven {
-			t.Touch(s.candidates, q.filter.bound.Columns())
-		}
-		t.Touch(s.candidates, q.columns[:min(len(q.columns), few)])
-	}
-}

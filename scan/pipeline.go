@@ -109,10 +109,13 @@ func (p *pipeline) nextTask() (*batch, error) {
 // plan fills the queue. A task with none ahead of it is left for the caller to run.
 func (p *pipeline) plan() {
 	for len(p.queue) < p.window && p.failed == nil {
-		t := &task{limit: p.wanted, steps: make([]step, 0, p.span/scatteredCost/2+1)}
+		t := &task{limit: p.wanted}
 		for cost, ok := 0, true; ok && cost < p.span; {
 			var s step
 			if s, ok, p.failed = p.planner.next(p.ctx); ok {
+				if t.steps == nil { // the other steps and sources will be much like this one
+					t.steps = make([]step, 0, min(p.span/s.cost()+1, s.report.Blocks*(len(p.planner.waiting)+1)))
+				}
 				t.steps, cost = append(t.steps, s), cost+s.cost()
 			}
 		}

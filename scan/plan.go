@@ -23,10 +23,11 @@ type Report struct {
 // touches its report.
 type target struct {
 	Source
-	bounds []int
-	live   *Mask
-	report Report
-	proven bool // its candidates need no test
+	locator locator // the source, or nil
+	bounds  []int
+	live    *Mask
+	report  Report
+	proven  bool // its candidates need no test
 }
 
 // A step is one block to visit.
@@ -36,9 +37,9 @@ type step struct {
 	candidates []uint32 // positions from an index; nil stands for the whole block
 }
 
-// scatteredCost is the weight of one of a few candidates in a block, in rows. Each
-// of its cells misses the cache, so a thousand of them are worth several cores.
-const scatteredCost = 4096
+// scatteredCost is the weight of one of a few candidates in a block, in rows. It
+// is set low, since waking another core takes as long as fetching hundreds of them.
+const scatteredCost = 32
 
 // cost is in rows scanned.
 func (s step) cost() int {
@@ -89,6 +90,7 @@ func (p *planner) open(ctx context.Context) (err error) {
 		return err
 	}
 	t := &target{Source: p.waiting[0], bounds: p.waiting[0].Bounds()}
+	t.locator, _ = t.Source.(locator)
 	if t.live, err = t.Live(ctx); err != nil {
 		return err
 	}

@@ -83,9 +83,10 @@ func (t *task) run(ctx context.Context, q *query) {
 	s := newSelector(ctx)
 	defer s.release()
 	t.batch, t.outcomes = newBatch(q.schema), make([]outcome, 0, len(t.steps))
+	touched := 0
 	for i, at := range t.steps {
-		if ahead := i + touchAhead; ahead < len(t.steps) {
-			touch(t.steps[ahead], q)
+		if i == touched {
+			touched += touch(t.steps[i:], q)
 		}
 		var out outcome
 		if out, t.err = s.visit(at, q.filter); t.err != nil {
@@ -142,8 +143,18 @@ func (t *task) take(s *selector, cols []int, matched int) error {
 	if matched < s.Rows() {
 		rows = s.found(matched)[:n]
 	}
-	prefetch(s.ctx, s.Source, s.step.block, cols)
+	fetched := false
 	for i, col := range cols {
+		if s.locator != nil && rows != nil {
+			if l := s.locator.Locate(s.step.block, col); l != nil && l.Flat() {
+				t.batch.columns[i].TakeFlat(l, rows)
+				continue
+			}
+		}
+		if !fetched {
+			fetched = true
+			prefetch(s.ctx, s.Source, s.step.block, cols)
+		}
 		d, err := s.Column(col)
 		if err != nil {
 			return err

@@ -89,49 +89,6 @@ func Values[T any](d arrow.ArrayData) []T {
 	return cast[T](buffer(d, 1))[d.Offset() : d.Offset()+d.Len()]
 }
 
-// A Locator finds the memory of one row of an array, in order to prefetch it.
-type Locator struct {
-	rows  []byte // the values or the offsets, if they have width bytes a row
-	width int
-	valid []byte
-	data  []byte // of strings and binary with 32-bit offsets
-}
-
-// Locate returns the Locator of an array.
-func Locate(d arrow.ArrayData) (l Locator) {
-	layout, width := layoutOf(d.DataType())
-	if layout == layoutFixed || layout == layoutBytes || layout == layoutList {
-		l.rows, l.width = buffer(d, 1)[d.Offset()*width:], width
-	}
-	if d.Offset() == 0 {
-		l.valid = validity(d)
-	}
-	if layout == layoutBytes && width == 4 {
-		l.data = buffer(d, 2)
-	}
-	return l
-}
-
-// Head returns the first byte that a read of a row needs, or nothing.
-func (l *Locator) Head(row int) []byte { return l.rows[row*l.width:][:min(l.width, 1)] }
-
-// Validity returns the byte that says whether a row is NULL, or nothing.
-func (l *Locator) Validity(row int) []byte {
-	if l.valid == nil {
-		return nil
-	}
-	return l.valid[row/8:][:1]
-}
-
-// Body returns the start of what a row's offsets point to, or nothing. It reads them.
-func (l *Locator) Body(row int) []byte {
-	if l.data == nil {
-		return nil
-	}
-	offsets := cast[int32](l.rows)
-	return l.data[offsets[row] : offsets[row]+min(offsets[row+1]-offsets[row], 128)]
-}
-
 // span returns the range of data bytes, or of child rows, that rows [from, to)
 // of an array with offsets cover.
 func span(d arrow.ArrayData, width, from, to int) (start, end int) {

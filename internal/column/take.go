@@ -13,16 +13,10 @@ func (b *Builder) Take(src arrow.ArrayData, rows []uint32) {
 	case layoutBits:
 		b.values = growBits(b.values, b.n+len(rows))
 		takeBits(b.values, b.n, buffer(src, 1), src.Offset(), rows)
-	case layoutFixed:
-		var added []byte
-		b.values, added = extend(b.values, len(rows)*b.width)
-		takeFixed(added, buffer(src, 1)[src.Offset()*b.width:], b.width, rows)
-	case layoutBytes:
-		if b.width == 4 {
-			takeBytes[int32](b, src, rows)
-		} else {
-			takeBytes[int64](b, src, rows)
-		}
+		b.takeValidity(validity(src), src.Offset(), rows)
+	case layoutFixed, layoutBytes:
+		l := Locate(src)
+		b.TakeFlat(&l, rows)
 	default:
 		b.Reserve(len(rows))
 		for i := 0; i < len(rows); {
@@ -32,15 +26,31 @@ func (b *Builder) Take(src arrow.ArrayData, rows []uint32) {
 			}
 			b.Append(src, int(rows[first]), int(rows[i-1])+1)
 		}
-		return
 	}
-	valid := validity(src)
+}
+
+// TakeFlat is Take through a Locator that is flat.
+func (b *Builder) TakeFlat(src *Locator, rows []uint32) {
+	switch {
+	case b.layout == layoutFixed:
+		var added []byte
+		b.values, added = extend(b.values, len(rows)*b.width)
+		takeFixed(added, src.rows, b.width, rows)
+	case b.width == 4:
+		takeBytes[int32](b, src, rows)
+	default:
+		takeBytes[int64](b, src, rows)
+	}
+	b.takeValidity(src.valid, src.offset, rows)
+}
+
+func (b *Builder) takeValidity(valid []byte, offset int, rows []uint32) {
 	if valid == nil {
 		b.addValid(len(rows))
 		return
 	}
 	b.growValidity(len(rows))
-	b.nulls += len(rows) - takeBits(b.valid, b.n, valid, src.Offset(), rows)
+	b.nulls += len(rows) - takeBits(b.valid, b.n, valid, offset, rows)
 	b.n += len(rows)
 }
 
@@ -89,8 +99,8 @@ func gather[T any](dst, src []T, rows []uint32) {
 	}
 }
 
-func takeBytes[O int32 | int64](b *Builder, src arrow.ArrayData, rows []uint32) {
-	offsets, data := cast[O](buffer(src, 1))[src.Offset():], buffer(src, 2)
+func takeBytes[O int32 | int64](b *Builder, src *Locator, rows []uint32) {
+	offsets, data := cast[O](src.rows), src.data
 	ends, end := cast[O](b.growOffsets(len(rows))), O(len(b.values))
 	for i, row := range rows {
 		end += offsets[row+1] - offsets[row]

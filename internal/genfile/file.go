@@ -25,15 +25,11 @@ import (
 type File struct {
 	*meta
 	object       *blob.Object
-	columns      []atomic.Pointer[[]columnSlot] // by block
+	metas        []atomic.Pointer[[]columnMeta]                // by block, then column
+	columns      []atomic.Pointer[[]budget.Slot[loadedColumn]] // by column, then block
 	keyPages     []budget.Slot[[]uint64]
 	deleteChunks []budget.Slot[[]byte]
 	idSet        budget.Slot[*rowid.Set]
-}
-
-type columnSlot struct {
-	budget.Slot[loadedColumn]
-	columnMeta
 }
 
 type loadedColumn struct {
@@ -57,7 +53,8 @@ func Open(ctx context.Context, object *blob.Object, info *Info) (*File, error) {
 	return &File{
 		meta:         m,
 		object:       object,
-		columns:      make([]atomic.Pointer[[]columnSlot], len(m.blocks)),
+		metas:        make([]atomic.Pointer[[]columnMeta], len(m.blocks)),
+		columns:      make([]atomic.Pointer[[]budget.Slot[loadedColumn]], len(m.table.Fields)),
 		keyPages:     make([]budget.Slot[[]uint64], len(m.keys)),
 		deleteChunks: make([]budget.Slot[[]byte], len(m.deletes)),
 	}, nil
@@ -72,46 +69,61 @@ func (f *File) Table() *schema.Table { return f.table }
 // Bounds returns the first position of each block, then the number of rows.
 func (f *File) Bounds() []int { return f.bounds }
 
-func (f *File) slot(block, col int) (*columnSlot, error) {
-	if slots := f.columns[block].Load(); slots != nil {
-		return &(*slots)[col], nil
+func (f *File) columnMeta(block, col int) (*columnMeta, error) {
+	if metas := f.metas[block].Load(); metas != nil {
+		return &(*metas)[col], nil
 	}
-	slots, r := make([]columnSlot, len(f.table.Fields)), wire.NewReader(f.blocks[block])
-	for i := range slots {
-		slots[i].columnMeta = readColumnMeta(r)
+	metas, r := make([]columnMeta, len(f.table.Fields)), wire.NewReader(f.blocks[block])
+	for i := range metas {
+		metas[i] = readColumnMeta(r)
 	}
 	if r.Err() != nil {
 		return nil, errs.Corrupt(f.object.Name, "the metadata of block %d is malformed", block)
 	}
-	f.columns[block].CompareAndSwap(nil, &slots)
-	return f.slot(block, col)
+	f.metas[block].CompareAndSwap(nil, &metas)
+	return f.columnMeta(block, col)
 }
 
 // Stats returns the statistics of a column of a block, or nil.
 func (f *File) Stats(block, col int) *column.Stats {
-	s, err := f.slot(block, col)
+	m, err := f.columnMeta(block, col)
 	if err != nil {
 		return nil // Column reports it
 	}
-	return &s.stats
+	return &m.stats
 }
 
-// HasColumn reports whether Column would return without reading.
-func (f *File) HasColumn(block, col int) bool {
-	s, err := f.slot(block, col)
-	return err == nil && s.Peek() != nil
+// loaded returns a column of a block if Column would not have to read it.
+func (f *File) loaded(block, col int) *loadedColumn {
+	if slots := f.columns[col].Load(); slots != nil {
+		return (*slots)[block].Peek()
+	}
+	return nil
+}
+
+// Locate returns where the rows of a column of a block lie, or nil if Column
+// would have to read them.
+func (f *File) Locate(block, col int) *column.Locator {
+	if c := f.loaded(block, col); c != nil {
+		return &c.Locator
+	}
+	return nil
 }
 
 // Column returns a column of a block.
 func (f *File) Column(ctx context.Context, block, col int) (arrow.Array, error) {
-	s, err := f.slot(block, col)
+	if c := f.loaded(block, col); c != nil {
+		return c.array, nil
+	}
+	m, err := f.columnMeta(block, col)
 	if err != nil {
 		return nil, err
 	}
-	if c := s.Peek(); c != nil {
-		return c.array, nil
+	if f.columns[col].Load() == nil {
+		slots := make([]budget.Slot[loadedColumn], len(f.blocks))
+		f.columns[col].CompareAndSwap(nil, &slots)
 	}
-	c, err := s.Load(ctx, f.budget(), func() (loadedColumn, int, error) { return f.readColumn(ctx, &s.columnMeta, block, col) })
+	c, err := (*f.columns[col].Load())[block].Load(ctx, f.budget(), func() (loadedColumn, int, error) { return f.readColumn(ctx, m, block, col) })
 	return c.array, err
 }
 

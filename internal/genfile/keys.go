@@ -162,29 +162,16 @@ func (f *File) touch(ref Ref, from, to int, bodies bool) {
 		return
 	}
 	block := column.BlockOf(f.bounds, pos)
-	slots, row := f.columns[block].Load(), int(pos)-f.bounds[block]
-	if slots == nil {
-		return
-	}
+	row := int(pos) - f.bounds[block]
 	for col := from; col < to; col++ {
-		if c := (*slots)[col].Peek(); c != nil {
-			kernel.Prefetch(c.Head(row))
-			if valid := c.Validity(row); valid != nil {
-				kernel.Prefetch(valid)
-			}
+		if l := f.Locate(block, col); l != nil {
+			l.Touch(row)
 		}
 	}
 	for col := from; bodies && col < to; col++ {
-		if c := (*slots)[col].Peek(); c != nil && len(c.Body(row)) > 0 {
-			kernel.Prefetch(c.Body(row))
+		if l := f.Locate(block, col); l != nil {
+			l.TouchBody(row)
 		}
-	}
-}
-
-// Touch starts to bring a column of some rows into the processor's cache.
-func (f *File) Touch(positions []uint32, col int) {
-	for _, pos := range positions {
-		f.touch(RowRef(int(pos)), col, col+1, false)
 	}
 }
 

@@ -7,11 +7,11 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/kernel"
 )
 
 // The stored form, little-endian, for d distinct keys at n positions:
@@ -160,11 +160,31 @@ func (m *Mapped) seek(key []byte, from int, near bool) int {
 			break
 		}
 	}
-	return from + sort.Search(end-from, func(i int) bool { return bytes.Compare(m.key(from+i), key) >= 0 })
+	for step := 0; from < end; step++ {
+		if n := end - from; step%3 == 0 && m.width > 0 && n >= 64 {
+			// Each probe would miss the cache. These are all that the next three can be.
+			eighths := [...]uint32{1, 2, 3, 4, 5, 6, 7}
+			for i, e := range eighths {
+				eighths[i] = uint32(from + n*int(e)/8)
+			}
+			kernel.PrefetchRows(m.keys, m.width, eighths[:])
+		}
+		if middle := (from + end) / 2; bytes.Compare(m.key(middle), key) < 0 {
+			from = middle + 1
+		} else {
+			end = middle
+		}
+	}
+	return from
 }
 
 // rank returns the number of positions before those of distinct key i.
-func (m *Mapped) rank(i int) int { return min(int(m.starts[i]), len(m.positions)) }
+func (m *Mapped) rank(i int) int {
+	if len(m.starts) == len(m.positions)+1 {
+		return i // no key repeats, which spares a cache miss
+	}
+	return min(int(m.starts[i]), len(m.positions))
+}
 
 // Lookup implements Index. It counts the matches before it reads any.
 func (m *Mapped) Lookup(ranges []Range, limit int) ([]uint32, bool) {

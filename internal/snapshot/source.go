@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/budget"
+	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
@@ -126,11 +127,12 @@ func (s *Source) Prefetch(ctx context.Context, block int, cols []int) {
 	}
 }
 
-// Touch starts to bring cells into the processor's cache.
-func (s *Source) Touch(positions []uint32, cols []int) {
+// Locate returns where the rows of a column of a block lie, or nil.
+func (s *Source) Locate(block, col int) *column.Locator {
 	if g, ok := s.Source.(*generation.Generation); ok {
-		g.Touch(positions, cols)
+		return g.Locate(block, col)
 	}
+	return nil
 }
 
 // indexOf returns the number of a column's index of some kind, or -1.

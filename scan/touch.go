@@ -1,0 +1,46 @@
+package scan
+
+import "github.com/freshet-db/freshet/internal/column"
+
+// A locator is a Source that knows where the columns that are in memory lie.
+type locator interface {
+	Locate(block, col int) *column.Locator
+}
+
+// touch hides the cache misses of scattered candidates, which are most of what a
+// lookup by index costs, by meeting those of many steps at once. It returns how
+// many of the leading steps it has dealt with.
+func touch(steps []step, q *query) (n int) {
+	const fewColumns = 16
+	for rows := 0; n < len(steps); n++ {
+		s := &steps[n]
+		if rows += len(s.candidates); s.locator == nil || s.candidates == nil || s.target != steps[0].target || rows > touchRows {
+			break
+		}
+	}
+	if n == 0 {
+		return 1
+	}
+	if !steps[0].proven {
+		touchColumns(steps[:n], q.filter.bound.Columns())
+	}
+	touchColumns(steps[:n], q.columns[:min(len(q.columns), fewColumns)])
+	return n
+}
+
+// touchRows is the most candidates to touch at once.
+const touchRows = 64
+
+func touchColumns(steps []step, cols []int) {
+	var found [touchRows]*column.Locator
+	for _, col := range cols {
+		for i, s := range steps {
+			found[i] = s.locator.Locate(s.block, col)
+		}
+		for i, s := range steps {
+			for j := 0; found[i] != nil && j < len(s.candidates); j++ {
+				found[i].Touch(int(s.candidates[j]) - s.bounds[s.block])
+			}
+		}
+	}
+}
