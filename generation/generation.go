@@ -26,6 +26,7 @@ const cacheSize = 64 << 20
 
 // A Generation is a [scan.Source]. It is safe for concurrent use.
 type Generation struct {
+	direct
 	object *blob.Object
 	file   *genfile.File
 	table  *schema.Table
@@ -37,6 +38,8 @@ type Generation struct {
 	live    budget.Slot[*scan.Mask]
 	owned   bool // Close releases object
 }
+
+type direct = genfile.Direct
 
 var _ scan.Source = (*Generation)(nil)
 
@@ -85,16 +88,19 @@ func As(table *schema.Table, file *genfile.File, object *blob.Object) *Generatio
 		stored:  make([]int, len(table.Fields)),
 		adapted: make([][]budget.Slot[arrow.Array], len(table.Fields)),
 	}
+	unchanged := make([]int, len(table.Fields))
 	for col, field := range table.Fields {
 		at, ok := file.Table().ByID(field.ID)
 		if !ok {
 			at = -1
 		}
-		g.stored[col] = at
+		g.stored[col], unchanged[col] = at, at
 		if !ok || !arrow.TypeEqual(file.Table().Fields[at].Type, field.Type) {
 			g.adapted[col] = make([]budget.Slot[arrow.Array], len(file.Bounds())-1)
+			unchanged[col] = -1
 		}
 	}
+	g.direct = file.Direct(unchanged)
 	return g
 }
 
@@ -168,15 +174,6 @@ func (g *Generation) Prefetch(ctx context.Context, block int, cols []int) {
 			return err
 		})
 	}
-}
-
-// Locate returns where the rows of a column of a block lie, or nil unless they
-// are in memory as Column would return them. It serves the engine.
-func (g *Generation) Locate(block, col int) *column.Locator {
-	if col >= len(g.stored) || g.adapted[col] != nil {
-		return nil
-	}
-	return g.file.Locate(block, g.stored[col])
 }
 
 // Stats returns what is known of one column of one block, or nil.

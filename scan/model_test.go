@@ -247,6 +247,7 @@ func TestAgainstModel(t *testing.T) {
 		sources := []scan.Source{
 			plain, plain.withStats(), plain.withIndexes([]int{0}, modelRows, all...),
 			plain.withStats().withIndexes([]int{firstText, 1}, r.IntN(modelRows), all...),
+			plain.withLocators().withIndexes([]int{0}, modelRows, all...),
 		}
 		for n := range 250 {
 			g := generator{Rand: r}

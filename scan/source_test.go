@@ -22,6 +22,7 @@ type source struct {
 	stats  [][]scan.Stats
 	live   *scan.Mask
 	onRead func(ctx context.Context, block, col int) error
+	locate bool
 }
 
 // newSource cuts columns into blocks whose sizes come from size.
@@ -51,6 +52,21 @@ func (s *source) withStats() *source {
 		out.stats = append(out.stats, stats)
 	}
 	return &out
+}
+
+func (s *source) withLocators() *source {
+	out := *s
+	out.locate = true
+	return &out
+}
+
+// Locate has two columns in three at hand, so that a block takes both routes.
+func (s *source) Locate(block, col int) *column.Locator {
+	if !s.locate || (block+col)%3 == 0 {
+		return nil
+	}
+	l := column.Locate(s.blocks[block][col].Data())
+	return &l
 }
 
 func (s *source) Name() string                             { return "test" }

@@ -3,6 +3,7 @@ package scan
 import "github.com/freshet-db/freshet/internal/column"
 
 // A locator is a Source that knows where the columns that are in memory lie.
+// Its answers must agree with Column, which they may replace.
 type locator interface {
 	Locate(block, col int) *column.Locator
 }
@@ -32,7 +33,7 @@ func touch(steps []step, q *query) (n int) {
 const touchRows = 64
 
 func touchColumns(steps []step, cols []int) {
-	var found [touchRows]*column.Locator
+	var found [touchRows]*column.Locator // each step has a candidate
 	for _, col := range cols {
 		for i, s := range steps {
 			found[i] = s.locator.Locate(s.block, col)

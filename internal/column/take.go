@@ -32,6 +32,8 @@ func (b *Builder) Take(src arrow.ArrayData, rows []uint32) {
 // TakeFlat is Take through a Locator that is flat.
 func (b *Builder) TakeFlat(src *Locator, rows []uint32) {
 	switch {
+	case len(rows) == 0:
+		return
 	case b.layout == layoutFixed:
 		var added []byte
 		b.values, added = extend(b.values, len(rows)*b.width)

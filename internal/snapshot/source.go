@@ -130,7 +130,7 @@ func (s *Source) Prefetch(ctx context.Context, block int, cols []int) {
 // Locate returns where the rows of a column of a block lie, or nil.
 func (s *Source) Locate(block, col int) *column.Locator {
 	if g, ok := s.Source.(*generation.Generation); ok {
-		return g.Locate(block, col)
+		return genfile.Locate(g, block, col)
 	}
 	return nil
 }
