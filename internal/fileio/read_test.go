@@ -229,7 +229,9 @@ func TestTwoDelimitersThatFit(t *testing.T) {
 	load(t, nil, Options{}, path).wantError(t, "line 1", "--delimiter")
 	load(t, nil, Options{Delimiter: ";"}, path).want(t, schema, row)
 	load(t, schemaOf(schema), Options{}, path).want(t, "", row)
-	load(t, nil, Options{}, save(t, "x.csv", "name\tprice, EUR\nAl\t1,5\n")).want(t, schema, row)
+	load(t, nil, Options{}, save(t, "x.tsv", "name\tprice, EUR\nAl\t1,5\n")).want(t, schema, row)
+	load(t, nil, Options{}, save(t, "x.csv", "a,\tb\n1,\t2\n")).wantError(t, "line 1", "--delimiter")
+	load(t, nil, Options{}, save(t, "x.csv", "a,b,c\t\n1,2,3\t\n")).want(t, "a=int64; b=int64; c=int64", `{"a":1,"b":2,"c":3}`)
 	load(t, nil, Options{}, save(t, "x.csv", "name;\"price, EUR\"\nAl;1,5\n")).want(t, schema, row)
 	load(t, nil, Options{}, save(t, "x.csv", "a,\"b;c;d\"\n1,\"x;y;z\"\n")).want(t, "a=int64; b;c;d=string", `{"a":1,"b;c;d":"x;y;z"}`)
 }

@@ -154,7 +154,7 @@ func likelyLayout(candidates []byte, samples [][]shape, pinned bool) (Layout, er
 }
 
 // breakTie checks best against any delimiter that cuts the same lines as evenly, as a semicolon and a comma do
-// under the header "name;price, EUR". Quotes can settle that, and so can tabs, which text seldom has.
+// under the header "name;price, EUR". Quotes can settle that, and so can a file name that promises tabs.
 func breakTie(candidates []byte, samples [][]shape, best int) (int, error) {
 	type fit struct {
 		from  int64 // the first line of the usual width
@@ -162,6 +162,9 @@ func breakTie(candidates []byte, samples [][]shape, best int) (int, error) {
 	}
 	fitOf := func(shapes []shape) (f fit, stray bool) {
 		width, _ := commonest(shapes, func(s shape) int { return s.width })
+		if filled, _ := commonest(shapes, func(s shape) int { return s.filled }); filled == 0 {
+			return f, false // it only pads the lines
+		}
 		for _, s := range shapes {
 			if s.width == width && !s.fault {
 				f, stray = fit{cmp.Or(f.from, s.line), f.lines + 1}, stray || s.stray
@@ -177,9 +180,9 @@ func breakTie(candidates []byte, samples [][]shape, best int) (int, error) {
 			if chosenStray {
 				best = i
 			}
-		case candidates[i] == '\t':
+		case candidates[0] == '\t' && candidates[i] == '\t':
 			best = i
-		case candidates[best] != '\t':
+		case candidates[0] != '\t' || candidates[best] != '\t':
 			return best, &Error{chosen.from, fmt.Errorf("the cells may be separated by %q or by %q (say which with --delimiter)",
 				candidates[best], candidates[i])}
 		}
