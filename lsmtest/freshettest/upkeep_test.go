@@ -92,20 +92,22 @@ func failFlush(t *testing.T, fault freshettest.Fault, heals bool) {
 func TestReaderThatWritesEnds(t *testing.T) {
 	// The bubble turns a deadlock into the end of the context.
 	synctest.Test(t, func(t *testing.T) {
-		const rows, budget = 4000, 64 << 10
+		const rows, budget = 4000, 1 << 20
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		db, table := open(t, freshettest.NewFaultyDisk(1), freshet.WithMemoryBudget(budget), freshet.WithGenerationSize(budget), freshet.WithRetention(0))
-		batch := make([]row, 0, 50)
+		batch := make([]row, 0, 100)
 		for id := range int64(rows) {
-			if batch = append(batch, row{id, fmt.Sprintf("%100d", id)}); len(batch) == cap(batch) {
+			if batch = append(batch, row{id, fmt.Sprintf("%3000d", id)}); len(batch) == cap(batch) {
 				must(t, freshet.UpsertStructs(ctx, table, batch))
 				batch = batch[:0]
 			}
 		}
+		synctest.Wait() // for the flushes of the load
 		r, err := table.Scan(ctx, freshet.Query{})
 		must(t, err)
 		defer r.Release()
+		// Each batch of the scan is over the budget, so the next must wait for its flush.
 		read, flushes := int64(0), db.Stats().Flushes
 		for r.Next() {
 			must(t, table.Upsert(ctx, r.RecordBatch()))
@@ -113,7 +115,7 @@ func TestReaderThatWritesEnds(t *testing.T) {
 		}
 		must(t, r.Err())
 		synctest.Wait() // for the last flush
-		if live, flushes := len(rowsOf(t, table)), db.Stats().Flushes-flushes; read != rows || live != rows || flushes < 2 {
+		if live, flushes := len(rowsOf(t, table)), db.Stats().Flushes-flushes; read != rows || live != rows || flushes < 3 {
 			t.Errorf("the scan gave %d rows and left %d, with %d flushes; want %d and several", read, live, flushes, rows)
 		}
 	})
@@ -146,6 +148,11 @@ func TestManyDictionaries(t *testing.T) {
 	wantRows(t, ensure(t, replayed, "words"), want...)
 	must(t, db.Flush(ctx))
 	wantRows(t, table, want...)
+	_, err = table.DeleteWhere(ctx, "id = 0")
+	must(t, err)
+	must(t, db.Compact(ctx))
+	reopened, _ := open(t, d.CrashCopy(1), manual)
+	wantRows(t, ensure(t, reopened, "words"), want[1:]...)
 }
 
 func TestNoSpaceLeft(t *testing.T) {

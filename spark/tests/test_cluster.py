@@ -37,10 +37,10 @@ def items(ids, version):
 
 @pytest.fixture
 def shop(tmp_path):
-    """Two generations and a log, with overwrites and deletes across them."""
+    """Two generations and a log, with overwrites and deletes across them. A graph would make them merge."""
     db = tmp_path / "shop"
     for version, ids in enumerate([range(900), range(700, 1000)]):
-        run("ingest", db, "items", "-", "--key=id", "--vector=embedding", rows=items(ids, version))
+        run("ingest", db, "items", "-", "--key=id", rows=items(ids, version))
         run("flush", db)
     run("ingest", db, "items", "-", rows=items(range(0, 1000, 7), 2))
     run("delete", db, "items", "--where=id BETWEEN 100 AND 120")
