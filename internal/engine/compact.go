@@ -32,10 +32,10 @@ func (e *Engine) Compact(ctx context.Context) error {
 	if s == nil {
 		return errClosed
 	}
-	for _, t := range s.Tables {
+	for _, t := range s.Manifest.Tables {
 		// Rows that are flushed from now on are left out, or this might never end.
 		// The background may merge meanwhile; it only leaves less to do.
-		end, budget := t.Next, 2*len(t.Gens)
+		end, budget := t.Next, 2*len(t.Generations)
 		choose := func(p compact.Policy, t *manifest.Table) (compact.Run, bool) {
 			n := slices.IndexFunc(t.Generations, func(g *manifest.Generation) bool {
 				return g.IDs.First >= end.Rows && (g.Rows > 0 || g.DeleteEnd > end.Deletes)
@@ -66,8 +66,8 @@ func (e *Engine) CompactDue(ctx context.Context) (failures error) {
 		if s == nil {
 			return errClosed
 		}
-		for _, t := range s.Tables {
-			if len(t.Gens) == 0 || failed[t.ID] {
+		for _, t := range s.Manifest.Tables {
+			if len(t.Generations) == 0 || failed[t.ID] {
 				continue
 			}
 			did, err := e.CompactOnce(ctx, t.ID, compact.Policy.Next, nil)
@@ -95,27 +95,37 @@ func (e *Engine) CompactOnce(ctx context.Context, table uint64, choose Chooser, 
 		if err != nil {
 			return err
 		}
-		defer s.Release()
+		var (
+			policy compact.Policy
+			run    compact.Run
+		)
 		at, ok := s.Index(table)
-		if !ok {
+		if ok {
+			t := s.Manifest.Tables[at]
+			policy = e.policy(s.Manifest, t)
+			run, did = choose(policy, t)
+		}
+		if !did {
+			s.Release()
 			return nil
 		}
-		t := s.Tables[at]
-		policy := compact.Policy{
-			MaxBytes:   e.Config.GenerationSize,
-			IndexBytes: e.Budget.IndexLimit() / 2, // the indexer may be building another
-			Expiry:     e.Config.Now().Add(-max(s.Manifest.Retention, t.Def.KeepDeletes)).UnixMilli(),
-		}
-		run, ok := choose(policy, t.Table)
-		if did = ok; !ok {
-			return nil
-		}
-		return e.compact(ctx, t, run, policy.Expiry, hold)
+		flushed := s.Flushed()
+		s.Release()
+		defer flushed.Release()
+		return e.compact(ctx, flushed.Tables[at], run, policy.Expiry, hold)
 	})
 	if errors.Is(err, errDropped) {
 		return false, nil
 	}
 	return did && err == nil, err
+}
+
+func (e *Engine) policy(m *manifest.Manifest, t *manifest.Table) compact.Policy {
+	return compact.Policy{
+		MaxBytes:   e.Config.GenerationSize,
+		IndexBytes: e.Budget.IndexLimit() / 2, // the indexer may be building another
+		Expiry:     e.Config.Now().Add(-max(m.Retention, t.Def.KeepDeletes)).UnixMilli(),
+	}
 }
 
 func (e *Engine) compact(ctx context.Context, t *snapshot.Table, run compact.Run, expiry int64, hold func()) error {

@@ -82,10 +82,16 @@ func (e *Engine) indexOnce(ctx context.Context, before map[uint64]uint64, skip m
 	if err != nil {
 		return nil, err
 	}
-	defer s.Release()
+	defer func() { s.Release() }()
 	t, ok := e.nextTask(s, before, skip)
 	if !ok {
 		return nil, nil
+	}
+	if t.source < len(t.view.Gens) {
+		at, _ := s.Index(t.view.ID)
+		flushed := s.Flushed()
+		s.Release()
+		s, t.view = flushed, flushed.View(at)
 	}
 	return t.index, e.step(ctx, t)
 }

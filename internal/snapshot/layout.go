@@ -102,6 +102,14 @@ func (l *Layout) Freeze(p *Progress) *Layout {
 	return next
 }
 
+// Flushed returns the state of l's generations alone, with a reference of its own.
+// Long work on them holds that and lets go of l, whose memtables would otherwise
+// stay in memory after their flush, outside the budget.
+func (l *Layout) Flushed() *State {
+	bare := l.Next(l.Manifest, Known{}, false)
+	return &State{Layout: bare, Progress: bare.Start()}
+}
+
 // Acquire adds a reference, unless the last one is gone.
 func (l *Layout) Acquire() bool {
 	for {
