@@ -29,7 +29,8 @@ func WithMemoryBudget(bytes int64) Option {
 }
 
 // WithMemtableSize sets the bytes of writes, over all tables, that start a flush.
-// The default is 64 MiB. It is capped at 1 GiB, and at a quarter of the memory budget.
+// The default is 64 MiB, or a sixth of the memory budget if that is less. It is
+// capped at 1 GiB, and at a quarter of the budget.
 func WithMemtableSize(bytes int64) Option {
 	return positive("the memtable size", bytes, func(c *engine.Config) *int64 { return &c.MemtableSize })
 }

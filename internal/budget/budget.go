@@ -11,9 +11,10 @@ import (
 	"github.com/freshet-db/freshet/internal/gate"
 )
 
-// A Budget holds the accounts. Memtables may take a half and indexes a quarter.
+// A Budget holds the accounts. Memtables may take a third and indexes a quarter.
 // The cache has what they leave of three quarters, and at least an eighth; the
-// rest is slack for the buffers of flushes, compactions and scans.
+// rest is slack for the buffers of flushes and compactions, and for a memtable that
+// is flushed under a scan.
 type Budget struct {
 	Memtables, Indexes atomic.Int64 // bytes in use
 
@@ -36,7 +37,7 @@ func New(total int64) *Budget { return &Budget{total: total} }
 func (b *Budget) Total() int64 { return b.total }
 
 // MemtableLimit returns the share of memtables.
-func (b *Budget) MemtableLimit() int64 { return b.total / 2 }
+func (b *Budget) MemtableLimit() int64 { return b.total / 3 }
 
 // IndexLimit returns the share of indexes in the making.
 func (b *Budget) IndexLimit() int64 { return b.total / 4 }

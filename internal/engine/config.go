@@ -84,7 +84,7 @@ func (c *Config) complete() error {
 		return errs.Invalid("a memory budget of %d bytes is below the least, %d", c.MemoryBudget, minBudget)
 	}
 	if c.MemtableSize == 0 {
-		c.MemtableSize = defaultMemtableSize
+		c.MemtableSize = min(defaultMemtableSize, c.MemoryBudget/6)
 	}
 	// One memtable must be able to fill while another is flushed.
 	c.MemtableSize = min(c.MemtableSize, c.MemoryBudget/4, maxMemtableSize)

@@ -111,7 +111,7 @@ func (e *Engine) flushFrozen(ctx context.Context) error {
 // waitForMemory holds a writer back while the memtables are over their share. It
 // waits only for a flush, and runs that itself if nobody else is.
 func (e *Engine) waitForMemory(ctx context.Context) error {
-	limit := min(e.Budget.MemtableLimit(), maxMemtables*e.Config.MemtableSize)
+	limit := min(max(e.Budget.MemtableLimit(), 2*e.Config.MemtableSize), maxMemtables*e.Config.MemtableSize)
 	if e.Budget.Memtables.Load() < limit {
 		return nil
 	}
