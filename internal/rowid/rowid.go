@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sort"
 	"unsafe"
+
+	"github.com/freshet-db/freshet/internal/kernel"
 )
 
 // MaxSpan bounds the length of a source's Range.
@@ -55,6 +57,27 @@ type Set struct {
 	first uint64
 	rows  int
 	words []word // nil without holes
+	// marks has the word of every markStep-th position. Ranks are too uneven to
+	// guess it, since the older an id, the likelier it is a hole.
+	marks []uint32
+}
+
+const markStep = 64
+
+// mark notes that the positions up to rows are in word i or before it.
+func (s *Set) mark(i, rows int) {
+	if len(s.marks)*markStep < rows { // a word has at most markStep ids
+		s.marks = append(s.marks, uint32(i))
+	}
+}
+
+// wordAt returns the word that holds a position.
+func (s *Set) wordAt(pos int) int {
+	i := int(s.marks[pos/markStep])
+	for i+1 < len(s.words) && int(s.words[i+1].rank) <= pos {
+		i++
+	}
+	return i
 }
 
 // Dense returns the set of rows ids from first upward.
@@ -68,6 +91,7 @@ func (s *Set) Add(id uint64) {
 	}
 	s.words[len(s.words)-1].bits |= 1 << (at % 64)
 	s.rows++
+	s.mark(len(s.words)-1, s.rows)
 }
 
 // Position returns the number of ids below id, and whether id is in the set.
@@ -79,7 +103,7 @@ func (s *Set) Position(id uint64) (uint32, bool) {
 	if s.words == nil {
 		return uint32(min(at, uint64(s.rows))), at < uint64(s.rows)
 	}
-	i := s.search(at/64, uint64(s.words[len(s.words)-1].index)+1, func(w word) uint32 { return w.index })
+	i := s.search(at / 64)
 	if i == len(s.words) {
 		return uint32(s.rows), false
 	}
@@ -90,21 +114,34 @@ func (s *Set) Position(id uint64) (uint32, bool) {
 	return w.rank + uint32(bits.OnesCount64(w.bits&(1<<(at%64)-1))), w.bits>>(at%64)&1 != 0
 }
 
-// search returns the first word whose key is at least want. Keys ascend up to end,
-// fairly evenly, so it starts from a guess and gallops: a few cache lines, where
-// bisection would read a dozen.
-func (s *Set) search(want, end uint64, key func(word) uint32) int {
-	n := len(s.words)
-	low := int(min(want, end-1) * uint64(n) / end)
+// guess returns where the word with an index is if, as is usual, few are missing
+// after it.
+func (s *Set) guess(index uint64) int {
+	last := len(s.words) - 1
+	end := uint64(s.words[last].index)
+	return max(last-int(end-min(index, end)), 0)
+}
+
+// Touch starts to bring what Position will read for an id into the processor's cache.
+func (s *Set) Touch(id uint64) {
+	if s.words != nil {
+		kernel.Prefetch(s.words[s.guess((id-s.first)/64):][:1])
+	}
+}
+
+// search returns the first word whose index is at least want. It starts from a
+// guess and gallops: a few cache lines, where bisection would read a dozen.
+func (s *Set) search(want uint64) int {
+	n, low := len(s.words), s.guess(want)
 	high := low + 1
-	for step := 1; low > 0 && uint64(key(s.words[low])) >= want; step *= 2 {
+	for step := 1; low > 0 && uint64(s.words[low].index) >= want; step *= 2 {
 		low, high = max(low-step, 0), low
 	}
-	for step := 1; high < n && uint64(key(s.words[high])) < want; step *= 2 {
+	for step := 1; high < n && uint64(s.words[high].index) < want; step *= 2 {
 		low, high = high, min(high+step, n)
 	}
 	for low < high {
-		if mid := (low + high) / 2; uint64(key(s.words[mid])) < want {
+		if mid := (low + high) / 2; uint64(s.words[mid].index) < want {
 			low = mid + 1
 		} else {
 			high = mid
@@ -128,7 +165,10 @@ func (s *Set) AppendIDs(dst []uint64, from, to int) []uint64 {
 		}
 		return dst
 	}
-	i := s.search(uint64(from)+1, uint64(s.rows), func(w word) uint32 { return w.rank }) - 1
+	if from == to {
+		return dst
+	}
+	i := s.wordAt(from)
 	for pos := int(s.words[i].rank); pos < to; i++ {
 		w := s.words[i]
 		for rest := w.bits; rest != 0 && pos < to; rest, pos = rest&(rest-1), pos+1 {
@@ -161,6 +201,7 @@ func Load(first uint64, rows int, data []byte) (Set, error) {
 			return Set{}, errors.New("its row ids are out of order")
 		}
 		rank += bits.OnesCount64(w.bits)
+		s.mark(i, rank)
 	}
 	if rank != rows || rank == 0 {
 		return Set{}, errors.New("its row ids do not match its rows")

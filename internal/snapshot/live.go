@@ -127,6 +127,10 @@ func (t *Table) block(ctx context.Context, victims []uint64, first uint64) error
 	type row struct{ source, pos uint32 }
 	rows, ids := make([]row, len(victims)), t.idSets()
 	for i, victim := range victims {
+		const ahead = 8 // each victim misses the cache
+		if i+ahead < len(victims) && victims[i+ahead] != 0 {
+			t.touch(ctx, ids, victims[i+ahead]-1)
+		}
 		if gate.Pace(i); victim == 0 {
 			continue
 		}
@@ -149,6 +153,15 @@ func (t *Table) block(ctx context.Context, victims []uint64, first uint64) error
 	}
 	b.upTo = first + uint64(len(victims))
 	return nil
+}
+
+// touch prepares for locating an id, and leaves any failure for that to report.
+func (t *Table) touch(ctx context.Context, ids idSource, id uint64) {
+	if source := t.ids.Source(id); source >= 0 {
+		if set, err := ids(ctx, source); err == nil {
+			set.Touch(id)
+		}
+	}
 }
 
 // Blocked returns the positions of a source that the view's unflushed writes
