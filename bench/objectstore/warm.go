@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"time"
 
@@ -57,6 +58,7 @@ func (b *bench) warmReads(ctx context.Context) error {
 			for range warmRounds {
 				var times [2]time.Duration
 				for i, table := range []*freshet.Table{onRemote, onLocal} {
+					runtime.GC() // or the collections keep falling in the same side's turn
 					start := time.Now()
 					if err := read.run(ctx, table); err != nil {
 						return err
