@@ -141,7 +141,7 @@ type Nearest struct {
 	Args    []any
 	Columns []string
 	// Ef is how many rows the graphs consider: more finds better neighbours, more
-	// slowly. Zero picks a value for K.
+	// slowly. Zero picks a value for K and the number of rows.
 	Ef int
 	// Exact compares the vector with every row, and ignores the index.
 	Exact bool

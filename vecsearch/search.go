@@ -9,6 +9,7 @@ package vecsearch
 import (
 	"cmp"
 	"context"
+	"math"
 	"math/bits"
 	"slices"
 	"sync"
@@ -39,7 +40,8 @@ type Query struct {
 	K int
 
 	// Ef is the number of eligible rows that the graphs consider, between them:
-	// more finds better neighbours, more slowly. Zero picks a value for K.
+	// more finds better neighbours, more slowly. Zero picks a value for K and the
+	// number of rows.
 	Ef int
 
 	Filter *scan.Filter // nil passes every live row
@@ -145,10 +147,10 @@ func (s *search) plan(ctx context.Context, parts []Part, q Query, vectors [][]fl
 		}
 	}
 	s.K = min(cmp.Or(q.K, 10), total)
-	s.Ef = max(cmp.Or(q.Ef, defaultEf(q.Metric, s.K)), s.K)
 	for i := range s.sources {
 		s.useIndex(&s.sources[i], parts[s.sources[i].part].Index)
 	}
+	s.Ef = max(cmp.Or(q.Ef, defaultEf(q.Metric, s.K, s.indexed)), s.K)
 	return nil
 }
 
@@ -164,11 +166,14 @@ func (q *Query) validate() error {
 	return nil
 }
 
-func defaultEf(m Metric, k int) int {
+// defaultEf returns the Ef for k hits among that many rows. At a fixed Ef, recall
+// falls as the rows grow, first for queries that lie far from every eligible row.
+func defaultEf(m Metric, k, rows int) int {
 	if m == Dot {
-		return 2 * defaultEf(L2, k)
+		return 2 * defaultEf(L2, k, rows)
 	}
-	return 48 + k + k/2
+	growth := math.Sqrt(max(1, float64(rows)/100_000))
+	return int(48*growth) + k + k/2
 }
 
 // aim checks the vectors and gives each an answer.
