@@ -60,14 +60,18 @@ func (in *Input) Infer(ctx context.Context) (*arrow.Schema, error) {
 		f.Name, f.Nullable = c.name, true
 		fields = append(fields, f)
 	}
-	isMoment := func(f arrow.Field) bool {
-		_, ok := f.Type.(arrow.TemporalWithUnit)
-		return ok || f.Type.ID() == arrow.DATE32
-	}
-	if in.opts.DateNumbers != "" && !slices.ContainsFunc(in.types, isMoment) {
+	if in.opts.DateNumbers != "" && !slices.ContainsFunc(in.types, holdsDates) {
 		return nil, errs.Invalid("--date-numbers needs to know which columns hold them: give --type COL=date or --type COL=timestamp")
 	}
 	return arrow.NewSchema(fields, nil), nil
+}
+
+// holdsDates reports whether a field has dates or timestamps at any depth.
+func holdsDates(f arrow.Field) bool {
+	if nested, ok := f.Type.(arrow.NestedType); ok {
+		return slices.ContainsFunc(nested.Fields(), holdsDates)
+	}
+	return f.Type.ID() == arrow.DATE32 || f.Type.ID() == arrow.DATE64 || f.Type.ID() == arrow.TIMESTAMP
 }
 
 // survey gathers what files hold, column by column.

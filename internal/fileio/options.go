@@ -108,6 +108,7 @@ func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) 
 	if style.Dates, ok = map[string]cell.DateOrder{"": 0, "dmy": cell.DayFirst, "mdy": cell.MonthFirst}[o.Dates]; !ok {
 		return layout, style, errs.Invalid("--dates is dmy or mdy, not %q", o.Dates)
 	}
+	style.DatesGiven = o.Dates != ""
 	if style.DateNumbers = o.DateNumbers; o.DateNumbers != "" && !slices.Contains(cell.DateNumbers, o.DateNumbers) {
 		return layout, style, errs.Invalid("--date-numbers is one of %s, not %q", strings.Join(cell.DateNumbers, ", "), o.DateNumbers)
 	}

@@ -240,6 +240,8 @@ func TestSurprisesAreNoted(t *testing.T) {
 	for content, want := range map[string]string{
 		"Al,30\nBo,40\n":                   "line 1 is taken as the header, though",
 		"a,b\nx,y\n\ufeffa,b\nz,w\n":       "line 3 repeats the header",
+		"a,b\nx,y\n\ufeff\"a\",\"b\"\n":    "line 3 repeats the header",
+		"k,x\na,10-12-14\nb,7\nc,8\n":      `because of "10-12-14"`,
 		"Sales, May\nid,who\n1,Al\n2,Bo\n": "--header-line if this line is the header",
 		"k,x\na,NA\nb,NA\nc,5\n":           `because of "NA"`,
 		"k,x\na,+1.5\nb,-2.5\n":            `because of "+1.5"`,

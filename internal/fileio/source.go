@@ -212,7 +212,11 @@ func (src *source) repeatsHeader() bool {
 		return false
 	}
 	for i, name := range slices.Backward(src.rows.Names) {
-		if string(bytes.TrimSpace(bytes.TrimPrefix(src.rows.Values[i].Text, []byte("\ufeff")))) != name {
+		text, marked := bytes.CutPrefix(src.rows.Values[i].Text, []byte("\ufeff"))
+		if marked { // the mark hid any quotes from the parser
+			text = bytes.Trim(text, `"`)
+		}
+		if string(bytes.TrimSpace(text)) != name {
 			return false
 		}
 	}

@@ -326,7 +326,9 @@ func (t *Tally) Amounts() *Sighting {
 }
 
 // ShortDates reports whether a column is text only because its dates have years of two digits.
-func (t *Tally) ShortDates() bool { return t.shortDates > 0 && t.shortDates == t.texts }
+func (t *Tally) ShortDates() bool {
+	return t.shortDates > 0 && t.shortDates == t.texts && !t.has(families&^(hasText|hasMoment))
+}
 
 // Demoted reports whether the type is string although most values are more than text, so that a user may
 // expect another. If one value is the cause, it returns the first such.

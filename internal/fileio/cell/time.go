@@ -263,7 +263,7 @@ func (st *Style) moment(v Value) (moment, error) {
 		return st.numbered(v)
 	case m.shortYear && st.FirstYear == 0:
 		return m, errors.New("its year has two digits (--years-from 1950 reads them as 1950 to 2049)")
-	case (ambiguous || m.shortYear && m.yearLast) && st.Dates == 0: // 24/03/25 could even start with its year
+	case ambiguous && st.Dates == 0, m.shortYear && m.yearLast && !st.DatesGiven:
 		return m, &AmbiguousError{Text: string(v.Text), date: true}
 	case ambiguous && st.Dates == MonthFirst:
 		return m.swapped(), nil

@@ -49,7 +49,8 @@ type Style struct {
 	Dates       DateOrder
 	AssumePoint bool // 1.234 is a fraction while Decimal is unknown
 
-	// These two are never learnt. Without them, such dates are refused.
+	// These are never learnt. Without them, such dates are refused.
+	DatesGiven  bool   // Dates is the user's word, and so holds for 24/03/25, which could start with its year
 	DateNumbers string // one of DateNumbers: what a number means as a date
 	FirstYear   int    // of the hundred that two digits can stand for
 
