@@ -24,6 +24,7 @@ type Report struct {
 type target struct {
 	Source
 	locator locator // the source, or nil
+	inPlace bool    // reading a few rows of a block costs less than reading it all
 	bounds  []int
 	live    *Mask
 	report  Report
@@ -37,13 +38,13 @@ type step struct {
 	candidates []uint32 // positions from an index; nil stands for the whole block
 }
 
-// scatteredCost is the weight of one of a few candidates in a block, in rows. It
-// is set low, since waking another core takes as long as fetching hundreds of them.
+// scatteredCost is the weight, in rows, of one of a few candidates that are read in
+// place. It is low, since waking another core takes as long as fetching hundreds.
 const scatteredCost = 32
 
 // cost is in rows scanned.
 func (s step) cost() int {
-	if s.candidates != nil {
+	if s.candidates != nil && s.inPlace {
 		return min(len(s.candidates)*scatteredCost, s.bounds[s.block+1]-s.bounds[s.block])
 	}
 	return s.bounds[s.block+1] - s.bounds[s.block]
@@ -91,6 +92,7 @@ func (p *planner) open(ctx context.Context) (err error) {
 	}
 	t := &target{Source: p.waiting[0], bounds: p.waiting[0].Bounds()}
 	t.locator, _ = t.Source.(locator)
+	t.inPlace = t.locator != nil && t.locator.InPlace()
 	if t.live, err = t.Live(ctx); err != nil {
 		return err
 	}

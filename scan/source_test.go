@@ -69,6 +69,7 @@ func (s *source) Locate(block, col int) *column.Locator {
 	return &l
 }
 
+func (s *source) InPlace() bool                            { return s.locate }
 func (s *source) Name() string                             { return "test" }
 func (s *source) Bounds() []int                            { return s.bounds }
 func (s *source) Live(context.Context) (*scan.Mask, error) { return s.live, nil }

@@ -6,6 +6,9 @@ import "github.com/freshet-db/freshet/internal/column"
 // Its answers must agree with Column, which they may replace.
 type locator interface {
 	Locate(block, col int) *column.Locator
+
+	// InPlace reports whether no block has to be fetched or decompressed.
+	InPlace() bool
 }
 
 // touch hides the cache misses of scattered candidates, which are most of what a

@@ -135,6 +135,11 @@ func (s *Source) Locate(block, col int) *column.Locator {
 	return nil
 }
 
+// InPlace reports whether no block has to be fetched or decompressed.
+func (s *Source) InPlace() bool {
+	return s.number >= len(s.view.Gens) || !s.view.env.Pool.Remote() && !s.view.Def.Zstd
+}
+
 // indexOf returns the number of a column's index of some kind, or -1.
 func (t *Table) indexOf(kind schema.IndexKind, col int) int {
 	return slices.IndexFunc(t.Def.Indexes, func(x schema.Index) bool {
