@@ -42,6 +42,9 @@ func (b *Budget) MemtableLimit() int64 { return b.total / 3 }
 // IndexLimit returns the share of indexes in the making.
 func (b *Budget) IndexLimit() int64 { return b.total / 4 }
 
+// LeastCache returns the bytes that the cache may always hold.
+func (b *Budget) LeastCache() int64 { return b.total / 8 }
+
 // Cached returns the bytes in the cache.
 func (b *Budget) Cached() int64 {
 	b.mu.Lock()
@@ -66,7 +69,7 @@ func (b *Budget) admit(e entry) {
 
 // makeRoom evicts in clock order: an entry used since its last turn gets another.
 func (b *Budget) makeRoom(size int64) {
-	limit := max(b.total/4*3-b.Memtables.Load()-b.Indexes.Load(), b.total/8)
+	limit := max(b.total/4*3-b.Memtables.Load()-b.Indexes.Load(), b.LeastCache())
 	for chances := b.clock.Len(); b.cached+size > limit && b.clock.Len() > 0; chances-- {
 		front := b.clock.Front()
 		e := front.Value.(entry)

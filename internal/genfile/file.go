@@ -115,6 +115,11 @@ func (f *File) Column(ctx context.Context, block, col int) (arrow.Array, error) 
 	if c := f.loaded(block, col); c != nil {
 		return c.array, nil
 	}
+	f.readAhead(ctx, block, col)
+	return f.load(ctx, block, col)
+}
+
+func (f *File) load(ctx context.Context, block, col int) (arrow.Array, error) {
 	m, err := f.columnMeta(block, col)
 	if err != nil {
 		return nil, err
