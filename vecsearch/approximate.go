@@ -17,9 +17,9 @@ type candidate struct {
 	vector []float32
 }
 
-// approximate gives answer i the nearest rows that the indexes can find.
+// approximate gives the answer of turn i the nearest rows that the indexes can find.
 func (s *search) approximate(ctx context.Context, mem *scratch, i int) error {
-	a := &s.answers[i]
+	a := s.turns[i].answer
 	defer mem.forget()
 	if a.doubtful = !s.walk(mem, a) || !s.finish(mem, a); a.doubtful {
 		return nil

@@ -102,6 +102,7 @@ type search struct {
 	indexes int      // how many of them use an index
 	indexed int      // the eligible rows that those cover
 	answers []answer
+	turns   []turn    // the order in which the indexes are asked
 	pending []*answer // those that the next exact scan serves
 	pieces  []piece
 }
@@ -111,8 +112,9 @@ var searches = sync.Pool{New: func() any { return new(search) }}
 func (s *search) release() {
 	clear(s.sources)
 	clear(s.answers)
+	clear(s.turns)
 	clear(s.pending[:cap(s.pending)])
-	*s = search{sources: s.sources[:0], answers: s.answers[:0], pending: s.pending[:0], pieces: s.pieces[:0]}
+	*s = search{sources: s.sources[:0], answers: s.answers[:0], turns: s.turns[:0], pending: s.pending[:0], pieces: s.pieces[:0]}
 	searches.Put(s)
 }
 
@@ -228,6 +230,10 @@ func countFrom(m *scan.Mask, pos int) (n int) {
 // on a graph.
 func (s *search) run(ctx context.Context) error {
 	if s.indexes > 0 {
+		for i := range s.answers {
+			s.turns = append(s.turns, turn{answer: &s.answers[i]})
+		}
+		arrange(s.turns)
 		if err := s.spread(ctx, len(s.answers), len(s.answers), (*search).approximate); err != nil {
 			return err
 		}
