@@ -136,9 +136,12 @@ func (x *Index) Size() int64 {
 	return x.builder.Size()
 }
 
+// AtHand returns the index for a query, or nil if Reader would have to load it.
+func (x *Index) AtHand() *Reader { return x.reader.Peek() }
+
 // Reader returns the index for a query.
 func (x *Index) Reader(ctx context.Context) (Reader, error) {
-	if r := x.reader.Peek(); r != nil {
+	if r := x.AtHand(); r != nil {
 		return *r, nil
 	}
 	return x.reader.Load(ctx, x.object.Pool().Budget, func() (r Reader, heap int, err error) {

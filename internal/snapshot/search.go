@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/index"
@@ -121,12 +122,10 @@ func (v View) Search(ctx context.Context, n Nearest) (arrow.RecordBatch, error) 
 	parts := make([]vecsearch.Part, len(sources))
 	for i, s := range sources {
 		parts[i].Source = s
-		if x >= 0 && !n.Exact {
-			r, err := s.(*Source).Indexes[x].Reader(ctx)
-			if err != nil {
-				return nil, err
-			}
-			parts[i].Index = r.Vector
+	}
+	if x >= 0 && !n.Exact {
+		if err := attachIndexes(ctx, parts, x); err != nil {
+			return nil, err
 		}
 	}
 	hits, usage, err := vecsearch.Search(ctx, parts, q, n.Vectors)
@@ -135,6 +134,27 @@ func (v View) Search(ctx context.Context, n Nearest) (arrow.RecordBatch, error) 
 	}
 	v.env.GraphWalks.Add(int64(usage.Graph))
 	return v.hits(ctx, opts.Columns, hits, n.Numbered)
+}
+
+// attachIndexes gives each part its source's index x. Those that must be fetched
+// or checked first are loaded all at once.
+func attachIndexes(ctx context.Context, parts []vecsearch.Part, x int) error {
+	var missing []*vecsearch.Part
+	for i, p := range parts {
+		if r := p.Source.(*Source).Indexes[x].AtHand(); r != nil {
+			parts[i].Index = r.Vector
+		} else {
+			missing = append(missing, &parts[i])
+		}
+	}
+	if missing == nil {
+		return nil
+	}
+	return blob.Each(ctx, len(missing), func(ctx context.Context, i int) error {
+		r, err := missing[i].Source.(*Source).Indexes[x].Reader(ctx)
+		missing[i].Index = r.Vector
+		return err
+	})
 }
 
 func (v View) hits(ctx context.Context, cols []int, hits [][]vecsearch.Hit, numbered bool) (arrow.RecordBatch, error) {
