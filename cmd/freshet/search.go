@@ -164,13 +164,15 @@ func (a *app) openQueries(ctx context.Context, path string, read fileio.Options,
 	if err != nil {
 		return nil, nil, err
 	}
-	found, err := in.Infer(ctx)
-	if err == nil && found.NumFields() > 0 {
-		searched.Name, err = queryColumn(found, searched.Name, path)
-	}
-	if err != nil {
-		in.Close()
-		return nil, nil, err
+	if !in.BeginsWith(ctx, searched.Name) {
+		found, err := in.Infer(ctx)
+		if err == nil && found.NumFields() > 0 {
+			searched.Name, err = queryColumn(found, searched.Name, path)
+		}
+		if err != nil {
+			in.Close()
+			return nil, nil, err
+		}
 	}
 	return in, arrow.NewSchema([]arrow.Field{searched}, nil), nil
 }

@@ -66,6 +66,24 @@ func (in *Input) Infer(ctx context.Context) (*arrow.Schema, error) {
 	return arrow.NewSchema(fields, nil), nil
 }
 
+// BeginsWith reports whether the first row of the first file has a column of a name, which may spare a
+// call of Infer. It does not look into a pipe, and leaves any error to the pass that follows.
+func (in *Input) BeginsWith(ctx context.Context, column string) bool {
+	if len(in.files) == 0 || in.files[0].size < 0 {
+		return false
+	}
+	src, err := in.open(ctx, in.files[0], nil)
+	if err != nil {
+		return false
+	}
+	defer src.close()
+	if src.rows != nil && src.rows.Next() != nil {
+		return false
+	}
+	names, _ := src.names()
+	return slices.Contains(names, column)
+}
+
 // holdsDates reports whether a field has dates or timestamps at any depth.
 func holdsDates(f arrow.Field) bool {
 	if nested, ok := f.Type.(arrow.NestedType); ok {
