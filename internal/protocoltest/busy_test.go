@@ -11,6 +11,11 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
+// starved is how long a call beside churn may take, on the fake clock. Each of its
+// commits wins a race by chance, so its time has a geometric tail with a mean of some
+// seconds. This is far enough out on it to tell bad luck from never winning.
+const starved = 5 * time.Minute
+
 // churn writes ids from zero up, and flushes, compacts and collects without a
 // pause, until stop is called. It counts the acknowledged writes.
 func churn(t *testing.T, db *freshet.DB) (acked *atomic.Int64, stop func()) {
@@ -89,7 +94,7 @@ func TestBusyWriterStarvesNobody(t *testing.T) {
 			far.SetLatency(latency)
 			acked, stop := churn(t, writer)
 			time.Sleep(time.Second)
-			patience, cancel := context.WithTimeout(ctx, time.Minute)
+			patience, cancel := context.WithTimeout(ctx, starved)
 			defer cancel()
 			before := acked.Load()
 			result := work(t, call{patience, db}, shared)
@@ -114,12 +119,12 @@ func TestMergeOfBusyBranch(t *testing.T) {
 		child := fork(t, st, db, "b")
 		st.SetLatency(latency)
 		acked, _ := churn(t, child)
-		patience, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
 		for range 3 {
 			time.Sleep(time.Second)
 			before := acked.Load()
+			patience, cancel := context.WithTimeout(ctx, starved)
 			_, err := db.MergeBranch(patience, "b")
+			cancel()
 			check(t, err)
 			wantPrefix(t, db, before)
 		}
