@@ -130,6 +130,12 @@ func (db *DB) WaitForIndexes(ctx context.Context) error { return db.engine.WaitF
 // allows, without its dead rows, and waits for the indexes.
 func (db *DB) Compact(ctx context.Context) error { return db.engine.Compact(ctx) }
 
+// Upgrade moves the database, with all its branches, to the newest stored format.
+// Until then it keeps the format that it was made in, and so stays open to the
+// release that made it. Afterwards older releases refuse it, running ones too, and
+// there is no way back. It takes a writer, rewrites no data, and may be repeated.
+func (db *DB) Upgrade(ctx context.Context) error { return db.engine.Upgrade(ctx) }
+
 // Refresh brings a follower up to the writes that were acknowledged before the
 // call. On a writer it does nothing.
 func (db *DB) Refresh(ctx context.Context) error { return db.engine.Refresh(ctx) }

@@ -10,7 +10,7 @@ import (
 
 func init() {
 	register(groupWrite, flushCommand, compactCommand)
-	register(groupKeep, gcCommand)
+	register(groupKeep, gcCommand, upgradeCommand)
 }
 
 func flushCommand(a *app) *cobra.Command {
@@ -35,6 +35,18 @@ func compactCommand(a *app) *cobra.Command {
 		Short:   "Rewrite each table without its dead rows, and wait for the indexes",
 		Example: "  freshet compact data/shop && freshet gc data/shop --retention 0",
 	}, func(ctx context.Context, db *freshet.DB, _ []string) error { return db.Compact(ctx) })
+}
+
+func upgradeCommand(a *app) *cobra.Command {
+	return a.writerCommand(&cobra.Command{
+		Use:   "upgrade DB",
+		Short: "Move a database and all its branches to the newest format",
+		Long: `Move a database and all its branches to the newest stored format. No data is rewritten.
+
+Older releases then refuse the database, running ones too, and there is no way back. So first give
+this release to every process that uses it.`,
+		Example: "  freshet upgrade data/shop",
+	}, func(ctx context.Context, db *freshet.DB, _ []string) error { return db.Upgrade(ctx) })
 }
 
 // writerCommand completes a command that runs body as the writer of its first argument, with the others.

@@ -96,6 +96,7 @@ func (c *copier) copyTag(ctx context.Context, first *manifest.Manifest, tag mani
 		return err
 	}
 	first.Pins = append(first.Pins, tag)
+	first.Format = max(first.Format, pinned.Format) // the tag may be from after an upgrade
 	return nil
 }
 

@@ -196,10 +196,10 @@ func reformat(st store.Store, pick func(*manifest.Manifest) (*blob.File, *blob.E
 }
 
 func TestNewerFormatIsRefusedByName(t *testing.T) {
-	leading := func(part []byte) { part[0] = 2 }
+	leading := func(part []byte) { part[0] = 9 }
 	header := func(st store.Store, name string) string {
 		data := must(st.Get(ctx, name))
-		copy(data[26:], "0002")
+		copy(data[26:], "0009")
 		copy(data[17:], fmt.Sprintf("%08x", wire.Checksum(data[25:])))
 		check(st.Put(ctx, name, data))
 		return name
@@ -225,7 +225,7 @@ func TestNewerFormatIsRefusedByName(t *testing.T) {
 		"log": func(st store.Store) string {
 			name := fmt.Sprintf("%s/%012d.slot", manifest.Main.Log(), headOf(st).Log)
 			data := must(st.Get(ctx, name))
-			data[4] = 2
+			data[4] = 9
 			binary.LittleEndian.PutUint32(data[44:], wire.Checksum(data[:44]))
 			check(st.Put(ctx, name, data))
 			return name
@@ -239,7 +239,7 @@ func TestNewerFormatIsRefusedByName(t *testing.T) {
 		})
 		name := upgrade(st)
 		report, err := freshet.Verify(ctx, st)
-		if !errors.Is(err, freshet.ErrInvalid) || !strings.Contains(err.Error(), name+" has format version 2") || len(report.Damage) > 0 {
+		if !errors.Is(err, freshet.ErrInvalid) || !strings.Contains(err.Error(), name+" has format version 9") || len(report.Damage) > 0 {
 			t.Errorf("%s: got %v, %v", what, report.Damage, err)
 		}
 	}

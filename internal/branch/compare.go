@@ -58,6 +58,8 @@ type Plan struct {
 	// Edits change the set of tables or their definitions, before Batch applies.
 	Edits []func(*manifest.Content)
 	Batch record.Batch
+	// Format is that of the merged branch, which the edits may need.
+	Format int
 	// Conflicts are those that the preferred side settled.
 	Conflicts []Conflict
 }

@@ -92,6 +92,7 @@ func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 	} else if planErr != nil {
 		return nil, planErr
 	}
+	plan.Format = source.Format
 	plan.Batch.Offsets = []record.Offset{{Source: baseOffset(m.branch.Dir), Value: number}}
 	return plan, nil
 }

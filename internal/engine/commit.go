@@ -21,6 +21,7 @@ import (
 type committer struct {
 	gate.Lock
 	epoch   uint64
+	format  int // of main, when a fork's writer opens: the least that it may commit
 	commits uint64
 	closed  bool
 	// undecided is an edit that may or may not be in the store. It is carried
@@ -179,6 +180,7 @@ func (e *Engine) install(ctx context.Context, ed *edit) error {
 		if err := e.committer.check(next); err != nil {
 			return err
 		}
+		ed.Format = max(ed.Format, next.Format) // an upgrade may have come between
 		if next.Writer.Commits == ed.writer.Commits {
 			return manifest.ErrUnchanged
 		}

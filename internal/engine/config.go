@@ -64,6 +64,8 @@ type Hooks struct {
 	// Manual turns off background work: flushes, compactions, indexing and
 	// collection then happen only when called for.
 	Manual bool
+	// Format is that of a new database, if not the newest.
+	Format int
 	// DropHashBits weakens the key hash of a new database.
 	DropHashBits uint8
 	Tuning       hnsw.Tuning

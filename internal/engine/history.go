@@ -98,6 +98,20 @@ func (e *Engine) DeleteBranch(ctx context.Context, name string) error {
 	return e.maintain(ctx, func(ctx context.Context) error { return branch.Delete(ctx, e.chain, name, e.Config.Takeover) })
 }
 
+// Upgrade gives the database the newest format. It is for a writer, which cannot
+// be open beside one of an older release on the same branch.
+func (e *Engine) Upgrade(ctx context.Context) error {
+	if err := e.writable(); err != nil {
+		return err
+	}
+	return e.do(ctx, func(ctx context.Context) error {
+		if err := branch.Upgrade(ctx, e.chain); err != nil || e.state.Load().Manifest.Format == manifest.NewestFormat {
+			return err
+		}
+		return e.commit(ctx, nil, func(*snapshot.State, *edit) error { return nil }) // for the handle to see it
+	})
+}
+
 // Merge merges a child into the handle's branch. Writes wait for it.
 func (e *Engine) Merge(ctx context.Context, name string, prefer branch.Side) (plan *branch.Plan, err error) {
 	err = e.exclusively(ctx, func(ctx context.Context) error {
@@ -121,6 +135,7 @@ func (e *Engine) Merge(ctx context.Context, name string, prefer branch.Side) (pl
 			return err
 		}
 		return e.define(ctx, &plan.Batch, func(c *manifest.Content) error {
+			c.Format = max(c.Format, plan.Format) // an upgrade may have reached the child first
 			for _, edit := range plan.Edits {
 				edit(c)
 			}

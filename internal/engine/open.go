@@ -56,6 +56,9 @@ func (e *Engine) open(ctx context.Context) (err error) {
 	if cfg.Mode != ReadWrite {
 		return e.refresh(ctx)
 	}
+	if m := main.Known(); m != nil {
+		e.committer.format = m.Format
+	}
 	if d, ok := e.store.(*disk.Store); ok {
 		return e.openOnDisk(ctx, d)
 	}
@@ -69,6 +72,7 @@ func (e *Engine) head(ctx context.Context) (*manifest.Manifest, error) {
 		return head, err
 	}
 	first := &manifest.Manifest{Content: manifest.Content{
+		Format:    cmp.Or(e.Config.Format, manifest.NewestFormat),
 		Lineage:   manifest.NewID(),
 		Hasher:    pkhash.Hasher{Seed: manifest.NewNumber(), Drop: e.Config.DropHashBits},
 		Retention: defaultRetention,
@@ -165,7 +169,7 @@ func (e *Engine) claim(ctx context.Context, id string) (head *manifest.Manifest,
 			return errs.New(errs.ErrLocked, "another writer has the database open, or ended without closing it; ask for a takeover to replace it")
 		}
 		next.Writer = manifest.Writer{Epoch: next.Writer.Epoch + 1, ID: id, Open: true}
-		next.Base = next.Version
+		next.Base, next.Format = next.Version, max(next.Format, e.committer.format)
 		if e.Config.Retention != nil {
 			next.Retention = *e.Config.Retention
 		}

@@ -254,6 +254,8 @@ func (c *Chain) missing(ctx context.Context) error {
 	return ErrNoChain
 }
 
+const hintFormat = 1
+
 type hint struct {
 	Format  int    `json:"format"`
 	Version uint64 `json:"version"`
@@ -266,7 +268,7 @@ func (c *Chain) readHint(ctx context.Context) uint64 {
 	}
 	var h hint
 	data, err := c.Store.Get(ctx, c.Dir.Hint())
-	if err != nil || json.Unmarshal(data, &h) != nil || h.Format != formatVersion || h.Version > 1<<62 {
+	if err != nil || json.Unmarshal(data, &h) != nil || h.Format != hintFormat || h.Version > 1<<62 {
 		return 0
 	}
 	return h.Version
@@ -274,7 +276,7 @@ func (c *Chain) readHint(ctx context.Context) uint64 {
 
 // writeHint is best effort: a wrong hint costs a listing.
 func (c *Chain) writeHint(ctx context.Context, version uint64) {
-	if data, err := json.Marshal(hint{formatVersion, version}); err == nil && !c.NoHint {
+	if data, err := json.Marshal(hint{hintFormat, version}); err == nil && !c.NoHint {
 		_ = c.Store.Put(ctx, c.Dir.Hint(), data)
 	}
 }

@@ -3,11 +3,9 @@
 package manifest
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -18,11 +16,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
-	"github.com/freshet-db/freshet/internal/wire"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/wal"
 )
@@ -35,7 +31,7 @@ type Manifest struct {
 	Time    time.Time `json:"time"`
 
 	// Content and Writer are the writer's to change, and Base is the last version
-	// that a writer committed.
+	// that a writer or an upgrade committed.
 	Content
 	Writer Writer `json:"writer"`
 	Base   uint64 `json:"base"`
@@ -50,6 +46,9 @@ type Manifest struct {
 
 // Content is the data of a branch, up to a position in its log.
 type Content struct {
+	// Format says what the content may hold: see Require. It is stored in the
+	// header. Unlike the rest, any process may raise it; none may lower it.
+	Format int `json:"-"`
 	// Lineage changes with each fork and copy, whose histories part from here.
 	Lineage   string           `json:"lineage"`
 	Hasher    pkhash.Hasher    `json:"hasher"`
@@ -283,45 +282,6 @@ func (m *Manifest) Branch(name string) *Branch {
 		return &m.Branches[i]
 	}
 	return nil
-}
-
-// A stored manifest is a line of fixed length, then JSON. The checksum covers
-// all that follows it:
-//
-//	freshet-manifest <crc> <format> <id>
-const (
-	formatVersion = 1
-	magic         = "freshet-manifest "
-	checkedFrom   = len(magic) + 8
-	idFrom        = checkedFrom + 1 + 4 + 1
-	headerSize    = idFrom + 32 + 1
-)
-
-// Encode returns the stored form.
-func (m *Manifest) Encode() ([]byte, error) {
-	body, err := json.Marshal(m)
-	checked := fmt.Appendf(nil, " %04d %32s\n%s\n", formatVersion, m.ID, body)
-	return append(fmt.Appendf(nil, "%s%08x", magic, wire.Checksum(checked)), checked...), err
-}
-
-// Decode parses the object of the given name.
-func Decode(name string, data []byte) (*Manifest, error) {
-	if len(data) < headerSize || !bytes.HasPrefix(data, fmt.Appendf(nil, "%s%08x", magic, wire.Checksum(data[checkedFrom:]))) {
-		return nil, errs.Corrupt(name, "it fails its checksum")
-	}
-	var format int
-	if _, err := fmt.Sscanf(string(data[checkedFrom:idFrom]), "%d", &format); err == nil && format > formatVersion {
-		return nil, errs.NewerFormat(name, format, formatVersion)
-	}
-	m := &Manifest{ID: string(data[idFrom : headerSize-1])}
-	err := json.Unmarshal(data[headerSize:], m)
-	if err == nil {
-		err = m.check()
-	}
-	if err != nil {
-		return nil, errs.Corrupt(name, "%v", err)
-	}
-	return m, nil
 }
 
 // check holds a manifest to what readers assume, before it is written and again

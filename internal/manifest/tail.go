@@ -12,13 +12,14 @@ import (
 // A tail is log records in an object of their own: the format version, then
 // each record after its length. It carries unflushed writes into a tag, a fork
 // or a copy, which have no use for the log itself.
+const tailFormat = 1
 
 // WriteTail stores records as a tail. It returns nil if there are none.
 func WriteTail(ctx context.Context, st store.Store, name string, records [][]byte) (*blob.File, error) {
 	if len(records) == 0 {
 		return nil, nil
 	}
-	data := wire.AppendInt(nil, formatVersion)
+	data := wire.AppendInt(nil, tailFormat)
 	for _, record := range records {
 		data = wire.AppendBytes(data, record)
 	}
@@ -39,8 +40,8 @@ func ReadTail(ctx context.Context, pool *blob.Pool, tail *blob.File) (records []
 		return nil, err
 	}
 	r := wire.NewReader(data)
-	if v := r.Int(); v > formatVersion {
-		return nil, errs.NewerFormat(tail.Name, v, formatVersion)
+	if v := r.Int(); v > tailFormat {
+		return nil, errs.NewerFormat(tail.Name, v, tailFormat)
 	}
 	for r.Len() > 0 {
 		records = append(records, r.Bytes())

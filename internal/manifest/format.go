@@ -1,0 +1,87 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/wire"
+)
+
+// The formats of a database. A release of format 1 ignores the fields that it does
+// not know, so it would drop them and collect the files that they name. Hence
+// nothing may ever be added to format 1: whatever is new calls Require first.
+const (
+	Format1 = 1
+	Format2 = 2
+
+	// NewestFormat is that of a new database, and of one that has been upgraded.
+	NewestFormat = Format2
+)
+
+// Require returns nil if the content has at least a format, and otherwise an
+// error that names the feature which needs it, and the way to get it.
+func (c *Content) Require(format int, feature string) error {
+	if c.Format >= format {
+		return nil
+	}
+	return errs.Invalid("%s needs format %d, and the database has format %d: run freshet upgrade, or call DB.Upgrade", feature, format, c.Format)
+}
+
+// A stored manifest is a line of fixed length, then JSON. The checksum covers
+// all that follows it:
+//
+//	freshet-manifest <crc> <format> <id>
+const (
+	magic       = "freshet-manifest "
+	checkedFrom = len(magic) + 8
+	idFrom      = checkedFrom + 1 + 4 + 1
+	headerSize  = idFrom + 32 + 1
+)
+
+// Encode returns the stored form.
+func (m *Manifest) Encode() ([]byte, error) {
+	body, err := json.Marshal(m)
+	checked := fmt.Appendf(nil, " %04d %32s\n%s\n", max(m.Format, Format1), m.ID, body)
+	return append(fmt.Appendf(nil, "%s%08x", magic, wire.Checksum(checked)), checked...), err
+}
+
+// Decode parses the object of the given name.
+//
+// What a later release wrote is errs.ErrInvalid, never errs.ErrCorrupt: salvage
+// and collection go past damage, and must not go past that.
+func Decode(name string, data []byte) (*Manifest, error) {
+	if len(data) < headerSize || !bytes.HasPrefix(data, fmt.Appendf(nil, "%s%08x", magic, wire.Checksum(data[checkedFrom:]))) {
+		return nil, errs.Corrupt(name, "it fails its checksum")
+	}
+	m := &Manifest{ID: string(data[idFrom : headerSize-1])}
+	if _, err := fmt.Sscanf(string(data[checkedFrom:idFrom]), "%d", &m.Format); err != nil || m.Format < Format1 {
+		return nil, errs.Corrupt(name, "it has no format version")
+	}
+	if m.Format > NewestFormat {
+		return nil, errs.NewerFormat(name, m.Format, NewestFormat)
+	}
+	body := json.NewDecoder(bytes.NewReader(data[headerSize:]))
+	body.DisallowUnknownFields()
+	err := body.Decode(m)
+	if unknown(err) {
+		return nil, errs.Invalid("%s holds something that this release does not know (%v); upgrade Freshet", name, err)
+	}
+	if err == nil {
+		err = m.check()
+	}
+	if err != nil {
+		return nil, errs.Corrupt(name, "%v", err)
+	}
+	return m, nil
+}
+
+// unknown reports whether JSON was refused for a field, or for a part of a table's
+// definition, such as a type or a kind of index. Package json has no error value
+// for the first.
+func unknown(err error) bool {
+	return errors.Is(err, errs.ErrInvalid) || err != nil && strings.HasPrefix(err.Error(), "json: unknown field")
+}
