@@ -45,9 +45,9 @@ var layers = []string{
 	// Layouts and tuned code.
 	"internal/hnsw internal/textindex internal/ordindex internal/schema internal/govalue",
 	"internal/column internal/mask internal/rowid internal/radix internal/budget internal/vfs",
-	"internal/kernel",
+	"internal/kernel internal/parallel",
 	// Leaves.
-	"internal/errs internal/gate internal/limits internal/parallel internal/retry internal/wire",
+	"internal/errs internal/gate internal/limits internal/retry internal/wire",
 	"internal/s3test internal/protocoltest",
 	// The test kit is last, so it imports nothing of the engine.
 	"lsmtest",

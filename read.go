@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -40,6 +41,7 @@ func read[T any](ctx context.Context, t *Table, columns []string, fn func(snapsh
 		return none, err
 	}
 	defer s.Release()
+	defer parallel.Guard().End(&err)
 	if err := t.fixIDs(ctx, columns); err != nil {
 		return none, err
 	}
@@ -89,6 +91,7 @@ func (t *Table) Get(ctx context.Context, key ...any) (row Row, ok bool, err erro
 		return Row{}, false, err
 	}
 	defer s.Release()
+	defer parallel.Guard().End(&err)
 	values, err := v.Get(ctx, key)
 	if values == nil || err != nil {
 		return Row{}, false, err
@@ -156,8 +159,9 @@ func (t *Table) Search(ctx context.Context, q Nearest) (arrow.RecordBatch, error
 	return t.search(ctx, q, [][]float32{q.Vector}, false)
 }
 
-// SearchMany is Search for each of vectors, in place of q.Vector, on all cores.
-// Before "_distance" comes "_query", an int64: the index of the vector.
+// SearchMany is Search for each of vectors, in place of q.Vector, on as many cores
+// as [WithParallelism] allows. Before "_distance" comes "_query", an int64: the
+// index of the vector.
 func (t *Table) SearchMany(ctx context.Context, q Nearest, vectors [][]float32) (arrow.RecordBatch, error) {
 	return t.search(ctx, q, vectors, true)
 }

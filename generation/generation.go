@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-db/freshet/internal/budget"
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/genfile"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
@@ -123,15 +124,19 @@ func (g *Generation) Name() string { return g.object.Name }
 func (g *Generation) Bounds() []int { return g.file.Bounds() }
 
 // Live returns the rows that no later write to this generation replaced.
-func (g *Generation) Live(ctx context.Context) (*scan.Mask, error) {
+func (g *Generation) Live(ctx context.Context) (_ *scan.Mask, err error) {
+	defer parallel.Guard().End(&err)
 	return g.live.Load(ctx, nil, func() (*scan.Mask, int, error) {
 		live, err := g.file.Live(ctx)
 		return live, 0, err
 	})
 }
 
-// Column returns one column of one block, having checked its checksum.
-func (g *Generation) Column(ctx context.Context, block, col int) (arrow.Array, error) {
+// Column returns one column of one block, having checked its checksum. On a
+// [store.Mapper] the array lies in the mapped file, and reading it faults if that is
+// truncated. The scan and vecsearch packages turn such a fault into an error.
+func (g *Generation) Column(ctx context.Context, block, col int) (_ arrow.Array, err error) {
+	defer parallel.Guard().End(&err)
 	if g.adapted[col] == nil {
 		return g.file.Column(ctx, block, g.stored[col])
 	}
@@ -178,6 +183,7 @@ func (g *Generation) Prefetch(ctx context.Context, block int, cols []int) {
 
 // Stats returns what is known of one column of one block, or nil.
 func (g *Generation) Stats(block, col int) *scan.Stats {
+	defer parallel.Guard().End(new(error)) // Column reports it
 	switch bounds := g.Bounds(); {
 	case g.stored[col] < 0:
 		return &scan.Stats{Nulls: bounds[block+1] - bounds[block]}

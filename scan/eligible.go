@@ -5,10 +5,12 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/parallel"
 )
 
 // Eligible returns the positions of a source that are live and pass a filter.
-func Eligible(ctx context.Context, src Source, f *Filter) (*Mask, error) {
+func Eligible(ctx context.Context, src Source, f *Filter) (_ *Mask, err error) {
+	defer parallel.Guard().End(&err)
 	if f == nil {
 		return src.Live(ctx)
 	}

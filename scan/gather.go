@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/parallel"
 )
 
 // A Ref names a row by the index of its source and its position there.
@@ -19,7 +20,8 @@ type Ref struct {
 
 // Gather copies the given columns of the given rows, both in the order given. It
 // does not ask whether the rows are live.
-func Gather(ctx context.Context, schema *arrow.Schema, sources []Source, columns []int, refs []Ref) ([]arrow.Array, error) {
+func Gather(ctx context.Context, schema *arrow.Schema, sources []Source, columns []int, refs []Ref) (_ []arrow.Array, err error) {
+	defer parallel.Guard().End(&err)
 	fields, err := project(schema, columns)
 	if err != nil {
 		return nil, err

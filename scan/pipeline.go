@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"runtime"
+
+	"github.com/freshet-db/freshet/internal/parallel"
 )
 
 // The span of a task is the rows that it scans. It starts small, so that a short
@@ -47,7 +49,8 @@ func newPipeline(ctx context.Context, q query, sources []Source, limit, workers 
 }
 
 // next returns the next batch, or nil at the end. It joins small ones.
-func (p *pipeline) next() (*batch, error) {
+func (p *pipeline) next() (_ *batch, err error) {
+	defer parallel.Guard().End(&err)
 	if err := p.ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -143,6 +146,7 @@ func (p *pipeline) run(ctx context.Context, t *task) {
 		p.slots <- struct{}{}
 		defer func() { <-p.slots }()
 	}
+	defer parallel.Guard().End(&t.err)
 	t.run(ctx, &p.query)
 }
 

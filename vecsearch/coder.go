@@ -49,9 +49,10 @@ func (g *coderGraph) Extend(ctx context.Context, rows hnsw.Rows, upTo, _ int) er
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
+		v = slices.Clone(v) // before the lock: it may lie in a mapping, and fault
 		g.mu.Lock()
 		if v != nil {
-			g.graph.Add(coder.MakeNode(uint32(pos), slices.Clone(v)))
+			g.graph.Add(coder.MakeNode(uint32(pos), v))
 		}
 		g.covered.Add(1)
 		g.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -118,7 +119,8 @@ func (x *Index) Size() int64 { return x.graph.Size() }
 //
 // It keeps nothing of src, so each call may bring another source with the same
 // rows at the same positions. It may read rows below Covered again.
-func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
+func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers int) (err error) {
+	defer parallel.Guard().End(&err)
 	if err := x.cfg.validate(); err != nil {
 		return err
 	}

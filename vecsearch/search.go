@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -47,6 +48,9 @@ type Query struct {
 	Filter *scan.Filter // nil passes every live row
 	Exact  bool         // ignore the indexes
 
+	// Workers is the most goroutines to work at once. Zero means GOMAXPROCS.
+	Workers int
+
 	tuning
 }
 
@@ -68,8 +72,9 @@ type Usage struct {
 
 // Search returns the hits of each vector, nearest first. Ties go to the earlier
 // part, then to the earlier position. Many vectors, and large exact scans, are
-// spread over all cores.
+// spread over the workers.
 func Search(ctx context.Context, parts []Part, q Query, vectors [][]float32) (hits [][]Hit, usage Usage, err error) {
+	defer parallel.Guard().End(&err)
 	s := searches.Get().(*search)
 	defer s.release()
 	if err := s.plan(ctx, parts, q, vectors); err != nil {
@@ -162,6 +167,8 @@ func (q *Query) validate() error {
 		return errs.Invalid("%v is not a metric", q.Metric)
 	case q.K < 0 || q.Ef < 0:
 		return errs.Invalid("K is %d and Ef is %d; neither may be negative", q.K, q.Ef)
+	case q.Workers < 0:
+		return errs.Invalid("a search cannot have %d workers", q.Workers)
 	case q.Column < 0:
 		return errs.Invalid("there is no column %d", q.Column)
 	}

@@ -1,6 +1,7 @@
 package vecsearch
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/parallel"
 )
 
 // A scratch is the working memory of one goroutine.
@@ -33,21 +35,23 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 type task func(s *search, ctx context.Context, mem *scratch, i int) error
 
 // spread runs the tasks 0 to n-1 on up to workers goroutines, and no more than
-// there are cores. One worker is the caller itself.
+// the query allows or there are cores. One worker is the caller itself.
 func (s *search) spread(ctx context.Context, n, workers int, do task) error {
-	if min(n, workers) <= 1 {
+	workers = min(n, workers, cmp.Or(s.Workers, workers))
+	if workers <= 1 {
 		var next atomic.Int64
 		return s.work(ctx, &next, n, do)
 	}
 	next := new(atomic.Int64)
 	group, groupCtx := errgroup.WithContext(ctx)
-	for range min(n, workers, runtime.GOMAXPROCS(0)) {
+	for range min(workers, runtime.GOMAXPROCS(0)) {
 		group.Go(func() error { return s.work(groupCtx, next, n, do) })
 	}
 	return group.Wait()
 }
 
-func (s *search) work(ctx context.Context, next *atomic.Int64, n int, do task) error {
+func (s *search) work(ctx context.Context, next *atomic.Int64, n int, do task) (err error) {
+	defer parallel.Guard().End(&err)
 	mem := scratches.Get().(*scratch)
 	defer scratches.Put(mem)
 	for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {

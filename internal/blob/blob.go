@@ -3,6 +3,7 @@
 package blob
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/budget"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/wire"
 	"github.com/freshet-db/freshet/store"
 )
@@ -130,6 +132,10 @@ type Object struct {
 	refs  int                 // guarded by pool.mu
 	whole budget.Slot[[]byte] // the mapping, or a small remote object
 	unmap func() error
+
+	// The last byte of the mapping that is not zero, and its value.
+	last    *byte
+	lastWas byte
 }
 
 // Pool returns the pool of the object.
@@ -156,9 +162,21 @@ func (o *Object) Release() {
 	}
 }
 
+// Uncut returns an error if a mapped file has been truncated since Read first
+// succeeded, which it must have. It is for bytes that were checked earlier: where a
+// cut falls within a page, the rest of that page turns to zeros and raises no fault.
+// It reads the mapping, so it too needs a [parallel.Guard].
+func (o *Object) Uncut() error {
+	if o.last != nil && *o.last != o.lastWas {
+		return errs.Corrupt(o.Name, "it was cut short while in use")
+	}
+	return nil
+}
+
 // Read returns the checked bytes of an extent, which must not be written to,
 // and how many bytes of heap they hold.
 func (o *Object) Read(ctx context.Context, e Extent) (data []byte, heap int, err error) {
+	defer parallel.Guard().End(&err)
 	if e.Offset < 0 || e.Size < 0 || e.Size > o.Size-e.Offset {
 		return nil, 0, errs.Corrupt(o.Name, "%d bytes at offset %d lie outside its %d bytes", e.Size, e.Offset, o.Size)
 	}
@@ -197,20 +215,31 @@ func (o *Object) load(ctx context.Context) ([]byte, int, error) {
 	if int64(len(data)) < o.Size {
 		return nil, 0, errors.Join(io.ErrUnexpectedEOF, unmap())
 	}
+	if err := o.noteEnd(data[:o.Size]); err != nil {
+		return nil, 0, errors.Join(err, unmap())
+	}
 	o.unmap = unmap
 	return data, 0, nil
 }
 
+func (o *Object) noteEnd(data []byte) (err error) {
+	defer parallel.Guard().End(&err)
+	if data = bytes.TrimRight(data, "\x00"); len(data) > 0 {
+		o.last, o.lastWas = &data[len(data)-1], data[len(data)-1]
+	}
+	return nil
+}
+
 // Each calls fn for 0 to n-1, at most Parallelism at a time, and returns the
-// first error.
+// first error. Each call has a [parallel.Guard].
 func Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
 	if n == 1 {
-		return fn(ctx, 0)
+		return guarded(ctx, fn, 0)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(Parallelism)
 	for i := range n {
-		group.Go(func() error { return fn(ctx, i) })
+		group.Go(func() error { return guarded(ctx, fn, i) })
 	}
 	return group.Wait()
 }
@@ -221,9 +250,14 @@ func (p *Pool) Each(ctx context.Context, n int, fn func(ctx context.Context, i i
 		return Each(ctx, n, fn)
 	}
 	for i := range n {
-		if err := fn(ctx, i); err != nil {
+		if err := guarded(ctx, fn, i); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func guarded(ctx context.Context, fn func(context.Context, int) error, i int) (err error) {
+	defer parallel.Guard().End(&err)
+	return fn(ctx, i)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/wire"
 	"github.com/freshet-db/freshet/store"
 )
@@ -39,7 +40,8 @@ func (w *Writer) Section(p []byte) (Extent, error) {
 // Upload stores what write produces.
 func Upload(ctx context.Context, st store.Store, name string, write func(*Writer) error) (File, error) {
 	var out Writer
-	err := st.Upload(ctx, name, func(w io.Writer) error {
+	err := st.Upload(ctx, name, func(w io.Writer) (err error) {
+		defer parallel.Guard().End(&err) // here, so that the store clears up
 		out = Writer{w, File{Name: name}}
 		return write(&out)
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/pkhash"
@@ -180,7 +181,8 @@ func (m *Merge) copyDeletes(ctx context.Context, w *genfile.Writer) error {
 
 // Carry returns where the run now is in a later state of its table, and the live
 // mask of the output there, without the rows that flushes have killed meanwhile.
-func (m *Merge) Carry(ctx context.Context, now *snapshot.Table) (Run, *mask.Mask, error) {
+func (m *Merge) Carry(ctx context.Context, now *snapshot.Table) (_ Run, _ *mask.Mask, err error) {
+	defer parallel.Guard().End(&err)
 	inputs := m.inputs()
 	from := now.Find(inputs[0].Name)
 	run := Run{from, from + len(inputs)}

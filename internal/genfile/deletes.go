@@ -1,6 +1,7 @@
 package genfile
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 
@@ -41,7 +42,7 @@ func (f *File) Delete(ctx context.Context, i int) (Delete, error) {
 	chunk, err := f.deleteChunks[c].Load(ctx, f.budget(), func() ([]byte, int, error) {
 		return f.object.Read(ctx, f.deletes[c])
 	})
-	if err != nil {
+	if err := cmp.Or(err, f.object.Uncut()); err != nil {
 		return Delete{}, err
 	}
 	le := binary.LittleEndian

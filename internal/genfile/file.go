@@ -15,13 +15,15 @@ import (
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/internal/wire"
 )
 
 // A File reads a generation's file. Each part is fetched and checked when it is
-// first used. What a File returns is valid while its object is acquired.
+// first used. What a File returns is valid while its object is acquired. It may
+// lie in a mapping, so both the call and the use need a parallel.Guard.
 type File struct {
 	*meta
 	object       *blob.Object
@@ -38,7 +40,8 @@ type loadedColumn struct {
 }
 
 // Open reads the metadata of a file.
-func Open(ctx context.Context, object *blob.Object, info *Info) (*File, error) {
+func Open(ctx context.Context, object *blob.Object, info *Info) (_ *File, err error) {
+	defer parallel.Guard().End(&err)
 	data, _, err := object.Read(ctx, info.Meta)
 	if err != nil {
 		return nil, err
@@ -70,6 +73,9 @@ func (f *File) Table() *schema.Table { return f.table }
 func (f *File) Bounds() []int { return f.bounds }
 
 func (f *File) columnMeta(block, col int) (*columnMeta, error) {
+	if err := f.object.Uncut(); err != nil {
+		return nil, err
+	}
 	if metas := f.metas[block].Load(); metas != nil {
 		return &(*metas)[col], nil
 	}
@@ -95,7 +101,7 @@ func (f *File) Stats(block, col int) *column.Stats {
 
 // loaded returns a column of a block if Column would not have to read it.
 func (f *File) loaded(block, col int) *loadedColumn {
-	if slots := f.columns[col].Load(); slots != nil {
+	if slots := f.columns[col].Load(); slots != nil && f.object.Uncut() == nil {
 		return (*slots)[block].Peek()
 	}
 	return nil
@@ -154,7 +160,7 @@ func (f *File) readColumn(ctx context.Context, m *columnMeta, block, col int) (c
 // IDs returns the row ids.
 func (f *File) IDs(ctx context.Context) (*rowid.Set, error) {
 	if set := f.idSet.Peek(); set != nil {
-		return *set, nil
+		return *set, f.object.Uncut()
 	}
 	return f.idSet.Load(ctx, f.budget(), func() (*rowid.Set, int, error) {
 		data, heap, err := f.object.Read(ctx, f.ids)

@@ -205,8 +205,8 @@ func (f *File) keySlot(ctx context.Context, slot int) (uint64, error) {
 }
 
 func (f *File) keyPage(ctx context.Context, p int) ([]uint64, error) {
-	if p >= len(f.keyPages) {
-		return nil, nil
+	if err := f.object.Uncut(); err != nil || p >= len(f.keyPages) {
+		return nil, err
 	}
 	if page := f.keyPages[p].Peek(); page != nil {
 		return *page, nil

@@ -19,6 +19,7 @@ import (
 	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/internal/wire"
@@ -185,7 +186,8 @@ func appendTrailer(p []byte, meta blob.Extent) []byte {
 }
 
 // Describe returns the Info of a whole file, for a reader that has no manifest.
-func Describe(name string, file []byte) (Info, *schema.Table, error) {
+func Describe(name string, file []byte) (_ Info, _ *schema.Table, err error) {
+	defer parallel.Guard().End(&err)
 	const arrowTail = 4 + len("ARROW1") // the size of the footer, and the magic
 	end := len(file) - arrowTail
 	if end >= 0 {

@@ -15,6 +15,7 @@ import (
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/ordindex"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/internal/textindex"
 	"github.com/freshet-db/freshet/scan"
@@ -136,15 +137,22 @@ func (x *Index) Size() int64 {
 	return x.builder.Size()
 }
 
-// AtHand returns the index for a query, or nil if Reader would have to load it.
-func (x *Index) AtHand() *Reader { return x.reader.Peek() }
+// AtHand returns the index for a query, or nil if Reader would have to load it, or
+// fail.
+func (x *Index) AtHand() *Reader {
+	r := x.reader.Peek()
+	if r != nil && x.Stored() && x.object.Uncut() != nil {
+		return nil
+	}
+	return r
+}
 
 // Reader returns the index for a query.
 func (x *Index) Reader(ctx context.Context) (Reader, error) {
 	if r := x.AtHand(); r != nil {
 		return *r, nil
 	}
-	return x.reader.Load(ctx, x.object.Pool().Budget, func() (r Reader, heap int, err error) {
+	r, err := x.reader.Load(ctx, x.object.Pool().Budget, func() (r Reader, heap int, err error) {
 		data, heap, err := x.object.Read(ctx, x.object.All())
 		if err != nil {
 			return r, 0, err
@@ -159,6 +167,10 @@ func (x *Index) Reader(ctx context.Context) (Reader, error) {
 		}
 		return r, heap, err
 	})
+	if err != nil {
+		return Reader{}, err
+	}
+	return r, x.object.Uncut()
 }
 
 // Extend makes the index cover the first upTo rows of a column of src.
@@ -176,7 +188,8 @@ func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers 
 	return add(ctx, x.builder.(adder), src, col, x.builder.Covered(), upTo)
 }
 
-func add(ctx context.Context, b adder, src scan.Source, col, from, to int) error {
+func add(ctx context.Context, b adder, src scan.Source, col, from, to int) (err error) {
+	defer parallel.Guard().End(&err)
 	for bounds := src.Bounds(); from < to; {
 		if err := ctx.Err(); err != nil {
 			return err

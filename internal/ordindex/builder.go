@@ -49,17 +49,21 @@ func NewBuilder(arrow.DataType) *Builder {
 // Add gives rows [from, to) of a the next positions. It does not keep a.
 func (b *Builder) Add(a arrow.Array, from, to int) {
 	const rowsPerLock = 256 // so that a large Add does not stall lookups
+	for ; from < to; from += rowsPerLock {
+		b.add(a, from, min(from+rowsPerLock, to))
+	}
+}
+
+func (b *Builder) add(a arrow.Array, from, to int) {
+	b.mu.Lock()
+	defer b.mu.Unlock() // a may lie in a mapping, and fault
 	key := make([]byte, 0, 64)
-	for from < to {
-		b.mu.Lock()
-		for end := min(from+rowsPerLock, to); from < end; from++ {
-			if key = keyOf(key, a, from); len(key) > 0 {
-				b.tree.ReplaceOrInsert(newEntry(key, b.covered))
-				b.tailBytes += int64(len(tail(key))+7) &^ 7
-			}
-			b.covered++
+	for row := from; row < to; row++ {
+		if key = keyOf(key, a, row); len(key) > 0 {
+			b.tree.ReplaceOrInsert(newEntry(key, b.covered))
+			b.tailBytes += int64(len(tail(key))+7) &^ 7
 		}
-		b.mu.Unlock()
+		b.covered++
 	}
 }
 

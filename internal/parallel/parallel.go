@@ -1,4 +1,5 @@
-// Package parallel runs the steps of a loop on several goroutines.
+// Package parallel runs the steps of a loop on several goroutines, and guards
+// goroutines against faults in mapped files.
 package parallel
 
 import (
@@ -26,7 +27,7 @@ func Limit(ctx context.Context, workers, n int, step func(i int) error) error {
 		for i := int(next.Add(1)) - 1; i < n && first.Load() == nil; i = int(next.Add(1)) - 1 {
 			err := ctx.Err()
 			if err == nil {
-				err = step(i)
+				err = guarded(step, i)
 			}
 			if err != nil {
 				failure := err
@@ -43,4 +44,9 @@ func Limit(ctx context.Context, workers, n int, step func(i int) error) error {
 		return *err
 	}
 	return nil
+}
+
+func guarded(step func(int) error, i int) (err error) {
+	defer Guard().End(&err)
+	return step(i)
 }

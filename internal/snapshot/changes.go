@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -44,29 +45,34 @@ func (v View) Changes(ctx context.Context, since *manifest.Mark, columns []strin
 	out := arrow.NewSchema(append(fields, arrow.Field{Name: "_op", Type: arrow.BinaryTypes.String}), nil)
 
 	return out, func(yield func(arrow.RecordBatch, error) bool) {
-		emit := func(op string, arrays []arrow.Array, err error) bool {
-			if err != nil {
-				yield(nil, err)
-				return false
-			}
+		err := v.changes(ctx, from, cols, func(op string, arrays []arrow.Array) bool {
 			n := arrays[0].Len()
 			return yield(array.NewRecordBatch(out, append(slices.Clone(arrays), repeat(op, n)), int64(n)), nil)
-		}
-		for deletes, err := range v.Deletes(ctx, 0, len(v.Gens)+len(v.Mems), from.Deletes) {
-			var arrays []arrow.Array
-			if err == nil {
-				arrays, err = v.deletedRows(deletes, cols)
-			}
-			if !emit("delete", arrays, err) {
-				return
-			}
-		}
-		for arrays, err := range v.RowsFrom(ctx, from.Rows, cols) {
-			if !emit("upsert", arrays, err) {
-				return
-			}
+		})
+		if err != nil {
+			yield(nil, err)
 		}
 	}, nil
+}
+
+// changes calls emit with each batch of Changes, until it returns false.
+func (v View) changes(ctx context.Context, from manifest.Mark, cols []int, emit func(op string, arrays []arrow.Array) bool) (err error) {
+	defer parallel.Guard().End(&err)
+	for deletes, err := range v.Deletes(ctx, 0, len(v.Gens)+len(v.Mems), from.Deletes) {
+		var arrays []arrow.Array
+		if err == nil {
+			arrays, err = v.deletedRows(deletes, cols)
+		}
+		if err != nil || !emit("delete", arrays) {
+			return err
+		}
+	}
+	for arrays, err := range v.RowsFrom(ctx, from.Rows, cols) {
+		if err != nil || !emit("upsert", arrays) {
+			return err
+		}
+	}
+	return nil
 }
 
 func repeat(s string, n int) arrow.Array {

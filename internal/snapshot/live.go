@@ -9,6 +9,7 @@ import (
 	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/record"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/writelog"
@@ -54,7 +55,7 @@ func (v View) writes(i int) int {
 }
 
 // Resolve finds the rows that the view's unflushed writes block.
-func (v View) Resolve(ctx context.Context) error {
+func (v View) Resolve(ctx context.Context) (err error) {
 	b := &v.blocking
 	done := func() uint64 {
 		b.mu.Lock()
@@ -68,6 +69,7 @@ func (v View) Resolve(ctx context.Context) error {
 		return err
 	}
 	defer b.advancing.Unlock()
+	defer parallel.Guard().End(&err)
 	for i, m := range v.Mems {
 		from, to := done(), m.First.Writes()+uint64(v.writes(i))
 		if from >= to || v.writes(i) == 0 {

@@ -107,7 +107,7 @@ func (v View) Search(ctx context.Context, n Nearest) (arrow.RecordBatch, error) 
 	if err != nil {
 		return nil, err
 	}
-	q := vecsearch.Query{Column: col, K: n.K, Ef: n.Ef, Filter: opts.Filter, Exact: n.Exact}
+	q := vecsearch.Query{Column: col, K: n.K, Ef: n.Ef, Filter: opts.Filter, Exact: n.Exact, Workers: n.Workers}
 	if v.env.Tuning == hnsw.AlwaysWalk() {
 		q = hnsw.Tuned(q, v.env.Tuning)
 	}

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/parallel"
 )
 
 // OS is the operating system's file system.
@@ -48,7 +49,11 @@ func (OS) Map(path string) ([]byte, func() error, error) {
 	if err != nil {
 		return nil, nil, pathError("map", path, err)
 	}
-	return data, sync.OnceValue(unmap), nil
+	forget := parallel.Name(data, path)
+	return data, sync.OnceValue(func() error {
+		forget()
+		return unmap()
+	}), nil
 }
 
 // Lock implements FS.
