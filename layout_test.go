@@ -39,7 +39,7 @@ var layers = []string{
 	"scan",
 	"pkhash internal/filter",
 	// Stores.
-	"store/s3store store/storetest internal/fault",
+	"store/s3store store/storetest internal/fault internal/probe",
 	"store",
 	"internal/disk",
 	// Layouts and tuned code.
