@@ -148,7 +148,7 @@ func unite(files []*dataFile, schemas [][]arrow.Field) (fields []arrow.Field, er
 			case s.last == i:
 				return nil, errs.Invalid("%q has two columns named %q", files[i].Name, f.Name)
 			case known.Type.ID() == arrow.NULL:
-				known.Type, s.typedBy = f.Type, i
+				known.Type, known.Metadata, s.typedBy = f.Type, f.Metadata, i
 			case f.Type.ID() != arrow.NULL && !arrow.TypeEqual(known.Type, f.Type):
 				return nil, errs.Invalid("column %q is %s in %q but %s in %q", f.Name, known.Type, files[s.typedBy].Name, f.Type, files[i].Name)
 			}

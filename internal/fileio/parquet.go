@@ -1,13 +1,12 @@
 package fileio
 
 import (
-	"bytes"
-	"encoding/base64"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
+	canonical "github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
@@ -15,6 +14,7 @@ import (
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/fileio/columnar"
 )
 
 // rowGroupBytes bounds the rows that the Parquet writer holds in memory.
@@ -22,27 +22,45 @@ const rowGroupBytes = 64 << 20
 
 type parquetEncoder struct {
 	*pqarrow.FileWriter
-	schema *arrow.Schema // as pqarrow is given it
-	fields []arrow.Field // as the file will declare them to Arrow readers
-	held   int
+	table    *arrow.Schema
+	widened  []arrow.Field // as the values are converted
+	schema   *arrow.Schema // as pqarrow is given them: the same bytes under other types
+	declared []arrow.Field // as the file will declare them to Arrow readers
+	held     int
 }
 
-func newParquet(out io.Writer, schema *arrow.Schema) (*parquetEncoder, error) {
+func newParquet(out io.Writer, table *arrow.Schema) (_ *parquetEncoder, err error) {
 	props := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd), parquet.WithMaxRowGroupLength(1<<20))
 	arrowProps := pqarrow.DefaultWriterProps()
-	fields := schema.Fields()
-	for i, f := range fields {
-		if d, ok := f.Type.(arrow.DecimalType); ok && d.BitWidth() < 128 { // pqarrow knows only the wide ones
-			f.Type = &arrow.Decimal128Type{Precision: d.GetPrecision(), Scale: d.GetScale()}
-			fields[i] = f
-		}
-		if _, err := pqarrow.ToParquet(arrow.NewSchema([]arrow.Field{f}, nil), props, arrowProps); err != nil {
+	e := &parquetEncoder{table: table}
+	var fields []arrow.Field
+	for _, f := range table.Fields() {
+		wide := columnar.Retype(f, widenDecimal)
+		given := columnar.Retype(wide, forPqarrow)
+		if _, err := pqarrow.ToParquet(arrow.NewSchema([]arrow.Field{given}, nil), props, arrowProps); err != nil {
 			return nil, errs.Invalid("column %q: the type %s cannot be written as Parquet (leave it out, or use --format arrow)", f.Name, TypeName(f))
 		}
+		e.widened, fields = append(e.widened, wide), append(fields, given)
 	}
-	schema = arrow.NewSchema(fields, nil)
-	w, err := pqarrow.NewFileWriter(schema, out, props, arrowProps)
-	return &parquetEncoder{FileWriter: w, schema: schema, fields: schema.Fields()}, err
+	e.schema, e.declared = arrow.NewSchema(fields, nil), slices.Clone(e.widened)
+	e.FileWriter, err = pqarrow.NewFileWriter(e.schema, out, props, arrowProps)
+	return e, err
+}
+
+// widenDecimal replaces the decimals that pqarrow does not know.
+func widenDecimal(f arrow.Field) arrow.Field {
+	if d, ok := f.Type.(arrow.DecimalType); ok && d.BitWidth() < 128 {
+		f.Type = &arrow.Decimal128Type{Precision: d.GetPrecision(), Scale: d.GetScale()}
+	}
+	return f
+}
+
+// forPqarrow gives a UUID the type that pqarrow marks as one, and a duration one that it can write.
+func forPqarrow(f arrow.Field) arrow.Field {
+	if f.Type.ID() == arrow.FIXED_SIZE_BINARY && TypeName(f) == "uuid" {
+		f.Type = canonical.NewUUIDType()
+	}
+	return columnar.DurationAsCount(f)
 }
 
 func (e *parquetEncoder) Write(batch arrow.RecordBatch) error {
@@ -55,26 +73,49 @@ func (e *parquetEncoder) Write(batch arrow.RecordBatch) error {
 	}
 	columns := make([]arrow.Array, batch.NumCols())
 	for i, a := range batch.Columns() {
-		var err error
-		if columns[i], _, err = cell.Convert(a, batch.Schema().Field(i), e.schema.Field(i), cell.Style{}); err != nil {
+		wide, _, err := cell.Convert(a, e.table.Field(i), e.widened[i], cell.Style{})
+		if err != nil {
 			return inColumn(batch.ColumnName(i), err)
 		}
+		columns[i] = array.MakeFromData(columnar.WithType(wide.Data(), e.schema.Field(i).Type))
 		// pyarrow fails on a NULL in what is declared a fixed-size list. Parquet stores both lists alike.
-		if list, ok := a.DataType().(*arrow.FixedSizeListType); ok && a.NullN() > 0 {
-			e.fields[i].Type = arrow.ListOfField(list.ElemField())
+		if lacksFixedList(a.Data(), false) {
+			e.declared[i] = columnar.Retype(e.widened[i], plainList)
 		}
 		e.held += column.Size(a.Data(), 0, a.Len())
 	}
 	return e.WriteBuffered(array.NewRecordBatch(e.schema, columns, batch.NumRows()))
 }
 
+// lacksFixedList reports whether some fixed-size list in d may be NULL, or a field of a struct that is.
+func lacksFixedList(d arrow.ArrayData, inNullStruct bool) bool {
+	id, null := d.DataType().ID(), inNullStruct || array.MakeFromData(d).NullN() > 0
+	return id == arrow.FIXED_SIZE_LIST && null || slices.ContainsFunc(d.Children(), func(child arrow.ArrayData) bool {
+		return lacksFixedList(child, id == arrow.STRUCT && null)
+	})
+}
+
+func plainList(f arrow.Field) arrow.Field {
+	if list, ok := f.Type.(*arrow.FixedSizeListType); ok {
+		f.Type = arrow.ListOfField(list.ElemField())
+	}
+	return f
+}
+
 func (e *parquetEncoder) Close() error {
-	var schema bytes.Buffer
-	if err := ipc.NewWriter(&schema, ipc.WithSchema(arrow.NewSchema(e.fields, nil))).Close(); err != nil {
+	if err := e.storeSchema(columnar.ArrowSchemaKey, e.declared); err != nil {
 		return err
 	}
-	if err := e.AppendKeyValueMetadata("ARROW:schema", base64.StdEncoding.EncodeToString(schema.Bytes())); err != nil {
+	if err := e.storeSchema(columnar.TableSchemaKey, e.table.Fields()); err != nil {
 		return err
 	}
 	return e.FileWriter.Close()
+}
+
+func (e *parquetEncoder) storeSchema(key string, fields []arrow.Field) error {
+	text, err := columnar.EncodeSchema(fields)
+	if err != nil {
+		return err
+	}
+	return e.AppendKeyValueMetadata(key, text)
 }

@@ -38,10 +38,8 @@ func (f *File) chunk(ctx context.Context, group, field int, l *leaf) (*chunk, er
 	if err != nil {
 		return nil, err
 	}
-	c := &chunk{leaf: l, start: meta.DataPageOffset(), snappy: meta.Compression() == compress.Codecs.Snappy}
-	if at := meta.DictionaryPageOffset(); at > 0 && at < c.start {
-		c.start = at
-	}
+	start, end := chunkBounds(f.meta, group, l.index, f.object.Size)
+	c := &chunk{leaf: l, start: start, snappy: meta.Compression() == compress.Codecs.Snappy}
 	if meta.Compression() != compress.Codecs.Uncompressed {
 		if c.codec, err = compress.GetCodec(meta.Compression()); err != nil {
 			return nil, err
@@ -51,7 +49,7 @@ func (f *File) chunk(ctx context.Context, group, field int, l *leaf) (*chunk, er
 	if index := meta.GetOffsetIndexLocation(); index != nil {
 		err = f.readPageIndex(ctx, c, index, rows)
 	} else {
-		err = f.walkPages(ctx, c, c.start+meta.TotalCompressedSize(), rows)
+		err = f.walkPages(ctx, c, end, meta.NumValues(), rows)
 	}
 	if errors.Is(err, errUnsupported) {
 		c.offsets, c.firstRows = nil, nil
@@ -82,16 +80,20 @@ func (f *File) readPageIndex(ctx context.Context, c *chunk, at *metadata.IndexLo
 }
 
 // walkPages makes up for a missing page index by reading the chunk once.
-func (f *File) walkPages(ctx context.Context, c *chunk, end, rows int64) error {
-	data, err := f.bytes(ctx, c.start, f.chunkEnd(end))
+func (f *File) walkPages(ctx context.Context, c *chunk, end, values, rows int64) error {
+	data, err := f.bytes(ctx, c.start, end)
 	if err != nil {
 		return err
 	}
 	var buffer []byte
 	at, row := c.start, int64(0)
-	for row < rows || at < end {
-		h, body, rest := splitPage(data[at-c.start:])
+	for row < rows || values > 0 {
+		h, body, rest, err := splitPage(data[at-c.start:])
+		if err != nil {
+			return err
+		}
 		if h.kind != dictionaryPage {
+			values -= int64(h.values)
 			c.offsets, c.firstRows = append(c.offsets, at), append(c.firstRows, row)
 			n := h.values
 			if c.maxRep > 0 {
@@ -111,10 +113,6 @@ func (f *File) walkPages(ctx context.Context, c *chunk, end, rows int64) error {
 	c.offsets, c.firstRows = append(c.offsets, at), append(c.firstRows, row)
 	return nil
 }
-
-// chunkEnd allows for early writers, which left the header of the dictionary
-// page out of a chunk's size.
-func (f *File) chunkEnd(claimed int64) int64 { return min(claimed+100, f.object.Size) }
 
 // A dictionary is a decompressed dictionary page.
 type dictionary struct {
@@ -139,7 +137,13 @@ func (f *File) dictionary(ctx context.Context, c *chunk) (*dictionary, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, body, _ := splitPage(data)
+	h, body, _, err := splitPage(data)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.verify(body); err != nil {
+		return nil, err
+	}
 	if h.kind != dictionaryPage || h.encoding != parquet.Encodings.Plain && h.encoding != parquet.Encodings.PlainDict {
 		return nil, errUnsupported
 	}

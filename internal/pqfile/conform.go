@@ -13,31 +13,34 @@ import (
 )
 
 // plainField drops what writers disagree on: field ids, extension types, the
-// names of list elements, and whether nested fields may be NULL.
+// names of list elements, and whether nested fields may be NULL. A UUID keeps
+// the mark that it has in a table.
 func plainField(f arrow.Field) arrow.Field {
 	plain := arrow.Field{Name: f.Name, Type: f.Type, Nullable: f.Nullable}
 	switch t := f.Type.(type) {
 	case arrow.ExtensionType:
-		plain.Type = plainType(t.StorageType())
+		plain.Type = plainField(arrow.Field{Type: t.StorageType()}).Type
 		if t.ExtensionName() == "arrow.uuid" {
 			plain.Metadata = arrow.NewMetadata([]string{"ARROW:extension:name"}, []string{"arrow.uuid"})
 		}
 	case *arrow.MapType:
-		plain.Type = arrow.MapOf(plainType(t.KeyType()), plainType(t.ItemType()))
+		plain.Type = arrow.MapOfFields(plainChild(t.KeyField(), "key", false), plainChild(t.ItemField(), "value", true))
 	case *arrow.ListType:
-		plain.Type = arrow.ListOf(plainType(t.Elem()))
+		plain.Type = arrow.ListOfField(plainChild(t.ElemField(), "item", true))
 	case *arrow.StructType:
 		fields := t.Fields()
 		for i := range fields {
-			fields[i] = plainField(fields[i])
-			fields[i].Nullable = true
+			fields[i] = plainChild(fields[i], fields[i].Name, true)
 		}
 		plain.Type = arrow.StructOf(fields...)
 	}
 	return plain
 }
 
-func plainType(t arrow.DataType) arrow.DataType { return plainField(arrow.Field{Type: t}).Type }
+func plainChild(f arrow.Field, name string, nullable bool) arrow.Field {
+	f.Name, f.Nullable = name, nullable
+	return plainField(f)
+}
 
 // FindField returns the index of the field with a name, preferring the same
 // letter case, or -1.

@@ -1,6 +1,7 @@
 // Package pqfile reads Parquet files from a store: in order through arrow-go,
 // and by row number through a page reader of its own, which finds a value in a
-// page without decoding the others.
+// page without decoding the others. Either way, a page that has a checksum is
+// compared with it first. ReadFooter and Group do that for other readers too.
 //
 // Columns have the types that Parquet declares. A stored Arrow schema is
 // ignored, so that files of different writers agree.
@@ -15,8 +16,6 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
@@ -62,36 +61,22 @@ func Open(ctx context.Context, st store.Store, object store.Object, cache *Cache
 	return f, nil
 }
 
-func (f *File) readFooter(ctx context.Context) error {
-	r, err := file.NewParquetReader(f.section(ctx))
-	if err != nil {
+func (f *File) readFooter(ctx context.Context) (err error) {
+	if f.meta, err = ReadFooter(f.section(ctx)); err != nil {
 		return err
 	}
-	f.meta = r.MetaData()
 	f.meta.FileMetaData.KeyValueMetadata = nil
-	f.meta.WriterVersion() // its first call writes to meta
-	fr, err := pqarrow.NewFileReader(r, pqarrow.ArrowReadProperties{}, memory.NewGoAllocator())
+	manifest, err := pqarrow.NewSchemaManifest(f.meta.Schema, nil, nil)
 	if err != nil {
 		return err
 	}
-	f.columns = fr.Manifest.Fields
+	f.columns = manifest.Fields
 	for _, c := range f.columns {
 		f.Fields = append(f.Fields, plainField(*c.Field))
 	}
 	f.Bounds = []int64{0}
 	for _, group := range f.meta.RowGroups {
-		if group.NumRows < 0 || len(group.Columns) != f.meta.Schema.NumColumns() {
-			return errors.New("a row group does not fit the schema")
-		}
 		f.Bounds = append(f.Bounds, f.Rows()+group.NumRows)
-		for _, c := range group.Columns {
-			if c.MetaData == nil {
-				return errors.New("a column is encrypted or has no metadata")
-			}
-			if size := c.MetaData.TotalCompressedSize; size < 0 || size > f.object.Size {
-				return errors.New("a column is larger than the file")
-			}
-		}
 	}
 	f.chunks = make([]atomic.Pointer[chunk], f.Groups()*len(f.Fields))
 	return nil

@@ -30,6 +30,9 @@ type page struct {
 
 // open starts a cursor on a data page. It may point into buffer.
 func (c *chunk) open(h pageHeader, body []byte, buffer *[]byte) (p page, err error) {
+	if err := h.verify(body); err != nil {
+		return p, err
+	}
 	p = page{levels: h.values, rep: zeros, def: zeros, encoding: h.encoding}
 	switch h.kind {
 	case dataPageV1:

@@ -7,8 +7,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/freshet-db/freshet/internal/parallel"
@@ -16,10 +14,9 @@ import (
 
 // Bounds on one batch of a Reader, and on the bytes it reads ahead per column.
 const (
-	batchRows    = 8192
-	batchBytes   = 8 << 20
-	mappedBuffer = 64 << 10
-	remoteBuffer = 4 << 20
+	batchRows   = 8192
+	batchBytes  = 8 << 20
+	remoteAhead = 4 << 20
 )
 
 // A Reader reads some columns of one row group in order.
@@ -38,12 +35,8 @@ func (f *File) Read(ctx context.Context, group int, fields []int, keep func(path
 		return r, nil
 	}
 	return r, f.guard(func() error {
-		props := parquet.NewReaderProperties(memory.NewGoAllocator())
-		props.BufferedStreamEnabled, props.BufferSize = true, remoteBuffer
-		if f.unmap != nil {
-			props.BufferSize = mappedBuffer
-		}
-		pr, err := file.NewParquetReader(f.section(ctx), file.WithMetadata(f.meta), file.WithReadProps(props))
+		mem := memory.NewGoAllocator()
+		pr, err := Group{Source: f.section(ctx), Footer: f.meta, Index: group, remote: f.unmap == nil}.Open(mem)
 		if err != nil {
 			return err
 		}
@@ -59,13 +52,13 @@ func (f *File) Read(ctx context.Context, group int, fields []int, keep func(path
 			})
 		}
 		r.batchRows = min(max(batchBytes/(size/r.left+1), 1), batchRows)
-		fr, err := pqarrow.NewFileReader(pr, pqarrow.ArrowReadProperties{BatchSize: r.batchRows}, props.Allocator())
+		fr, err := pqarrow.NewFileReader(pr, pqarrow.ArrowReadProperties{BatchSize: r.batchRows}, mem)
 		if err != nil {
 			return err
 		}
 		r.columns = make([]*pqarrow.ColumnReader, len(fields))
 		for i, field := range fields {
-			if r.columns[i], err = fr.GetFieldReader(ctx, field, leaves, []int{group}); err != nil {
+			if r.columns[i], err = fr.GetFieldReader(ctx, field, leaves, []int{0}); err != nil {
 				return err
 			}
 		}

@@ -114,7 +114,10 @@ func (f *File) requestEnd(c *chunk, first int, rows []int64) int64 {
 }
 
 func (f *File) openPage(ctx context.Context, c *chunk, data []byte, buffer *[]byte) (page, error) {
-	h, body, _ := splitPage(data)
+	h, body, _, err := splitPage(data)
+	if err != nil {
+		return page{}, err
+	}
 	p, err := c.open(h, body, buffer)
 	if err == nil {
 		err = p.startValues(c.physical)

@@ -3,7 +3,6 @@ package columnar
 import (
 	"bytes"
 	"errors"
-	"hash/crc32"
 	"io"
 	"runtime"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/apache/thrift/lib/go/thrift"
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/fileio/cell"
@@ -130,29 +128,6 @@ func TestRowsWithoutColumnsAreRefused(t *testing.T) {
 	w := ipc.NewWriter(&out)
 	must(0, errors.Join(w.Write(array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, 1000)), w.Close()))
 	if _, err := countRows("stream", out.Bytes()); err == nil || !strings.Contains(err.Error(), "no columns") {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestPageChecks(t *testing.T) {
-	// arrow-go writes no checksums, so the page is made here.
-	page := func(body string) []byte {
-		out := thrift.NewTMemoryBuffer()
-		p, ctx := thrift.NewTCompactProtocolConf(out, nil), t.Context()
-		field := func(id int16, value int32) error {
-			return errors.Join(p.WriteFieldBegin(ctx, "", thrift.I32, id), p.WriteI32(ctx, value))
-		}
-		must(0, errors.Join(field(2, 4), field(3, 4), field(4, int32(crc32.ChecksumIEEE([]byte("good")))),
-			p.WriteFieldBegin(ctx, "", thrift.STRUCT, 5), p.WriteStructBegin(ctx, ""), field(1, 1), p.WriteFieldStop(ctx), p.WriteFieldStop(ctx)))
-		return append(out.Bytes(), body...)
-	}
-	if err := checkPages(bytes.NewReader(page("good")), compress.Codecs.Uncompressed, 1, 100); err != nil {
-		t.Error(err)
-	}
-	if err := checkPages(bytes.NewReader(page("gold")), compress.Codecs.Uncompressed, 1, 100); err == nil || !strings.Contains(err.Error(), "checksum") {
-		t.Errorf("got %v", err)
-	}
-	if err := checkPages(bytes.NewReader(page("\xff\xff\xff\x7f")), compress.Codecs.Snappy, 1, 100); err == nil || !strings.Contains(err.Error(), "longer") {
 		t.Errorf("got %v", err)
 	}
 }

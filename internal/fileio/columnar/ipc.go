@@ -14,7 +14,10 @@ import (
 
 const continuation = 0xffffffff
 
-var errCut = errors.New("it is cut short")
+var (
+	errCut  = errors.New("it is cut short")
+	errMore = errors.New("more follows its end; give each stream as a file of its own")
+)
 
 // NewStream reads an Arrow IPC stream, which must have its end-of-stream marker.
 func NewStream(src io.Reader) (*Reader, error) {
@@ -32,12 +35,50 @@ func NewStream(src io.Reader) (*Reader, error) {
 			} else if err := stream.Err(); err != nil {
 				return nil, err
 			}
-			if n, _ := io.ReadFull(src, make([]byte, 1)); n > 0 || !m.ended {
-				return nil, errors.New("more follows its end; give each stream as a file of its own")
+			if !m.ended {
+				return nil, errMore
+			}
+			if err := checkEnd(src); err != nil {
+				return nil, err
 			}
 			return nil, errEnd
 		}
 		return nil
+	})
+}
+
+// checkEnd reads on to the end of src, which is also where gzip compares its checksum.
+func checkEnd(src io.Reader) error {
+	_, err := io.ReadFull(src, make([]byte, 1))
+	if err == nil {
+		return errMore
+	} else if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// CheckStream steps from message to message of a stream that lies in a file, so that a wrong end is
+// refused before any batch is given.
+func CheckStream(src *io.SectionReader) error {
+	r := &Reader{format: "Arrow stream"}
+	return r.guard(func() error {
+		var check checker
+		for rest := io.NewSectionReader(src, 0, src.Size()); ; {
+			meta, err := readMetadata(rest)
+			if err != nil {
+				return err
+			} else if len(meta) == 0 {
+				return checkEnd(rest)
+			}
+			_, length := check.message(meta)
+			if length < 0 {
+				return errMetadata
+			}
+			if _, err := rest.Seek(length, io.SeekCurrent); err != nil {
+				return err
+			}
+		}
 	})
 }
 
