@@ -47,7 +47,7 @@ var layers = []string{
 	"internal/column internal/mask internal/rowid internal/radix internal/budget internal/vfs",
 	"internal/kernel internal/parallel",
 	// Leaves.
-	"internal/errs internal/gate internal/limits internal/retry internal/wire",
+	"internal/errs internal/gate internal/limits internal/retry internal/temporal internal/wire",
 	"internal/s3test internal/protocoltest",
 	// The test kit is last, so it imports nothing of the engine.
 	"lsmtest",

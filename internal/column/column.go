@@ -158,3 +158,7 @@ func extend(b []byte, n int) (whole, added []byte) {
 	whole = b[:len(b)+n]
 	return whole, whole[len(b):]
 }
+
+// ValuerKey is in the metadata of a field that holds what a Go type's Value method
+// gives. Its value names the Arrow type that the Go type has without the method.
+const ValuerKey = "freshet:valuer"

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/float16"
 )
 
 // An order is the way that a type's values compare.
@@ -102,15 +101,6 @@ func floatAt(values []byte, width, i int) float64 {
 	default:
 		return cast[float64](values)[i]
 	}
-}
-
-// Half returns the value of a float16. Arrow's conversion misreads subnormals.
-func Half(bits uint16) float32 {
-	f := float16.FromBits(bits).Float32()
-	if bits&0x7c00 == 0 {
-		return float32(math.Copysign(float64(bits&0x3ff)/(1<<24), float64(f)))
-	}
-	return f
 }
 
 func floatKey(f float64) uint64 {
