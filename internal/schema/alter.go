@@ -44,6 +44,17 @@ func (t *Table) Alter(changes ...Change) (*Table, error) {
 	return &next, nil
 }
 
+// BeyondFormat1 describes a widening since an earlier version that a reader of
+// format 1 may be unable to apply to the stored rows, if there is one.
+func (t *Table) BeyondFormat1(earlier *Table) (widening string, ok bool) {
+	for _, f := range earlier.Fields {
+		if i, kept := t.ByID(f.ID); kept && !compatible(f.Type, t.Fields[i].Type, inFormat1) {
+			return fmt.Sprintf("widening column %q from %s to %s", f.Name, f.Type, t.Fields[i].Type), true
+		}
+	}
+	return "", false
+}
+
 // Reused returns a column whose name has meant another since some version.
 func (t *Table) Reused(since uint32) (name string, ok bool) {
 	for _, f := range t.Fields {
@@ -76,6 +87,7 @@ func SetZstd(on bool) Change {
 // since the stored rows have no value for it.
 func AddColumn(f arrow.Field) Change {
 	f.Nullable = true
+	f = detach(f)
 	return Change{func(t *Table) error {
 		if err := t.checkFree(f.Name); err != nil {
 			return err
@@ -123,6 +135,7 @@ func RenameColumn(from, to string) Change {
 // WidenColumn gives a column a type that holds every value of its present one.
 // Its indexes get new ids, since what was built for the old type is of no use.
 func WidenColumn(name string, dt arrow.DataType) Change {
+	dt = detach(arrow.Field{Type: dt}).Type
 	return Change{func(t *Table) error {
 		i, err := t.findPlain(name)
 		if err != nil {
@@ -165,6 +178,15 @@ func DropIndex(column string, kind IndexKind) Change {
 		t.Indexes = slices.Delete(t.Indexes, n, n+1)
 		return nil
 	}}
+}
+
+// detach returns a field that shares nothing with the caller's. A bad one stays
+// as it is, to be refused when its change is applied.
+func detach(f arrow.Field) arrow.Field {
+	if stored, err := storageField(f, 0); err == nil {
+		return stored
+	}
+	return f
 }
 
 func (t *Table) checkFree(name string) error {

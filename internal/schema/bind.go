@@ -101,7 +101,7 @@ func (t *Table) match(op Op, rows arrow.RecordBatch) ([]arrow.ArrayData, error) 
 			return nil, fmt.Errorf("the rows lack the required column %q", f.Name)
 		case d == nil || op == Delete && role&(roleKey|roleOrder) == 0:
 			columns[i] = nil
-		case !sameType(d.DataType(), f.Type) && !converts(d.DataType(), f.Type):
+		case !sameType(d.DataType(), f.Type) && !Converts(d.DataType(), f.Type):
 			return nil, fmt.Errorf("column %q is %s, but the rows have %s", f.Name, f.Type, d.DataType())
 		default:
 			if err := checkShape(d); err != nil {

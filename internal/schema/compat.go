@@ -1,9 +1,10 @@
 package schema
 
 import (
-	"time"
-
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
 // sameType is arrow.TypeEqual, which allocates, with the common cases in front.
@@ -30,15 +31,24 @@ func sameType(a, b arrow.DataType) bool {
 
 func sameElem(a, b arrow.Field) bool { return a.Nullable == b.Nullable && sameType(a.Type, b.Type) }
 
+// A rule says which conversions count.
+type rule uint8
+
+const (
+	inWrite   rule = iota // those that may fail for a row, too
+	always                // those that hold for every value
+	inFormat1             // those of always that every reader of format 1 can make
+)
+
 // widens reports whether every value of one storage type is a value of another.
 // It is transitive.
-func widens(from, to arrow.DataType) bool { return compatible(from, to, true) }
+func widens(from, to arrow.DataType) bool { return compatible(from, to, always) }
 
-// converts reports whether rows of any type may be written to a column. Unlike
+// Converts reports whether rows of any type may be written to a column. Unlike
 // a widening, the conversion can fail for a row.
-func converts(from, to arrow.DataType) bool { return compatible(from, to, false) }
+func Converts(from, to arrow.DataType) bool { return compatible(from, to, inWrite) }
 
-func compatible(from, to arrow.DataType, always bool) bool {
+func compatible(from, to arrow.DataType, r rule) bool {
 	from = physical(from)
 	if from == nil {
 		return false
@@ -46,37 +56,53 @@ func compatible(from, to arrow.DataType, always bool) bool {
 	if from.ID() == arrow.NULL || sameType(from, to) {
 		return true
 	}
-	f, t := from.ID(), to.ID()
 	switch from := from.(type) {
 	case *arrow.DictionaryType:
-		return from.IndexType != nil && arrow.IsInteger(from.IndexType.ID()) && compatible(from.ValueType, to, always)
+		return from.IndexType != nil && arrow.IsInteger(from.IndexType.ID()) && compatible(from.ValueType, to, r)
 	case *arrow.StructType:
 		to, ok := to.(*arrow.StructType)
-		return ok && compatibleStructs(from, to, always)
+		return ok && compatibleStructs(from, to, r)
 	case *arrow.MapType:
 		to, ok := to.(*arrow.MapType)
-		return ok && (from.KeysSorted || !to.KeysSorted || !always) &&
-			compatibleFields(from.KeyField(), to.KeyField(), always) && compatibleFields(from.ItemField(), to.ItemField(), always)
+		return ok && (from.KeysSorted || !to.KeysSorted || r == inWrite) &&
+			compatibleFields(from.KeyField(), to.KeyField(), r) && compatibleFields(from.ItemField(), to.ItemField(), r)
 	case arrow.ListLikeType:
-		return isList(t) && compatibleLists(from, to.(arrow.ListLikeType), always)
-	case arrow.DecimalType:
-		to, ok := to.(arrow.DecimalType)
-		return ok && from.GetScale() == to.GetScale() && from.GetPrecision() <= to.GetPrecision() && from.BitWidth() <= to.BitWidth()
+		return isList(to.ID()) && compatibleLists(from, to.(arrow.ListLikeType), r)
+	}
+	switch f, t := from.ID(), to.ID(); {
+	case isNumber(f):
+		return isNumber(t) && widensNumber(from, to) && (r != inFormat1 || isPadding(from, to))
+	case isString(f) && isString(t) || isBinary(f) && isBinary(t):
+		return r == inWrite || offsetWidth(t) == 8
+	case isBinary(t) && (isString(f) || f == arrow.FIXED_SIZE_BINARY && bitWidth(from) > 0):
+		return r == inWrite || r == always && offsetWidth(f) <= offsetWidth(t)
+	}
+	return compatibleTimes(from, to, r)
+}
+
+// compatibleTimes allows a finer unit in a write, but as a widening only where
+// that leaves room for every value.
+func compatibleTimes(from, to arrow.DataType, r rule) bool {
+	t, fits := to.ID(), tick(from) >= tick(to)
+	stamp, _ := to.(*arrow.TimestampType)
+	switch from := from.(type) {
 	case *arrow.TimestampType:
 		// A zone only says how to show an instant, but a time without one is no instant.
-		to, ok := to.(*arrow.TimestampType)
-		return ok && (from.TimeZone == "") == (to.TimeZone == "") && (from.Unit == to.Unit || from.Unit < to.Unit && !always)
+		return stamp != nil && (from.TimeZone == "") == (stamp.TimeZone == "") && (from.Unit == stamp.Unit || fits && r == inWrite)
+	case *arrow.Date32Type, *arrow.Date64Type:
+		if stamp == nil || !fits {
+			return t == arrow.DATE64
+		}
+		// A date is its midnight in UTC, which in another zone may show the day before.
+		return r == inWrite && temporal.IsUTC(stamp.TimeZone) || r == always && stamp.TimeZone == "" && stamp.Unit <= arrow.Millisecond
 	case *arrow.DurationType:
-		return t == f && !always && tick(from) > tick(to)
+		return t == arrow.DURATION && fits && r == inWrite
 	case *arrow.Time32Type, *arrow.Time64Type:
-		return (t == arrow.TIME32 || t == arrow.TIME64) && tick(from) > tick(to) && (!always || bitWidth(from) < bitWidth(to))
-	case *arrow.Date32Type:
-		return t == arrow.DATE64
+		return (t == arrow.TIME32 || t == arrow.TIME64) && fits && (r != inFormat1 || bitWidth(from) < bitWidth(to))
+	case *arrow.MonthIntervalType, *arrow.DayTimeIntervalType:
+		return t == arrow.INTERVAL_MONTH_DAY_NANO && r != inFormat1
 	}
-	if isString(f) && isString(t) || isBinary(f) && isBinary(t) {
-		return !always || t == arrow.LARGE_STRING || t == arrow.LARGE_BINARY
-	}
-	return widensNumber(from, to)
+	return false
 }
 
 // physical returns the storage type of an extension, and any other type as it is.
@@ -87,27 +113,30 @@ func physical(dt arrow.DataType) arrow.DataType {
 	return dt
 }
 
-func compatibleFields(from, to arrow.Field, always bool) bool {
-	return (to.Nullable || !from.Nullable || !always) && compatible(from.Type, to.Type, always)
+func compatibleFields(from, to arrow.Field, r rule) bool {
+	return (to.Nullable || !from.Nullable || r == inWrite) && compatible(from.Type, to.Type, r)
 }
 
-func compatibleLists(from, to arrow.ListLikeType, always bool) bool {
+func compatibleLists(from, to arrow.ListLikeType, r rule) bool {
 	fixedFrom, _ := from.(*arrow.FixedSizeListType)
 	fixedTo, _ := to.(*arrow.FixedSizeListType)
 	if fixedFrom != nil && fixedTo != nil && fixedFrom.Len() != fixedTo.Len() {
 		return false
 	}
-	if always && from.ID() != to.ID() && (from.ID() != arrow.LIST || to.ID() != arrow.LARGE_LIST) {
+	if r == inWrite {
+		return column.IsHalfVector(to) && from.Elem() != nil && arrow.IsFloating(from.Elem().ID()) || compatible(from.Elem(), to.Elem(), r)
+	}
+	if offsetWidth(from.ID()) > offsetWidth(to.ID()) || r == inFormat1 && fixedFrom != nil && fixedTo == nil {
 		return false
 	}
-	return compatibleFields(from.ElemField(), to.ElemField(), always)
+	return compatibleFields(from.ElemField(), to.ElemField(), r)
 }
 
 // compatibleStructs matches fields by name, as with columns.
-func compatibleStructs(from, to *arrow.StructType, always bool) bool {
+func compatibleStructs(from, to *arrow.StructType, r rule) bool {
 	matched := 0
 	for _, f := range to.Fields() {
-		if source, ok := from.FieldByName(f.Name); ok && compatibleFields(source, f, always) {
+		if source, ok := from.FieldByName(f.Name); ok && compatibleFields(source, f, r) {
 			matched++
 		} else if ok || !f.Nullable {
 			return false
@@ -116,29 +145,7 @@ func compatibleStructs(from, to *arrow.StructType, always bool) bool {
 	return matched == from.NumFields()
 }
 
-func widensNumber(from, to arrow.DataType) bool {
-	f, t := from.ID(), to.ID()
-	switch {
-	case arrow.IsInteger(f) && arrow.IsInteger(t):
-		return bitWidth(from) < bitWidth(to) && (arrow.IsUnsignedInteger(f) || arrow.IsSignedInteger(t))
-	case arrow.IsInteger(f) || arrow.IsFloating(f):
-		// A float's significand takes more than half of its bits.
-		return (t == arrow.FLOAT32 || t == arrow.FLOAT64) && bitWidth(from) < bitWidth(to)
-	}
-	return false
-}
-
 func bitWidth(dt arrow.DataType) int { return dt.(arrow.FixedWidthDataType).BitWidth() }
 
 // tick returns the nanoseconds in one unit of a temporal type, and 1 for others.
-func tick(dt arrow.DataType) int64 {
-	switch dt := dt.(type) {
-	case *arrow.Date32Type:
-		return int64(24 * time.Hour)
-	case *arrow.Date64Type:
-		return int64(time.Millisecond)
-	case arrow.TemporalWithUnit:
-		return int64(dt.TimeUnit().Multiplier())
-	}
-	return 1
-}
+func tick(dt arrow.DataType) int64 { return max(int64(temporal.Tick(dt)), 1) }

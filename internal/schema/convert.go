@@ -3,30 +3,41 @@ package schema
 import (
 	"encoding/binary"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/errs"
 )
 
-// Widen returns stored values in the type that their column has now, after any
-// number of WidenColumn changes: a itself if that is its type, or else a copy.
-// It is a bug to ask for any other type.
-func Widen(a arrow.Array, to arrow.DataType) arrow.Array {
+// Convert returns sound values in a type that theirs [Converts] to: a itself if
+// that is its type, or else a copy.
+//
+// After any number of WidenColumn changes, it fails for stored values only if one
+// is not valid in its own type, as is a decimal with more digits than its precision.
+func Convert(a arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	if sameType(a.DataType(), to) {
-		return a
+		return a, nil
 	}
-	if widens(a.DataType(), to) {
-		if d, err := convert(a.Data(), 0, a.Len(), to); err == nil {
-			return array.MakeFromData(d)
-		}
+	if !Converts(a.DataType(), to) {
+		return nil, errs.Invalid("%s does not convert to %s", a.DataType(), to)
 	}
-	panic(fmt.Sprintf("schema: %s does not widen to %s", a.DataType(), to))
+	d, err := convert(a.Data(), 0, a.Len(), to)
+	if err != nil {
+		return nil, errs.Invalid("%w", err)
+	}
+	return array.MakeFromData(d), nil
+}
+
+// Widen is Convert for a caller that has no way to fail.
+func Widen(a arrow.Array, to arrow.DataType) arrow.Array {
+	wide, err := Convert(a, to)
+	if err != nil {
+		panic(err)
+	}
+	return wide
 }
 
 // convert copies rows [from, to) of a sound array into a type that it converts to.
@@ -221,44 +232,4 @@ func (s *sink) addBytes(d arrow.ArrayData, dt arrow.DataType, from, to int) {
 		s.addOffset(len(s.values) + int(signedAt(offsets, width, d.Offset()+row+1)) - start)
 	}
 	s.values = append(s.values, buffer(d, 2)[start:end]...)
-}
-
-func (s *sink) addFixed(values []byte, dt arrow.DataType, width int) error {
-	n, wide, factor := len(values)/width, bitWidth(s.dt)/8, tick(dt)/tick(s.dt)
-	if width == wide && factor == 1 {
-		s.values = append(s.values, values...)
-		return nil
-	}
-	s.values = slices.Grow(s.values, n*wide+8)
-	for i := range n {
-		switch id := s.dt.ID(); {
-		case id == arrow.FLOAT32:
-			s.values = binary.LittleEndian.AppendUint32(s.values, math.Float32bits(float32(floatAt(values, dt, i))))
-		case id == arrow.FLOAT64:
-			s.values = binary.LittleEndian.AppendUint64(s.values, math.Float64bits(floatAt(values, dt, i)))
-		case arrow.IsDecimal(id):
-			s.values = append(s.values, values[i*width:][:width]...)
-			sign := byte(int8(values[(i+1)*width-1]) >> 7)
-			for range wide - width {
-				s.values = append(s.values, sign)
-			}
-		default:
-			v, limit := integerAt(values, dt, i), int64(math.MaxInt64)>>(64-8*wide)
-			if factor > 1 && (v > limit/factor || v < -limit/factor) {
-				return fmt.Errorf("the %s value %d is outside the range of %s", dt, v, s.dt)
-			}
-			s.values = appendInteger(s.values, wide, v*factor)
-		}
-	}
-	return nil
-}
-
-func floatAt(values []byte, dt arrow.DataType, slot int) float64 {
-	switch dt.ID() {
-	case arrow.FLOAT16:
-		return float64(column.Half(cast[uint16](values)[slot]))
-	case arrow.FLOAT32:
-		return float64(cast[float32](values)[slot])
-	}
-	return float64(integerAt(values, dt, slot))
 }

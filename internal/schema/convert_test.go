@@ -41,6 +41,9 @@ func conversions(t testing.TB) []conversion {
 		same(i16, f32, `[-32768, null]`), same(u32, f64, `[4294967295]`), same(f32, f64, `[1.5, null, -0.25]`), same(f16, f32, `[1.5, -2]`),
 		{array.MakeFromData(data(f16, 1, 0, nil, nil, []byte{1, 0x80})), f64, `[-5.9604644775390625e-8]`},
 		same(&arrow.Decimal32Type{Precision: 5, Scale: 2}, &arrow.Decimal256Type{Precision: 50, Scale: 2}, `["-1.25", null, "999.99"]`),
+		same(&arrow.Decimal128Type{Precision: 5, Scale: 2}, &arrow.Decimal64Type{Precision: 6, Scale: 3}, `["-1.25", null, "999.99"]`),
+		same(u8, f16, `[255, null]`), same(vec2, arrow.FixedSizeListOf(2, f16), vectors),
+		same(&arrow.FixedSizeBinaryType{ByteWidth: 2}, bin, `["YWI=", null, "AAA="]`),
 		same(fixed.Date32, fixed.Date64, `["1969-12-31", null, "2030-01-02"]`),
 		same(fixed.Time32s, fixed.Time64ns, `["23:59:59", null]`),
 		same(fixed.Timestamp_s, fixed.Timestamp_ns, `["1960-01-02T03:04:05Z", null]`),
@@ -75,7 +78,7 @@ func TestConversionsOfEverySlice(t *testing.T) {
 					t.Errorf("Bind of %s to %s: got %v, want %v", given.DataType(), c.to, got, want)
 				}
 				if stored, _ := StorageType(given.DataType()); sameType(stored, given.DataType()) && widens(stored, c.to) {
-					if got := Widen(given, c.to); !array.Equal(got, want) {
+					if got, err := Convert(given, c.to); err != nil || !array.Equal(got, want) {
 						t.Errorf("Widen of %s to %s: got %v, want %v", stored, c.to, got, want)
 					}
 				}
@@ -87,8 +90,8 @@ func TestConversionsOfEverySlice(t *testing.T) {
 func TestWideningIsLosslessAndTransitive(t *testing.T) {
 	fixed := arrow.FixedWidthTypes
 	for _, pair := range [][2]arrow.DataType{
-		{i64, f64}, {i32, f32}, {i8, u64}, {u32, i32}, {i64, i32}, {f64, f32}, {f32, i64}, {largeStr, str}, {bin, str},
-		{fixed.Timestamp_s, fixed.Timestamp_ns}, {fixed.Duration_s, fixed.Duration_ns}, {fixed.Time32s, fixed.Time32ms},
+		{i64, f64}, {i32, f32}, {i8, u64}, {u32, i32}, {i64, i32}, {f64, f32}, {f32, i64}, {largeStr, str}, {bin, str}, {largeStr, bin}, {fixed.Date32, &arrow.TimestampType{Unit: arrow.Microsecond}},
+		{fixed.Timestamp_s, fixed.Timestamp_ns}, {fixed.Duration_s, fixed.Duration_ns}, {fixed.Time32ms, fixed.Time32s},
 		{fixed.Timestamp_s, &arrow.TimestampType{}}, {arrow.ListOf(f32), vec2}, {arrow.ListOf(i8), arrow.ListOfNonNullable(i8)},
 		{&arrow.Decimal128Type{Precision: 5, Scale: 2}, &arrow.Decimal128Type{Precision: 9, Scale: 1}},
 		{arrow.StructOf(field("a", i8)), arrow.StructOf(field("b", i8))},
@@ -103,14 +106,23 @@ func TestWideningIsLosslessAndTransitive(t *testing.T) {
 			if !widens(a, b) {
 				continue
 			}
-			if got := Widen(column.Nulls(a, 3), b); got.NullN() != 3 || !arrow.TypeEqual(got.DataType(), b) || array.ValidateFull(got) != nil {
-				t.Errorf("NULLs of %s became %v of %s", a, got, got.DataType())
+			if got, err := Convert(column.Nulls(a, 3), b); err != nil || got.NullN() != 3 || !arrow.TypeEqual(got.DataType(), b) || array.ValidateFull(got) != nil {
+				t.Errorf("NULLs of %s became %v of %s: %v", a, got, b, err)
 			}
 			for _, c := range types {
 				if widens(b, c) && !widens(a, c) {
 					t.Errorf("%s widens to %s, and that to %s, but not in one step", a, b, c)
 				}
 			}
+		}
+	}
+}
+
+func TestADecimalBeyondItsPrecisionNeverWraps(t *testing.T) {
+	beyond := array.MakeFromData(data(&arrow.Decimal64Type{Precision: 2}, 1, 0, nil, nil, arrow.GetBytes([]int64{1 << 31})))
+	for _, to := range []arrow.DataType{i32, f32, &arrow.Decimal32Type{Precision: 9}, &arrow.Decimal64Type{Precision: 18, Scale: 16}} {
+		if got, err := Convert(beyond, to); err == nil {
+			t.Errorf("it became the %s %v", to, got)
 		}
 	}
 }

@@ -98,6 +98,9 @@ func (m *meter) measure(d arrow.ArrayData, from, to int, target arrow.DataType) 
 	if d.Offset()+to > len(buffer(d, 1))*8/bitWidth(dt) {
 		return malformed(dt, "its values are cut short")
 	}
+	if isBinary(target.ID()) {
+		return m.add(to-from, offsetWidth(target.ID())+bitWidth(dt)/8)
+	}
 	return m.add(to-from, nullSize(target))
 }
 

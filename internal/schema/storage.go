@@ -130,7 +130,8 @@ func storageScalar(dt arrow.DataType) (arrow.DataType, error) {
 	if !valid {
 		return nil, fmt.Errorf("the type %s is not supported", dt)
 	}
-	return dt, nil
+	// The caller can still change the fields of its own.
+	return parseType(spell(dt), nil), nil
 }
 
 func storageNested(dt arrow.NestedType, depth int) (arrow.DataType, error) {

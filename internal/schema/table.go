@@ -252,6 +252,7 @@ func (t *Table) Accepts(spec Spec) error {
 	}
 	for _, w := range want.Fields {
 		i, ok := t.Lookup(w.Name)
+		w.Field = asStored(w.Field, t.Fields[i].Field)
 		switch f := t.Fields[i]; {
 		case !ok:
 			return conflict("has no column %q; use Alter to add it", w.Name)

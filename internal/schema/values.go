@@ -56,7 +56,9 @@ func checkRun(d arrow.ArrayData, from, to int, vector bool) error {
 		if err := checkValues(child, start, end, dt.ElemField().Nullable && !vector, false); err != nil {
 			return fmt.Errorf("an element: %w", err)
 		}
-		if vector {
+		if vector && column.IsHalfVector(dt) {
+			return checkFiniteHalves(column.Values[uint16](child)[start:end])
+		} else if vector {
 			return checkFinite(column.Values[float32](child)[start:end])
 		}
 	default:
@@ -100,6 +102,16 @@ func checkFinite(values []float32) error {
 	for _, v := range values {
 		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
 			return fmt.Errorf("the vector holds %v, and an indexed vector must be finite", v)
+		}
+	}
+	return nil
+}
+
+func checkFiniteHalves(values []uint16) error {
+	const exponent = 0x7c00
+	for _, bits := range values {
+		if bits&exponent == exponent {
+			return checkFinite([]float32{column.Half(bits)})
 		}
 	}
 	return nil
