@@ -1,11 +1,11 @@
 package govalue
 
 import (
-	"cmp"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,7 +14,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/google/uuid"
 
 	"github.com/freshet-db/freshet/internal/errs"
 )
@@ -26,7 +25,8 @@ var (
 
 // Array returns an array of the field's type that holds the values. It takes
 // whatever Get gives, Go numbers of any type, named types, pointers, slices,
-// arrays, maps and structs, and text for UUIDs, decimals and temporal types.
+// arrays, maps and structs, text for UUIDs, decimals and temporal types, and
+// what [ByMethods] and [Unwrap] describe.
 //
 // A nil is NULL, which the field must allow. Where it does not, a nil slice or
 // map is an empty one.
@@ -41,9 +41,9 @@ func Array(f arrow.Field, values ...any) (arrow.Array, error) {
 	return b.NewArray(), nil
 }
 
-// indirect follows pointers and interfaces. It gives the zero Value for nil,
+// Indirect follows pointers and interfaces. It gives the zero Value for nil,
 // and gives up on a pointer that leads to itself.
-func indirect(v reflect.Value) reflect.Value {
+func Indirect(v reflect.Value) reflect.Value {
 	for range 16 {
 		if v.Kind() != reflect.Pointer && v.Kind() != reflect.Interface {
 			break
@@ -55,7 +55,10 @@ func indirect(v reflect.Value) reflect.Value {
 
 // appendValue leaves b unusable if it fails.
 func appendValue(b array.Builder, f *arrow.Field, v reflect.Value) error {
-	v = indirect(v)
+	v, err := stored(Indirect(v), f)
+	if err != nil {
+		return err
+	}
 	nullable := f.Nullable || f.Type.ID() == arrow.NULL
 	if !v.IsValid() || nullable && (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.IsNil() {
 		if !nullable {
@@ -72,7 +75,11 @@ func appendValue(b array.Builder, f *arrow.Field, v reflect.Value) error {
 	case array.ListLikeBuilder:
 		return appendList(b, f, v)
 	}
-	if !appendScalar(b, f, v) {
+	scalar := v
+	if v.Kind() == reflect.Struct {
+		scalar = plainNumber(v, f.Type)
+	}
+	if !appendScalar(b, f, scalar) {
 		return misfit(v, f.Type)
 	}
 	return nil
@@ -206,11 +213,18 @@ func isUUID(f *arrow.Field) bool {
 	return name == uuidName
 }
 
+// ParseUUID reads 32 hexadecimal digits with any hyphens, which may be in braces
+// or follow "urn:uuid:".
+func ParseUUID(text string) ([]byte, bool) {
+	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "urn:uuid:")
+	id, err := hex.DecodeString(strings.ReplaceAll(strings.Trim(digits, "{}"), "-", ""))
+	return id, err == nil && len(id) == 16
+}
+
 func appendFixed(b *array.FixedSizeBinaryBuilder, f *arrow.Field, v reflect.Value) bool {
 	data, ok := asBytes(v)
 	if v.Kind() == reflect.String && isUUID(f) {
-		id, err := uuid.Parse(v.String())
-		data, ok = id[:], err == nil
+		data, ok = ParseUUID(v.String())
 	}
 	if !ok || len(data) != f.Type.(*arrow.FixedSizeBinaryType).ByteWidth {
 		return false
@@ -235,106 +249,4 @@ func appendDecimal(b array.Builder, dt arrow.DecimalType, v reflect.Value) bool 
 		b.Append(decimal256.FromBigInt(n))
 	}
 	return true
-}
-
-func appendList(b array.ListLikeBuilder, f *arrow.Field, v reflect.Value) error {
-	if v.Kind() != reflect.Slice && v.Kind() != reflect.Array {
-		return misfit(v, f.Type)
-	}
-	if fixed, ok := f.Type.(*arrow.FixedSizeListType); ok && v.Len() != int(fixed.Len()) {
-		return fmt.Errorf("has %d elements, want %d", v.Len(), fixed.Len())
-	}
-	b.Append(true)
-	if floats, ok := b.ValueBuilder().(*array.Float32Builder); ok {
-		if v.Kind() == reflect.Array && v.CanAddr() {
-			v = v.Slice(0, v.Len())
-		}
-		if vector, ok := reflect.TypeAssert[[]float32](v); ok {
-			floats.AppendValues(vector, nil)
-			return nil
-		}
-	}
-	elem := f.Type.(arrow.ListLikeType).ElemField()
-	for i := range v.Len() {
-		if err := appendValue(b.ValueBuilder(), &elem, v.Index(i)); err != nil {
-			return fmt.Errorf("element %d: %w", i, err)
-		}
-	}
-	return nil
-}
-
-func appendMap(b *array.MapBuilder, f *arrow.Field, v reflect.Value) error {
-	entries, ok := reflect.TypeAssert[[]Entry](v)
-	if v.Kind() == reflect.Map {
-		entries = sortedEntries(v)
-	} else if !ok {
-		return misfit(v, f.Type)
-	}
-	b.Append(true)
-	key, item := f.Type.(*arrow.MapType).KeyField(), f.Type.(*arrow.MapType).ItemField()
-	for _, e := range entries {
-		if err := appendValue(b.KeyBuilder(), &key, reflect.ValueOf(e.Key)); err != nil {
-			return fmt.Errorf("key: %w", err)
-		}
-		if err := appendValue(b.ItemBuilder(), &item, reflect.ValueOf(e.Value)); err != nil {
-			return fmt.Errorf("value: %w", err)
-		}
-	}
-	return nil
-}
-
-// sortedEntries orders a Go map, so that equal maps are stored alike.
-func sortedEntries(m reflect.Value) []Entry {
-	entries := make([]Entry, 0, m.Len())
-	for k, v := range m.Seq2() {
-		entries = append(entries, Entry{k.Interface(), v.Interface()})
-	}
-	slices.SortFunc(entries, func(x, y Entry) int {
-		a, b := reflect.ValueOf(x.Key), reflect.ValueOf(y.Key)
-		switch {
-		case a.CanInt() && b.CanInt():
-			return cmp.Compare(a.Int(), b.Int())
-		case a.CanUint() && b.CanUint():
-			return cmp.Compare(a.Uint(), b.Uint())
-		case a.CanFloat() && b.CanFloat():
-			return cmp.Compare(a.Float(), b.Float())
-		case a.Kind() == reflect.String && b.Kind() == reflect.String:
-			return cmp.Compare(a.String(), b.String())
-		}
-		return cmp.Compare(fmt.Sprint(x.Key), fmt.Sprint(y.Key))
-	})
-	return entries
-}
-
-func appendStruct(b *array.StructBuilder, f *arrow.Field, v reflect.Value) error {
-	dt := f.Type.(*arrow.StructType)
-	values := make([]reflect.Value, dt.NumFields())
-	switch {
-	case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:
-		for name, value := range v.Seq2() {
-			i, ok := dt.FieldIdx(name.String())
-			if !ok {
-				return fmt.Errorf("there is no field %q in %s", name.String(), dt)
-			}
-			values[i] = value
-		}
-	case v.Kind() == reflect.Struct && !isTime(v.Type()):
-		links, err := linksOf(v.Type(), dt)
-		if err != nil {
-			return err
-		}
-		for _, l := range links {
-			values[l.position] = l.get(v)
-		}
-	default:
-		return misfit(v, dt)
-	}
-	b.Append(true)
-	for i, value := range values {
-		field := dt.Field(i)
-		if err := appendValue(b.FieldBuilder(i), &field, value); err != nil {
-			return fmt.Errorf("field %q: %w", field.Name, err)
-		}
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package govalue
 
 import (
 	"fmt"
+	"math/big"
 	"reflect"
 	"strconv"
 	"strings"
@@ -10,11 +11,12 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
 // Assign stores in *dest a value that Get gave for a column of field f. NULL
-// needs a pointer, slice, map or interface, which it sets to nil. The
-// destination may keep the slices and maps of value.
+// needs a pointer, slice, map or interface, which it sets to nil, or a
+// sql.Scanner. The destination may keep the slices and maps of value.
 func Assign(dest any, f arrow.Field, value any) error {
 	p := reflect.ValueOf(dest)
 	if p.Kind() != reflect.Pointer || p.IsNil() {
@@ -27,6 +29,9 @@ func Assign(dest any, f arrow.Field, value any) error {
 }
 
 func assign(dst reflect.Value, f *arrow.Field, value any) error {
+	if handled, err := scan(dst, f, value); handled {
+		return err
+	}
 	if value == nil {
 		switch dst.Kind() {
 		case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
@@ -74,6 +79,11 @@ func assignScalar(dst reflect.Value, f *arrow.Field, v reflect.Value) bool {
 	switch {
 	case dst.CanInt() || dst.CanUint() || dst.CanFloat():
 		return assignNumber(dst, f.Type, v)
+	case dst.Type() == halfType:
+		half, ok := asHalf(v)
+		return setIf(ok && temporal.Tick(f.Type) == 0, dst.Set, reflect.ValueOf(half))
+	case dst.Type() == bigRatType || dst.Type() == bigIntType:
+		return assignBig(dst, f.Type, v)
 	case v.Type() == reflect.TypeFor[[]byte]():
 		return assignBytes(dst, f, v.Bytes())
 	case v.Kind() == reflect.String && isBytes(dst.Type()):
@@ -107,7 +117,7 @@ func assignNumber(dst reflect.Value, dt arrow.DataType, v reflect.Value) bool {
 	if decimal, ok := dt.(arrow.DecimalType); ok && v.Kind() == reflect.String {
 		return assignDecimal(dst, decimal, v)
 	}
-	if tick(dt) != 0 {
+	if temporal.Tick(dt) != 0 {
 		// As in Array, a plain integer is in the column's units.
 		ticks, ok := asTicks(v, dt)
 		if !ok || dst.Type() == durationType || dst.CanFloat() {
@@ -153,6 +163,17 @@ func assignDecimal(dst reflect.Value, dt arrow.DecimalType, v reflect.Value) boo
 	want, valid := asDecimal(v, dt)
 	got, fits := asDecimal(reflect.ValueOf(x).Convert(dst.Type()), dt)
 	return setIf(err == nil && valid && fits && got.Cmp(want) == 0, dst.SetFloat, x)
+}
+
+func assignBig(dst reflect.Value, dt arrow.DataType, v reflect.Value) bool {
+	if !arrow.IsInteger(dt.ID()) && !arrow.IsDecimal(dt.ID()) {
+		return false
+	}
+	r, _ := new(big.Rat).SetString(fmt.Sprint(v))
+	if dst.Type() == bigRatType {
+		return setIf(true, dst.Set, reflect.ValueOf(r).Elem())
+	}
+	return setIf(r.IsInt(), dst.Set, reflect.ValueOf(r.Num()).Elem())
 }
 
 func assignList(dst reflect.Value, elem arrow.Field, v reflect.Value) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
 // An Entry is one pair of a map value.
@@ -75,17 +76,17 @@ func Get(a arrow.Array, row int) any {
 	case *array.FixedSizeBinary:
 		return cloneBytes(a.Value(row))
 	case *array.Timestamp:
-		return instant(int64(a.Value(row)), tick(a.DataType()))
+		return instant(int64(a.Value(row)), temporal.Tick(a.DataType()))
 	case *array.Date32:
 		return instant(int64(a.Value(row)), day)
 	case *array.Date64:
 		return instant(int64(a.Value(row)), time.Millisecond)
 	case *array.Time32:
-		return span(int64(a.Value(row)), tick(a.DataType()))
+		return span(int64(a.Value(row)), temporal.Tick(a.DataType()))
 	case *array.Time64:
-		return span(int64(a.Value(row)), tick(a.DataType()))
+		return span(int64(a.Value(row)), temporal.Tick(a.DataType()))
 	case *array.Duration:
-		return span(int64(a.Value(row)), tick(a.DataType()))
+		return span(int64(a.Value(row)), temporal.Tick(a.DataType()))
 	case *array.MonthInterval:
 		return a.Value(row)
 	case *array.DayTimeInterval:

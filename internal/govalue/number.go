@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/float16"
 
 	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
 // asInt, asUint and asFloat convert any Go number, and report whether the
@@ -62,15 +63,44 @@ func asFloat32(v reflect.Value) (float32, bool) {
 }
 
 func asHalf(v reflect.Value) (float16.Num, bool) {
-	f, ok := asFloat32(v)
-	if math.IsNaN(float64(f)) {
-		return float16.NaN(), ok
+	f, ok := asFloat(v)
+	half, _ := column.NearestHalf(f)
+	return half, ok && (float64(column.Half(half.Uint16())) == f || math.IsNaN(f))
+}
+
+var (
+	halfType   = reflect.TypeFor[float16.Num]()
+	bigIntType = reflect.TypeFor[big.Int]()
+	bigRatType = reflect.TypeFor[big.Rat]()
+)
+
+// plainNumber replaces a number that Go keeps in a struct: by a plain one, or else
+// by its digits if the column is a decimal. Any other value stays as it is.
+func plainNumber(v reflect.Value, dt arrow.DataType) reflect.Value {
+	var r big.Rat
+	switch v.Type() {
+	case halfType:
+		return reflect.ValueOf(column.Half(v.Interface().(float16.Num).Uint16()))
+	case bigIntType:
+		r.SetInt(new(v.Interface().(big.Int)))
+	case bigRatType:
+		r.Set(new(v.Interface().(big.Rat)))
+	default:
+		return v
 	}
-	bits := float16.New(f).Uint16()
-	if abs := math.Abs(float64(f)); abs < 1.0/(1<<14) {
-		bits = bits&0x8000 | uint16(abs*(1<<24))
+	places, finite := r.FloatPrec()
+	switch f, isFloat := r.Float64(); {
+	case arrow.IsDecimal(dt.ID()) && finite:
+		return reflect.ValueOf(r.FloatString(places))
+	case temporal.Tick(dt) != 0:
+	case r.IsInt() && r.Num().IsInt64():
+		return reflect.ValueOf(r.Num().Int64())
+	case r.IsInt() && r.Num().IsUint64():
+		return reflect.ValueOf(r.Num().Uint64())
+	case isFloat:
+		return reflect.ValueOf(f)
 	}
-	return float16.FromBits(bits), ok && column.Half(bits) == f
+	return v
 }
 
 func itoa(n int64) string { return strconv.FormatInt(n, 10) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/limits"
 )
@@ -17,7 +18,8 @@ import (
 // SchemaOf derives a schema that Bind accepts from a struct type. Names are in
 // snake_case unless tagged. Pointers, slices and maps are nullable. A
 // time.Time is a timestamp in nanoseconds, a [16]byte a UUID, and a [N]float32
-// a vector, as is a []float32 with the tag option dim=N.
+// a vector, as is a []float32 with the tag option dim=N. So too with
+// float16.Num. A sql.Null type or a driver.Valuer is a nullable column of its values.
 func SchemaOf(t reflect.Type) (*arrow.Schema, error) {
 	t, err := rowType(t)
 	if err != nil {
@@ -55,6 +57,7 @@ func fieldsOf(t reflect.Type, within []reflect.Type) ([]arrow.Field, error) {
 
 var (
 	typesByType = map[reflect.Type]arrow.DataType{
+		halfType:                                      arrow.FixedWidthTypes.Float16,
 		durationType:                                  arrow.FixedWidthTypes.Duration_ns,
 		reflect.TypeFor[arrow.MonthInterval]():        arrow.FixedWidthTypes.MonthInterval,
 		reflect.TypeFor[arrow.DayTimeInterval]():      arrow.FixedWidthTypes.DayTimeInterval,
@@ -90,8 +93,32 @@ func fieldOf(name string, t reflect.Type, dim int, within []reflect.Type) (arrow
 		f.Nullable = true
 		return f, err
 	}
-	if dim != 0 && (t.Kind() != reflect.Slice || t.Elem().Kind() != reflect.Float32) {
-		return f, fmt.Errorf("the option dim needs a []float32, not %s", t)
+	if inner, ok := wrapped(t); ok {
+		f, err := fieldOf(name, inner, dim, within)
+		f.Nullable = true
+		return f, err
+	}
+	f, err := plainFieldOf(f, t, dim, within)
+	if dt := valueType(t); dt != nil && dim == 0 {
+		return valuedField(f, dt, err == nil), nil
+	}
+	return f, err
+}
+
+// valuedField returns the column for a driver.Valuer whose values are of type dt,
+// given the column that the Go type would have without its methods, if any.
+func valuedField(plain arrow.Field, dt arrow.DataType, hasPlain bool) arrow.Field {
+	f := arrow.Field{Name: plain.Name, Type: dt, Nullable: true}
+	if hasPlain {
+		f.Metadata = arrow.NewMetadata([]string{column.ValuerKey}, []string{plain.Type.Name()})
+	}
+	return f
+}
+
+// plainFieldOf fills in the type of f by what t is made of.
+func plainFieldOf(f arrow.Field, t reflect.Type, dim int, within []reflect.Type) (arrow.Field, error) {
+	if dim != 0 && (t.Kind() != reflect.Slice || t.Elem().Kind() != reflect.Float32 && t.Elem() != halfType) {
+		return f, fmt.Errorf("the option dim needs a []float32 or a []float16.Num, not %s", t)
 	}
 	if dim > limits.Dimension {
 		return f, fmt.Errorf("dim=%d is over the limit of %d", dim, limits.Dimension)

@@ -6,31 +6,16 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
-const day = 24 * time.Hour
+const day = temporal.Day
 
 var (
 	timeType     = reflect.TypeFor[time.Time]()
 	durationType = reflect.TypeFor[time.Duration]()
 )
-
-// tick returns the time that one stored unit of a temporal type stands for.
-func tick(dt arrow.DataType) time.Duration {
-	switch dt := dt.(type) {
-	case *arrow.Date32Type:
-		return day
-	case *arrow.Date64Type:
-		return time.Millisecond
-	case arrow.TemporalWithUnit:
-		return dt.TimeUnit().Multiplier()
-	}
-	return 0
-}
-
-func isInstant(dt arrow.DataType) bool {
-	return dt.ID() == arrow.TIMESTAMP || dt.ID() == arrow.DATE32 || dt.ID() == arrow.DATE64
-}
 
 func instant(ticks int64, tick time.Duration) time.Time {
 	if tick == day {
@@ -57,7 +42,7 @@ func asTicks(v reflect.Value, dt arrow.DataType) (int64, bool) {
 		return asInt(v)
 	case v.Kind() == reflect.String:
 		return parseTicks(v.String(), dt)
-	case isTime(v.Type()) && isInstant(dt):
+	case isTime(v.Type()) && temporal.IsInstant(dt):
 		if v.Type() != timeType {
 			v = v.Convert(timeType)
 		}
@@ -72,17 +57,14 @@ func isTime(t reflect.Type) bool {
 }
 
 func spanTicks(d time.Duration, dt arrow.DataType) (int64, bool) {
-	return int64(d / tick(dt)), d%tick(dt) == 0 && !isInstant(dt)
+	return int64(d / temporal.Tick(dt)), d%temporal.Tick(dt) == 0 && !temporal.IsInstant(dt)
 }
 
 func instantTicks(t time.Time, dt arrow.DataType) (int64, bool) {
 	if dt.ID() != arrow.TIMESTAMP {
-		// Midnight in any zone names that zone's date.
-		if h, m, s := t.Clock(); h|m|s|t.Nanosecond() == 0 {
-			t = time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, time.UTC)
-		}
+		t = temporal.AsDate(t)
 	}
-	unit := tick(dt)
+	unit := temporal.Tick(dt)
 	ticks := t.Unix() / int64(day/time.Second)
 	if unit != day {
 		ticks = t.Unix()*int64(time.Second/unit) + int64(t.Nanosecond())/int64(unit)
@@ -91,29 +73,15 @@ func instantTicks(t time.Time, dt arrow.DataType) (int64, bool) {
 	return ticks, instant(ticks, unit).Equal(t)
 }
 
-var (
-	instantLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime, time.DateOnly}
-	clockLayouts   = []string{time.TimeOnly, "15:04"}
-)
-
 func parseTicks(text string, dt arrow.DataType) (int64, bool) {
-	if dt.ID() == arrow.DURATION {
-		d, err := time.ParseDuration(text)
-		ticks, ok := spanTicks(d, dt)
-		return ticks, ok && err == nil
+	if !temporal.IsInstant(dt) {
+		ticks, err := temporal.SpanTicks([]byte(text), dt)
+		return ticks, err == nil
 	}
-	if isInstant(dt) {
-		for _, layout := range instantLayouts {
-			if t, err := time.Parse(layout, text); err == nil {
-				return instantTicks(t, dt)
-			}
-		}
+	m, ok := temporal.Parse(text)
+	if !ok {
 		return 0, false
 	}
-	for _, layout := range clockLayouts {
-		if t, err := time.Parse(layout, text); err == nil {
-			return spanTicks(t.Sub(t.Truncate(day)), dt)
-		}
-	}
-	return 0, false
+	ticks, err := m.Ticks(dt)
+	return ticks, err == nil
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/google/uuid"
+
+	"github.com/freshet-db/freshet/internal/govalue"
 )
 
 // Column parses values into an array of one field's type.
@@ -135,18 +136,17 @@ func parser(f arrow.Field, b array.Builder, st *Style) appender {
 	case *array.Decimal256Builder:
 		return decimals(func(x *big.Int) { b.Append(decimal256.FromBigInt(x)) }, f, st)
 	case *array.Date32Builder:
-		return scalar(b.Append, st.date)
+		return ticks(b.Append, f, st)
 	case *array.Date64Builder:
-		return scalar(func(d arrow.Date32) { b.Append(arrow.Date64(d) * secondsPerDay * 1000) }, st.date)
+		return ticks(b.Append, f, st)
 	case *array.TimestampBuilder:
-		dt := f.Type.(*arrow.TimestampType)
-		return ticks(b.Append, func(v Value) (int64, error) { return st.timestamp(v, dt) })
+		return ticks(b.Append, f, st)
 	case *array.Time32Builder:
-		return ticks(b.Append, func(v Value) (int64, error) { return parseClock(v.Text, unitOf(f.Type)) })
+		return ticks(b.Append, f, st)
 	case *array.Time64Builder:
-		return ticks(b.Append, func(v Value) (int64, error) { return parseClock(v.Text, unitOf(f.Type)) })
+		return ticks(b.Append, f, st)
 	case *array.DurationBuilder:
-		return scalar(b.Append, func(v Value) (arrow.Duration, error) { return parseDuration(v.Text, unitOf(f.Type)) })
+		return ticks(b.Append, f, st)
 	case *array.StringBuilder:
 		return scalar(b.BinaryBuilder.Append, parseText)
 	case *array.LargeStringBuilder:
@@ -174,8 +174,8 @@ func scalar[T any](add func(T), parse func(Value) (T, error)) appender {
 	}
 }
 
-func ticks[T integer](add func(T), parse func(Value) (int64, error)) appender {
-	return scalar(func(x int64) { add(T(x)) }, parse)
+func ticks[T integer](add func(T), f arrow.Field, st *Style) appender {
+	return scalar(func(x int64) { add(T(x)) }, func(v Value) (int64, error) { return st.ticks(v, f.Type) })
 }
 
 func integers[T integer](add func(T), st *Style) appender {
@@ -236,9 +236,9 @@ func fixedBytes(width int) func(Value) ([]byte, error) {
 }
 
 func parseUUID(v Value) ([]byte, error) {
-	id, err := uuid.ParseBytes(v.Text)
-	if err != nil {
+	id, ok := govalue.ParseUUID(string(v.Text))
+	if !ok {
 		return nil, errSpelling
 	}
-	return id[:], nil
+	return id, nil
 }

@@ -115,7 +115,7 @@ func (sp spelling) values(f arrow.Field, a arrow.Array) Formatter {
 		elem := a.DataType().(arrow.ListLikeType).ElemField()
 		return sequenceText(a, "[]", sp.of(elem, a.ListValues()).JSON())
 	}
-	return temporal(a)
+	return timeText(a)
 }
 
 func each[T any](kind Kind, value func(int) T, add func([]byte, T) []byte) Formatter {
@@ -153,7 +153,7 @@ func decimalText(a arrow.Array, value func(int) *big.Int) Formatter {
 	return each(Literal, value, func(dst []byte, x *big.Int) []byte { return appendScaled(dst, x.Append(nil, 10), scale) })
 }
 
-func temporal(a arrow.Array) Formatter {
+func timeText(a arrow.Array) Formatter {
 	const clock = "15:04:05.999999999"
 	switch a := a.(type) {
 	case *array.Date32:
@@ -173,7 +173,7 @@ func temporal(a arrow.Array) Formatter {
 		}
 		return instants(a.Value, dt.Unit, layout)
 	case *array.Duration:
-		scale := places(unitOf(a.DataType()))
+		scale := 3 * int(unitOf(a.DataType())-arrow.Second)
 		return each(String, a.Value, func(dst []byte, d arrow.Duration) []byte {
 			if dst = appendScaled(dst, appendInteger(nil, d), scale); scale > 0 {
 				dst = bytes.TrimSuffix(bytes.TrimRight(dst, "0"), []byte("."))

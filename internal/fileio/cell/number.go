@@ -10,13 +10,15 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/width"
+
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
 // Why a text is not of a type. The caller adds the text and the type.
 var (
-	errSpelling = errors.New("wrong spelling")
-	errRange    = errors.New("it is out of range")
-	errDigits   = errors.New("digits would be lost")
+	errSpelling = temporal.ErrSpelling
+	errRange    = temporal.ErrRange
+	errDigits   = temporal.ErrDigits
 )
 
 // number is a plain decimal: [sign] whole [. fraction] [e exponent].

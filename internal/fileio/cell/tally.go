@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/limits"
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
 // trait is something that at least one value of a column has.
@@ -123,8 +124,8 @@ func (t *Tally) Add(v Value, at Place) error {
 
 // isShortDate reports whether s is like 3/25/24 or 25.03.24, but not like the version 1.2.10.
 func isShortDate(s []byte) bool {
-	m, _, _, ok := readMoment(s, 0)
-	return ok && m.shortYear && (len(s) >= len("25.03.24") || bytes.IndexByte(s, '.') < 0)
+	m, _, _, ok := temporal.Read(s, 0)
+	return ok && m.ShortYear && (len(s) >= len("25.03.24") || bytes.IndexByte(s, '.') < 0)
 }
 
 // isCode reports whether a number has more to it than its value: a plus, zeros in front, or, as in 12E345,
@@ -208,21 +209,21 @@ func (t *Tally) addDigits(n number) {
 }
 
 func (t *Tally) addMoment(s []byte, at Place) bool {
-	m, order, ambiguous, ok := readMoment(s, 0)
-	if !ok || m.shortYear || m.year < 0 || m.year > 9999 || m.yearLast && t.depth > 0 {
+	m, order, ambiguous, ok := temporal.Read(s, 0)
+	if !ok || m.Zone != "" || m.TooFine() || m.ShortYear || m.Year < 0 || m.Year > 9999 || m.YearLast && t.depth > 0 {
 		return false
 	}
-	if odd := m.year > 1 && m.year < 1600 || m.year >= 3000 && m.year < 9999; odd && len(s) < len("2024-03-25") {
+	if odd := m.Year > 1 && m.Year < 1600 || m.Year >= 3000 && m.Year < 9999; odd && len(s) < len("2024-03-25") {
 		return false // a code such as 4711-5-6, which a date would spell otherwise
 	}
 	t.traits |= hasMoment
 	t.mark(hasDayFirst, order == DayFirst)
 	t.mark(hasMonthFirst, order == MonthFirst)
-	t.mark(hasClock, m.timed)
-	t.mark(hasZone, m.zoned)
-	t.mark(hasNoZone, !m.zoned)
-	t.mark(hasNanos, m.clock%1000 != 0)
-	t.mark(hasOverNanos, m.year <= 1677 || m.year >= 2262)
+	t.mark(hasClock, m.Timed)
+	t.mark(hasZone, m.Zoned)
+	t.mark(hasNoZone, !m.Zoned)
+	t.mark(hasNanos, m.Clock%1000 != 0)
+	t.mark(hasOverNanos, m.Year <= 1677 || m.Year >= 2262)
 	if ambiguous {
 		note(&t.date, s, at, true)
 	}

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
 // Kind says how a value was written.
@@ -33,13 +35,13 @@ type Value struct {
 	Text []byte
 }
 
-// DateOrder says how to read a date whose year comes last.
-type DateOrder uint8
+// DateOrder says how to read a date whose year comes last. The zero value is unknown.
+type DateOrder = temporal.Order
 
-// The orders. The zero value is unknown.
+// The orders.
 const (
-	DayFirst DateOrder = 1 + iota
-	MonthFirst
+	DayFirst   = temporal.DayFirst
+	MonthFirst = temporal.MonthFirst
 )
 
 // Style is how a column spells numbers and dates. What is unknown is learnt from the first value that
