@@ -2,20 +2,20 @@ package freshet
 
 import (
 	"context"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/filter"
 )
 
 // A Batch is writes to any tables of one [DB], and moves of source offsets, that
 // [DB.Write] applies atomically and in call order. The zero Batch is empty.
 //
-// A Batch copies the rows that it is given, so it needs no release and can be
-// written again. A bad argument is reported by Write. A Batch must not be
-// changed while another goroutine uses it.
+// A Batch copies the rows and arguments that it is given, so it needs no release
+// and can be written again. A bad argument is reported by Write. A Batch must
+// not be changed while another goroutine uses it.
 type Batch struct {
 	tables   []*Table
 	ops      []engine.Op
@@ -40,7 +40,7 @@ func (b *Batch) Delete(t *Table, keys arrow.RecordBatch) {
 
 // DeleteWhere adds a [Table.DeleteWhere], which sees the operations before it.
 func (b *Batch) DeleteWhere(t *Table, where string, args ...any) {
-	b.add(t, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: slices.Clone(args)})
+	b.add(t, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: filter.Fix(args)})
 }
 
 // Truncate deletes every row of a table, and forgets its ordering values, so that

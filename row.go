@@ -5,10 +5,12 @@ import (
 	"errors"
 	"iter"
 	"reflect"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/filter"
 	"github.com/freshet-db/freshet/internal/govalue"
 	"github.com/freshet-db/freshet/internal/schema"
 )
@@ -41,7 +43,7 @@ func (r Row) Values() []any { return r.values }
 //	decimals                   string, exact
 //	timestamp, date            time.Time in UTC
 //	time of day, duration      time.Duration
-//	vector                     []float32
+//	vector of float32          []float32
 //	other lists                []any
 //	struct                     map[string]any
 //	map                        []struct{ Key, Value any }
@@ -73,7 +75,12 @@ func (r Row) Scan(dest any) error {
 // one whose name differs only in case and underscores; SchemaOf writes that in
 // snake_case. The tag "-" skips a field. Pointers, slices and maps are nullable. A
 // time.Time is a timestamp, a [16]byte a UUID, and a [N]float32 a vector, as is a
-// []float32 tagged like `freshet:"embedding,dim=128"`.
+// []float32 tagged like `freshet:"embedding,dim=128"`. With float16.Num in place
+// of float32 a vector takes half the space, and wider floats are rounded into it.
+//
+// A sql.Null type is a nullable column of what it wraps. A driver.Valuer is a
+// nullable column of what Value returns, and is read back with Scan. A column that
+// was made otherwise and can hold the Go type as it is goes on doing so.
 //
 // Wherever a struct meets a table, a field without a column is an error, and so is
 // a value that would not convert exactly. Columns may be left over.
@@ -128,8 +135,10 @@ func UpsertStructs[T any](ctx context.Context, t *Table, rows []T) error {
 }
 
 // ScanStructs is [Table.Scan] for structs. Unless q names columns, it reads those
-// that T has fields for. An error is the last thing that it yields.
+// that T has fields for. The query is fixed at the call, and the scan starts with
+// each loop over the result. An error is the last thing that it yields.
 func ScanStructs[T any](ctx context.Context, t *Table, q Query) iter.Seq2[T, error] {
+	q.Args, q.Columns, q.Parts = filter.Fix(q.Args), slices.Clone(q.Columns), slices.Clone(q.Parts)
 	return func(yield func(T, error) bool) {
 		if err := scanStructs(ctx, t, q, yield); err != nil {
 			var none T

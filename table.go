@@ -8,6 +8,7 @@ import (
 	"github.com/freshet-db/freshet/internal/access"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/filter"
 	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
@@ -133,7 +134,8 @@ func (t *Table) Delete(ctx context.Context, keys arrow.RecordBatch) error {
 // DeleteWhere deletes the rows that pass a filter, and returns their number. The
 // filter must not be empty. Each delete has its row's ordering value.
 func (t *Table) DeleteWhere(ctx context.Context, where string, args ...any) (int, error) {
-	result, err := t.write(ctx, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: args})
+	// Fixed here, no Value method of the caller's runs while other writers wait.
+	result, err := t.write(ctx, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: filter.Fix(args)})
 	return result.Deleted, err
 }
 

@@ -30,6 +30,14 @@ func (o operand) isNull() bool {
 	return o.kind == kindNull
 }
 
+// beside returns what an operand means where it is compared with another.
+func (o operand) beside(other operand) operand {
+	if other.ref != nil {
+		o.constant = o.against(&other.ref.domain)
+	}
+	return o
+}
+
 func (b *binder) disjunction(d *disjunction, not bool) (node, error) {
 	return joinEach(d.Terms, not, func(c *conjunction) (node, error) {
 		return joinEach(c.Terms, !not, func(p *predicate) (node, error) { return b.predicate(p, not) })
@@ -149,6 +157,7 @@ func among(left operand, items []operand, not bool) (node, error) {
 	var nodes []node
 	points, constants := make([]interval, 0, len(items)), false
 	for _, item := range items {
+		item = item.beside(left)
 		if left.ref == nil || left.isNull() || item.ref != nil || item.isNull() {
 			n, err := compare(left, equal.negatedIf(not), item)
 			if err != nil {
@@ -188,6 +197,7 @@ func (b *binder) compare(left operand, op operator, t *term) (node, error) {
 }
 
 func compare(left operand, op operator, right operand) (node, error) {
+	left, right = left.beside(right), right.beside(left)
 	switch {
 	case left.isNull() || right.isNull():
 		return truth(false), nil
@@ -270,7 +280,7 @@ func (b *binder) constant(t *term) (constant, error) {
 		}
 		return constant{kind: kindBinary, bytes: string(data)}, nil
 	case tokenParam:
-		c, err := argument(b.args[atoi(text)], false)
+		c, err := argument(b.args[atoi(text)])
 		if err != nil {
 			return c, faultAt(t.offset(), "argument %d: %v", atoi(text)+1, err)
 		}

@@ -2,15 +2,15 @@ package filter
 
 import (
 	"cmp"
-	"database/sql/driver"
 	"encoding/hex"
 	"fmt"
 	"math"
 	"math/big"
-	"reflect"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/freshet-db/freshet/internal/govalue"
+	"github.com/freshet-db/freshet/internal/temporal"
 )
 
 // A kind is a family of values that compare with each other.
@@ -52,6 +52,7 @@ type constant struct {
 	bytes   string
 	written bool // text that stood in the filter, where \xAB can spell a byte
 	list    []constant
+	given   *given // for an argument that means different things to different columns
 }
 
 func boolConstant(b bool) constant {
@@ -60,80 +61,6 @@ func boolConstant(b bool) constant {
 
 func floatConstant(f float64, bits int) constant {
 	return constant{kind: kindNumber, float: f, bits: bits}
-}
-
-// argument converts a Go value. It keeps no reference to the caller's memory.
-func argument(arg any, inList bool) (constant, error) {
-	v := reflect.ValueOf(arg)
-	const deepest = 8 // a pointer can lead to itself
-	for i := 0; i < deepest && (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface); i++ {
-		v = v.Elem()
-	}
-	switch k := v.Kind(); {
-	case !v.IsValid():
-		return constant{}, nil
-	case v.Type() == reflect.TypeFor[time.Duration]():
-		return constant{kind: kindDuration, exact: big.NewRat(v.Int(), 1e9)}, nil
-	case v.CanInt():
-		return constant{kind: kindNumber, exact: new(big.Rat).SetInt64(v.Int())}, nil
-	case v.CanUint():
-		return constant{kind: kindNumber, exact: new(big.Rat).SetUint64(v.Uint())}, nil
-	case v.CanFloat():
-		return floatConstant(v.Float(), v.Type().Bits()), nil
-	case k == reflect.Bool:
-		return boolConstant(v.Bool()), nil
-	case k == reflect.String:
-		return constant{kind: kindText, bytes: v.String()}, nil
-	case k == reflect.Slice || k == reflect.Array:
-		return sequence(v, inList)
-	case k == reflect.Struct:
-		return structure(v)
-	}
-	return constant{}, fmt.Errorf("a %T cannot be used in a filter", arg)
-}
-
-func sequence(v reflect.Value, inList bool) (constant, error) {
-	if v.Type().Elem().Kind() == reflect.Uint8 {
-		b := make([]byte, v.Len())
-		for i := range b {
-			b[i] = byte(v.Index(i).Uint())
-		}
-		return constant{kind: kindBinary, bytes: string(b)}, nil
-	}
-	if inList {
-		return constant{}, fmt.Errorf("a list cannot hold a %s", v.Type())
-	}
-	c := constant{kind: kindList, list: make([]constant, v.Len())}
-	for i := range c.list {
-		var err error
-		if c.list[i], err = argument(v.Index(i).Interface(), true); err != nil {
-			return c, err
-		}
-	}
-	return c, nil
-}
-
-func structure(v reflect.Value) (constant, error) {
-	switch x := v.Interface().(type) {
-	case big.Int:
-		return constant{kind: kindNumber, exact: new(big.Rat).SetInt(&x)}, nil
-	case big.Rat:
-		return constant{kind: kindNumber, exact: new(big.Rat).Set(&x)}, nil
-	case driver.Valuer:
-		value, err := x.Value()
-		if err != nil {
-			return constant{}, err
-		}
-		if driver.IsValue(value) {
-			return argument(value, true)
-		}
-	}
-	if timeType := reflect.TypeFor[time.Time](); v.CanConvert(timeType) {
-		t := v.Convert(timeType).Interface().(time.Time)
-		seconds := big.NewRat(int64(t.Nanosecond()), 1e9)
-		return constant{kind: kindInstant, exact: seconds.Add(seconds, big.NewRat(t.Unix(), 1))}, nil
-	}
-	return constant{}, fmt.Errorf("a %s cannot be used in a filter", v.Type())
 }
 
 // as reads text as a value of the given kind. For a date it drops the time of
@@ -152,10 +79,11 @@ func (c constant) as(k kind, date bool) (constant, error) {
 	case kindInstant:
 		out, ok = parseInstant(text, date)
 	case kindDuration:
-		out, ok = parseDuration(text)
+		out = constant{kind: k}
+		out.exact, ok = temporal.ParseSpan(text)
 	case kindUUID:
-		id, err := hex.DecodeString(strings.ReplaceAll(strings.Trim(text, "{}"), "-", ""))
-		out, ok = constant{kind: k, bytes: string(id)}, err == nil && len(id) == 16
+		id, valid := govalue.ParseUUID(text)
+		out, ok = constant{kind: k, bytes: string(id)}, valid
 	case kindBinary:
 		if c.written {
 			out, ok = parseBlob(c.bytes)
@@ -194,6 +122,23 @@ func typedLiteral(name string, text constant) (constant, error) {
 		return floatConstant(c.asFloat(64), 64), nil
 	}
 	return text, fmt.Errorf("%s is not a type: use DATE, TIMESTAMP, TIMESTAMPTZ, TIME, INTERVAL, UUID, BLOB or DOUBLE", quote(name))
+}
+
+func parseInstant(text string, dateOnly bool) (constant, bool) {
+	m, ok := temporal.Parse(text)
+	switch {
+	case !ok:
+		return constant{}, false
+	case dateOnly:
+		return instantConstant(m.Midnight()), true
+	}
+	return constant{kind: kindInstant, exact: m.Seconds()}, true
+}
+
+// atoi reads digits that the lexer has checked.
+func atoi(digits string) int {
+	n, _ := strconv.Atoi(digits)
+	return n
 }
 
 func parseBool(text string) (constant, bool) {

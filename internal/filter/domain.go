@@ -6,19 +6,20 @@ import (
 	"math"
 	"math/big"
 	"slices"
-	"sort"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/float16"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/column"
 )
 
+const secondsPerDay = 24 * 60 * 60
+
 // A domain is the values of one Arrow type.
 type domain struct {
+	field    arrow.Field
 	dt       arrow.DataType
 	kind     kind
 	width    int // bytes of a value, or -1 if that varies
@@ -31,7 +32,7 @@ type domain struct {
 }
 
 func domainOf(f arrow.Field) domain {
-	d := domain{dt: f.Type, kind: kindNumber, width: -1}
+	d := domain{field: f, dt: f.Type, kind: kindNumber, width: -1}
 	if fixed, ok := f.Type.(arrow.FixedWidthDataType); ok {
 		d.width = (fixed.BitWidth() + 7) / 8
 	}
@@ -103,6 +104,8 @@ func (d *domain) locate(c constant) (p *point, side int, err error) {
 	}
 	var raw []byte
 	switch {
+	case c.given != nil && c.given.err != nil:
+		return nil, 0, c.given.err
 	case !d.kind.comparesWith(c.kind):
 		return nil, 0, fmt.Errorf("it cannot be compared with %s", c.kind)
 	case d.kind == kindUUID && len(c.bytes) != d.width:
@@ -134,7 +137,7 @@ func (d *domain) locateFloat(c constant) (raw []byte, side int) {
 	narrow := wide
 	switch d.width {
 	case 2:
-		half := nearestHalf(wide)
+		half, _ := column.NearestHalf(wide) // an overflow is placed below
 		narrow = float64(column.Half(half.Uint16()))
 		binary.LittleEndian.PutUint16(raw, half.Uint16())
 	case 4:
@@ -147,20 +150,6 @@ func (d *domain) locateFloat(c constant) (raw []byte, side int) {
 		side = compareFloats(wide, narrow)
 	}
 	return raw[:d.width], side
-}
-
-// nearestHalf rounds to nearest, ties to even, where float16.New truncates.
-func nearestHalf(f float64) float16.Num {
-	const infinity, nan, sign = 0x7C00, 0x7E00, 0x8000
-	if math.IsNaN(f) {
-		return float16.FromBits(nan)
-	}
-	value := func(i int) float64 { return min(float64(column.Half(uint16(i))), 1<<16) }
-	i := sort.Search(infinity, func(i int) bool {
-		middle := (value(i) + value(i+1)) / 2
-		return math.Abs(f) < middle || math.Abs(f) == middle && i%2 == 0
-	})
-	return float16.FromBits(uint16(i) | uint16(bit(f < 0))*sign)
 }
 
 // locateExact serves every type that is stored as a scaled integer.

@@ -24,7 +24,10 @@ func listContains(list, item operand, not bool) (node, error) {
 	if fixed, ok := list.ref.dt.(*arrow.FixedSizeListType); ok {
 		c.size = int(fixed.Len())
 	}
+	item.constant = item.against(&c.element)
 	switch {
+	case item.isNull():
+		return truth(false), nil
 	case c.element.kind == kindNull:
 		return join(true, truth(not), isNull(list, true), isNull(item, true)), nil
 	case item.ref == nil:
