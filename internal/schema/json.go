@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,7 +59,9 @@ func (t *Table) MarshalJSON() ([]byte, error) {
 // and Alter could not have made.
 func (t *Table) UnmarshalJSON(data []byte) error {
 	var j tableJSON
-	if err := json.Unmarshal(data, &j); err != nil {
+	d := json.NewDecoder(bytes.NewReader(data))
+	d.DisallowUnknownFields() // a later release's, which the next commit would drop
+	if err := d.Decode(&j); err != nil {
 		return errs.Invalid("table definition: %w", err)
 	}
 	if err := CheckName("table", j.Name); err != nil {
