@@ -59,10 +59,12 @@ func TestParquetWithoutATotalOfRows(t *testing.T) {
 }
 
 func TestWhatTheEndOfAFileShowsComesBeforeAnyRow(t *testing.T) {
-	parquet := twoRowsAs(t, Parquet)
+	parquet, stream := twoRowsAs(t, Parquet), twoRowsAs(t, Arrow)
 	for want, data := range map[string]string{
 		"promises 3 rows": withFooter(t, parquet, func(m *metadata.FileMetaData) { m.NumRows = 3 }),
 		"2 values":        withFooter(t, parquet, func(m *metadata.FileMetaData) { m.NumRows, m.RowGroups[0].NumRows = 3, 3 }),
+		"cut short":       stream[:len(stream)-8],
+		"more follows":    stream + stream,
 	} {
 		r := load(t, schemaOf("n=int64"), Options{}, save(t, "x", data))
 		if r.wantError(t, want); len(r.batches) > 0 {

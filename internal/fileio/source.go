@@ -104,6 +104,11 @@ func (in *Input) recognize(src *source, known *cell.Names) error {
 		return in.openText(src, content, named, known)
 	}
 	if format == Arrow && !isArrowFile {
+		if section != nil {
+			if err := columnar.CheckStream(section); err != nil {
+				return err
+			}
+		}
 		src.batches, err = columnar.NewStream(content)
 		return err
 	}
