@@ -41,8 +41,8 @@ func WithGenerationSize(bytes int64) Option {
 	return positive("the generation size", bytes, func(c *engine.Config) *int64 { return &c.GenerationSize })
 }
 
-// WithParallelism sets the cores that one scan or index build uses. The default
-// is all of them.
+// WithParallelism sets the cores that one scan, search or index build uses. The
+// default is all of them.
 func WithParallelism(n int) Option {
 	return positive("the parallelism", n, func(c *engine.Config) *int { return &c.Workers })
 }

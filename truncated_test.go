@@ -167,6 +167,7 @@ func TestTruncationFailsMaintenance(t *testing.T) {
 			r.put("id n text v", 7, 1, "", randomVectors(1)[0])
 			return r.db.Flush(r.Context())
 		},
+		"patch":   func(r mappedRig) error { return r.Patch(r.Context(), r.rows("id n", 7, 1)) },
 		"verify":  func(r mappedRig) error { return errorOf(freshet.Verify(r.Context(), r.store)) },
 		"ordered": func(r mappedRig) error { return r.index(freshet.OrderedIndex("n")) },
 		"text":    func(r mappedRig) error { return r.index(freshet.TextIndex("text")) },

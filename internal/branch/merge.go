@@ -1,6 +1,7 @@
 package branch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -79,7 +80,7 @@ func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 	// the log that was read.
 	number := int64(manifest.NewNumber())
 	var pinErr, planErr error
-	_ = blob.Each(ctx, 2, func(ctx context.Context, i int) error {
+	fault := blob.Each(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
 			pinErr = m.pin(ctx, source, strconv.FormatInt(number, 10), baseName, hold)
 		} else {
@@ -89,8 +90,8 @@ func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 	})
 	if pinErr != nil {
 		return nil, errs.Without(pinErr, errs.ErrUnknownOutcome) // a pin alone merges nothing
-	} else if planErr != nil {
-		return nil, planErr
+	} else if err := cmp.Or(planErr, fault); err != nil {
+		return nil, err
 	}
 	plan.Format = source.Format
 	plan.Batch.Offsets = []record.Offset{{Source: baseOffset(m.branch.Dir), Value: number}}

@@ -12,6 +12,7 @@ import (
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/limits"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/pkhash"
@@ -38,6 +39,7 @@ type trial struct {
 }
 
 func (s *settler) settle(ctx context.Context, w *write) (err error) {
+	defer parallel.Guard().End(&err)
 	for i, op := range w.ops {
 		switch c := w.changes[i]; {
 		case independent(op.Kind, c.Def):
