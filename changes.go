@@ -2,7 +2,7 @@ package freshet
 
 import (
 	"context"
-	"iter"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
 
@@ -64,8 +65,13 @@ func (t *Table) feed(ctx context.Context, s *snapshot.State, q ChangeQuery) (*Fe
 	if err != nil {
 		return nil, err
 	}
-	f := &Feed{schema: schema, cursor: q.Since, end: engine.Cursor(s, at), state: s}
-	f.next, f.stop = iter.Pull2(batches)
+	next, stop := gate.Pull(batches)
+	f := &Feed{schema: schema, cursor: q.Since, end: engine.Cursor(s, at), next: next}
+	f.stop = func() {
+		stop()
+		s.Release()
+	}
+	f.cleanup = runtime.AddCleanup(f, func(stop func()) { go stop() }, f.stop)
 	f.refs.Store(1)
 	return f, nil
 }
@@ -74,13 +80,14 @@ func (t *Table) feed(ctx context.Context, s *snapshot.State, q ChangeQuery) (*Fe
 // "upsert" or "delete" and the same throughout a batch. A delete has its key and
 // ordering value, and NULL elsewhere. No key comes twice.
 //
-// A Feed is for one goroutine. Read it to its end, or release it.
+// A Feed is for one goroutine. Read it to its end, or release it: one that is
+// dropped keeps its memtables and files until the garbage collector finds it.
 type Feed struct {
 	schema      *arrow.Schema
 	cursor, end string
-	state       *snapshot.State // nil once it has ended
 	next        func() (arrow.RecordBatch, error, bool)
-	stop        func()
+	stop        func() // nil once it has ended
+	cleanup     runtime.Cleanup
 	batch       arrow.RecordBatch
 	err         error
 	refs        atomic.Int64
@@ -94,7 +101,7 @@ func (f *Feed) Cursor() string { return f.cursor }
 
 // Next moves to the next batch. It returns false at the end and on an error.
 func (f *Feed) Next() (ok bool) {
-	if f.state == nil {
+	if f.stop == nil {
 		return false
 	}
 	if f.batch, f.err, ok = f.next(); !ok {
@@ -103,14 +110,14 @@ func (f *Feed) Next() (ok bool) {
 	if !ok || f.err != nil {
 		f.finish()
 	}
-	return f.state != nil
+	return f.stop != nil
 }
 
 func (f *Feed) finish() {
-	if f.state != nil {
+	if f.stop != nil {
+		f.cleanup.Stop()
 		f.stop()
-		f.state.Release()
-		f.state, f.batch = nil, nil
+		f.stop, f.batch = nil, nil
 	}
 }
 

@@ -2,12 +2,14 @@ package freshet_test
 
 import (
 	"context"
+	"runtime"
 	"testing"
 	"testing/synctest"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/fault"
 )
 
 // changes checks the feed since a cursor, unless want is empty, and returns the next.
@@ -98,4 +100,30 @@ func TestCursorExpiresWhenANameIsReused(t *testing.T) {
 	})
 	_, err := r.Changes(t.Context(), freshet.ChangeQuery{Columns: []string{"b"}})
 	refused(t, err, freshet.ErrInvalid, "key")
+}
+
+// A feed that is dropped half way lets go of its files, even if its reader was
+// locked to a thread.
+func TestDroppedFeedEnds(t *testing.T) {
+	disk := fault.NewDisk(1)
+	r := &rig{T: t, store: disk.Store()}
+	var err error
+	r.db, err = freshet.OpenStore(t.Context(), r.store)
+	check(t, err)
+	r.Table, err = r.db.EnsureTable(t.Context(), "t", freshet.TableSpec{Schema: columns("id", i64), Key: []string{"id"}})
+	check(t, err)
+	r.put("id", 1)
+	check(t, r.db.Flush(t.Context()))
+
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	for _, read := range []bool{false, true} {
+		feed, err := r.Changes(t.Context(), freshet.ChangeQuery{})
+		check(t, err)
+		same(t, read && feed.Next(), read)
+	}
+	check(t, r.db.Close())
+	for disk.Handles() > 0 {
+		runtime.GC()
+	}
 }
