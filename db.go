@@ -50,7 +50,9 @@ func apply[T any, O ~func(*T)](target *T, opts []O) {
 }
 
 // Close makes buffered writes durable, finishes the flushes that are due, and
-// lets the next writer in. Open snapshots, scans and feeds stay valid.
+// lets the next writer in, also after [ErrFailed]. If an object store is down, it
+// says so, and only this process can then follow without [WithTakeover]. Open
+// snapshots, scans and feeds stay valid.
 func (db *DB) Close() error { return db.engine.Close() }
 
 // EnsureTable returns the named table, and creates it if it is absent. A stored

@@ -75,7 +75,8 @@ func WithLogger(logger *slog.Logger) Option { return func(c *engine.Config) { c.
 func WithMustExist() Option { return func(c *engine.Config) { c.MustExist = true } }
 
 // WithTakeover replaces a writer that has not closed, on an object store. The old
-// one gets [ErrFenced] and loses nothing that it acknowledged. On a disk it has no
+// one gets [ErrFenced] and loses nothing that it acknowledged. If another opens the
+// database meanwhile, it is this Open that gets ErrFenced. On a disk it has no
 // effect: the lock of a writer ends with its process.
 func WithTakeover() Option { return func(c *engine.Config) { c.Takeover = true } }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/branch"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/probe"
 )
 
 func init() { register(groupKeep, copyCommand) }
@@ -48,7 +49,7 @@ DST holds no database until the copy is complete. If it is cut short, the same c
 			}
 			return err
 		}
-		if err := a.maintaining(ctx, args[0], copyBranch); !isStoreFault(err) {
+		if err := a.maintaining(ctx, args[0], copyBranch); !isStoreFault(err) && !errors.Is(err, probe.ErrIgnored) {
 			return err
 		}
 		// Stores refuse a write in many ways. If the fault was another, it comes again.

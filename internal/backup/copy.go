@@ -13,8 +13,10 @@ import (
 
 	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/branch"
+	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/probe"
 )
 
 // copyParallelism bounds the files in flight, each with buffers of some megabytes.
@@ -61,6 +63,9 @@ type copier struct {
 }
 
 func newCopier(ctx context.Context, src *blob.Pool, dst *manifest.Chain) (*copier, error) {
+	if err := probe.Check(ctx, dst.Store, string(dst.Dir)); err != nil {
+		return nil, fmt.Errorf("the destination: %w", err)
+	}
 	c := &copier{src: src, dst: dst, present: map[string]int64{}}
 	objects, err := dst.Store.List(ctx, string(dst.Dir))
 	for _, o := range objects {
@@ -71,8 +76,10 @@ func newCopier(ctx context.Context, src *blob.Pool, dst *manifest.Chain) (*copie
 
 // commit makes the destination a database.
 func (c *copier) commit(ctx context.Context, first *manifest.Manifest) error {
-	if err := c.dst.Adopt(ctx); err != nil {
-		return err
+	if d, ok := c.dst.Store.(*disk.Store); ok { // an attempt that was cut short may not have synced its files
+		if err := d.SyncDir(path.Dir(c.newName(""))); err != nil {
+			return err
+		}
 	}
 	err := c.dst.Start(ctx, first)
 	if errors.Is(err, errs.ErrExist) {

@@ -2,12 +2,14 @@
 // readers see, and schedules the work in the background.
 //
 // Locks are taken in this order: sequencer; flushing, compacting, indexing or
-// collecting; committing; mu. Only mu is never held across I/O. Readers take none.
+// collecting; committing; prober; mu. Only mu is never held across I/O. Readers
+// take none.
 package engine
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,6 +41,8 @@ type Engine struct {
 	opened bool
 	pool   *blob.Pool
 	chain  *manifest.Chain
+	hints  *manifest.Hinter // nil on a disk, where a hint is not worth a goroutine
+	prober prober
 
 	// state is what readers see. It holds a reference to its layout, is replaced
 	// under mu, and is nil once the engine is closed.
@@ -136,10 +140,14 @@ func (e *Engine) do(ctx context.Context, work func(context.Context) error) error
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()
 	err := work(inner)
-	if errors.Is(err, context.Canceled) && ctx.Err() == nil && !errors.Is(err, errs.ErrUnknownOutcome) {
+	switch {
+	case !errors.Is(err, context.Canceled) || ctx.Err() != nil:
+		return err
+	case errors.Is(err, errs.ErrUnknownOutcome):
+		return errs.New(errs.ErrUnknownOutcome, "%w, and the change may or may not have been made", errClosed)
+	default:
 		return errClosed
 	}
-	return err
 }
 
 // allowed returns nil if the handle is open with at least the rights of a mode.
@@ -203,6 +211,9 @@ func (e *Engine) close() (err error) {
 	if e.log != nil {
 		err = e.closeWriter()
 	}
+	if e.hints != nil {
+		e.hints.Close()
+	}
 	e.follower.reset()
 	e.update(func(*snapshot.State) *snapshot.State { return nil })
 	if e.unlock != nil {
@@ -216,13 +227,28 @@ func (e *Engine) closeWriter() error {
 	defer e.sequencer.Unlock()
 	failed := e.Failure() != nil
 	lost := e.Config.SyncInterval > 0 && e.log.Durable() < e.sequencer.ticket
-	if err := e.log.Close(); failed && !lost {
-		return nil // every writer has been told
-	} else if err != nil || failed {
-		return err
+	err := e.log.Close()
+	if failed && !lost {
+		err = nil // every writer has been told
 	}
-	if e.local && !e.heldTooMuch(true) {
+	if !e.opened {
+		return err // Open has seen to its claim
+	}
+	if leaveErr := e.leave(); leaveErr != nil && !e.local && !errors.Is(leaveErr, errs.ErrFenced) {
+		return errors.Join(err, fmt.Errorf("the database could not be marked as closed, so another process will need a takeover: %w", leaveErr))
+	}
+	return err
+}
+
+// leave commits that the writer has closed, and lets go of the files that it held.
+// On a disk only the second matters, as the lock tells whether there is a writer.
+func (e *Engine) leave() error {
+	id, failure := e.state.Load().Manifest.Writer.ID, e.Failure()
+	switch {
+	case errors.Is(failure, errs.ErrFenced), e.local && (failure != nil || !e.heldTooMuch(true)):
 		return nil
+	case failure != nil:
+		return e.disclaim(context.Background(), id)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout) // the last flush may have used up its own
 	defer cancel()
@@ -230,8 +256,8 @@ func (e *Engine) closeWriter() error {
 		e.committer.closed = true
 		return nil
 	})
-	if e.local || errors.Is(err, errs.ErrFenced) {
-		return nil // nobody is kept out by the lack of it
+	if err != nil && !e.local && !errors.Is(err, errs.ErrFenced) {
+		departed.Store(id, nil)
 	}
 	return err
 }

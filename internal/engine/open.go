@@ -11,8 +11,10 @@ import (
 	"github.com/freshet-db/freshet/internal/budget"
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/gc"
 	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/probe"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
@@ -47,9 +49,48 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 	return e, nil
 }
 
-func (e *Engine) open(ctx context.Context) (err error) {
+// open tests the store while it reads the head, which saves the round trips. Every
+// commit waits for a verdict, so a store that gives none may still be read.
+func (e *Engine) open(ctx context.Context) error {
+	if e.local || e.Config.Mode == ReadOnly {
+		return e.openBranch(ctx)
+	}
+	e.hints = manifest.NewHinter(ctx)
+	return blob.Each(ctx, 2, func(ctx context.Context, i int) error {
+		if i == 0 {
+			return e.openBranch(ctx)
+		}
+		if err := e.probe(ctx); errors.Is(err, probe.ErrIgnored) {
+			return err
+		}
+		return nil
+	})
+}
+
+// A prober remembers that the store honours create-if-absent.
+type prober struct {
+	gate.Lock
+	passed bool
+}
+
+// probe tests the store, unless it has passed.
+func (e *Engine) probe(ctx context.Context) error {
+	p := &e.prober
+	if err := p.Lock.Lock(ctx); err != nil {
+		return err
+	}
+	defer p.Unlock()
+	if p.passed {
+		return nil
+	}
+	err := probe.CheckOn(ctx, e.store, string(manifest.Main), manifest.Main.FirstFence())
+	p.passed = err == nil
+	return err
+}
+
+func (e *Engine) openBranch(ctx context.Context) (err error) {
 	cfg := &e.Config
-	main := &manifest.Chain{Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now}
+	main := &manifest.Chain{Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: e.probe}
 	if e.chain, err = branch.Open(ctx, main, cfg.Branch, cfg.Mode != ReadOnly); err != nil {
 		return err
 	}
@@ -65,11 +106,15 @@ func (e *Engine) open(ctx context.Context) (err error) {
 	return e.openOnObjects(ctx)
 }
 
-// head returns the latest manifest, which it creates for a new database.
-func (e *Engine) head(ctx context.Context) (*manifest.Manifest, error) {
-	head, err := e.chain.Head(ctx)
+// head returns the latest manifest, which it creates for a new database, and the
+// epoch of the last writer that there was before the call.
+func (e *Engine) head(ctx context.Context) (head *manifest.Manifest, epoch uint64, err error) {
+	head, err = e.chain.Head(ctx)
+	if err == nil {
+		return head, head.Writer.Epoch, nil
+	}
 	if !errors.Is(err, manifest.ErrNoChain) || e.Config.MustExist || e.chain.Dir != manifest.Main {
-		return head, err
+		return nil, 0, err
 	}
 	first := &manifest.Manifest{Content: manifest.Content{
 		Format:    cmp.Or(e.Config.Format, manifest.NewestFormat),
@@ -77,13 +122,11 @@ func (e *Engine) head(ctx context.Context) (*manifest.Manifest, error) {
 		Hasher:    pkhash.Hasher{Seed: manifest.NewNumber(), Drop: e.Config.DropHashBits},
 		Retention: defaultRetention,
 	}}
-	if err := e.chain.Adopt(ctx); err != nil {
-		return nil, err
-	}
 	if err := e.chain.Start(ctx, first); err != nil && !errors.Is(err, errs.ErrExist) {
-		return nil, err
+		return nil, 0, err
 	}
-	return e.chain.Head(ctx)
+	head, err = e.chain.Head(ctx)
+	return head, 0, err
 }
 
 // openOnDisk replays before it commits, as the lock already keeps others out, so
@@ -100,7 +143,7 @@ func (e *Engine) openOnDisk(ctx context.Context, d *disk.Store) (err error) {
 	if err := branch.Check(ctx, e.chain, e.Config.Branch); err != nil {
 		return err
 	}
-	head, err := e.head(ctx)
+	head, epoch, err := e.head(ctx)
 	if err != nil {
 		return err
 	}
@@ -110,7 +153,7 @@ func (e *Engine) openOnDisk(ctx context.Context, d *disk.Store) (err error) {
 	if err := e.replay(ctx, head); err != nil {
 		return err
 	}
-	if head, _, err = e.claim(ctx, manifest.NewID()); err != nil {
+	if head, _, err = e.claim(ctx, manifest.NewID(), epoch); err != nil {
 		return err
 	}
 	head = head.Clone()
@@ -120,78 +163,6 @@ func (e *Engine) openOnDisk(ctx context.Context, d *disk.Store) (err error) {
 	})
 	gc.Reserve(ctx, e.store)
 	return nil
-}
-
-// openOnObjects commits a higher epoch, which stops an earlier writer's flushes,
-// and then fences its log.
-func (e *Engine) openOnObjects(ctx context.Context) (err error) {
-	if e.chain.Known() == nil {
-		if _, err := e.head(ctx); err != nil {
-			return err
-		}
-	}
-	id := manifest.NewID()
-	head, tookOver, err := e.claim(ctx, id)
-	defer func() {
-		if err != nil && !tookOver && (head != nil || errors.Is(err, errs.ErrUnknownOutcome)) {
-			e.disclaim(ctx, id)
-		}
-	}()
-	if err != nil {
-		return err
-	}
-	return blob.Each(ctx, 2, func(ctx context.Context, i int) error {
-		if i == 0 { // whoever deletes the branch from now on sees that it has a writer
-			return branch.Check(ctx, e.chain, e.Config.Branch)
-		}
-		if err := e.replay(ctx, head); err != nil {
-			return e.unlessFenced(ctx, err)
-		}
-		if !tookOver {
-			return nil // nobody was writing, so the next slot was either free or a successor's fence
-		}
-		// Had we stalled, a successor could have collected the slot that we fenced.
-		head, err := e.chain.Head(ctx)
-		if err != nil {
-			return err
-		}
-		return e.committer.check(head)
-	})
-}
-
-// claim commits the next epoch, and reports whether the last writer had not closed.
-func (e *Engine) claim(ctx context.Context, id string) (head *manifest.Manifest, tookOver bool, err error) {
-	head, err = e.chain.Commit(ctx, func(next *manifest.Manifest) error {
-		if next.Writer.ID == id {
-			return manifest.ErrUnchanged
-		}
-		if tookOver = next.Writer.Open; tookOver && !e.local && !e.Config.Takeover {
-			return errs.New(errs.ErrLocked, "another writer has the database open, or ended without closing it; ask for a takeover to replace it")
-		}
-		next.Writer = manifest.Writer{Epoch: next.Writer.Epoch + 1, ID: id, Open: true}
-		next.Base, next.Format = next.Version, max(next.Format, e.committer.format)
-		if e.Config.Retention != nil {
-			next.Retention = *e.Config.Retention
-		}
-		return nil
-	})
-	if err == nil {
-		e.committer.epoch = head.Writer.Epoch
-	}
-	return head, tookOver, err
-}
-
-// disclaim tries to undo a claim, so that the next open need not be a takeover.
-func (e *Engine) disclaim(ctx context.Context, id string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-	defer cancel()
-	_, _ = e.chain.Commit(ctx, func(next *manifest.Manifest) error {
-		if next.Writer.ID != id || !next.Writer.Open {
-			return manifest.ErrUnchanged
-		}
-		next.Writer.Open = false
-		return nil
-	})
 }
 
 // unlessFenced returns err, or ErrFenced if what looks like damage is the work of

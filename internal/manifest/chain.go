@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -40,6 +39,10 @@ type Chain struct {
 	Dir    Dir
 	NoHint bool
 	Now    func() time.Time
+	// Hints, if set, takes the hints off the path of commits.
+	Hints *Hinter
+	// Probe, if set, must pass before each version is created. It tests the store.
+	Probe func(context.Context) error
 
 	known      atomic.Pointer[Manifest] // the latest version seen
 	committing gate.Lock
@@ -51,7 +54,7 @@ func (c *Chain) Of(dir Dir) *Chain {
 	if dir == c.Dir {
 		return c
 	}
-	return &Chain{Store: c.Store, Dir: dir, NoHint: c.NoHint, Now: c.Now}
+	return &Chain{Store: c.Store, Dir: dir, NoHint: c.NoHint, Now: c.Now, Hints: c.Hints, Probe: c.Probe}
 }
 
 // Known returns the latest version that the chain has seen, or nil.
@@ -252,33 +255,6 @@ func (c *Chain) missing(ctx context.Context) error {
 		}
 	}
 	return ErrNoChain
-}
-
-const hintFormat = 1
-
-type hint struct {
-	Format  int    `json:"format"`
-	Version uint64 `json:"version"`
-}
-
-// readHint returns the hinted version, or zero.
-func (c *Chain) readHint(ctx context.Context) uint64 {
-	if c.NoHint {
-		return 0
-	}
-	var h hint
-	data, err := c.Store.Get(ctx, c.Dir.Hint())
-	if err != nil || json.Unmarshal(data, &h) != nil || h.Format != hintFormat || h.Version > 1<<62 {
-		return 0
-	}
-	return h.Version
-}
-
-// writeHint is best effort: a wrong hint costs a listing.
-func (c *Chain) writeHint(ctx context.Context, version uint64) {
-	if data, err := json.Marshal(hint{hintFormat, version}); err == nil && !c.NoHint {
-		_ = c.Store.Put(ctx, c.Dir.Hint(), data)
-	}
 }
 
 // Sync makes the versions that are visible on a disk durable, since whoever

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
-	"sync"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/retry"
 )
@@ -120,9 +117,7 @@ func (c *Chain) attempt(ctx context.Context, m *Manifest) error {
 	if err := c.create(ctx, m); err != nil {
 		return err
 	}
-	var hinting sync.WaitGroup
-	hinting.Go(func() { c.writeHint(ctx, m.Version) })
-	defer hinting.Wait()
+	c.announce(ctx, m.Version)
 	if ok, err := c.genuine(ctx, m); err != nil {
 		return errs.New(errs.ErrUnknownOutcome, "checking %s: %w", c.Dir.Manifest(m.Version), err)
 	} else if !ok {
@@ -136,6 +131,11 @@ func (c *Chain) attempt(ctx context.Context, m *Manifest) error {
 // that back. No ID is ever sent twice: a second copy, landing after the first
 // was collected, could vouch for a child that is not genuine.
 func (c *Chain) create(ctx context.Context, m *Manifest) error {
+	if c.Probe != nil {
+		if err := c.Probe(ctx); err != nil {
+			return err
+		}
+	}
 	name := c.Dir.Manifest(m.Version)
 	m.ID, m.Time = NewID(), c.Now().UTC()
 	data, err := m.Encode()
@@ -154,28 +154,4 @@ func (c *Chain) create(ctx context.Context, m *Manifest) error {
 	default:
 		return errs.New(errs.ErrUnknownOutcome, "committing %s: %w", name, err)
 	}
-}
-
-// Adopt readies a store for a new database. An object store must refuse to create
-// an object twice, as all safety between processes rests on that. On a disk, the
-// files that an interrupted copy left must be durable before they are used.
-func (c *Chain) Adopt(ctx context.Context) (err error) {
-	if d, ok := c.Store.(*disk.Store); ok {
-		return d.SyncDir(path.Dir(c.Dir.Data(0, 0, "")))
-	}
-	name := fmt.Sprintf("%s/probe-%s", c.Dir, NewID())
-	defer func() { _ = c.Store.Delete(ctx, name) }() // an empty object is no burden
-	for created, faults := false, 0; faults < maxFaults; {
-		switch err = c.Store.Create(ctx, name, nil); {
-		case errors.Is(err, errs.ErrExist):
-			return nil
-		case err != nil:
-			faults++
-		case created:
-			return errs.Invalid("the store ignores create-if-absent (If-None-Match), so it cannot hold a database")
-		default:
-			created = true
-		}
-	}
-	return err
 }

@@ -32,6 +32,10 @@ const (
 // Log returns the folder of the log.
 func (d Dir) Log() string { return string(d) + "/log" }
 
+// FirstFence returns the name of the first slot of a log on an object store. That
+// is the fence of the first writer, which is never changed or collected.
+func (d Dir) FirstFence() string { return d.Log() + "/000000000000.slot" }
+
 // Lock returns the name of the writer's lock on a disk.
 func (d Dir) Lock() string { return string(d) + "/LOCK" }
 

@@ -2,6 +2,8 @@ package protocoltest
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"regexp"
 	"runtime/pprof"
 	"testing"
@@ -120,4 +122,41 @@ func TestCloseBesideSlowFlush(t *testing.T) {
 		slow.Release()
 		wantRows(t, open(t, st), "t", span(-1, 1001, 1, 1))
 	})
+}
+
+func TestCallsThatRaceClose(t *testing.T) {
+	t.Parallel()
+	for name, call := range map[string]func(*freshet.DB, *freshet.Table) error{
+		"GC":           func(db *freshet.DB, _ *freshet.Table) error { return db.GC(ctx, freshet.Retain(0)) },
+		"Alter":        func(_ *freshet.DB, t *freshet.Table) error { return t.Alter(ctx, freshet.AddColumn(field("w"))) },
+		"Compact":      func(db *freshet.DB, _ *freshet.Table) error { return db.Compact(ctx) },
+		"DropTable":    func(db *freshet.DB, _ *freshet.Table) error { return db.DropTable(ctx, "t") },
+		"CreateTag":    func(db *freshet.DB, _ *freshet.Table) error { return db.CreateTag(ctx, "new") },
+		"DeleteTag":    func(db *freshet.DB, _ *freshet.Table) error { return db.DeleteTag(ctx, "old") },
+		"CreateBranch": func(db *freshet.DB, _ *freshet.Table) error { return db.CreateBranch(ctx, "new") },
+		"DeleteBranch": func(db *freshet.DB, _ *freshet.Table) error { return db.DeleteBranch(ctx, "old") },
+		"MergeBranch":  func(db *freshet.DB, _ *freshet.Table) error { _, err := db.MergeBranch(ctx, "old"); return err },
+		"CopyTo":       func(db *freshet.DB, _ *freshet.Table) error { return db.CopyTo(ctx, store.NewMemory()) },
+		"Upgrade":      func(db *freshet.DB, _ *freshet.Table) error { return db.Upgrade(ctx) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			atEachRequest(t, fault.Hold, func(t *testing.T, f fault.Fault) bool {
+				st := newObjectStore()
+				db := open(t, st, inFormat1)
+				put(t, db, "t", rows{1: 1})
+				check(t, errors.Join(db.CreateTag(ctx, "old"), db.CreateBranch(ctx, "old")))
+				put(t, db, "t", rows{2: 2})
+				table, closed := must(db.Table("t")), make(chan error)
+				struck, err := stall(st, f, func() error { return call(db, table) }, func() {
+					go func() { closed <- db.Close() }()
+					synctest.Wait()
+				})
+				check(t, <-closed)
+				if err != nil && (!errors.Is(err, freshet.ErrClosed) || errors.Is(err, context.Canceled)) {
+					t.Errorf("got the error %v", err)
+				}
+				return struck
+			})
+		})
+	}
 }

@@ -252,12 +252,17 @@ func onEachStore(t *testing.T, test func(*testing.T, store.Store)) {
 
 // atEachRequest runs a test with a fault before, and then after, the first
 // request, the second, and so on, until the test reports that it never struck.
+// A subtest that -run or -failfast leaves out reports nothing, so there is a bound.
 func atEachRequest(t *testing.T, effect fault.Effect, test func(*testing.T, fault.Fault) (struck bool)) {
-	for n, struck := 1, true; struck && !t.Failed(); n++ {
+	const maxRequests = 1000
+	for n, struck := 1, true; struck && !t.Failed() && n <= maxRequests; n++ {
 		for _, after := range []bool{false, true} {
 			bubble(t, fmt.Sprintf("request=%d,applied=%t", n, after), func(t *testing.T) {
-				if struck = test(t, fault.Fault{Effect: effect, Nth: n, After: after}); !struck && n == 1 {
+				struck = test(t, fault.Fault{Effect: effect, Nth: n, After: after})
+				if !struck && n == 1 {
 					t.Fatal("there was no request")
+				} else if struck && n == maxRequests {
+					t.Fatal("there is no end to the requests")
 				}
 			})
 		}

@@ -80,6 +80,7 @@ func filled(t *testing.T, tables int) *fault.Store {
 // zero is none.
 func measure(t *testing.T, st *fault.Store, what string, requests, roundTrips int, work func() error) fault.Stats {
 	t.Helper()
+	synctest.Wait() // for the hints of earlier commits
 	st.ResetStats()
 	st.SetLatency(latency)
 	defer st.SetLatency(0)
