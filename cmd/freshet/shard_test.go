@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -170,4 +171,68 @@ func TestShardLoadTwiceAtOnce(t *testing.T) {
 		}
 		s.firstHas(`{"id":1,"v":2}`)
 	})
+}
+
+// A sender may be killed at any byte, the first too.
+func TestShardLoadNeedsTheEndOfItsInput(t *testing.T) {
+	s := shardSet{t, t.TempDir()}
+	s.must("load", `{"id":1,"v":1}`, s.begin("--shards=1", "--key=id"), "--shard=0")
+	stream := mustRun(t, "scan", shardLocation(s.root, 0), "t", "--format=arrow")
+	s.must("load", `{"id":1,"v":2}`, s.begin(), "--shard=0")
+
+	job := s.begin()
+	for _, size := range []int{0, 1, 2, 3, 4, 8, len(stream) / 2, len(stream) - 8, len(stream) - 1} {
+		if _, ok := s.try("load", strings.NewReader(stream[:size]), job, "--shard=0"); ok {
+			t.Fatalf("%d of %d bytes completed the job", size, len(stream))
+		}
+	}
+	s.refuses("is empty", "load", "", job, "--shard=0", "--input-format=jsonl")
+	s.must("load", `{"id":1,"v":3}`, job, "--shard=0")
+	s.firstHas(`{"id":1,"v":3}`)
+}
+
+func TestShardLoadSparesALiveAttempt(t *testing.T) {
+	looked := make(chan struct{}, 1)
+	server := s3test.Start(t, func(s3 http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if s3.ServeHTTP(w, r); r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "heartbeat") {
+				select {
+				case looked <- struct{}{}:
+				default:
+				}
+			}
+		})
+	})
+	s := shardSet{t, server.URL + "/root"}
+	flags := []string{s.begin("--shards=1", "--key=id"), "--shard=0", "--takeover-after=1h", "--wait=1h", "--input-format=jsonl"}
+	failures := make(chan string, 2)
+	attempt := func(stdin io.Reader) { said, _ := s.try("load", stdin, flags...); failures <- said }
+	r, w := io.Pipe()
+	go func() { attempt(r); r.Close() }()
+	fmt.Fprintln(w, `{"id":1,"v":1}`) // returns once the attempt has the shard
+	go attempt(strings.NewReader(`{"id":1,"v":9}`))
+	select {
+	case <-looked:
+	case said := <-failures:
+		t.Fatalf("an attempt ended early: %s", said)
+	}
+	fmt.Fprintln(w, `{"id":1,"v":2}`)
+	w.Close()
+	if said := <-failures + <-failures; said != "" {
+		t.Error(said)
+	}
+	s.firstHas(`{"id":1,"v":2}`)
+}
+
+func TestShardLoadReplacesADeadAttempt(t *testing.T) {
+	s := shardSet{t, s3test.Start(t, nil).URL + "/root"}
+	job := s.begin("--shards=1", "--key=id")
+	dead, err := (&app{stderr: &console{out: io.Discard}}).open(s.Context(), shardLocation(s.root, 0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer dead.Close()
+	s.refuses("another writer", "load", `{"id":1,"v":2}`, job, "--shard=0")
+	s.must("load", `{"id":1,"v":2}`, job, "--shard=0", "--takeover-after=60ms")
+	s.firstHas(`{"id":1,"v":2}`)
 }

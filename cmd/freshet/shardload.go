@@ -81,9 +81,10 @@ func printShards(out *output, router *shard.Router, batches iter.Seq2[*fileio.Ba
 type shardLoad struct {
 	*app
 	job
-	shard  int
-	wait   period
-	writer *writerFlags
+	shard   int
+	wait    period
+	silence period
+	writer  *writerFlags
 }
 
 func shardLoadCommand(a *app) *cobra.Command {
@@ -94,7 +95,9 @@ func shardLoadCommand(a *app) *cobra.Command {
 		Long: `Write all of a job's rows for one shard, as its only writer, then flush and wait for the indexes.
 
 It is safe to run again, or twice at once. After one run has written every row the others write
-nothing, and once a later job has begun they fail. A row of another shard is an error.`,
+nothing, and once a later job has begun they fail. A row of another shard is an error.
+
+Send a pipe as Arrow, whose end marker shows that the sender was not cut off. Text has none.`,
 		Example: "  freshet shard load data/big items part-2.parquet --shard 2 --job 8146203355170",
 		Args:    positional,
 	}
@@ -102,9 +105,11 @@ nothing, and once a later job has begun they fail. A row of another shard is an 
 	f.Var(atLeast{&s.shard, 0}, "shard", "the shard to write, from 0")
 	f.Int64Var(&s.id, "job", 0, "the `NUMBER` that begin printed")
 	f.Var(&s.wait, "wait", "how long to wait for another writer of the shard to close")
+	f.Var(&s.silence, "takeover-after", "on an object store, replace a writer once it has shown no life for this long; a load with this flag shows it")
 	_, _ = cmd.MarkFlagRequired("shard"), cmd.MarkFlagRequired("job") // both exist
 	read := addInputFlags(cmd)
 	s.writer = addWriterFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("takeover", "takeover-after")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		s.table = args[1]
@@ -115,7 +120,11 @@ nothing, and once a later job has begun they fail. A row of another shard is an 
 			return usagef("there is no shard %d: the last is %d", s.shard, shards-1)
 		} else if s.id%2 != 0 {
 			return usagef("%d is not the number of a job", s.id)
+		} else if s.silence.given && s.silence.Duration == 0 {
+			return usagef("--takeover-after is zero; to replace a writer at once, give --takeover")
 		}
+		stdin := a.stdin
+		a.stdin = &notEmpty{Reader: stdin}
 		in, err := a.openInput(args[2:], *read)
 		if err != nil {
 			return err
@@ -126,7 +135,7 @@ nothing, and once a later job has begun they fail. A row of another shard is an 
 			return err
 		}
 		if a.stderr.say("%s: wrote nothing, since %v", s.table, errLoaded); args[2] == "-" {
-			_, err := io.Copy(io.Discard, a.stdin) // spares the sender a broken pipe
+			_, err := io.Copy(io.Discard, stdin) // spares the sender a broken pipe
 			return err
 		}
 		return nil
@@ -134,22 +143,48 @@ nothing, and once a later job has begun they fail. A row of another shard is an 
 	return cmd
 }
 
+// notEmpty fails where a stream ends before its first byte. That is what a sender leaves if it is killed
+// with its rows still in a buffer, and it would pass for text with no rows.
+type notEmpty struct {
+	io.Reader
+	begun bool
+}
+
+func (r *notEmpty) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if r.begun = r.begun || n > 0; !r.begun && errors.Is(err, io.EOF) {
+		return 0, errors.New("it is empty, as if its sender had died; for no rows, send an Arrow stream or a CSV header")
+	}
+	return n, err
+}
+
 // whenFree runs fn as the writer of a shard that still waits for the job's rows.
 func (s *shardLoad) whenFree(ctx context.Context, location string, fn func(*freshet.DB) error) error {
-	deadline := time.Now().Add(s.wait.Duration)
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		// Looking first keeps a run that has nothing to write from taking over a writer that has.
-		if err := s.reading(ctx, location, func(db *freshet.DB) error { return s.check(ctx, db) }); err != nil {
+	var pulse *heartbeat
+	if s.silence.given && isURL(location) { // on a disk, the lock ends with its process
+		st, err := openStore(ctx, location)
+		if err != nil {
 			return err
 		}
-		err := s.writing(ctx, location, s.writer, func(db *freshet.DB) error {
-			if err := s.check(ctx, db); err != nil {
+		pulse = &heartbeat{store: st, silence: s.silence.Duration}
+	}
+	deadline, dead := time.Now().Add(s.wait.Duration), false
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		refusal := s.attempt(ctx, location, pulse, dead, fn)
+		if !errors.Is(refusal, freshet.ErrLocked) {
+			return refusal
+		}
+		alive := true
+		if pulse != nil {
+			var err error
+			if alive, dead, err = pulse.listen(ctx); err != nil {
 				return err
 			}
-			return fn(db)
-		})
-		if !errors.Is(err, freshet.ErrLocked) || time.Now().After(deadline) {
-			return err
+		}
+		if dead {
+			continue
+		} else if alive && time.Now().After(deadline) {
+			return refusal
 		}
 		select {
 		case <-ctx.Done():
@@ -157,6 +192,29 @@ func (s *shardLoad) whenFree(ctx context.Context, location string, fn func(*fres
 		case <-time.After(pause):
 		}
 	}
+}
+
+// attempt opens the shard once, in place of its writer if that is dead, and beats while it has it.
+func (s *shardLoad) attempt(ctx context.Context, location string, pulse *heartbeat, dead bool, fn func(*freshet.DB) error) error {
+	// Looking first keeps a run that has nothing to write from taking over a writer that has.
+	if err := s.reading(ctx, location, func(db *freshet.DB) error { return s.check(ctx, db) }); err != nil {
+		return err
+	}
+	stop := func() {}
+	defer func() { stop() }()
+	writer := *s.writer
+	if dead { // beating starts before the open, since replaying the dead writer's log may outlast the silence
+		writer.takeover, stop = true, pulse.start(ctx)
+	}
+	return s.writing(ctx, location, &writer, func(db *freshet.DB) error {
+		if pulse != nil && !dead {
+			stop = pulse.start(ctx)
+		}
+		if err := s.check(ctx, db); err != nil {
+			return err
+		}
+		return fn(db)
+	})
 }
 
 func (s *shardLoad) load(ctx context.Context, db *freshet.DB, shards int, in *input) error {

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from datetime import date, datetime, timezone
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -91,6 +92,7 @@ def test_read_pushes_down(spark, shop):
 def test_values_reach_the_filter_unchanged(spark, tmp_path):
     """Row 0 passes every condition, and each other row fails just one."""
     moment = datetime(1969, 7, 20, 20, 17, 40, 5)
+    exact = "12345678901.123456789012345678"
     cases = {
         'a "b".`c`': (pa.string(), "x' OR '%", "x", "= \"x' OR '%\""),
         "f": (pa.float32(), 0.1, 0.10000001, "= 0.1F"),
@@ -99,6 +101,8 @@ def test_values_reach_the_filter_unchanged(spark, tmp_path):
         "n": (pa.int8(), 1, 2, "IN (1, NULL, 3)"),
         "b": (pa.binary(), b"\xff", b"\x7f", "> x'80'"),
         "local": (pa.timestamp("us"), moment, moment.replace(microsecond=6), f"= TIMESTAMP_NTZ '{moment}'"),
+        "wide": (pa.decimal128(38, 18), Decimal(exact), Decimal("12345678901.12345678901234568"), f"= {exact}"),
+        "skipped": (pa.date32(), date(1582, 10, 10), date(1582, 10, 15), "= DATE '1582-10-10'"),
         "day": (pa.date32(), date(1500, 3, 1), date(1500, 3, 2), "<= DATE '1500-03-01'"),
     }
     ids = range(len(cases) + 1)
@@ -155,7 +159,7 @@ def test_write_routes_and_the_last_duplicate_wins(spark, tmp_path):
         fs.write(df.withColumn("other", F.lit(1)), root, "items")
 
 
-@pytest.mark.parametrize("fault", ["cut", "lost"])
+@pytest.mark.parametrize("fault", ["empty", "cut", "lost"])
 def test_retried_write(spark, tmp_path, fault):
     root = tmp_path / f"root-{fault}"
     df = spark.range(0, 6000, numPartitions=2).select((F.col("id") % 2500).alias("id"), (-F.col("id")).alias("time"))

@@ -1,9 +1,13 @@
 """What can be checked without starting Spark."""
 
 import math
+import operator
 import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
+from threading import Event
 
 import pyarrow as pa
 import pytest
@@ -16,6 +20,7 @@ from freshet_spark._command import Command, chunks, columns_flag
 from freshet_spark._filters import translate
 from freshet_spark._join import task_count, top
 from freshet_spark._types import spark_schema, to_spark
+from freshet_spark._write import END, Job
 
 ODD = 'a "b", c.d'
 NOON = datetime(2024, 5, 17, 12, tzinfo=timezone.utc)
@@ -106,11 +111,47 @@ def test_pushed_filter(values, spark_filter, ids):
         ds.Not(ds.LessThan(("huge",), "5")),
         ds.EqualTo(("vector",), [1.0, 2.0]),
         ds.IsNull(("absent",)),
+        # What PySpark 4.1.2 hands over for 12345678901.123456789012345678, x'61ff' and 1582-10-10.
+        ds.EqualTo(("money",), Decimal("12345678901.12345678901234568")),
+        ds.Not(ds.In(("money",), (Decimal("1.5"), Decimal("1.000000000000000000000000000E+35")))),
+        ds.EqualTo(("text",), "a\ufffd"),
+        ds.StringContains(("text",), "a\ufffd"),
+        ds.LessThan(("paris",), datetime(1582, 10, 15, 1, tzinfo=timezone.utc)),
+        ds.EqualTo(("born",), date(1582, 10, 15)),
+        ds.EqualTo(("born",), date(2011, 12, 31)),  # for the day before, if Java's zone is Samoa's
     ],
     ids=str,
 )
 def test_filter_that_would_differ_is_left(spark_filter):
-    assert translate(spark_filter, STORED.schema) is None
+    assert translate(spark_filter, STORED.schema.append(pa.field("born", pa.date32()))) is None
+
+
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+TICK = timedelta(microseconds=1)
+
+
+@pytest.mark.parametrize(
+    ("stored", "held", "others"),
+    [
+        (pa.uint8(), [0, 255], [-1, 256]),
+        (pa.int64(), [-(2**63), 2**53, 2**53 + 1, 2**63 - 1], []),
+        (pa.decimal128(38, 18), [Decimal("-1E-18"), Decimal("123456789.123456789012345678")], [Decimal("0E-18")]),
+        (pa.decimal128(38, 38), [Decimal("1E-38"), Decimal("2E-38")], []),
+        (pa.float64(), [5e-324, 0.1 + 0.2, 1e22, 1.7976931348623157e308], [0.3, -math.inf]),
+        (pa.string(), ["", " ", "a\nb", "\uffff", "\U0001f600"], ["A", "a"]),
+        (pa.timestamp("s", "UTC"), [EPOCH, NOON], [EPOCH - TICK, NOON + TICK]),
+        (pa.timestamp("ms"), [datetime(1582, 10, 10), datetime(1969, 1, 1)], [datetime(1969, 1, 1) + TICK]),
+    ],
+    ids=lambda v: str(v) if isinstance(v, pa.DataType) else "",
+)
+def test_pushed_comparisons_are_exact(tmp_path, stored, held, others):
+    run("ingest", tmp_path, "t", "-", "--key=id", rows=pa.table({"id": range(len(held)), "v": pa.array(held, stored)}))
+    schema = query("scan", tmp_path, "t").schema
+    for value in held + others:
+        for kind, passes in {ds.EqualTo: operator.eq, ds.LessThan: operator.lt, ds.GreaterThan: operator.gt}.items():
+            where = translate(kind(("v",), value), schema)
+            got = query("scan", tmp_path, "t", f"--where={where}")["id"].to_pylist()
+            assert got == [i for i, v in enumerate(held) if passes(v, value)], where
 
 
 def test_filter_unfit_for_a_command_line_is_left(values):
@@ -215,6 +256,49 @@ def test_input_that_fails_does_not_complete_the_shard(tmp_path):
         load.run(pa.RecordBatchReader.from_batches(rows.schema, failing()))
     load.run(rows.to_reader())
     assert by_id(query("scan", tmp_path / "shard-0000", "t")) == rows.to_pylist()
+
+
+def begin(root):
+    rows = pa.table({"id": [0]})
+    (job,) = query("shard", "begin", root, "t", "-", "--key=id", "--shards=1", rows=rows)["job"].to_pylist()
+    return Job(str(root), "t", rows.schema, ["id"], job, "1m")
+
+
+def shuffled(*ids):
+    """Returns rows as a task of the last step gets them. None is the end."""
+    places = [END if i is None else i for i in ids]
+    return pa.record_batch({"c0": pa.array(ids, pa.int64()), "place": places, "shard": [0] * len(ids)})
+
+
+def test_rows_that_stop_short_do_not_complete_the_shard(tmp_path):
+    job = begin(tmp_path)
+    for cut in ([], [shuffled(1, 2)]):
+        with pytest.raises(FreshetError, match="before their end"):
+            list(job.load(cut))
+    (counted,) = job.load([shuffled(1, 2), shuffled(3, None)])
+    assert counted["rows"].to_pylist() == [3]
+    assert query("scan", tmp_path / "shard-0000", "t")["id"].to_pylist() == [1, 2, 3]
+
+
+def test_speculative_attempt_spares_the_first(bucket):
+    job, go_on = begin(f"{bucket}/speculation"), Event()
+
+    def slowly():
+        yield shuffled(*range(50_000))  # more than any buffer holds back
+        yield shuffled(50_000)
+        go_on.wait()
+        yield shuffled(50_001, None)
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(lambda: list(job.load(slowly())))
+        try:
+            while not first.done() and not run("scan", f"{job.root}/shard-0000", "t", "--limit=1"):
+                pass
+            with pytest.raises(FreshetError, match="another writer"):
+                list(replace(job, wait="0").load([shuffled(0, None)]))
+        finally:
+            go_on.set()
+        assert first.result()[0]["rows"].to_pylist() == [50_002]
 
 
 def test_chunks():

@@ -23,6 +23,8 @@ _COMPARISONS = {
 }
 _PATTERNS = {ds.StringStartsWith: "{}%", ds.StringEndsWith: "%{}", ds.StringContains: "%{}%"}
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# Each follows days that Java's calendar skips, or that it does in some zone of the Pacific.
+_AFTER_A_GAP = {"1582-10-15", "1845-01-01", "1993-08-21", "1993-08-22", "1995-01-01", "1995-01-02", "2011-12-31"}
 
 
 def literal(value: object) -> str:
@@ -67,6 +69,8 @@ def translate(f: ds.Filter, schema: pa.Schema) -> str | None:
     if isinstance(f, ds.IsNotNull):
         return f"{column} IS NOT NULL"
     value = getattr(f, "value", None)
+    if not all(map(_intact, f.value if isinstance(f, ds.In) else [value])):
+        return None
     if type(f) in _COMPARISONS and _compares_alike(t, value):
         return _COMPARISONS[type(f)].format(column, literal(value))
     if type(f) in _PATTERNS and _is_text(t) and isinstance(value, str):
@@ -90,6 +94,22 @@ def _type_at(path: Sequence[str], schema: pa.Schema) -> pa.DataType | None:
 
 def _is_text(t: pa.DataType) -> bool:
     return bool(types.is_string(t) or types.is_large_string(t))
+
+
+def _intact(value: object) -> bool:
+    """Says whether a value is surely the one in the query. On the way to Python, several may become one."""
+    match value:
+        case decimal.Decimal():
+            # PySpark scales it in the current context, which rounds a longer one to just that many digits.
+            return len(value.as_tuple().digits) < decimal.getcontext().prec
+        case str():
+            return "\ufffd" not in value  # which stands for any bytes that are not UTF-8
+        case datetime.datetime():
+            # An earlier instant goes through the Julian calendar, in Java's zone.
+            return value.tzinfo is None or value.year >= 1900
+        case datetime.date():
+            return value.isoformat() not in _AFTER_A_GAP
+    return True
 
 
 def _compares_alike(t: pa.DataType, value: object) -> bool:

@@ -10,10 +10,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import IntegerType, StructType
 
-from ._command import Command, Flag, Location, absolute, chunks, name_list, names
+from ._command import Command, Flag, FreshetError, Location, absolute, chunks, name_list, names
 from ._types import by_position
 
 _ROWS_AT_ONCE = 1 << 20
+# The place of a last row that each shard gets, which is no row of the DataFrame. Spark's stream to a
+# worker ends without an error if the executor dies between two batches, so only this row shows the end.
+END = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def write(
     The write is not atomic: if it fails, some rows may be written, and it can be run again.
 
     A shard that has a writer is an error, unless takeover replaces it on an object store. wait is
-    how long a task waits for a shard on a disk, as behind a slower attempt of itself.
+    how long a task waits for a shard, as behind a slower attempt of itself.
     """
     root, vectors = absolute(root), vectors or {}
     schema = to_arrow_schema(df.schema.toNullable())
@@ -71,7 +74,9 @@ def write(
 
     rows = by_position(df).withColumn("place", F.monotonically_increasing_id())
     routed = rows.mapInArrow(job.route, StructType(list(rows.schema)).add("shard", IntegerType()))
-    ordered = routed.repartitionById(begun["shards"], "shard").sortWithinPartitions("place").drop("place")
+    nulls = [F.lit(None).cast(field.dataType) for field in df.schema.toNullable()]
+    ends = df.sparkSession.range(0, begun["shards"], 1, 1).select(*nulls, F.lit(END), F.col("id").cast("int"))
+    ordered = routed.union(ends).repartitionById(begun["shards"], "shard").sortWithinPartitions("place")
     return sum(row.rows for row in ordered.mapInArrow(job.load, "rows long").collect())
 
 
@@ -98,26 +103,37 @@ class Job:
 
     def load(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Writes all the rows of one shard, and yields their number."""
-        filled = (batch for batch in batches if batch.num_rows)
+        filled = _before_the_end(batches)
         first = next(filled, None)
-        if first is None:
-            return
-        # Begin found no writer, so one that has the shard now is another attempt of this task,
-        # which may be dead. On an object store only a takeover gets past it; on a disk, waiting.
-        flags: dict[str, Flag] = {"shard": first["shard"][0].as_py(), "job": self.number}
-        flags |= {"takeover": True, "wait": self.wait}
         count = 0
 
-        def rows() -> Iterator[pa.RecordBatch]:
+        def rows(first: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
             nonlocal count
             for batch in chain([first], filled):
                 count += batch.num_rows
                 yield self._own(batch)
 
-        load = Command("shard load", [self.root, self.table, "-"], flags)
-        load.run(pa.RecordBatchReader.from_batches(self.schema, rows()))
+        if first is not None:
+            # Begin found no writer, so one that has the shard now is another attempt of this task.
+            # Only a dead one is replaced: live ones that fenced each other would never finish.
+            flags: dict[str, Flag] = {"shard": first["shard"][0].as_py(), "job": self.number, "input-format": "arrow"}
+            flags |= {"takeover-after": "30s", "wait": self.wait}
+            load = Command("shard load", [self.root, self.table, "-"], flags)
+            load.run(pa.RecordBatchReader.from_batches(self.schema, rows(first)))
         yield pa.record_batch({"rows": [count]})
 
     def _own(self, rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
         """Returns the DataFrame's columns under their names, with timestamps in UTC."""
         return rows.select(range(len(self.schema))).rename_columns(self.schema.names).cast(self.schema)
+
+
+def _before_the_end(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yields a shard's rows, in batches that are not empty, and fails unless the row at END follows."""
+    ended = False
+    for batch in batches:
+        if batch.num_rows:
+            ended = batch["place"][-1].as_py() == END
+            if rows := batch.num_rows - ended:
+                yield batch.slice(0, rows)
+    if not ended:
+        raise FreshetError("the rows of a shard stopped before their end")
