@@ -49,16 +49,20 @@ func (r *rows) equal(i int, other rows) bool {
 }
 
 // project returns the columns of a view under a later definition.
-func project(arrays []arrow.Array, v *snapshot.View, def *schema.Table) []arrow.ArrayData {
+func project(arrays []arrow.Array, v *snapshot.View, def *schema.Table) ([]arrow.ArrayData, error) {
 	cols := make([]arrow.ArrayData, len(def.Fields))
 	for i, field := range def.Fields {
 		if at, ok := v.Def.ByID(field.ID); ok {
-			cols[i] = schema.Widen(arrays[at], field.Type).Data()
+			wide, err := schema.Convert(arrays[at], field.Type)
+			if err != nil {
+				return nil, err
+			}
+			cols[i] = wide.Data()
 		} else {
 			cols[i] = column.Nulls(field.Type, arrays[0].Len()).Data()
 		}
 	}
-	return cols
+	return cols, nil
 }
 
 // eachBatch calls fn with each batch of whole rows of a view.
@@ -67,7 +71,11 @@ func eachBatch(batches iter.Seq2[[]arrow.Array, error], v *snapshot.View, def *s
 		if err != nil {
 			return err
 		}
-		c := record.Change{Def: def, Cols: project(arrays, v, def)}
+		cols, err := project(arrays, v, def)
+		if err != nil {
+			return err
+		}
+		c := record.Change{Def: def, Cols: cols}
 		c.SetKeys(v.Hasher, c.Cols)
 		if err := fn(rows{keys: c.Keys, cols: c.Cols}); err != nil {
 			return err
@@ -93,8 +101,8 @@ func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkha
 	if err != nil {
 		return rows{}, err
 	}
-	r.cols = project(arrays, v, def)
-	return r, nil
+	r.cols, err = project(arrays, v, def)
+	return r, err
 }
 
 // mergeRows merges by key. Row ids tell which keys the source has touched: it has

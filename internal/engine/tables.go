@@ -51,10 +51,16 @@ func (e *Engine) Alter(ctx context.Context, ref TableRef, changes []schema.Chang
 	return e.redefine(ctx, ref, func(c *manifest.Content) error {
 		t := c.Edit(ref.ID)
 		def, err := t.Def.Alter(changes...)
-		if err == nil {
-			t.Redefine(def)
+		if err != nil {
+			return err
 		}
-		return err
+		if widening, beyond := def.BeyondFormat1(t.Def); beyond {
+			if err := c.Require(manifest.Format2, widening); err != nil {
+				return err
+			}
+		}
+		t.Redefine(def)
+		return nil
 	})
 }
 

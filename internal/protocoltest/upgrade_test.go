@@ -145,6 +145,7 @@ func TestUnknownManifestContent(t *testing.T) {
 		{`"floor":`, `"marvel":1,"floor":`, "marvel"},
 		{`"origin":`, `"marvel":1,"origin":`, "marvel"},
 		{`"meta":`, `"marvel":1,"meta":`, "marvel"},
+		{`"next_id":`, `"marvel":1,"next_id":`, "marvel"},
 		{`"type":"int64"`, `"type":"marvel"`, "marvel"},
 	} {
 		bubble(t, c.new, func(t *testing.T) {
