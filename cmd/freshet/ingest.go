@@ -116,7 +116,7 @@ func (g *ingestion) completeSpec() (err error) {
 		return err
 	}
 	g.spec.Key, g.spec.KeepDeletes = trimmed(g.spec.Key), g.keepDeletes.Duration
-	g.read.Names = slices.Clone(g.spec.Key)
+	g.read.Key, g.read.Names = g.spec.Key, nil
 	if g.spec.OrderBy != "" {
 		g.read.Names = append(g.read.Names, g.spec.OrderBy)
 	}

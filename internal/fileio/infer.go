@@ -107,13 +107,14 @@ type surveyed struct {
 	given     arrow.Field // by --type
 	stored    arrow.Field // in Parquet and Arrow files
 	tally     cell.Tally  // of text files
+	keys      *cell.Keys  // of those too, if the column is in the key and has no given type
 	vector    bool
 	dimension int
 }
 
 func newSurvey(in *Input) *survey {
 	s := &survey{in: in}
-	names := slices.Concat(in.opts.Names, in.opts.Vectors)
+	names := slices.Concat(in.opts.Key, in.opts.Names, in.opts.Vectors)
 	for _, f := range in.types {
 		names = append(names, f.Name)
 	}
@@ -174,6 +175,9 @@ func (s *survey) bind(src *source) ([]*surveyed, error) {
 				c.given, c.vector = f, false
 			}
 		}
+		if c.given.Type == nil && slices.Contains(s.in.opts.Key, name) {
+			c.keys = &cell.Keys{Limit: s.in.opts.keysTried}
+		}
 		s.names.Add(name)
 		s.columns, columns[i] = append(s.columns, c), c
 	}
@@ -214,6 +218,9 @@ func (s *survey) add(src *source) error {
 			} else if v.Kind != cell.Nested || c.given.Type == nil {
 				err = c.tally.Add(v, at)
 			}
+			if keys := columns[i].keys; keys != nil {
+				keys.Add(v, at.Line)
+			}
 			if err != nil {
 				return src.fault(inColumn(columns[i].name, err))
 			}
@@ -239,6 +246,9 @@ func (s *survey) settle(src *source) {
 	src.file.styles = map[string]cell.Style{}
 	for i, style := range cell.Settle(tallies, src.style, src.file.layout.Delimiter == ',') {
 		src.file.styles[s.columns[i].name] = style
+		if keys := s.columns[i].keys; keys != nil {
+			keys.Settle(src.file.name, style)
+		}
 	}
 }
 
@@ -286,50 +296,6 @@ func addStored(src *source, columns []*surveyed) error {
 		return nil
 	}
 	return err
-}
-
-func (c *surveyed) unify(a, b arrow.Field) (arrow.Field, error) {
-	f, ok := cell.Unify(a, b)
-	if !ok {
-		return f, errs.Invalid("it is %s in one file and %s in another (choose with --type %s=TYPE)", TypeName(a), TypeName(b), c.name)
-	}
-	return f, nil
-}
-
-func (c *surveyed) field(in *Input, firstRow cell.Place) (f arrow.Field, err error) {
-	f.Type = c.tally.Type()
-	isText := f.Type.ID() == arrow.STRING
-	switch {
-	case c.given.Type != nil:
-		return c.given, nil
-	case c.vector && c.dimension == 0:
-		return f, errs.Invalid("column %q has no vector to take the dimension from (give it with --type '%s=vector(N)')", c.name, c.name)
-	case c.vector:
-		return arrow.Field{Type: arrow.FixedSizeListOf(int32(c.dimension), arrow.PrimitiveTypes.Float32)}, nil
-	case c.stored.Type != nil && c.tally.Empty():
-		return c.stored, nil
-	case c.tally.Doubt != nil && !isText:
-		d := c.tally.Doubt
-		return f, errs.Invalid("%s: %w", place(d.File, "line", d.Line), inColumn(c.name, d.Err))
-	case c.stored.Type != nil:
-		if f, err = c.unify(c.stored, f); err != nil {
-			return f, inColumn(c.name, err)
-		}
-	}
-	if cause, demoted := c.tally.Demoted(); c.tally.ShortDates() {
-		in.notice("column %q is stored as text, since its years have two digits (for dates, give --type '%s=date' and --years-from)", c.name, c.name)
-	} else if demoted && cause != nil {
-		hint := "see --type and --null"
-		if cause.Place == firstRow {
-			hint += ", or --header-line if this line is the header"
-		}
-		in.notice("%s: column %q is stored as text because of %s (%s)", place(cause.File, "line", cause.Line), c.name, cause.Text, hint)
-	} else if demoted {
-		in.notice("column %q is stored as text, because no other type is sure to keep all its values (see --type, --decimal and --dates)", c.name)
-	} else if first := c.tally.Amounts(); first != nil {
-		in.notice("%s: column %q is stored as text, since its numbers have quotes or units, like %s (see --type)", place(first.File, "line", first.Line), c.name, first.Text)
-	}
-	return f, nil
 }
 
 func quoteNames(names []string) string {

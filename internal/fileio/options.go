@@ -48,11 +48,12 @@ type Options struct {
 	// Renames gives columns other names than the files do, before anything else refers to them.
 	Renames map[string]string
 
-	// Types, Vectors and Names are for Infer. Each column that they name must be in the input, and
+	// Types, Vectors, Key and Names are for Infer. Each column that they name must be in the input, and
 	// takes the spelling given here.
 	Types   []string // COL=TYPE
 	Vectors []string // columns of number arrays that become vectors
-	Names   []string // other columns that the command line names, such as the key
+	Key     []string // columns in which no two values that are spelt differently may become one
+	Names   []string // other columns that the command line names
 
 	// RowNumber names an int64 column to add, which counts the rows of all files.
 	RowNumber string
@@ -74,11 +75,14 @@ type Options struct {
 	Progress func(read, total int64)
 	// Notice is told, once each, of choices that the user might not expect, such as a skipped title.
 	Notice func(message string)
+
+	keysTried int // the most values of a key column that Infer keeps, to compare them
 }
 
 func (o *Options) setDefaults() {
 	o.BatchRows = cmp.Or(max(o.BatchRows, 0), 1<<16)
 	o.BatchBytes = cmp.Or(max(o.BatchBytes, 0), 8<<20)
+	o.keysTried = cmp.Or(o.keysTried, 1<<21)
 	o.Format = Format(strings.ToLower(string(o.Format)))
 	if o.Stdin == nil {
 		o.Stdin = os.Stdin

@@ -246,6 +246,8 @@ func TestSurprisesAreNoted(t *testing.T) {
 		"k,x\na,NA\nb,NA\nc,5\n":           `because of "NA"`,
 		"k,x\na,+1.5\nb,-2.5\n":            `because of "+1.5"`,
 		"k,x\na,3/25/24\n":                 "--years-from",
+		"k,x\na,2024.10.15\n":              `"2024.10.15" may be a version or a code`,
+		"k,x\na,4711-5-6\n":                `"4711-5-6" may be a version or a code`,
 		"k,x,y\na,1.2.10,NA\n":             "",
 	} {
 		r := load(t, nil, Options{}, save(t, "x.csv", content))

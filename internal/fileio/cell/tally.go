@@ -2,11 +2,7 @@ package cell
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"unicode"
-
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/limits"
 	"github.com/freshet-db/freshet/internal/temporal"
@@ -60,9 +56,11 @@ type Tally struct {
 	fields           map[string]*Tally
 	dot, comma, date *Sighting // the current file's first values like 1.234, 1,234 and 01/02/2024
 
-	texts, others int       // scalars that can only be text, and the rest
-	amounts       int       // those of texts that are a number in quotes, or with a currency or per cent sign
-	shortDates    int       // those of texts that are a date with a year of two digits
+	texts, others int // scalars that can only be text, and the rest
+	amounts       int // those of texts that are a number in quotes, or with a currency or per cent sign
+	shortDates    int // those of texts that are a date with a year of two digits
+	codes         int // those of texts that would be a date, were they not like a code or a version
+	firstCode     *Sighting
 	firstText     *Sighting // that is not a code such as 007
 
 	// Doubt is the first value whose reading nothing settled. It does not matter in a text column.
@@ -112,6 +110,11 @@ func (t *Tally) Add(v Value, at Place) error {
 		if isShortDate(s) {
 			t.shortDates++
 		}
+		if isDateLikeCode(s) {
+			if t.codes++; t.firstCode == nil {
+				t.firstCode = &Sighting{Place: at, Text: Quote(v.Text)}
+			}
+		}
 		if isAmount(v.Kind, s) {
 			t.amounts++
 		}
@@ -120,26 +123,6 @@ func (t *Tally) Add(v Value, at Place) error {
 		}
 	}
 	return nil
-}
-
-// isShortDate reports whether s is like 3/25/24 or 25.03.24, but not like the version 1.2.10.
-func isShortDate(s []byte) bool {
-	m, _, _, ok := temporal.Read(s, 0)
-	return ok && m.ShortYear && (len(s) >= len("25.03.24") || bytes.IndexByte(s, '.') < 0)
-}
-
-// isCode reports whether a number has more to it than its value: a plus, zeros in front, or, as in 12E345,
-// an exponent that no program would write so.
-func isCode(kind Kind, s []byte, n number) bool {
-	rest := n.text[len(n.whole):]
-	lettered := kind != Literal && len(rest) > 1 && rest[0]|0x20 == 'e' && isDigit(rest[1])
-	return s[0] == '+' || len(n.whole) > 1 && (n.whole[0] == '0' || lettered)
-}
-
-func isAmount(kind Kind, s []byte) bool {
-	bare := bytes.TrimFunc(s, func(r rune) bool { return r == '%' || unicode.IsSpace(r) || unicode.Is(unicode.Sc, r) })
-	code := len(bare) > 1 && (bare[0] == '+' || bare[0] == '0' && bare[1] != '.')
-	return (kind == String || len(bare) < len(s)) && !code && IsNumber(bare)
 }
 
 // addScalar reports whether s is more than text.
@@ -213,8 +196,8 @@ func (t *Tally) addMoment(s []byte, at Place) bool {
 	if !ok || m.Zone != "" || m.TooFine() || m.ShortYear || m.Year < 0 || m.Year > 9999 || m.YearLast && t.depth > 0 {
 		return false
 	}
-	if odd := m.Year > 1 && m.Year < 1600 || m.Year >= 3000 && m.Year < 9999; odd && len(s) < len("2024-03-25") {
-		return false // a code such as 4711-5-6, which a date would spell otherwise
+	if mayBeCode(m, s) {
+		return false
 	}
 	t.traits |= hasMoment
 	t.mark(hasDayFirst, order == DayFirst)
@@ -316,105 +299,4 @@ func (t *Tally) settle(st Style) {
 	}
 	t.traits &^= evidence
 	t.dot, t.comma, t.date = nil, nil, nil
-}
-
-// Amounts returns the first value of a text column that a user may take for one of numbers, or nil.
-func (t *Tally) Amounts() *Sighting {
-	if t.amounts == 0 || t.amounts < t.texts {
-		return nil
-	}
-	return t.firstText
-}
-
-// ShortDates reports whether a column is text only because its dates have years of two digits.
-func (t *Tally) ShortDates() bool {
-	return t.shortDates > 0 && t.shortDates == t.texts && !t.has(families&^(hasText|hasMoment))
-}
-
-// Demoted reports whether the type is string although most values are more than text, so that a user may
-// expect another. If one value is the cause, it returns the first such.
-func (t *Tally) Demoted() (cause *Sighting, demoted bool) {
-	codes := t.texts > 0 && t.firstText == nil
-	return t.firstText, t.others > 0 && t.others >= t.texts && !codes && t.Type().ID() == arrow.STRING
-}
-
-// Type returns the type. Where nothing else holds every value it is string, which holds all.
-func (t *Tally) Type() arrow.DataType {
-	switch family := t.traits & families; {
-	case family == hasNumber && t.has(hasUnspaced):
-		return t.numberType()
-	case t.has(hasNonFinite):
-	case family == hasBool:
-		return arrow.FixedWidthTypes.Boolean
-	case family == hasMoment:
-		return t.momentType()
-	case family == hasList:
-		return arrow.ListOf(t.elem.Type())
-	case family == hasObject && len(t.names) > 0:
-		fields := make([]arrow.Field, len(t.names))
-		for i, name := range t.names {
-			fields[i] = arrow.Field{Name: name, Type: t.fields[name].Type(), Nullable: true}
-		}
-		return arrow.StructOf(fields...)
-	}
-	return arrow.BinaryTypes.String
-}
-
-func (t *Tally) numberType() arrow.DataType {
-	whole := !t.has(hasFraction | hasNonFinite)
-	switch digits := max(t.whole, 1) + t.fraction; {
-	case whole && !t.has(hasOverInt64):
-		return arrow.PrimitiveTypes.Int64
-	case whole && !t.has(hasOverUint64|hasNegative):
-		return arrow.PrimitiveTypes.Uint64
-	case !whole && !t.has(hasOverFloat64):
-		return arrow.PrimitiveTypes.Float64
-	case t.has(hasNonFinite) || digits > maxDigits:
-		return arrow.BinaryTypes.String
-	case digits > 38:
-		return &arrow.Decimal256Type{Precision: maxDigits, Scale: t.scale()}
-	}
-	return &arrow.Decimal128Type{Precision: 38, Scale: t.scale()}
-}
-
-func (t *Tally) scale() int32 {
-	if t.has(hasFraction) {
-		return int32(t.fraction)
-	}
-	return 0
-}
-
-func (t *Tally) momentType() arrow.DataType {
-	dt := &arrow.TimestampType{Unit: arrow.Microsecond}
-	switch {
-	case !t.has(hasClock):
-		return arrow.FixedWidthTypes.Date32
-	case t.has(hasZone) && t.has(hasNoZone), t.has(hasNanos) && t.has(hasOverNanos):
-		return arrow.BinaryTypes.String
-	case t.has(hasNanos):
-		dt.Unit = arrow.Nanosecond
-	}
-	if t.has(hasZone) {
-		dt.TimeZone = "UTC"
-	}
-	return dt
-}
-
-// Dimension returns the length of the vector that v spells, or zero for NULL. If want is not zero,
-// another length is an error.
-func Dimension(v Value, want int) (int, error) {
-	s := bytes.TrimSpace(v.Text)
-	if len(s) == 0 || want > 1 && bytes.Count(s, []byte(",")) == want-1 {
-		return want, nil
-	}
-	vector, ok := scanVector(nil, s)
-	switch n := len(vector); {
-	case !ok:
-		return 0, errors.New(Quote(s) + " is not a vector, such as [0.5, 1, 2]")
-	case n > limits.Dimension:
-		return 0, fmt.Errorf("the vector has %d elements, and the limit is %d", n, limits.Dimension)
-	case want != 0 && n != want:
-		return 0, wrongLength(n, want)
-	}
-	return len(vector), nil
 }
