@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/schema"
 )
 
@@ -107,7 +109,7 @@ func convertible(from, to arrow.Field) bool {
 }
 
 // Convert returns an array's values in the type of another field. It changes no value, except that it
-// rounds the elements of a vector to float32. With an error it returns the row at fault.
+// rounds the elements of a vector. With an error it returns the row at fault.
 func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, row int, _ error) {
 	if ext, ok := a.(array.ExtensionArray); ok {
 		a, from.Type = ext.Storage(), unwrap(from).Type
@@ -117,6 +119,12 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 	}
 	if vectors, ok := toVectors(a, to.Type); ok {
 		return vectors, 0, nil
+	}
+	// What a write would convert needs no way round by text, except to find a row at fault.
+	if schema.Converts(a.DataType(), to.Type) {
+		if converted, err := schema.Convert(a, to.Type); err == nil {
+			return array.MakeFromData(relabel(converted.Data(), to.Type)), 0, nil
+		}
 	}
 	style.exact = !isVector(to.Type)
 	format := spelling{exact: classOf(to) != textClass}.of(from, a)
@@ -160,7 +168,7 @@ func relabel(d arrow.ArrayData, dt arrow.DataType) arrow.ArrayData {
 // toVectors is the quick way for lists of plain numbers that all have the right length.
 func toVectors(a arrow.Array, dt arrow.DataType) (arrow.Array, bool) {
 	list, ok := a.(array.ListLike)
-	if !ok || !isVector(dt) {
+	if !ok || !isVector(dt) || column.IsHalfVector(dt) {
 		return nil, false
 	}
 	switch values := list.ListValues().(type) {
@@ -227,6 +235,15 @@ func Unify(a, b arrow.Field) (arrow.Field, bool) {
 		}
 	case class == numberClass && !arrow.IsDecimal(x) && !arrow.IsDecimal(y):
 		a.Type = arrow.PrimitiveTypes.Float64
+	case class == numberClass && !arrow.IsFloating(x) && !arrow.IsFloating(y):
+		wholeA, scaleA := digitsOf(a.Type)
+		wholeB, scaleB := digitsOf(b.Type)
+		scale := max(scaleA, scaleB)
+		dt := decimalType("decimal", []string{strconv.Itoa(max(wholeA, wholeB) + scale), strconv.Itoa(scale)})
+		if dt == nil {
+			return a, false
+		}
+		a.Type = dt
 	case x == arrow.TIMESTAMP && y == arrow.TIMESTAMP:
 		s, t := a.Type.(*arrow.TimestampType), b.Type.(*arrow.TimestampType)
 		a.Type = &arrow.TimestampType{Unit: max(s.Unit, t.Unit), TimeZone: s.TimeZone}
@@ -235,4 +252,13 @@ func Unify(a, b arrow.Field) (arrow.Field, bool) {
 		return a, false
 	}
 	return a, true
+}
+
+// digitsOf returns the digits of a decimal or an integer before and after the point.
+func digitsOf(dt arrow.DataType) (whole, scale int) {
+	if decimal, ok := dt.(arrow.DecimalType); ok {
+		return int(decimal.GetPrecision() - decimal.GetScale()), max(int(decimal.GetScale()), 0)
+	}
+	bits := dt.(arrow.FixedWidthDataType).BitWidth()
+	return len(strconv.FormatUint(math.MaxUint64>>(64-bits), 10)), 0
 }

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/limits"
 )
 
@@ -76,9 +78,28 @@ func wrongLength(got, want int) error {
 }
 
 func vectors(dt *arrow.FixedSizeListType, b *array.FixedSizeListBuilder, st *Style) appender {
+	if singles, ok := b.ValueBuilder().(*array.Float32Builder); ok {
+		return vectorsOf(dt, b, st, func(vector []float32) error {
+			singles.AppendValues(vector, nil)
+			return nil
+		})
+	}
+	halves := b.ValueBuilder().(*array.Float16Builder)
+	return vectorsOf(dt, b, st, func(vector []float64) error { // by way of float32, they would be rounded twice
+		for i, x := range vector {
+			half, err := column.NearestHalf(x)
+			if err != nil {
+				return fmt.Errorf("element %d: %w", i+1, err)
+			}
+			halves.Append(half)
+		}
+		return nil
+	})
+}
+
+func vectorsOf[F float32 | float64](dt *arrow.FixedSizeListType, b *array.FixedSizeListBuilder, st *Style, add func([]F) error) appender {
 	general := lists(dt, b, st)
-	values := b.ValueBuilder().(*array.Float32Builder)
-	var vector []float32
+	var vector []F
 	return func(v Value) error {
 		var ok bool
 		if vector, ok = scanVector(vector[:0], v.Text); !ok {
@@ -88,13 +109,13 @@ func vectors(dt *arrow.FixedSizeListType, b *array.FixedSizeListBuilder, st *Sty
 			return wrongLength(len(vector), int(dt.Len()))
 		}
 		b.Append(true)
-		values.AppendValues(vector, nil)
-		return nil
+		return add(vector)
 	}
 }
 
 // scanVector reads numbers separated by commas or else by spaces, in any brackets or none.
-func scanVector(dst []float32, s []byte) (_ []float32, ok bool) {
+func scanVector[F float32 | float64](dst []F, s []byte) (_ []F, ok bool) {
+	bits := reflect.TypeFor[F]().Bits()
 	if n := len(s) - 1; n > 0 && (s[0] == '[' && s[n] == ']' || s[0] == '{' && s[n] == '}' || s[0] == '(' && s[n] == ')') {
 		s = s[1:n]
 	}
@@ -104,16 +125,16 @@ func scanVector(dst []float32, s []byte) (_ []float32, ok bool) {
 		for ; i < len(s) && isDigit(s[i]); i++ {
 			small = small*10 + uint32(s[i]-'0')
 		}
-		x, digitsEnd := float32(small), i
+		x, digitsEnd := F(small), i
 		for i < len(s) && s[i] != ',' && s[i] > ' ' {
 			i++
 		}
 		if i != digitsEnd || i == start || i-start > 9 {
-			f, err := strconv.ParseFloat(string(s[start:i]), 32)
+			f, err := strconv.ParseFloat(string(s[start:i]), bits)
 			if err != nil {
 				return dst, false
 			}
-			x = float32(f)
+			x = F(f)
 		}
 		dst = append(dst, x)
 		if i = skipSpace(s, i); i == len(s) {

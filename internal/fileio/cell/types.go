@@ -71,7 +71,7 @@ func TypeName(f arrow.Field) string {
 		}
 		return fmt.Sprintf("binary(%d)", dt.ByteWidth)
 	case *arrow.FixedSizeListType:
-		if isVector(dt) {
+		if dt.Elem().ID() == arrow.FLOAT32 {
 			return fmt.Sprintf("vector(%d)", dt.Len())
 		}
 		return fmt.Sprintf("list<%s, %d>", TypeName(dt.ElemField()), dt.Len())
@@ -115,7 +115,7 @@ func parseType(text string, depth int) (arrow.Field, error) {
 		f.Type = flatType(name, args)
 	}
 	if err == nil && f.Type == nil && name == "vector" {
-		err = errs.Invalid("a vector has a dimension from 1 to the limit of %d, as in vector(384)", limits.Dimension)
+		err = errs.Invalid("a vector has a dimension from 1 to the limit of %d, as in vector(384) or vector(384,float16)", limits.Dimension)
 	} else if err == nil && f.Type == nil {
 		err = errs.Invalid("%s is not a type; some that are: bool, int32, int64, float64, decimal(18,2), string, "+
 			"binary, uuid, date, timestamp, timestamp(ms,UTC), vector(384), list<string>", Quote([]byte(text)))
@@ -163,11 +163,10 @@ func flatType(name string, args []string) arrow.DataType {
 		}
 	}
 	switch name {
-	case "vector", "binary", "fixed_size_binary":
-		n, ok := bounded(strings.Join(args, ","), 1, limits.Dimension)
-		if ok && name == "vector" {
-			return arrow.FixedSizeListOf(n, arrow.PrimitiveTypes.Float32)
-		} else if ok {
+	case "vector":
+		return vectorType(args)
+	case "binary", "fixed_size_binary":
+		if n, ok := bounded(strings.Join(args, ","), 1, limits.Dimension); ok {
 			return &arrow.FixedSizeBinaryType{ByteWidth: int(n)}
 		}
 	case "decimal", "numeric", "decimal32", "decimal64", "decimal128", "decimal256":
@@ -176,6 +175,21 @@ func flatType(name string, args []string) arrow.DataType {
 		return temporalType(name, args)
 	}
 	return nil
+}
+
+func vectorType(args []string) arrow.DataType {
+	if len(args) == 1 {
+		args = append(args, "float32")
+	}
+	if len(args) != 2 {
+		return nil
+	}
+	n, ok := bounded(args[0], 1, limits.Dimension)
+	elem := flatType(strings.ToLower(args[1]), nil)
+	if !ok || elem == nil || !isVector(arrow.FixedSizeListOf(n, elem)) {
+		return nil
+	}
+	return arrow.FixedSizeListOf(n, elem)
 }
 
 func decimalType(name string, args []string) arrow.DataType {
@@ -278,7 +292,7 @@ func mapOf(key, item arrow.Field) *arrow.MapType {
 
 func isVector(dt arrow.DataType) bool {
 	list, ok := dt.(*arrow.FixedSizeListType)
-	return ok && list.Elem().ID() == arrow.FLOAT32
+	return ok && (list.Elem().ID() == arrow.FLOAT32 || list.Elem().ID() == arrow.FLOAT16)
 }
 
 func isUUID(f arrow.Field) bool {

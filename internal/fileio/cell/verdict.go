@@ -107,7 +107,7 @@ func Dimension(v Value, want int) (int, error) {
 	if len(s) == 0 || want > 1 && bytes.Count(s, []byte(",")) == want-1 {
 		return want, nil
 	}
-	vector, ok := scanVector(nil, s)
+	vector, ok := scanVector[float32](nil, s)
 	switch n := len(vector); {
 	case !ok:
 		return 0, errors.New(Quote(s) + " is not a vector, such as [0.5, 1, 2]")
