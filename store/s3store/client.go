@@ -9,7 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
-	"os"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -33,9 +33,6 @@ const (
 	// firstPause: about two and a half seconds in all, on average.
 	maxAttempts = 10
 	firstPause  = 10 * time.Millisecond
-
-	// maxSilence is how long a reply may keep its next byte back.
-	maxSilence = time.Minute
 )
 
 var (
@@ -45,7 +42,8 @@ var (
 	}, retry.DefaultRetryables...)...)
 )
 
-func newClient(ctx context.Context, cfg *aws.Config) (*s3.Client, *http.Transport, error) {
+func newClient(ctx context.Context, opts options) (*s3.Client, *http.Transport, error) {
+	cfg := opts.config
 	if cfg == nil {
 		loaded, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}))
 		if err != nil {
@@ -58,21 +56,22 @@ func newClient(ctx context.Context, cfg *aws.Config) (*s3.Client, *http.Transpor
 		if o.HTTPClient == nil {
 			o.HTTPClient = awshttp.NewBuildableClient()
 		}
+		silence := maxSilence
 		// The SDK's own client knows of proxies and of AWS_CA_BUNDLE.
 		if base, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
 			transport = base.GetTransport()
 			transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
-			transport.ResponseHeaderTimeout = maxSilence
 			if limit, _ := base.GetReadTimeout(); limit > 0 { // which GetTransport leaves out
-				transport.ResponseHeaderTimeout = min(limit, maxSilence)
+				silence = min(limit, silence)
 			}
 			o.HTTPClient = &http.Client{
-				Transport:     impatient{transport},
+				Transport:     transport,
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			}
 		}
+		o.HTTPClient = impatient{o.HTTPClient, silence}
 		o.Region = cmp.Or(o.Region, "us-east-1")
-		o.UsePathStyle = o.BaseEndpoint != nil
+		o.UsePathStyle = o.BaseEndpoint != nil && !opts.virtualHost
 		o.Retryer, o.RetryMaxAttempts = idempotent, 0
 		o.ContinueHeaderThresholdBytes = -1 // 100-continue costs a round trip
 		// Freshet's formats have checksums, and many services lack the SDK's.
@@ -82,37 +81,15 @@ func newClient(ctx context.Context, cfg *aws.Config) (*s3.Client, *http.Transpor
 	return client, transport, nil
 }
 
-// An impatient transport waits no longer for more of a body than for the header.
-type impatient struct{ *http.Transport }
-
-func (t impatient) RoundTrip(r *http.Request) (*http.Response, error) {
-	reply, err := t.Transport.RoundTrip(r)
-	if err == nil {
-		reply.Body = impatientBody{reply.Body, t.ResponseHeaderTimeout}
-	}
-	return reply, err
-}
-
-type impatientBody struct {
-	io.ReadCloser
-	limit time.Duration
-}
-
-func (b impatientBody) Read(p []byte) (int, error) {
-	alarm := time.AfterFunc(b.limit, func() { _ = b.Close() }) // which ends the read
-	n, err := b.ReadCloser.Read(p)
-	if !alarm.Stop() {
-		err = fmt.Errorf("the reply stalled for %v: %w", b.limit, os.ErrDeadlineExceeded)
-	}
-	return n, err
-}
-
 func newRetryer(retryables ...retry.IsErrorRetryable) aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts = maxAttempts
 		o.Retryables = retryables
 		o.RateLimiter = ratelimit.None
-		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) {
+		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, err error) (time.Duration, error) {
+			if stalledForGood(attempt, err) {
+				return 0, err
+			}
 			return rand.N(firstPause << min(max(attempt-1, 0), maxAttempts)), nil
 		})
 	})
@@ -129,6 +106,7 @@ func wasRefused(err error) aws.Ternary {
 		status(err) == http.StatusConflict,
 		status(err) == http.StatusTooManyRequests,
 		code(err) == "SlowDown",
+		code(err) == "BadDigest",
 		code(err) == "RequestTimeTooSkewed":
 		return aws.TrueTernary
 	}
@@ -168,6 +146,8 @@ func (s *Store) explain(verb, name string, err error) error {
 		return errs.Invalid("%s: the bucket does not exist", what)
 	case status(err) == http.StatusMovedPermanently:
 		return errs.Invalid("%s: the bucket is in another region; set AWS_REGION", what)
+	case status(err) == http.StatusBadRequest && !s.checksums && strings.Contains(strings.ToLower(err.Error()), "content-md5"):
+		return errs.Invalid("%s: the bucket demands checksums; set FRESHET_S3_CHECKSUMS=true: %w", what, err)
 	case status(err) == http.StatusInsufficientStorage, code(err) == "QuotaExceeded":
 		return errs.New(errs.ErrNoSpace, "%s: %w", what, err)
 	case errors.Is(err, io.ErrUnexpectedEOF): // of a connection, not of the object

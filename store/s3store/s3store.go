@@ -10,6 +10,8 @@ package s3store
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -30,22 +32,15 @@ type Store struct {
 	transport *http.Transport // nil if the caller brought a client
 	bucket    string
 	prefix    string // empty, or ends in a slash
+	checksums bool
 }
 
 var _ store.Store = (*Store)(nil)
 
-// An Option configures New.
-type Option func(*options)
-
-type options struct{ config *aws.Config }
-
-// WithConfig takes credentials, region, endpoint and HTTP client from cfg, in
-// place of the environment. The store still sets retries and checksums.
-func WithConfig(cfg aws.Config) Option { return func(o *options) { o.config = &cfg } }
-
 // New returns the store at s3://bucket/prefix, without sending it a request.
 // It reads the standard AWS variables and files. With AWS_ENDPOINT_URL or
-// another custom endpoint, it names the bucket in the path.
+// another custom endpoint, it names the bucket in the path, unless
+// [WithVirtualHost] says otherwise.
 func New(ctx context.Context, url string, opts ...Option) (*Store, error) {
 	rest, ok := strings.CutPrefix(url, "s3://")
 	bucket, dir, _ := strings.Cut(rest, "/")
@@ -53,12 +48,12 @@ func New(ctx context.Context, url string, opts ...Option) (*Store, error) {
 	if !ok || bucket == "" || err != nil {
 		return nil, errs.Invalid("%q is not of the form s3://bucket/prefix", url)
 	}
-	var o options
-	for _, opt := range opts {
-		opt(&o)
+	o, err := newOptions(opts)
+	if err != nil {
+		return nil, err
 	}
-	s := &Store{bucket: bucket, prefix: prefix}
-	if s.client, s.transport, err = newClient(ctx, o.config); err != nil {
+	s := &Store{bucket: bucket, prefix: prefix, checksums: o.checksums}
+	if s.client, s.transport, err = newClient(ctx, o); err != nil {
 		return nil, fmt.Errorf("configure %s: %w", url, err)
 	}
 	return s, nil
@@ -142,6 +137,8 @@ func (s *Store) download(ctx context.Context, name string, span *string, read fu
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case stalledForGood(attempt, err):
+			return s.explain("read", name, err)
 		case attempt == maxAttempts:
 			// Not wrapped: io.ErrUnexpectedEOF would say that the object is short.
 			return fmt.Errorf("read %s/%s: the reply broke off: %s", s, name, err.Error())
@@ -165,9 +162,19 @@ func (s *Store) put(ctx context.Context, name string, data []byte, ifNoneMatch *
 	if err != nil {
 		return err
 	}
-	in := &s3.PutObjectInput{Bucket: &s.bucket, Key: key, Body: bytes.NewReader(data), IfNoneMatch: ifNoneMatch}
+	in := &s3.PutObjectInput{Bucket: &s.bucket, Key: key, Body: bytes.NewReader(data), ContentMD5: s.checksum(data), IfNoneMatch: ifNoneMatch}
 	_, err = s.client.PutObject(ctx, in, opts...)
 	return s.explain("write", name, err)
+}
+
+// checksum returns the Content-MD5 of data, if the store sends one. Unlike the
+// newer checksums, it needs no trailer and no change to a multipart upload.
+func (s *Store) checksum(data []byte) *string {
+	if !s.checksums {
+		return nil
+	}
+	sum := md5.Sum(data)
+	return aws.String(base64.StdEncoding.EncodeToString(sum[:]))
 }
 
 // Delete implements [store.Store].

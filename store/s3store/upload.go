@@ -105,7 +105,8 @@ func (u *upload) send() {
 	u.parts = append(u.parts, part)
 	u.senders.Go(func() error {
 		out, err := s.client.UploadPart(u.ctx, &s3.UploadPartInput{
-			Bucket: &s.bucket, Key: u.key, UploadId: u.id, PartNumber: part.PartNumber, Body: bytes.NewReader(data),
+			Bucket: &s.bucket, Key: u.key, UploadId: u.id, PartNumber: part.PartNumber,
+			Body: bytes.NewReader(data), ContentMD5: s.checksum(data),
 		})
 		if err != nil {
 			u.cancel(s.explain("write", u.name, err))
