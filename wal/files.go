@@ -8,10 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -104,22 +103,18 @@ func End(ctx context.Context, st store.Store, dir string) (end Position, err err
 
 // Trim removes the segments or slots before a mark, which must be durable. It
 // may run beside the writer, in any process, and needs no free space. Fences stay.
+// A file that cannot be removed is an error, and keeps no other.
 func Trim(ctx context.Context, st store.Store, dir string, before Position) error {
 	files, err := list(ctx, st, dir)
 	if err != nil {
 		return err
 	}
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(maxRequests)
+	workers := maxRequests
 	if _, ok := st.(*disk.Store); ok {
-		g.SetLimit(1)
+		workers = 1
 	}
-	for _, f := range files {
-		// The writer renames a segment before it reuses it, so this name is
-		// either still the old segment's or gone.
-		if f.pos < before && f.ext != extSpare && !f.isFence() {
-			g.Go(func() error { return st.Delete(ctx, f.name) })
-		}
-	}
-	return g.Wait()
+	// The writer renames a segment before it reuses it, so each name is either
+	// still the old segment's or gone.
+	files = slices.DeleteFunc(files, func(f file) bool { return f.pos >= before || f.ext == extSpare || f.isFence() })
+	return parallel.Despite(ctx, workers, len(files), func(i int) error { return st.Delete(ctx, files[i].name) })
 }

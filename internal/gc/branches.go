@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/wal"
 )
 
@@ -50,56 +50,61 @@ func findAbandoned(ctx context.Context, chain *manifest.Chain, head *manifest.Ma
 	return objects, nil
 }
 
-// sweepDropped empties the folders of deleted branches, and of the deleted
-// branches that those had not yet collected.
-func sweepDropped(ctx context.Context, parent *manifest.Chain, dirs []manifest.Dir) error {
-	for _, dir := range dirs {
-		if !strings.HasPrefix(string(dir), "branches/") {
-			continue
-		}
-		chain := parent.Of(dir)
-		head, err := chain.Head(ctx)
+// sweepDropped empties the folders of deleted branches, and returns those that it
+// has finished. The others must stay listed, for the next collection.
+func sweepDropped(ctx context.Context, parent *manifest.Chain, dirs []manifest.Dir) (gone []manifest.Dir, err error) {
+	err = parallel.Despite(ctx, 1, len(dirs), func(i int) error {
+		err := sweepBranch(ctx, parent.Of(dirs[i]))
 		if err == nil {
-			children := slices.Clone(head.Dropped)
-			for _, pin := range head.Pins {
-				if pin.Kind == manifest.Fork { // its deletion was cut short
-					children = append(children, manifest.Dir(pin.Name))
-				}
-			}
-			if err := sweepDropped(ctx, chain, children); err != nil {
-				return err
-			}
-			err = chain.Evict(ctx, head)
+			gone = append(gone, dirs[i])
 		}
-		// A folder that is half swept looks damaged.
-		if err != nil && !errors.Is(err, manifest.ErrNoChain) && !errors.Is(err, errs.ErrCorrupt) {
-			return err
-		}
-		if err := empty(ctx, chain); err != nil {
-			return err
-		}
+		return err
+	})
+	return gone, err
+}
+
+// sweepBranch empties the folder of a deleted branch. Those of the deleted branches
+// that it had not yet collected go first, since only its manifest names them.
+func sweepBranch(ctx context.Context, chain *manifest.Chain) error {
+	if !strings.HasPrefix(string(chain.Dir), "branches/") {
+		return nil
 	}
-	return nil
+	head, err := chain.Head(ctx)
+	if err == nil {
+		children := slices.Clone(head.Dropped)
+		for _, pin := range head.Pins {
+			if pin.Kind == manifest.Fork { // its deletion was cut short
+				children = append(children, manifest.Dir(pin.Name))
+			}
+		}
+		if _, err := sweepDropped(ctx, chain, children); err != nil {
+			return err
+		}
+		err = chain.Evict(ctx, head)
+	}
+	// A folder that is half swept looks damaged.
+	if err != nil && !errors.Is(err, manifest.ErrNoChain) && !errors.Is(err, errs.ErrCorrupt) {
+		return err
+	}
+	return empty(ctx, chain)
 }
 
 // empty deletes all that a branch has made, except the fences of its log, which
 // keep a stalled writer from acknowledging a write.
 func empty(ctx context.Context, chain *manifest.Chain) error {
 	st, dir := chain.Store, chain.Dir
-	if err := wal.Trim(ctx, st, dir.Log(), math.MaxUint64); err != nil {
-		return err
-	}
+	trimErr := wal.Trim(ctx, st, dir.Log(), math.MaxUint64)
 	objects, err := st.List(ctx, string(dir))
 	if err != nil {
 		return err
 	}
 	_, local := st.(*disk.Store)
-	return blob.Each(ctx, len(objects), func(ctx context.Context, i int) error {
-		name := objects[i].Name
-		if dir.Parse(name).Kind != manifest.Unknown || disk.FinalName(name) == dir.Hint() ||
-			local && (name == dir.Lock() || strings.HasPrefix(name, dir.Log()+"/")) {
-			return st.Delete(ctx, name)
+	var made []string
+	for _, o := range objects {
+		if dir.Parse(o.Name).Kind != manifest.Unknown || disk.FinalName(o.Name) == dir.Hint() ||
+			local && (o.Name == dir.Lock() || strings.HasPrefix(o.Name, dir.Log()+"/")) {
+			made = append(made, o.Name)
 		}
-		return nil
-	})
+	}
+	return errors.Join(trimErr, deleteAll(ctx, st, made))
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/wal"
 )
@@ -40,7 +41,8 @@ func Reserve(ctx context.Context, st store.Store) {
 }
 
 // Run collects what no version of the last retention period needs. A negative
-// retention means the stored one.
+// retention means the stored one. An object that cannot be deleted, such as a
+// mapped file on Windows, is an error that does not keep the others.
 func Run(ctx context.Context, chain *manifest.Chain, retention time.Duration) error {
 	head, err := chain.Head(ctx)
 	if err != nil {
@@ -52,9 +54,7 @@ func Run(ctx context.Context, chain *manifest.Chain, retention time.Duration) er
 	if err := chain.Sync(); err != nil {
 		return err
 	}
-	if err := wal.Trim(ctx, chain.Store, chain.Dir.Log(), head.Log); err != nil {
-		return err
-	}
+	trimErr := wal.Trim(ctx, chain.Store, chain.Dir.Log(), head.Log)
 	err = collect(ctx, chain, head, retention)
 	if errors.Is(err, errs.ErrNoSpace) {
 		defer Reserve(ctx, chain.Store)
@@ -63,7 +63,7 @@ func Run(ctx context.Context, chain *manifest.Chain, retention time.Duration) er
 			err = collect(ctx, chain, head, retention)
 		}
 	}
-	return err
+	return errors.Join(trimErr, err)
 }
 
 func collect(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest, retention time.Duration) error {
@@ -71,10 +71,7 @@ func collect(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest
 	if err != nil {
 		return err
 	}
-	gone := head.Dropped
-	if err := sweepDropped(ctx, chain, gone); err != nil {
-		return err
-	}
+	gone, droppedErr := sweepDropped(ctx, chain, head.Dropped)
 	abandoned, err := findAbandoned(ctx, chain, head)
 	if err != nil {
 		return err
@@ -105,7 +102,7 @@ func collect(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest
 			return err
 		}
 	}
-	return sweep(ctx, chain, head)
+	return errors.Join(droppedErr, sweep(ctx, chain, head))
 }
 
 // findFloor returns the writer's version that was current at the cutoff.
@@ -162,17 +159,23 @@ func sweep(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) 
 			garbage = append(garbage, o.Name)
 		}
 	}
-	pool := blob.Pool{Store: chain.Store}
-	if err := pool.Each(ctx, len(garbage), func(ctx context.Context, i int) error { return chain.Store.Delete(ctx, garbage[i]) }); err != nil {
-		return err
-	}
-	slices.Sort(versions) // strictly oldest first: manifest.Chain depends on it
+	garbageErr := deleteAll(ctx, chain.Store, garbage)
+	slices.Sort(versions) // strictly oldest first, and none past a failure: manifest.Chain depends on it
 	for _, name := range versions {
 		if err := chain.Store.Delete(ctx, name); err != nil {
-			return err
+			return errors.Join(garbageErr, err)
 		}
 	}
-	return nil
+	return garbageErr
+}
+
+// deleteAll deletes as many of some objects as it can.
+func deleteAll(ctx context.Context, st store.Store, names []string) error {
+	workers := blob.Parallelism
+	if _, local := st.(store.Mapper); local {
+		workers = 1
+	}
+	return parallel.Despite(ctx, workers, len(names), func(i int) error { return st.Delete(ctx, names[i]) })
 }
 
 // settled reports whether no version after the floor can bring in an object.

@@ -3,7 +3,9 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -49,4 +51,23 @@ func Limit(ctx context.Context, workers, n int, step func(i int) error) error {
 func guarded(step func(int) error, i int) (err error) {
 	defer Guard().End(&err)
 	return step(i)
+}
+
+// Despite is Limit for steps that do not depend on each other: one that fails
+// stops no other. It returns the first error, with the number of the rest.
+func Despite(ctx context.Context, workers, n int, step func(i int) error) error {
+	var (
+		first    error
+		failures atomic.Int64
+	)
+	stopped := Limit(ctx, workers, n, func(i int) error {
+		if err := step(i); err != nil && failures.Add(1) == 1 {
+			first = err
+		}
+		return nil
+	})
+	if more := failures.Load() - 1; more > 0 {
+		first = fmt.Errorf("%w (and %d more failed)", first, more)
+	}
+	return cmp.Or(stopped, first)
 }
