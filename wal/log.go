@@ -18,7 +18,8 @@ const maxGroup = 8 << 20
 // A medium is where groups go: segment files or slots.
 type medium interface {
 	// commit makes a group durable. If it fails, unknown says whether a later
-	// Open may yet find the group. It is called by one goroutine at a time.
+	// Open may yet find the group. After errSetback it may be given the group again.
+	// It is called by one goroutine at a time.
 	commit(g *group) (unknown bool, err error)
 	release(before Position)
 	close(seal bool) error
@@ -68,6 +69,7 @@ type Log struct {
 	medium  medium
 	onSync  func(time.Duration)
 	durable atomic.Uint64
+	setback atomic.Pointer[error] // of the last commit, if it met one
 	close   func() error
 	workers sync.WaitGroup // whoever is committing
 
@@ -138,8 +140,13 @@ func (l *Log) Cut() (Position, Ticket) {
 // If the log has failed, the error matches ErrFailed or ErrFenced, and also
 // ErrUnknownOutcome if t's record may have reached storage. If ctx ends first,
 // the error matches ErrUnknownOutcome and the context's; the commit goes on.
+// So it matches ErrUnknownOutcome, too, if the process stays out of file descriptors
+// for a new segment: the record is kept, and the next Sync tries again.
 func (l *Log) Sync(ctx context.Context, t Ticket) error {
-	for t > l.Durable() {
+	for attempt := 0; t > l.Durable(); attempt++ {
+		if err := l.bearSetback(ctx, attempt); err != nil {
+			return err
+		}
 		done, lead, err := l.request(t, ctx.Done() == nil)
 		switch {
 		case err != nil:
@@ -218,6 +225,11 @@ func (l *Log) lead(own Ticket) {
 		l.mu.Unlock()
 		unknown, err := l.commit(g)
 		l.mu.Lock()
+		if errors.Is(err, errSetback) && !l.closed {
+			l.postpone(err)
+			break
+		}
+		l.setback.Store(nil)
 		if err != nil {
 			l.fail(g, unknown, err)
 			break

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/disk"
+	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/vfs"
 )
 
@@ -36,6 +37,11 @@ type segmentWriter struct {
 	end    int64 // of the groups, all of them durable
 	size   int64 // of the file
 	sealed bool
+
+	// next is a segment that has its name, if a rotation got no further. It is not
+	// made anew, since a reader may have seen its header.
+	next     *header
+	nextSize int64
 }
 
 func (w *segmentWriter) use(f vfs.File, h header, end, size int64) {
@@ -46,7 +52,9 @@ func (w *segmentWriter) use(f vfs.File, h header, end, size int64) {
 
 func (w *segmentWriter) commit(g *group) (unknown bool, err error) {
 	if w.file == nil || g.pos != w.pos {
-		if err := w.rotate(g.pos); err != nil {
+		if err := w.rotate(g.pos); vfs.OutOfDescriptors(err) {
+			return false, errs.New(errSetback, "%w", err)
+		} else if err != nil {
 			return false, err
 		}
 	}
@@ -116,13 +124,24 @@ func (w *segmentWriter) zeroAhead() {
 }
 
 // rotate makes the segment at pos and links the one before to it, in that
-// order, so that a link without its segment proves damage.
+// order, so that a link without its segment proves damage. If it fails for want of
+// a descriptor, no write or sync has failed, and it can be called again.
 func (w *segmentWriter) rotate(pos Position) error {
-	h := header{kind: kindSegment, pos: pos, epoch: w.epoch, id: rand.Uint64()}
-	if w.file != nil {
-		h.extent = uint64(w.end)
+	if w.next == nil {
+		h := header{kind: kindSegment, pos: pos, epoch: w.epoch, id: rand.Uint64()}
+		if w.file != nil {
+			h.extent = uint64(w.end)
+		}
+		size, err := w.create(h)
+		if err != nil {
+			return err
+		}
+		w.next, w.nextSize = &h, size
 	}
-	size, err := w.create(h)
+	if err := w.syncFolder(); err != nil {
+		return err
+	}
+	f, err := w.st.FS().Open(w.st.Path(fileName(w.dir, pos, extSegment)), vfs.Write)
 	if err != nil {
 		return err
 	}
@@ -132,15 +151,19 @@ func (w *segmentWriter) rotate(pos Position) error {
 			err = old.Sync()
 		}
 		if err := errors.Join(err, old.Close()); err != nil {
-			return err
+			return errors.Join(err, f.Close())
 		}
 	}
-	f, err := w.st.FS().Open(w.st.Path(fileName(w.dir, pos, extSegment)), vfs.Write)
-	if err != nil {
-		return err
-	}
-	w.use(f, h, headerSize, size)
+	w.use(f, *w.next, headerSize, w.nextSize)
+	w.next = nil
 	return nil
+}
+
+func (w *segmentWriter) syncFolder() error {
+	if w.file == nil {
+		return w.st.SyncDir(w.dir) // the folders may be new too
+	}
+	return w.st.FS().SyncDir(w.st.Path(w.dir))
 }
 
 // create makes a segment, which gets its name only once its header is durable.
@@ -151,7 +174,9 @@ func (w *segmentWriter) create(h header) (size int64, err error) {
 	spare, ok := w.spares.take()
 	if ok {
 		temp = spare.name
-		f, err = fsys.Open(w.st.Path(temp), vfs.Write)
+		if f, err = fsys.Open(w.st.Path(temp), vfs.Write); err != nil {
+			_ = fsys.Remove(w.st.Path(temp)) // or it would stay until the next Open
+		}
 	} else {
 		f, err = w.st.CreateFile(temp)
 	}
@@ -168,10 +193,7 @@ func (w *segmentWriter) create(h header) (size int64, err error) {
 	if err := fsys.Rename(w.st.Path(temp), w.st.Path(fileName(w.dir, h.pos, extSegment))); err != nil {
 		return 0, err
 	}
-	if w.file == nil {
-		return headerSize, w.st.SyncDir(w.dir) // the folders may be new too
-	}
-	return max(spare.size, headerSize), fsys.SyncDir(w.st.Path(w.dir))
+	return max(spare.size, headerSize), nil
 }
 
 func (w *segmentWriter) release(before Position) { w.spares.release(before) }

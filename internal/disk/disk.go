@@ -16,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/vfs"
 )
@@ -26,16 +28,25 @@ type Object = struct {
 	Size int64
 }
 
+// maxOpen bounds the files that a store's uploads hold open, and again those of its
+// other calls, whatever the number of callers. Uploads are counted apart since they
+// last long, and may make other calls meanwhile.
+const maxOpen = 16
+
 // A Store is a store.Store and a store.Mapper.
 type Store struct {
 	fs       vfs.FS
 	root     string
 	anchored atomic.Bool // the root's own name is known to be durable
 	unsynced sync.Map    // names that a Create gave and then failed to sync
+
+	uploads, calls *semaphore.Weighted // of maxOpen each
 }
 
 // New returns the store in dir, which is made by the first write.
-func New(fs vfs.FS, dir string) *Store { return &Store{fs: fs, root: filepath.Clean(dir)} }
+func New(fs vfs.FS, dir string) *Store {
+	return &Store{fs: fs, root: filepath.Clean(dir), uploads: semaphore.NewWeighted(maxOpen), calls: semaphore.NewWeighted(maxOpen)}
+}
 
 // FS returns the file system, for the log.
 func (s *Store) FS() vfs.FS { return s.fs }
@@ -61,6 +72,10 @@ func (s *Store) Lock(name string) (unlock func() error, err error) {
 
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, name string) ([]byte, error) {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.calls.Release(1)
 	f, err := s.open(ctx, name)
 	if err != nil {
 		return nil, err
@@ -79,6 +94,10 @@ func (s *Store) Get(ctx context.Context, name string) ([]byte, error) {
 
 // ReadAt implements store.Store.
 func (s *Store) ReadAt(ctx context.Context, name string, p []byte, off int64) error {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.calls.Release(1)
 	if off < 0 {
 		return errs.Invalid("read %s at the negative offset %d", name, off)
 	}
@@ -93,6 +112,10 @@ func (s *Store) ReadAt(ctx context.Context, name string, p []byte, off int64) er
 
 // Map implements store.Mapper.
 func (s *Store) Map(ctx context.Context, name string) ([]byte, func() error, error) {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return nil, nil, err
+	}
+	defer s.calls.Release(1)
 	if err := check(ctx, name); err != nil {
 		return nil, nil, err
 	}
@@ -102,6 +125,10 @@ func (s *Store) Map(ctx context.Context, name string) ([]byte, func() error, err
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, dir string) ([]Object, error) {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.calls.Release(1)
 	prefix, err := CheckDir(dir)
 	if err != nil {
 		return nil, err

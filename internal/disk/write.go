@@ -19,10 +19,20 @@ const chunkSize = 2 << 20
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
+// ErrNotBegun marks a Create that surely stored nothing, for want of a descriptor.
+// Its caller could not learn that by reading the object back, which takes one too.
+var ErrNotBegun = errors.New("not begun")
+
 // Create implements store.Store.
 func (s *Store) Create(ctx context.Context, name string, data []byte) error {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.calls.Release(1)
 	temp, err := s.writeTemp(ctx, name, true, writeAll(data))
-	if err != nil {
+	if vfs.OutOfDescriptors(err) {
+		return errs.New(ErrNotBegun, "%w", err)
+	} else if err != nil {
 		return err
 	}
 	err = s.fs.Link(temp, s.Path(name))
@@ -43,6 +53,10 @@ func (s *Store) Create(ctx context.Context, name string, data []byte) error {
 
 // Upload implements store.Store.
 func (s *Store) Upload(ctx context.Context, name string, write func(io.Writer) error) error {
+	if err := s.uploads.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.uploads.Release(1)
 	if err := s.replace(ctx, name, true, write); err != nil {
 		return err
 	}
@@ -51,11 +65,19 @@ func (s *Store) Upload(ctx context.Context, name string, write func(io.Writer) e
 
 // Put implements store.Store. A loss of power may leave the object garbled.
 func (s *Store) Put(ctx context.Context, name string, data []byte) error {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.calls.Release(1)
 	return s.replace(ctx, name, false, writeAll(data))
 }
 
 // Delete implements store.Store. It also removes the folders that it leaves empty.
 func (s *Store) Delete(ctx context.Context, name string) error {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.calls.Release(1)
 	if err := check(ctx, name); err != nil {
 		return err
 	}

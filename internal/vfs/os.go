@@ -146,6 +146,12 @@ func pathError(op, path string, err error) error {
 	return classify(&fs.PathError{Op: op, Path: path, Err: err})
 }
 
+// OutOfDescriptors reports whether a file or folder could not be opened because too
+// many are. Nothing was then done to it, and the same call may soon succeed.
+func OutOfDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
 // classify makes an error of the system match the kinds that FS promises.
 func classify(err error) error {
 	switch {

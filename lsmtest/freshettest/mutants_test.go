@@ -99,8 +99,8 @@ func (v View) newestThatPass(ctx context.Context, sources []scan.Source, f *scan
 	}, {
 		name: "segment-name-not-synced",
 		file: "wal/segmentwriter.go",
-		old:  "return max(spare.size, headerSize), fsys.SyncDir(",
-		new:  "if ON { return max(spare.size, headerSize), nil }; OLD",
+		old:  "return w.st.FS().SyncDir(",
+		new:  "if ON { return nil }; OLD",
 	}, {
 		name: "compaction-carries-nothing-over",
 		file: "internal/compact/merge.go",
