@@ -11,14 +11,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/probe"
 	"github.com/freshet-db/freshet/store"
 )
 
 const (
 	recordName = "shards.json"
+	probeDir   = "_probe"
 	// format covers the record, the names of the shards and the hash.
 	format    = 1
 	maxShards = 10_000
@@ -78,10 +81,13 @@ func create(ctx context.Context, root store.Store, shards int) error {
 		return err
 	}
 	for _, o := range objects {
-		// An unfinished record is a rival's, or was left by a crash.
-		if disk.FinalName(o.Name) != recordName {
+		// An unfinished record or a probe is a rival's, or was left by a crash.
+		if disk.FinalName(o.Name) != recordName && path.Dir(o.Name) != probeDir {
 			return errs.New(errs.ErrConflict, "a new set of shards needs an empty root, and this one has %q", o.Name)
 		}
+	}
+	if err := probe.Check(ctx, root, probeDir); err != nil {
+		return err
 	}
 	data, err := json.Marshal(record{Format: format, Shards: shards})
 	if err != nil {

@@ -32,21 +32,33 @@ type slotWriter struct {
 // the next free position.
 func openSlots(ctx context.Context, st store.Store, dir string, opts Options, replay func([]byte) error) (*slotWriter, Position, error) {
 	w := &slotWriter{st: st, dir: dir, epoch: opts.Epoch, ctx: context.WithoutCancel(ctx)}
-	r := newSlotReader(st, dir, opts.From)
-	r.epoch = opts.Epoch
+	next, err := w.takeOver(ctx, opts.From, replay)
+	if err == nil && opts.Contested {
+		// A stalled opener may have a round of fences on its way. That round began no
+		// later than our fence, or it would have met that and ended, so this covers it.
+		next, err = w.fence(ctx, next, next+maxWindow-1)
+	}
+	return w, next, err
+}
+
+// takeOver replays the slots from a position up to a fence that it makes, and
+// returns the position after that.
+func (w *slotWriter) takeOver(ctx context.Context, from Position, replay func([]byte) error) (Position, error) {
+	r := newSlotReader(w.st, w.dir, from)
+	r.epoch = w.epoch
 	for next := Position(0); ; {
 		end, err := r.catchUp(ctx, replay)
 		if err != nil {
-			return nil, 0, err
+			return 0, err
 		}
 		if next > 0 && r.pos == next && end == next {
-			return w, next, nil
+			return next, nil
 		}
 		if next, err = w.fence(ctx, r.pos, end+1); err != nil {
-			return nil, 0, err
+			return 0, err
 		}
 		if next == r.pos+1 {
-			return w, next, nil // nothing came between the replay and the fence
+			return next, nil // nothing came between the replay and the fence
 		}
 	}
 }

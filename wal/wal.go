@@ -40,6 +40,10 @@ type Options struct {
 	// Epoch ranks writers on an object store: the higher fences the lower.
 	Epoch uint64
 
+	// Contested says that an earlier Open on an object store may have stalled, and
+	// may yet go on. Open then puts down more fences, so that it can do no harm.
+	Contested bool
+
 	// SegmentSize is the size at which a segment file ends. Zero picks a default.
 	SegmentSize int64
 

@@ -43,7 +43,8 @@ func (e *Engine) openOnObjects(ctx context.Context) (err error) {
 		if i == 0 { // whoever deletes the branch from now on sees that it has a writer
 			return branch.Check(ctx, e.chain, e.Config.Branch)
 		}
-		if err := e.replay(ctx, head); err != nil {
+		// A writer that has committed nothing may still be opening.
+		if err := e.replay(ctx, head, last.Open && last.Commits == 0); err != nil {
 			return e.unlessFenced(ctx, err)
 		}
 		if !last.Open {

@@ -150,7 +150,7 @@ func (e *Engine) openOnDisk(ctx context.Context, d *disk.Store) (err error) {
 	if err := e.chain.Sync(); err != nil {
 		return err
 	}
-	if err := e.replay(ctx, head); err != nil {
+	if err := e.replay(ctx, head, false); err != nil {
 		return err
 	}
 	if head, _, err = e.claim(ctx, manifest.NewID(), epoch); err != nil {
@@ -188,7 +188,7 @@ func (e *Engine) unlessDeleted(ctx context.Context, err error) error {
 }
 
 // replay loads a manifest and its log, and leaves the log open for writing.
-func (e *Engine) replay(ctx context.Context, head *manifest.Manifest) error {
+func (e *Engine) replay(ctx context.Context, head *manifest.Manifest, contested bool) error {
 	tail, err := manifest.ReadTail(ctx, e.pool, head.Tail)
 	if err != nil {
 		return err
@@ -207,7 +207,10 @@ func (e *Engine) replay(ctx context.Context, head *manifest.Manifest) error {
 			return err
 		}
 	}
-	opts := wal.Options{From: head.Log, Epoch: e.committer.epoch, SegmentSize: e.Config.SegmentSize, OnSync: e.Metrics.SyncLatency.observe}
+	opts := wal.Options{
+		From: head.Log, Epoch: e.committer.epoch, Contested: contested,
+		SegmentSize: e.Config.SegmentSize, OnSync: e.Metrics.SyncLatency.observe,
+	}
 	e.log, err = wal.Open(ctx, e.store, e.chain.Dir.Log(), opts, apply)
 	return err
 }

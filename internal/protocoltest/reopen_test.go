@@ -128,3 +128,39 @@ func TestStalledOpenerSparesNewerWriter(t *testing.T) {
 		})
 	}
 }
+
+// An opener that loses a slot to a busy writer tries several at once. If it stalls
+// there, those must not be the slots that a newer writer is about to use.
+func TestStalledFencesSpareNewerWriter(t *testing.T) {
+	t.Parallel()
+	atEachRequest(t, fault.Hold, func(t *testing.T, f fault.Fault) bool {
+		shared, want := store.NewMemory(), rows{}
+		write := func(db *freshet.DB) error {
+			id := int64(len(want))
+			err := tryPut(db, "t", rows{id: 1})
+			if err == nil {
+				want[id] = 1
+			}
+			return err
+		}
+		busy, st := open(t, process(shared)), process(shared)
+		check(t, write(busy))
+		overtaken := st.Inject(fault.Fault{Effect: fault.Hold, Ops: fault.List, Name: "log", After: true})
+		done := make(chan error)
+		go func() { _, err := tryOpen(t, st, takeover); done <- err }()
+		<-overtaken.Reached()
+		check(t, write(busy))
+
+		var newer *freshet.DB
+		f.Ops, f.Times = fault.Create, -1
+		struck, err := stall(st, f, func() error { overtaken.Release(); return <-done }, func() { newer = open(t, process(shared), takeover) })
+		if err != nil {
+			wantError(t, err, freshet.ErrFenced)
+		}
+		for range 40 {
+			check(t, write(newer))
+		}
+		wantRows(t, open(t, shared, readOnly), "t", want)
+		return struck
+	})
+}
