@@ -158,7 +158,7 @@ func (g *Generation) adapt(ctx context.Context, block, col int) (arrow.Array, er
 	if err != nil {
 		return nil, err
 	}
-	return schema.Widen(narrow, dt), nil
+	return schema.Convert(narrow, dt)
 }
 
 // Prefetch loads columns of a block all at once, where each is a request. A

@@ -75,8 +75,12 @@ func (r *Router) Rows(rows arrow.RecordBatch) ([]int, error) {
 			return nil, errs.Invalid("the rows need one column %q, which is in the key, and have %d", f.Name, len(at))
 		}
 		columns[i], kinds[i] = rows.Column(at[0]), kindOf(f.Type)
-		if dt, err := schema.StorageType(columns[i].DataType()); err != nil || kindOf(dt) != kinds[i] {
-			return nil, errs.Invalid("column %q is %s, and the key has %s", f.Name, columns[i].DataType(), f.Type)
+		dt, err := schema.StorageType(columns[i].DataType())
+		if err == nil && kindOf(dt) != kinds[i] && dt.ID() != arrow.NULL {
+			columns[i], err = schema.Convert(columns[i], f.Type) // as a write would
+		}
+		if err != nil {
+			return nil, errs.Invalid("column %q is %s, and the key has %s", f.Name, rows.Column(at[0]).DataType(), f.Type)
 		}
 	}
 	shards := make([]int, rows.NumRows())
