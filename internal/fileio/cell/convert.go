@@ -85,10 +85,12 @@ func convertible(from, to arrow.Field) bool {
 	switch {
 	case from.Type.ID() == arrow.NULL:
 		return true
-	case a == bytesClass || b == bytesClass:
+	case a == bytesClass || b == bytesClass: // a file's text may be the bytes, or their base64
 		return a == b
 	case a == textClass || b == textClass:
 		return true
+	case to.Type.ID() == arrow.INTERVAL_MONTH_DAY_NANO:
+		return schema.Converts(from.Type, to.Type)
 	case a == listClass && b == listClass:
 		return convertible(from.Type.(arrow.ListLikeType).ElemField(), to.Type.(arrow.ListLikeType).ElemField())
 	case a != otherClass || from.Type.ID() != to.Type.ID():
@@ -121,7 +123,7 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 		return vectors, 0, nil
 	}
 	// What a write would convert needs no way round by text, except to find a row at fault.
-	if schema.Converts(a.DataType(), to.Type) {
+	if schema.Converts(a.DataType(), to.Type) && convertible(from, to) {
 		if converted, err := schema.Convert(a, to.Type); err == nil {
 			return array.MakeFromData(relabel(converted.Data(), to.Type)), 0, nil
 		}
