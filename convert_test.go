@@ -44,6 +44,7 @@ func TestARowIsFoundByTheValueThatWroteIt(t *testing.T) {
 		{columns("id", fixed.Duration_ms), "1h30m0s", []any{"1h30m", "+1.5h", "90 minutes", "01:30:00", "5.4e3s", 90 * time.Minute, 5400000}},
 		{columns("id", i64), "7", []any{7, 7.0, time.Duration(7), big.NewInt(7), big.NewRat(14, 2), float16.New(7)}},
 		{columns("id", decimal(5, 2)), "1.50", []any{"1.5", 1.5, big.NewRat(3, 2)}},
+		{columns("id", decimal(5, 0)), "7", []any{big.NewInt(7), time.Duration(7)}},
 		{id, "[0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 10]", []any{
 			[16]byte{15: 10}, "urn:uuid:00000000-0000-0000-0000-00000000000a", "{0000000000000000000000000000000A}",
 		}},

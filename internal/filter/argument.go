@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/float16"
 
 	"github.com/freshet-db/freshet/internal/column"
@@ -57,7 +56,7 @@ func (c constant) against(d *domain) constant {
 		return c.against(d)
 	case g.integer && c.kind == kindNumber && (d.kind == kindInstant || d.kind == kindDuration):
 		return constant{kind: d.kind, exact: new(big.Rat).Quo(c.exact, d.scale)}
-	case g.integer && c.kind == kindDuration && arrow.IsInteger(d.dt.ID()):
+	case g.integer && c.kind == kindDuration && d.kind == kindNumber:
 		return constant{kind: kindNumber, exact: new(big.Rat).Mul(c.exact, big.NewRat(1e9, 1))}
 	case c.kind == kindInstant && d.date:
 		return instantConstant(temporal.AsDate(g.time))

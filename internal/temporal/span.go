@@ -75,7 +75,8 @@ func readClock(text []byte) (m Moment, ok bool) {
 
 // SpanTicks returns the value that a time or duration column stores for some of
 // the texts that ParseSpan reads. A time must be one of the day. A duration must
-// not be like 01:30, which a stopwatch and a clock mean differently.
+// not be like 01:30, which a stopwatch and a clock mean differently, nor like 3M,
+// which may be months.
 func SpanTicks(text []byte, dt arrow.DataType) (int64, error) {
 	tick := Tick(dt)
 	if dt.ID() != arrow.DURATION {
@@ -89,7 +90,7 @@ func SpanTicks(text []byte, dt arrow.DataType) (int64, error) {
 		}
 	}
 	n, ok := ParseSpan(string(text))
-	if !ok || bytes.Count(text, []byte(":")) == 1 {
+	if !ok || bytes.Count(text, []byte(":")) == 1 || bytes.HasSuffix(text, []byte("M")) {
 		return 0, errors.New("write it like 1.5s or 2h30m")
 	}
 	n.Mul(n, big.NewRat(1e9, int64(tick)))
