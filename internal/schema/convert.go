@@ -31,15 +31,6 @@ func Convert(a arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	return array.MakeFromData(d), nil
 }
 
-// Widen is Convert for a caller that has no way to fail.
-func Widen(a arrow.Array, to arrow.DataType) arrow.Array {
-	wide, err := Convert(a, to)
-	if err != nil {
-		panic(err)
-	}
-	return wide
-}
-
 // convert copies rows [from, to) of a sound array into a type that it converts to.
 func convert(d arrow.ArrayData, from, to int, target arrow.DataType) (arrow.ArrayData, error) {
 	s := newSink(target)
