@@ -67,6 +67,14 @@ func TestWritesGoOnOnceDescriptorsAreFree(t *testing.T) {
 	r.inEveryLayout(func() { same(t, r.count(), 3) })
 }
 
+func TestTablesCanChangeOnceDescriptorsAreFree(t *testing.T) {
+	r := rigOn(t, store.NewLocal(t.TempDir()))
+	limitDescriptors(t)
+	withoutDescriptors(t, func() { refused(t, errorOf(r.db.EnsureTable(t.Context(), "u", idsOnly)), syscall.EMFILE) })
+	check(t, errorOf(r.db.EnsureTable(t.Context(), "u", idsOnly)))
+	r.put("id", 1)
+}
+
 func (r *rig) count() int64 {
 	r.Helper()
 	n, err := r.Count(r.Context(), freshet.Query{})

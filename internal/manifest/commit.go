@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/retry"
 )
@@ -144,6 +145,8 @@ func (c *Chain) create(ctx context.Context, m *Manifest) error {
 	}
 	if err = c.Store.Create(ctx, name, data); err == nil || errors.Is(err, errs.ErrExist) {
 		return err
+	} else if errors.Is(err, disk.ErrNotBegun) {
+		return fmt.Errorf("committing %s: %w", name, err)
 	}
 	id, readErr := c.readID(ctx, m.Version)
 	switch {
