@@ -70,7 +70,7 @@ func (e *Engine) start(w *worker, interval time.Duration, work func(context.Cont
 				return
 			}
 			for attempt := 0; ; attempt++ {
-				err := work(e.life)
+				err := guarded(e.life, work)
 				if e.life.Err() != nil {
 					return
 				}

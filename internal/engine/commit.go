@@ -120,7 +120,7 @@ func (e *Engine) commit(ctx context.Context, j *job, build func(*snapshot.State,
 	}
 	ed := &edit{Content: s.Manifest.Clone().Content, writer: s.Manifest.Writer}
 	ed.Live, ed.Indexes = map[string]*mask.Mask{}, map[string][]*index.Index{}
-	err = build(s, ed)
+	err = guarded(ctx, func(context.Context) error { return build(s, ed) })
 	s.Release()
 	if err != nil {
 		return err

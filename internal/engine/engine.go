@@ -19,6 +19,7 @@ import (
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/wal"
@@ -139,7 +140,7 @@ func (e *Engine) do(ctx context.Context, work func(context.Context) error) error
 	inner, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()
-	err := work(inner)
+	err := guarded(inner, work)
 	switch {
 	case !errors.Is(err, context.Canceled) || ctx.Err() != nil:
 		return err
@@ -148,6 +149,12 @@ func (e *Engine) do(ctx context.Context, work func(context.Context) error) error
 	default:
 		return errClosed
 	}
+}
+
+// guarded runs work, for which a fault in a mapped file is then an error.
+func guarded(ctx context.Context, work func(context.Context) error) (err error) {
+	defer parallel.Guard().End(&err)
+	return work(ctx)
 }
 
 // allowed returns nil if the handle is open with at least the rights of a mode.

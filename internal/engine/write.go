@@ -308,7 +308,7 @@ func (e *Engine) exclusively(ctx context.Context, work func(context.Context) err
 		}
 		err := e.writable()
 		if err == nil {
-			err = work(ctx)
+			err = guarded(ctx, work)
 		}
 		tip, ticket := e.sequencer.tip, e.sequencer.ticket
 		e.sequencer.Unlock()
