@@ -129,7 +129,10 @@ func (t *Table) Take(ctx context.Context, ids []uint64, opts ...TakeOption) (arr
 type TakeOption func(*Query)
 
 // Columns chooses the columns to return, as [Query.Columns] does.
-func Columns(names ...string) TakeOption { return func(q *Query) { q.Columns = names } }
+func Columns(names ...string) TakeOption {
+	names = slices.Clone(names)
+	return func(q *Query) { q.Columns = names }
+}
 
 // Nearest asks for the rows nearest to a vector.
 type Nearest struct {
