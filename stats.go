@@ -12,6 +12,7 @@ import (
 // Stats describes a handle at one moment. Its counters start at Open.
 type Stats struct {
 	Version   uint64 // of the manifest that the handle reads
+	Format    int    // in which the database is stored; see [DB.Upgrade]
 	Retention time.Duration
 	Tables    []TableStats // by name
 	// Lag bounds how far a follower is behind: it shows every write that was
@@ -95,7 +96,7 @@ func (db *DB) Stats() Stats {
 		WriteError:         e.Failure(),
 	}
 	if s := e.Peek(); s != nil {
-		stats.Version, stats.Retention = s.Manifest.Version, s.Manifest.Retention
+		stats.Version, stats.Format, stats.Retention = s.Manifest.Version, s.Manifest.Format, s.Manifest.Retention
 		for i := range s.Tables {
 			stats.Tables = append(stats.Tables, tableStatsOf(s.View(i)))
 		}

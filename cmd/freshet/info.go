@@ -22,6 +22,7 @@ func init() { register(groupRead, infoCommand) }
 type databaseInfo struct {
 	Branch    string           `json:"branch"`
 	Version   uint64           `json:"version"`
+	Format    int              `json:"format"`
 	Retention string           `json:"retention"`
 	Offsets   map[string]int64 `json:"offsets"`
 	Tables    []tableInfo      `json:"tables"`
@@ -58,7 +59,7 @@ func infoCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "info DB [TABLE]",
 		Short: "Show each table's rows, generations, bytes, columns and indexes",
-		Long: `Show the database's version and offsets, and each table's rows, generations, bytes, columns and indexes.
+		Long: `Show the database's version, format and offsets, and each table's rows, generations, bytes, columns and indexes.
 
 Dead rows have been replaced or deleted, and take space until a compaction. Rows that an index does
 not cover yet are read exactly, so they are found, but more slowly.`,
@@ -101,7 +102,7 @@ func (a *app) printLines(lines []string) error {
 // describe reports on the named tables, or on all.
 func describe(ctx context.Context, db *freshet.DB, names []string) (info databaseInfo, err error) {
 	stats := db.Stats()
-	info = databaseInfo{Version: stats.Version, Retention: stats.Retention.String(), Offsets: map[string]int64{}, Tables: []tableInfo{}}
+	info = databaseInfo{Version: stats.Version, Format: stats.Format, Retention: stats.Retention.String(), Offsets: map[string]int64{}, Tables: []tableInfo{}}
 	offsets, err := db.Offsets(ctx)
 	if err != nil {
 		return info, err
@@ -145,7 +146,7 @@ func describeTable(ctx context.Context, table *freshet.Table, stats freshet.Tabl
 }
 
 func (d databaseInfo) lines() []string {
-	lines := []string{fmt.Sprintf("branch %s, version %d, retention %s, %s", d.Branch, d.Version, d.Retention, plural(len(d.Tables), "table"))}
+	lines := []string{fmt.Sprintf("branch %s, version %d, retention %s, %s, format %d", d.Branch, d.Version, d.Retention, plural(len(d.Tables), "table"), d.Format)}
 	for _, source := range slices.Sorted(maps.Keys(d.Offsets)) {
 		lines = append(lines, fmt.Sprintf("offset of %s: %d", source, d.Offsets[source]))
 	}
