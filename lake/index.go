@@ -142,6 +142,7 @@ func (t *Table) openIndex(ctx context.Context, st store.Store, name string) (*In
 }
 
 func (f *indexFile) parse(name string, data []byte) (err error) {
+	defer parallel.Guard().End(&err)
 	f.size = int64(len(data))
 	if f.Index, err = ivfpq.Parse(name, data); err != nil {
 		return err

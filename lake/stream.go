@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/parallel"
 )
 
 // errEnough ends a producer without an error.
@@ -37,10 +39,7 @@ func newStream(schema *arrow.Schema, done func(), produce func(emit func(arrow.R
 	go func() {
 		defer close(p.batches)
 		defer done()
-		err := p.await()
-		if err == nil {
-			err = produce(p.emit)
-		}
+		err := p.run(produce)
 		if !errors.Is(err, errEnough) {
 			p.err = err
 		}
@@ -48,6 +47,15 @@ func newStream(schema *arrow.Schema, done func(), produce func(emit func(arrow.R
 	s := &stream{schema: schema, producer: p}
 	runtime.AddCleanup(s, func(p *producer) { p.stop() }, p)
 	return s
+}
+
+// run is guarded, since the queries of a join may lie in a mapping.
+func (p *producer) run(produce func(emit func(arrow.RecordBatch) error) error) (err error) {
+	defer parallel.Guard().End(&err)
+	if err := p.await(); err != nil {
+		return err
+	}
+	return produce(p.emit)
 }
 
 func (p *producer) await() error {

@@ -47,7 +47,8 @@ func (u *update) writeFiles(ctx context.Context) error {
 }
 
 // encode writes a file block by block.
-func (u *update) encode(ctx context.Context, f pendingFile, out io.Writer) error {
+func (u *update) encode(ctx context.Context, f pendingFile, out io.Writer) (err error) {
+	defer parallel.Guard().End(&err) // here, so that the upload ends in order
 	source, err := u.view.Source(ctx, f.source)
 	if err != nil {
 		return err
