@@ -41,8 +41,9 @@ func newParquet(out io.Writer, table *arrow.Schema) (_ *parquetEncoder, err erro
 			return nil, errs.Invalid("column %q: the type %s cannot be written as Parquet (leave it out, or use --format arrow)", f.Name, TypeName(f))
 		}
 		e.widened, fields = append(e.widened, wide), append(fields, given)
+		e.declared = append(e.declared, columnar.Retype(wide, timeAsStored))
 	}
-	e.schema, e.declared = arrow.NewSchema(fields, nil), slices.Clone(e.widened)
+	e.schema = arrow.NewSchema(fields, nil)
 	e.FileWriter, err = pqarrow.NewFileWriter(e.schema, out, props, arrowProps)
 	return e, err
 }
@@ -51,6 +52,14 @@ func newParquet(out io.Writer, table *arrow.Schema) (_ *parquetEncoder, err erro
 func widenDecimal(f arrow.Field) arrow.Field {
 	if d, ok := f.Type.(arrow.DecimalType); ok && d.BitWidth() < 128 {
 		f.Type = &arrow.Decimal128Type{Precision: d.GetPrecision(), Scale: d.GetScale()}
+	}
+	return f
+}
+
+// timeAsStored declares seconds as the milliseconds that Parquet holds, or polars reads NULLs.
+func timeAsStored(f arrow.Field) arrow.Field {
+	if f.Type.ID() == arrow.TIME32 {
+		f.Type = arrow.FixedWidthTypes.Time32ms
 	}
 	return f
 }
@@ -80,7 +89,7 @@ func (e *parquetEncoder) Write(batch arrow.RecordBatch) error {
 		columns[i] = array.MakeFromData(columnar.WithType(wide.Data(), e.schema.Field(i).Type))
 		// pyarrow fails on a NULL in what is declared a fixed-size list. Parquet stores both lists alike.
 		if lacksFixedList(a.Data(), false) {
-			e.declared[i] = columnar.Retype(e.widened[i], plainList)
+			e.declared[i] = columnar.Retype(e.declared[i], plainList)
 		}
 		e.held += column.Size(a.Data(), 0, a.Len())
 	}

@@ -3,6 +3,7 @@ package fileio
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow/ipc"
 	parquetfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 
@@ -139,4 +141,13 @@ func TestStoredTypesAreTakenOnlyWhereTheyFit(t *testing.T) {
 	old := withSchema(encode(WriteOptions{Format: Parquet}, raw.batches...), columnar.ArrowSchemaKey, "n=uuid")
 	old = withSchema(old, columnar.TableSchemaKey, "other=int64")
 	load(t, nil, Options{}, save(t, "x", old)).want(t, "n=uuid", `{"n":"123e4567-e89b-12d3-a456-426614174000"}`)
+}
+
+func TestParquetDeclaresWhatOtherReadersCanRead(t *testing.T) {
+	rows := load(t, schemaOf("t=time(s); s=struct<v: vector(1)>; v=vector(1)"), Options{}, save(t, "x", `{"t":"01:02:03","s":null,"v":[1]}`))
+	meta := must(parquetfile.NewParquetReader(strings.NewReader(encode(WriteOptions{Format: Parquet}, rows.batches...)))).MetaData()
+	stream := must(base64.StdEncoding.DecodeString(*meta.KeyValueMetadata().FindValue(columnar.ArrowSchemaKey)))
+	if got, want := describe(must(ipc.NewReader(bytes.NewReader(stream))).Schema()), "t=time(ms); s=struct<v: list<float32>>; v=vector(1)"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
 }
