@@ -11,6 +11,8 @@ import (
 	"github.com/freshet-db/freshet/internal/access"
 	"github.com/freshet-db/freshet/internal/delta"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/probe"
 	"github.com/freshet-db/freshet/internal/retry"
 	"github.com/freshet-db/freshet/store"
 )
@@ -18,13 +20,16 @@ import (
 // PublishOptions configure [Publish]. The zero value is ready.
 type PublishOptions struct {
 	// Rewrite gives a mirror without deletion vectors, for readers that lack
-	// them. A file is then written again whenever one of its rows dies.
+	// them. A file is then written again whenever one of its rows dies. A mirror that
+	// has had them loses them, but its protocol goes on naming the feature.
 	Rewrite bool
 	// RawNanos publishes nanosecond timestamps as integers. Otherwise they become
 	// Delta's timestamps, and one that is not a whole microsecond is refused.
 	RawNanos bool
 	// Retention is how long a file stays in the store after it has left the
-	// mirror, for readers of older versions. Zero means seven days.
+	// mirror, for readers of older versions. The mirror's own
+	// delta.deletedFileRetentionDuration applies if this is zero or shorter.
+	// With neither, it is seven days.
 	Retention time.Duration
 }
 
@@ -40,11 +45,7 @@ type PublishResult struct {
 	DeletionVectors int // that were written
 }
 
-const (
-	defaultRetention   = 7 * 24 * time.Hour
-	checkpointInterval = 10
-	publishAttempts    = 10
-)
+const publishAttempts = 10
 
 // Publish makes the Delta table in dst a mirror of a table, with every write that
 // was acknowledged before the call, or as the table's snapshot has it. It creates
@@ -56,17 +57,16 @@ const (
 // was committed and only the upkeep failed. Publishing again is always safe.
 //
 // It is ErrConflict if dst holds anything but this table's mirror, or a later
-// state of the table. A name, type or value that Delta cannot hold is ErrInvalid.
+// state of the table. A name, type or value that Delta cannot hold is ErrInvalid,
+// and so is a store that ignores create-if-absent.
 func Publish(ctx context.Context, table *freshet.Table, dst store.Store, opts PublishOptions) (PublishResult, error) {
 	switch {
 	case table == nil || dst == nil:
 		return PublishResult{}, errs.Invalid("the table or the store is nil")
 	case opts.Retention < 0:
 		return PublishResult{}, errs.Invalid("the retention %v is negative", opts.Retention)
-	case opts.Retention == 0:
-		opts.Retention = defaultRetention
 	}
-	log := delta.Table{Store: dst, Tombstones: true}
+	log := delta.Table{Store: dst}
 	for attempt := 0; ; attempt++ {
 		result, due, err := publishOnce(ctx, table, log, opts)
 		if errors.Is(err, delta.ErrOvertaken) && attempt+1 < publishAttempts {
@@ -78,7 +78,7 @@ func Publish(ctx context.Context, table *freshet.Table, dst store.Store, opts Pu
 			return PublishResult{}, fmt.Errorf("publishing table %q: %w", table.Name(), err)
 		}
 		if due {
-			if err = upkeep(ctx, log, opts.Retention); err != nil {
+			if err = log.Upkeep(ctx, opts.Retention); err != nil {
 				err = fmt.Errorf("table %q is published as version %d, but the upkeep of the Delta table failed: %w", table.Name(), result.Version, err)
 			}
 		}
@@ -88,6 +88,7 @@ func Publish(ctx context.Context, table *freshet.Table, dst store.Store, opts Pu
 
 // publishOnce tries to make the next version, and reports whether upkeep is due.
 func publishOnce(ctx context.Context, table *freshet.Table, log delta.Table, opts PublishOptions) (_ PublishResult, due bool, err error) {
+	defer parallel.Guard().End(&err)
 	// The log is read first, so that no rival can have put a later state there.
 	old, err := loadMirror(ctx, log)
 	if err != nil {
@@ -104,6 +105,9 @@ func publishOnce(ctx context.Context, table *freshet.Table, log delta.Table, opt
 		return PublishResult{}, false, err
 	}
 	if u.result.Version = old.Version; len(u.commit.Actions) > 0 {
+		if err := probe.Check(ctx, log.Store, delta.LogDir); err != nil {
+			return PublishResult{}, false, err
+		}
 		if err = u.writeFiles(ctx); err == nil {
 			err = log.Commit(ctx, u.commit)
 		}
@@ -116,8 +120,7 @@ func publishOnce(ctx context.Context, table *freshet.Table, log delta.Table, opt
 		}
 		u.result.Version, u.result.Committed = u.commit.Version, true
 	}
-	// A checkpoint at a change of protocol spares older readers the commits before it.
-	return u.result, u.newProtocol || u.result.Version-max(old.Checkpoint, 0) >= checkpointInterval, err
+	return u.result, u.result.Version-max(old.Checkpoint, 0) >= old.Metadata.CheckpointInterval(), err
 }
 
 // loadMirror returns the latest snapshot, which is of version -1 in an empty store.
@@ -138,20 +141,4 @@ func loadMirror(ctx context.Context, log delta.Table) (*delta.Snapshot, error) {
 		}
 	}
 	return &delta.Snapshot{Version: -1, Checkpoint: -1}, nil
-}
-
-// upkeep deletes the files that have expired and writes a checkpoint. That comes
-// last, so that upkeep stays due until all of it is done.
-func upkeep(ctx context.Context, log delta.Table, retention time.Duration) error {
-	s, err := log.Load(ctx)
-	if err != nil {
-		return err
-	} else if s == nil {
-		return errs.New(errs.ErrNotFound, "its log is gone")
-	}
-	s.Expire(time.Now().Add(-retention))
-	if err := log.Sweep(ctx, s); err != nil {
-		return err
-	}
-	return log.WriteCheckpoint(ctx, s)
 }

@@ -44,15 +44,17 @@ func TestPythonReadsRounds(t *testing.T) {
 	for name, rewrites := range map[string]func(round int) bool{
 		"deletion vectors": func(int) bool { return false },
 		"rewrite":          func(int) bool { return true },
-		"both in turn":     func(round int) bool { return round/6%2 == 1 },
+		"both in turn":     func(round int) bool { return round/6%2 == 0 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			readInPython(t, func() (readings []reading) {
 				s, dir := newSource(t, uint64(len(name)), everyKind...), t.TempDir()
 				dst := store.NewLocal(dir)
+				vectors := false // once in the protocol, they stay, and to_pyarrow_table refuses it
 				for round := range 36 {
+					vectors = vectors || !rewrites(round)
 					version := s.publish(dst, lake.PublishOptions{Rewrite: rewrites(round)}).Version
-					readings = append(readings, reading{dir, &version, s.rows(), round == 29, rewrites(round)})
+					readings = append(readings, reading{dir, &version, s.rows(), round == 29, !vectors})
 					s.churn()
 				}
 
@@ -70,6 +72,19 @@ func TestPythonReadsRounds(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPythonReadsATrimmedLog(t *testing.T) {
+	readInPython(t, func() []reading {
+		s, dir := newSource(t, 1, intKind), t.TempDir()
+		dst := store.NewLocal(dir)
+		s.publishUntil(dst, 0, rewrite)
+		setProperties(t, dst, "delta.logRetentionDuration", "interval 0 seconds")
+		if s.publishUntil(dst, 22, rewrite); namesIn(dst, delta.CommitName(19)) != nil {
+			t.Error("the log is whole")
+		}
+		return []reading{{Path: dir, Content: s.rows(), PyArrow: true}}
+	})
 }
 
 // With two rows to a file, nearly every value is a bound in some file's statistics.

@@ -36,12 +36,11 @@ type update struct {
 	old      *delta.Snapshot
 	opts     PublishOptions
 
-	schema      *delta.Schema
-	commit      *delta.Commit
-	newProtocol bool
-	dataChange  bool
-	pending     []pendingFile
-	result      PublishResult
+	schema     *delta.Schema
+	commit     *delta.Commit
+	dataChange bool
+	pending    []pendingFile
+	result     PublishResult
 }
 
 // identity tells the histories in which a row id always means the same row.
@@ -57,12 +56,14 @@ func (u *update) plan(ctx context.Context) (err error) {
 	if err := u.checkMirror(writes, version); err != nil {
 		return err
 	}
+	// A publish never sets the property to false, so the mirror's owner has.
+	u.opts.Rewrite = u.opts.Rewrite || u.old.Metadata.Says(propertyVectors, false)
 	if u.result.Rows, err = u.view.Len(ctx); err != nil {
 		return err
 	}
-	u.dataChange = u.old.Version < 0 || writes != u.old.Txns[txnWrites] || version != u.old.Txns[txnSchema] || u.schema.String != u.old.Metadata.SchemaString
+	u.dataChange = u.old.Version < 0 || writes != u.old.Txns[txnWrites].Version || version != u.old.Txns[txnSchema].Version || u.schema.String != u.old.Metadata.SchemaString
 	u.planMetadata()
-	if !u.dataChange && len(u.commit.Actions) == 0 && int64(u.manifest.Version) < u.old.Txns[txnManifest] {
+	if !u.dataChange && len(u.commit.Actions) == 0 && int64(u.manifest.Version) < u.old.Txns[txnManifest].Version {
 		return nil // the same rows, from before a flush or compaction that the mirror has
 	}
 	if err := u.planFiles(ctx); err != nil {
@@ -74,7 +75,7 @@ func (u *update) plan(ctx context.Context) (err error) {
 		u.do(delta.Action{Txn: &delta.Txn{AppID: txnSchema, Version: version}})
 		u.do(delta.Action{Txn: &delta.Txn{AppID: txnManifest, Version: int64(u.manifest.Version)}})
 	}
-	return nil
+	return u.old.CheckActions(u.commit.Actions)
 }
 
 func (u *update) do(a delta.Action) { u.commit.Actions = append(u.commit.Actions, a) }
@@ -98,17 +99,16 @@ func (u *update) checkMirror(writes, version int64) error {
 		return errs.New(errs.ErrConflict, "the destination is a Delta table that Freshet did not publish; choose an empty folder")
 	case u.old.Metadata.Configuration[propertyTable] != u.identity():
 		return errs.New(errs.ErrConflict, "the destination mirrors another table, or this one in another branch or copy; choose an empty folder")
-	case writes < had[txnWrites] || version < had[txnSchema]:
+	case writes < had[txnWrites].Version || version < had[txnSchema].Version:
 		return errs.New(errs.ErrConflict, "the mirror has a later state (%d writes, definition %d) than this one (%d, %d), and does not go back; choose an empty folder",
-			had[txnWrites], had[txnSchema], writes, version)
+			had[txnWrites].Version, had[txnSchema].Version, writes, version)
 	}
-	return u.old.Protocol.CheckWritable()
+	return u.old.CheckWritable()
 }
 
 func (u *update) planMetadata() {
-	if p := u.schema.Protocol(!u.opts.Rewrite); !reflect.DeepEqual(p, u.old.Protocol) {
+	if p := u.old.Protocol.Raise(u.schema.Protocol(!u.opts.Rewrite)); !reflect.DeepEqual(p, u.old.Protocol) {
 		u.do(delta.Action{Protocol: p})
-		u.newProtocol = u.old.Protocol != nil
 	}
 	m := delta.Metadata{
 		ID:               uuid.NewString(),
@@ -122,8 +122,10 @@ func (u *update) planMetadata() {
 		m = *u.old.Metadata
 		m.Configuration = maps.Clone(m.Configuration)
 	}
-	m.SchemaString, m.Configuration[propertyVectors] = u.schema.String, "true"
-	if u.opts.Rewrite {
+	m.SchemaString = u.schema.String
+	if !u.opts.Rewrite {
+		m.Configuration[propertyVectors] = "true"
+	} else if m.Says(propertyVectors, true) {
 		delete(m.Configuration, propertyVectors)
 	}
 	if !reflect.DeepEqual(&m, u.old.Metadata) {

@@ -19,14 +19,15 @@ func publishCommand(a *app) *cobra.Command {
 
 DELTA_DIR is a folder or s3://bucket/prefix: empty, or the mirror of this table. Replaced and deleted
 rows become deletion vectors. polars reads those exactly, but deltalake 1.5.0's QueryBuilder silently
-returns wrong rows. For that, and for readers that refuse them, give --rewrite every time.`,
+returns wrong rows. For that, and for readers that refuse them, give --rewrite every time, from the
+first publish on: Delta never takes a feature out of a table's protocol.`,
 		Example: `  freshet publish data/shop items lake/items
   freshet publish data/shop items s3://lake/items --rewrite`,
 		Args: positional,
 	}
 	cmd.Flags().BoolVar(&opts.Rewrite, "rewrite", false, "write files again instead of giving them deletion vectors")
 	cmd.Flags().BoolVar(&opts.RawNanos, "raw-nanos", false, "publish nanosecond timestamps as integers, since Delta's stop at microseconds")
-	cmd.Flags().Var(&retention, "retention", "keep the files of older Delta versions for this long (default 7 days)")
+	cmd.Flags().Var(&retention, "retention", "keep the files of older Delta versions for this long (default: the mirror's own period, or 7 days)")
 	addAtFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()

@@ -24,8 +24,9 @@ type Action struct {
 
 // A Txn records how far an application has got.
 type Txn struct {
-	AppID   string `json:"appId"`
-	Version int64  `json:"version"`
+	AppID       string `json:"appId"`
+	Version     int64  `json:"version"`
+	LastUpdated int64  `json:"lastUpdated,omitempty"`
 }
 
 // Protocol says what readers and writers must support.
@@ -77,6 +78,7 @@ type Remove struct {
 const (
 	featureDeletionVectors = "deletionVectors"
 	featureTimestampNTZ    = "timestampNtz"
+	featureVacuumCheck     = "vacuumProtocolCheck"
 )
 
 func lacking(format string, args ...any) error {
@@ -90,7 +92,7 @@ func (p *Protocol) checkReadable() error {
 	var unknown []string
 	for _, feature := range p.ReaderFeatures {
 		switch feature {
-		case featureDeletionVectors, featureTimestampNTZ, "vacuumProtocolCheck":
+		case featureDeletionVectors, featureTimestampNTZ, featureVacuumCheck:
 		case "columnMapping": // harmless until the metadata turns it on
 		default:
 			unknown = append(unknown, fmt.Sprintf("%q", feature))

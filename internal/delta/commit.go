@@ -19,7 +19,7 @@ import (
 )
 
 // A Commit is one attempt to make a version. Its files are named after that
-// version and serve no other attempt, which is how Sweep knows debris without a clock.
+// version and serve no other attempt, which is how sweep knows debris without a clock.
 type Commit struct {
 	Version int64
 	Actions []Action
@@ -99,7 +99,24 @@ func (t Table) Commit(ctx context.Context, c *Commit) error {
 	if err != nil {
 		return err
 	}
-	return t.claim(ctx, CommitName(c.Version), lines.Bytes())
+	if err := t.claim(ctx, CommitName(c.Version), lines.Bytes()); err != nil {
+		return err
+	}
+	return t.confirm(ctx, c.Version)
+}
+
+// confirm makes sure that a commit is in the history that readers replay. Trimming
+// frees the names below a checkpoint, so a writer that has stalled can take one.
+// Whether it did, or others were merely quick to build on it, cannot be told.
+func (t Table) confirm(ctx context.Context, version int64) error {
+	objects, err := t.Store.List(ctx, LogDir)
+	if err == nil && readListing(objects).checkpointVersion > version {
+		err = ErrOvertaken
+	}
+	if err != nil {
+		return errs.New(errs.ErrUnknownOutcome, "%s may or may not have been committed: %w", CommitName(version), err)
+	}
+	return nil
 }
 
 // claim creates an object, and finds out whose it is if no reply says so. A
@@ -123,17 +140,4 @@ func (t Table) claim(ctx context.Context, name string, data []byte) error {
 			return errs.New(errs.ErrUnknownOutcome, "%s may or may not have been committed: %w", name, err)
 		}
 	}
-}
-
-// CheckWritable refuses a table whose writers must do more than Commit does.
-func (p *Protocol) CheckWritable() error {
-	if v := p.MinWriterVersion; v > 2 && v != 7 {
-		return lacking("writer version %d", v)
-	}
-	for _, feature := range p.WriterFeatures {
-		if feature != featureDeletionVectors && feature != featureTimestampNTZ {
-			return lacking("the writer feature %q", feature)
-		}
-	}
-	return nil
 }

@@ -39,8 +39,8 @@ type Snapshot struct {
 	Version  int64
 	Protocol *Protocol
 	Metadata *Metadata
-	Files    []File           // ordered by name
-	Txns     map[string]int64 // by application
+	Files    []File         // ordered by name
+	Txns     map[string]Txn // by application
 	// Checkpoint is the version of the newest checkpoint, or -1.
 	Checkpoint int64
 
@@ -59,23 +59,38 @@ var ErrNoCommit = errs.New(errs.ErrNotFound, "the Delta table has no commit yet"
 
 // Load returns the latest snapshot, or nil if the store holds no Delta log.
 func (t Table) Load(ctx context.Context) (*Snapshot, error) {
-	objects, err := t.Store.List(ctx, LogDir)
-	if err != nil || len(objects) == 0 {
-		return nil, err
+	var failure error
+	for tried := int64(-1); ; {
+		objects, err := t.Store.List(ctx, LogDir)
+		if err != nil || len(objects) == 0 {
+			return nil, cmp.Or(failure, err)
+		}
+		// A trim may take files after they are listed, but leaves a newer checkpoint.
+		l := readListing(objects)
+		if failure != nil && l.checkpointVersion <= tried {
+			return nil, failure
+		}
+		s, err := t.load(ctx, l)
+		if !errors.Is(err, errs.ErrCorrupt) && !errors.Is(err, store.ErrNotFound) {
+			return s, err
+		}
+		failure, tried = err, l.checkpointVersion
 	}
-	l := readListing(objects)
+}
+
+func (t Table) load(ctx context.Context, l listing) (*Snapshot, error) {
 	if l.latest < 0 {
 		return nil, ErrNoCommit
 	}
 	r := &replay{table: t, files: map[fileKey]File{}}
 	r.Version, r.Checkpoint = l.latest, l.checkpointVersion
-	r.Txns, r.tombstones = map[string]int64{}, map[fileKey]*Remove{}
+	r.Txns, r.tombstones = map[string]Txn{}, map[fileKey]*Remove{}
 	for _, part := range l.checkpoint {
 		if err := t.readCheckpoint(ctx, part, r.apply); err != nil {
 			return nil, err
 		}
 	}
-	err = r.applyCommits(ctx, l.checkpointVersion+1)
+	err := r.applyCommits(ctx, l.checkpointVersion+1)
 	if errors.Is(err, errs.ErrCorrupt) && l.v2Checkpoint {
 		err = lacking(`the feature "v2Checkpoint"`)
 	}
@@ -117,6 +132,7 @@ type listing struct {
 	latest            int64
 	checkpoint        []store.Object // the parts of the newest that has them all
 	checkpointVersion int64
+	checkpoints       []int64 // the versions of all that are whole
 	v2Checkpoint      bool
 }
 
@@ -140,7 +156,11 @@ func readListing(objects []store.Object) listing {
 			parts, _ := strconv.ParseInt(m[3], 10, 64) // 0 for a classic checkpoint
 			s := set{version, parts}
 			sets[s] = append(sets[s], o)
-			if int64(len(sets[s])) == max(parts, 1) && version > l.checkpointVersion {
+			if int64(len(sets[s])) != max(parts, 1) {
+				continue
+			}
+			l.checkpoints = append(l.checkpoints, version)
+			if version > l.checkpointVersion {
 				l.checkpoint, l.checkpointVersion = sets[s], version
 			}
 		}
@@ -175,7 +195,7 @@ func (r *replay) apply(a Action) {
 			r.tombstones[key] = a.Remove
 		}
 	case a.Txn != nil:
-		r.Txns[a.Txn.AppID] = a.Txn.Version
+		r.Txns[a.Txn.AppID] = *a.Txn
 	}
 }
 

@@ -22,15 +22,15 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-// Expire forgets the tombstones of the files that were removed before a time.
-func (s *Snapshot) Expire(before time.Time) {
+// expire forgets the tombstones of the files that were removed before a time.
+func (s *Snapshot) expire(before time.Time) {
 	maps.DeleteFunc(s.tombstones, func(_ fileKey, r *Remove) bool { return r.DeletionTimestamp <= before.UnixMilli() })
 }
 
 func (s *Snapshot) actions() []Action {
 	actions := []Action{{Protocol: s.Protocol}, {Metadata: s.Metadata}}
-	for app, version := range s.Txns {
-		actions = append(actions, Action{Txn: &Txn{app, version}})
+	for _, txn := range s.Txns {
+		actions = append(actions, Action{Txn: &txn})
 	}
 	for _, f := range s.Files {
 		add := *f.Add
@@ -60,25 +60,23 @@ var checkpointType = func() *arrow.StructType {
 		"protocol", of("minReaderVersion", integer, "minWriterVersion", integer, "readerFeatures", texts, "writerFeatures", texts),
 		"metaData", of("id", text, "name", text, "description", text, "format", of("provider", text, "options", pairs),
 			"schemaString", text, "partitionColumns", texts, "configuration", pairs, "createdTime", long),
-		"txn", of("appId", text, "version", long),
+		"txn", of("appId", text, "version", long, "lastUpdated", long),
 		"add", of("path", text, "partitionValues", pairs, "size", long, "modificationTime", long, "dataChange", boolean,
 			"stats", text, "tags", pairs, "deletionVector", vector),
 		"remove", of("path", text, "deletionTimestamp", long, "dataChange", boolean, "deletionVector", vector),
 	)
 }()
 
-// WriteCheckpoint stores a snapshot, loaded with its tombstones, as a classic
+// writeCheckpoint stores a snapshot, loaded with its tombstones, as a classic
 // checkpoint, and points _last_checkpoint at it.
-func (t Table) WriteCheckpoint(ctx context.Context, s *Snapshot) error {
+func (t Table) writeCheckpoint(ctx context.Context, s *Snapshot) error {
 	actions := s.actions()
 	data, err := encodeCheckpoint(actions)
 	if err != nil {
 		return err
 	}
 	err = t.Store.Create(ctx, strings.TrimSuffix(CommitName(s.Version), "json")+"checkpoint.parquet", data)
-	if errors.Is(err, store.ErrExist) {
-		return nil // a rival's, which is as good
-	} else if err != nil {
+	if err != nil && !errors.Is(err, store.ErrExist) { // a rival's is as good
 		return err
 	}
 	return t.Store.Put(ctx, LogDir+"/_last_checkpoint", fmt.Appendf(nil, `{"version":%d,"size":%d}`, s.Version, len(actions)))
@@ -161,9 +159,9 @@ func MadeFor(name string) (version int64, ok bool) {
 	return version, err == nil
 }
 
-// Sweep deletes the files that a Commit named for a version up to s, and that
+// sweep deletes the files that a Commit named for a version up to s, and that
 // neither s nor its tombstones refer to. No later version can take them up.
-func (t Table) Sweep(ctx context.Context, s *Snapshot) error {
+func (t Table) sweep(ctx context.Context, s *Snapshot) error {
 	kept := map[string]bool{}
 	keep := func(name string, dv *DeletionVector) {
 		if kept[name] = true; dv != nil {
