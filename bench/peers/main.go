@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/freshet-db/freshet/bench/internal/measure"
+	"github.com/freshet-db/freshet/bench/internal/quiz"
 )
 
 var sections = []string{"upserts", "gets", "latency", "single", "scan", "beside", "build", "search", "filters", "churn"}
@@ -19,25 +19,23 @@ var sections = []string{"upserts", "gets", "latency", "single", "scan", "beside"
 // A bench is one run of the command.
 type bench struct {
 	measure.Env
+	measure.Comparisons
 	chosen, sets     map[string]bool
 	fashionDir, plot string
-	alone            bool
+	alone, graph     bool
 	longRounds       int
 
-	targets, others, recalls *measure.Table
+	recalls quiz.FilterTable
 }
 
 func main() {
-	b := &bench{
-		targets: measure.NewTable("Work", "Freshet", "Against", "Its figure", "Ratio", "Must reach", "Aim", "Result"),
-		others:  measure.NewTable("Work", "Freshet", "Against", "Its figure", "Ratio"),
-		recalls: measure.NewTable("Set", "Filter", "100%", "50%", "10%", "1%", "0.1%", "Recall of 0.95"),
-	}
+	b := &bench{Comparisons: measure.NewComparisons(), recalls: quiz.NewFilterTable()}
 	only := flag.String("run", "", "run only these `sections`: "+strings.Join(sections, ","))
 	sets := flag.String("sets", "", "search only these `sets`: clustered,fashion (default both, or clustered above scale 1)")
 	flag.StringVar(&b.fashionDir, "fashion", "/usr/share/datasets/fashion-mnist", "the `directory` of Fashion-MNIST")
 	flag.StringVar(&b.plot, "plot", "", "draw recall against throughput, with coder/hnsw too, in this SVG `file`")
 	flag.BoolVar(&b.alone, "alone", false, "run Freshet without its peers")
+	flag.BoolVar(&b.graph, "graph", false, "search a graph, not the index that Freshet chooses")
 	flag.IntVar(&b.longRounds, "long-rounds", 0, "`runs` of each timed load and graph build (default -rounds, or 1 above scale 1)")
 	measure.Main(func(ctx context.Context, env measure.Env) (err error) {
 		b.Env = env
@@ -65,8 +63,7 @@ func (b *bench) run(ctx context.Context) error {
 		fmt.Printf("Runs of each timed load and graph build: %d.\n\n", b.longRounds)
 	}
 	defer b.recalls.Print()
-	defer b.others.Print()
-	defer b.targets.Print()
+	defer b.Print()
 	for _, suite := range []func(context.Context) error{b.keyValue, b.singleRows, b.scans, b.vectors} {
 		if err := suite(ctx); err != nil {
 			return err
@@ -85,42 +82,7 @@ func (b *bench) wants(sections ...string) bool {
 	return false
 }
 
-// turn shortens a time in a small run.
-func (b *bench) turn(d time.Duration) time.Duration {
-	return time.Duration(float64(d) * min(1, b.Scale))
-}
-
 func (b *bench) newDir() (string, error) { return os.MkdirTemp(b.Dir, "") }
-
-// A target is the ratio that must be reached, and any that is hoped for.
-type target struct{ must, aim float64 }
-
-// judge returns the cells for the two ratios and the verdict.
-func (t target) judge(ratio float64) []string {
-	aim, verdict := "", measure.Verdict(ratio >= t.must)
-	if t.aim > 0 {
-		aim = fmt.Sprintf("%g×", t.aim)
-		if ratio >= t.aim {
-			verdict = "aim met"
-		}
-	}
-	return []string{fmt.Sprintf("%g×", t.must), aim, verdict}
-}
-
-// compare reports Freshet's figure beside another, which is zero if it was not measured.
-func (b *bench) compare(work string, ours float64, against string, theirs float64, t target) {
-	table, cells := b.others, []string{work, measure.Number(ours)}
-	if theirs > 0 {
-		cells = append(cells, against, measure.Number(theirs), measure.Times(ours/theirs))
-	}
-	if t.must > 0 {
-		table = b.targets
-	}
-	if t.must > 0 && theirs > 0 {
-		cells = append(cells, t.judge(ours/theirs)...)
-	}
-	table.Add(cells...)
-}
 
 // agree fails if an answer is not the model's.
 func agree[T comparable](who string, got, want T) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -67,7 +66,7 @@ func (b *bench) scanner(ctx context.Context, name string, m *model, scan func(co
 			return 0, err
 		}
 		measure.Settle()
-		return measure.Repeat(name, b.turn(400*time.Millisecond), step)
+		return measure.Repeat(name, b.Turn(400*time.Millisecond), step)
 	}
 }
 
@@ -91,21 +90,14 @@ func (b *bench) scanAgainstDuck(ctx context.Context, m *model, t *freshetTable) 
 		return err
 	}
 	const work = "Filtered scan, one thread, as loaded, live rows/s"
-	b.compare(work, rates[0], "DuckDB", max(rates[1], rates[2]), target{1.5, 3})
+	b.Compare(work, rates[0], "DuckDB", max(rates[1], rates[2]), measure.Target{Must: 1.5, Aim: 3})
 	if !b.alone {
-		b.compare(work, rates[0], "DuckDB, forced not to compress", max(rates[3], rates[4]), target{})
+		b.Compare(work, rates[0], "DuckDB, forced not to compress", max(rates[3], rates[4]), measure.Target{})
 	}
 	return nil
 }
 
 // onCores confines all Go code to some cores while a side runs, the collector included.
-func onCores(cores int, side measure.Side) measure.Side {
-	return func() (float64, error) {
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
-		return side()
-	}
-}
-
 // scaling compares a read of a table on two cores with the same read on one.
 func (b *bench) scaling(ctx context.Context, work string, t *freshetTable, read func(*freshetTable) measure.Side) error {
 	var sides []measure.Side
@@ -115,11 +107,11 @@ func (b *bench) scaling(ctx context.Context, work string, t *freshetTable, read 
 			return err
 		}
 		defer follower.db.Close()
-		sides = append(sides, onCores(cores, read(follower)))
+		sides = append(sides, measure.OnCores(cores, read(follower)))
 	}
 	rates, err := measure.InTurn(b.Rounds, sides...)
 	if err == nil {
-		b.compare(work+", two cores", rates[0], "one core", rates[1], target{})
+		b.Compare(work+", two cores", rates[0], "one core", rates[1], measure.Target{})
 	}
 	return err
 }
@@ -137,7 +129,7 @@ func (b *bench) scanBesideWriter(ctx context.Context, m *model, t *freshetTable)
 			rates[1] = 0
 		}
 		work := fmt.Sprintf("The same scan beside a writer at %s rows/s", measure.Number(measure.Quantile(written, 0.5)))
-		b.compare(work, rates[1], "itself, idle", rates[0], target{0.5, 0.8})
+		b.Compare(work, rates[1], "itself, idle", rates[0], measure.Target{Must: 0.5, Aim: 0.8})
 	}
 	return err
 }

@@ -9,8 +9,9 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/bench/internal/dataset"
+	"github.com/freshet-db/freshet/bench/internal/hnswlib"
 	"github.com/freshet-db/freshet/bench/internal/measure"
-	"github.com/freshet-db/freshet/bench/peers/hnswlib"
+	"github.com/freshet-db/freshet/bench/internal/quiz"
 )
 
 // A vectorRun is one set, indexed by both sides.
@@ -25,7 +26,7 @@ func (b *bench) vectors(ctx context.Context) error {
 	if !b.wants("build", "search", "filters", "churn") {
 		return nil
 	}
-	var panels []panel
+	var panels []quiz.Panel
 	for _, source := range []struct {
 		name string
 		load func() (*vectorSet, error)
@@ -41,26 +42,31 @@ func (b *bench) vectors(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", set.name, err)
 		}
-		panels = append(panels, panel{fmt.Sprintf("%s, %s × %d", set.name, measure.Number(float64(set.rows.Len())), set.rows.Dim), curves})
+		title := fmt.Sprintf("%s, %s × %d", set.name, measure.Number(float64(set.rows.Len())), set.rows.Dim)
+		panels = append(panels, quiz.Panel{Title: title, Curves: curves})
 	}
 	if b.plot == "" || !b.wants("search") {
 		return nil
 	}
-	return drawPlot(b.plot, panels)
+	return quiz.Plot(b.plot, panels)
 }
 
 // all runs the chosen sections, and returns the curves for the plot.
-func (r *vectorRun) all(ctx context.Context) (curves []*curve, err error) {
+func (r *vectorRun) all(ctx context.Context) (curves []*quiz.Curve, err error) {
+	defer func() { r.peer.Close() }()
+	if r.wants("build") {
+		if err := r.timeBuilds(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if !r.wants("search", "filters", "churn") {
+		return nil, nil
+	}
 	if r.table, err = r.loadVectors(ctx, r.rows, 1); err != nil {
 		return nil, err
 	}
 	defer r.table.discard() //nolint:errcheck // its answers have been checked by then
-	defer func() { r.peer.Close() }()
-	if r.wants("build") {
-		err = r.timeBuilds(ctx)
-	} else {
-		err = r.buildUntimed(ctx)
-	}
+	err = r.buildUntimed(ctx)
 	r.table.logLayout(r.name)
 	if err == nil && r.wants("search") {
 		curves, err = r.search(ctx)
@@ -76,46 +82,49 @@ func (r *vectorRun) all(ctx context.Context) (curves []*curve, err error) {
 
 func (r *vectorRun) renewPeer() (err error) {
 	r.peer.Close()
-	r.peer, err = hnswlib.New(r.rows.Dim, r.rows.Len(), graphLinks, efConstruction)
+	r.peer, err = hnswlib.New(r.rows.Dim, hnswlib.L2, r.rows.Len())
 	return err
 }
 
 func (r *vectorRun) buildUntimed(ctx context.Context) error {
 	var g errgroup.Group
-	if !r.alone && r.wants("search", "churn") {
+	if r.peer == nil && !r.alone && r.wants("search", "churn") {
 		if err := r.renewPeer(); err != nil {
 			return err
 		}
-		g.Go(func() error { return putOnAllCores(r.peer, firstKeys(r.rows.Len()), r.rows) })
+		g.Go(func() error { return r.peer.PutOnAllCores(dataset.FirstKeys(r.rows.Len()), r.rows.Values) })
 	}
-	g.Go(func() error { return r.table.buildGraphs(ctx) })
+	g.Go(func() error { return r.table.buildIndex(ctx, r.searchIndex()) })
 	return g.Wait()
 }
 
 // builder returns the side that builds a table's graphs anew.
 func (r *vectorRun) builder(ctx context.Context, t *freshetTable, cores int) measure.Side {
 	built := false
-	return onCores(cores, func() (float64, error) {
+	return measure.OnCores(cores, func() (float64, error) {
 		if built {
-			if err := t.Alter(ctx, freshet.DropIndex(vectorIndex())); err != nil {
+			if err := t.Alter(ctx, freshet.DropIndex(graphIndex())); err != nil {
 				return 0, err
 			}
 		}
 		built = true
 		measure.Settle()
-		return measure.Rate("Freshet build", r.rows.Len(), func() error { return t.buildGraphs(ctx) })
+		return measure.Rate("Freshet build", r.rows.Len(), func() error { return t.buildIndex(ctx, graphIndex()) })
 	})
 }
 
 func (r *vectorRun) timeBuilds(ctx context.Context) error {
-	wide, err := r.loadVectors(ctx, r.rows, 2)
-	if err != nil {
-		return err
+	sides := make([]measure.Side, 3)
+	for i, cores := range []int{1, 2} {
+		t, err := r.loadVectors(ctx, r.rows, cores)
+		if err != nil {
+			return err
+		}
+		defer t.discard() //nolint:errcheck // only its time is wanted
+		sides[i] = r.builder(ctx, t, cores)
 	}
-	defer wide.discard() //nolint:errcheck // only its time is wanted
-	sides := []measure.Side{r.builder(ctx, r.table, 1), r.builder(ctx, wide, 2), nil}
 	if !r.alone {
-		keys := firstKeys(r.rows.Len())
+		keys := dataset.FirstKeys(r.rows.Len())
 		sides[2] = func() (float64, error) {
 			if err := r.renewPeer(); err != nil {
 				return 0, err
@@ -128,45 +137,41 @@ func (r *vectorRun) timeBuilds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.compare("Graph build, one thread, "+r.name+", rows/s", rates[0], "hnswlib", rates[2], target{1.5, 2.5})
-	r.compare("Graph build, "+r.name+", rows/s, two cores", rates[1], "one core", rates[0], target{})
+	r.Compare("Graph build, one thread, "+r.name+", rows/s", rates[0], "hnswlib", rates[2], measure.Target{Must: 1.5, Aim: 2.5})
+	r.Compare("Graph build, "+r.name+", rows/s, two cores", rates[1], "one core", rates[0], measure.Target{})
 	return nil
 }
 
 // race sweeps both sides, and compares them at each of some ascending recalls.
-func (r *vectorRun) race(ctx context.Context, q *quiz, state string, t target, recalls ...float64) ([]*curve, error) {
-	if err := q.solve(ctx, r.table); err != nil {
-		return nil, err
-	}
-	ours := &curve{name: "Freshet", search: r.table.searcher(ctx, false)}
-	theirs := &curve{name: "hnswlib", search: func(q *quiz, ef int, into hits) error {
-		return r.peer.Search(q.queries.Values, k, ef, into.keys, into.distances)
-	}}
-	curves := []*curve{ours, theirs}
+func (r *vectorRun) race(ctx context.Context, q *quiz.Quiz, state string, t measure.Target, recalls ...float64) ([]*quiz.Curve, error) {
+	q.Solve()
+	ours := &quiz.Curve{Name: "Freshet", Search: quiz.Search(ctx, r.table.Table)}
+	theirs := &quiz.Curve{Name: "hnswlib", Search: quiz.SearchGraph(r.peer)}
+	curves := []*quiz.Curve{ours, theirs}
 	if r.alone {
 		curves = curves[:1]
 	}
-	if err := r.sweep(q, recalls[len(recalls)-1], curves...); err != nil {
+	if err := q.Sweep(r.Env, recalls[len(recalls)-1], curves...); err != nil {
 		return nil, err
 	}
 	for _, recall := range recalls {
 		work := fmt.Sprintf("Search at recall %g, %s, %s, queries/s", recall, state, r.name)
-		r.compare(work, ours.rateAt(recall), "hnswlib", theirs.rateAt(recall), t)
+		r.Compare(work, ours.RateAt(recall), "hnswlib", theirs.RateAt(recall), t)
 	}
 	return curves, nil
 }
 
-func (r *vectorRun) search(ctx context.Context) ([]*curve, error) {
+func (r *vectorRun) search(ctx context.Context) ([]*quiz.Curve, error) {
 	q := r.quiz()
-	curves, err := r.race(ctx, q, "compacted", target{1.5, 2.5}, 0.95, 0.99)
+	curves, err := r.race(ctx, q, "compacted", measure.Target{Must: 1.5, Aim: 2.5}, 0.95, 0.99)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := q.recall(r.table.bulkSearcher(ctx, false), 0); err != nil {
+	if _, err := q.Recall(quiz.SearchMany(ctx, r.table.Table), 0); err != nil {
 		return nil, err
 	}
 	err = r.scaling(ctx, "Many-query search, "+r.name+", queries/s", r.table, func(t *freshetTable) measure.Side {
-		side := r.queryRate("Freshet search scaling", q, t.bulkSearcher(ctx, false), 0)
+		side := q.Rate(r.Env, "Freshet search scaling", quiz.SearchMany(ctx, t.Table), 0)
 		return func() (float64, error) {
 			if _, err := side(); err != nil { // to fault the follower's pages in
 				return 0, err
@@ -177,29 +182,29 @@ func (r *vectorRun) search(ctx context.Context) ([]*curve, error) {
 	if err != nil || r.plot == "" || r.alone {
 		return curves, err
 	}
-	coder, err := r.coderCurve(*q)
+	coder, err := r.coderCurve(q.Slice(0, q.Queries.Len()/5))
 	return append(curves, coder), err
 }
 
 // churn gives half the keys a new vector and deletes a tenth, on both sides.
 func (r *vectorRun) churn(ctx context.Context) error {
 	n := r.rows.Len()
-	changed, deleted := shuffledKeys(n, 1)[:n/2], shuffledKeys(n, 2)[:n/10]
+	changed, deleted := dataset.Churn(n)
 	vectors := r.replacements(changed)
 
 	var g errgroup.Group
 	g.Go(func() error {
-		if err := writeVectors(ctx, r.table.Upsert, changed, vectors); err != nil {
+		if err := quiz.Write(ctx, r.table.Upsert, changed, vectors, dataset.FirstKeys(len(changed))); err != nil {
 			return err
 		}
-		if err := writeVectors(ctx, r.table.Delete, deleted, r.rows.Pick(deleted)); err != nil {
+		if err := quiz.Write(ctx, r.table.Delete, deleted, r.rows, deleted); err != nil {
 			return err
 		}
 		return r.table.db.WaitForIndexes(ctx)
 	})
 	if !r.alone {
 		g.Go(func() error {
-			if err := putOnAllCores(r.peer, changed, vectors); err != nil {
+			if err := r.peer.PutOnAllCores(changed, vectors.Values); err != nil {
 				return err
 			}
 			return r.peer.Delete(deleted)
@@ -212,15 +217,15 @@ func (r *vectorRun) churn(ctx context.Context) error {
 	r.table.logLayout(r.name + " after churn")
 
 	q := r.quiz()
-	q.rows = dataset.Vectors{Dim: r.rows.Dim, Values: slices.Clone(r.rows.Values), Labels: r.rows.Labels}
+	q.Rows = dataset.Vectors{Dim: r.rows.Dim, Values: slices.Clone(r.rows.Values), Labels: r.rows.Labels}
 	for i, key := range changed {
-		copy(q.rows.At(int(key)), vectors.At(i))
+		copy(q.Rows.At(int(key)), vectors.At(i))
 	}
 	dead := make([]bool, n)
 	for _, key := range deleted {
 		dead[key] = true
 	}
-	q.allows = func(_ int, key int64) bool { return !dead[key] }
-	_, err := r.race(ctx, q, "after churn", target{1, 2}, 0.95)
+	q.Allows = func(_ int, key int64) bool { return !dead[key] }
+	_, err := r.race(ctx, q, "after churn", measure.Target{Must: 1, Aim: 2}, 0.95)
 	return err
 }

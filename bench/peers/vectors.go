@@ -5,21 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"math/rand/v2"
-	"runtime"
 	"slices"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/bench/internal/dataset"
-	"github.com/freshet-db/freshet/bench/peers/hnswlib"
+	"github.com/freshet-db/freshet/bench/internal/hnswlib"
+	"github.com/freshet-db/freshet/bench/internal/quiz"
 )
-
-const graphLinks, efConstruction = 16, 100
 
 // A vectorSet is the rows and queries of one workload.
 type vectorSet struct {
@@ -54,63 +46,16 @@ func (b *bench) fashion() (*vectorSet, error) {
 	}, nil
 }
 
-func (s *vectorSet) quiz() *quiz { return &quiz{rows: s.rows, queries: s.queries, allows: allowAll} }
-
-func firstKeys(n int) []int64 {
-	keys := make([]int64, n)
-	for i := range keys {
-		keys[i] = int64(i)
-	}
-	return keys
-}
-
-func shuffledKeys(n int, seed uint64) []int64 {
-	keys := firstKeys(n)
-	rand.New(rand.NewPCG(seed, 0)).Shuffle(n, func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
-	return keys
-}
-
-const buckets = 1000
-
-// bucket is a column for filters that has nothing to do with the vectors.
-func bucket(key int64) int64 { return dataset.Uniform(buckets)(key) }
-
-func vectorSchema(dim int) *arrow.Schema {
-	return arrow.NewSchema([]arrow.Field{
-		{Name: "id", Type: arrow.PrimitiveTypes.Int64},
-		{Name: "bucket", Type: arrow.PrimitiveTypes.Int64},
-		{Name: "label", Type: arrow.PrimitiveTypes.Int64},
-		{Name: "vector", Type: arrow.FixedSizeListOf(int32(dim), arrow.PrimitiveTypes.Float32)},
-	}, nil)
-}
-
-// writeVectors passes a row for each key, in batches, to Upsert or Delete.
-func writeVectors(ctx context.Context, write func(context.Context, arrow.RecordBatch) error, keys []int64, v dataset.Vectors) error {
-	rb := array.NewRecordBuilder(memory.DefaultAllocator, vectorSchema(v.Dim))
-	defer rb.Release()
-	lists := rb.Field(3).(*array.FixedSizeListBuilder)
-	for i, key := range keys {
-		for c, x := range []int64{key, bucket(key), v.Labels[i]} {
-			rb.Field(c).(*array.Int64Builder).Append(x)
-		}
-		lists.Append(true)
-		lists.ValueBuilder().(*array.Float32Builder).AppendValues(v.At(i), nil)
-		if lists.Len() == batchRows || i == len(keys)-1 {
-			if err := write(ctx, rb.NewRecordBatch()); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
+func (s *vectorSet) quiz() *quiz.Quiz { return &quiz.Quiz{Rows: s.rows, Queries: s.queries} }
 
 // loadVectors returns a compacted table without an index. Zero cores means all.
 func (b *bench) loadVectors(ctx context.Context, rows dataset.Vectors, cores int) (*freshetTable, error) {
-	t, err := b.createTable(ctx, vectorSchema(rows.Dim), useCores(cores))
+	t, err := b.createTable(ctx, quiz.Schema(rows.Dim), useCores(cores))
 	if err != nil {
 		return nil, err
 	}
-	if err = writeVectors(ctx, t.Upsert, firstKeys(rows.Len()), rows); err == nil {
+	keys := dataset.FirstKeys(rows.Len())
+	if err = quiz.Write(ctx, t.Upsert, keys, rows, keys); err == nil {
 		err = t.compact(ctx)
 	}
 	if err != nil {
@@ -119,12 +64,20 @@ func (b *bench) loadVectors(ctx context.Context, rows dataset.Vectors, cores int
 	return t, nil
 }
 
-func vectorIndex() freshet.Index {
-	return freshet.VectorIndex("vector", freshet.L2, freshet.WithGraphLinks(graphLinks), freshet.WithEfConstruction(efConstruction))
+func graphIndex() freshet.Index {
+	return freshet.VectorIndex("vector", freshet.L2, freshet.WithGraphLinks(hnswlib.Links), freshet.WithEfConstruction(hnswlib.EfConstruction))
 }
 
-func (f *freshetTable) buildGraphs(ctx context.Context) error {
-	if err := f.Alter(ctx, freshet.AddIndex(vectorIndex())); err != nil {
+// searchIndex returns the index of the sections that search.
+func (b *bench) searchIndex() freshet.Index {
+	if b.graph {
+		return graphIndex()
+	}
+	return freshet.VectorIndex("vector", freshet.L2)
+}
+
+func (f *freshetTable) buildIndex(ctx context.Context, index freshet.Index) error {
+	if err := f.Alter(ctx, freshet.AddIndex(index)); err != nil {
 		return err
 	}
 	return f.db.WaitForIndexes(ctx)
@@ -133,15 +86,4 @@ func (f *freshetTable) buildGraphs(ctx context.Context) error {
 func (f *freshetTable) logLayout(state string) {
 	s := f.db.Stats().Tables[0]
 	log.Printf("%s: %d stored rows, %d of them in memtables; generations: %d", state, s.Rows, s.MemtableRows, s.Generations)
-}
-
-// putOnAllCores gives hnswlib vectors as fast as it can take them.
-func putOnAllCores(g *hnswlib.Graph, keys []int64, v dataset.Vectors) error {
-	var group errgroup.Group
-	group.SetLimit(runtime.NumCPU())
-	for from := 0; from < len(keys); from += batchRows {
-		to := min(from+batchRows, len(keys))
-		group.Go(func() error { return g.Put(keys[from:to], v.Slice(from, to).Values) })
-	}
-	return group.Wait()
 }

@@ -166,12 +166,12 @@ func (b *bench) upserts(ctx context.Context, m *model, cs []*contender) error {
 	if err != nil || !b.wants("upserts") {
 		return err
 	}
-	b.compare("Durable upserts, 1,000 a batch, flush included, rows/s", ours, "Pebble", theirs, target{2, 3.5})
+	b.Compare("Durable upserts, 1,000 a batch, flush included, rows/s", ours, "Pebble", theirs, measure.Target{Must: 2, Aim: 3.5})
 	var p99s [2]float64
 	for i, c := range cs {
 		p99s[i] = measure.Quantile(c.p99s, 0.5)
 	}
-	b.compare("p99 of a batch at full speed, ms (lower is better)", p99s[0], "Pebble", p99s[1], target{})
+	b.Compare("p99 of a batch at full speed, ms (lower is better)", p99s[0], "Pebble", p99s[1], measure.Target{})
 	return nil
 }
 
@@ -203,7 +203,7 @@ func (b *bench) gets(ctx context.Context, m *model, cs []*contender) error {
 	}
 	ours, theirs, err := duel(b.Rounds, cs, run)
 	if err == nil {
-		b.compare("Point gets, compacted, per second", ours, "Pebble", theirs, target{2, 4})
+		b.Compare("Point gets, compacted, per second", ours, "Pebble", theirs, measure.Target{Must: 2, Aim: 4})
 	}
 	return err
 }
@@ -244,7 +244,7 @@ func (b *bench) latency(ctx context.Context, m *model, cs []*contender) error {
 			return err
 		}
 	}
-	b.compare("p99 of a batch at 100,000 rows/s, during flush and compaction, ms (lower is better)", ours, "Pebble", theirs, target{})
+	b.Compare("p99 of a batch at 100,000 rows/s, during flush and compaction, ms (lower is better)", ours, "Pebble", theirs, measure.Target{})
 	return nil
 }
 
@@ -291,7 +291,7 @@ func (b *bench) concurrentWriters(ctx context.Context, name string, writers, eac
 		return rate, c.check(ctx, want)
 	})
 	if err == nil {
-		b.compare(fmt.Sprintf("Durable single rows, %s, rows/s", name), ours, "Pebble", theirs, target{1, 1.5})
+		b.Compare(fmt.Sprintf("Durable single rows, %s, rows/s", name), ours, "Pebble", theirs, measure.Target{Must: 1, Aim: 1.5})
 	}
 	return err
 }

@@ -89,3 +89,24 @@ func gunzip(path string) ([]byte, error) {
 	}
 	return io.ReadAll(z)
 }
+
+// FirstKeys returns the keys from 0 to n-1.
+func FirstKeys(n int) []int64 {
+	keys := make([]int64, n)
+	for i := range keys {
+		keys[i] = int64(i)
+	}
+	return keys
+}
+
+// ShuffledKeys returns them in an order that the seed chooses.
+func ShuffledKeys(n int, seed uint64) []int64 {
+	keys := FirstKeys(n)
+	rand.New(rand.NewPCG(seed, 0)).Shuffle(n, func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	return keys
+}
+
+// Churn returns the half of n keys that get a new vector, and the tenth that are then deleted.
+func Churn(n int) (changed, deleted []int64) {
+	return ShuffledKeys(n, 1)[:n/2], ShuffledKeys(n, 2)[:n/10]
+}

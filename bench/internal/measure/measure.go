@@ -74,6 +74,9 @@ func (e Env) Scaled(n int) int { return max(1, int(math.Round(float64(n)*e.Scale
 // Capped is Scaled for amounts that shrink in a small run but do not grow in a large one.
 func (e Env) Capped(n int) int { return min(n, e.Scaled(n)) }
 
+// Turn shortens a time in a small run.
+func (e Env) Turn(d time.Duration) time.Duration { return time.Duration(float64(d) * min(1, e.Scale)) }
+
 // Sections returns the set of names in a list with commas. An empty list means all.
 func Sections(list string, all ...string) (map[string]bool, error) {
 	names := all
@@ -92,6 +95,14 @@ func Sections(list string, all ...string) (map[string]bool, error) {
 
 // A Side runs once and returns its figure.
 type Side func() (float64, error)
+
+// OnCores holds Go to some cores, its collector included, while a side runs.
+func OnCores(cores int, side Side) Side {
+	return func() (float64, error) {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
+		return side()
+	}
+}
 
 // InTurn runs the sides one after another, round after round, and returns the
 // median of each. That of a nil side is zero.

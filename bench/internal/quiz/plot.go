@@ -1,4 +1,4 @@
-package main
+package quiz
 
 import (
 	"bytes"
@@ -16,10 +16,10 @@ import (
 	"github.com/freshet-db/freshet/bench/internal/measure"
 )
 
-// A panel is the curves of one set.
-type panel struct {
-	title  string
-	curves []*curve
+// A Panel is the curves of one set.
+type Panel struct {
+	Title  string
+	Curves []*Curve
 }
 
 // styles differ in shape too, for readers who cannot tell the colours apart.
@@ -27,10 +27,12 @@ var styles = []draw.GlyphStyle{
 	{Color: color.RGBA{0x00, 0x72, 0xb2, 0xff}, Radius: 3, Shape: draw.CircleGlyph{}},
 	{Color: color.RGBA{0xd5, 0x5e, 0x00, 0xff}, Radius: 3, Shape: draw.BoxGlyph{}},
 	{Color: color.RGBA{0x00, 0x9e, 0x73, 0xff}, Radius: 3, Shape: draw.PyramidGlyph{}},
+	{Color: color.RGBA{0xcc, 0x79, 0xa7, 0xff}, Radius: 3, Shape: draw.CrossGlyph{}},
+	{Color: color.RGBA{0x56, 0xb4, 0xe9, 0xff}, Radius: 3, Shape: draw.RingGlyph{}},
 }
 
-// drawPlot writes the panels side by side as SVG.
-func drawPlot(path string, panels []panel) error {
+// Plot writes the panels side by side as SVG.
+func Plot(path string, panels []Panel) error {
 	canvas := vgsvg.New(vg.Length(360*len(panels)), 300)
 	tiles := draw.Tiles{Rows: 1, Cols: len(panels)}
 	for i, panel := range panels {
@@ -50,9 +52,9 @@ func drawPlot(path string, panels []panel) error {
 	return os.WriteFile(path, svg.Bytes(), 0o644)
 }
 
-func (pn panel) plot() (*plot.Plot, error) {
+func (pn Panel) plot() (*plot.Plot, error) {
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = pn.title+", one thread", "Recall@10", "Queries/s"
+	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = pn.Title+", one thread", "Recall@10", "Queries/s"
 	for _, style := range []*draw.TextStyle{&p.Title.TextStyle, &p.Legend.TextStyle,
 		&p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label} {
 		style.Font.Variant = "Sans"
@@ -60,10 +62,10 @@ func (pn panel) plot() (*plot.Plot, error) {
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xdd}, color.Gray{0xdd}
 	p.Add(grid)
-	for i, c := range pn.curves {
+	for i, c := range pn.Curves {
 		var xys plotter.XYs
-		for _, point := range c.points {
-			xys = append(xys, plotter.XY{X: nines(point.recall), Y: point.rate})
+		for _, point := range c.Points {
+			xys = append(xys, plotter.XY{X: nines(point.Recall), Y: point.Rate})
 		}
 		line, marks, err := plotter.NewLinePoints(xys)
 		if err != nil {
@@ -71,7 +73,7 @@ func (pn panel) plot() (*plot.Plot, error) {
 		}
 		line.Color, line.Width, marks.GlyphStyle = styles[i].Color, 1.5, styles[i]
 		p.Add(line, marks)
-		p.Legend.Add(c.name, line, marks)
+		p.Legend.Add(c.Name, line, marks)
 	}
 
 	var recalls, rates plot.ConstantTicks
@@ -86,6 +88,7 @@ func (pn panel) plot() (*plot.Plot, error) {
 	}
 	p.X.Min, p.X.Max = min(p.X.Min, nines(0.9)), max(p.X.Max, nines(0.995))
 	p.Y.Min, p.Y.Max = p.Y.Min/1.5, p.Y.Max*1.5
+	p.Legend.Left = true // the curves fall to the right
 	p.X.Tick.Marker, p.Y.Tick.Marker, p.Y.Scale = recalls, rates, plot.LogScale{}
 	return p, nil
 }
