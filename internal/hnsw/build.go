@@ -174,7 +174,9 @@ func (b *builder) add(rows Rows, upTo int, crew *crew) error {
 	for _, p := range linked {
 		b.addHub(p)
 	}
+	from := b.n
 	b.n = upTo
+	b.updateFringe(from)
 	return nil
 }
 

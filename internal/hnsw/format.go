@@ -119,6 +119,7 @@ func Load(cfg Config, data []byte) (*Graph, error) {
 	if !v.closed() {
 		return nil, fmt.Errorf("a link leads outside the graph's %d rows", v.n)
 	}
+	v.updateFringe(0)
 	g := &Graph{cfg: cfg}
 	g.view.Store(v)
 	return g, nil

@@ -84,6 +84,7 @@ type view struct {
 	Config
 	space
 	sketch sketch
+	fringe fringe
 
 	n      int    // positions covered
 	height int    // layers in use; 0 while there is no node
@@ -170,6 +171,15 @@ func (v *view) linksBy(m Metric, layer int, node uint32) []uint32 {
 	return links[:near]
 }
 
+// isLinked reports whether a position holds a vector and is not a twin. A twin's
+// links are never set, so all are zero; no other node links to node 0 twice.
+func (v *view) isLinked(node uint32) bool {
+	if v.twin[node] == absent {
+		return false
+	}
+	return !v.hasTwins || node == 0 || v.neighbours(0, node)[0]|v.neighbours(0, node)[1] != 0
+}
+
 // twinsOf yields the rows that share a linked node's code.
 func (v *view) twinsOf(node uint32) func(yield func(uint32) bool) {
 	return func(yield func(uint32) bool) {
@@ -198,6 +208,7 @@ func (v *view) grow(n int) {
 func (v *view) size() int64 {
 	size := int64(len(v.twin)) * int64(4+v.bytesPerRow())
 	size += int64(len(v.sketch.short.terms)*v.sketch.short.bytesPerRow() + len(v.sketch.axes.codes))
+	size += 4 * int64(cap(v.fringe.nodes))
 	for _, l := range v.links {
 		size += 4 * int64(len(l))
 	}

@@ -13,6 +13,9 @@ const (
 	rejected                   // it is only a way to other nodes
 )
 
+// farthest sorts after every real entry.
+const farthest entry = math.MaxUint64
+
 var infinity = float32(math.Inf(1))
 
 func entryOf(d float32, node uint32) entry {

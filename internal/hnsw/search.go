@@ -36,13 +36,6 @@ type Request struct {
 	Tuning   Tuning
 }
 
-// A Candidate is a row that may be among the nearest.
-type Candidate struct {
-	Position uint32
-	Distance float32 // an estimate
-	Slack    float32 // a row that seems this much farther may yet be nearer
-}
-
 var walks = sync.Pool{New: func() any { return new(Walk) }}
 
 // Search starts a walk. Call Step until it reports false, then Finish.
@@ -54,6 +47,7 @@ func (g *Graph) Search(r *Request) *Walk {
 		w.allow = r.Allow
 	}
 	w.aim(r.Vector)
+	w.outlying = w.nearFringe()
 	if r.Tuning != AlwaysWalk() {
 		w.budget = w.affordable(r.Eligible)
 	}
@@ -87,48 +81,66 @@ func (w *Walk) affordable(eligible int) int {
 // it had enough, it scans the codes instead. It reports false if the codes
 // cannot tell the nearest rows apart.
 func (w *Walk) Finish() bool {
-	short := w.accepted < w.ef
-	if w.horizon != nil {
-		short = short && (len(w.entries) < w.beam || w.horizon.nearest.reach() == infinity)
+	for w.budget > 0 && !w.starved() {
+		w.collect()
+		if !w.flooded() {
+			return true
+		}
+		w.widen()
 	}
-	if short || w.budget <= 0 {
-		return w.scan()
+	if !w.scan() {
+		return false
 	}
+	w.collect()
 	return true
+}
+
+// starved reports whether the walk ran out of links before it had enough.
+func (w *Walk) starved() bool {
+	return w.accepted < w.ef && (w.horizon == nil || len(w.entries) < w.beam || w.horizon.nearest.reach() == infinity)
+}
+
+// flooded reports whether the pool has filled with rows that the codes cannot
+// put in order, and that may be hits. So then may the rows that it turned away,
+// unless they are in the fringe, which is scored whole.
+func (w *Walk) flooded() bool {
+	const telling = 24 // fewer entries than this can be that close by chance
+	n, doubt := len(w.entries), w.selected.cutoff()
+	if w.horizon != nil {
+		// Entries beyond both the beam and the horizon are left from the way in.
+		shared := w.horizon.nearest.reach()
+		for n > w.beam && w.entries[n-1].distance() > shared {
+			n--
+		}
+		if n > 0 && shared < infinity {
+			doubt = min(doubt, w.candidate(w.entries[n-1].node(), shared).most())
+		}
+	}
+	if n < telling {
+		return false
+	}
+	middle, last := w.entries[n/2], w.entries[n-1]
+	if w.outlying && w.view.fringe.has(last.node()) {
+		return false
+	}
+	doubt = min(doubt, w.candidate(middle.node(), middle.distance()).most())
+	return w.candidate(last.node(), last.distance()).least() < doubt
+}
+
+// widen walks on, alone, with a pool twice the size.
+func (w *Walk) widen() {
+	w.ef, w.horizon = 2*w.ef, nil
+	w.forget()
+	for _, e := range w.entries {
+		w.seen[e.node()] = w.epoch
+	}
+	w.rewind()
+	for w.Step() {
+	}
 }
 
 // Route reports whether the search followed links, and whether it scanned.
 func (w *Walk) Route() (walked, scanned bool) { return w.walked, w.scanned }
-
-// Candidates appends the eligible rows that may be the K nearest, in order.
-func (w *Walk) Candidates(dst []Candidate) []Candidate {
-	v, full, cutoff := w.view, len(dst)+w.k, infinity
-	for _, e := range w.entries {
-		if e&rejected != 0 {
-			continue
-		}
-		c := Candidate{Position: e.node(), Distance: e.distance()}
-		if c.Distance > cutoff {
-			break
-		}
-		c.Slack = v.slack(&w.probe, c.Position, c.Distance)
-		before := len(dst)
-		if w.allows(c.Position) {
-			dst = append(dst, c)
-		}
-		if v.hasTwins && !w.scanned {
-			for c.Position = range v.twinsOf(e.node()) {
-				if w.allows(c.Position) {
-					dst = append(dst, c)
-				}
-			}
-		}
-		if before < full && len(dst) >= full {
-			cutoff = c.Distance + c.Slack
-		}
-	}
-	return dst
-}
 
 // Close ends the walk, which must not be used again.
 func (w *Walk) Close() {

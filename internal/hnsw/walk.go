@@ -26,6 +26,8 @@ type Walk struct {
 	budget  int      // nodes that may still be scored
 
 	scanner
+	selected selection
+	outlying bool // hits may be in the fringe
 
 	k               int
 	walked, scanned bool
@@ -110,7 +112,7 @@ func (w *Walk) descend(layer int) uint32 {
 	for links := []uint32{at}; w.layer > layer; links = v.neighbours(w.layer, at) {
 		w.ahead = w.gather(w.ahead, links)
 		w.scores = v.score(w.scores, &w.probe, w.ahead)
-		nearest := entry(math.MaxUint64)
+		nearest := farthest
 		for i, d := range w.scores {
 			nearest = min(nearest, entryOf(d, w.ahead[i]))
 		}
