@@ -148,12 +148,16 @@ func searchedField(table *freshet.Table, name string) (arrow.Field, error) {
 		name = spec.Indexes[at].Column()
 	}
 	for _, f := range spec.Schema.Fields() {
-		list, ok := f.Type.(*arrow.FixedSizeListType)
-		if ok && list.Elem().ID() == arrow.FLOAT32 && (name == "" || name == f.Name) {
+		if isVector(f.Type) && (name == "" || name == f.Name) {
 			return f, nil
 		}
 	}
 	return arrow.Field{}, fmt.Errorf("table %q has no vector column (the ingest that creates a table makes one with --vector COL)", table.Name())
+}
+
+func isVector(dt arrow.DataType) bool {
+	list, ok := dt.(*arrow.FixedSizeListType)
+	return ok && (list.Elem().ID() == arrow.FLOAT32 || list.Elem().ID() == arrow.FLOAT16)
 }
 
 // openQueries opens a file of queries for a vector column, and returns the schema to read it by.
@@ -174,6 +178,8 @@ func (a *app) openQueries(ctx context.Context, path string, read fileio.Options,
 			return nil, nil, err
 		}
 	}
+	// Queries keep their precision, whatever that of the column.
+	searched.Type = arrow.FixedSizeListOf(searched.Type.(*arrow.FixedSizeListType).Len(), arrow.PrimitiveTypes.Float32)
 	return in, arrow.NewSchema([]arrow.Field{searched}, nil), nil
 }
 
@@ -199,20 +205,37 @@ func vectorsOf(batch *fileio.Batch, before int64) (vectors [][]float32, numbers 
 		return nil, nil, nil
 	}
 	lists := batch.Rows.Column(0).(*array.FixedSizeList)
-	elements := lists.ListValues().(*array.Float32)
 	for row := range lists.Len() {
 		if lists.IsNull(row) {
 			continue
 		}
-		from, to := lists.ValueOffsets(row)
-		for i := int(from); i < int(to); i++ {
-			if x := float64(elements.Value(i)); elements.IsNull(i) || math.IsNaN(x) || math.IsInf(x, 0) {
-				return nil, nil, fmt.Errorf("%s: column %q: element %d is not a finite number", batch.Where(row), batch.Rows.ColumnName(0), i-int(from))
-			}
+		vector, bad := vectorAt(lists, row)
+		if bad >= 0 {
+			return nil, nil, fmt.Errorf("%s: column %q: element %d is not a finite number", batch.Where(row), batch.Rows.ColumnName(0), bad)
 		}
-		vectors, numbers = append(vectors, elements.Float32Values()[from:to]), append(numbers, before+int64(row))
+		vectors, numbers = append(vectors, vector), append(numbers, before+int64(row))
 	}
 	return vectors, numbers, nil
+}
+
+// vectorAt returns a copy of a row of float32 or float16, and -1; or else the
+// index of its first element that is not a finite number.
+func vectorAt(lists *array.FixedSizeList, row int) (vector []float32, bad int) {
+	from, to := lists.ValueOffsets(row)
+	elements := lists.ListValues()
+	if halves, ok := elements.(*array.Float16); ok {
+		for _, half := range halves.Values()[from:to] {
+			vector = append(vector, column.Half(half.Uint16()))
+		}
+	} else {
+		vector = slices.Clone(elements.(*array.Float32).Float32Values()[from:to])
+	}
+	for i, x := range vector {
+		if elements.IsNull(int(from)+i) || math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) {
+			return nil, i
+		}
+	}
+	return vector, -1
 }
 
 // renumber replaces each _query of some hits by the number that it indexes.
