@@ -173,3 +173,28 @@ func TestTablesMadeWithoutTheMethodsKeepWorking(t *testing.T) {
 	}](t))
 	refused(t, err, freshet.ErrConflict)
 }
+
+// grade has no Scan, and two values that are NULL to database/sql.
+type grade int
+
+func (g grade) Value() (driver.Value, error) {
+	if g <= 0 {
+		return nil, nil
+	}
+	return int64(g), nil
+}
+
+func TestAValueOfNilInAPlainColumn(t *testing.T) {
+	type row[T any] struct {
+		ID    string
+		Grade T
+	}
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", text, "grade", arrow.PrimitiveTypes.Int64)})
+	roundTrip(r, []row[grade]{{"a", 0}, {"b", -1}, {"c", 1}})
+	same(t, r.ids("grade IS NULL"), "a")
+
+	// A row that was written without the method is still found by its value.
+	check(t, freshet.UpsertStructs(t.Context(), r.Table, []row[int]{{"d", 0}}))
+	same(t, r.ids("grade = ?", grade(0)), "d")
+	same(t, r.ids("grade > ?", grade(0)), "c")
+}

@@ -49,7 +49,7 @@ func (c constant) against(d *domain) constant {
 	switch g := c.given; {
 	case g == nil:
 	case g.valuer != nil:
-		if govalue.ByMethods(g.valuer, &d.field) || g.value.kind == kindNull && govalue.MayBeNull(g.valuer, &d.field) {
+		if govalue.ByMethods(g.valuer, &d.field) {
 			return g.value.against(d)
 		}
 		c.given = g.plain

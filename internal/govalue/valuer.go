@@ -117,7 +117,7 @@ func stored(v reflect.Value, f *arrow.Field) (reflect.Value, error) {
 		return stored(Indirect(inner), f)
 	}
 	byMethods := ByMethods(v.Type(), f)
-	if !byMethods && !MayBeNull(v.Type(), f) {
+	if !byMethods && !mayBeNull(v, f) {
 		return v, nil
 	}
 	value, _, err := Value(v)
@@ -127,10 +127,17 @@ func stored(v reflect.Value, f *arrow.Field) (reflect.Value, error) {
 	return v, nil
 }
 
-// MayBeNull reports whether a column that holds a Valuer as it is still takes NULL
-// for one whose Value is nil. One that lays out a struct or an array does not.
-func MayBeNull(t reflect.Type, f *arrow.Field) bool {
-	return f.Nullable && f.Type.ID() != arrow.STRUCT && t.Kind() != reflect.Array
+// mayBeNull reports whether a column that holds a Valuer as it is still takes NULL
+// for v, if its Value is nil. One that lays out a struct or an array does not. And
+// NULL must read back as v: with no Scan to say otherwise, it is the zero value.
+func mayBeNull(v reflect.Value, f *arrow.Field) bool {
+	return f.Nullable && f.Type.ID() != arrow.STRUCT && v.Kind() != reflect.Array && (methodsOf(v.Type()).scanner || v.IsZero())
+}
+
+// zeroIsNull reports whether t is a Valuer whose zero value has a Value of nil.
+func zeroIsNull(t reflect.Type) bool {
+	value, isValuer, err := Value(reflect.Zero(t))
+	return isValuer && value == nil && err == nil
 }
 
 // isOpenWrapper reports whether a column is a struct of the two fields of a
@@ -144,14 +151,14 @@ func isOpenWrapper(t reflect.Type, f *arrow.Field) bool {
 	return err == nil
 }
 
-// scan is assign for sql.Null types and for a sql.Scanner, if dst is to be set as one.
+// scan is assign for sql.Null types, Scanners and Valuers, if dst is to be set as one.
 func scan(dst reflect.Value, f *arrow.Field, value any) (handled bool, err error) {
 	switch m := methodsOf(dst.Type()); {
-	case !m.scanner:
-		return false, nil
-	case m.wrapper && value == nil:
+	case value == nil && (m.wrapper || m.valuer && !m.scanner && zeroIsNull(dst.Type())):
 		dst.SetZero()
 		return true, nil
+	case !m.scanner:
+		return false, nil
 	case m.wrapper && !isOpenWrapper(dst.Type(), f):
 		dst.Field(1).SetBool(true)
 		return true, assign(dst.Field(0), f, value)
