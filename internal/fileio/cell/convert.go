@@ -78,10 +78,18 @@ func classOf(f arrow.Field) class {
 	return otherClass
 }
 
-// convertible reports whether the text of from's values, where to can read it, means the same there.
-func convertible(from, to arrow.Field) bool {
+// copiedClass is classOf for values that are copied and not spelt. A UUID is then its bytes.
+func copiedClass(f arrow.Field) class {
+	if isUUID(unwrap(f)) {
+		return bytesClass
+	}
+	return classOf(f)
+}
+
+// convertible reports whether from's values, where to can take them, mean the same there.
+func convertible(from, to arrow.Field, classify func(arrow.Field) class) bool {
 	from = unwrap(from)
-	a, b := classOf(from), classOf(to)
+	a, b := classify(from), classify(to)
 	switch {
 	case from.Type.ID() == arrow.NULL:
 		return true
@@ -92,17 +100,17 @@ func convertible(from, to arrow.Field) bool {
 	case to.Type.ID() == arrow.INTERVAL_MONTH_DAY_NANO:
 		return schema.Converts(from.Type, to.Type)
 	case a == listClass && b == listClass:
-		return convertible(from.Type.(arrow.ListLikeType).ElemField(), to.Type.(arrow.ListLikeType).ElemField())
+		return convertible(from.Type.(arrow.ListLikeType).ElemField(), to.Type.(arrow.ListLikeType).ElemField(), classify)
 	case a != otherClass || from.Type.ID() != to.Type.ID():
 		return a == b && a != otherClass
 	}
 	switch src := from.Type.(type) {
 	case *arrow.MapType:
 		dst := to.Type.(*arrow.MapType)
-		return convertible(src.KeyField(), dst.KeyField()) && convertible(src.ItemField(), dst.ItemField())
+		return convertible(src.KeyField(), dst.KeyField(), classify) && convertible(src.ItemField(), dst.ItemField(), classify)
 	case *arrow.StructType:
 		for _, member := range src.Fields() {
-			if target, ok := to.Type.(*arrow.StructType).FieldByName(member.Name); !ok || !convertible(member, target) {
+			if target, ok := to.Type.(*arrow.StructType).FieldByName(member.Name); !ok || !convertible(member, target, classify) {
 				return false
 			}
 		}
@@ -123,7 +131,7 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 		return vectors, 0, nil
 	}
 	// What a write would convert needs no way round by text, except to find a row at fault.
-	if schema.Converts(a.DataType(), to.Type) && convertible(from, to) {
+	if schema.Converts(a.DataType(), to.Type) && convertible(from, to, copiedClass) {
 		if converted, err := schema.Convert(a, to.Type); err == nil {
 			return array.MakeFromData(relabel(converted.Data(), to.Type)), 0, nil
 		}
@@ -138,7 +146,7 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 			}
 			return append(dst, raw.Value(row)...), String
 		}
-	} else if numbered := classOf(from) == numberClass && classOf(to) == momentClass; !numbered && !convertible(from, to) {
+	} else if numbered := classOf(from) == numberClass && classOf(to) == momentClass; !numbered && !convertible(from, to, classOf) {
 		return nil, 0, fmt.Errorf("the file's %s cannot become the column's %s", TypeName(unwrap(from)), TypeName(to))
 	}
 	out := NewColumn(to, style)
