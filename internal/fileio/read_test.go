@@ -315,7 +315,8 @@ func TestHeaderLikeAMagicNumber(t *testing.T) {
 
 func TestNotices(t *testing.T) {
 	r := load(t, nil, Options{}, save(t, "x.csv", "Report\nzip,n,who\n01234,1,Zo\xeb\n98765,n/a,7\n12345,3,Al\n"))
-	want := []string{"line 2 is taken as the header", "read as Windows-1252", `line 4: column "n" is stored as text because of "n/a"`}
+	want := []string{"line 2 is taken as the header", "read as Windows-1252",
+		`line 3: column "zip" is stored as text, since "01234" may be a version or a code`, `line 4: column "n" is stored as text because of "n/a"`}
 	if !slices.EqualFunc(r.notices, want, strings.Contains) {
 		t.Errorf("got %q, want %q", r.notices, want)
 	}

@@ -17,7 +17,13 @@ func mayBeCode(m temporal.Moment, s []byte) bool {
 	return dotted || odd && len(s) < len("2024-03-25")
 }
 
-func isDateLikeCode(s []byte) bool {
+// isTakenForCode reports whether s would be a number or a date, were it not like a code or a version.
+func isTakenForCode(kind Kind, s []byte) bool {
+	if kind == Untyped {
+		if n, _, _, ok := readNumber(s); ok {
+			return len(n.fraction) == 0 && isCode(kind, s, n)
+		}
+	}
 	m, _, _, ok := temporal.Read(s, 0)
 	return ok && !m.ShortYear && mayBeCode(m, s)
 }

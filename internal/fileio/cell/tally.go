@@ -59,7 +59,7 @@ type Tally struct {
 	texts, others int // scalars that can only be text, and the rest
 	amounts       int // those of texts that are a number in quotes, or with a currency or per cent sign
 	shortDates    int // those of texts that are a date with a year of two digits
-	codes         int // those of texts that would be a date, were they not like a code or a version
+	codes         int // those of texts that would be a number or a date, were they not like a code or a version
 	firstCode     *Sighting
 	firstText     *Sighting // that is not a code such as 007
 
@@ -110,7 +110,7 @@ func (t *Tally) Add(v Value, at Place) error {
 		if isShortDate(s) {
 			t.shortDates++
 		}
-		if isDateLikeCode(s) {
+		if isTakenForCode(v.Kind, s) {
 			if t.codes++; t.firstCode == nil {
 				t.firstCode = &Sighting{Place: at, Text: Quote(v.Text)}
 			}
