@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -187,6 +188,9 @@ func TestShardLoadNeedsTheEndOfItsInput(t *testing.T) {
 		}
 	}
 	s.refuses("is empty", "load", "", job, "--shard=0", "--input-format=jsonl")
+	if _, said, _ := tryCommand(t, nil, "shard", "load", s.root, "t", os.DevNull, job, "--shard=0"); !strings.Contains(said, "is empty") {
+		t.Errorf("of an empty pipe that has a name, it said %q", said)
+	}
 	s.must("load", `{"id":1,"v":3}`, job, "--shard=0")
 	s.firstHas(`{"id":1,"v":3}`)
 }

@@ -123,8 +123,7 @@ Send a pipe as Arrow, whose end marker shows that the sender was not cut off. Te
 		} else if s.silence.given && s.silence.Duration == 0 {
 			return usagef("--takeover-after is zero; to replace a writer at once, give --takeover")
 		}
-		stdin := a.stdin
-		a.stdin = &notEmpty{Reader: stdin}
+		read.RefuseEmptyPipe = true
 		in, err := a.openInput(args[2:], *read)
 		if err != nil {
 			return err
@@ -135,27 +134,12 @@ Send a pipe as Arrow, whose end marker shows that the sender was not cut off. Te
 			return err
 		}
 		if a.stderr.say("%s: wrote nothing, since %v", s.table, errLoaded); args[2] == "-" {
-			_, err := io.Copy(io.Discard, stdin) // spares the sender a broken pipe
+			_, err := io.Copy(io.Discard, a.stdin) // spares the sender a broken pipe
 			return err
 		}
 		return nil
 	}
 	return cmd
-}
-
-// notEmpty fails where a stream ends before its first byte. That is what a sender leaves if it is killed
-// with its rows still in a buffer, and it would pass for text with no rows.
-type notEmpty struct {
-	io.Reader
-	begun bool
-}
-
-func (r *notEmpty) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if r.begun = r.begun || n > 0; !r.begun && errors.Is(err, io.EOF) {
-		return 0, errors.New("it is empty, as if its sender had died; for no rows, send an Arrow stream or a CSV header")
-	}
-	return n, err
 }
 
 // whenFree runs fn as the writer of a shard that still waits for the job's rows.

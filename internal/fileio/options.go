@@ -67,6 +67,9 @@ type Options struct {
 	BatchBytes int // roughly; 8 MiB by default
 
 	Stdin io.Reader // what "-" reads; os.Stdin by default
+	// RefuseEmptyPipe makes it an error if a pipe ends before its first byte. That is what a sender leaves
+	// if it is killed with its rows still in a buffer, and it would pass for text with no rows.
+	RefuseEmptyPipe bool
 
 	// OpenTable, if set, reads a path that is a folder or a URL. It is called once in each pass.
 	OpenTable func(ctx context.Context, path string) (array.RecordReader, error)

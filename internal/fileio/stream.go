@@ -2,6 +2,7 @@ package fileio
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,7 +46,7 @@ func (in *Input) openBytes(ctx context.Context, f *file) (*stream, error) {
 	s := &stream{ctx: ctx, close: func() {}}
 	switch {
 	case f.size < 0:
-		f.openPipe(in.opts.Stdin)
+		f.openPipe(&in.opts)
 		s.pipe, s.timer = f.pipe, time.NewTimer(patience)
 		return s, nil
 	case f.pipe != nil:
@@ -60,32 +61,39 @@ func (in *Input) openBytes(ctx context.Context, f *file) (*stream, error) {
 	return s, nil
 }
 
-func (f *file) openPipe(stdin io.Reader) {
+func (f *file) openPipe(opts *Options) {
 	if f.pipe != nil {
 		return
 	}
 	done := make(chan struct{})
 	f.pipe = &pipe{chunks: make(chan chunk, 16), close: func() { close(done) }}
+	chunks, stdin, mayEnd := f.pipe.chunks, opts.Stdin, !opts.RefuseEmptyPipe
 	go func() {
 		if f.path == "-" {
-			pump(stdin, f.pipe.chunks, done)
+			pump(stdin, chunks, done, mayEnd)
 		} else if opened, err := os.Open(f.path); err != nil { // a named pipe waits here for its writer
-			f.pipe.chunks <- chunk{err: err}
+			chunks <- chunk{err: err}
 		} else {
 			defer opened.Close()
-			pump(opened, f.pipe.chunks, done)
+			pump(opened, chunks, done, mayEnd)
 		}
 	}()
 }
 
+var errEmptyPipe = errors.New("it is empty, as if its sender had died; for no rows, send an Arrow stream or a CSV header")
+
 // pump reads in a goroutine of its own, because a read from a pipe can be neither timed nor cancelled.
-func pump(src io.Reader, chunks chan<- chunk, done <-chan struct{}) {
+// mayEnd says whether the pipe may end before its first byte.
+func pump(src io.Reader, chunks chan<- chunk, done <-chan struct{}, mayEnd bool) {
 	var free []byte
 	for {
 		if len(free) < 4<<10 {
 			free = make([]byte, 64<<10)
 		}
 		n, err := src.Read(free)
+		if mayEnd = mayEnd || n > 0; !mayEnd && errors.Is(err, io.EOF) {
+			err = errEmptyPipe
+		}
 		select {
 		case chunks <- chunk{free[:n], err}:
 		case <-done:
@@ -99,7 +107,7 @@ func pump(src io.Reader, chunks chan<- chunk, done <-chan struct{}) {
 
 // record makes what a pass reads of a pipe readable again.
 func (in *Input) record(f *file) (err error) {
-	f.openPipe(in.opts.Stdin)
+	f.openPipe(&in.opts)
 	f.pipe.recording = true
 	f.pipe.spool, err = in.tempFile()
 	return err
