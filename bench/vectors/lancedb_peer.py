@@ -56,19 +56,21 @@ class Peer:
         for start in range(0, len(deleted), size):
             self.table.delete(f"id IN ({','.join(map(str, deleted[start : start + size]))})")
         rate = (len(keys) + len(deleted)) / (time.perf_counter() - began)
-        return {"rate": rate, "searches": [self.search(tuned) for tuned in (False, True)]}
+        return {"writes": rate, **self.search()}
 
-    def search(self, tuned: bool) -> dict[str, Any]:
+    def search(self) -> dict[str, Any]:
+        """Uses the defaults: ef and refine_factor do not change the recall in the MemWAL."""
+
         def find(vector: np.ndarray) -> Any:
             query = self.table.search(vector).distance_type(self.metric).select(["id"]).limit(self.job.k)
-            return (query.ef(200).refine_factor(4) if tuned else query).to_arrow()["id"].to_pylist()
+            return query.to_arrow()["id"].to_pylist()
 
         queries = np.array(self.file[self.job.first_query :][: self.job.queries])
         find(queries[-1])  # loads its indexes
         began = time.perf_counter()
         keys = [find(vector) for vector in queries]
         rate = len(keys) / (time.perf_counter() - began)
-        return {"settings": "ef 200, refine factor 4" if tuned else "default", "rate": rate, "keys": keys}
+        return {"searches": rate, "keys": keys}
 
 
 if __name__ == "__main__":

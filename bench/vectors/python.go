@@ -136,7 +136,7 @@ func (s *set) lanceDB(ctx context.Context) error {
 	if !s.wants("lancedb") || !s.peers["lancedb"] {
 		return nil
 	}
-	const asked = 200
+	const asked = 100
 	dir, err := os.MkdirTemp(s.Dir, "")
 	if err != nil {
 		return err
@@ -161,22 +161,16 @@ func (s *set) lanceDB(ctx context.Context) error {
 		keys, deleted, placeOf []int64
 	}{{asLoaded, s.loaded, keys, []int64{}, keys}, {afterChurn, s.churned, s.changed, s.deleted, s.places}} {
 		var reply struct {
-			Rate     float64
-			Searches []struct {
-				Settings string
-				Rate     float64
-				Keys     [][]int64
-			}
+			Writes, Searches float64
+			Keys             [][]int64
 		}
 		measure.Settle()
 		if err := p.ask(map[string]any{"keys": step.keys, "places": step.placeOf, "deleted": step.deleted}, &reply); err != nil {
 			return err
 		}
-		for _, found := range reply.Searches {
-			recall, dead := gradeLeniently(step.q, found.Keys, step.placeOf)
-			s.lance.Add(s.name+", "+step.state, measure.Number(reply.Rate), found.Settings,
-				fmt.Sprintf("%.3f", recall), measure.Number(found.Rate), measure.Percent(dead))
-		}
+		recall, dead := gradeLeniently(step.q, reply.Keys, step.placeOf)
+		s.lance.Add(s.name+", "+step.state, measure.Number(reply.Writes),
+			fmt.Sprintf("%.3f", recall), measure.Number(reply.Searches), measure.Percent(dead))
 	}
 	return nil
 }
