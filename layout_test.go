@@ -43,8 +43,9 @@ var layers = []string{
 	"store",
 	"internal/disk",
 	// Layouts and tuned code.
-	"internal/hnsw internal/textindex internal/ordindex internal/schema internal/govalue",
+	"internal/hnsw internal/partition internal/textindex internal/ordindex internal/schema internal/govalue",
 	"internal/column internal/mask internal/rowid internal/radix internal/budget internal/vfs",
+	"internal/kmeans",
 	"internal/kernel internal/parallel",
 	// Leaves.
 	"internal/errs internal/gate internal/limits internal/retry internal/temporal internal/wire",

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/kmeans"
 	"github.com/freshet-db/freshet/internal/limits"
 	"github.com/freshet-db/freshet/internal/parallel"
 )
@@ -72,9 +73,9 @@ func NewWriter(out io.Writer, m *Model, note []byte) *Writer {
 	}
 	w.err = binary.Write(w.out, binary.LittleEndian, h)
 	put(w, note)
-	put(w, m.centroids.rows)
+	put(w, m.centroids.Rows())
 	for _, book := range m.codebooks {
-		put(w, book.rows)
+		put(w, book.Rows())
 	}
 	return w
 }
@@ -93,9 +94,9 @@ func (w *Writer) add(vectors []float32, positions []uint32) error {
 	subs, width := m.SubVectors, m.nibbleBytes()
 	lists, steps := make([]int, n), make([]float32, n)
 	codes, nibbles := make([]byte, n*subs), make([]byte, n*width)
-	scratch := make([]float32, m.Dim+max(words, m.centroids.padded))
+	rest, ranker := make([]float32, m.Dim), new(kmeans.Ranker)
 	for i := range n {
-		lists[i], steps[i] = m.encode(vectors[i*m.Dim:], codes[i*subs:], nibbles[i*width:][:width], scratch)
+		lists[i], steps[i] = m.encode(vectors[i*m.Dim:], codes[i*subs:], nibbles[i*width:][:width], rest, ranker)
 	}
 
 	w.mu.Lock()

@@ -1,49 +1,13 @@
 package ivfpq
 
-import "math"
-
 const (
-	// tile is how many points the distance kernels score in one step.
-	tile = 64
 	// block is how many rows of a list have their codes interleaved.
 	block = 32
 	// words is the number of codewords of each sub-vector.
 	words = 256
 )
 
-// The plain twins of the assembly. In the first two, columns holds len(out)
-// points by coordinate: point j has coordinate d at columns[d*len(out)+j].
-// len(out) is a multiple of tile, and x is not empty.
-
-func squaredDistancesGo(out, x, columns []float32) {
-	clear(out)
-	for d, v := range x {
-		for j, c := range columns[d*len(out):][:len(out)] {
-			out[j] += (v - c) * (v - c)
-		}
-	}
-}
-
-func negatedDotsGo(out, x, columns []float32) {
-	clear(out)
-	for d, v := range x {
-		for j, c := range columns[d*len(out):][:len(out)] {
-			out[j] -= v * c
-		}
-	}
-}
-
-// leastGo returns the first index of the least value that is not NaN, or 0.
-// len(values) is a multiple of tile.
-func leastGo(values []float32) int {
-	at, least := -1, float32(math.Inf(1))
-	for j, v := range values {
-		if v < least || at < 0 && v == least {
-			at, least = j, v
-		}
-	}
-	return max(at, 0)
-}
+// The plain twins of the assembly follow.
 
 // quantizeGo makes the table of one sub-vector: (values[j]-base)*scale, rounded
 // and held to top, which NaN becomes too. No value is below base.

@@ -5,10 +5,6 @@ package ivfpq
 import "golang.org/x/sys/cpu"
 
 var (
-	squaredDistances = choose(squaredDistancesAVX2, squaredDistancesGo)
-	negatedDots      = choose(negatedDotsAVX2, negatedDotsGo)
-	least            = choose(leastAVX2, leastGo)
-
 	// These two go together: the assembly keeps tables in a form of its own.
 	quantize = choose(quantizeAVX2, quantizeGo)
 	lookUp   = choose(lookUpAVX2, lookUpGo)
@@ -20,15 +16,6 @@ func choose[F any](avx2, plain F) F {
 	}
 	return plain
 }
-
-//go:noescape
-func squaredDistancesAVX2(out, x, columns []float32)
-
-//go:noescape
-func negatedDotsAVX2(out, x, columns []float32)
-
-//go:noescape
-func leastAVX2(values []float32) int
 
 //go:noescape
 func quantizeAVX2(table *[words]byte, values *[words]float32, base, scale, top float32)

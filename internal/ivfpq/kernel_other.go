@@ -3,9 +3,6 @@
 package ivfpq
 
 var (
-	squaredDistances = squaredDistancesGo
-	negatedDots      = negatedDotsGo
-	least            = leastGo
-	quantize         = quantizeGo
-	lookUp           = lookUpGo
+	quantize = quantizeGo
+	lookUp   = lookUpGo
 )

@@ -27,27 +27,7 @@ func randomCodes(rng *rand.Rand, n int) []byte {
 func TestKernelsMatchTheirTwins(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	for range 200 {
-		dim, n := 1+rng.IntN(20), tile*(1+rng.IntN(4))
-		x, columns := smallInts(rng, dim), smallInts(rng, dim*n)
-		got, want := smallInts(rng, n), smallInts(rng, n)
-		check := func(name string) {
-			t.Helper()
-			if !slices.Equal(got, want) {
-				t.Fatalf("%s, %d × %d: got %v, want %v", name, n, dim, got, want)
-			}
-		}
-		negatedDots(got, x, columns)
-		negatedDotsGo(want, x, columns)
-		check("negatedDots")
-		squaredDistances(got, x, columns)
-		squaredDistancesGo(want, x, columns)
-		check("squaredDistances")
-
-		got[rng.IntN(n)] = float32(math.NaN())
-		if a, b := least(got), leastGo(got); a != b {
-			t.Fatalf("least of %v: got %d, want %d", got, a, b)
-		}
-
+		dim := 1 + rng.IntN(20)
 		tables, plain := make([][words]byte, dim), make([][words]byte, dim)
 		for m := range dim {
 			values := (*[words]float32)(smallInts(rng, words))

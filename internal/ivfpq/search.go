@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/kmeans"
 	"github.com/freshet-db/freshet/internal/mask"
 )
 
@@ -27,10 +28,10 @@ func (ix *Index) Search(query []float32, live *mask.Mask, effort Effort) []uint3
 
 	s.candidates.Reset(effort.Candidates)
 	if ix.Dot {
-		negatedDots(s.toLists, s.query, ix.centroids.columns)
-		s.tabulate(s.query, negatedDots)
+		ix.centroids.columns.NegatedDots(s.toLists, s.query)
+		s.tabulate(s.query, (*kernel.Columns).NegatedDots)
 	} else {
-		squaredDistances(s.toLists, s.query, ix.centroids.columns)
+		ix.centroids.columns.L2(s.toLists, s.query)
 	}
 	for _, list := range s.nearestLists(effort.Probes) {
 		s.scan(int(list.ID))
@@ -87,7 +88,7 @@ type scannedRun struct {
 func (ix *Index) newSearcher() *searcher {
 	return &searcher{
 		Index:   ix,
-		toLists: make([]float32, ix.centroids.padded),
+		toLists: make([]float32, ix.centroids.columns.Len()),
 		vector:  make([]float32, 2*ix.nibbleBytes()),
 		floats:  make([][words]float32, ix.SubVectors),
 		floors:  make([]float32, ix.SubVectors),
@@ -105,15 +106,15 @@ func (s *searcher) nearestLists(n int) []Hit {
 
 // tabulate fills the tables for x. Their range is a multiple of a median entry
 // and not the greatest, which a single outlier among the codewords would set.
-func (s *searcher) tabulate(x []float32, distances func(out, x, columns []float32)) {
+func (s *searcher) tabulate(x []float32, distances func(c *kernel.Columns, out, x []float32)) {
 	const medians = 8
 	var typical float32
 	s.base = 0
 	for sub, book := range s.codebooks {
 		from, to := s.span(sub)
 		f := &s.floats[sub]
-		distances(f[:], x[from:to], book.columns)
-		s.floors[sub] = f[least(f[:])]
+		distances(book.columns, f[:], x[from:to])
+		s.floors[sub] = f[kernel.Least(f[:])]
 		s.base += s.floors[sub]
 		typical += median(f[0], f[51], f[102], f[153], f[204]) - s.floors[sub]
 	}
@@ -145,8 +146,8 @@ func (s *searcher) scan(list int) {
 	if s.Dot {
 		base = s.base + s.toLists[list]
 	} else {
-		subtract(s.vector[:s.Dim], s.query, s.centroids.at(list))
-		s.tabulate(s.vector, squaredDistances)
+		kmeans.Subtract(s.vector[:s.Dim], s.query, s.centroids.At(list))
+		s.tabulate(s.vector, (*kernel.Columns).L2)
 		base = s.base
 	}
 	bound := s.bound(base)
@@ -204,10 +205,10 @@ func (s *searcher) rerank(r scannedRun, row int) float32 {
 		v[2*i], v[2*i+1] = levels[pair&15], levels[pair>>4]
 	}
 	codes := r.codes[row/block*block*s.SubVectors+row%block:]
-	query, centroid := s.query, s.centroids.at(r.list)
+	query, centroid := s.query, s.centroids.At(r.list)
 	var sum float32
 	for sub, book := range s.codebooks {
-		word := book.at(int(codes[sub*block]))
+		word := book.At(int(codes[sub*block]))
 		n, part := len(word), float32(0)
 		q, c, rest := query[:n], centroid[:n], v[:n]
 		if s.Dot {

@@ -83,10 +83,11 @@ func reachGo(v, centre []float32) float32 {
 	return math.Float32frombits(top)
 }
 
+// Adding shifter leaves the nearest integer in the low bits of a float32.
+const shifter = 3 << 22
+
 // quantiseGo rounds (v - centre)·by into code, and returns the sum of its squares.
 func quantiseGo(code []int8, v, centre []float32, by float32) int32 {
-	// Adding this leaves the nearest integer in the low bits of a float32.
-	const shifter = 3 << 22
 	var squares int32
 	for i, x := range v {
 		c := int8(math.Float32bits(float32((x-centre[i])*by) + shifter))

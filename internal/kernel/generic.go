@@ -18,3 +18,14 @@ func quantise(code []int8, v, centre []float32, by float32) int32 {
 }
 
 func prefetch(unsafe.Pointer, int, []uint32) {}
+
+func estimate(dst []Estimates, t *Tables, blocks []Block, limit float32) {
+	estimateGo(dst, t, blocks, limit)
+}
+
+func mix(dst, src, weights []float32)                  { mixGo(dst, src, weights) }
+func widen(dst []float32, src []uint16)                { widenGo(dst, src) }
+func compare(dst []float32, p *Panel, vectors []Coded) { compareGo(dst, p, vectors) }
+func columnsL2(dst, x, columns []float32)              { columnsL2Go(dst, x, columns) }
+func columnsDot(dst, x, columns []float32)             { columnsDotGo(dst, x, columns) }
+func least(values []float32) int                       { return leastGo(values) }

@@ -20,3 +20,14 @@
 
 // Adds pairs of int16 lanes to int32 lanes.
 #define SADALP8(n, d) OP3(0x4e606800, 0, n, d)
+
+// int32 lanes to float32, and the low or high four float16 lanes.
+#define SCVTF4(n, d)  OP3(0x4e21d800, 0, n, d)
+#define FCVTL4(n, d)  OP3(0x0e217800, 0, n, d)
+#define FCVTL24(n, d) OP3(0x4e217800, 0, n, d)
+
+// Sets the lanes in which n is at least m.
+#define FCMGE4(m, n, d) OP3(0x6e20e400, m, n, d)
+
+// Adds products of four int8 lanes to each int32 lane.
+#define SDOT4(m, n, d) OP3(0x4e809400, m, n, d)

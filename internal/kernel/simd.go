@@ -62,6 +62,37 @@ func quantise(code []int8, v, centre []float32, by float32) int32 {
 	return squares
 }
 
+func mix(dst, src, weights []float32) {
+	if simd {
+		mixSIMD(&dst[0], &src[0], &weights[0], len(weights))
+	} else {
+		mixGo(dst, src, weights)
+	}
+}
+
+// Every processor with AVX2 converts float16 too.
+func widen(dst []float32, src []uint16) {
+	n := whole(len(src))
+	widenGo(dst[n:], src[n:])
+	if n > 0 {
+		widenSIMD(&dst[0], &src[0], n)
+	}
+}
+
+//go:noescape
+func mixSIMD(dst, src, weights *float32, n int)
+
+//go:noescape
+func widenSIMD(dst *float32, src *uint16, n int)
+
+// Of the blocks, n are estimated and the rest only loaded.
+//
+//go:noescape
+func estimateSIMD(dst *Estimates, n int, t *Tables, blocks []Block, limit float32)
+
+//go:noescape
+func compareSIMD(dst *float32, p *Panel, v *Coded)
+
 //go:noescape
 func l2SIMD(dst, q, rows []float32, at []uint32)
 
