@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/scan"
@@ -136,8 +137,8 @@ func Columns(names ...string) TakeOption {
 
 // Nearest asks for the rows nearest to a vector.
 type Nearest struct {
-	// Column is a fixed-size list of float32. It may be left out if the table has
-	// only one, or an index on only one.
+	// Column is a fixed-size list of float32 or float16. It may be left out if the
+	// table has only one, or an index on only one.
 	Column string
 	Vector []float32
 	// K is the number of rows wanted, at least 1.
@@ -146,13 +147,18 @@ type Nearest struct {
 	Where   string
 	Args    []any
 	Columns []string
-	// Ef is how many rows the graphs consider: more finds better neighbours, more
+	// Ef is how many rows the index considers: more finds better neighbours, more
 	// slowly. Zero picks a value for K and the number of rows.
 	Ef int
 	// Exact compares the vector with every row, and ignores the index.
 	Exact bool
 	// Metric defaults to that of the column's index, or else L2. Any other is exact.
 	Metric Metric
+	// MaxDistance, if set, leaves out the rows that are farther, so there may be
+	// fewer than K.
+	MaxDistance *float32
+	// Explain, if set, receives what the search did.
+	Explain *SearchStats
 }
 
 // Search returns the K nearest live rows that pass the filter and have a vector,
@@ -171,11 +177,16 @@ func (t *Table) SearchMany(ctx context.Context, q Nearest, vectors [][]float32) 
 
 func (t *Table) search(ctx context.Context, q Nearest, vectors [][]float32, numbered bool) (arrow.RecordBatch, error) {
 	return read(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
-		return v.Search(ctx, snapshot.Nearest{
+		hits, usage, err := v.Search(ctx, snapshot.Nearest{
 			Query:  t.query(Query{Where: q.Where, Args: q.Args, Columns: q.Columns}),
 			Column: q.Column, Vectors: vectors, Numbered: numbered,
-			K: q.K, Ef: q.Ef, Exact: q.Exact, Metric: string(q.Metric),
+			K: q.K, Ef: q.Ef, Exact: q.Exact, Metric: string(q.Metric), MaxDistance: q.MaxDistance,
+			Unattended: t.snap != nil || t.db.engine.Config.Mode != engine.ReadWrite,
 		})
+		if q.Explain != nil {
+			*q.Explain = searchStatsOf(len(vectors), usage)
+		}
+		return hits, err
 	})
 }
 

@@ -70,7 +70,10 @@ func newIndex(column string, index schema.Index, opts []IndexOption) Index {
 	return x
 }
 
-// VectorIndex is an HNSW graph over a fixed-size list of float32, for [Table.Search].
+// VectorIndex speeds up [Table.Search] on a fixed-size list of float32 or float16.
+// It needs no options: it holds short codes in partitions that follow the data, or
+// for vectors of up to 16 dimensions an HNSW graph. Any option of a graph asks for
+// one. A database of format 1 always has a graph.
 func VectorIndex(column string, metric Metric, opts ...IndexOption) Index {
 	return newIndex(column, schema.Index{Kind: schema.Vector, Metric: string(metric)}, opts)
 }

@@ -21,7 +21,7 @@ type Stats struct {
 
 	MemoryBudget  int64
 	MemtableBytes int64
-	IndexBytes    int64 // of indexes in the making
+	IndexBytes    int64 // of indexes in the making, and codebooks
 	CacheBytes    int64
 
 	WriteLatency Histogram // of whole writes, waits included
@@ -31,6 +31,8 @@ type Stats struct {
 
 	Flushes, Compactions                      int64
 	BytesLogged, BytesFlushed, BytesCompacted int64
+
+	Search SearchStats // of all vector searches together
 
 	// BackgroundFailures counts failed attempts at background work, and
 	// BackgroundError has those that no retry has overcome yet.
@@ -57,6 +59,25 @@ type TableStats struct {
 type IndexStats struct {
 	Index   Index
 	Covered int64 // of the table's stored Rows
+	Bytes   int64 // in the store
+	// Partitions is their number in a vector index that has them, and otherwise zero.
+	Partitions int
+}
+
+// SearchStats says what vector searches did. docs/vectors.md explains the routes.
+type SearchStats struct {
+	Searches int64 // query vectors
+
+	// These count, for each query vector, the sources that took each route. A source
+	// may take two: its index for the rows covered, and an exact scan of the rest.
+	Partitions, Graph, Codes, Exact int64
+
+	Estimated int64 // rows estimated from their codes, in partitions
+	Scored    int64 // rows scored from the table's own values
+}
+
+func searchStatsOf(vectors int, u snapshot.Usage) SearchStats {
+	return SearchStats{int64(vectors), int64(u.Partitions), int64(u.Graph), int64(u.Codes), int64(u.Exact), int64(u.Estimated), int64(u.Scored)}
 }
 
 // A Histogram counts durations.
@@ -75,7 +96,7 @@ type Bucket struct {
 // Stats returns the handle's statistics. It does no I/O and waits for nothing.
 func (db *DB) Stats() Stats {
 	e := db.engine
-	m := &e.Metrics
+	m, n := &e.Metrics, &e.Env.Searches
 	stats := Stats{
 		Lag:                e.Lag(),
 		MemoryBudget:       e.Budget.Total(),
@@ -91,6 +112,7 @@ func (db *DB) Stats() Stats {
 		BytesLogged:        m.BytesLogged.Load(),
 		BytesFlushed:       m.BytesFlushed.Load(),
 		BytesCompacted:     m.BytesCompacted.Load(),
+		Search:             SearchStats{n.Vectors.Load(), n.Partitions.Load(), n.Graph.Load(), n.Codes.Load(), n.Exact.Load(), n.Estimated.Load(), n.Scored.Load()},
 		BackgroundFailures: m.Failures.Load(),
 		BackgroundError:    e.BackgroundError(),
 		WriteError:         e.Failure(),
@@ -123,12 +145,14 @@ func tableStatsOf(v snapshot.View) TableStats {
 		if g.Deletions != nil {
 			t.Bytes += g.Deletions.At.Size
 		}
-		for _, file := range g.Generation.Indexes {
-			t.Bytes += file.Size
-		}
 	}
 	for x, index := range specOf(v.Def).Indexes {
-		t.Indexes = append(t.Indexes, IndexStats{index, v.Covered(x)})
+		id := v.Def.Indexes[x].ID
+		stats := IndexStats{Index: index, Covered: v.Covered(x), Bytes: v.Codebooks[id].Size, Partitions: v.Codebooks[id].Partitions}
+		for _, g := range v.Gens {
+			stats.Bytes += g.Generation.Indexes[id].Size
+		}
+		t.Indexes, t.Bytes = append(t.Indexes, stats), t.Bytes+stats.Bytes
 	}
 	return t
 }

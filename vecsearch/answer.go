@@ -10,6 +10,7 @@ import (
 type answer struct {
 	target
 	usage    Usage
+	work     Work
 	doubtful bool // an index could not serve it
 
 	mu   sync.Mutex // held by exact scans, which share an answer

@@ -39,7 +39,7 @@ func (s *search) scanExactly(ctx context.Context, all bool) error {
 		}
 		eligible += n
 		for _, a := range s.pending {
-			a.usage.Exact++
+			a.usage.Exact, a.work.Scored = a.usage.Exact+1, a.work.Scored+n
 		}
 		// Where few rows are eligible a piece spans more, to hold as much work.
 		step := min(max(pieceValues/s.dim, 1)*((src.eligible.Len()-from)/n), 1<<16)
@@ -72,12 +72,13 @@ func (s *search) scanPiece(ctx context.Context, mem *scratch, task int) error {
 	}
 	mem.distances, mem.norms = sized(mem.distances, step), sized(mem.norms, step)
 	for at := range slices.Chunk(mem.at, step) {
+		rows, picks := mem.floats(&r.block, at)
 		if s.Metric == Cosine {
 			mem.origin = sized(mem.origin, s.dim)
-			kernel.L2At(mem.norms, mem.origin, r.values, at)
+			kernel.L2At(mem.norms, mem.origin, rows, picks)
 		}
 		for _, a := range tile {
-			s.Metric.distances(mem.distances, a.target, r.values, at, mem.norms)
+			s.Metric.distances(mem.distances, a.target, rows, picks, mem.norms)
 			a.mu.Lock()
 			for i, d := range mem.distances[:len(at)] {
 				if a.wants(d) {
@@ -88,6 +89,19 @@ func (s *search) scanPiece(ctx context.Context, mem *scratch, task int) error {
 		}
 	}
 	return nil
+}
+
+// floats returns some rows of a block as the kernels take them.
+func (mem *scratch) floats(b *block, at []uint32) (rows []float32, picks []uint32) {
+	if b.halves == nil {
+		return b.values, at
+	}
+	mem.widened, mem.picks = sized(mem.widened, len(at)*b.dim), sized(mem.picks, len(at))
+	for i, row := range at {
+		b.row(int(row), mem.widened[i*b.dim:])
+		mem.picks[i] = uint32(i)
+	}
+	return mem.widened, mem.picks
 }
 
 // pick sets mem.at to the rows of p's block that are eligible and not NULL. It
@@ -106,8 +120,8 @@ func (mem *scratch) pick(ctx context.Context, r *reader, eligible *scan.Mask, p 
 	if err := r.seek(ctx, p.from); err != nil {
 		return err
 	}
-	if r.list.NullN() > 0 {
-		mem.at = slices.DeleteFunc(mem.at, func(row uint32) bool { return r.list.IsNull(int(row)) })
+	if r.nulls != nil {
+		mem.at = slices.DeleteFunc(mem.at, func(row uint32) bool { return r.isNull(int(row)) })
 	}
 	return nil
 }

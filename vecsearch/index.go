@@ -3,15 +3,13 @@ package vecsearch
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"io"
-	"slices"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/partition"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -31,6 +29,11 @@ type Config struct {
 	// EfConstruction is the number of rows from which those links are chosen.
 	// Zero means 100.
 	EfConstruction int
+
+	// Codebook, if set, makes the index hold short codes by partition instead of a
+	// graph, and the three settings above are ignored. Codes are made some dozens of
+	// times faster, and a search of many sources costs little more than one of one.
+	Codebook *Codebook
 }
 
 const (
@@ -53,24 +56,34 @@ func (c Config) validate() error {
 		return errs.Invalid("vector index: M is %d, and must be from 2 to %d", c.M, maxM)
 	case c.EfConstruction < 0:
 		return errs.Invalid("vector index: EfConstruction is %d, and must be positive", c.EfConstruction)
+	case c.Codebook != nil && (c.Codebook.book == nil || c.Codebook.metric != c.Metric || c.Codebook.book.Dim() != c.Dim):
+		return errs.Invalid("vector index: the codebook is not for %v in %d dimensions", c.Metric, c.Dim)
 	}
 	return nil
 }
 
 // BytesPerRow estimates the memory that an index takes for each row while it is built.
 func (c Config) BytesPerRow() int {
+	if c.Codebook != nil {
+		return 2 * partition.BytesPerRow(c.Dim)
+	}
 	if c.Coder {
 		return coderBytesPerRow(c.graphConfig())
 	}
 	return c.graphConfig().BytesPerRow()
 }
 
-// A graph proposes near rows. Freshet's own and coder/hnsw both fit it.
-type graph interface {
-	Extend(ctx context.Context, rows hnsw.Rows, upTo, workers int) error
+// A body is what an index holds: a graph, or codes.
+type body interface {
 	Covered() int
 	Size() int64
 	io.WriterTo
+}
+
+// A graph proposes near rows. Freshet's own and coder/hnsw both fit it.
+type graph interface {
+	Extend(ctx context.Context, rows hnsw.Rows, upTo, workers int) error
+	body
 
 	// search begins a walk, or returns nil to leave the rows to an exact scan.
 	search(r *hnsw.Request) walk
@@ -94,24 +107,35 @@ func (g ownGraph) search(r *hnsw.Request) walk { return g.Search(r) }
 // for concurrent use.
 type Index struct {
 	cfg    Config
-	graph  graph
-	strays atomic.Bool // some finite vector is not in the graph; see Metric.forGraph
+	graph  graph            // nil if it has codes
+	codes  *partition.Codes // nil if it has a graph
+	strays atomic.Bool      // some finite vector is left out; see Metric.forIndex
 }
 
 // NewIndex returns an index that covers nothing.
 func NewIndex(cfg Config) *Index {
-	if cfg.Coder {
+	switch {
+	case cfg.Codebook != nil:
+		return &Index{cfg: cfg, codes: cfg.Codebook.book.NewCodes()}
+	case cfg.Coder:
 		return &Index{cfg: cfg, graph: newCoderGraph(cfg.graphConfig())}
 	}
 	return &Index{cfg: cfg, graph: ownGraph{hnsw.New(cfg.graphConfig())}}
 }
 
+func (x *Index) body() body {
+	if x.codes != nil {
+		return x.codes
+	}
+	return x.graph
+}
+
 // Covered returns the number of positions indexed. It never falls.
-func (x *Index) Covered() int { return x.graph.Covered() }
+func (x *Index) Covered() int { return x.body().Covered() }
 
 // Size returns the bytes that the index holds on the heap. Data that LoadIndex
 // uses in place does not count.
-func (x *Index) Size() int64 { return x.graph.Size() }
+func (x *Index) Size() int64 { return x.body().Size() }
 
 // Extend adds the rows [Covered(), upTo) of column col, on up to workers
 // goroutines, leaving out vectors that are NULL or not finite. Searches go on
@@ -124,102 +148,41 @@ func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers 
 	if err := x.cfg.validate(); err != nil {
 		return err
 	}
-	r, buf := newReader(src, col, x.cfg.Dim), make([]float32, x.cfg.Dim)
-	if upTo > min(r.rows(), hnsw.MaxRows) {
-		return errs.Invalid("cannot index %d rows of %s: it has %d, and an index holds up to %d", upTo, src.Name(), r.rows(), hnsw.MaxRows)
+	first := newReader(src, col, x.cfg.Dim)
+	if upTo > min(first.rows(), hnsw.MaxRows) {
+		return errs.Invalid("cannot index %d rows of %s: it has %d, and an index holds up to %d", upTo, src.Name(), first.rows(), hnsw.MaxRows)
 	}
-	return x.graph.Extend(ctx, func(pos int) ([]float32, error) {
-		v, err := r.vector(ctx, pos)
-		if v == nil {
-			return nil, err
+	open := func() partition.Rows {
+		r, buf := first, make([]float32, x.cfg.Dim)
+		return func(pos int) ([]float32, error) {
+			v, err := r.vector(ctx, pos, buf)
+			if v == nil {
+				return nil, err
+			}
+			v, stray := x.cfg.Metric.forIndex(buf, v)
+			if stray {
+				x.strays.Store(true)
+			}
+			return v, nil
 		}
-		norm := wideNorm(v)
-		if !finite(norm) {
-			return nil, nil
-		}
-		if v = x.cfg.Metric.forGraph(buf, v, norm); v == nil {
-			x.strays.Store(true)
-		}
-		return v, nil
-	}, upTo, workers)
+	}
+	if x.codes != nil {
+		return x.codes.Extend(ctx, open, upTo, workers)
+	}
+	return x.graph.Extend(ctx, hnsw.Rows(open()), upTo, workers)
 }
 
-const (
-	magic         = "FRESHVEC"
-	formatVersion = 1
-)
-
-// A header starts a stored index, and the graph follows it on a cache line.
-type header struct {
-	Magic   [8]byte
-	Version uint32
-	Shape   shape
-	Strays  bool
-	_       [41]byte
-}
-
-// A shape is the part of a Config that the stored bytes depend on.
-type shape struct {
-	Dim, M uint32
-	Metric Metric
-	Coder  bool
-}
-
-func (c Config) shape() shape {
-	return shape{uint32(c.Dim), uint32(c.graphConfig().M), c.Metric, c.Coder}
-}
-
-// WriteTo stores the index for LoadIndex. It must not run beside Extend. It adds
-// no checksum: that is for whoever keeps the bytes.
-func (x *Index) WriteTo(w io.Writer) (int64, error) {
-	if err := x.cfg.validate(); err != nil {
-		return 0, err
+// Adopt is Extend for rows that are copies, in order, of the rows in keep of the
+// source of another index: it takes their codes, and reads no vector. It reports
+// false, and does nothing, unless from has x's Codebook and covers them all.
+func (x *Index) Adopt(ctx context.Context, from *Index, keep *scan.Mask) (ok bool, err error) {
+	defer parallel.Guard().End(&err)
+	if x.codes == nil || from == nil || from.cfg.Codebook != x.cfg.Codebook || from.Covered() < keep.Len() {
+		return false, nil
 	}
-	head, err := binary.Append(nil, binary.LittleEndian, &header{
-		Magic: [8]byte([]byte(magic)), Version: formatVersion, Shape: x.cfg.shape(), Strays: x.strays.Load(),
-	})
-	if err != nil {
-		return 0, err
+	if from.strays.Load() {
+		x.strays.Store(true)
 	}
-	n, err := w.Write(head)
-	if err != nil {
-		return int64(n), err
-	}
-	rest, err := x.graph.WriteTo(w)
-	return int64(n) + rest, err
-}
-
-// LoadIndex returns the index that WriteTo stored in data. Errors call it name.
-// The index reads data in place, fastest if it is aligned to 64 bytes, and never
-// writes to it; data must outlive the index, unchanged.
-func LoadIndex(cfg Config, name string, data []byte) (*Index, error) {
-	if err := cfg.validate(); err != nil {
-		return nil, err
-	}
-	var h header
-	n, err := binary.Decode(data, binary.LittleEndian, &h)
-	switch {
-	case err != nil || string(h.Magic[:]) != magic || h.Version == 0:
-		return nil, errs.Corrupt(name, "it is not a vector index")
-	case h.Version > formatVersion:
-		return nil, errs.NewerFormat(name, int(h.Version), formatVersion)
-	case h.Shape != cfg.shape():
-		return nil, errs.Corrupt(name, "it was built as %+v, not %+v", h.Shape, cfg.shape())
-	}
-	if data = data[n:]; uintptr(unsafe.Pointer(unsafe.SliceData(data)))%8 != 0 {
-		data = append(slices.Grow([]byte(nil), len(data)+16), data...)
-	}
-	x := &Index{cfg: cfg}
-	x.strays.Store(h.Strays)
-	if cfg.Coder {
-		x.graph, err = loadCoderGraph(cfg.graphConfig(), data)
-	} else {
-		var g ownGraph
-		g.Graph, err = hnsw.Load(cfg.graphConfig(), data)
-		x.graph = g
-	}
-	if err != nil {
-		return nil, errs.Corrupt(name, "%w", err)
-	}
-	return x, nil
+	err = x.codes.Append(ctx, from.codes, keep)
+	return err == nil, err
 }

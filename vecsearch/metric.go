@@ -109,24 +109,30 @@ func wideNorm(v []float32) float64 {
 	return norm
 }
 
-// forGraph returns v as a graph takes it, using buf if it must be scaled. It
-// returns nil for the vectors that no graph holds: under Cosine those without a
-// direction, and otherwise those so long that distances could overflow.
-func (m Metric) forGraph(buf, v []float32, norm float64) []float32 {
+// forIndex returns v as an index takes it, using buf if it must be scaled; they may
+// be the same. It returns nil for a vector that is not finite, and for a stray,
+// which no index holds: under Cosine one without a direction, and otherwise one so
+// long that distances could overflow.
+func (m Metric) forIndex(buf, v []float32) (_ []float32, stray bool) {
+	norm := wideNorm(v)
 	switch {
+	case !finite(norm):
+		return nil, false
 	case m != Cosine && norm <= hnsw.MaxNorm:
-		return v
+		return v, false
 	case m != Cosine || norm == 0:
-		return nil
+		return nil, true
+	case math.Abs(norm-1) < 1e-6: // as most embeddings are, and scaling would only round
+		return v, false
 	}
 	by := 1 / math.Sqrt(norm)
 	for i, x := range v {
 		buf[i] = float32(float64(x) * by)
 	}
-	return buf[:len(v)]
+	return buf[:len(v)], false
 }
 
-// strayDistance returns the least distance from t to a vector that forGraph refuses.
+// strayDistance returns the least distance from t to a stray.
 func (m Metric) strayDistance(t target) float32 {
 	switch {
 	case m == Cosine:

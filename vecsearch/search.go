@@ -17,7 +17,9 @@ import (
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/kmeans"
 	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/partition"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -32,21 +34,27 @@ type Part struct {
 
 // A Query says what to search for.
 type Query struct {
-	// Column is a fixed_size_list of float32. A vector may be NULL, but none of
-	// its elements.
+	// Column is a fixed_size_list of float32 or float16. A vector may be NULL,
+	// but none of its elements.
 	Column int
 	Metric Metric
 
 	// K is the number of hits wanted. Zero means 10.
 	K int
 
-	// Ef is the number of eligible rows that the graphs consider, between them:
+	// Ef is the number of eligible rows that the indexes consider, between them:
 	// more finds better neighbours, more slowly. Zero picks a value for K and the
 	// number of rows.
 	Ef int
 
+	// MaxDistance, if set, leaves out the hits that are farther.
+	MaxDistance *float32
+
 	Filter *scan.Filter // nil passes every live row
 	Exact  bool         // ignore the indexes
+
+	// Work, if set, is added to.
+	Work *Work
 
 	// Workers is the most goroutines to work at once. Zero means GOMAXPROCS.
 	Workers int
@@ -68,6 +76,14 @@ type Usage struct {
 	Graph int // walks of a graph
 	Codes int // scans of an index's compact copy of the eligible rows
 	Exact int // scans of the source itself
+
+	Partitions int // scans of the nearest partitions
+}
+
+// Work counts rows, once for each vector.
+type Work struct {
+	Estimated int // from their codes, in partitions
+	Scored    int // from the sources' own values, on any route
 }
 
 // Search returns the hits of each vector, nearest first. Ties go to the earlier
@@ -94,22 +110,30 @@ func Search(ctx context.Context, parts []Part, q Query, vectors [][]float32) (hi
 	for i := range s.answers {
 		a := &s.answers[i]
 		hits[i] = a.hits
-		usage = Usage{usage.Graph + a.usage.Graph, usage.Codes + a.usage.Codes, usage.Exact + a.usage.Exact}
+		if q.MaxDistance != nil {
+			hits[i] = slices.DeleteFunc(a.hits, func(h Hit) bool { return h.Distance > *q.MaxDistance })
+		}
+		usage = Usage{usage.Graph + a.usage.Graph, usage.Codes + a.usage.Codes, usage.Exact + a.usage.Exact, usage.Partitions + a.usage.Partitions}
+		if q.Work != nil {
+			*q.Work = Work{q.Work.Estimated + a.work.Estimated, q.Work.Scored + a.work.Scored}
+		}
 	}
 	return hits, usage, nil
 }
 
 // A search is the state of one call. It is pooled for its slices.
 type search struct {
-	Query   // with K cut to the eligible rows, and Ef set
-	dim     int
-	sources []source // those with eligible rows
-	indexes int      // how many of them use an index
-	indexed int      // the eligible rows that those cover
-	answers []answer
-	turns   []turn    // the order in which the indexes are asked
-	pending []*answer // those that the next exact scan serves
-	pieces  []piece
+	Query            // with K cut to the eligible rows, and Ef set
+	dim              int
+	sources          []source // those with eligible rows
+	remote           bool     // some source is
+	indexed          int      // the eligible rows that indexes cover
+	graphs, inGraphs int      // how many sources use a graph, and their share of indexed
+	groups           []group
+	answers          []answer
+	turns            []*answer // in the order in which the indexes are asked
+	pending          []*answer // those that the next exact scan serves
+	pieces           []piece
 }
 
 var searches = sync.Pool{New: func() any { return new(search) }}
@@ -119,7 +143,10 @@ func (s *search) release() {
 	clear(s.answers)
 	clear(s.turns)
 	clear(s.pending[:cap(s.pending)])
-	*s = search{sources: s.sources[:0], answers: s.answers[:0], turns: s.turns[:0], pending: s.pending[:0], pieces: s.pieces[:0]}
+	for i := range s.groups {
+		s.groups[i].reset()
+	}
+	*s = search{sources: s.sources[:0], groups: s.groups[:0], answers: s.answers[:0], turns: s.turns[:0], pending: s.pending[:0], pieces: s.pieces[:0]}
 	searches.Put(s)
 }
 
@@ -150,12 +177,15 @@ func (s *search) plan(ctx context.Context, parts []Part, q Query, vectors [][]fl
 		}
 		if eligible.Count() > 0 {
 			total += eligible.Count()
+			if r, ok := p.Source.(remote); ok && r.Remote() {
+				s.remote = true
+			}
 			s.sources = append(s.sources, source{reader: newReader(p.Source, q.Column, s.dim), part: i, eligible: eligible})
 		}
 	}
 	s.K = min(cmp.Or(q.K, 10), total)
 	for i := range s.sources {
-		s.useIndex(&s.sources[i], parts[s.sources[i].part].Index)
+		s.useIndex(i, parts[s.sources[i].part].Index)
 	}
 	s.Ef = max(cmp.Or(q.Ef, defaultEf(q.Metric, s.K, s.indexed)), s.K)
 	return nil
@@ -167,6 +197,8 @@ func (q *Query) validate() error {
 		return errs.Invalid("%v is not a metric", q.Metric)
 	case q.K < 0 || q.Ef < 0:
 		return errs.Invalid("K is %d and Ef is %d; neither may be negative", q.K, q.Ef)
+	case q.MaxDistance != nil && math.IsNaN(float64(*q.MaxDistance)):
+		return errs.Invalid("the greatest distance is NaN")
 	case q.Workers < 0:
 		return errs.Invalid("a search cannot have %d workers", q.Workers)
 	case q.Column < 0:
@@ -204,21 +236,36 @@ func (s *search) aim(vectors [][]float32) error {
 
 // useIndex leaves to x the rows that it covers, unless so few are eligible that
 // an exact scan costs about the same.
-func (s *search) useIndex(src *source, x *Index) {
+func (s *search) useIndex(i int, x *Index) {
+	src := &s.sources[i]
 	if x == nil || s.Exact || x.cfg.Metric != s.Metric {
 		return
 	}
 	covered := min(x.Covered(), src.eligible.Len())
 	indexed := src.eligible.Count() - countFrom(src.eligible, covered)
-	// An index keeps its candidates sorted, at a cost that grows as K squared.
-	few := max(1<<14/max(s.dim, 8), 3*s.K, s.K/32*s.K)
+	if indexed <= s.few(x, covered) {
+		return
+	}
+	src.index, src.covered, src.indexed = x, covered, indexed
+	if s.indexed += indexed; x.codes != nil {
+		s.join(i)
+	} else {
+		s.graphs, s.inGraphs = s.graphs+1, s.inGraphs+indexed
+	}
+}
+
+// few returns up to how many eligible rows, among those that x covers, are better
+// scanned exactly.
+func (s *search) few(x *Index, covered int) int {
 	if s.tuning == hnsw.AlwaysWalk() {
-		few = 0
+		return 0
 	}
-	if indexed > few {
-		src.index, src.covered, src.indexed = x, covered, indexed
-		s.indexes, s.indexed = s.indexes+1, s.indexed+indexed
+	few := max(1<<14/max(s.dim, 8), 3*s.K)
+	if x.codes != nil {
+		// So strict a filter takes a search through a good share of the codes.
+		return max(few, covered*partition.BytesPerRow(s.dim)/2/(4*s.dim+64))
 	}
+	return max(few, s.K/32*s.K) // a graph keeps its candidates sorted, at a cost of K squared
 }
 
 // countFrom returns the number of m's positions from pos on.
@@ -234,13 +281,14 @@ func countFrom(m *scan.Mask, pos int) (n int) {
 
 // run asks the indexes and scans what they do not cover. An answer that is then
 // short, or in doubt, is worked out again exactly: the count of hits never rests
-// on a graph.
+// on an index.
 func (s *search) run(ctx context.Context) error {
-	if s.indexes > 0 {
+	if s.indexed > 0 {
 		for i := range s.answers {
-			s.turns = append(s.turns, turn{answer: &s.answers[i]})
+			s.turns = append(s.turns, &s.answers[i])
 		}
-		arrange(s.turns)
+		// Similar vectors then find in the processor's cache what the last one loaded.
+		kmeans.Arrange(s.turns, func(a *answer) []float32 { return a.vector })
 		if err := s.spread(ctx, len(s.answers), len(s.answers), (*search).approximate); err != nil {
 			return err
 		}
@@ -250,7 +298,7 @@ func (s *search) run(ctx context.Context) error {
 			s.pending = append(s.pending, a)
 		}
 	}
-	if s.indexes > 0 {
+	if s.indexed > 0 {
 		if err := s.scanExactly(ctx, false); err != nil {
 			return err
 		}

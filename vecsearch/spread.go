@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/partition"
 )
 
 // A scratch is the working memory of one goroutine.
@@ -20,10 +21,16 @@ type scratch struct {
 	horizon      hnsw.Horizon
 	walks, going []walk
 	found        []hnsw.Candidate
-	candidates   []candidate
+	proposals    []proposal
+	searcher     partition.Searcher
+
+	candidates []candidate
+	order      []uint64
+	loaded     []loaded
 
 	words     []uint64
-	at        []uint32
+	at, picks []uint32
+	widened   []float32
 	distances []float32
 	norms     []float32
 	origin    []float32 // zeros

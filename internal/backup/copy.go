@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"sync"
 
@@ -113,6 +114,13 @@ func (c *copier) renamed(f blob.File) blob.File {
 	return f
 }
 
+func (c *copier) renamedIndex(x manifest.Index) manifest.Index {
+	if x.File = c.renamed(x.File); x.Codebook != nil {
+		x.Codebook = new(c.renamed(*x.Codebook))
+	}
+	return x
+}
+
 // newName returns a name for a file that the source does not have.
 func (c *copier) newName(ext string) string { return c.dst.Dir.Data(0, manifest.NewNumber(), ext) }
 
@@ -155,8 +163,13 @@ func (c *copier) copyState(ctx context.Context, s branch.State) (content manifes
 			g := t.Edit(i)
 			c.rename(g)
 			for id, index := range g.Indexes {
-				g.Indexes[id] = c.renamed(index)
+				g.Indexes[id] = c.renamedIndex(index)
 			}
+		}
+		t.Codebooks = maps.Clone(t.Codebooks)
+		for id, book := range t.Codebooks {
+			book.File = c.renamed(book.File)
+			t.Codebooks[id] = book
 		}
 	}
 	content.Tail, err = manifest.WriteTail(ctx, c.dst.Store, c.newName(manifest.ExtTail), s.Records)

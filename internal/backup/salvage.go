@@ -80,7 +80,11 @@ func (s *salvager) run(ctx context.Context, name string) error {
 		return err
 	}
 	for _, t := range head.Tables {
-		if first.Edit(t.ID).Generations, err = s.table(ctx, t, head); err != nil {
+		to := first.Edit(t.ID)
+		if to.Generations, err = s.table(ctx, t, head); err != nil {
+			return err
+		}
+		if to.Codebooks, err = s.codebooks(ctx, t); err != nil {
 			return err
 		}
 	}
@@ -225,6 +229,21 @@ func (s *salvager) table(ctx context.Context, t *manifest.Table, head *manifest.
 	return kept, nil
 }
 
+// codebooks returns those of a table that are whole, as the destination has them.
+func (s *salvager) codebooks(ctx context.Context, t *manifest.Table) (map[uint32]manifest.Codebook, error) {
+	kept := map[uint32]manifest.Codebook{}
+	for id, book := range t.Codebooks {
+		whole, err := s.copyIfWhole(ctx, book.File)
+		if err != nil {
+			return nil, err
+		}
+		if book.File = s.renamed(book.File); whole {
+			kept[id] = book
+		}
+	}
+	return kept, nil
+}
+
 func (s *salvager) copyIfWhole(ctx context.Context, f blob.File) (bool, error) {
 	err := s.copyFile(ctx, f)
 	if errors.Is(err, errs.ErrCorrupt) {
@@ -235,9 +254,10 @@ func (s *salvager) copyIfWhole(ctx context.Context, f blob.File) (bool, error) {
 }
 
 // indexes gives a generation the indexes that its source had: copies if they are
-// whole and the positions are the same, and otherwise new ones.
+// whole and the positions are the same, and otherwise new ones. Codes are quick to
+// make, and are left to the first writer.
 func (s *salvager) indexes(ctx context.Context, def *schema.Table, from, to *manifest.Generation, samePositions bool) (err error) {
-	to.Indexes = map[uint32]blob.File{}
+	to.Indexes = map[uint32]manifest.Index{}
 	for _, spec := range def.Indexes {
 		f, had := from.Indexes[spec.ID]
 		if !had || to.Rows == 0 {
@@ -245,12 +265,16 @@ func (s *salvager) indexes(ctx context.Context, def *schema.Table, from, to *man
 		}
 		copied := false
 		if samePositions {
-			copied, err = s.copyIfWhole(ctx, f)
+			copied, err = s.copyIfWhole(ctx, f.File)
+		}
+		if copied && f.Codebook != nil {
+			copied, err = s.copyIfWhole(ctx, *f.Codebook)
 		}
 		if copied {
-			to.Indexes[spec.ID] = s.renamed(f)
-		} else if err == nil {
-			to.Indexes[spec.ID], err = s.buildIndex(ctx, def, spec, to)
+			to.Indexes[spec.ID] = s.renamedIndex(f)
+		} else if err == nil && f.Codebook == nil && f.Former == nil {
+			f.File, err = s.buildIndex(ctx, def, spec, to)
+			to.Indexes[spec.ID] = f
 		}
 		if err != nil {
 			return err
@@ -267,5 +291,5 @@ func (s *salvager) buildIndex(ctx context.Context, def *schema.Table, spec schem
 		return blob.File{}, err
 	}
 	col, _ := def.ByID(spec.Field)
-	return index.New(def, spec).Store(ctx, generation.As(def, file, object), col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
+	return index.New(def, index.Recipe{Spec: spec}).Store(ctx, generation.As(def, file, object), col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
 }

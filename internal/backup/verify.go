@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/record"
+	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -169,6 +170,14 @@ func (w *walk) content(ctx context.Context, group *errgroup.Group, c *manifest.C
 	if c.Tail != nil {
 		once(part{File: *c.Tail}, func() error { return w.tail(ctx, c) })
 	}
+	for f := range c.Codebooks() {
+		once(part{File: f}, func() error {
+			object := w.pool.Acquire(f)
+			defer object.Release()
+			_, err := index.OpenCodebook(object).Load(ctx)
+			return err
+		})
+	}
 	for _, t := range c.Tables {
 		for _, g := range t.Generations {
 			once(part{File: g.File}, func() error { return w.generation(ctx, g) })
@@ -181,16 +190,24 @@ func (w *walk) content(ctx context.Context, group *errgroup.Group, c *manifest.C
 			}
 			for _, spec := range t.Def.Indexes {
 				if f, ok := g.Indexes[spec.ID]; ok {
-					once(part{File: f}, func() error {
-						object := w.pool.Acquire(f)
-						defer object.Release()
-						_, err := index.Open(t.Def, spec, object).Reader(ctx)
-						return err
-					})
+					once(part{File: f.File}, func() error { return w.index(ctx, t.Def, spec, f) })
 				}
 			}
 		}
 	}
+}
+
+func (w *walk) index(ctx context.Context, def *schema.Table, spec schema.Index, f manifest.Index) error {
+	if f.Codebook != nil { // codes are of a version with their codebook, which is parsed
+		return w.pool.Stream(ctx, f.File, io.Discard)
+	}
+	if f.Former != nil {
+		spec = *f.Former
+	}
+	object := w.pool.Acquire(f.File)
+	defer object.Release()
+	_, err := index.Open(def, index.Recipe{Spec: spec}, object).Reader(ctx)
+	return err
 }
 
 // claim reports whether a part is yet to be checked, which is then up to the caller.

@@ -173,6 +173,17 @@ func (o *Object) Uncut() error {
 	return nil
 }
 
+// Ranged reports whether each read is a request for its own bytes alone.
+func (o *Object) Ranged() bool { return o.pool.Remote() && o.Size > smallObject }
+
+// ReadUnchecked fills p from an offset, for a format that has checksums of its own.
+func (o *Object) ReadUnchecked(ctx context.Context, p []byte, offset int64) error {
+	if offset < 0 || int64(len(p)) > o.Size-offset {
+		return errs.Corrupt(o.Name, "%d bytes at offset %d lie outside its %d bytes", len(p), offset, o.Size)
+	}
+	return o.pool.explain(ctx, o.Name, o.pool.Store.ReadAt(ctx, o.Name, p, offset))
+}
+
 // Read returns the checked bytes of an extent, which must not be written to,
 // and how many bytes of heap they hold.
 func (o *Object) Read(ctx context.Context, e Extent) (data []byte, heap int, err error) {
@@ -184,7 +195,7 @@ func (o *Object) Read(ctx context.Context, e Extent) (data []byte, heap int, err
 		return nil, 0, nil
 	}
 	remote := o.pool.Remote()
-	if remote && o.Size > smallObject {
+	if o.Ranged() {
 		data = make([]byte, e.Size)
 		err = o.pool.Store.ReadAt(ctx, o.Name, data, e.Offset)
 	} else if data, err = o.whole.Load(ctx, o.pool.Budget, func() ([]byte, int, error) { return o.load(ctx) }); err == nil {

@@ -34,8 +34,9 @@ const (
 
 // A Policy sets the bounds of a compaction's output.
 type Policy struct {
-	MaxBytes   int64 // of its rows, uncompressed
-	IndexBytes int64 // of memory, for building one of its indexes
+	MaxBytes   int64          // of its rows, uncompressed
+	IndexBytes int64          // of memory, for building one of its indexes
+	Recipes    []index.Recipe // of those indexes
 	// Expiry is a time in Unix milliseconds. Deletes from then or before are dropped.
 	Expiry int64
 }
@@ -84,7 +85,10 @@ func (p Policy) planner(t *manifest.Table) *planner {
 // fits reports whether a run with the given load makes one generation.
 func (p *planner) fits(r Run, l load) bool {
 	gens := p.table.Generations
-	indexBytes := int64(l.entries) * int64(index.BytesPerRow(p.table.Def, int(l.bytes/int64(max(l.entries, 1)))))
+	var indexBytes int64
+	for _, recipe := range p.Recipes {
+		indexBytes = max(indexBytes, int64(l.entries)*int64(recipe.BytesPerRow(p.table.Def, int(l.bytes/int64(max(l.entries, 1))))))
+	}
 	return l.bytes <= p.MaxBytes && l.entries <= maxEntries && indexBytes <= p.IndexBytes &&
 		gens[r.To-1].IDs.End-gens[r.From].IDs.First <= rowid.MaxSpan
 }

@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/generation"
-	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/compact"
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/mask"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/scan"
 )
 
 // errDropped ends work on a table that is gone.
@@ -102,7 +102,7 @@ func (e *Engine) CompactOnce(ctx context.Context, table uint64, choose Chooser, 
 		at, ok := s.Index(table)
 		if ok {
 			t := s.Manifest.Tables[at]
-			policy = e.policy(s.Manifest, t)
+			policy = e.policy(s.Manifest, s.Tables[at])
 			run, did = choose(policy, t)
 		}
 		if !did {
@@ -120,8 +120,9 @@ func (e *Engine) CompactOnce(ctx context.Context, table uint64, choose Chooser, 
 	return did && err == nil, err
 }
 
-func (e *Engine) policy(m *manifest.Manifest, t *manifest.Table) compact.Policy {
+func (e *Engine) policy(m *manifest.Manifest, t *snapshot.Table) compact.Policy {
 	return compact.Policy{
+		Recipes:    t.Recipes,
 		MaxBytes:   e.Config.GenerationSize,
 		IndexBytes: e.Budget.IndexLimit() / 2, // the indexer may be building another
 		Expiry:     e.Config.Now().Add(-max(m.Retention, t.Def.KeepDeletes)).UnixMilli(),
@@ -138,7 +139,7 @@ func (e *Engine) compact(ctx context.Context, t *snapshot.Table, run compact.Run
 	var output []*manifest.Generation
 	if merge.Output != nil {
 		g := &manifest.Generation{Info: *merge.Output}
-		if g.Indexes, err = e.rebuildIndexes(ctx, j, t, run, &g.Info); err != nil {
+		if g.Indexes, err = e.indexOutput(ctx, j, t, run, &g.Info); err != nil {
 			return err
 		}
 		output = append(output, g)
@@ -175,39 +176,57 @@ func (e *Engine) compact(ctx context.Context, t *snapshot.Table, run compact.Run
 	})
 }
 
-// rebuildIndexes indexes the output of a compaction before readers see it, so
-// that searches never lose an index that they had. It makes an exception where
-// most of the table lacks that index anyway: compaction must not fall behind
-// with a graph that cannot keep up with the writes.
-func (e *Engine) rebuildIndexes(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, info *genfile.Info) (map[uint32]blob.File, error) {
+// indexOutput indexes the output of a compaction before readers see it, so that
+// searches never lose an index that they had.
+func (e *Engine) indexOutput(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, info *genfile.Info) (map[uint32]manifest.Index, error) {
 	object := e.pool.Acquire(info.File)
 	defer object.Release()
-	files := map[uint32]blob.File{}
-	for x, spec := range t.Def.Indexes {
-		had, balance := false, 0
-		for i, g := range t.Gens {
-			if g.Indexes[x].Stored() {
-				had, balance = had || run.From <= i && i < run.To, balance+2*(g.Rows-g.Dead())
-			} else {
-				balance -= g.Rows - g.Dead()
-			}
-		}
-		if !had || balance < 0 || info.Rows == 0 {
+	files := map[uint32]manifest.Index{}
+	for x, recipe := range t.Recipes {
+		if info.Rows == 0 || !recipe.Ready() || !recipe.Partitioned && !worthRebuilding(t, run, x) {
 			continue
 		}
 		file, err := genfile.Open(ctx, object, info)
 		if err != nil {
 			return nil, err
 		}
-		col, _ := t.Def.ByID(spec.Field)
-		e.rebuilding.Store(int64(info.Rows * index.BytesPerRow(t.Def, int(info.Bytes)/info.Rows)))
-		e.accountIndexes()
-		files[spec.ID], err = index.New(t.Def, spec).Store(ctx, generation.As(t.Def, file, object), col, e.Config.Workers, e.store, j.name(manifest.ExtIndex))
-		e.rebuilding.Store(0)
-		e.accountIndexes()
+		release := e.reserve(int64(info.Rows * recipe.BytesPerRow(t.Def, int(info.Bytes)/info.Rows)))
+		files[recipe.Spec.ID], err = e.indexMerged(ctx, j, t, run, x, generation.As(t.Def, file, object))
+		release()
 		if err != nil {
 			return nil, fmt.Errorf("indexing a compaction of table %q: %w", t.Def.Name, err)
 		}
 	}
 	return files, nil
+}
+
+// worthRebuilding reports whether the run had index x, and a third of the table
+// does: compaction must not fall behind with a graph that cannot keep up with the writes.
+func worthRebuilding(t *snapshot.Table, run compact.Run, x int) bool {
+	had, balance := false, 0
+	for i, g := range t.Gens {
+		if g.Indexes[x].Serving(g.Rows).Stored() {
+			had, balance = had || run.From <= i && i < run.To, balance+2*(g.Rows-g.Dead())
+		} else {
+			balance -= g.Rows - g.Dead()
+		}
+	}
+	return had && balance >= 0
+}
+
+// indexMerged stores index x of a run's output. Codes are carried over from the run.
+func (e *Engine) indexMerged(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, x int, output scan.Source) (manifest.Index, error) {
+	merged := index.New(t.Def, t.Recipes[x])
+	col, _ := t.Def.ByID(merged.Spec.Field)
+	for i := run.From; i < run.To && merged.Partitioned; i++ {
+		live, err := t.Gens[i].Flushed(ctx)
+		if err == nil && live.Count() > 0 {
+			err = merged.Adopt(ctx, t.Gens[i].Indexes[x], live, output, col, e.coders(false))
+		}
+		if err != nil {
+			return manifest.Index{}, err
+		}
+	}
+	file, err := merged.Store(ctx, output, col, e.Config.Workers, e.store, j.name(manifest.ExtIndex))
+	return stored(merged, file), err
 }

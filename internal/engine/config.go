@@ -69,8 +69,10 @@ type Hooks struct {
 	// DropHashBits weakens the key hash of a new database.
 	DropHashBits uint8
 	Tuning       hnsw.Tuning
-	SegmentSize  int64
-	Now          func() time.Time
+	// Partition gives vectors of however few dimensions codes, and not a graph.
+	Partition   bool
+	SegmentSize int64
+	Now         func() time.Time
 	// Opened receives the engine, for the methods that the root package hides.
 	Opened func(*Engine)
 }

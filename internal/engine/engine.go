@@ -1,7 +1,7 @@
 // Package engine runs a database: it puts writes in order, publishes what
 // readers see, and schedules the work in the background.
 //
-// Locks are taken in this order: sequencer; flushing, compacting, indexing or
+// Locks are taken in this order: sequencer; flushing, compacting, training, indexing or
 // collecting; committing; prober; mu. Only mu is never held across I/O. Readers
 // take none.
 package engine
@@ -69,9 +69,11 @@ type Engine struct {
 	flushing, compacting, indexing, collecting gate.Lock
 	flusher, compactor, indexer, collector     worker
 
-	keeper     worker       // syncs buffered writes, or refreshes a follower
-	rebuilding atomic.Int64 // memory of a compaction's index
-	collected  collected
+	keeper    worker       // syncs buffered writes, or refreshes a follower
+	reserved  atomic.Int64 // see reserve
+	training  training
+	trainer   worker
+	collected collected
 }
 
 // Acquire returns the current state. The caller releases its layout.

@@ -62,6 +62,7 @@ func (e *Engine) refresh(ctx context.Context) error {
 		e.update(func(*snapshot.State) *snapshot.State { return f.at })
 	}
 	e.Budget.Memtables.Store(f.size)
+	e.accountIndexes()
 	f.asOf.Store(began.UnixNano())
 	return nil
 }

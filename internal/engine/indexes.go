@@ -12,27 +12,27 @@ import (
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
 
-const (
-	// indexStep is the most rows that one step adds, so that no layout is held
-	// for long and no other index starves.
-	indexStep = 8192
-	// indexLag is the rows of a memtable that the background leaves unindexed,
-	// since so few are as quick to search exactly.
-	indexLag = 256
-)
+// indexStep is the most rows that one step adds, so that no layout is held for
+// long and no other index starves.
+const indexStep = 8192
 
 // A task is one index of one source that has work left.
 type task struct {
 	view   snapshot.View
 	source int
 	index  *index.Index
-	rows   int // that it should cover
+	rows   int  // that it should cover
+	eager  bool // somebody waits for it
 }
 
 // urgency orders tasks. Cheap indexes go before graphs, and an index that has
-// been begun goes before one that would take more memory.
+// been begun goes before one that would take more memory. Codes go first where
+// searches are scanning the rows for want of them.
 func (t task) urgency() (u int) {
-	if t.index.Spec.Kind != schema.Vector {
+	if t.index.Partitioned && t.index.Serving(t.rows).Covered(t.rows) < t.rows {
+		u += 8
+	}
+	if t.index.Spec.Kind != schema.Vector || t.index.Partitioned {
 		u += 4
 	}
 	if t.source < len(t.view.Gens) {
@@ -54,7 +54,16 @@ func (e *Engine) WaitForIndexes(ctx context.Context) error {
 	for i, t := range s.Tables {
 		before[t.ID] = s.Marks[i].Rows
 	}
-	return e.do(ctx, func(ctx context.Context) error { return e.buildIndexes(ctx, before) })
+	return e.do(ctx, func(ctx context.Context) (failures error) {
+		// Only rows that are coded show whether a codebook still suits them.
+		for range 2 {
+			failures = e.trainDue(ctx, true)
+			if failures = errors.Join(failures, e.buildIndexes(ctx, before)); failures != nil {
+				break
+			}
+		}
+		return failures
+	})
 }
 
 // buildIndexes covers each table's rows below an id, or with nil whatever is due.
@@ -62,6 +71,7 @@ func (e *Engine) buildIndexes(ctx context.Context, before map[uint64]uint64) (fa
 	failed := map[*index.Index]bool{} // one damaged generation must not hold up the rest
 	for {
 		x, err := e.indexOnce(ctx, before, failed)
+		e.trainer.wake()
 		if failures = errors.Join(failures, err); x == nil || fatal(err) || ctx.Err() != nil {
 			return cmp.Or(failures, ctx.Err())
 		}
@@ -102,13 +112,16 @@ func (e *Engine) step(ctx context.Context, t task) error {
 		return err
 	}
 	col, _ := t.view.Def.ByID(t.index.Spec.Field)
-	covered := t.index.Covered(t.rows)
+	covered, workers := t.index.Covered(t.rows), e.Config.Workers
+	if t.index.Partitioned {
+		workers = e.coders(t.eager)
+	}
 	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
-		return t.index.Extend(ctx, src, col, min(covered+indexStep, t.rows), e.Config.Workers)
+		return t.index.Extend(ctx, src, col, min(covered+indexStep, t.rows), workers)
 	}
 	j := e.begin()
 	defer j.end(ctx)
-	file, err := t.index.Store(ctx, src, col, e.Config.Workers, e.store, j.name(manifest.ExtIndex))
+	file, err := t.index.Store(ctx, src, col, workers, e.store, j.name(manifest.ExtIndex))
 	if err != nil {
 		return err
 	}
@@ -120,7 +133,7 @@ func (e *Engine) step(ctx context.Context, t task) error {
 
 func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (best task, ok bool) {
 	consider := func(t task) {
-		if !skip[t.index] && (!ok || t.urgency() > best.urgency()) {
+		if t.eager = before != nil; t.index.Ready() && !skip[t.index] && (!ok || t.urgency() > best.urgency()) {
 			best, ok = t, true
 		}
 	}
@@ -129,25 +142,24 @@ func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[
 			continue
 		}
 		v := s.View(i)
-		end, lag := v.Mark.Rows, indexLag
+		end, lag := v.Mark.Rows, e.Env.Lag()
 		if before != nil {
 			end, lag = min(end, before[table.ID]), 0
 		}
 		for source, g := range v.Gens {
 			for _, x := range g.Indexes {
 				if !x.Stored() && g.Rows > 0 && g.IDs.First < end {
-					consider(task{v, source, x, g.Rows})
+					consider(task{view: v, source: source, index: x, rows: g.Rows})
 				}
 			}
 		}
-		if before == nil && e.Budget.Indexes.Load() > e.Budget.IndexLimit() {
-			continue // the memtables' indexes wait for their generation
-		}
+		// The memtables' indexes may have to wait for their generation, but codes are small.
+		full := before == nil && e.Budget.Indexes.Load() > e.Budget.IndexLimit()
 		for m, mem := range v.Mems {
 			rows := min(v.MemtableRows(m), int(end-min(end, mem.First.Rows)))
 			for _, x := range mem.Indexes {
-				if rows-x.Covered(rows) > lag {
-					consider(task{v, len(v.Gens) + m, x, rows})
+				if rows-x.Covered(rows) > lag && (!full || x.Partitioned) {
+					consider(task{view: v, source: len(v.Gens) + m, index: x, rows: rows})
 				}
 			}
 		}
@@ -167,21 +179,41 @@ func attach(ed *edit, t task, file blob.File) error {
 	}
 	g := table.Edit(at)
 	if g.Indexes == nil {
-		g.Indexes = map[uint32]blob.File{}
+		g.Indexes = map[uint32]manifest.Index{}
 	}
-	g.Indexes[t.index.Spec.ID] = file
+	g.Indexes[t.index.Spec.ID] = stored(t.index, file)
 	if table.Def != t.view.Def {
 		table.Redefine(table.Def)
 	}
 	return nil
 }
 
+// stored returns the manifest's entry for the file of an index. Its codebook may
+// have been superseded meanwhile, but a layout that has it is in use, so it is held.
+func stored(x *index.Index, file blob.File) manifest.Index {
+	if x.Partitioned {
+		return manifest.Index{File: file, Codebook: x.Codebook.File()}
+	}
+	return manifest.Index{File: file}
+}
+
+// reserve charges the budget for index work outside the layout, until release.
+func (e *Engine) reserve(size int64) (release func()) {
+	e.reserved.Add(size)
+	e.accountIndexes()
+	return func() {
+		e.reserved.Add(-size)
+		e.accountIndexes()
+	}
+}
+
 // accountIndexes charges the budget for the indexes in the making.
 func (e *Engine) accountIndexes() {
-	s, size := e.state.Load(), e.rebuilding.Load()
+	s, size := e.state.Load(), e.reserved.Load()
 	if s == nil {
 		return
 	}
+	size += s.CodebookBytes()
 	for _, t := range s.Tables {
 		for x := range t.Def.Indexes {
 			for _, g := range t.Gens {

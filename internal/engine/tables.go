@@ -40,7 +40,7 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 		ref = TableRef{manifest.NewNumber(), name}
 		return e.define(ctx, nil, func(c *manifest.Content) error {
 			c.Tables = append(c.Tables, &manifest.Table{ID: ref.ID, Origin: ref.ID, Def: def})
-			return nil
+			return c.Admit(def, def)
 		})
 	}, false)
 	return ref, err
@@ -54,10 +54,11 @@ func (e *Engine) Alter(ctx context.Context, ref TableRef, changes []schema.Chang
 		if err != nil {
 			return err
 		}
-		if widening, beyond := def.BeyondFormat1(t.Def); beyond {
-			if err := c.Require(manifest.Format2, widening); err != nil {
-				return err
-			}
+		if err := c.Admit(def, t.Def); err != nil {
+			return err
+		}
+		if c.Format >= manifest.Format2 {
+			t.HandOver(def)
 		}
 		t.Redefine(def)
 		return nil

@@ -17,17 +17,25 @@ type Lock struct {
 
 // Lock waits for the lock, or returns the context's error.
 func (l *Lock) Lock(ctx context.Context) error {
-	l.once.Do(func() { l.held = make(chan struct{}, 1) })
-	select {
-	case l.held <- struct{}{}:
+	if l.TryLock() {
 		return nil
-	default:
 	}
 	select {
 	case l.held <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// TryLock takes the lock if it is open.
+func (l *Lock) TryLock() bool {
+	l.once.Do(func() { l.held = make(chan struct{}, 1) })
+	select {
+	case l.held <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 

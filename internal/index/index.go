@@ -7,6 +7,8 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"math"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -44,97 +46,105 @@ type adder interface {
 
 // An Index is one index of one source, growing or stored.
 type Index struct {
-	Spec schema.Index
-	dt   arrow.DataType
+	Recipe
+	dt arrow.DataType
 
-	builder   builder // nil if stored
+	object    *blob.Object // nil while it grows
+	reader    budget.Slot[Reader]
 	extending gate.Lock
-
-	object *blob.Object
-	reader budget.Slot[Reader]
-}
-
-func newIndex(def *schema.Table, spec schema.Index) *Index {
-	col, _ := def.ByID(spec.Field)
-	return &Index{Spec: spec, dt: def.Fields[col].Type}
+	// former is an index of an earlier recipe, which serves while it covers more.
+	former atomic.Pointer[Index]
 }
 
 // New returns an index that covers nothing yet.
-func New(def *schema.Table, spec schema.Index) *Index {
-	x := newIndex(def, spec)
-	var r Reader
-	switch spec.Kind {
-	case schema.Vector:
-		r.Vector = vecsearch.NewIndex(x.config())
-		x.builder = r.Vector
-	case schema.Text:
-		b := textindex.NewBuilder(x.dt)
-		r.Text, x.builder = b, b
-	case schema.Ordered:
-		b := ordindex.NewBuilder(x.dt)
-		r.Ordered, x.builder = b, b
+func New(def *schema.Table, r Recipe) *Index {
+	x := Open(def, r, nil)
+	switch {
+	case r.Partitioned: // it waits for its codebook to be loaded
+	case r.Spec.Kind == schema.Vector:
+		x.reader.Set(Reader{Vector: vecsearch.NewIndex(graphConfig(r.Spec, x.dt))})
+	case r.Spec.Kind == schema.Text:
+		x.reader.Set(Reader{Text: textindex.NewBuilder(x.dt)})
+	case r.Spec.Kind == schema.Ordered:
+		x.reader.Set(Reader{Ordered: ordindex.NewBuilder(x.dt)})
 	}
-	x.reader.Set(r)
 	return x
 }
 
 // Open returns a stored index, which is read on first use.
-func Open(def *schema.Table, spec schema.Index, object *blob.Object) *Index {
-	x := newIndex(def, spec)
-	x.object = object
-	return x
-}
-
-// Metric returns the metric of a vector index.
-func Metric(spec schema.Index) vecsearch.Metric {
-	metric, _ := vecsearch.ParseMetric(spec.Metric) // the schema has checked it
-	return metric
-}
-
-func (x *Index) config() vecsearch.Config {
-	return vecsearch.Config{
-		Metric:         Metric(x.Spec),
-		Dim:            int(x.dt.(*arrow.FixedSizeListType).Len()),
-		Coder:          x.Spec.Graph == "coder",
-		M:              x.Spec.M,
-		EfConstruction: x.Spec.EfConstruction,
-	}
-}
-
-// BytesPerRow estimates the memory that building the hungriest of a table's
-// indexes takes, for rows of the given size.
-func BytesPerRow(def *schema.Table, rowBytes int) (most int) {
-	for _, spec := range def.Indexes {
-		x := newIndex(def, spec)
-		switch {
-		case spec.Kind == schema.Vector:
-			most = max(most, x.config().BytesPerRow())
-		case arrow.IsBaseBinary(x.dt.ID()):
-			most = max(most, 32+rowBytes)
-		default:
-			most = max(most, 32+column.NullSize(x.dt))
-		}
-	}
-	return most
+func Open(def *schema.Table, r Recipe, object *blob.Object) *Index {
+	return &Index{Recipe: r, dt: typeOf(def, r.Spec), object: object}
 }
 
 // Stored reports whether the index is an object in the store.
-func (x *Index) Stored() bool { return x.builder == nil }
+func (x *Index) Stored() bool { return x.object != nil }
 
-// Covered returns how many of its source's rows the index covers.
+// Same reports whether x, which may be nil, is the same stored index as y.
+func (x *Index) Same(y *Index) bool { return x != nil && x.Recipe == y.Recipe && x.object == y.object }
+
+// builder returns that of a growing index, or nil if it has none yet.
+func (x *Index) builder() builder {
+	switch r := x.reader.Peek(); {
+	case r == nil || x.Stored():
+		return nil
+	case r.Vector != nil:
+		return r.Vector
+	case r.Text != nil:
+		return r.Text.(builder)
+	default:
+		return r.Ordered.(builder)
+	}
+}
+
+// Covered returns how many of its source's rows the index itself covers.
 func (x *Index) Covered(rows int) int {
 	if x.Stored() {
 		return rows
 	}
-	return min(x.builder.Covered(), rows)
+	if b := x.builder(); b != nil {
+		return min(b.Covered(), rows)
+	}
+	return 0
 }
 
-// Size returns the memory that a growing index holds.
-func (x *Index) Size() int64 {
-	if x.Stored() {
-		return 0
+// Size returns the memory that a growing index holds, with its former one.
+func (x *Index) Size() (size int64) {
+	if b := x.builder(); b != nil {
+		size = b.Size()
 	}
-	return x.builder.Size()
+	if former := x.Former(); former != nil {
+		size += former.Size()
+	}
+	return size
+}
+
+// CanSucceed reports whether old answers the same searches as x.
+func (x *Index) CanSucceed(old *Index) bool {
+	return x.Spec.Succeeds(old.Spec) && arrow.TypeEqual(x.dt, old.dt)
+}
+
+// Succeed has former, which may be nil, serve until x has caught up with it.
+func (x *Index) Succeed(former *Index) { x.former.Store(former) }
+
+// Former returns the index that x succeeds, or nil.
+func (x *Index) Former() *Index { return x.former.Load() }
+
+// Serving returns the index for searches of a source of so many rows: x, or its
+// former one.
+func (x *Index) Serving(rows int) *Index {
+	if former := x.Former(); former != nil && former.Covered(rows) > x.Covered(rows) {
+		return former
+	}
+	return x
+}
+
+// InMemory returns the one of x and its former that covers most without being
+// stored, or nil. Unlike a stored one, it may outlast its layout.
+func (x *Index) InMemory() *Index {
+	if best := x.Serving(math.MaxInt); !best.Stored() && best.builder() != nil {
+		return best
+	}
+	return nil
 }
 
 // AtHand returns the index for a query, or nil if Reader would have to load it, or
@@ -152,28 +162,55 @@ func (x *Index) Reader(ctx context.Context) (Reader, error) {
 	if r := x.AtHand(); r != nil {
 		return *r, nil
 	}
-	r, err := x.reader.Load(ctx, x.object.Pool().Budget, func() (r Reader, heap int, err error) {
-		data, heap, err := x.object.Read(ctx, x.object.All())
-		if err != nil {
-			return r, 0, err
-		}
-		switch x.Spec.Kind {
-		case schema.Vector:
-			r.Vector, err = vecsearch.LoadIndex(x.config(), x.object.Name, data)
-		case schema.Text:
-			r.Text, err = textindex.Load(x.object.Name, data)
-		case schema.Ordered:
-			r.Ordered, err = ordindex.Load(x.object.Name, data)
-		}
-		return r, heap, err
-	})
+	if !x.Stored() {
+		return x.reader.Load(ctx, nil, func() (Reader, int, error) {
+			cfg, err := x.vectorConfig(ctx)
+			return Reader{Vector: vecsearch.NewIndex(cfg)}, 0, err
+		})
+	}
+	r, err := x.reader.Load(ctx, x.object.Pool().Budget, func() (Reader, int, error) { return x.load(ctx) })
 	if err != nil {
 		return Reader{}, err
 	}
 	return r, x.object.Uncut()
 }
 
-// Extend makes the index cover the first upTo rows of a column of src.
+func (x *Index) vectorConfig(ctx context.Context) (cfg vecsearch.Config, err error) {
+	if cfg = graphConfig(x.Spec, x.dt); x.Partitioned {
+		cfg.Codebook, err = x.Codebook.Load(ctx)
+	}
+	return cfg, err
+}
+
+func (x *Index) load(ctx context.Context) (r Reader, heap int, err error) {
+	var cfg vecsearch.Config
+	if x.Spec.Kind == schema.Vector {
+		if cfg, err = x.vectorConfig(ctx); err != nil {
+			return r, 0, err
+		}
+	}
+	if x.Partitioned && x.object.Ranged() {
+		// The cache is charged now for all that searches may come to fetch.
+		r.Vector, err = vecsearch.OpenIndex(ctx, cfg, x.object.Name, x.object.ReadUnchecked)
+		return r, int(x.object.Size), err
+	}
+	data, heap, err := x.object.Read(ctx, x.object.All())
+	if err != nil {
+		return r, 0, err
+	}
+	switch x.Spec.Kind {
+	case schema.Vector:
+		r.Vector, err = vecsearch.LoadIndex(cfg, x.object.Name, data)
+	case schema.Text:
+		r.Text, err = textindex.Load(x.object.Name, data)
+	case schema.Ordered:
+		r.Ordered, err = ordindex.Load(x.object.Name, data)
+	}
+	return r, heap, err
+}
+
+// Extend makes an index whose recipe is ready cover the first upTo rows of a column
+// of src.
 func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
 	if x.Covered(upTo) == upTo {
 		return nil
@@ -182,10 +219,50 @@ func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers 
 		return err
 	}
 	defer x.extending.Unlock()
-	if graph, ok := x.builder.(*vecsearch.Index); ok {
-		return graph.Extend(ctx, src, col, upTo, workers)
+	return x.extend(ctx, src, col, upTo, workers)
+}
+
+// TryExtend is Extend, but does nothing if another call is under way.
+func (x *Index) TryExtend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
+	if !x.extending.TryLock() {
+		return nil
 	}
-	return add(ctx, x.builder.(adder), src, col, x.builder.Covered(), upTo)
+	defer x.extending.Unlock()
+	return x.extend(ctx, src, col, upTo, workers)
+}
+
+func (x *Index) extend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
+	r, err := x.Reader(ctx)
+	if err != nil {
+		return err
+	}
+	if r.Vector == nil {
+		return add(ctx, x.builder().(adder), src, col, x.builder().Covered(), upTo)
+	}
+	err = r.Vector.Extend(ctx, src, col, upTo, workers)
+	if x.Serving(math.MaxInt) == x {
+		x.former.Store(nil)
+	}
+	return err
+}
+
+// Adopt extends a partitioned index of a compaction's output over the next rows,
+// which are those in keep of the source that from is an index of. It takes from's
+// codes if it can, and otherwise makes them. Nothing else may be using x.
+func (x *Index) Adopt(ctx context.Context, from *Index, keep *scan.Mask, src scan.Source, col, workers int) error {
+	to, err := x.Reader(ctx)
+	if err != nil {
+		return err
+	}
+	if from.Recipe == x.Recipe {
+		// Damage to an index must not stop a compaction, which replaces it.
+		if r, err := from.Reader(ctx); err == nil {
+			if ok, _ := to.Vector.Adopt(ctx, r.Vector, keep); ok {
+				return nil
+			}
+		}
+	}
+	return to.Vector.Extend(ctx, src, col, to.Vector.Covered()+keep.Count(), workers)
 }
 
 func add(ctx context.Context, b adder, src scan.Source, col, from, to int) (err error) {
@@ -209,13 +286,14 @@ func add(ctx context.Context, b adder, src scan.Source, col, from, to int) (err 
 // Store finishes the index over the whole of src, and writes it to st.
 func (x *Index) Store(ctx context.Context, src scan.Source, col, workers int, st store.Store, name string) (blob.File, error) {
 	rows := src.Bounds()[len(src.Bounds())-1]
-	var whole io.WriterTo = x.builder
+	var whole io.WriterTo
 	var err error
 	if x.Spec.Kind == schema.Ordered && x.Covered(rows) < rows/4*3 {
 		bulk := ordindex.NewBulk(x.dt) // sorting afresh beats so many inserts
 		whole, err = bulk, add(ctx, bulk, src, col, 0, rows)
 	} else {
 		err = x.Extend(ctx, src, col, rows, workers)
+		whole = x.builder()
 	}
 	if err != nil {
 		return blob.File{}, err

@@ -21,6 +21,7 @@ type Centres struct {
 	columns *kernel.Columns
 	panel   *kernel.Panel
 	origin  []float32 // what the panel's points are relative to
+	lengths []float32 // of those points
 }
 
 // New returns the Centres of at least one row, which it keeps.
@@ -34,6 +35,7 @@ func New(rows []float32, dim int) *Centres {
 	moved := make([]float32, len(rows))
 	for i := range c.Len() {
 		Subtract(moved[i*dim:][:dim], c.At(i), c.origin)
+		c.lengths = append(c.lengths, sqrt(kernel.L2(c.At(i), c.origin)))
 	}
 	c.panel = kernel.NewPanel(moved, dim)
 	return c
@@ -56,15 +58,17 @@ type Ranking struct {
 	Offset  float32
 	Nearest int
 
-	step float32 // to which the vector was rounded, or zero
+	step    float32 // to which the vector was rounded, or zero
+	lengths []float32
 }
 
 // Distance returns that to a centre, and the standard deviation of its error.
 func (r *Ranking) Distance(centre int) (distance, deviation float32) {
-	distance = max(r.Scores[centre]+r.Offset, 0)
-	// Each side's rounding, the centre's being twice as coarse, times the other
-	// side's length. That of the centre is at most the sum of these two.
-	return distance, 1.3 * r.step * (sqrt(r.Offset) + sqrt(distance))
+	if r.step > 0 {
+		// Each side's rounding, the centre's being twice as coarse, times the other's length.
+		deviation = 1.3 * r.step * r.lengths[centre]
+	}
+	return max(r.Scores[centre]+r.Offset, 0), deviation
 }
 
 func sqrt(x float32) float32 { return float32(math.Sqrt(float64(x))) }
@@ -92,13 +96,13 @@ func (r *Ranker) Rank(c *Centres, vectors []float32) []Ranking {
 		if c.panel == nil {
 			c.columns.L2(out.Scores, v)
 		} else {
-			out.Offset, out.step = kernel.L2(v, c.origin), r.coded[i].Scale
+			out.Offset, out.step, out.lengths = kernel.L2(v, c.origin), r.coded[i].Scale, c.lengths
 		}
 		out.Nearest = kernel.Least(out.Scores)
 
 		// Bytes cannot tell apart the centres of a tight group that lies far out.
 		// Distances that compete differ by about 1/√dim of themselves.
-		if distance, deviation := out.Distance(out.Nearest); deviation*sqrt(float32(c.dim)) > distance/2 {
+		if distance, deviation := out.Distance(out.Nearest); deviation*sqrt(float32(c.dim)) > distance/4 {
 			kernel.L2Rows(out.Scores[:c.Len()], v, c.rows)
 			out = Ranking{Scores: out.Scores, Nearest: kernel.Least(out.Scores)}
 		}

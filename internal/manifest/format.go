@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/internal/wire"
 )
 
@@ -29,6 +30,14 @@ func (c *Content) Require(format int, feature string) error {
 		return nil
 	}
 	return errs.Invalid("%s needs format %d, and the database has format %d: run freshet upgrade, or call DB.Upgrade", feature, format, c.Format)
+}
+
+// Admit is Require for whatever a table's definition needs, given its last one.
+func (c *Content) Admit(def, last *schema.Table) error {
+	if feature, beyond := def.BeyondFormat1(last); beyond {
+		return c.Require(Format2, feature)
+	}
+	return nil
 }
 
 // A stored manifest is a line of fixed length, then JSON. The checksum covers

@@ -37,7 +37,7 @@ func FuzzDecode(f *testing.F) {
 			ID: 1, Def: def, Next: manifest.Mark{Rows: 9}, Generations: []*manifest.Generation{{
 				Info:      genfile.Info{File: file, Rows: 5, IDs: rowid.Range{First: 1, End: 8}},
 				Deletions: &manifest.Deletions{File: file, Rows: 2},
-				Indexes:   map[uint32]blob.File{def.Indexes[0].ID: file},
+				Indexes:   map[uint32]manifest.Index{def.Indexes[0].ID: {File: file}},
 			}},
 		}}},
 	}).Encode()

@@ -94,6 +94,9 @@ type Table struct {
 	// DeleteFloor: deletes with a lower id have expired and may be gone.
 	DeleteFloor uint64        `json:"deleteFloor,omitempty"`
 	Generations []*Generation `json:"generations,omitempty"` // oldest first
+	// Codebooks has, by index id, the one by which new rows are coded. The map is
+	// shared between versions: replace it, and do not change it.
+	Codebooks map[uint32]Codebook `json:"codebooks,omitempty"`
 }
 
 // A Generation is a file of rows and what is attached to it.
@@ -101,8 +104,8 @@ type Generation struct {
 	genfile.Info
 	// Deletions, if set, replaces the file's own deletion vector: it also has
 	// the rows that newer generations block.
-	Deletions *Deletions           `json:"deletions,omitempty"`
-	Indexes   map[uint32]blob.File `json:"indexes,omitempty"` // by index id
+	Deletions *Deletions       `json:"deletions,omitempty"`
+	Indexes   map[uint32]Index `json:"indexes,omitempty"` // by index id
 }
 
 // Deletions is a deletion vector within an object that holds several.
@@ -218,19 +221,6 @@ func (t *Table) Find(name string) int {
 	return slices.IndexFunc(t.Generations, func(g *Generation) bool { return g.Name == name })
 }
 
-// Redefine gives an edited table a later definition, and detaches the indexes
-// that this no longer has.
-func (t *Table) Redefine(def *schema.Table) {
-	if def != t.Def {
-		t.Def, t.Earlier = def, append(slices.Clip(t.Earlier), hashOf(t.Def))
-	}
-	for i := range t.Generations {
-		maps.DeleteFunc(t.Edit(i).Indexes, func(id uint32, _ blob.File) bool {
-			return !slices.ContainsFunc(def.Indexes, func(x schema.Index) bool { return x.ID == id })
-		})
-	}
-}
-
 // Descends reports whether the table's definition is def or was made from it, so
 // that a field id means the same column in both.
 func (t *Table) Descends(def *schema.Table) bool {
@@ -254,12 +244,13 @@ func (c *Content) Files() iter.Seq[blob.File] {
 					return
 				}
 				for _, index := range g.Indexes {
-					if !yield(index) {
+					if !yield(index.File) {
 						return
 					}
 				}
 			}
 		}
+		c.Codebooks()(yield)
 	}
 }
 
@@ -303,6 +294,9 @@ func (m *Manifest) check() error {
 				return fmt.Errorf("the row ids of %s are out of order", g.Name)
 			}
 			end = ids.End
+		}
+		if !t.indexesFit() {
+			return fmt.Errorf("an index of table %q is of the wrong kind", t.Def.Name)
 		}
 	}
 	return nil

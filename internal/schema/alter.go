@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/column"
 )
 
 // A Change is one step of an Alter.
@@ -44,9 +46,14 @@ func (t *Table) Alter(changes ...Change) (*Table, error) {
 	return &next, nil
 }
 
-// BeyondFormat1 describes a widening since an earlier version that a reader of
-// format 1 may be unable to apply to the stored rows, if there is one.
-func (t *Table) BeyondFormat1(earlier *Table) (widening string, ok bool) {
+// BeyondFormat1 names something in t, or in the way to it from an earlier
+// definition, that a reader of format 1 may be unable to apply to the stored rows.
+func (t *Table) BeyondFormat1(earlier *Table) (feature string, ok bool) {
+	for _, x := range t.Indexes {
+		if f := t.Fields[t.byID[x.Field]]; x.Kind == Vector && column.IsHalfVector(f.Type) {
+			return fmt.Sprintf("a vector index on the float16 column %q", f.Name), true
+		}
+	}
 	for _, f := range earlier.Fields {
 		if i, kept := t.ByID(f.ID); kept && !compatible(f.Type, t.Fields[i].Type, inFormat1) {
 			return fmt.Sprintf("widening column %q from %s to %s", f.Name, f.Type, t.Fields[i].Type), true

@@ -170,10 +170,16 @@ func (x Index) check(dt arrow.DataType) error {
 	return nil
 }
 
+// IsVector reports whether a column of a type can be searched by distance.
+func IsVector(dt arrow.DataType) bool {
+	list, ok := dt.(*arrow.FixedSizeListType)
+	return ok && (list.Elem().ID() == arrow.FLOAT32 || list.Elem().ID() == arrow.FLOAT16)
+}
+
 func (x Index) checkVector(dt arrow.DataType) error {
-	switch list, ok := dt.(*arrow.FixedSizeListType); {
-	case !ok || list.Elem().ID() != arrow.FLOAT32:
-		return fmt.Errorf("the column is %s, not a fixed_size_list of float32", dt)
+	switch list, _ := dt.(*arrow.FixedSizeListType); {
+	case !IsVector(dt):
+		return fmt.Errorf("the column is %s, not a fixed_size_list of float32 or float16", dt)
 	case list.Len() > limits.Dimension:
 		return fmt.Errorf("%d dimensions are over the limit of %d", list.Len(), limits.Dimension)
 	case x.Metric != "l2" && x.Metric != "cosine" && x.Metric != "dot":

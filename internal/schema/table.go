@@ -47,6 +47,11 @@ type Index struct {
 	EfConstruction int    `json:"ef_construction,omitempty"`
 }
 
+// Succeeds reports whether x replaces a vector index that answers the same searches.
+func (x Index) Succeeds(old Index) bool {
+	return x.Kind == Vector && old.Kind == Vector && x.Field == old.Field && x.Metric == old.Metric
+}
+
 // An IndexSpec asks for an index. Its ID and Field are ignored.
 type IndexSpec struct {
 	Column string

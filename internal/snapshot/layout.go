@@ -24,10 +24,20 @@ import (
 
 // Env is what all the layouts of a handle share.
 type Env struct {
-	Pool   *blob.Pool
-	Tuning hnsw.Tuning
-	// GraphWalks counts the searches that used a graph.
-	GraphWalks atomic.Int64
+	Pool     *blob.Pool
+	Searches Searches
+
+	// These are for tests. Partition has vectors of however few dimensions coded.
+	Tuning    hnsw.Tuning
+	Partition bool
+}
+
+// Lag returns IndexLag, or none where a test wants every row indexed.
+func (e *Env) Lag() int {
+	if e.Partition {
+		return 0
+	}
+	return IndexLag
 }
 
 // A Layout is the sources of every table. It is immutable, and keeps their files
@@ -36,10 +46,11 @@ type Layout struct {
 	Manifest *manifest.Manifest
 	Tables   []*Table // as in the manifest
 
-	env     *Env
-	byID    map[uint64]int
-	objects map[string]*blob.Object
-	refs    atomic.Int64
+	env       *Env
+	byID      map[uint64]int
+	objects   map[string]*blob.Object
+	codebooks map[string]*index.Codebook
+	refs      atomic.Int64
 }
 
 // Known is what the maker of a new generation or deletion vector has in memory
@@ -64,7 +75,7 @@ func (l *Layout) Next(m *manifest.Manifest, known Known, keep bool) *Layout {
 		if at, ok := l.byID[meta.ID]; ok {
 			old = l.Tables[at]
 		}
-		if keep && old != nil && old.Table == meta {
+		if keep && old != nil && old.Table == meta && l.Manifest.Format == m.Format {
 			next.Tables[i] = old
 		} else {
 			next.Tables[i] = next.newTable(meta, old, known, keep)
@@ -90,6 +101,7 @@ func (l *Layout) derive(m *manifest.Manifest) *Layout {
 			next.objects[f.Name] = l.env.Pool.Acquire(f)
 		}
 	}
+	next.shareCodebooks(l)
 	return next
 }
 

@@ -140,6 +140,9 @@ func (s *Source) InPlace() bool {
 	return s.number >= len(s.view.Gens) || !s.view.env.Pool.Remote() && !s.view.Def.Zstd
 }
 
+// Remote reports whether each block is a request.
+func (s *Source) Remote() bool { return s.number < len(s.view.Gens) && s.view.env.Pool.Remote() }
+
 // indexOf returns the number of a column's index of some kind, or -1.
 func (t *Table) indexOf(kind schema.IndexKind, col int) int {
 	return slices.IndexFunc(t.Def.Indexes, func(x schema.Index) bool {
@@ -200,15 +203,4 @@ func (v View) MemtableRows(i int) int {
 		end = min(end, v.Mems[i+1].First.Rows)
 	}
 	return int(end - min(end, v.Mems[i].First.Rows))
-}
-
-// Covered returns how many stored rows index x covers.
-func (v View) Covered(x int) (rows int64) {
-	for _, g := range v.Gens {
-		rows += int64(g.Indexes[x].Covered(g.Rows))
-	}
-	for i, m := range v.Mems {
-		rows += int64(m.Indexes[x].Covered(v.MemtableRows(i)))
-	}
-	return rows
 }

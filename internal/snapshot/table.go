@@ -29,9 +29,10 @@ const RowID = "_rowid"
 // oldest: the generations, then the memtables, of which the last takes writes.
 type Table struct {
 	*manifest.Table
-	Gens   []*Generation
-	Mems   []*Memtable
-	Hasher pkhash.Hasher
+	Gens    []*Generation
+	Mems    []*Memtable
+	Hasher  pkhash.Hasher
+	Recipes []index.Recipe // as the definition's indexes
 
 	env      *Env
 	schema   *arrow.Schema // the columns, then RowID
@@ -42,7 +43,7 @@ type Table struct {
 }
 
 func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bool) *Table {
-	t := &Table{Table: meta, Hasher: l.Manifest.Hasher, env: l.env}
+	t := &Table{Table: meta, Hasher: l.Manifest.Hasher, Recipes: l.recipes(meta), env: l.env}
 	sameDef := old != nil && old.Def.Equal(meta.Def)
 	def := meta.Def
 	if sameDef {
@@ -63,10 +64,13 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 		}
 	}
 	for _, g := range meta.Generations {
-		t.Gens = append(t.Gens, l.newGeneration(def, g, before[g.Name], known))
+		t.Gens = append(t.Gens, l.newGeneration(def, t.Recipes, g, before[g.Name], known))
 	}
 	if keep && sameDef { // a definition changes only with every memtable flushed
 		t.Mems = slices.DeleteFunc(slices.Clone(old.Mems), func(m *Memtable) bool { return m.First.Writes() < meta.Next.Writes() })
+		for i, m := range t.Mems {
+			t.Mems[i] = m.under(def, t.Recipes)
+		}
 	}
 	if len(t.Mems) == 0 {
 		t.Mems = []*Memtable{t.newMemtable(meta.Next, 0)}
@@ -76,7 +80,7 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 
 // with returns the table with other memtables.
 func (t *Table) with(mems []*Memtable) *Table {
-	next := &Table{Table: t.Table, Gens: t.Gens, Mems: mems, Hasher: t.Hasher, env: t.env, schema: t.schema, all: t.all}
+	next := &Table{Table: t.Table, Gens: t.Gens, Mems: mems, Hasher: t.Hasher, Recipes: t.Recipes, env: t.env, schema: t.schema, all: t.all}
 	next.blocking.upTo = t.Next.Writes()
 	next.blocking.sources = make([]blocked, len(t.Gens)+len(mems))
 	next.ids = rowid.NewIndex(len(t.Gens)+len(mems), func(i int) rowid.Range {
@@ -116,7 +120,12 @@ type Memtable struct {
 	First   manifest.Mark
 	Indexes []*index.Index // as in the table's definition
 
-	expected  int
+	expected int
+	*resolution
+}
+
+// A resolution is shared by a memtable's appearances in all layouts.
+type resolution struct {
 	resolving gate.Lock
 	// victims has, for each write resolved so far, one more than the id of the
 	// row in an older source that it replaces, or zero.
@@ -124,11 +133,8 @@ type Memtable struct {
 }
 
 func (t *Table) newMemtable(first manifest.Mark, expected int) *Memtable {
-	m := &Memtable{Table: memtable.For(t.Def, t.Hasher, expected), First: first, expected: expected}
-	for _, spec := range t.Def.Indexes {
-		m.Indexes = append(m.Indexes, index.New(t.Def, spec))
-	}
-	return m
+	m := &Memtable{Table: memtable.For(t.Def, t.Hasher, expected), First: first, expected: expected, resolution: new(resolution)}
+	return m.under(t.Def, t.Recipes)
 }
 
 // A Generation is a generation as one manifest has it. Each part is read on
@@ -145,7 +151,7 @@ type Generation struct {
 	live      *budget.Slot[*mask.Mask]
 }
 
-func (l *Layout) newGeneration(def *schema.Table, meta *manifest.Generation, old *Generation, known Known) *Generation {
+func (l *Layout) newGeneration(def *schema.Table, recipes []index.Recipe, meta *manifest.Generation, old *Generation, known Known) *Generation {
 	g := &Generation{
 		Generation: meta,
 		def:        def,
@@ -170,17 +176,8 @@ func (l *Layout) newGeneration(def *schema.Table, meta *manifest.Generation, old
 	if live := known.Live[meta.Name]; live != nil && g.live.Peek() == nil {
 		g.live.Set(live)
 	}
-	for _, spec := range def.Indexes {
-		file, stored := meta.Indexes[spec.ID]
-		at := slices.IndexFunc(indexes, func(x *index.Index) bool { return x.Spec == spec })
-		switch {
-		case at >= 0 && indexes[at].Stored() == stored && (!stored || old.Generation.Indexes[spec.ID] == file):
-			g.Indexes = append(g.Indexes, indexes[at])
-		case stored:
-			g.Indexes = append(g.Indexes, index.Open(def, spec, l.objects[file.Name]))
-		default:
-			g.Indexes = append(g.Indexes, index.New(def, spec))
-		}
+	for _, r := range recipes {
+		g.Indexes = append(g.Indexes, l.generationIndex(def, r, meta, indexes))
 	}
 	return g
 }

@@ -142,4 +142,7 @@ func (d deposed) Close() error { return d.db.Close() }
 
 type graphCounter struct{ a *adapter }
 
-func (g graphCounter) GraphSearches() int { return int(g.a.core.Env.GraphWalks.Load()) }
+func (g graphCounter) GraphSearches() int {
+	searches := &g.a.core.Env.Searches
+	return int(searches.Graph.Load() + searches.Partitions.Load())
+}

@@ -29,10 +29,13 @@ type Options struct {
 	Tiny bool
 	// WeakHash cuts the key hash to four bits.
 	WeakHash bool
-	// AlwaysWalk makes vector search use the graph however few the rows are.
+	// AlwaysWalk makes vector search use the index however few the rows are.
 	AlwaysWalk bool
 	// CoderGraph gives vector indexes [freshet.WithCoderGraph].
 	CoderGraph bool
+	// Partitions gives vector indexes codes in partitions of a few rows, as they
+	// would have with many more rows and dimensions. It needs AlwaysWalk.
+	Partitions bool
 	// Zstd compresses the tables.
 	Zstd bool
 	// NoRetention lets collection take a version as soon as it is superseded.
@@ -48,7 +51,9 @@ func Variants() iter.Seq2[string, Options] {
 			yield("disk-zstd-coder", Options{Zstd: true, AlwaysWalk: true, CoderGraph: true}) &&
 			yield("disk-background", Options{Background: true, Tiny: true, NoRetention: true}) &&
 			yield("objects", Options{ObjectStore: true, WeakHash: true, AlwaysWalk: true, NoRetention: true}) &&
-			yield("objects-background", Options{ObjectStore: true, Background: true, Tiny: true, Zstd: true, NoRetention: true})
+			yield("objects-background", Options{ObjectStore: true, Background: true, Tiny: true, Zstd: true, NoRetention: true}) &&
+			yield("disk-partitions", Options{Tiny: true, AlwaysWalk: true, Partitions: true, NoRetention: true}) &&
+			yield("objects-partitions-background", Options{ObjectStore: true, Background: true, Tiny: true, AlwaysWalk: true, Partitions: true, NoRetention: true})
 	}
 }
 
@@ -102,7 +107,7 @@ func (o Options) configure(c *engine.Config) {
 		c.DropHashBits = 32 - 4
 	}
 	if o.AlwaysWalk {
-		c.Tuning = hnsw.AlwaysWalk()
+		c.Tuning, c.Partition = hnsw.AlwaysWalk(), o.Partitions
 	}
 	if o.NoRetention {
 		freshet.WithRetention(0)(c)

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/gate"
+	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/vecsearch"
+)
+
+// The trainer gives each partitioned index its first codebook, and a new one when
+// the table has outgrown the last or drifted from it. Training takes seconds, so it
+// runs beside the indexer, which meanwhile codes new rows by the old codebook.
+type training struct {
+	gate.Lock
+	// checked has, by codebook, the table's writes when it was last found to fit.
+	checked map[string]uint64
+}
+
+// An indexRef names one index of one table.
+type indexRef struct {
+	table uint64
+	spec  schema.Index
+}
+
+// trainDue trains what is due. With eager, a table gets its first codebook however
+// few its rows, and no check is put off.
+func (e *Engine) trainDue(ctx context.Context, eager bool) (failures error) {
+	if err := e.training.Lock.Lock(ctx); err != nil {
+		return err
+	}
+	defer e.training.Unlock()
+	s := e.state.Load()
+	if s == nil {
+		return errClosed
+	}
+	var refs []indexRef
+	checked := map[string]uint64{}
+	for _, t := range s.Tables {
+		for _, r := range t.Recipes {
+			if r.Partitioned {
+				name := t.Codebooks[r.Spec.ID].Name
+				refs, checked[name] = append(refs, indexRef{t.ID, r.Spec}), e.training.checked[name]
+			}
+		}
+	}
+	e.training.checked = checked
+	for _, ref := range refs { // one damaged table must not hold up the rest
+		if err := e.train(ctx, ref, eager); err != nil && !errors.Is(err, errDropped) {
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
+}
+
+func (e *Engine) train(ctx context.Context, ref indexRef, eager bool) error {
+	sample, book, err := e.sampleIfDue(ctx, ref, eager)
+	if sample == nil || err != nil {
+		return err
+	}
+	defer e.reserve(sample.Size())()
+	trained, err := sample.Train(ctx)
+	if err != nil {
+		return err
+	}
+	j := e.begin()
+	defer j.end(ctx)
+	book.Partitions = trained.Partitions()
+	book.File, err = blob.Upload(ctx, e.store, j.name(manifest.ExtIndex), func(w *blob.Writer) error {
+		_, err := trained.WriteTo(w)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return e.commit(ctx, j, func(_ *snapshot.State, ed *edit) error {
+		t := ed.Edit(ref.table)
+		if t == nil || !slices.Contains(t.Def.Indexes, ref.spec) {
+			return errDropped
+		}
+		books := map[uint32]manifest.Codebook{}
+		maps.Copy(books, t.Codebooks)
+		books[ref.spec.ID], t.Codebooks = book, books
+		return ed.Require(manifest.Format2, "a codebook")
+	})
+}
+
+// sampleIfDue returns nil if the index needs no new codebook. The sample is a copy,
+// so that no source is held while it is trained on.
+func (e *Engine) sampleIfDue(ctx context.Context, ref indexRef, eager bool) (_ *vecsearch.Sample, book manifest.Codebook, err error) {
+	s, err := e.Acquire()
+	if err != nil {
+		return nil, book, err
+	}
+	defer s.Release()
+	at, ok := s.Index(ref.table)
+	if !ok {
+		return nil, book, errDropped
+	}
+	v := s.View(at)
+	x := slices.Index(v.Def.Indexes, ref.spec)
+	if x < 0 {
+		return nil, book, errDropped
+	}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("training the vector index of table %q: %w", v.Def.Name, err)
+		}
+	}()
+	if due, err := e.needsCodebook(ctx, v, x, eager); !due || err != nil {
+		return nil, book, err
+	}
+	sources, err := v.Sources(ctx)
+	if err != nil {
+		return nil, book, err
+	}
+	book.Writes = v.Mark.Writes()
+	if book.Rows, err = v.Len(ctx); err != nil {
+		return nil, book, err
+	}
+	t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: e.Budget.IndexLimit() / 2, Workers: e.coders(eager)}
+	t.Column, _ = v.Def.ByID(ref.spec.Field)
+	sample, err := vecsearch.NewSample(ctx, sources, hnsw.Tuned(t, e.Config.Tuning))
+	return sample, book, err
+}
+
+// coders returns how many goroutines train and code. The background leaves half of
+// them to searches and writes, since one keeps up with the log.
+func (e *Engine) coders(eager bool) int {
+	if eager {
+		return e.Config.Workers
+	}
+	return max(1, e.Config.Workers/2)
+}
+
+func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eager bool) (bool, error) {
+	lag := uint64(e.Env.Lag())
+	book, ok := v.Codebooks[v.Def.Indexes[x].ID]
+	if !ok {
+		unflushed := v.Mark.Rows - v.Next.Rows
+		flushed := slices.ContainsFunc(v.Gens, func(g *snapshot.Generation) bool { return g.Rows > 0 })
+		return flushed || unflushed > lag || eager && unflushed > 0, nil
+	}
+	// However the data moves, each codebook lasts for an eighth as many writes as it
+	// had rows. That bounds the work for each write.
+	least, writes := max(uint64(book.Rows)/8, lag), v.Mark.Writes()
+	if writes <= book.Writes+least || !eager && writes <= e.training.checked[book.Name]+least/2 {
+		return false, nil
+	}
+	outdated, judged, err := v.Outdated(ctx, x)
+	if judged && !outdated {
+		e.training.checked[book.Name] = writes
+	}
+	return outdated, err
+}

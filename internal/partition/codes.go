@@ -1,0 +1,119 @@
+package partition
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/freshet-db/freshet/internal/gate"
+	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/parallel"
+)
+
+// Codes are those of the positions [0, Covered()) of one source, dead rows too.
+// Searches take no lock, and go on while the codes grow.
+type Codes struct {
+	book    *Codebook
+	growing sync.Mutex
+	view    atomic.Pointer[view]
+}
+
+// A view is the codes at one moment. Each segment has over twice the rows of the
+// next, so they are few, and a row is regrouped only a few times.
+type view struct {
+	segments []*segment
+	covered  int
+}
+
+// NewCodes returns codes that cover nothing.
+func (b *Codebook) NewCodes() *Codes {
+	c := &Codes{book: b}
+	c.view.Store(&view{})
+	return c
+}
+
+// Covered returns the number of positions coded. It never falls.
+func (c *Codes) Covered() int { return c.view.Load().covered }
+
+// Size returns the bytes that growing codes hold.
+func (c *Codes) Size() (size int64) {
+	for _, s := range c.view.Load().segments {
+		if !s.borrowed {
+			size += int64(cap(s.body) + 4*len(s.starts))
+		}
+	}
+	return size
+}
+
+// Rows returns the vector at a position, valid until the next call, or nil to leave
+// the position out.
+type Rows func(pos int) ([]float32, error)
+
+// Extend codes the positions [Covered(), upTo) on up to workers goroutines, each
+// of which calls open for Rows of its own. After an error it can be called again.
+func (c *Codes) Extend(ctx context.Context, open func() Rows, upTo, workers int) error {
+	const step, task = 1 << 14, 128
+	c.growing.Lock()
+	defer c.growing.Unlock()
+	stride := c.book.stride()
+	encoders := sync.Pool{New: func() any { return c.book.newEncoder() }}
+	for first := c.Covered(); first < upTo; first = c.Covered() {
+		n := min(step, upTo-first)
+		records, partitions := make([]byte, n*stride), slices.Repeat([]int32{-1}, n)
+		err := parallel.Limit(ctx, workers, (n+task-1)/task, func(t int) error {
+			e, rows := encoders.Get().(*encoder), open()
+			for i := t * task; i < min(n, (t+1)*task); i++ {
+				v, err := rows(first + i)
+				if err != nil {
+					return err
+				}
+				if v != nil {
+					e.add(v, waiter{position: uint32(first + i), record: records[i*stride:][:stride], partition: &partitions[i]})
+				}
+			}
+			e.flush()
+			encoders.Put(e)
+			gate.Yield()
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		c.push(c.book.group(records, partitions), n)
+	}
+	return nil
+}
+
+// Append gives the next positions the codes of the rows of from that are in keep,
+// in their order. From has the same codebook, and covers all of keep.
+func (c *Codes) Append(ctx context.Context, from *Codes, keep *mask.Mask) error {
+	c.growing.Lock()
+	defer c.growing.Unlock()
+	segments := from.view.Load().segments
+	if err := fetchAll(ctx, segments); err != nil {
+		return err
+	}
+	moved, next := make([]uint32, keep.Len()), uint32(c.Covered())
+	for pos := range moved {
+		if moved[pos] = gone; keep.Has(uint32(pos)) {
+			moved[pos] = next
+			next++
+		}
+	}
+	c.push(c.book.merge(segments, moved), keep.Count())
+	return nil
+}
+
+// push adds the segment of the next n positions.
+func (c *Codes) push(s *segment, n int) {
+	v := c.view.Load()
+	keep, rows := len(v.segments), s.len()
+	for ; keep > 0 && v.segments[keep-1].len() <= 2*rows; keep-- {
+		rows += v.segments[keep-1].len()
+	}
+	if keep < len(v.segments) {
+		s = c.book.merge(append(slices.Clone(v.segments[keep:]), s), nil)
+	}
+	c.view.Store(&view{append(slices.Clone(v.segments[:keep]), s), v.covered + n})
+}

@@ -1,0 +1,232 @@
+package partition
+
+import (
+	"context"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/mask"
+)
+
+// A Source is the codes of one source, and which of its rows are wanted.
+type Source struct {
+	ID    int // is given back in its candidates
+	Codes *Codes
+	Allow *mask.Mask
+	Limit int // only positions below this are wanted; at most Covered and Allow.Len
+}
+
+// A Request describes a search of sources that share a codebook.
+type Request struct {
+	Vector  []float32
+	Sources []Source
+	K, Ef   int // 1 ≤ K ≤ Ef
+}
+
+// A Candidate is a row that may be among the K nearest. Distances are squared
+// Euclidean ones, or under Dot negated products.
+type Candidate struct {
+	Source   int32
+	Position uint32
+	Estimate float32
+	Least    float32 // that its distance is likely to be
+}
+
+// A Searcher is the working memory of one search at a time.
+type Searcher struct {
+	probe
+	z        float32
+	segments []*segment
+	owners   []*Source // of each segment
+
+	queue     []kernel.Block // those before head are done
+	head      int
+	origins   []origin // of each block in the queue
+	estimates [batch]kernel.Estimates
+
+	scanned  int  // rows
+	lastFind int  // the rows scanned when one last joined best
+	best     pool // of the estimates of Ef eligible rows
+	sure     pool // of the most that K are likely to be at: no hit lies beyond
+	found    []Candidate
+}
+
+type origin struct {
+	source *Source
+	slack  float32
+	anchor int32
+}
+
+// batch is the most blocks that are estimated under one limit.
+const batch = 32
+
+// Search returns the candidates, in no order and valid until the next, and how many
+// rows it estimated. It finds at least K, if so many are eligible and coded.
+//
+// It takes the partitions nearest first, each in all the sources, and stops when
+// they have long added nothing to the Ef rows that seem nearest. So a query that
+// is hard, or whose neighbours a filter removes, goes further by itself.
+func (s *Searcher) Search(ctx context.Context, r *Request) (_ []Candidate, rows int, err error) {
+	defer s.forget()
+	s.start(r)
+	next, size := 0, 2
+	for !s.enough(r.Ef) {
+		for ; s.waiting() < size+kernel.Ahead && next < s.book.partitions(); next++ {
+			if err := s.enqueue(ctx, next); err != nil {
+				return nil, 0, err
+			}
+		}
+		if s.waiting() == 0 {
+			break
+		}
+		s.scan(min(size, s.waiting()))
+		size = min(2*size, batch)
+	}
+
+	kept, reach := s.found[:0], s.sure.reach()
+	for _, c := range s.found {
+		if c.Least <= reach {
+			c.Estimate, c.Least = (c.Estimate-s.zero)/s.unit, (c.Least-s.zero)/s.unit
+			kept = append(kept, c)
+		}
+	}
+	return kept, s.scanned, nil
+}
+
+func (s *Searcher) start(r *Request) {
+	for i := range r.Sources {
+		src := &r.Sources[i]
+		for _, seg := range src.Codes.view.Load().segments {
+			s.segments, s.owners = append(s.segments, seg), append(s.owners, src)
+		}
+	}
+	s.aim(r.Sources[0].Codes.book, r.Vector)
+	s.best.reset(r.Ef)
+	s.sure.reset(r.K)
+	s.scanned, s.lastFind = 0, 0
+	// A row is missed if its estimate is more than z deviations too high. That should
+	// be about as rare as that it lies in a partition which is not scanned.
+	s.z = 1 + 0.4*float32(math.Log2(float64(r.Ef)/float64(r.K)))
+}
+
+// forget drops what would keep a source alive.
+func (s *Searcher) forget() {
+	clear(s.segments)
+	clear(s.owners)
+	s.head = len(s.queue)
+	s.dropDone()
+	s.segments, s.owners, s.found, s.book = s.segments[:0], s.owners[:0], s.found[:0], nil
+}
+
+// enough reports whether the last sixth of the rows scanned, and 40 more for each
+// of Ef, have added nothing to the best.
+func (s *Searcher) enough(ef int) bool {
+	return s.best.full() && s.scanned >= s.lastFind+s.lastFind/5+40*ef
+}
+
+func (s *Searcher) waiting() int { return len(s.queue) - s.head }
+
+func (s *Searcher) dropDone() {
+	s.queue, s.origins, s.head = slices.Delete(s.queue, 0, s.head), slices.Delete(s.origins, 0, s.head), 0
+}
+
+// enqueue adds the blocks of the partition of a rank.
+func (s *Searcher) enqueue(ctx context.Context, rank int) error {
+	if s.head > 0 {
+		s.dropDone()
+	}
+	p := s.nearest(rank + 1)[rank]
+	block, slack := s.block(p, s.z)
+	for i, seg := range s.segments {
+		rows := seg.rows(int(p))
+		if rows == 0 {
+			continue
+		}
+		run := seg.run(int(p))
+		if run == nil {
+			// Each fetch is a round trip, so take what the search may well come to.
+			if err := fetch(ctx, s.segments, s.nearest(2*rank + s.book.partitions()/64 + 1)[rank:]); err != nil {
+				return err
+			}
+			run = seg.run(int(p))
+		}
+		for ; rows > 0; rows -= block.Rows {
+			block.Rows = min(rows, kernel.BlockRows)
+			block.Data, run = run, run[block.Rows*seg.stride:]
+			s.queue, s.origins = append(s.queue, block), append(s.origins, origin{s.owners[i], slack, s.anchor(p)})
+		}
+	}
+	return nil
+}
+
+// scan estimates the rows of the next n blocks, or as many as share their tables.
+func (s *Searcher) scan(n int) {
+	blocks, limit := s.queue[s.head:], max(s.best.reach(), s.sure.reach())
+	anchor := s.origins[s.head].anchor
+	for i, o := range s.origins[s.head:][:n] {
+		if o.anchor != anchor {
+			n = i
+			break
+		}
+	}
+	kernel.Estimate(s.estimates[:n], s.tables(anchor), blocks, limit)
+	for i := range n {
+		b, e := &blocks[i], &s.estimates[i]
+		s.scanned += b.Rows
+		for within := e.Within; within != 0; within &= within - 1 {
+			row, from := bits.TrailingZeros32(within), &s.origins[s.head+i]
+			least := e.Values[row]
+			margin := from.slack - b.Shift*b.Scale(row)
+			if least+margin >= s.best.reach() && least > s.sure.reach() {
+				continue
+			}
+			position := b.Own(row)
+			if int(position) >= from.source.Limit || !from.source.Allow.Has(position) {
+				continue
+			}
+			if s.best.offer(least + margin) {
+				s.lastFind = s.scanned
+			}
+			if least <= s.sure.reach() {
+				s.sure.offer(least + 2*margin)
+				s.found = append(s.found, Candidate{int32(from.source.ID), position, least + margin, least})
+			}
+		}
+	}
+	s.head += n
+}
+
+// A pool keeps the least of the values that it is offered.
+type pool struct {
+	values []float32 // a heap with the greatest first; infinite until it is full
+}
+
+func (p *pool) reset(n int) {
+	p.values = sized(p.values, n)
+	fill(p.values, infinity)
+}
+
+func (p *pool) full() bool { return p.values[0] < infinity }
+
+// reach returns what a value must be below to be kept.
+func (p *pool) reach() float32 { return p.values[0] }
+
+func (p *pool) offer(v float32) (kept bool) {
+	heap, i := p.values, 0
+	if !(v < heap[0]) {
+		return false
+	}
+	for child := 1; child < len(heap); i, child = child, 2*child+1 {
+		if child+1 < len(heap) && heap[child] < heap[child+1] {
+			child++
+		}
+		if heap[child] <= v {
+			break
+		}
+		heap[i] = heap[child]
+	}
+	heap[i] = v
+	return true
+}

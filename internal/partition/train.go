@@ -1,0 +1,187 @@
+package partition
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/freshet-db/freshet/internal/gate"
+	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/kmeans"
+)
+
+// A Plan says how to train a codebook.
+type Plan struct {
+	Dim  int
+	Dot  bool
+	Rows int // in the table
+
+	Memory  int64 // for the sample
+	Workers int
+	// Tiny makes partitions of a few rows, for tests.
+	Tiny bool
+}
+
+// centres returns how many suit the table: ranking them then takes a fair share
+// of a search, but less than scanning the rows.
+func (p Plan) centres() int {
+	n := int(3 * math.Sqrt(float64(p.Rows)))
+	if n > kernel.Tile {
+		n = roundUp(n, kernel.Tile)
+	}
+	return n
+}
+
+// A Sample is the rows that a codebook is trained on.
+type Sample struct {
+	Plan
+	shape
+	values []float32 // each row takes the width, so that it can be rotated in place
+}
+
+// NewSample returns an empty sample.
+func NewSample(p Plan) *Sample {
+	s := &Sample{Plan: p, shape: shapeOf(p.Dim, planesFor(p.Dim))}
+	wanted, fit := max(40*p.centres(), 4096), max(int(p.Memory/int64(4*s.width)), 64)
+	s.values = make([]float32, 0, min(p.Rows, wanted, fit)*s.width)
+	return s
+}
+
+// Size returns the bytes that the sample holds.
+func (s *Sample) Size() int { return 4 * cap(s.values) }
+
+// Room returns how many more rows the sample takes.
+func (s *Sample) Room() int { return (cap(s.values) - len(s.values)) / s.width }
+
+// Add copies a row into the sample, which must have room.
+func (s *Sample) Add(v []float32) {
+	s.values = s.values[:len(s.values)+s.width]
+	copy(s.row(s.len()-1), v)
+}
+
+func (s *Sample) len() int            { return len(s.values) / s.width }
+func (s *Sample) row(i int) []float32 { return s.values[i*s.width:][:s.width] }
+
+// Train returns the codebook, and uses the sample up.
+func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
+	if s.len() == 0 {
+		s.values = make([]float32, s.width)
+	}
+	spare := make([]float32, s.width)
+	rand.New(rand.NewPCG(uint64(s.Rows), 0)).Shuffle(s.len(), func(i, j int) {
+		copy(spare, s.row(i))
+		copy(s.row(i), s.row(j))
+		copy(s.row(j), spare)
+		gate.Pace(i*16 + 15)
+	})
+	b := &Codebook{
+		facts: facts{Dim: uint32(s.Dim), Planes: uint32(len(s.planes.steps)), Rows: uint64(s.Rows)},
+		shape: s.shape, origin: kmeans.Median(s.values, s.width)[:s.Dim], rotation: newRotation(s.width),
+	}
+	if s.Dot {
+		b.Dot = 1
+		b.Typical, b.Longest = s.lengths()
+	}
+	for i := range s.len() {
+		b.rotation.apply(s.row(i), spare, s.row(i), b.origin)
+		gate.Pace(i*16 + 15)
+	}
+
+	// Rows that had no say in the centres show how later ones will fall among them.
+	taught := s.len() - s.len()/8
+	fewest := 12
+	if s.Tiny {
+		fewest = 2
+	}
+	o := kmeans.Options{Centres: max(1, min(s.centres(), taught/fewest)), Rounds: 8, Workers: s.Workers}
+	centres, err := kmeans.Train(ctx, s.values[:taught*s.width], s.width, o)
+	if err != nil {
+		return nil, err
+	}
+	b.centres, b.Centres = arranged(centres, s.width), uint32(o.Centres)
+	owners, err := b.centres.Assign(ctx, s.values, s.Workers)
+	if err != nil {
+		return nil, err
+	}
+	distances, unseen := make([][]float32, o.Centres), make([]float64, o.Centres)
+	for i, p := range owners {
+		distances[p] = append(distances[p], kernel.L2(s.row(i), b.centres.At(int(p))))
+		if i >= taught {
+			unseen[p]++
+		}
+	}
+	b.spreads = make([]float32, o.Centres)
+	for p, some := range distances {
+		if slices.Sort(some); len(some) > 0 {
+			b.spreads[p] = some[len(some)/2]
+		}
+	}
+	b.facts.Crowding = float32(crowding(unseen))
+	b.complete()
+	return b, nil
+}
+
+// lengths returns the facts Typical and Longest.
+func (s *Sample) lengths() (typical, longest float32) {
+	lengths := make([]float32, s.len())
+	for i := range lengths {
+		lengths[i] = kernel.Dot(s.row(i), s.row(i))
+	}
+	slices.Sort(lengths)
+	return lengths[len(lengths)/2], 1.1 * lengths[len(lengths)*199/200]
+}
+
+// arranged numbers similar centres alike, so that the partitions of one search
+// lie close together in a stored index.
+func arranged(c *kmeans.Centres, width int) *kmeans.Centres {
+	rows := slices.Collect(slices.Chunk(c.Rows(), width))
+	kmeans.Arrange(rows, func(v []float32) []float32 { return v })
+	return kmeans.New(slices.Concat(rows...), width)
+}
+
+// crowding returns how much more often two rows share a partition than they would
+// if all were of one size. The cost of a search grows with it.
+func crowding(sizes []float64) float64 {
+	var rows, pairs float64
+	for _, n := range sizes {
+		rows, pairs = rows+n, pairs+n*n
+	}
+	if rows < 2 {
+		return 1
+	}
+	return max(1, float64(len(sizes))*(pairs-rows)/(rows*(rows-1)))
+}
+
+// A Census counts the live rows of a table by partition.
+type Census struct {
+	book  *Codebook
+	sizes []float64
+}
+
+// NewCensus returns a census of no rows.
+func (b *Codebook) NewCensus() *Census { return &Census{b, make([]float64, b.partitions())} }
+
+// Add counts codes of the census's codebook, of which some share is live.
+func (c *Census) Add(codes *Codes, share float64) {
+	for _, seg := range codes.view.Load().segments {
+		for p := range c.sizes {
+			c.sizes[p] += share * float64(seg.rows(p))
+		}
+	}
+}
+
+// Outgrown reports whether the rows are now so many that they want more partitions,
+// or so few that ranking the centres is most of a search.
+// Coding them all again at this growth adds at most half to the cost of coding.
+func (c *Census) Outgrown() bool {
+	var rows float64
+	for _, n := range c.sizes {
+		rows += n
+	}
+	return rows > 3*float64(c.book.Rows) || 16*rows < float64(c.book.Rows)
+}
+
+// Drifted reports whether the rows crowd into fewer partitions than those that the
+// codebook was trained on, by enough to pay for a new one.
+func (c *Census) Drifted() bool { return crowding(c.sizes) > 1.5*float64(c.book.facts.Crowding) }

@@ -1,0 +1,126 @@
+package snapshot
+
+import (
+	"slices"
+
+	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/schema"
+)
+
+// This file gives each source its indexes.
+//
+// A table has one recipe for each index of its definition, and every source has an
+// index of that recipe. The recipe changes with the index's options, with a new
+// codebook, and with an upgrade. Each source then gets an empty index, behind which
+// the former one serves until that has caught up.
+
+// recipes returns those of a table's indexes.
+func (l *Layout) recipes(meta *manifest.Table) (recipes []index.Recipe) {
+	for _, spec := range meta.Def.Indexes {
+		r := index.Recipe{Spec: spec}
+		if book, ok := meta.Codebooks[spec.ID]; ok {
+			r.Partitioned, r.Codebook = true, l.codebooks[book.Name]
+		} else if l.Manifest.Format >= manifest.Format2 {
+			r.Partitioned = index.Partitions(meta.Def, spec, l.env.Partition)
+		}
+		recipes = append(recipes, r)
+	}
+	return recipes
+}
+
+// shareCodebooks gives l those of its manifest, which are from's where it has them.
+func (l *Layout) shareCodebooks(from *Layout) {
+	for f := range l.Manifest.Codebooks() {
+		if l.codebooks == nil {
+			l.codebooks = map[string]*index.Codebook{}
+		}
+		if book := from.codebooks[f.Name]; book != nil {
+			l.codebooks[f.Name] = book
+		} else if l.codebooks[f.Name] == nil {
+			l.codebooks[f.Name] = index.OpenCodebook(l.objects[f.Name])
+		}
+	}
+}
+
+// CodebookBytes returns the memory that the layout's codebooks hold.
+func (l *Layout) CodebookBytes() (size int64) {
+	for _, book := range l.codebooks {
+		size += book.Size()
+	}
+	return size
+}
+
+// inMemory returns an unstored index of a recipe: the one among earlier, or else
+// one that succeeds the best of them.
+func inMemory(def *schema.Table, r index.Recipe, earlier []*index.Index) *index.Index {
+	x := index.New(def, r)
+	for _, old := range earlier {
+		switch {
+		case old.Stored():
+		case old.Recipe == r:
+			return old
+		case old.Spec == r.Spec || x.CanSucceed(old):
+			x.Succeed(old.InMemory())
+		}
+	}
+	return x
+}
+
+// generationIndex returns a generation's index of a recipe. It takes what it can
+// from those that the generation had in an earlier layout, or as a memtable.
+func (l *Layout) generationIndex(def *schema.Table, r index.Recipe, g *manifest.Generation, earlier []*index.Index) *index.Index {
+	file, ok := g.Indexes[r.Spec.ID]
+	if !ok {
+		return inMemory(def, r, earlier)
+	}
+	built := index.Recipe{Spec: r.Spec}
+	if file.Former != nil {
+		built.Spec = *file.Former
+	}
+	if file.Codebook != nil {
+		built.Partitioned, built.Codebook = true, l.codebooks[file.Codebook.Name]
+	}
+	stored := index.Open(def, built, l.objects[file.Name])
+	for _, old := range earlier {
+		if old.Recipe == r && old.Former().Same(stored) {
+			return old
+		}
+		if old.Same(stored) {
+			stored = old
+		} else if old.Former().Same(stored) {
+			stored = old.Former()
+		}
+	}
+	if built == r {
+		return stored
+	}
+	x := index.New(def, r)
+	x.Succeed(stored)
+	return x
+}
+
+// under returns the memtable with indexes of some recipes.
+func (m *Memtable) under(def *schema.Table, recipes []index.Recipe) *Memtable {
+	if slices.EqualFunc(m.Indexes, recipes, func(x *index.Index, r index.Recipe) bool { return x.Recipe == r }) {
+		return m
+	}
+	next := *m
+	next.Indexes = nil
+	for _, r := range recipes {
+		next.Indexes = append(next.Indexes, inMemory(def, r, m.Indexes))
+	}
+	return &next
+}
+
+// Covered returns how many stored rows index x serves.
+func (v View) Covered(x int) (rows int64) {
+	for _, g := range v.Gens {
+		rows += int64(g.Indexes[x].Serving(g.Rows).Covered(g.Rows))
+	}
+	for i, m := range v.Mems {
+		n := v.MemtableRows(i)
+		rows += int64(m.Indexes[x].Serving(n).Covered(n))
+	}
+	return rows
+}

@@ -1,0 +1,236 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/scan"
+	"github.com/freshet-db/freshet/vecsearch"
+)
+
+// IndexLag is the rows of a memtable that are left unindexed, since so few are as
+// quick to search exactly.
+const IndexLag = 256
+
+// Nearest asks for a vector search. freshet.Nearest documents the fields.
+type Nearest struct {
+	Query
+	Column      string
+	Vectors     [][]float32
+	Numbered    bool // add the _query column
+	K, Ef       int
+	Exact       bool
+	Metric      string // empty for the index's
+	MaxDistance *float32
+	// Unattended says that no background work builds the view's indexes.
+	Unattended bool
+}
+
+// A Usage is what a search did.
+type Usage struct {
+	vecsearch.Usage
+	vecsearch.Work
+}
+
+// Searches adds up the Usage of a handle.
+type Searches struct {
+	Vectors, Partitions, Graph, Codes, Exact, Estimated, Scored atomic.Int64
+}
+
+func (s *Searches) add(vectors int, u Usage) {
+	add := func(total *atomic.Int64, n int) {
+		if n > 0 {
+			total.Add(int64(n))
+		}
+	}
+	add(&s.Vectors, vectors)
+	add(&s.Partitions, u.Partitions)
+	add(&s.Graph, u.Graph)
+	add(&s.Codes, u.Codes)
+	add(&s.Exact, u.Exact)
+	add(&s.Estimated, u.Estimated)
+	add(&s.Scored, u.Scored)
+}
+
+func checkVectors(field schema.Field, vectors [][]float32) error {
+	dim := int(field.Type.(*arrow.FixedSizeListType).Len())
+	for i, vector := range vectors {
+		if len(vector) != dim {
+			return errs.Invalid("query vector %d has length %d, and column %q has %d dimensions", i, len(vector), field.Name, dim)
+		}
+		for j, x := range vector {
+			if !(x >= -math.MaxFloat32 && x <= math.MaxFloat32) {
+				return errs.Invalid("element %d of query vector %d is %v", j, i, x)
+			}
+		}
+	}
+	return nil
+}
+
+// Search returns the rows nearest to each vector, and how it found them.
+func (v View) Search(ctx context.Context, n Nearest) (_ arrow.RecordBatch, usage Usage, err error) {
+	q, x, err := v.vectorQuery(n)
+	if err != nil {
+		return nil, usage, err
+	}
+	sources, opts, err := v.plan(ctx, n.Query)
+	if err != nil {
+		return nil, usage, err
+	}
+	var work vecsearch.Work
+	q.Filter, q.Work = opts.Filter, &work
+	parts := make([]vecsearch.Part, len(sources))
+	for i, s := range sources {
+		parts[i].Source = s
+	}
+	if x >= 0 && n.Unattended {
+		err = v.catchUp(ctx, sources, x, q.Column, n)
+	}
+	if x >= 0 && err == nil {
+		err = attachIndexes(ctx, parts, x)
+	}
+	if err != nil {
+		return nil, usage, err
+	}
+	hits, routes, err := vecsearch.Search(ctx, parts, q, n.Vectors)
+	if err != nil {
+		return nil, usage, err
+	}
+	usage = Usage{routes, work}
+	v.env.Searches.add(len(n.Vectors), usage)
+	batch, err := v.hits(ctx, opts.Columns, hits, n.Numbered)
+	return batch, usage, err
+}
+
+// vectorQuery checks a search. It also returns the index that serves it, or -1.
+func (v View) vectorQuery(n Nearest) (q vecsearch.Query, x int, err error) {
+	col, err := v.searchColumn(n.Column, schema.Vector, schema.IsVector)
+	if err != nil {
+		return q, -1, err
+	}
+	if err := cmp.Or(checkK(n.K), checkVectors(v.Def.Fields[col], n.Vectors)); err != nil {
+		return q, -1, err
+	}
+	q = vecsearch.Query{Column: col, K: n.K, Ef: n.Ef, MaxDistance: n.MaxDistance, Exact: n.Exact, Workers: n.Workers}
+	if v.env.Tuning == hnsw.AlwaysWalk() {
+		q = hnsw.Tuned(q, v.env.Tuning)
+	}
+	if x = v.indexOf(schema.Vector, col); x >= 0 {
+		q.Metric = index.Metric(v.Def.Indexes[x])
+	}
+	indexed := q.Metric
+	if n.Metric != "" {
+		q.Metric, err = vecsearch.ParseMetric(n.Metric)
+	}
+	if n.Exact || q.Metric != indexed {
+		x = -1
+	}
+	return q, x, err
+}
+
+// catchUp codes some of the rows that index x lacks, for a follower or a snapshot of
+// the past. Coding a row costs as much as scoring it some dozens of times. So each
+// query vector codes a share of them: a lone search takes a few times longer, and
+// a run of searches is soon as fast as the writer's. A search that finds another at
+// this work does not wait for it.
+func (v View) catchUp(ctx context.Context, sources []scan.Source, x, col int, n Nearest) error {
+	const share = 16
+	budget := v.env.Pool.Budget
+	for _, s := range sources {
+		s := s.(*Source)
+		target, rows := s.Indexes[x], s.Rows()
+		if target.Codebook == nil || rows-target.Serving(rows).Covered(rows) <= v.env.Lag() || budget.Indexes.Load() > budget.IndexLimit() {
+			continue
+		}
+		covered, size := target.Covered(rows), target.Size()
+		step := max((rows-covered)/share*min(len(n.Vectors), share), IndexLag)
+		err := target.TryExtend(ctx, s, col, min(covered+step, rows), n.Workers)
+		if budget.Indexes.Add(target.Size() - size); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// attachIndexes gives each part its source's index x. Those that must be fetched
+// or checked first are loaded all at once.
+func attachIndexes(ctx context.Context, parts []vecsearch.Part, x int) error {
+	type gap struct {
+		part  *vecsearch.Part
+		index *index.Index
+	}
+	var missing []gap
+	for i, p := range parts {
+		s := p.Source.(*Source)
+		serving := s.Indexes[x].Serving(s.Rows())
+		if r := serving.AtHand(); r != nil {
+			parts[i].Index = r.Vector
+		} else if serving.Stored() {
+			missing = append(missing, gap{&parts[i], serving})
+		}
+	}
+	if missing == nil {
+		return nil
+	}
+	return blob.Each(ctx, len(missing), func(ctx context.Context, i int) error {
+		r, err := missing[i].index.Reader(ctx)
+		missing[i].part.Index = r.Vector
+		return err
+	})
+}
+
+func (v View) hits(ctx context.Context, cols []int, hits [][]vecsearch.Hit, numbered bool) (arrow.RecordBatch, error) {
+	total := 0
+	for _, list := range hits {
+		total += len(list)
+	}
+	refs, distances := make([]scan.Ref, 0, total), make([]float32, 0, total)
+	var queries []int64
+	for i, list := range hits {
+		for _, hit := range list {
+			refs, distances = append(refs, hit.Ref), append(distances, hit.Distance)
+			if numbered {
+				queries = append(queries, int64(i))
+			}
+		}
+	}
+	distance := extra{"_distance", numbers(arrow.PrimitiveTypes.Float32, distances)}
+	if numbered {
+		return v.result(ctx, cols, refs, extra{"_query", numbers(arrow.PrimitiveTypes.Int64, queries)}, distance)
+	}
+	return v.result(ctx, cols, refs, distance)
+}
+
+// Outdated reports whether the codebook of index x no longer suits the table. It
+// judges only if most rows are coded by it.
+func (v View) Outdated(ctx context.Context, x int) (outdated, judged bool, err error) {
+	sources, err := v.Sources(ctx)
+	if err != nil {
+		return false, false, err
+	}
+	parts, rows, coded := make([]vecsearch.Part, len(sources)), 0, 0
+	for i, s := range sources {
+		s := s.(*Source)
+		parts[i].Source, rows, coded = s, rows+s.Rows(), coded+s.Indexes[x].Covered(s.Rows())
+	}
+	if rows-coded > rows/8+IndexLag {
+		return false, false, nil
+	}
+	book, err := v.Recipes[x].Codebook.Load(ctx)
+	if err == nil {
+		err = attachIndexes(ctx, parts, x)
+	}
+	if err == nil {
+		outdated, err = book.Outdated(ctx, parts)
+	}
+	return outdated, err == nil, err
+}
