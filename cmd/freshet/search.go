@@ -45,11 +45,12 @@ are in the column named like the searched one, or else in its only list of numbe
 	f.BoolVar(&q.Exact, "exact", false, "compare with every row, and leave the index aside")
 	f.Var(atLeast{&q.Ef, 1}, "ef", "the rows that a graph considers: more is slower and finds better neighbours")
 	choiceFlag(cmd, (*string)(&q.Metric), "metric", "l2, cosine or dot (default: that of the index, else l2)", metrics...)
+	explain := f.Bool("explain", false, "print the routes taken and the rows scored, instead of the rows")
 	addAtFlag(cmd)
 	out, read := a.addOutputFlags(cmd), addInputFlags(cmd)
 	cmd.MarkFlagsOneRequired("near", "queries", "match")
 	cmd.MarkFlagsMutuallyExclusive("near", "queries", "match")
-	for _, vectorsOnly := range []string{"ef", "metric"} {
+	for _, vectorsOnly := range []string{"ef", "metric", "explain"} {
 		cmd.MarkFlagsMutuallyExclusive("match", vectorsOnly)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -70,7 +71,9 @@ are in the column named like the searched one, or else in its only list of numbe
 			var hits arrow.RecordBatch
 			switch ctx := cmd.Context(); {
 			case *queries != "":
-				return a.searchEach(ctx, table, q, *queries, *read, out)
+				return a.searchEach(ctx, table, q, *queries, *read, *explain, out)
+			case *explain:
+				return explainSearch(ctx, table, q, out)
 			case *near != "":
 				hits, err = table.Search(ctx, q)
 			default:
@@ -100,8 +103,34 @@ func parseVector(text string) ([]float32, error) {
 	return column.Values[float32](parsed.(*array.List).ListValues().Data()), nil
 }
 
-// searchEach prints the hits of each vector in a file. A NULL vector has none.
-func (a *app) searchEach(ctx context.Context, table *freshet.Table, q freshet.Nearest, path string, read fileio.Options, out *output) error {
+func explainSearch(ctx context.Context, table *freshet.Table, q freshet.Nearest, out *output) error {
+	var total freshet.SearchStats
+	if err := tally(ctx, table, q, [][]float32{q.Vector}, &total); err != nil {
+		return err
+	}
+	return out.structs([]freshet.SearchStats{total})
+}
+
+// tally searches for some vectors, and adds to total what that took.
+func tally(ctx context.Context, table *freshet.Table, q freshet.Nearest, vectors [][]float32, total *freshet.SearchStats) error {
+	var s freshet.SearchStats
+	q.Explain = &s
+	if _, err := table.SearchMany(ctx, q, vectors); err != nil {
+		return err
+	}
+	total.Searches += s.Searches
+	total.Partitions += s.Partitions
+	total.Graph += s.Graph
+	total.Codes += s.Codes
+	total.Exact += s.Exact
+	total.Estimated += s.Estimated
+	total.Scored += s.Scored
+	return nil
+}
+
+// searchEach prints the hits of each vector in a file, or what they all took to
+// find. A NULL vector has none.
+func (a *app) searchEach(ctx context.Context, table *freshet.Table, q freshet.Nearest, path string, read fileio.Options, explain bool, out *output) error {
 	none, err := table.SearchMany(ctx, q, nil) // checks the query, and gives the schema
 	if err != nil {
 		return err
@@ -115,27 +144,44 @@ func (a *app) searchEach(ctx context.Context, table *freshet.Table, q freshet.Ne
 		return err
 	}
 	defer in.Close()
+	if explain {
+		var total freshet.SearchStats
+		err := eachQueries(ctx, in, schema, func(vectors [][]float32, _ []int64) error {
+			return tally(ctx, table, q, vectors, &total)
+		})
+		if err != nil {
+			return err
+		}
+		return out.structs([]freshet.SearchStats{total})
+	}
 	return out.rows(none.Schema(), func(w *fileio.Writer) error {
-		var before int64
-		for batch, err := range in.Batches(ctx, schema) {
-			if err != nil {
-				return err
-			}
-			vectors, numbers, err := vectorsOf(batch, before)
-			if err != nil {
-				return err
-			}
+		return eachQueries(ctx, in, schema, func(vectors [][]float32, numbers []int64) error {
 			hits, err := table.SearchMany(ctx, q, vectors)
 			if err != nil {
 				return err
 			}
-			if err := w.Write(renumber(hits, numbers)); err != nil {
-				return err
-			}
-			before += batch.Rows.NumRows()
-		}
-		return nil
+			return w.Write(renumber(hits, numbers))
+		})
 	})
+}
+
+// eachQueries calls fn with each batch of a file's vectors, and their numbers.
+func eachQueries(ctx context.Context, in *input, schema *arrow.Schema, fn func(vectors [][]float32, numbers []int64) error) error {
+	var before int64
+	for batch, err := range in.Batches(ctx, schema) {
+		if err != nil {
+			return err
+		}
+		vectors, numbers, err := vectorsOf(batch, before)
+		if err != nil {
+			return err
+		}
+		if err := fn(vectors, numbers); err != nil {
+			return err
+		}
+		before += batch.Rows.NumRows()
+	}
+	return nil
 }
 
 // searchedField returns the vector column of a name, or without one the first that is indexed, or the first.
