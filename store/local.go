@@ -9,8 +9,7 @@ import (
 
 // NewLocal returns the store in a directory, which the first write creates. It
 // is a [Mapper], and several processes may share it. The file system must have
-// hard links. It holds at most 32 files open, 16 of them for uploads; further
-// calls wait their turn.
+// hard links.
 //
 // A database recognises this store and keeps its log in appendable files.
 // Behind a wrapper it passes for an object store, whose log has another format.

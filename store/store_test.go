@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/store"
@@ -64,4 +65,21 @@ func TestLocalStaysInItsDirectory(t *testing.T) {
 	if made, _ := os.ReadDir(parent); len(made) > 0 {
 		t.Errorf("%v was made without a write", made)
 	}
+}
+
+// A writer that splits one stream among many objects has all their uploads open at once.
+func TestUploadsMayWaitForEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // which makes a deadlock a failure
+		st := store.NewLocal(t.TempDir())
+		var within func(n int) error
+		within = func(n int) error {
+			if n == 0 {
+				return nil
+			}
+			return st.Upload(t.Context(), fmt.Sprint(n), func(io.Writer) error { return within(n - 1) })
+		}
+		if err := within(40); err != nil {
+			t.Fatal(err)
+		}
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/wire"
@@ -39,8 +40,12 @@ func (w *Writer) Section(p []byte) (Extent, error) {
 
 // Upload stores what write produces.
 func Upload(ctx context.Context, st store.Store, name string, write func(*Writer) error) (File, error) {
+	upload := st.Upload
+	if d, ok := st.(*disk.Store); ok { // a flush has an upload for each table, and each takes a descriptor
+		upload = d.UploadInTurn
+	}
 	var out Writer
-	err := st.Upload(ctx, name, func(w io.Writer) (err error) {
+	err := upload(ctx, name, func(w io.Writer) (err error) {
 		defer parallel.Guard().End(&err) // here, so that the store clears up
 		out = Writer{w, File{Name: name}}
 		return write(&out)

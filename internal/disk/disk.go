@@ -28,8 +28,8 @@ type Object = struct {
 	Size int64
 }
 
-// maxOpen bounds the files that a store's uploads hold open, and again those of its
-// other calls, whatever the number of callers. Uploads are counted apart since they
+// maxOpen bounds the files that UploadInTurn holds open, and again those of a store's
+// brief calls, whatever the number of callers. Uploads are counted apart since they
 // last long, and may make other calls meanwhile.
 const maxOpen = 16
 

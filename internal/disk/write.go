@@ -51,12 +51,18 @@ func (s *Store) Create(ctx context.Context, name string, data []byte) error {
 	return nil
 }
 
-// Upload implements store.Store.
-func (s *Store) Upload(ctx context.Context, name string, write func(io.Writer) error) error {
+// UploadInTurn is Upload for a caller that may start very many, none of which waits
+// for another. Upload itself cannot know that, and so never waits.
+func (s *Store) UploadInTurn(ctx context.Context, name string, write func(io.Writer) error) error {
 	if err := s.uploads.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer s.uploads.Release(1)
+	return s.Upload(ctx, name, write)
+}
+
+// Upload implements store.Store.
+func (s *Store) Upload(ctx context.Context, name string, write func(io.Writer) error) error {
 	if err := s.replace(ctx, name, true, write); err != nil {
 		return err
 	}
