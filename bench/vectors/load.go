@@ -28,6 +28,9 @@ func (s *set) loadAndChurn(ctx context.Context) error {
 		return err
 	}
 	l.table.logLayout(s.name + ", as loaded")
+	if s.wants("load") {
+		l.reportSize()
+	}
 	if s.wants("search") {
 		if err := l.race(ctx, asLoaded, s.loaded, quiz.Search(ctx, l.table.Table)); err != nil {
 			return err
@@ -113,6 +116,18 @@ func (s *set) graphInserts(n int) (float64, error) {
 	defer g.Close()
 	measure.Settle()
 	return measure.Rate("hnswlib inserts", n, func() error { return g.PutOnAllCores(dataset.FirstKeys(n), s.loaded.Rows.Values) })
+}
+
+// reportSize compares the stored index with the vectors that are stored beside it.
+func (l *life) reportSize() {
+	stats := l.table.db.Stats().Tables[0]
+	flushed := stats.Rows - stats.MemtableRows
+	if flushed == 0 {
+		return
+	}
+	bytes := stats.Indexes[0].Bytes
+	share := float64(bytes) / float64(flushed*int64(4*l.dim))
+	l.judge("Index bytes against the float32 vectors, "+l.name, measure.MiB(bytes)+", "+measure.Percent(share), 100*share, "%", l.size)
 }
 
 func (l *life) churn(ctx context.Context) error {

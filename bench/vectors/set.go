@@ -23,21 +23,22 @@ const queries = 1000
 
 // A source describes a set, and what is asked of Freshet on it.
 type source struct {
-	name                 string
-	dim                  int
-	cosine               bool
-	search, load, memory measure.Target
+	name                       string
+	dim                        int
+	cosine                     bool
+	search, load, size, memory measure.Target
 }
 
 var (
 	searchTarget = measure.Target{Must: 1.5, Aim: 4}
 	loadTarget   = measure.Target{Must: 10, Aim: 30}
+	sizeTarget   = measure.Target{Must: 100.0 / 3, Aim: 100.0 / 16, Ceiling: true}
 
 	sources = []source{
-		{name: "text", dim: 384, cosine: true, search: searchTarget, load: loadTarget},
+		{name: "text", dim: 384, cosine: true, search: searchTarget, load: loadTarget, size: sizeTarget},
 		{name: "glove", dim: 100, cosine: true, search: searchTarget},
 		{name: "clustered", dim: dataset.Dim, search: searchTarget},
-		{name: "wide", dim: 768, cosine: true, search: measure.Target{Must: 2.5, Aim: 5}, load: loadTarget,
+		{name: "wide", dim: 768, cosine: true, search: measure.Target{Must: 2.5, Aim: 5}, load: loadTarget, size: sizeTarget,
 			memory: measure.Target{Must: 2, Ceiling: true}},
 	}
 )
