@@ -21,7 +21,7 @@ func TestVerdictSurvivesAFault(t *testing.T) {
 	for _, lasting := range []string{"dir/lasting", "dir/absent"} {
 		for _, want := range []error{nil, probe.ErrIgnored} {
 			for _, f := range []fault.Fault{{Nth: 9}, {Ops: fault.Get}, {Ops: fault.Create}, {Ops: fault.Create, After: true}, {Ops: fault.Create, Nth: 2, After: true}} {
-				var inner store.Store = store.NewMemory()
+				inner := store.NewMemory()
 				if want != nil {
 					inner = careless{inner}
 				}
