@@ -31,13 +31,16 @@ func unwrap(f arrow.Field) arrow.Field {
 }
 
 // StorageField returns the field under which a table keeps a file's column, or names the type that it
-// cannot keep. Of the column's own metadata only a UUID's mark remains.
+// cannot keep. Of the column's own metadata only the marks of a UUID and of a Valuer remain.
 func StorageField(f arrow.Field) (_ arrow.Field, err error) {
 	if f = unwrap(f); isUUID(f) {
 		f.Metadata = uuidMetadata
 		return f, nil
 	}
-	f.Metadata = arrow.Metadata{}
+	plain, valued := f.Metadata.GetValue(column.ValuerKey)
+	if f.Metadata = (arrow.Metadata{}); valued {
+		f.Metadata = arrow.NewMetadata([]string{column.ValuerKey}, []string{plain})
+	}
 	f.Type, err = schema.StorageType(f.Type)
 	return f, err
 }

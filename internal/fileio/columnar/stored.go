@@ -61,8 +61,16 @@ func (p *parquetReader) findTypes() error {
 		return err
 	}
 	fields := p.batchSchema.Fields()
-	restore(fields, declared, uuidAsBytes) // arrow-go drops a UUID that only the Arrow schema declares
-	restore(fields, exported, asParquet)
+	for i, f := range fields {
+		// arrow-go drops a UUID that only the Arrow schema declares.
+		if dt, ok := storedType(f, declared, uuidAsBytes); ok && !arrow.TypeEqual(dt, f.Type) {
+			fields[i].Type = dt
+		}
+		// Even an equal type is taken, for the metadata of the fields within it.
+		if dt, ok := storedType(fields[i], exported, asParquet); ok {
+			fields[i].Type = dt
+		}
+	}
 	p.Schema = arrow.NewSchema(fields, nil)
 	return p.hideDurations(declared)
 }
@@ -91,18 +99,14 @@ func DurationAsCount(f arrow.Field) arrow.Field {
 	return f
 }
 
-// restore gives fields their stored types, where a known loss explains the difference. Any other
-// difference means that a program has changed the column since, and copied the footer.
-func restore(fields []arrow.Field, stored *arrow.Schema, loss func(arrow.Field) arrow.Field) {
-	for i, f := range fields {
-		named, ok := stored.FieldsByName(f.Name)
-		if !ok || arrow.TypeEqual(named[0].Type, f.Type) {
-			continue
-		}
-		if arrow.TypeEqual(Retype(named[0], loss).Type, Retype(f, loss).Type) {
-			fields[i].Type = named[0].Type
-		}
+// storedType returns a field's type in a stored schema, if a known loss explains any difference. Any
+// other difference means that a program has changed the column since, and copied the footer.
+func storedType(f arrow.Field, stored *arrow.Schema, loss func(arrow.Field) arrow.Field) (arrow.DataType, bool) {
+	named, ok := stored.FieldsByName(f.Name)
+	if !ok {
+		return nil, false
 	}
+	return named[0].Type, arrow.TypeEqual(Retype(named[0], loss).Type, Retype(f, loss).Type)
 }
 
 func uuidAsBytes(f arrow.Field) arrow.Field {
