@@ -51,9 +51,9 @@ func columnsDotGo(dst, x, columns []float32) {
 }
 
 // Least returns the first index of the least value that is not NaN, or 0. The
-// number of values is a multiple of 16.
+// number of values is a multiple of Tile.
 func Least(values []float32) int {
-	if len(values) == 0 || len(values)%16 != 0 {
+	if len(values) == 0 || len(values)%Tile != 0 {
 		panic("kernel: bad number of values")
 	}
 	return least(values)

@@ -57,25 +57,37 @@ TEXT ·columnsDotAVX2(SB), NOSPLIT, $0-72
 // SPLAT sets every 32-bit lane of y, whose low half is x.
 #define SPLAT(bits, x, y) MOVL $bits, AX; VMOVD AX, x; VPBROADCASTD x, y
 
+// EQUAL shifts into BX a bit for each of eight values that is the minimum.
+#define EQUAL(off) \
+	VCMPPS    $0, off(SI)(AX*4), Y0, Y1; \
+	VMOVMSKPS Y1, DX; \
+	SHLQ      $8, BX; \
+	ORQ       DX, BX
+
+// In this order a NaN leaves the minimum alone.
+#define LESSER(off, min) VMOVUPS off(SI)(AX*4), Y4; VMINPS min, Y4, min
+
 // func leastAVX2(values []float32) int
 TEXT ·leastAVX2(SB), NOSPLIT, $0-32
 	MOVQ    values_base+0(FP), SI
 	MOVQ    values_len+8(FP), CX
 	SPLAT(0x7f800000, X0, Y0)
 	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
 	XORQ    AX, AX
 
 reduce:
-	VMOVUPS (SI)(AX*4), Y2
-	VMOVUPS 32(SI)(AX*4), Y3
-	VMINPS  Y0, Y2, Y0 // in this order a NaN leaves Y0 alone
-	VMINPS  Y1, Y3, Y1
-	ADDQ    $16, AX
-	CMPQ    AX, CX
-	JLT     reduce
+	LESSER(0, Y0); LESSER(32, Y1); LESSER(64, Y2); LESSER(96, Y3)
+	LESSER(128, Y0); LESSER(160, Y1); LESSER(192, Y2); LESSER(224, Y3)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT  reduce
 
-	// Spread the minimum over all lanes, then find its first place.
+	// Spread the minimum over all lanes, then find its first place, a tile at a time.
 	VMINPS     Y1, Y0, Y0
+	VMINPS     Y3, Y2, Y2
+	VMINPS     Y2, Y0, Y0
 	VPERM2F128 $1, Y0, Y0, Y1
 	VMINPS     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -83,20 +95,20 @@ reduce:
 	VPERMILPS  $0xb1, Y0, Y1
 	VMINPS     Y1, Y0, Y0
 	XORQ       AX, AX
+	XORQ       BX, BX
 
 find:
-	VCMPPS    $0, (SI)(AX*4), Y0, Y1
-	VMOVMSKPS Y1, BX
-	TESTL     BX, BX
-	JNZ       found
-	ADDQ      $8, AX
-	CMPQ      AX, CX
-	JLT       find
-	XORQ      AX, AX
-	JMP       done
+	EQUAL(224); EQUAL(192); EQUAL(160); EQUAL(128)
+	EQUAL(96); EQUAL(64); EQUAL(32); EQUAL(0)
+	JNZ  found
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT  find
+	XORQ AX, AX
+	JMP  done
 
 found:
-	BSFL BX, BX
+	BSFQ BX, BX
 	ADDQ BX, AX
 
 done:

@@ -40,6 +40,7 @@ const (
 type Block struct {
 	Data        []byte // with a capacity of BlockSpare more
 	Rows        int
+	Tag         int // the caller's own
 	Base, Shift float32
 }
 

@@ -19,8 +19,8 @@ type Codes struct {
 	view    atomic.Pointer[view]
 }
 
-// A view is the codes at one moment. Each segment has over twice the rows of the
-// next, so they are few, and a row is regrouped only a few times.
+// A view is the codes at one moment. Each segment has over eight times the rows of the
+// next, since a search pays for each, and regrouping a row is cheap.
 type view struct {
 	segments []*segment
 	covered  int
@@ -109,7 +109,7 @@ func (c *Codes) Append(ctx context.Context, from *Codes, keep *mask.Mask) error 
 func (c *Codes) push(s *segment, n int) {
 	v := c.view.Load()
 	keep, rows := len(v.segments), s.len()
-	for ; keep > 0 && v.segments[keep-1].len() <= 2*rows; keep-- {
+	for ; keep > 0 && v.segments[keep-1].len() <= 8*rows; keep-- {
 		rows += v.segments[keep-1].len()
 	}
 	if keep < len(v.segments) {

@@ -32,6 +32,7 @@ type probe struct {
 	order   []int32
 	keys    []float32 // of the centres; NaN once in order
 	leaders []float32 // the least key of each tile
+	places  []int32   // of those
 
 	vector, spare []float32 // the first is the query, rotated
 }
@@ -105,7 +106,8 @@ func (p *probe) rank() {
 	if b.IsDot() {
 		reach = 2 * 0.3 * sqrt(p.zero)
 	}
-	p.keys, p.leaders = sized(p.keys, len(b.biases)), sized(p.leaders, roundUp(len(b.biases)/kernel.Tile, 16))
+	p.keys, p.leaders = sized(p.keys, len(b.biases)), sized(p.leaders, roundUp(len(b.biases)/kernel.Tile, kernel.Tile))
+	p.places = sized(p.places, len(p.leaders))
 	keys, biases, radii := p.keys, b.biases[:len(p.keys)], b.radii[:len(p.keys)]
 	for i, score := range p.ranking.Scores[:len(keys)] {
 		keys[i] = score + biases[i] - reach*radii[i]
@@ -120,25 +122,25 @@ func (p *probe) rank() {
 
 var taken = float32(math.NaN())
 
-func (p *probe) tile(i int) []float32 { return p.keys[i*kernel.Tile:][:kernel.Tile] }
-func (p *probe) lead(tile int)        { p.leaders[tile] = p.tile(tile)[kernel.Least(p.tile(tile))] }
+func (p *probe) lead(tile int) {
+	at := tile*kernel.Tile + kernel.Least(p.keys[tile*kernel.Tile:][:kernel.Tile])
+	p.leaders[tile], p.places[tile] = p.keys[at], int32(at)
+}
 
 // nearest returns the first n partitions, or all if they are fewer.
 func (p *probe) nearest(n int) []int32 {
 	for n = min(n, p.book.partitions()); len(p.order) < n; {
 		tile := kernel.Least(p.leaders)
-		at := tile*kernel.Tile + kernel.Least(p.tile(tile))
-		p.order, p.keys[at] = append(p.order, int32(at)), taken
+		at := p.places[tile]
+		p.order, p.keys[at] = append(p.order, at), taken
 		p.lead(tile)
 	}
 	return p.order[:n]
 }
 
-// block returns what the blocks of a partition have in common, such that an
-// estimate is too low by the margin, z deviations of its error:
-//
-//	slack - block.Shift·scale
-func (p *probe) block(partition int32, z float32) (block kernel.Block, slack float32) {
+// terms returns the Base and the Shift of a partition's blocks, such that an estimate
+// is too low by a margin of z deviations of its error: slack - shift·scale.
+func (p *probe) terms(partition int32, z float32) (base, shift, slack float32) {
 	distance, deviation := p.length, float32(0)
 	if int(partition) < p.book.centres.Len() {
 		distance, deviation = p.ranking.Distance(int(partition))
@@ -149,7 +151,7 @@ func (p *probe) block(partition int32, z float32) (block kernel.Block, slack flo
 		blur = tableError * tableError * distance
 	}
 	slack = z*deviation + floatError*(distance+p.zero)
-	return kernel.Block{Base: distance - slack, Shift: -2 * z * sqrt(miss*miss*distance+blur)}, slack
+	return distance - slack, -2 * z * sqrt(miss*miss*distance+blur), slack
 }
 
 func fill(s []float32, x float32) {

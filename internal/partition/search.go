@@ -43,7 +43,7 @@ type Searcher struct {
 
 	queue     []kernel.Block // those before head are done
 	head      int
-	origins   []origin // of each block in the queue
+	visits    []visit // a block's Tag is its index here, and its segment's
 	estimates [batch]kernel.Estimates
 
 	scanned  int  // rows
@@ -53,11 +53,14 @@ type Searcher struct {
 	found    []Candidate
 }
 
-type origin struct {
-	source *Source
+// A visit is to one partition.
+type visit struct {
 	slack  float32
 	anchor int32
 }
+
+// segmentBits is how many bits of a Tag number the segment.
+const segmentBits = bits.UintSize * 3 / 8
 
 // batch is the most blocks that are estimated under one limit.
 const batch = 32
@@ -115,8 +118,8 @@ func (s *Searcher) start(r *Request) {
 func (s *Searcher) forget() {
 	clear(s.segments)
 	clear(s.owners)
-	s.head = len(s.queue)
-	s.dropDone()
+	clear(s.queue)
+	s.queue, s.head, s.visits = s.queue[:0], 0, s.visits[:0]
 	s.segments, s.owners, s.found, s.book = s.segments[:0], s.owners[:0], s.found[:0], nil
 }
 
@@ -128,17 +131,14 @@ func (s *Searcher) enough(ef int) bool {
 
 func (s *Searcher) waiting() int { return len(s.queue) - s.head }
 
-func (s *Searcher) dropDone() {
-	s.queue, s.origins, s.head = slices.Delete(s.queue, 0, s.head), slices.Delete(s.origins, 0, s.head), 0
-}
-
 // enqueue adds the blocks of the partition of a rank.
 func (s *Searcher) enqueue(ctx context.Context, rank int) error {
-	if s.head > 0 {
-		s.dropDone()
+	if s.head > 8*batch {
+		s.queue, s.head = slices.Delete(s.queue, 0, s.head), 0
 	}
 	p := s.nearest(rank + 1)[rank]
-	block, slack := s.block(p, s.z)
+	base, shift, slack := s.terms(p, s.z)
+	s.visits = append(s.visits, visit{slack, s.anchor(p)})
 	for i, seg := range s.segments {
 		rows := seg.rows(int(p))
 		if rows == 0 {
@@ -152,10 +152,13 @@ func (s *Searcher) enqueue(ctx context.Context, rank int) error {
 			}
 			run = seg.run(int(p))
 		}
-		for ; rows > 0; rows -= block.Rows {
-			block.Rows = min(rows, kernel.BlockRows)
-			block.Data, run = run, run[block.Rows*seg.stride:]
-			s.queue, s.origins = append(s.queue, block), append(s.origins, origin{s.owners[i], slack, s.anchor(p)})
+		first := len(s.queue)
+		n := first + (rows+kernel.BlockRows-1)/kernel.BlockRows
+		s.queue = slices.Grow(s.queue, n-first)[:n]
+		for j := range s.queue[first:] {
+			b := &s.queue[first+j]
+			b.Data, b.Rows = run[j*kernel.BlockRows*seg.stride:], min(rows-j*kernel.BlockRows, kernel.BlockRows)
+			b.Tag, b.Base, b.Shift = rank<<segmentBits|i, base, shift
 		}
 	}
 	return nil
@@ -164,38 +167,40 @@ func (s *Searcher) enqueue(ctx context.Context, rank int) error {
 // scan estimates the rows of the next n blocks, or as many as share their tables.
 func (s *Searcher) scan(n int) {
 	blocks, limit := s.queue[s.head:], max(s.best.reach(), s.sure.reach())
-	anchor := s.origins[s.head].anchor
-	for i, o := range s.origins[s.head:][:n] {
-		if o.anchor != anchor {
+	anchor := s.visits[blocks[0].Tag>>segmentBits].anchor
+	for i := range blocks[:n] {
+		if s.visits[blocks[i].Tag>>segmentBits].anchor != anchor {
 			n = i
 			break
 		}
 	}
 	kernel.Estimate(s.estimates[:n], s.tables(anchor), blocks, limit)
 	for i := range n {
-		b, e := &blocks[i], &s.estimates[i]
-		s.scanned += b.Rows
-		for within := e.Within; within != 0; within &= within - 1 {
-			row, from := bits.TrailingZeros32(within), &s.origins[s.head+i]
-			least := e.Values[row]
-			margin := from.slack - b.Shift*b.Scale(row)
-			if least+margin >= s.best.reach() && least > s.sure.reach() {
-				continue
-			}
-			position := b.Own(row)
-			if int(position) >= from.source.Limit || !from.source.Allow.Has(position) {
-				continue
-			}
-			if s.best.offer(least + margin) {
-				s.lastFind = s.scanned
-			}
-			if least <= s.sure.reach() {
-				s.sure.offer(least + 2*margin)
-				s.found = append(s.found, Candidate{int32(from.source.ID), position, least + margin, least})
-			}
+		if s.scanned += blocks[i].Rows; s.estimates[i].Within != 0 {
+			s.consider(&blocks[i], &s.estimates[i])
 		}
 	}
 	s.head += n
+}
+
+// consider takes what it can use of the rows of a block that are within the limit.
+func (s *Searcher) consider(b *kernel.Block, e *kernel.Estimates) {
+	source, slack := s.owners[b.Tag&(1<<segmentBits-1)], s.visits[b.Tag>>segmentBits].slack
+	for within := e.Within; within != 0; within &= within - 1 {
+		row := bits.TrailingZeros32(within) % kernel.BlockRows
+		position := b.Own(row)
+		if int(position) >= source.Limit || !source.Allow.Has(position) {
+			continue
+		}
+		least, margin := e.Values[row], slack-b.Shift*b.Scale(row)
+		if s.best.offer(least) {
+			s.lastFind = s.scanned
+		}
+		if least <= s.sure.reach() {
+			s.sure.offer(least + 2*margin)
+			s.found = append(s.found, Candidate{int32(source.ID), position, least + margin, least})
+		}
+	}
 }
 
 // A pool keeps the least of the values that it is offered.
@@ -214,19 +219,24 @@ func (p *pool) full() bool { return p.values[0] < infinity }
 func (p *pool) reach() float32 { return p.values[0] }
 
 func (p *pool) offer(v float32) (kept bool) {
-	heap, i := p.values, 0
-	if !(v < heap[0]) {
-		return false
+	if kept = v < p.values[0]; kept {
+		p.sink(v)
 	}
+	return kept
+}
+
+// sink puts v in place of the greatest.
+func (p *pool) sink(v float32) {
+	heap, i := p.values, 0
 	for child := 1; child < len(heap); i, child = child, 2*child+1 {
-		if child+1 < len(heap) && heap[child] < heap[child+1] {
-			child++
+		var right int // spelt so that it takes no branch
+		if heap[child] < heap[min(child+1, len(heap)-1)] {
+			right = 1
 		}
-		if heap[child] <= v {
+		if child += right; heap[child] <= v {
 			break
 		}
 		heap[i] = heap[child]
 	}
 	heap[i] = v
-	return true
 }

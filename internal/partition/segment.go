@@ -49,11 +49,11 @@ func (c cell) position() uint32 { return binary.LittleEndian.Uint32(c.term(2)) }
 // set copies a row of so many bytes.
 func (c cell) set(from cell, stride int) {
 	for i := range 3 {
-		copy(c.term(i), from.term(i))
+		*(*[4]byte)(c.term(i)) = [4]byte(from.term(i))
 	}
 	dst, src := c.block[kernel.BlockTerms*c.rows+c.row:], from.block[kernel.BlockTerms*from.rows+from.row:]
-	for i := range stride - kernel.BlockTerms {
-		dst[i*c.rows] = src[i*from.rows]
+	for d, s, end := 0, 0, (stride-kernel.BlockTerms)*c.rows; d < end; d, s = d+c.rows, s+from.rows {
+		dst[d] = src[s]
 	}
 }
 
@@ -93,32 +93,57 @@ const gone = ^uint32(0)
 // merge returns the rows of some segments, which are at hand, as one. If moved is
 // not nil, it has the new position for each old one; those past its end are gone.
 func (b *Codebook) merge(segments []*segment, moved []uint32) *segment {
-	each := func(p int, fn func(from cell, position uint32)) {
+	sizes := make([]uint32, b.partitions())
+	var kept []place
+	for p := range sizes {
 		for _, s := range segments {
-			for i := range s.rows(p) {
-				from := s.cell(s.run(p), s.rows(p), i)
-				if position := from.position(); moved == nil {
-					fn(from, position)
-				} else if int(position) < len(moved) && moved[position] != gone {
-					fn(from, moved[position])
-				}
+			if sizes[p] += uint32(s.rows(p)); moved != nil {
+				kept = s.places(kept[:0], p, 0, moved)
+				sizes[p] -= uint32(s.rows(p) - len(kept))
 			}
 		}
 	}
-	sizes := make([]uint32, b.partitions())
-	for p := range sizes {
-		each(p, func(cell, uint32) { sizes[p]++ })
-	}
 	out := newSegment(b.stride(), sizes)
 	for p, rows := range sizes {
-		run, i := out.run(p), 0
-		each(p, func(from cell, position uint32) {
-			to := out.cell(run, int(rows), i)
-			to.set(from, out.stride)
-			binary.LittleEndian.PutUint32(to.term(2), position)
-			i++
-		})
-		gate.Pace(p*64 + 63)
+		run, done := out.run(p), 0
+		for _, s := range segments {
+			if s.rows(p) == 0 {
+				continue
+			}
+			first := 0
+			if moved == nil && done == 0 { // full blocks stay as they are
+				first = s.rows(p) &^ (kernel.BlockRows - 1)
+				done = copy(run, s.run(p)[:first*s.stride]) / s.stride
+			}
+			kept = s.places(kept[:0], p, first, moved)
+			for _, from := range kept {
+				to := out.cell(run, int(rows), done)
+				to.set(from.cell, out.stride)
+				binary.LittleEndian.PutUint32(to.term(2), from.moved)
+				done++
+			}
+		}
+		gate.Pace(p*16 + 15)
 	}
 	return out
+}
+
+// A place is where a row lies, and the position that it is to have.
+type place struct {
+	cell
+	moved uint32
+}
+
+// places appends those of a partition's rows, from the first on, that a merge keeps.
+func (s *segment) places(dst []place, p, first int, moved []uint32) []place {
+	run := s.run(p)
+	for i := first; i < s.rows(p); i++ {
+		c := s.cell(run, s.rows(p), i)
+		if position := c.position(); moved == nil {
+			dst = append(dst, place{c, position})
+		} else if int(position) < len(moved) && moved[position] != gone {
+			dst = append(dst, place{c, moved[position]})
+		}
+	}
+	return dst
 }
