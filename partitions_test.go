@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -481,4 +483,50 @@ func (c *rangeCounter) ReadAt(ctx context.Context, name string, p []byte, offset
 		c.bytes.Add(int64(len(p)))
 	}
 	return c.Store.ReadAt(ctx, name, p, offset)
+}
+
+func TestDeadCodesArePruned(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, 64, freshet.L2)
+	s.fill(0, 6000, s.anyTopic)
+	s.settle()
+	before, whole := maps.Clone(s.live), s.index().Bytes
+	snap, err := s.db.Snapshot(t.Context())
+	check(t, err)
+	defer snap.Close()
+	s.remove(0, 2000)
+	s.settle()
+	if now := s.index().Bytes; now > whole*4/5 {
+		t.Errorf("the index had %d bytes, and has %d without a third of its rows", whole, now)
+	}
+	s.byPartitions(s.Table)
+
+	old, err := snap.Table("t")
+	check(t, err)
+	s.live = before
+	s.byPartitions(old)
+}
+
+func TestBackgroundKeepsUpWithABurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSpace(t, 24, freshet.L2)
+		s.opts = append(s.opts, func(c *engine.Config) { c.Manual = false })
+		s.reopen()
+		s.fill(0, 1000, s.anyTopic)
+		synctest.Wait()
+		first := s.index().Partitions
+		s.byPartitions(s.Table)
+
+		// The trainer waits to see whether more comes. Rough codes serve meanwhile.
+		s.fill(1000, 11_000, s.anyTopic)
+		synctest.Wait()
+		same(t, s.index(), freshet.IndexStats{Index: s.index().Index, Covered: 11_000, Bytes: s.index().Bytes, Partitions: first})
+		s.byPartitions(s.Table)
+
+		time.Sleep(time.Second)
+		synctest.Wait()
+		if work := s.finds(s.Table, 0, s.anyTopic); s.index().Partitions <= first || work.Estimated > 40*11_000/2 {
+			t.Errorf("with %d partitions after %d, the searches took %+v", s.index().Partitions, first, work)
+		}
+	})
 }

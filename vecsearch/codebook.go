@@ -113,6 +113,10 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 // Size returns about the bytes that the codebook holds.
 func (c *Codebook) Size() int64 { return int64(c.book.Size()) }
 
+// Flat returns a codebook like c with a single partition. Its codes are made several
+// times faster, and a search scans them all.
+func (c *Codebook) Flat() *Codebook { return &Codebook{c.book.Flat(), c.metric} }
+
 // Partitions returns their number.
 func (c *Codebook) Partitions() int { return int(c.book.Centres) }
 
@@ -130,7 +134,7 @@ func (c *Codebook) Outdated(ctx context.Context, parts []Part) (_ bool, err erro
 		if err != nil {
 			return false, err
 		}
-		census.Add(p.Index.codes, float64(live.Count())/float64(max(live.Len(), 1)))
+		census.Add(p.Index.codes, live.Count(), live.Len())
 	}
 	return census.Outgrown() || census.Drifted(), nil
 }

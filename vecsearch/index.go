@@ -172,6 +172,21 @@ func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers 
 	return x.graph.Extend(ctx, hnsw.Rows(open()), upTo, workers)
 }
 
+// Prune returns a copy of an index with a Codebook that has only the rows in keep.
+// It searches faster, but serves only snapshots in which the others are dead.
+func (x *Index) Prune(ctx context.Context, keep *scan.Mask) (_ *Index, err error) {
+	defer parallel.Guard().End(&err)
+	if x.codes == nil {
+		return nil, errs.Invalid("a graph needs its dead rows, and cannot be pruned")
+	}
+	pruned := &Index{cfg: x.cfg}
+	pruned.strays.Store(x.strays.Load())
+	if pruned.codes, err = x.codes.Prune(ctx, keep); err != nil {
+		return nil, err
+	}
+	return pruned, nil
+}
+
 // Adopt is Extend for rows that are copies, in order, of the rows in keep of the
 // source of another index: it takes their codes, and reads no vector. It reports
 // false, and does nothing, unless from has x's Codebook and covers them all.

@@ -92,7 +92,7 @@ func (l *life) timeLoads(ctx context.Context) error {
 		keys := dataset.FirstKeys(l.rows())
 		return l.rate("Freshet load", len(keys), func() error { return l.table.load(ctx, keys) })
 	}, nil}
-	rounds, prefix := 1, min(l.rows(), l.Capped(50_000))
+	rounds, prefix := 1, min(l.rows(), l.Capped(250_000))
 	if l.wants("load") && l.load.Must > 0 {
 		rounds = l.Rounds
 		if l.peers["hnswlib"] {

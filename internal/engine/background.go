@@ -26,7 +26,7 @@ type worker struct {
 }
 
 func (e *Engine) initWorkers() {
-	for name, w := range map[string]*worker{"flush": &e.flusher, "compaction": &e.compactor, "indexing": &e.indexer, "training": &e.trainer, "collection": &e.collector} {
+	for name, w := range map[string]*worker{"flush": &e.flusher, "compaction": &e.compactor, "indexing": &e.indexer, "coding": &e.coder, "training": &e.trainer, "collection": &e.collector} {
 		w.name, w.woken = name, make(chan struct{}, 1)
 	}
 	e.keeper.name = "refresh"
@@ -52,11 +52,13 @@ func (e *Engine) startWorkers() {
 	e.start(&e.flusher, idleInterval, e.flushDue)
 	e.start(&e.compactor, idleInterval, e.CompactDue)
 	e.start(&e.indexer, idleInterval, func(ctx context.Context) error { return e.buildIndexes(ctx, nil) })
+	e.start(&e.coder, idleInterval, e.codeDue)
 	e.start(&e.trainer, idleInterval, func(ctx context.Context) error { return e.trainDue(ctx, false) })
 	e.start(&e.collector, idleInterval, e.collectDue)
 	e.flusher.wake()
 	e.compactor.wake()
 	e.indexer.wake()
+	e.coder.wake()
 }
 
 func (e *Engine) start(w *worker, interval time.Duration, work func(context.Context) error) {
@@ -112,7 +114,7 @@ func (w *worker) note(e *Engine, err error) {
 
 // BackgroundError returns the failures that no retry has yet overcome.
 func (e *Engine) BackgroundError() (all error) {
-	for _, w := range []*worker{&e.flusher, &e.compactor, &e.indexer, &e.trainer, &e.collector, &e.keeper} {
+	for _, w := range []*worker{&e.flusher, &e.compactor, &e.indexer, &e.coder, &e.trainer, &e.collector, &e.keeper} {
 		if err := w.err.Load(); err != nil {
 			all = errors.Join(all, *err)
 		}

@@ -207,6 +207,7 @@ func (e *Engine) install(ctx context.Context, ed *edit) error {
 	}
 	e.compactor.wake()
 	e.indexer.wake()
+	e.coder.wake()
 	return nil
 }
 

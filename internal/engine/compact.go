@@ -221,7 +221,7 @@ func (e *Engine) indexMerged(ctx context.Context, j *job, t *snapshot.Table, run
 	for i := run.From; i < run.To && merged.Partitioned; i++ {
 		live, err := t.Gens[i].Flushed(ctx)
 		if err == nil && live.Count() > 0 {
-			err = merged.Adopt(ctx, t.Gens[i].Indexes[x], live, output, col, e.coders(false))
+			err = merged.Adopt(ctx, t.Gens[i].Indexes[x], live, output, col, e.Config.Workers)
 		}
 		if err != nil {
 			return manifest.Index{}, err

@@ -69,11 +69,12 @@ type Engine struct {
 	flushing, compacting, indexing, collecting gate.Lock
 	flusher, compactor, indexer, collector     worker
 
-	keeper    worker       // syncs buffered writes, or refreshes a follower
-	reserved  atomic.Int64 // see reserve
-	training  training
-	trainer   worker
-	collected collected
+	keeper         worker        // syncs buffered writes, or refreshes a follower
+	reserved       atomic.Int64  // see reserve
+	lastIndexed    atomic.Uint64 // the Seq of the last write to a table with an index
+	training       training
+	coder, trainer worker
+	collected      collected
 }
 
 // Acquire returns the current state. The caller releases its layout.
@@ -114,7 +115,8 @@ func (e *Engine) update(next func(*snapshot.State) *snapshot.State) {
 
 // publish shows readers the writes up to p.
 func (e *Engine) publish(p *snapshot.Progress) {
-	if s := e.state.Load(); s == nil || s.Seq >= p.Seq {
+	before := e.state.Load()
+	if before == nil || before.Seq >= p.Seq {
 		return
 	}
 	e.update(func(s *snapshot.State) *snapshot.State {
@@ -123,6 +125,10 @@ func (e *Engine) publish(p *snapshot.Progress) {
 		}
 		return &snapshot.State{Layout: s.Layout, Progress: p}
 	})
+	if e.lastIndexed.Load() > before.Seq { // only now can they see its rows
+		e.indexer.wake()
+		e.coder.wake()
+	}
 }
 
 // do runs work that Close cancels and waits for.

@@ -21,17 +21,12 @@ type task struct {
 	view   snapshot.View
 	source int
 	index  *index.Index
-	rows   int  // that it should cover
-	eager  bool // somebody waits for it
+	rows   int // that it should cover
 }
 
 // urgency orders tasks. Cheap indexes go before graphs, and an index that has
-// been begun goes before one that would take more memory. Codes go first where
-// searches are scanning the rows for want of them.
+// been begun goes before one that would take more memory.
 func (t task) urgency() (u int) {
-	if t.index.Partitioned && t.index.Serving(t.rows).Covered(t.rows) < t.rows {
-		u += 8
-	}
 	if t.index.Spec.Kind != schema.Vector || t.index.Partitioned {
 		u += 4
 	}
@@ -71,7 +66,9 @@ func (e *Engine) buildIndexes(ctx context.Context, before map[uint64]uint64) (fa
 	failed := map[*index.Index]bool{} // one damaged generation must not hold up the rest
 	for {
 		x, err := e.indexOnce(ctx, before, failed)
-		e.trainer.wake()
+		if x != nil && x.Partitioned {
+			e.trainer.wake() // it waits for the table to be coded
+		}
 		if failures = errors.Join(failures, err); x == nil || fatal(err) || ctx.Err() != nil {
 			return cmp.Or(failures, ctx.Err())
 		}
@@ -113,15 +110,22 @@ func (e *Engine) step(ctx context.Context, t task) error {
 	}
 	col, _ := t.view.Def.ByID(t.index.Spec.Field)
 	covered, workers := t.index.Covered(t.rows), e.Config.Workers
-	if t.index.Partitioned {
-		workers = e.coders(t.eager)
-	}
 	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
 		return t.index.Extend(ctx, src, col, min(covered+indexStep, t.rows), workers)
 	}
+	x, g := t.index, t.view.Gens[t.source]
+	if x.Partitioned {
+		live, err := g.Flushed(ctx)
+		if err != nil {
+			return err
+		}
+		if x, err = x.Pruned(ctx, live); err != nil {
+			return err
+		}
+	}
 	j := e.begin()
 	defer j.end(ctx)
-	file, err := t.index.Store(ctx, src, col, workers, e.store, j.name(manifest.ExtIndex))
+	file, err := x.Store(ctx, src, col, workers, e.store, j.name(manifest.ExtIndex))
 	if err != nil {
 		return err
 	}
@@ -133,7 +137,9 @@ func (e *Engine) step(ctx context.Context, t task) error {
 
 func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (best task, ok bool) {
 	consider := func(t task) {
-		if t.eager = before != nil; t.index.Ready() && !skip[t.index] && (!ok || t.urgency() > best.urgency()) {
+		// Codes by a codebook that is about to be replaced would be work wasted.
+		doomed := before == nil && t.index.Codebook != nil && t.index.Codebook == e.training.replacing.Load()
+		if t.index.Ready() && !doomed && !skip[t.index] && (!ok || t.urgency() > best.urgency()) {
 			best, ok = t, true
 		}
 	}
@@ -148,23 +154,37 @@ func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[
 		}
 		for source, g := range v.Gens {
 			for _, x := range g.Indexes {
-				if !x.Stored() && g.Rows > 0 && g.IDs.First < end {
+				if (!x.Stored() || e.littered(g, x)) && g.Rows > 0 && g.IDs.First < end {
 					consider(task{view: v, source: source, index: x, rows: g.Rows})
 				}
 			}
 		}
-		// The memtables' indexes may have to wait for their generation, but codes are small.
-		full := before == nil && e.Budget.Indexes.Load() > e.Budget.IndexLimit()
+		if before == nil && e.Budget.Indexes.Load() > e.Budget.IndexLimit() {
+			continue // the memtables' indexes wait for their generation
+		}
 		for m, mem := range v.Mems {
 			rows := min(v.MemtableRows(m), int(end-min(end, mem.First.Rows)))
 			for _, x := range mem.Indexes {
-				if rows-x.Covered(rows) > lag && (!full || x.Partitioned) {
+				lag := lag
+				if x.Partitioned && x.Overshadowed() {
+					lag = 0 // or it would never overtake its stand-in
+				} else if x.Partitioned && before == nil {
+					continue // the coder's
+				}
+				if rows-x.Covered(rows) > lag {
 					consider(task{view: v, source: len(v.Gens) + m, index: x, rows: rows})
 				}
 			}
 		}
 	}
 	return best, ok
+}
+
+// littered reports whether an eighth of the rows in a stored index are dead. Codes
+// are so small that they are worth storing again long before the generation is.
+func (e *Engine) littered(g *snapshot.Generation, x *index.Index) bool {
+	pruned := g.Generation.Indexes[x.Spec.ID].Pruned
+	return x.Partitioned && g.Dead()-pruned > max((g.Rows-pruned)/8, 4*e.Env.Lag())
 }
 
 // attach adds a stored index to its generation, if both are still wanted.
@@ -181,7 +201,11 @@ func attach(ed *edit, t task, file blob.File) error {
 	if g.Indexes == nil {
 		g.Indexes = map[uint32]manifest.Index{}
 	}
-	g.Indexes[t.index.Spec.ID] = stored(t.index, file)
+	entry := stored(t.index, file)
+	if t.index.Partitioned {
+		entry.Pruned = t.view.Gens[t.source].Dead()
+	}
+	g.Indexes[t.index.Spec.ID] = entry
 	if table.Def != t.view.Def {
 		table.Redefine(table.Def)
 	}

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/partition"
 	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/vecsearch"
@@ -19,11 +22,13 @@ import (
 
 // The trainer gives each partitioned index its first codebook, and a new one when
 // the table has outgrown the last or drifted from it. Training takes seconds, so it
-// runs beside the indexer, which meanwhile codes new rows by the old codebook.
+// runs beside the coder, which meanwhile codes new rows by the old codebook.
 type training struct {
 	gate.Lock
 	// checked has, by codebook, the table's writes when it was last found to fit.
 	checked map[string]uint64
+	// replacing is the codebook whose successor is being made, if any.
+	replacing atomic.Pointer[index.Codebook]
 }
 
 // An indexRef names one index of one table.
@@ -63,8 +68,25 @@ func (e *Engine) trainDue(ctx context.Context, eager bool) (failures error) {
 }
 
 func (e *Engine) train(ctx context.Context, ref indexRef, eager bool) error {
-	sample, book, err := e.sampleIfDue(ctx, ref, eager)
-	if sample == nil || err != nil {
+	var due bool
+	err := e.withIndex(ref, func(v snapshot.View, x int) (err error) {
+		if due, err = e.needsCodebook(ctx, v, x, eager); due {
+			e.training.replacing.Store(v.Recipes[x].Codebook)
+		}
+		return err
+	})
+	if !due || err != nil {
+		return err
+	}
+	defer e.indexer.wake()
+	defer e.training.replacing.Store(nil)
+	if !eager && e.training.replacing.Load() != nil {
+		if err := e.awaitLull(ctx, ref); err != nil {
+			return err
+		}
+	}
+	sample, book, err := e.sample(ctx, ref)
+	if err != nil {
 		return err
 	}
 	defer e.reserve(sample.Size())()
@@ -94,52 +116,65 @@ func (e *Engine) train(ctx context.Context, ref indexRef, eager bool) error {
 	})
 }
 
-// sampleIfDue returns nil if the index needs no new codebook. The sample is a copy,
-// so that no source is held while it is trained on.
-func (e *Engine) sampleIfDue(ctx context.Context, ref indexRef, eager bool) (_ *vecsearch.Sample, book manifest.Codebook, err error) {
+// withIndex calls fn with the table as it is now, and the number of the index in it.
+func (e *Engine) withIndex(ref indexRef, fn func(v snapshot.View, x int) error) error {
 	s, err := e.Acquire()
 	if err != nil {
-		return nil, book, err
+		return err
 	}
 	defer s.Release()
 	at, ok := s.Index(ref.table)
-	if !ok {
-		return nil, book, errDropped
+	if !ok || !slices.Contains(s.Tables[at].Def.Indexes, ref.spec) {
+		return errDropped
 	}
 	v := s.View(at)
-	x := slices.Index(v.Def.Indexes, ref.spec)
-	if x < 0 {
-		return nil, book, errDropped
+	if err := fn(v, slices.Index(v.Def.Indexes, ref.spec)); err != nil {
+		return fmt.Errorf("the vector index of table %q: %w", v.Def.Name, err)
 	}
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("training the vector index of table %q: %w", v.Def.Name, err)
-		}
-	}()
-	if due, err := e.needsCodebook(ctx, v, x, eager); !due || err != nil {
-		return nil, book, err
-	}
-	sources, err := v.Sources(ctx)
-	if err != nil {
-		return nil, book, err
-	}
-	book.Writes = v.Mark.Writes()
-	if book.Rows, err = v.Len(ctx); err != nil {
-		return nil, book, err
-	}
-	t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: e.Budget.IndexLimit() / 2, Workers: e.coders(eager)}
-	t.Column, _ = v.Def.ByID(ref.spec.Field)
-	sample, err := vecsearch.NewSample(ctx, sources, hnsw.Tuned(t, e.Config.Tuning))
-	return sample, book, err
+	return nil
 }
 
-// coders returns how many goroutines train and code. The background leaves half of
-// them to searches and writes, since one keeps up with the log.
-func (e *Engine) coders(eager bool) int {
-	if eager {
-		return e.Config.Workers
+// awaitLull waits a few seconds at most, while the table grows so fast that it would
+// outgrow a new codebook as soon as that was ready.
+func (e *Engine) awaitLull(ctx context.Context, ref indexRef) error {
+	const pause, patience = 50 * time.Millisecond, 60
+	var before, now int64
+	for range patience {
+		err := e.withIndex(ref, func(v snapshot.View, _ int) (err error) {
+			now, err = v.Len(ctx)
+			return err
+		})
+		if err != nil || now-before <= now/64 {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		before = now
 	}
-	return max(1, e.Config.Workers/2)
+	return nil
+}
+
+// sample returns a copy of some rows, so that no source is held while they are
+// trained on, and the manifest's entry for their codebook.
+func (e *Engine) sample(ctx context.Context, ref indexRef) (sample *vecsearch.Sample, book manifest.Codebook, err error) {
+	err = e.withIndex(ref, func(v snapshot.View, _ int) error {
+		sources, err := v.Sources(ctx)
+		if err != nil {
+			return err
+		}
+		book.Writes = v.Mark.Writes()
+		if book.Rows, err = v.Len(ctx); err != nil {
+			return err
+		}
+		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: e.Budget.IndexLimit() / 2, Workers: e.Config.Workers}
+		t.Column, _ = v.Def.ByID(ref.spec.Field)
+		sample, err = vecsearch.NewSample(ctx, sources, hnsw.Tuned(t, e.Config.Tuning))
+		return err
+	})
+	return sample, book, err
 }
 
 func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eager bool) (bool, error) {
@@ -155,6 +190,9 @@ func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eage
 	least, writes := max(uint64(book.Rows)/8, lag), v.Mark.Writes()
 	if writes <= book.Writes+least || !eager && writes <= e.training.checked[book.Name]+least/2 {
 		return false, nil
+	}
+	if rows, err := v.Len(ctx); err != nil || rows > partition.Growth*book.Rows {
+		return err == nil, err
 	}
 	outdated, judged, err := v.Outdated(ctx, x)
 	if judged && !outdated {

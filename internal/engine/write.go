@@ -277,7 +277,7 @@ func (e *Engine) append(l *snapshot.Layout, batch *record.Batch, data []byte) er
 	}
 	for i := range batch.Changes {
 		if len(batch.Changes[i].Def.Indexes) > 0 {
-			e.indexer.wake()
+			e.lastIndexed.Store(tip.Seq)
 		}
 	}
 	return nil

@@ -8,7 +8,6 @@ import (
 	"context"
 	"io"
 	"math"
-	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -52,8 +51,8 @@ type Index struct {
 	object    *blob.Object // nil while it grows
 	reader    budget.Slot[Reader]
 	extending gate.Lock
-	// former is an index of an earlier recipe, which serves while it covers more.
-	former atomic.Pointer[Index]
+	standIns
+	flat bool // it is the rough index of another
 }
 
 // New returns an index that covers nothing yet.
@@ -107,44 +106,17 @@ func (x *Index) Covered(rows int) int {
 	return 0
 }
 
-// Size returns the memory that a growing index holds, with its former one.
+// Size returns the memory that a growing index holds, with its stand-ins.
 func (x *Index) Size() (size int64) {
 	if b := x.builder(); b != nil {
 		size = b.Size()
 	}
-	if former := x.Former(); former != nil {
-		size += former.Size()
+	for _, other := range x.standIns.list() {
+		if other != nil {
+			size += other.Size()
+		}
 	}
 	return size
-}
-
-// CanSucceed reports whether old answers the same searches as x.
-func (x *Index) CanSucceed(old *Index) bool {
-	return x.Spec.Succeeds(old.Spec) && arrow.TypeEqual(x.dt, old.dt)
-}
-
-// Succeed has former, which may be nil, serve until x has caught up with it.
-func (x *Index) Succeed(former *Index) { x.former.Store(former) }
-
-// Former returns the index that x succeeds, or nil.
-func (x *Index) Former() *Index { return x.former.Load() }
-
-// Serving returns the index for searches of a source of so many rows: x, or its
-// former one.
-func (x *Index) Serving(rows int) *Index {
-	if former := x.Former(); former != nil && former.Covered(rows) > x.Covered(rows) {
-		return former
-	}
-	return x
-}
-
-// InMemory returns the one of x and its former that covers most without being
-// stored, or nil. Unlike a stored one, it may outlast its layout.
-func (x *Index) InMemory() *Index {
-	if best := x.Serving(math.MaxInt); !best.Stored() && best.builder() != nil {
-		return best
-	}
-	return nil
 }
 
 // AtHand returns the index for a query, or nil if Reader would have to load it, or
@@ -176,7 +148,9 @@ func (x *Index) Reader(ctx context.Context) (Reader, error) {
 }
 
 func (x *Index) vectorConfig(ctx context.Context) (cfg vecsearch.Config, err error) {
-	if cfg = graphConfig(x.Spec, x.dt); x.Partitioned {
+	if cfg = graphConfig(x.Spec, x.dt); x.flat {
+		cfg.Codebook, err = x.Codebook.loadFlat(ctx)
+	} else if x.Partitioned {
 		cfg.Codebook, err = x.Codebook.Load(ctx)
 	}
 	return cfg, err
@@ -240,10 +214,25 @@ func (x *Index) extend(ctx context.Context, src scan.Source, col, upTo, workers 
 		return add(ctx, x.builder().(adder), src, col, x.builder().Covered(), upTo)
 	}
 	err = r.Vector.Extend(ctx, src, col, upTo, workers)
-	if x.Serving(math.MaxInt) == x {
+	if x.Serving(math.MaxInt) == x && x.Covered(upTo) == src.Bounds()[len(src.Bounds())-1] {
 		x.former.Store(nil)
+		x.rough.Store(nil)
 	}
 	return err
+}
+
+// Pruned returns a copy in memory of a partitioned index, with only the rows in live.
+func (x *Index) Pruned(ctx context.Context, live *scan.Mask) (*Index, error) {
+	r, err := x.Reader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.Vector, err = r.Vector.Prune(ctx, live); err != nil {
+		return nil, err
+	}
+	pruned := &Index{Recipe: x.Recipe, dt: x.dt}
+	pruned.reader.Set(r)
+	return pruned, nil
 }
 
 // Adopt extends a partitioned index of a compaction's output over the next rows,

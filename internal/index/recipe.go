@@ -84,8 +84,8 @@ func (r Recipe) BytesPerRow(def *schema.Table, rowBytes int) int {
 
 // A Codebook is a stored one. It is read on first use, and then stays in memory.
 type Codebook struct {
-	object *blob.Object
-	loaded budget.Slot[*vecsearch.Codebook]
+	object       *blob.Object
+	loaded, flat budget.Slot[*vecsearch.Codebook]
 }
 
 // OpenCodebook returns the codebook in an object. It does no I/O.
@@ -100,6 +100,17 @@ func (c *Codebook) Size() int64 {
 		return (*book).Size()
 	}
 	return 0
+}
+
+// loadFlat returns the codebook of rough indexes.
+func (c *Codebook) loadFlat(ctx context.Context) (*vecsearch.Codebook, error) {
+	return c.flat.Load(ctx, nil, func() (*vecsearch.Codebook, int, error) {
+		book, err := c.Load(ctx)
+		if err != nil {
+			return nil, 0, err
+		}
+		return book.Flat(), 0, nil
+	})
 }
 
 // Load returns the codebook for use.

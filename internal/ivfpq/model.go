@@ -93,7 +93,7 @@ func trainPoints(ctx context.Context, vectors []float32, dim, k int) (*points, e
 // removeNearest sets rest to x less the nearest point, and returns its number.
 func (p *points) removeNearest(rest, x []float32, r *kmeans.Ranker) int {
 	nearest := r.Rank(p.Centres, x)[0].Nearest
-	kmeans.Subtract(rest, x, p.At(nearest))
+	kernel.Subtract(rest, x, p.At(nearest))
 	return nearest
 }
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/kernel"
-	"github.com/freshet-db/freshet/internal/kmeans"
 	"github.com/freshet-db/freshet/internal/mask"
 )
 
@@ -146,7 +145,7 @@ func (s *searcher) scan(list int) {
 	if s.Dot {
 		base = s.base + s.toLists[list]
 	} else {
-		kmeans.Subtract(s.vector[:s.Dim], s.query, s.centroids.At(list))
+		kernel.Subtract(s.vector[:s.Dim], s.query, s.centroids.At(list))
 		s.tabulate(s.vector, (*kernel.Columns).L2)
 		base = s.base
 	}

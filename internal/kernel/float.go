@@ -48,6 +48,15 @@ func DotAt(dst, q, rows []float32, at []uint32) {
 	dot(dst[:len(at):len(dst)], q, rows, at)
 }
 
+// Subtract sets dst to a - b. It may be either of them.
+func Subtract(dst, a, b []float32) { subtract(dst, a[:len(dst)], b[:len(dst)]) }
+
+func subtractGo(dst, a, b []float32) {
+	for i := range dst {
+		dst[i] = a[i] - b[i]
+	}
+}
+
 // span returns the number of rows that at needs.
 func span(at []uint32) int {
 	n := 0

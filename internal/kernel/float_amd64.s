@@ -35,3 +35,21 @@ TEXT ·l2SIMD(SB), NOSPLIT, $0-96
 TEXT ·dotSIMD(SB), NOSPLIT, $0-96
 #define STEP(x, q, sum) VFMADD231PS x, q, sum
 #include "rows_amd64.h"
+
+// func subtractSIMD(dst, a, b *float32, n int)
+TEXT ·subtractSIMD(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), DI
+	MOVQ a+8(FP), SI
+	MOVQ b+16(FP), BX
+	MOVQ n+24(FP), CX
+	XORQ AX, AX
+
+step:
+	VMOVUPS (SI)(AX*4), Y0
+	VSUBPS  (BX)(AX*4), Y0, Y0
+	VMOVUPS Y0, (DI)(AX*4)
+	ADDQ    $8, AX
+	CMPQ    AX, CX
+	JLT     step
+	VZEROUPPER
+	RET

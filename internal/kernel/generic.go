@@ -23,6 +23,8 @@ func estimate(dst []Estimates, t *Tables, blocks []Block, limit float32) {
 	estimateGo(dst, t, blocks, limit)
 }
 
+func subtract(dst, a, b []float32)                     { subtractGo(dst, a, b) }
+func takeSigns(signs []byte, v []float32, by float32)  { takeSignsGo(signs, v, by) }
 func mix(dst, src, weights []float32)                  { mixGo(dst, src, weights) }
 func widen(dst []float32, src []uint16)                { widenGo(dst, src) }
 func compare(dst []float32, p *Panel, vectors []Coded) { compareGo(dst, p, vectors) }

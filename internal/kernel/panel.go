@@ -65,8 +65,8 @@ func (c *Coded) Set(v, origin []float32) {
 	c.code = c.code[:len(v)]
 	c.Term = Encode(c.code, v, origin)
 	var sum int32
-	for _, x := range c.code {
-		sum += int32(x)
+	for code := c.code; len(code) >= 4; code = code[4:] {
+		sum += (int32(code[0]) + int32(code[1])) + (int32(code[2]) + int32(code[3]))
 	}
 	c.bias, c.factor = panelZero*sum, -2*c.Scale
 }

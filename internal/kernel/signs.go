@@ -153,6 +153,29 @@ func (b *Block) Scale(row int) float32 { return b.float(b.Rows + row) }
 // Own returns the caller's own number for a row.
 func (b *Block) Own(row int) uint32 { return b.word(2*b.Rows + row) }
 
+// TakeSigns sets a bit for each value that is positive, and moves each a step towards
+// zero, or past it. The number of values is a multiple of eight.
+func TakeSigns(signs []byte, values []float32, step float32) {
+	if len(values) == 0 || len(values)%8 != 0 || len(signs) < len(values)/8 {
+		panic("kernel: signs out of range")
+	}
+	takeSigns(signs, values, abs(step))
+}
+
+func takeSignsGo(signs []byte, values []float32, step float32) {
+	const minus = 1 << 31
+	magnitude := math.Float32bits(step)
+	for i := range len(values) / 8 {
+		var negative uint32
+		eight := (*[8]float32)(values[8*i:])
+		for j, v := range eight {
+			sign := math.Float32bits(v) & minus
+			eight[j], negative = v-math.Float32frombits(magnitude|sign), negative>>1|sign
+		}
+		signs[i] = ^byte(negative >> 24)
+	}
+}
+
 // Mix is one layer of a fast rotation. With a and b the halves of src, it sets
 // dst[2i] and dst[2i+1] to weights[i]·a[i] ± √½·b[i], which keeps all distances if
 // each weight is ±√½. The length of weights is a multiple of eight.

@@ -215,6 +215,32 @@ columns:
 	VZEROUPPER
 	RET
 
+// func takeSignsSIMD(signs *byte, values *float32, n int, step float32)
+TEXT ·takeSignsSIMD(SB), NOSPLIT, $0-28
+	MOVQ         signs+0(FP), DI
+	MOVQ         values+8(FP), SI
+	MOVQ         n+16(FP), CX
+	LEAQ         step+24(FP), AX
+	VBROADCASTSS (AX), Y2
+	VPCMPEQD     Y3, Y3, Y3
+	VPSLLD       $31, Y3, Y3
+
+eight:
+	VMOVUPS   (SI), Y0
+	VMOVMSKPS Y0, AX
+	VANDPS    Y3, Y0, Y1
+	VORPS     Y2, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVUPS   Y0, (SI)
+	NOTL      AX
+	MOVB      AX, (DI)
+	ADDQ      $32, SI
+	INCQ      DI
+	DECQ      CX
+	JNZ       eight
+	VZEROUPPER
+	RET
+
 // func mixSIMD(dst, src, weights *float32, n int)
 TEXT ·mixSIMD(SB), NOSPLIT, $0-32
 	MOVQ         dst+0(FP), DI

@@ -121,6 +121,41 @@ columns:
 	BGT     block
 	RET
 
+// TAKE moves four values, and leaves in V4 or V5 those of their bits that are for a minus.
+#define TAKE(v, number, bits, out) \
+	VAND   V16.B16, v.B16, V2.B16; \
+	VCMTST V16.S4, v.S4, out.S4; \
+	VAND   bits.B16, out.B16, out.B16; \
+	VORR   V17.B16, V2.B16, V2.B16; \
+	FSUB4(2, number, number)
+
+// func takeSignsSIMD(signs *byte, values *float32, n int, step float32)
+TEXT ·takeSignsSIMD(SB), NOSPLIT, $0-28
+	MOVD  signs+0(FP), R0
+	MOVD  values+8(FP), R1
+	MOVD  n+16(FP), R2
+	FMOVS step+24(FP), F17
+	VDUP  V17.S[0], V17.S4
+	MOVD  $0x80000000, R3
+	VDUP  R3, V16.S4
+	MOVD  $bits<>(SB), R3
+	VLD1  (R3), [V18.S4]
+	VSHL  $4, V18.S4, V19.S4
+
+eight:
+	VLD1   (R1), [V0.S4, V1.S4]
+	TAKE(V0, 0, V18, V4)
+	TAKE(V1, 1, V19, V5)
+	VST1.P [V0.S4, V1.S4], 32(R1)
+	VORR   V5.B16, V4.B16, V4.B16
+	VADDV  V4.S4, V4
+	VMOV   V4.S[0], R3
+	MVN    R3, R3
+	MOVB.P R3, 1(R0)
+	SUBS   $1, R2
+	BGT    eight
+	RET
+
 // func mixSIMD(dst, src, weights *float32, n int)
 TEXT ·mixSIMD(SB), NOSPLIT, $0-32
 	MOVD dst+0(FP), R0

@@ -97,6 +97,34 @@ func TestMix(t *testing.T) {
 	}
 }
 
+func TestTakeSigns(t *testing.T) {
+	r := rand.New(rand.NewPCG(8, 1))
+	for n := 1; n < 9; n++ {
+		values := append([]float32{3, -3, 0.25, -0.25, 0, 1, 1, -1}, normal(r, 8*n-8)...)
+		twinValues, got, twin := slices.Clone(values), make([]byte, n+1), make([]byte, n+1)
+		TakeSigns(got, values, 1)
+		takeSignsGo(twin, twinValues, 1)
+		if !slices.Equal(got, twin) || !slices.Equal(values, twinValues) {
+			t.Fatalf("got %b and %v, twin %b and %v", got, values, twin, twinValues)
+		}
+		if got[0] != 0b01110101 || !slices.Equal(values[:4], []float32{2, -2, -0.75, 0.75}) {
+			t.Fatalf("got %b and %v", got[0], values[:4])
+		}
+	}
+}
+
+func TestSubtract(t *testing.T) {
+	r := rand.New(rand.NewPCG(7, 1))
+	for n := range 40 {
+		a, b, got, twin := normal(r, n), normal(r, n), make([]float32, n+1), make([]float32, n+1)
+		Subtract(got[:n], a, b)
+		subtractGo(twin[:n], a, b)
+		if !slices.Equal(got, twin) {
+			t.Fatalf("%d values: got %v, twin %v", n, got, twin)
+		}
+	}
+}
+
 func TestWiden(t *testing.T) {
 	all := make([]uint16, 1<<16+3)
 	for i := range all {

@@ -62,6 +62,22 @@ func quantise(code []int8, v, centre []float32, by float32) int32 {
 	return squares
 }
 
+func subtract(dst, a, b []float32) {
+	n := whole(len(dst))
+	subtractGo(dst[n:], a[n:], b[n:])
+	if n > 0 {
+		subtractSIMD(&dst[0], &a[0], &b[0], n)
+	}
+}
+
+func takeSigns(signs []byte, values []float32, step float32) {
+	if simd {
+		takeSignsSIMD(&signs[0], &values[0], len(values)/8, step)
+	} else {
+		takeSignsGo(signs, values, step)
+	}
+}
+
 func mix(dst, src, weights []float32) {
 	if simd {
 		mixSIMD(&dst[0], &src[0], &weights[0], len(weights))
@@ -78,6 +94,12 @@ func widen(dst []float32, src []uint16) {
 		widenSIMD(&dst[0], &src[0], n)
 	}
 }
+
+//go:noescape
+func subtractSIMD(dst, a, b *float32, n int)
+
+//go:noescape
+func takeSignsSIMD(signs *byte, values *float32, n int, step float32)
 
 //go:noescape
 func mixSIMD(dst, src, weights *float32, n int)

@@ -14,8 +14,8 @@ const Batch = 4
 
 // Centres are points that vectors are compared with. They are immutable.
 type Centres struct {
-	dim  int
-	rows []float32
+	dim, count int
+	rows       []float32
 
 	// One of these makes the comparison fast.
 	columns *kernel.Columns
@@ -26,7 +26,7 @@ type Centres struct {
 
 // New returns the Centres of at least one row, which it keeps.
 func New(rows []float32, dim int) *Centres {
-	c := &Centres{dim: dim, rows: rows}
+	c := &Centres{dim: dim, count: len(rows) / dim, rows: rows}
 	if dim < 32 || dim%4 != 0 {
 		c.columns = kernel.NewColumns(rows, dim)
 		return c
@@ -34,7 +34,7 @@ func New(rows []float32, dim int) *Centres {
 	c.origin = Median(rows, dim)
 	moved := make([]float32, len(rows))
 	for i := range c.Len() {
-		Subtract(moved[i*dim:][:dim], c.At(i), c.origin)
+		kernel.Subtract(moved[i*dim:][:dim], c.At(i), c.origin)
 		c.lengths = append(c.lengths, sqrt(kernel.L2(c.At(i), c.origin)))
 	}
 	c.panel = kernel.NewPanel(moved, dim)
@@ -42,7 +42,7 @@ func New(rows []float32, dim int) *Centres {
 }
 
 // Len returns the number of centres.
-func (c *Centres) Len() int { return len(c.rows) / c.dim }
+func (c *Centres) Len() int { return c.count }
 
 // At returns one centre, which must not be changed.
 func (c *Centres) At(i int) []float32 { return c.rows[i*c.dim:][:c.dim] }
@@ -125,12 +125,4 @@ func Median(rows []float32, dim int) []float32 {
 		median[d] = values[len(values)/2]
 	}
 	return median
-}
-
-// Subtract sets dst to a - b.
-func Subtract(dst, a, b []float32) {
-	a, b = a[:len(dst)], b[:len(dst)]
-	for i := range dst {
-		dst[i] = a[i] - b[i]
-	}
 }

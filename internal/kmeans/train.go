@@ -23,29 +23,31 @@ func Train(ctx context.Context, vectors []float32, dim int, o Options) (*Centres
 	for c := range o.Centres {
 		copy(rows[c*dim:][:dim], vectors[c%n*dim:])
 	}
-	sums, sizes := make([]float64, len(rows)), make([]int, o.Centres)
+	moves, sizes := make([]float32, len(rows)), make([]int, o.Centres)
+	offset := make([]float32, dim)
 	for range o.Rounds {
 		owners, err := New(rows, dim).Assign(ctx, vectors, o.Workers)
 		if err != nil {
 			return nil, err
 		}
-		clear(sums)
+		clear(moves)
 		clear(sizes)
 		for i, c := range owners {
 			sizes[c]++
-			sum := sums[int(c)*dim:][:dim]
-			for d, v := range vectors[i*dim:][:dim] {
-				sum[d] += float64(v)
-			}
-			gate.Pace(i*16 + 15)
+			// Offsets from the old centre add up precisely, however far out it lies.
+			move := moves[int(c)*dim:][:dim]
+			kernel.Subtract(offset, rows[int(c)*dim:], vectors[i*dim:])
+			kernel.Subtract(move, move, offset)
+			gate.Pace(i)
 		}
 		for c, size := range sizes {
 			if size == 0 {
 				copy(rows[c*dim:][:dim], vectors[rng.IntN(n)*dim:])
 				continue
 			}
-			for d := range dim {
-				rows[c*dim+d] = float32(sums[c*dim+d] / float64(size))
+			centre, by := rows[c*dim:][:dim], 1/float32(size)
+			for d, move := range moves[c*dim:][:dim] {
+				centre[d] += move * by
 			}
 		}
 	}
@@ -62,7 +64,7 @@ func (c *Centres) Assign(ctx context.Context, vectors []float32, workers int) ([
 			for j, r := range ranker.Rank(c, vectors[i*c.dim:min(i+Batch, end)*c.dim]) {
 				owners[i+j] = int32(r.Nearest)
 			}
-			gate.Pace((i+Batch)*32 - 1)
+			gate.Pace((i+Batch)*8 - 1)
 		}
 		return nil
 	})

@@ -16,6 +16,8 @@ type Index struct {
 	blob.File
 	// Codebook is the one that its codes are by, if it has codes.
 	Codebook *blob.File `json:"codebook,omitempty"`
+	// Pruned is how many of the generation's dead rows its codes leave out.
+	Pruned int `json:"pruned,omitempty"`
 	// Former is the index that it was built for, if that has been replaced. It serves
 	// until one is built for the replacement.
 	Former *schema.Index `json:"former,omitempty"`

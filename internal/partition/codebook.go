@@ -47,6 +47,8 @@ type facts struct {
 	// Rows is how many the sample stood for, and Crowding is theirs. See Crowding.
 	Rows     uint64
 	Crowding float32
+	// Spill is the greatest loss at which a row gets a second partition. See second.
+	Spill float32
 	// Typical is the median squared length of a row, and Longest is one that very
 	// few exceed. They matter under Dot alone.
 	Typical, Longest float32
@@ -102,8 +104,10 @@ func (s shape) signs() int { return s.width * len(s.planes.steps) }
 // stride returns the bytes of one row.
 func (s shape) stride() int { return kernel.BlockTerms + s.signs()/8 }
 
-// BytesPerRow returns the size of a row's code.
-func BytesPerRow(dim int) int { return shapeOf(dim, planesFor(dim)).stride() }
+// BytesPerRow returns about the size of a row's codes.
+func BytesPerRow(dim int) int {
+	return int(float64(shapeOf(dim, planesFor(dim)).stride()) * (1 + spillShare))
+}
 
 // Dim returns the number of dimensions.
 func (b *Codebook) Dim() int { return int(b.facts.Dim) }
@@ -118,6 +122,15 @@ func (b *Codebook) Size() int { return 5 * b.centres.Len() * b.width }
 // that every search must see: under Dot, the few whose length alone can make them
 // a hit. Its centre is the origin.
 func (b *Codebook) partitions() int { return b.centres.Len() + 1 }
+
+// Flat returns a codebook like b with a single partition.
+func (b *Codebook) Flat() *Codebook {
+	flat := &Codebook{facts: b.facts, shape: b.shape, origin: b.origin, rotation: b.rotation}
+	flat.Centres, flat.Spill = 1, 0
+	flat.centres, flat.spreads = kmeans.New(make([]float32, b.width), b.width), []float32{0}
+	flat.complete()
+	return flat
+}
 
 // complete works out what is not stored.
 func (b *Codebook) complete() {

@@ -19,11 +19,12 @@ type Codes struct {
 	view    atomic.Pointer[view]
 }
 
-// A view is the codes at one moment. Each segment has over eight times the rows of the
+// A view is the codes at one moment. Each segment has over four times the rows of the
 // next, since a search pays for each, and regrouping a row is cheap.
 type view struct {
 	segments []*segment
 	covered  int
+	pruned   int // how many of those positions were dead, and are left out
 }
 
 // NewCodes returns codes that cover nothing.
@@ -53,14 +54,20 @@ type Rows func(pos int) ([]float32, error)
 // Extend codes the positions [Covered(), upTo) on up to workers goroutines, each
 // of which calls open for Rows of its own. After an error it can be called again.
 func (c *Codes) Extend(ctx context.Context, open func() Rows, upTo, workers int) error {
-	const step, task = 1 << 14, 128
+	// A worker yields after each task. That takes a millisecond or two: with less,
+	// coding would get too small a share of busy cores to keep up with the log.
+	const step = 1 << 14
+	task := 512
+	if c.book.centres.Len() == 1 {
+		task *= 4
+	}
 	c.growing.Lock()
 	defer c.growing.Unlock()
 	stride := c.book.stride()
 	encoders := sync.Pool{New: func() any { return c.book.newEncoder() }}
 	for first := c.Covered(); first < upTo; first = c.Covered() {
 		n := min(step, upTo-first)
-		records, partitions := make([]byte, n*stride), slices.Repeat([]int32{-1}, n)
+		records, partitions := make([]byte, 2*n*stride), slices.Repeat([]int32{-1}, 2*n)
 		err := parallel.Limit(ctx, workers, (n+task-1)/task, func(t int) error {
 			e, rows := encoders.Get().(*encoder), open()
 			for i := t * task; i < min(n, (t+1)*task); i++ {
@@ -69,7 +76,7 @@ func (c *Codes) Extend(ctx context.Context, open func() Rows, upTo, workers int)
 					return err
 				}
 				if v != nil {
-					e.add(v, waiter{position: uint32(first + i), record: records[i*stride:][:stride], partition: &partitions[i]})
+					e.add(v, waiter{position: uint32(first + i), records: records[2*i*stride:], partitions: partitions[2*i:]})
 				}
 			}
 			e.flush()
@@ -90,30 +97,46 @@ func (c *Codes) Extend(ctx context.Context, open func() Rows, upTo, workers int)
 func (c *Codes) Append(ctx context.Context, from *Codes, keep *mask.Mask) error {
 	c.growing.Lock()
 	defer c.growing.Unlock()
-	segments := from.view.Load().segments
-	if err := fetchAll(ctx, segments); err != nil {
-		return err
+	s, err := from.view.Load().keep(ctx, c.book, keep, func(_, rank int) int { return c.Covered() + rank })
+	if err == nil {
+		c.push(s, keep.Count())
 	}
-	moved, next := make([]uint32, keep.Len()), uint32(c.Covered())
-	for pos := range moved {
-		if moved[pos] = gone; keep.Has(uint32(pos)) {
-			moved[pos] = next
-			next++
-		}
+	return err
+}
+
+// Prune returns the codes of the rows in keep, at the positions that they have.
+func (c *Codes) Prune(ctx context.Context, keep *mask.Mask) (*Codes, error) {
+	v := c.view.Load()
+	s, err := v.keep(ctx, c.book, keep, func(pos, _ int) int { return pos })
+	if err != nil {
+		return nil, err
 	}
-	c.push(c.book.merge(segments, moved), keep.Count())
-	return nil
+	pruned, covered := &Codes{book: c.book}, min(v.covered, keep.Len())
+	pruned.view.Store(&view{[]*segment{s}, covered, min(keep.Len()-keep.Count(), covered)})
+	return pruned, nil
+}
+
+// keep merges some rows, each moved as its position and its rank among them say.
+func (v *view) keep(ctx context.Context, b *Codebook, rows *mask.Mask, move func(pos, rank int) int) (*segment, error) {
+	if err := fetchAll(ctx, v.segments); err != nil {
+		return nil, err
+	}
+	moved := slices.Repeat([]uint32{gone}, rows.Len())
+	for rank, pos := range rows.AppendLive(nil, 0, rows.Len()) {
+		moved[pos] = uint32(move(int(pos), rank))
+	}
+	return b.merge(v.segments, moved), nil
 }
 
 // push adds the segment of the next n positions.
 func (c *Codes) push(s *segment, n int) {
 	v := c.view.Load()
 	keep, rows := len(v.segments), s.len()
-	for ; keep > 0 && v.segments[keep-1].len() <= 8*rows; keep-- {
+	for ; keep > 0 && v.segments[keep-1].len() <= 4*rows; keep-- {
 		rows += v.segments[keep-1].len()
 	}
 	if keep < len(v.segments) {
 		s = c.book.merge(append(slices.Clone(v.segments[keep:]), s), nil)
 	}
-	c.view.Store(&view{append(slices.Clone(v.segments[:keep]), s), v.covered + n})
+	c.view.Store(&view{append(slices.Clone(v.segments[:keep]), s), v.covered + n, v.pruned})
 }

@@ -30,10 +30,11 @@ type encoder struct {
 }
 
 type waiter struct {
-	position  uint32
-	length    float32 // squared; zero unless under Dot
-	record    []byte
-	partition *int32
+	position uint32
+	length   float32 // squared; zero unless under Dot
+	// A row has room for two records, and for the partition of each.
+	records    []byte
+	partitions []int32
 }
 
 func (b *Codebook) newEncoder() *encoder {
@@ -41,63 +42,91 @@ func (b *Codebook) newEncoder() *encoder {
 	return &encoder{Codebook: b, rotated: buffer(kmeans.Batch), offset: buffer(1), rest: buffer(1), zero: buffer(1)}
 }
 
-// add has the record and the partition of a vector filled in, by flush at the latest.
+// add has the records and the partitions of a vector filled in, by flush at the latest.
 func (e *encoder) add(v []float32, w waiter) {
 	if e.IsDot() {
 		w.length = kernel.Dot(v, v)
 	}
 	e.rotation.apply(e.rotated[len(e.waiting)*e.width:][:e.width], e.rest, v, e.origin)
-	if e.waiting = append(e.waiting, w); len(e.waiting) == kmeans.Batch {
+	if e.centres.Len() == 1 { // there is nothing to rank, and a search sees every row
+		e.encode(&w, 0, e.rotated[:e.width], 0)
+	} else if e.waiting = append(e.waiting, w); len(e.waiting) == kmeans.Batch {
 		e.flush()
 	}
 }
 
 func (e *encoder) flush() {
 	for i, ranking := range e.ranker.Rank(e.centres, e.rotated[:len(e.waiting)*e.width]) {
-		w, p, centre := &e.waiting[i], ranking.Nearest, e.centres.At(ranking.Nearest)
+		w, x := &e.waiting[i], e.rotated[i*e.width:][:e.width]
 		if w.length > e.Longest {
-			p, centre = e.centres.Len(), e.zero
+			e.encode(w, 0, x, e.centres.Len())
+			continue
 		}
-		*w.partition = int32(p)
-		e.encode(w, e.rotated[i*e.width:][:e.width], centre, e.apart[p])
+		e.encode(w, 0, x, ranking.Nearest)
+		if p, loss := e.second(x, e.offset, &ranking); loss < e.Spill {
+			e.encode(w, 1, x, p)
+		}
 	}
 	e.waiting = e.waiting[:0]
 }
 
-func (e *encoder) encode(w *waiter, x, centre []float32, apart bool) {
+// spillShare is the share of rows that are in two partitions, while the data is as
+// the codebook knows it. More would add little but bytes.
+const spillShare = 0.4
+
+// second returns the best other partition for x, whose offset from its own centre is r.
+//
+// A query misses a row mostly when it lies out along r, where other centres are
+// nearer. So the second centre should be near, and its offset at right angles to r
+// (SOAR; Sun and others, NeurIPS 2023). The loss weighs both, in units of r·r: it is
+// least for rows on a border, which gain most. It overwrites the ranking.
+func (b *Codebook) second(x, r []float32, ranking *kmeans.Ranking) (best int, loss float32) {
+	const candidates, weight = 4, 1.5
+	var near [candidates]uint32
+	var distances, products [candidates]float32
+	n, p := 0, ranking.Nearest
+	for ; n < min(candidates, b.centres.Len()-1); n++ {
+		ranking.Scores[p] = infinity
+		if p = kernel.Least(ranking.Scores); p >= b.centres.Len() {
+			break // padding, which repeats a centre
+		}
+		near[n] = uint32(p)
+		distances[n], _ = ranking.Distance(p)
+	}
+	kernel.DotAt(products[:], r, b.centres.Rows(), near[:n])
+	rr, rx, loss := kernel.Dot(r, r), kernel.Dot(r, x), infinity
+	for i, p := range near[:n] {
+		along := (rx - products[i]) / rr
+		if l := distances[i]/rr + weight*along*along; l < loss {
+			best, loss = int(p), l
+		}
+	}
+	return best, loss
+}
+
+// encode fills one of a row's records, and leaves its offset in e.offset.
+func (e *encoder) encode(w *waiter, which int, x []float32, p int) {
+	record, centre := w.records[which*e.stride():], e.zero
+	if w.partitions[which] = int32(p); p < e.centres.Len() {
+		centre = e.centres.At(p)
+	}
 	r, rest := e.offset, e.rest
-	kmeans.Subtract(r, x, centre)
+	kernel.Subtract(r, x, centre)
 	copy(rest, r)
 	rr := kernel.Dot(r, r)
 	unit := sqrt(rr / float32(e.width))
 	for i, step := range e.planes.steps {
-		takeSigns(w.record[kernel.BlockTerms+i*e.width/8:], rest, step*unit)
+		kernel.TakeSigns(record[kernel.BlockTerms+i*e.width/8:], rest, step*unit)
 	}
 	// Now unit·u = r - rest.
-	kmeans.Subtract(rest, r, rest)
+	kernel.Subtract(rest, r, rest)
 	offset, scale := rr-w.length, float32(0)
 	if ur := kernel.Dot(rest, r); ur > 0 {
-		if scale = rr / ur * unit; !apart {
+		if scale = rr / ur * unit; !e.apart[p] {
 			offset += 2 * (rr / ur) * kernel.Dot(rest, centre)
 		}
 	}
-	binary.LittleEndian.PutUint32(w.record, math.Float32bits(offset))
-	binary.LittleEndian.PutUint32(w.record[4:], math.Float32bits(scale))
-	binary.LittleEndian.PutUint32(w.record[8:], w.position)
-}
-
-// takeSigns sets a bit for each value that is positive, and moves each a step
-// towards zero, or past it.
-func takeSigns(signs []byte, values []float32, step float32) {
-	const minus = 1 << 31
-	magnitude := math.Float32bits(step)
-	for i := range len(values) / 8 {
-		var negative uint32
-		eight := (*[8]float32)(values[8*i:])
-		for j, v := range eight {
-			sign := math.Float32bits(v) & minus
-			eight[j], negative = v-math.Float32frombits(magnitude|sign), negative>>1|sign
-		}
-		signs[i] = ^byte(negative >> 24)
-	}
+	binary.LittleEndian.PutUint32(record, math.Float32bits(offset))
+	binary.LittleEndian.PutUint32(record[4:], math.Float32bits(scale))
+	binary.LittleEndian.PutUint32(record[8:], w.position)
 }

@@ -67,9 +67,9 @@ func (b *Codebook) checksum() uint32 {
 // A head starts stored codes. The starts of the partitions follow it, then the
 // checksum of all that, and then the body.
 type head struct {
-	Codebook uint32 // its checksum
-	Covered  uint32
-	Pages    [pageCount]uint32 // the checksum of each
+	Codebook        uint32 // its checksum
+	Covered, Pruned uint32
+	Pages           [pageCount]uint32 // the checksum of each
 }
 
 // HeadSize returns how many bytes of stored codes come before their body.
@@ -82,7 +82,7 @@ func (c *Codes) WriteTo(w io.Writer) (int64, error) {
 		return 0, err
 	}
 	s := c.book.merge(v.segments, nil)
-	h := head{Codebook: c.book.checksum(), Covered: uint32(v.covered)}
+	h := head{Codebook: c.book.checksum(), Covered: uint32(v.covered), Pruned: uint32(v.pruned)}
 	for i := range h.Pages {
 		from, to := s.page(i)
 		h.Pages[i] = wire.Checksum(s.body[from:to])
@@ -109,11 +109,11 @@ func (b *Codebook) readHead(data []byte) (*Codes, *segment, *head, error) {
 	switch {
 	case h.Codebook != b.checksum():
 		return nil, nil, nil, errors.New("it is for another codebook")
-	case s.starts[0] != 0 || !slices.IsSorted(s.starts) || s.len() > int(h.Covered):
+	case s.starts[0] != 0 || !slices.IsSorted(s.starts) || s.len() > 2*int(h.Covered) || h.Pruned > h.Covered:
 		return nil, nil, nil, errors.New("its partitions are out of order")
 	}
 	c := &Codes{book: b}
-	c.view.Store(&view{[]*segment{s}, int(h.Covered)})
+	c.view.Store(&view{[]*segment{s}, int(h.Covered), int(h.Pruned)})
 	return c, s, h, nil
 }
 

@@ -87,7 +87,7 @@ func (p *probe) tables(anchor int32) *kernel.Tables {
 		return &p.whole
 	}
 	if p.ownOf != anchor {
-		kmeans.Subtract(p.spare[:p.book.width], p.vector, p.book.centres.At(int(anchor)))
+		kernel.Subtract(p.spare[:p.book.width], p.vector, p.book.centres.At(int(anchor)))
 		p.tabulate(&p.own)
 		p.ownOf = anchor
 	}

@@ -6,18 +6,17 @@ import (
 	"math/rand/v2"
 
 	"github.com/freshet-db/freshet/internal/kernel"
-	"github.com/freshet-db/freshet/internal/kmeans"
 )
 
 // A rotation spreads every direction over all the coordinates, so that each sign
 // of a vector says as much as any other. It is the weights of some layers of
-// [kernel.Mix]: twice as many as it takes for every input to reach every output.
+// [kernel.Mix]: a few more than it takes for every input to reach every output.
 //
 // Stored codes depend on it, and it depends on the width alone.
 type rotation [][]float32
 
 func newRotation(width int) rotation {
-	r, random := make(rotation, 2*bits.Len(uint(width-1))), rand.NewPCG(uint64(width), 0)
+	r, random := make(rotation, roundUp(bits.Len(uint(width-1))+3, 2)), rand.NewPCG(uint64(width), 0)
 	for layer := range r {
 		r[layer] = make([]float32, width/2)
 		for i := range r[layer] {
@@ -30,7 +29,7 @@ func newRotation(width int) rotation {
 // apply sets dst to v - origin, padded with zeros and rotated. V may be the start
 // of dst. Spare is as long as dst, and is overwritten.
 func (r rotation) apply(dst, spare, v, origin []float32) {
-	kmeans.Subtract(dst[:len(origin)], v, origin)
+	kernel.Subtract(dst[:len(origin)], v, origin)
 	clear(dst[len(origin):])
 	for layer := 0; layer < len(r); layer += 2 {
 		kernel.Mix(spare, dst, r[layer])

@@ -39,18 +39,26 @@ type Searcher struct {
 	probe
 	z        float32
 	segments []*segment
-	owners   []*Source // of each segment
+	owners   []owner // of each segment
+	// seen has a bit for each position of each source, since a row may be met twice.
+	seen   []uint64
+	marked []int // its words that are not zero
 
 	queue     []kernel.Block // those before head are done
 	head      int
 	visits    []visit // a block's Tag is its index here, and its segment's
 	estimates [batch]kernel.Estimates
 
-	scanned  int  // rows
-	lastFind int  // the rows scanned when one last joined best
-	best     pool // of the estimates of Ef eligible rows
-	sure     pool // of the most that K are likely to be at: no hit lies beyond
+	scanned  progress
+	lastFind progress // when a row last joined best
+	best     pool     // of the least distances of Ef eligible rows
+	sure     pool     // of the most that K are likely to be at: no hit lies beyond
 	found    []Candidate
+}
+
+type owner struct {
+	*Source
+	first int // of its bits in seen
 }
 
 // A visit is to one partition.
@@ -58,6 +66,8 @@ type visit struct {
 	slack  float32
 	anchor int32
 }
+
+type progress struct{ rows, partitions int }
 
 // segmentBits is how many bits of a Tag number the segment.
 const segmentBits = bits.UintSize * 3 / 8
@@ -95,20 +105,23 @@ func (s *Searcher) Search(ctx context.Context, r *Request) (_ []Candidate, rows 
 			kept = append(kept, c)
 		}
 	}
-	return kept, s.scanned, nil
+	return kept, s.scanned.rows, nil
 }
 
 func (s *Searcher) start(r *Request) {
+	positions := 0
 	for i := range r.Sources {
 		src := &r.Sources[i]
 		for _, seg := range src.Codes.view.Load().segments {
-			s.segments, s.owners = append(s.segments, seg), append(s.owners, src)
+			s.segments, s.owners = append(s.segments, seg), append(s.owners, owner{src, positions})
 		}
+		positions += src.Limit
 	}
+	s.seen = sized(s.seen, positions/64+1)
 	s.aim(r.Sources[0].Codes.book, r.Vector)
 	s.best.reset(r.Ef)
 	s.sure.reset(r.K)
-	s.scanned, s.lastFind = 0, 0
+	s.scanned, s.lastFind = progress{}, progress{}
 	// A row is missed if its estimate is more than z deviations too high. That should
 	// be about as rare as that it lies in a partition which is not scanned.
 	s.z = 1 + 0.4*float32(math.Log2(float64(r.Ef)/float64(r.K)))
@@ -116,6 +129,10 @@ func (s *Searcher) start(r *Request) {
 
 // forget drops what would keep a source alive.
 func (s *Searcher) forget() {
+	for _, word := range s.marked {
+		s.seen[word] = 0
+	}
+	s.marked = s.marked[:0]
 	clear(s.segments)
 	clear(s.owners)
 	clear(s.queue)
@@ -123,10 +140,12 @@ func (s *Searcher) forget() {
 	s.segments, s.owners, s.found, s.book = s.segments[:0], s.owners[:0], s.found[:0], nil
 }
 
-// enough reports whether the last sixth of the rows scanned, and 40 more for each
-// of Ef, have added nothing to the best.
+// enough reports whether the last sixth of the way, and some more for each of Ef, has
+// added nothing to the best. That must hold in partitions as well as in rows: data
+// that has drifted crowds into a few.
 func (s *Searcher) enough(ef int) bool {
-	return s.best.full() && s.scanned >= s.lastFind+s.lastFind/5+40*ef
+	now, last := s.scanned, s.lastFind
+	return s.best.full() && now.rows >= last.rows+last.rows/5+25*ef && now.partitions > last.partitions+last.partitions/5+ef/8
 }
 
 func (s *Searcher) waiting() int { return len(s.queue) - s.head }
@@ -176,7 +195,8 @@ func (s *Searcher) scan(n int) {
 	}
 	kernel.Estimate(s.estimates[:n], s.tables(anchor), blocks, limit)
 	for i := range n {
-		if s.scanned += blocks[i].Rows; s.estimates[i].Within != 0 {
+		s.scanned = progress{s.scanned.rows + blocks[i].Rows, blocks[i].Tag >> segmentBits}
+		if s.estimates[i].Within != 0 {
 			s.consider(&blocks[i], &s.estimates[i])
 		}
 	}
@@ -192,6 +212,11 @@ func (s *Searcher) consider(b *kernel.Block, e *kernel.Estimates) {
 		if int(position) >= source.Limit || !source.Allow.Has(position) {
 			continue
 		}
+		word, bit := (source.first+int(position))>>6, uint64(1)<<((source.first+int(position))&63)
+		if s.seen[word]&bit != 0 {
+			continue
+		}
+		s.seen[word], s.marked = s.seen[word]|bit, append(s.marked, word)
 		least, margin := e.Values[row], slack-b.Shift*b.Scale(row)
 		if s.best.offer(least) {
 			s.lastFind = s.scanned

@@ -93,6 +93,9 @@ const gone = ^uint32(0)
 // merge returns the rows of some segments, which are at hand, as one. If moved is
 // not nil, it has the new position for each old one; those past its end are gone.
 func (b *Codebook) merge(segments []*segment, moved []uint32) *segment {
+	if len(segments) == 1 && moved == nil && segments[0].pages == nil {
+		return segments[0]
+	}
 	sizes := make([]uint32, b.partitions())
 	var kept []place
 	for p := range sizes {
@@ -123,7 +126,7 @@ func (b *Codebook) merge(segments []*segment, moved []uint32) *segment {
 				done++
 			}
 		}
-		gate.Pace(p*16 + 15)
+		gate.Pace(p*4 + 3)
 	}
 	return out
 }

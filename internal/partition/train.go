@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -73,7 +74,7 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 		copy(spare, s.row(i))
 		copy(s.row(i), s.row(j))
 		copy(s.row(j), spare)
-		gate.Pace(i*16 + 15)
+		gate.Pace(i)
 	})
 	b := &Codebook{
 		facts: facts{Dim: uint32(s.Dim), Planes: uint32(len(s.planes.steps)), Rows: uint64(s.Rows)},
@@ -85,7 +86,7 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 	}
 	for i := range s.len() {
 		b.rotation.apply(s.row(i), spare, s.row(i), b.origin)
-		gate.Pace(i*16 + 15)
+		gate.Pace(i)
 	}
 
 	// Rows that had no say in the centres show how later ones will fall among them.
@@ -94,7 +95,7 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 	if s.Tiny {
 		fewest = 2
 	}
-	o := kmeans.Options{Centres: max(1, min(s.centres(), taught/fewest)), Rounds: 8, Workers: s.Workers}
+	o := kmeans.Options{Centres: max(1, min(s.centres(), taught/fewest)), Rounds: 6, Workers: s.Workers}
 	centres, err := kmeans.Train(ctx, s.values[:taught*s.width], s.width, o)
 	if err != nil {
 		return nil, err
@@ -104,12 +105,9 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 	if err != nil {
 		return nil, err
 	}
-	distances, unseen := make([][]float32, o.Centres), make([]float64, o.Centres)
+	distances := make([][]float32, o.Centres)
 	for i, p := range owners {
 		distances[p] = append(distances[p], kernel.L2(s.row(i), b.centres.At(int(p))))
-		if i >= taught {
-			unseen[p]++
-		}
 	}
 	b.spreads = make([]float32, o.Centres)
 	for p, some := range distances {
@@ -117,9 +115,34 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 			b.spreads[p] = some[len(some)/2]
 		}
 	}
-	b.facts.Crowding = float32(crowding(unseen))
+	b.try(s.values[taught*s.width:])
 	b.complete()
 	return b, nil
+}
+
+// try sets Spill and Crowding by some rotated rows that had no say in the centres.
+func (b *Codebook) try(rows []float32) {
+	type spill struct {
+		partition int
+		loss      float32
+	}
+	var spills []spill
+	var ranker kmeans.Ranker
+	sizes, offset := make([]float64, b.partitions()), make([]float32, b.width)
+	for x := range slices.Chunk(rows, b.width) {
+		ranking := &ranker.Rank(b.centres, x)[0]
+		sizes[ranking.Nearest]++
+		kernel.Subtract(offset, x, b.centres.At(ranking.Nearest))
+		p, loss := b.second(x, offset, ranking)
+		spills = append(spills, spill{p, loss})
+		gate.Pace(len(spills)*8 - 1)
+	}
+	slices.SortFunc(spills, func(a, b spill) int { return cmp.Compare(a.loss, b.loss) })
+	for _, s := range spills[:int(spillShare*float64(len(spills)))] {
+		sizes[s.partition]++
+		b.Spill = s.loss
+	}
+	b.Crowding = float32(crowding(sizes))
 }
 
 // lengths returns the facts Typical and Longest.
@@ -162,24 +185,29 @@ type Census struct {
 // NewCensus returns a census of no rows.
 func (b *Codebook) NewCensus() *Census { return &Census{b, make([]float64, b.partitions())} }
 
-// Add counts codes of the census's codebook, of which some share is live.
-func (c *Census) Add(codes *Codes, share float64) {
-	for _, seg := range codes.view.Load().segments {
+// Add counts codes of the census's codebook, for a source of which some rows are live.
+func (c *Census) Add(codes *Codes, live, rows int) {
+	v := codes.view.Load()
+	share := float64(live) / float64(max(rows-v.pruned, 1))
+	for _, seg := range v.segments {
 		for p := range c.sizes {
 			c.sizes[p] += share * float64(seg.rows(p))
 		}
 	}
 }
 
+// Growth is how many times the rows may grow under one codebook. Coding them all
+// again after each such step adds at most half to the cost of coding.
+const Growth = 3
+
 // Outgrown reports whether the rows are now so many that they want more partitions,
 // or so few that ranking the centres is most of a search.
-// Coding them all again at this growth adds at most half to the cost of coding.
 func (c *Census) Outgrown() bool {
 	var rows float64
 	for _, n := range c.sizes {
-		rows += n
+		rows += n / (1 + spillShare)
 	}
-	return rows > 3*float64(c.book.Rows) || 16*rows < float64(c.book.Rows)
+	return rows > Growth*float64(c.book.Rows) || 16*rows < float64(c.book.Rows)
 }
 
 // Drifted reports whether the rows crowd into fewer partitions than those that the

@@ -133,9 +133,10 @@ func (t *Table) block(ctx context.Context, victims []uint64, first uint64) error
 		if i+ahead < len(victims) && victims[i+ahead] != 0 {
 			t.touch(ctx, ids, victims[i+ahead]-1)
 		}
-		if gate.Pace(i); victim == 0 {
+		if victim == 0 {
 			continue
 		}
+		gate.Pace(i)
 		source, pos, ok, err := t.locate(ctx, ids, victim-1)
 		if err != nil {
 			return err

@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/snapshot"
+)
+
+// The coder keeps partitioned indexes up with the log. It is apart from the indexer
+// so that new rows never wait behind a graph, an upload or a commit: until they are
+// coded, every search scans their vectors.
+
+// codeStep is the most rows that the coder adds to one index before searches see
+// them. A source that is further behind than that gets rough codes first.
+const codeStep = 4096
+
+// codeDue codes the rows that searches would have to scan.
+func (e *Engine) codeDue(ctx context.Context) error {
+	for {
+		more, err := e.codeOnce(ctx)
+		if e.trainer.wake(); !more || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// codeOnce takes a step in each source that is behind, and reports whether it could.
+func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
+	s, err := e.Acquire()
+	if err != nil {
+		return false, err
+	}
+	defer s.Release()
+	for i, t := range s.Tables {
+		for x, recipe := range t.Recipes {
+			for source := 0; recipe.Codebook != nil && source < len(t.Gens)+len(t.Mems); source++ {
+				did, err := e.code(ctx, s.View(i), source, x)
+				more, failures = more || did, errors.Join(failures, err)
+			}
+			if more && recipe.Codebook != nil { // or the next search would have all this to do
+				failures = errors.Join(failures, s.View(i).Resolve(ctx))
+			}
+		}
+	}
+	if more {
+		e.accountIndexes()
+		e.indexer.wake() // which does the fine work where a stand-in serves
+	}
+	return more, failures
+}
+
+func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did bool, err error) {
+	var own *index.Index
+	rows, lag := 0, 0
+	if m := source - len(v.Gens); m >= 0 {
+		own, rows, lag = v.Mems[m].Indexes[x], v.MemtableRows(m), e.Env.Lag()
+	} else {
+		own, rows = v.Gens[source].Indexes[x], v.Gens[source].Rows
+	}
+	target := own.Serving(rows)
+	behind := rows - target.Covered(rows)
+	if behind <= lag {
+		return false, nil
+	}
+	switch {
+	case source < len(v.Gens) && v.Gens[source].Bytes > 2*e.Config.MemtableSize:
+		return false, nil // these are not new rows, but an index that is new
+	case behind > codeStep && !target.IsRough():
+		target = own.Rough()
+	case !target.Partitioned:
+		target = own
+	}
+	workers := 1 // the other cores are left to searches and writes
+	if behind > codeStep/4 {
+		workers = e.Config.Workers
+	}
+	src, err := v.Source(ctx, source)
+	if err != nil {
+		return false, err
+	}
+	col, _ := v.Def.ByID(target.Spec.Field)
+	err = target.Extend(ctx, src, col, min(target.Covered(rows)+codeStep, rows), workers)
+	return err == nil, err
+}
