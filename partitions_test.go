@@ -308,7 +308,7 @@ func TestCodebookFollowsVectorsThatComeLate(t *testing.T) {
 	s.settle()
 	s.fill(0, 3000, s.anyTopic)
 	s.settle()
-	if n := s.index().Partitions; n < 100 {
+	if n := s.index().Partitions; n < 50 {
 		t.Fatalf("it has %d partitions", n)
 	}
 }

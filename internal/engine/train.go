@@ -169,7 +169,7 @@ func (e *Engine) sample(ctx context.Context, ref indexRef) (sample *vecsearch.Sa
 		if book.Rows, err = v.Len(ctx); err != nil {
 			return err
 		}
-		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: e.Budget.IndexLimit() / 2, Workers: e.Config.Workers}
+		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: e.Budget.IndexLimit(), Workers: e.Config.Workers}
 		t.Column, _ = v.Def.ByID(ref.spec.Field)
 		sample, err = vecsearch.NewSample(ctx, sources, hnsw.Tuned(t, e.Config.Tuning))
 		return err

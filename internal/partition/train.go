@@ -90,8 +90,8 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 	}
 
 	// Rows that had no say in the centres show how later ones will fall among them.
-	taught := s.len() - s.len()/8
-	fewest := 12
+	taught := s.len() - min(s.len()/8, 4096)
+	fewest := 32 // rows for a centre; with fewer, it is placed so badly that searches lose more than they gain
 	if s.Tiny {
 		fewest = 2
 	}
