@@ -193,7 +193,9 @@ func (e *Engine) indexOutput(ctx context.Context, j *job, t *snapshot.Table, run
 		release := e.reserve(int64(info.Rows * recipe.BytesPerRow(t.Def, int(info.Bytes)/info.Rows)))
 		files[recipe.Spec.ID], err = e.indexMerged(ctx, j, t, run, x, generation.As(t.Def, file, object))
 		release()
-		if err != nil {
+		if err != nil && recipe.Codebook.Damaged() {
+			delete(files, recipe.Spec.ID) // the output is coded once the trainer has made another
+		} else if err != nil {
 			return nil, fmt.Errorf("indexing a compaction of table %q: %w", t.Def.Name, err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/schema"
@@ -50,10 +51,11 @@ func (e *Engine) WaitForIndexes(ctx context.Context) error {
 		before[t.ID] = s.Marks[i].Rows
 	}
 	return e.do(ctx, func(ctx context.Context) (failures error) {
-		// Only rows that are coded show whether a codebook still suits them.
+		// Only rows that are coded show whether a codebook still suits them, and only
+		// its use shows that it is damaged.
 		for range 2 {
 			failures = e.trainDue(ctx, true)
-			if failures = errors.Join(failures, e.buildIndexes(ctx, before)); failures != nil {
+			if failures = errors.Join(failures, e.buildIndexes(ctx, before)); failures != nil && !errors.Is(failures, errs.ErrCorrupt) {
 				break
 			}
 		}
@@ -119,7 +121,7 @@ func (e *Engine) step(ctx context.Context, t task) error {
 		if err != nil {
 			return err
 		}
-		if x, err = x.Pruned(ctx, live); err != nil {
+		if x, err = x.Pruned(ctx, live, src, col, workers); err != nil {
 			return err
 		}
 	}

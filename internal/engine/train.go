@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/internal/blob"
+	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/index"
@@ -21,8 +22,8 @@ import (
 )
 
 // The trainer gives each partitioned index its first codebook, and a new one when
-// the table has outgrown the last or drifted from it. Training takes seconds, so it
-// runs beside the coder, which meanwhile codes new rows by the old codebook.
+// the table has outgrown the last or drifted from it, or it is damaged. Training takes
+// seconds, so it runs beside the coder, which meanwhile codes new rows by the old one.
 type training struct {
 	gate.Lock
 	// checked has, by codebook, the table's writes when it was last found to fit.
@@ -185,6 +186,9 @@ func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eage
 		flushed := slices.ContainsFunc(v.Gens, func(g *snapshot.Generation) bool { return g.Rows > 0 })
 		return flushed || unflushed > lag || eager && unflushed > 0, nil
 	}
+	if v.Recipes[x].Codebook.Damaged() {
+		return true, nil
+	}
 	// However the data moves, each codebook lasts for an eighth as many writes as it
 	// had rows. That bounds the work for each write.
 	least, writes := max(uint64(book.Rows)/8, lag), v.Mark.Writes()
@@ -195,6 +199,9 @@ func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eage
 		return err == nil, err
 	}
 	outdated, judged, err := v.Outdated(ctx, x)
+	if errors.Is(err, errs.ErrCorrupt) {
+		return true, nil // a new codebook replaces all the codes, the damaged ones too
+	}
 	if judged && !outdated {
 		e.training.checked[book.Name] = writes
 	}

@@ -6,6 +6,7 @@ package index
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"math"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/budget"
 	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/ordindex"
 	"github.com/freshet-db/freshet/internal/parallel"
@@ -222,15 +224,21 @@ func (x *Index) extend(ctx context.Context, src scan.Source, col, upTo, workers 
 }
 
 // Pruned returns a copy in memory of a partitioned index, with only the rows in live.
-func (x *Index) Pruned(ctx context.Context, live *scan.Mask) (*Index, error) {
+// Codes that are damaged are made again from src.
+func (x *Index) Pruned(ctx context.Context, live *scan.Mask, src scan.Source, col, workers int) (*Index, error) {
+	pruned := &Index{Recipe: x.Recipe, dt: x.dt}
 	r, err := x.Reader(ctx)
+	if err == nil {
+		r.Vector, err = r.Vector.Prune(ctx, live)
+	}
+	if x.Stored() && errors.Is(err, errs.ErrCorrupt) {
+		if err = pruned.Extend(ctx, src, col, live.Len(), workers); err == nil {
+			return pruned.Pruned(ctx, live, src, col, workers)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	if r.Vector, err = r.Vector.Prune(ctx, live); err != nil {
-		return nil, err
-	}
-	pruned := &Index{Recipe: x.Recipe, dt: x.dt}
 	pruned.reader.Set(r)
 	return pruned, nil
 }

@@ -3,12 +3,15 @@ package index
 import (
 	"cmp"
 	"context"
+	"errors"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/blob"
 	"github.com/freshet-db/freshet/internal/budget"
 	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/partition"
 	"github.com/freshet-db/freshet/internal/schema"
 	"github.com/freshet-db/freshet/vecsearch"
@@ -86,6 +89,7 @@ func (r Recipe) BytesPerRow(def *schema.Table, rowBytes int) int {
 type Codebook struct {
 	object       *blob.Object
 	loaded, flat budget.Slot[*vecsearch.Codebook]
+	damaged      atomic.Bool
 }
 
 // OpenCodebook returns the codebook in an object. It does no I/O.
@@ -102,6 +106,9 @@ func (c *Codebook) Size() int64 {
 	return 0
 }
 
+// Damaged reports whether the last attempt to load c, which may be nil, found it damaged.
+func (c *Codebook) Damaged() bool { return c != nil && c.damaged.Load() }
+
 // loadFlat returns the codebook of rough indexes.
 func (c *Codebook) loadFlat(ctx context.Context) (*vecsearch.Codebook, error) {
 	return c.flat.Load(ctx, nil, func() (*vecsearch.Codebook, int, error) {
@@ -115,7 +122,8 @@ func (c *Codebook) loadFlat(ctx context.Context) (*vecsearch.Codebook, error) {
 
 // Load returns the codebook for use.
 func (c *Codebook) Load(ctx context.Context) (*vecsearch.Codebook, error) {
-	return c.loaded.Load(ctx, nil, func() (*vecsearch.Codebook, int, error) {
+	return c.loaded.Load(ctx, nil, func() (_ *vecsearch.Codebook, _ int, err error) {
+		defer func() { c.damaged.Store(errors.Is(err, errs.ErrCorrupt)) }()
 		data, _, err := c.object.Read(ctx, c.object.All())
 		if err != nil {
 			return nil, 0, err
