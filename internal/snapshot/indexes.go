@@ -58,6 +58,8 @@ func inMemory(def *schema.Table, r index.Recipe, earlier []*index.Index) *index.
 	for _, old := range earlier {
 		switch {
 		case old.Stored():
+		case old.Former() != nil && old.Former().Stored():
+			// This layout does not hold that file, and may have rows that it leaves out.
 		case old.Recipe == r:
 			return old
 		case old.Spec == r.Spec || x.CanSucceed(old):
