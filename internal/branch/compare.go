@@ -136,7 +136,7 @@ func (m *tableMerge) run(ctx context.Context) error {
 	case source.Descends(target.Def):
 		m.Edits = append(m.Edits, func(c *manifest.Content) {
 			t := c.Edit(target.ID)
-			t.Redefine(source.Def)
+			c.Alter(t, source.Def)
 			t.Earlier = source.Earlier
 		})
 		return m.mergeRows(ctx, target.ID, source.Def)

@@ -57,10 +57,7 @@ func (e *Engine) Alter(ctx context.Context, ref TableRef, changes []schema.Chang
 		if err := c.Admit(def, t.Def); err != nil {
 			return err
 		}
-		if c.Format >= manifest.Format2 {
-			t.HandOver(def)
-		}
-		t.Redefine(def)
+		c.Alter(t, def)
 		return nil
 	})
 }

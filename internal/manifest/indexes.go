@@ -53,9 +53,18 @@ func (c *Content) Codebooks() iter.Seq[blob.File] {
 	}
 }
 
-// HandOver gives each vector index that is new in def the files of the one that it
-// replaces in an edited table. Redefine must follow.
-func (t *Table) HandOver(def *schema.Table) {
+// Alter redefines an edited table. If the format allows, a vector index that def
+// replaces serves until its successor is ready.
+func (c *Content) Alter(t *Table, def *schema.Table) {
+	if c.Format >= Format2 {
+		t.handOver(def)
+	}
+	t.Redefine(def)
+}
+
+// handOver gives each vector index that is new in def the files of the one that it
+// replaces.
+func (t *Table) handOver(def *schema.Table) {
 	for _, next := range def.Indexes {
 		at := slices.IndexFunc(t.Def.Indexes, next.Succeeds)
 		if at < 0 || t.Def.Indexes[at].ID == next.ID || !arrow.TypeEqual(fieldType(t.Def, next), fieldType(def, next)) {
