@@ -15,6 +15,7 @@ import (
 
 // A Codebook cuts the space of a column's vectors into partitions. Indexes that
 // share one are searched as if they were one, however many they are. It is immutable.
+// It comes from [Sample.Train] or [LoadCodebook]; the zero value is not one.
 type Codebook struct {
 	book   *partition.Codebook
 	metric Metric
@@ -46,6 +47,9 @@ func NewSample(ctx context.Context, sources []scan.Source, t Training) (_ *Sampl
 	if t.Metric > Dot || t.Dim < 1 || t.Dim > partition.MaxDim {
 		return nil, errs.Invalid("a codebook takes l2, cosine or dot, and 1 to %d dimensions, not %v and %d", partition.MaxDim, t.Metric, t.Dim)
 	}
+	if t.Column < 0 || t.Memory < 0 || t.Workers < 0 {
+		return nil, errs.Invalid("Column is %d, Memory %d and Workers %d; none may be negative", t.Column, t.Memory, t.Workers)
+	}
 	plan := partition.Plan{Dim: t.Dim, Dot: t.Metric == Dot, Memory: t.Memory, Workers: t.Workers, Tiny: t.tuning == hnsw.AlwaysWalk()}
 	if plan.Memory == 0 {
 		plan.Memory = 128 << 20
@@ -60,7 +64,7 @@ func NewSample(ctx context.Context, sources []scan.Source, t Training) (_ *Sampl
 
 	s, left := partition.NewSample(plan), plan.Rows
 	random, buf := rand.New(rand.NewPCG(uint64(plan.Rows), 0)), make([]float32, t.Dim)
-	return &Sample{s, t.Metric}, eachLive(ctx, sources, t, false, func(r *reader, rows []uint32) error {
+	err = eachLive(ctx, sources, t, false, func(r *reader, rows []uint32) error {
 		for _, row := range rows {
 			if left--; random.IntN(left+1) >= s.Room() {
 				continue
@@ -71,6 +75,10 @@ func NewSample(ctx context.Context, sources []scan.Source, t Training) (_ *Sampl
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	return &Sample{s, t.Metric}, nil
 }
 
 // eachLive calls fn for each block, with its live rows that are not NULL. With
@@ -99,11 +107,20 @@ func eachLive(ctx context.Context, sources []scan.Source, t Training, countOnly 
 }
 
 // Size returns the bytes that the sample holds.
-func (s *Sample) Size() int64 { return int64(s.sample.Size()) }
+func (s *Sample) Size() int64 {
+	if s.sample == nil {
+		return 0
+	}
+	return int64(s.sample.Size())
+}
 
-// Train returns the codebook, and uses the sample up.
+// Train returns the codebook, and uses the sample up, even if it fails.
 func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
-	book, err := s.sample.Train(ctx)
+	sample := s.sample
+	if s.sample = nil; sample == nil {
+		return nil, errs.Invalid("the sample is used up, or is not from NewSample")
+	}
+	book, err := sample.Train(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -111,20 +128,40 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 }
 
 // Size returns about the bytes that the codebook holds.
-func (c *Codebook) Size() int64 { return int64(c.book.Size()) }
+func (c *Codebook) Size() int64 {
+	if c.book == nil {
+		return 0
+	}
+	return int64(c.book.Size())
+}
+
+var errNoCodebook = errs.Invalid("the codebook is not from Sample.Train or LoadCodebook")
 
 // Flat returns a codebook like c with a single partition. Its codes are made several
 // times faster, and a search scans them all.
-func (c *Codebook) Flat() *Codebook { return &Codebook{c.book.Flat(), c.metric} }
+func (c *Codebook) Flat() *Codebook {
+	if c.book == nil {
+		return c
+	}
+	return &Codebook{c.book.Flat(), c.metric}
+}
 
 // Partitions returns their number.
-func (c *Codebook) Partitions() int { return int(c.book.Centres) }
+func (c *Codebook) Partitions() int {
+	if c.book == nil {
+		return 0
+	}
+	return int(c.book.Centres)
+}
 
 // Outdated reports whether a new codebook would pay: because the live rows that
 // the parts' indexes hold under c have grown or shrunk severalfold since its
 // training, or have drifted into few of its partitions.
 func (c *Codebook) Outdated(ctx context.Context, parts []Part) (_ bool, err error) {
 	defer parallel.Guard().End(&err)
+	if c.book == nil {
+		return false, errNoCodebook
+	}
 	census := c.book.NewCensus()
 	for _, p := range parts {
 		if p.Index == nil || p.Index.cfg.Codebook != c {
@@ -141,6 +178,9 @@ func (c *Codebook) Outdated(ctx context.Context, parts []Part) (_ bool, err erro
 
 // WriteTo stores the codebook for LoadCodebook. It adds no checksum.
 func (c *Codebook) WriteTo(w io.Writer) (int64, error) {
+	if c.book == nil {
+		return 0, errNoCodebook
+	}
 	h := header{Magic: codebookMagic, Version: codesVersion, Shape: shape{Dim: uint32(c.book.Dim()), Metric: c.metric}}
 	return h.write(w, c.book)
 }

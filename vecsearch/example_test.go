@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
 )
 
@@ -35,4 +36,47 @@ func Example() {
 	// vector 0: position 501 at 121
 	// vector 1: position 999 at 4
 	// vector 1: position 998 at 9
+}
+
+func ExampleCodebook() {
+	ctx := context.Background()
+
+	// Row i of the first source is (i, 0, 0…), and the second carries on from 1,000.
+	const dim = 32
+	vectors := line(2000, dim)
+	sources := []scan.Source{newTable(dim, 256, vectors[:1000]), newTable(dim, 256, vectors[1000:])}
+
+	sample, err := vecsearch.NewSample(ctx, sources, vecsearch.Training{Metric: vecsearch.L2, Dim: dim})
+	if err != nil {
+		log.Fatal(err)
+	}
+	codebook, err := sample.Train(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// Each source has an index of its own. They share the codebook, so they are searched as one.
+	var parts []vecsearch.Part
+	for _, source := range sources {
+		index := vecsearch.NewIndex(vecsearch.Config{Metric: vecsearch.L2, Dim: dim, Codebook: codebook})
+		if err := index.Extend(ctx, source, 0, 1000, 1); err != nil {
+			log.Fatal(err)
+		}
+		parts = append(parts, vecsearch.Part{Source: source, Index: index})
+	}
+
+	query := make([]float32, dim)
+	query[0] = 999.25
+	hits, usage, err := vecsearch.Search(ctx, parts, vecsearch.Query{K: 2}, [][]float32{query})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, h := range hits[0] {
+		fmt.Printf("source %d: position %d at %v\n", h.Source, h.Position, h.Distance)
+	}
+	fmt.Println(usage.Partitions, "sources by partitions,", usage.Exact, "exactly")
+	// Output:
+	// source 0: position 999 at 0.0625
+	// source 1: position 0 at 0.5625
+	// 2 sources by partitions, 0 exactly
 }

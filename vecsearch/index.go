@@ -179,6 +179,9 @@ func (x *Index) Prune(ctx context.Context, keep *scan.Mask) (_ *Index, err error
 	if x.codes == nil {
 		return nil, errs.Invalid("a graph needs its dead rows, and cannot be pruned")
 	}
+	if err := x.cfg.validate(); err != nil {
+		return nil, err
+	}
 	pruned := &Index{cfg: x.cfg}
 	pruned.strays.Store(x.strays.Load())
 	if pruned.codes, err = x.codes.Prune(ctx, keep); err != nil {
@@ -194,6 +197,9 @@ func (x *Index) Adopt(ctx context.Context, from *Index, keep *scan.Mask) (ok boo
 	defer parallel.Guard().End(&err)
 	if x.codes == nil || from == nil || from.cfg.Codebook != x.cfg.Codebook || from.Covered() < keep.Len() {
 		return false, nil
+	}
+	if err := x.cfg.validate(); err != nil {
+		return false, err
 	}
 	if from.strays.Load() {
 		x.strays.Store(true)

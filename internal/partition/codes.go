@@ -87,7 +87,9 @@ func (c *Codes) Extend(ctx context.Context, open func() Rows, upTo, workers int)
 		if err != nil {
 			return err
 		}
-		c.push(c.book.group(records, partitions), n)
+		if err := c.push(ctx, c.book.group(records, partitions), n); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -98,10 +100,10 @@ func (c *Codes) Append(ctx context.Context, from *Codes, keep *mask.Mask) error 
 	c.growing.Lock()
 	defer c.growing.Unlock()
 	s, err := from.view.Load().keep(ctx, c.book, keep, func(_, rank int) int { return c.Covered() + rank })
-	if err == nil {
-		c.push(s, keep.Count())
+	if err != nil {
+		return err
 	}
-	return err
+	return c.push(ctx, s, keep.Count())
 }
 
 // Prune returns the codes of the rows in keep, at the positions that they have.
@@ -129,14 +131,18 @@ func (v *view) keep(ctx context.Context, b *Codebook, rows *mask.Mask, move func
 }
 
 // push adds the segment of the next n positions.
-func (c *Codes) push(s *segment, n int) {
+func (c *Codes) push(ctx context.Context, s *segment, n int) error {
 	v := c.view.Load()
 	keep, rows := len(v.segments), s.len()
 	for ; keep > 0 && v.segments[keep-1].len() <= 4*rows; keep-- {
 		rows += v.segments[keep-1].len()
 	}
 	if keep < len(v.segments) {
+		if err := fetchAll(ctx, v.segments[keep:]); err != nil {
+			return err
+		}
 		s = c.book.merge(append(slices.Clone(v.segments[keep:]), s), nil)
 	}
 	c.view.Store(&view{append(slices.Clone(v.segments[:keep]), s), v.covered + n, v.pruned})
+	return nil
 }

@@ -82,8 +82,9 @@ func fetch(ctx context.Context, segments []*segment, partitions []int32) error {
 	return parallel.Limit(ctx, fetchers, len(missing), func(i int) error { return missing[i].load(ctx) })
 }
 
+// fetchAll readies segments for a merge. Only the first can have pages.
 func fetchAll(ctx context.Context, segments []*segment) error {
-	if len(segments) == 0 {
+	if len(segments) == 0 || segments[0].pages == nil {
 		return nil
 	}
 	all := make([]int32, len(segments[0].starts)-1)
