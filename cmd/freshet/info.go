@@ -48,11 +48,13 @@ type columnInfo struct {
 }
 
 type indexInfo struct {
-	Column  string `json:"column"`
-	Kind    string `json:"kind"`
-	Metric  string `json:"metric,omitempty"`
-	Covered int64  `json:"covered_rows"`
-	Rows    int64  `json:"rows"`
+	Column     string `json:"column"`
+	Kind       string `json:"kind"`
+	Metric     string `json:"metric,omitempty"`
+	Covered    int64  `json:"covered_rows"`
+	Rows       int64  `json:"rows"`
+	Bytes      int64  `json:"bytes"`
+	Partitions int    `json:"partitions,omitempty"`
 }
 
 func infoCommand(a *app) *cobra.Command {
@@ -140,7 +142,7 @@ func describeTable(ctx context.Context, table *freshet.Table, stats freshet.Tabl
 		t.Columns = append(t.Columns, columnInfo{f.Name, fileio.TypeName(f)})
 	}
 	for _, x := range stats.Indexes {
-		t.Indexes = append(t.Indexes, indexInfo{x.Index.Column(), x.Index.Kind(), string(x.Index.Metric()), x.Covered, stats.Rows})
+		t.Indexes = append(t.Indexes, indexInfo{x.Index.Column(), x.Index.Kind(), string(x.Index.Metric()), x.Covered, stats.Rows, x.Bytes, x.Partitions})
 	}
 	return t, err
 }
@@ -181,7 +183,11 @@ func (t tableInfo) lines() (lines []string) {
 		if x.Covered < x.Rows {
 			percent = 100 * x.Covered / x.Rows
 		}
-		add(label, "%s %s, covers %s of %s (%d%%)", x.Column, strings.TrimSpace(x.Kind+" "+x.Metric), fileio.Thousands(x.Covered), plural(x.Rows, "row"), percent)
+		size := sizeText(x.Bytes)
+		if x.Partitions > 0 {
+			size += " in " + plural(x.Partitions, "partition")
+		}
+		add(label, "%s %s, covers %s of %s (%d%%), %s", x.Column, strings.TrimSpace(x.Kind+" "+x.Metric), fileio.Thousands(x.Covered), plural(x.Rows, "row"), percent, size)
 		label = ""
 	}
 	return lines

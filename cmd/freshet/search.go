@@ -43,19 +43,25 @@ are in the column named like the searched one, or else in its only list of numbe
 	addWhereFlag(cmd, &q.Where)
 	addColumnsFlag(cmd, &q.Columns)
 	f.BoolVar(&q.Exact, "exact", false, "compare with every row, and leave the index aside")
-	f.Var(atLeast{&q.Ef, 1}, "ef", "the rows that a graph considers: more is slower and finds better neighbours")
+	f.Var(atLeast{&q.Ef, 1}, "ef", "the rows that the index considers: more is slower and finds better neighbours")
 	choiceFlag(cmd, (*string)(&q.Metric), "metric", "l2, cosine or dot (default: that of the index, else l2)", metrics...)
+	farthest := f.Float32("max-distance", 0, "leave out the rows whose _distance is more than `D`")
 	explain := f.Bool("explain", false, "print the routes taken and the rows scored, instead of the rows")
 	addAtFlag(cmd)
 	out, read := a.addOutputFlags(cmd), addInputFlags(cmd)
 	cmd.MarkFlagsOneRequired("near", "queries", "match")
 	cmd.MarkFlagsMutuallyExclusive("near", "queries", "match")
-	for _, vectorsOnly := range []string{"ef", "metric", "explain"} {
+	for _, vectorsOnly := range []string{"ef", "metric", "max-distance", "explain"} {
 		cmd.MarkFlagsMutuallyExclusive("match", vectorsOnly)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if err := nonEmpty(cmd, "near", "queries"); err != nil {
 			return err
+		}
+		if cmd.Flag("max-distance").Changed {
+			if q.MaxDistance = farthest; math.IsNaN(float64(*farthest)) {
+				return usagef("--max-distance takes a number")
+			}
 		}
 		if q.Columns = trimmed(q.Columns); *near != "" {
 			if q.Vector, err = parseVector(*near); err != nil {
