@@ -3,6 +3,7 @@ package freshet_test
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -149,5 +150,27 @@ func TestDamagedCodesHoldUpNoIndexing(t *testing.T) {
 			s.settle()
 			s.byPartitions(s.Table)
 		})
+	}
+}
+
+func TestRowIDsOfHitsCostNoWholeBlocks(t *testing.T) {
+	s := newSpace(t, 24, freshet.L2)
+	s.fill(0, 10_000, s.anyTopic)
+	s.settle()
+	q := freshet.Nearest{Vector: s.topic(0), K: 10, Columns: []string{"_rowid", "id"}}
+	least := uint64(math.MaxUint64)
+	for range 20 { // a search that finds no working memory in the pools allocates more
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		hits, err := s.Search(t.Context(), q)
+		runtime.ReadMemStats(&after)
+		check(t, err)
+		least = min(least, after.TotalAlloc-before.TotalAlloc)
+		for row, id := range hits.Column(0).(*array.Uint64).Uint64Values() {
+			same(t, int64(id), hits.Column(1).(*array.Int64).Value(row))
+		}
+	}
+	if least > 16<<10 {
+		t.Errorf("ten hits took %d bytes", least)
 	}
 }

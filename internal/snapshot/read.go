@@ -227,6 +227,9 @@ func (v View) Prefetch(ctx context.Context, refs []scan.Ref, cols []int) error {
 
 // Gather copies columns of some rows. It opens only the sources that hold them.
 func (v View) Gather(ctx context.Context, cols []int, refs []scan.Ref) ([]arrow.Array, error) {
+	if at := slices.Index(cols, len(v.all)); at >= 0 {
+		return v.gatherWithIDs(ctx, cols, at, refs)
+	}
 	if err := v.Prefetch(ctx, refs, cols); err != nil {
 		return nil, err
 	}
@@ -249,6 +252,24 @@ func (v View) Gather(ctx context.Context, cols []int, refs []scan.Ref) ([]arrow.
 		refs[i].Source = n
 	}
 	return scan.Gather(ctx, v.schema, sources, cols, refs)
+}
+
+// gatherWithIDs is Gather where cols[at] is RowID. Read as a column, that would be
+// worked out for the whole block of each row.
+func (v View) gatherWithIDs(ctx context.Context, cols []int, at int, refs []scan.Ref) ([]arrow.Array, error) {
+	arrays, err := v.Gather(ctx, slices.Concat(cols[:at], cols[at+1:]), refs)
+	if err != nil {
+		return nil, err
+	}
+	ids, sets := make([]uint64, len(refs)), v.idSets()
+	for i, ref := range refs {
+		set, err := sets(ctx, ref.Source)
+		if err != nil {
+			return nil, err
+		}
+		ids[i] = set.ID(ref.Position)
+	}
+	return slices.Insert(arrays, at, numbers(arrow.PrimitiveTypes.Uint64, ids)), nil
 }
 
 // An extra is a computed column of a result.
