@@ -83,6 +83,21 @@ var families = []family{
 	newFamily("background_failing", "1 if there is a background failure that no retry has overcome.",
 		func(out sink, s *freshet.Stats) { out.failed(s.BackgroundError) }),
 
+	newFamily("vector_searches_total", "Query vectors searched for.",
+		func(out sink, s *freshet.Stats) { out.counter(float64(s.Search.Searches)) }),
+	newFamily("vector_search_sources_total", "Sources searched, once for each query vector and route.",
+		func(out sink, s *freshet.Stats) {
+			out.counter(float64(s.Search.Partitions), "partitions")
+			out.counter(float64(s.Search.Graph), "graph")
+			out.counter(float64(s.Search.Codes), "codes")
+			out.counter(float64(s.Search.Exact), "exact")
+		}, "route"),
+	newFamily("vector_search_rows_total", "Rows estimated from their codes, and scored from their vectors.",
+		func(out sink, s *freshet.Stats) {
+			out.counter(float64(s.Search.Estimated), "estimated")
+			out.counter(float64(s.Search.Scored), "scored")
+		}, "work"),
+
 	newFamily("manifest_version", "The version of the manifest that the handle reads.",
 		func(out sink, s *freshet.Stats) { out.gauge(float64(s.Version)) }),
 	newFamily("follower_lag_seconds", "A bound on how far a follower is behind the writer; 0 on the writer.",

@@ -32,6 +32,7 @@ var sample = fixed{
 	Stalls: 13, StallTime: 14 * time.Second,
 	Flushes: 15, Compactions: 16, BytesLogged: 17, BytesFlushed: 18, BytesCompacted: 19,
 	BackgroundFailures: 20, BackgroundError: errors.New("no space left"),
+	Search: freshet.SearchStats{Searches: 31, Partitions: 32, Graph: 33, Codes: 34, Exact: 35, Estimated: 36, Scored: 37},
 	Tables: []freshet.TableStats{{
 		Name: "items", Generations: 21, Rows: 100, DeadRows: 22, MemtableRows: 23, Bytes: 24,
 		Indexes: []freshet.IndexStats{
