@@ -60,15 +60,17 @@ type Ranking struct {
 
 	step    float32 // to which the vector was rounded, or zero
 	lengths []float32
+	exact   float32 // distances below this have no error
 }
 
 // Distance returns that to a centre, and the standard deviation of its error.
 func (r *Ranking) Distance(centre int) (distance, deviation float32) {
-	if r.step > 0 {
+	distance = max(r.Scores[centre]+r.Offset, 0)
+	if r.step > 0 && distance >= r.exact {
 		// Each side's rounding, the centre's being twice as coarse, times the other's length.
 		deviation = 1.3 * r.step * r.lengths[centre]
 	}
-	return max(r.Scores[centre]+r.Offset, 0), deviation
+	return distance, deviation
 }
 
 func sqrt(x float32) float32 { return float32(math.Sqrt(float64(x))) }
@@ -76,6 +78,8 @@ func sqrt(x float32) float32 { return float32(math.Sqrt(float64(x))) }
 // A Ranker is the working memory of one goroutine. The zero Ranker is ready.
 type Ranker struct {
 	scores   []float32
+	near     []uint32
+	exact    []float32
 	coded    [Batch]kernel.Coded
 	rankings [Batch]Ranking
 }
@@ -103,12 +107,27 @@ func (r *Ranker) Rank(c *Centres, vectors []float32) []Ranking {
 		// Bytes cannot tell apart the centres of a tight group that lies far out.
 		// Distances that compete differ by about 1/√dim of themselves.
 		if distance, deviation := out.Distance(out.Nearest); deviation*sqrt(float32(c.dim)) > distance/4 {
-			kernel.L2Rows(out.Scores[:c.Len()], v, c.rows)
-			out = Ranking{Scores: out.Scores, Nearest: kernel.Least(out.Scores)}
+			r.refine(c, v, &out, 2*distance+12*deviation)
 		}
 		rankings[i] = out
 	}
 	return rankings
+}
+
+// refine makes the distances below a limit exact.
+func (r *Ranker) refine(c *Centres, v []float32, out *Ranking, limit float32) {
+	r.near = r.near[:0]
+	for j := range c.Len() {
+		if out.Scores[j] += out.Offset; out.Scores[j] < limit {
+			r.near = append(r.near, uint32(j))
+		}
+	}
+	r.exact = slices.Grow(r.exact[:0], len(r.near))[:len(r.near)]
+	kernel.L2At(r.exact, v, c.rows, r.near)
+	for i, j := range r.near {
+		out.Scores[j] = r.exact[i]
+	}
+	out.Offset, out.exact, out.Nearest = 0, limit, kernel.Least(out.Scores)
 }
 
 // Median returns that of each coordinate, over some of at least one row. Unlike

@@ -27,7 +27,11 @@ type Plan struct {
 // centres returns how many suit the table: ranking them then takes a fair share
 // of a search, but less than scanning the rows.
 func (p Plan) centres() int {
-	n := int(3 * math.Sqrt(float64(p.Rows)))
+	factor := 3.0
+	if p.Dim >= 512 { // so many centres would not stay in the processor's cache
+		factor = 2
+	}
+	n := int(factor * math.Sqrt(float64(p.Rows)))
 	if n > kernel.Tile {
 		n = roundUp(n, kernel.Tile)
 	}
