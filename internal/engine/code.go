@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
@@ -37,10 +38,13 @@ func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
 		for x, recipe := range t.Recipes {
 			for source := 0; recipe.Codebook != nil && source < len(t.Gens)+len(t.Mems); source++ {
 				did, err := e.code(ctx, s.View(i), source, x)
-				more, failures = more || did, errors.Join(failures, err)
+				// Damage is the indexer's to report. Backing off for it would starve other tables.
+				if more = more || did; !errors.Is(err, errs.ErrCorrupt) {
+					failures = errors.Join(failures, err)
+				}
 			}
-			if more && recipe.Codebook != nil { // or the next search would have all this to do
-				failures = errors.Join(failures, s.View(i).Resolve(ctx))
+			if more && recipe.Codebook != nil {
+				_ = s.View(i).Resolve(ctx) // or the next search must, which then meets any failure
 			}
 		}
 	}
@@ -53,7 +57,7 @@ func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
 
 func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did bool, err error) {
 	var own *index.Index
-	rows, lag := 0, 0
+	var rows, lag int
 	if m := source - len(v.Gens); m >= 0 {
 		own, rows, lag = v.Mems[m].Indexes[x], v.MemtableRows(m), e.Env.Lag()
 	} else {

@@ -67,14 +67,14 @@ type Engine struct {
 	follower  follower
 
 	flushing, compacting, indexing, collecting gate.Lock
-	flusher, compactor, indexer, collector     worker
 
-	keeper         worker        // syncs buffered writes, or refreshes a follower
-	reserved       atomic.Int64  // see reserve
-	lastIndexed    atomic.Uint64 // the Seq of the last write to a table with an index
-	training       training
-	coder, trainer worker
-	collected      collected
+	flusher, compactor, indexer, coder, trainer, collector worker
+
+	keeper      worker        // syncs buffered writes, or refreshes a follower
+	reserved    atomic.Int64  // see reserve
+	lastIndexed atomic.Uint64 // the Seq of the last write to a table with an index
+	training    training
+	collected   collected
 }
 
 // Acquire returns the current state. The caller releases its layout.

@@ -113,7 +113,7 @@ func (x *Index) Size() (size int64) {
 	if b := x.builder(); b != nil {
 		size = b.Size()
 	}
-	for _, other := range x.standIns.list() {
+	for _, other := range x.others() {
 		if other != nil {
 			size += other.Size()
 		}

@@ -14,7 +14,7 @@ type standIns struct {
 	rough  atomic.Pointer[Index] // see Rough
 }
 
-func (s *standIns) list() [2]*Index { return [...]*Index{s.former.Load(), s.rough.Load()} }
+func (s *standIns) others() [2]*Index { return [...]*Index{s.former.Load(), s.rough.Load()} }
 
 // CanSucceed reports whether old answers the same searches as x.
 func (x *Index) CanSucceed(old *Index) bool {
@@ -43,12 +43,12 @@ func (x *Index) Rough() *Index {
 func (x *Index) IsRough() bool { return x.flat }
 
 // Overshadowed reports whether x has a stand-in.
-func (x *Index) Overshadowed() bool { return x.standIns.list() != [2]*Index{} }
+func (x *Index) Overshadowed() bool { return x.others() != [2]*Index{} }
 
 // Serving returns the index for searches of a source of so many rows.
 func (x *Index) Serving(rows int) *Index {
 	best := x
-	for _, other := range x.standIns.list() {
+	for _, other := range x.others() {
 		if other != nil && other.Covered(rows) > best.Covered(rows) {
 			best = other
 		}

@@ -9,6 +9,8 @@ var wide = simd && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL && cpu.X86.HasAVX5
 
 // spreads has, for each number of rows, the byte permutation that gives each of
 // four columns of a Block a lane of its own.
+//
+//nolint:unused // by estimateAVX512
 var spreads = func() (s [BlockRows + 1][64]byte) {
 	for rows := range s {
 		for i := range s[rows] {

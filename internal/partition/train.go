@@ -216,4 +216,4 @@ func (c *Census) Outgrown() bool {
 
 // Drifted reports whether the rows crowd into fewer partitions than those that the
 // codebook was trained on, by enough to pay for a new one.
-func (c *Census) Drifted() bool { return crowding(c.sizes) > 1.5*float64(c.book.facts.Crowding) }
+func (c *Census) Drifted() bool { return crowding(c.sizes) > 1.5*float64(c.book.Crowding) }
