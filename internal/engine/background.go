@@ -61,6 +61,14 @@ func (e *Engine) startWorkers() {
 	e.coder.wake()
 }
 
+// Tick makes the workers look for what is due, as they do after each idleInterval.
+// That is measured in real time, so a test calls Tick when it has moved [Hooks.Now].
+func (e *Engine) Tick() {
+	for _, w := range []*worker{&e.flusher, &e.compactor, &e.indexer, &e.coder, &e.trainer, &e.collector} {
+		w.wake()
+	}
+}
+
 func (e *Engine) start(w *worker, interval time.Duration, work func(context.Context) error) {
 	e.busy.Go(func() {
 		ticker := time.NewTicker(interval)

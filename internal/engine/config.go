@@ -72,7 +72,9 @@ type Hooks struct {
 	// Partition gives vectors of however few dimensions codes, and not a graph.
 	Partition   bool
 	SegmentSize int64
-	Now         func() time.Time
+	// Now is the clock for all that is stored or expires: retention, kept deletes,
+	// pins, and the age of the log.
+	Now func() time.Time
 	// Opened receives the engine, for the methods that the root package hides.
 	Opened func(*Engine)
 }

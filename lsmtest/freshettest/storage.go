@@ -27,6 +27,7 @@ type storage struct {
 	*Injector             // of the present process
 	store     store.Store // likewise
 
+	clock  clock
 	rng    *rand.Rand
 	disks  []*FaultyDisk // one after each crash
 	bucket store.Store
