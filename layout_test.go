@@ -48,7 +48,7 @@ var layers = []string{
 	"internal/kmeans",
 	"internal/kernel internal/parallel",
 	// Leaves.
-	"internal/errs internal/gate internal/limits internal/retry internal/temporal internal/wire",
+	"internal/errs internal/gate internal/limits internal/retry internal/sizes internal/temporal internal/wire",
 	"internal/s3test internal/protocoltest",
 	// The test kit is last, so it imports nothing of the engine.
 	"lsmtest",

@@ -27,7 +27,7 @@ func Write(ctx context.Context, st store.Store, name string, view *memtable.View
 // WriteAt is Write for the engine, which numbers a table's rows and deletes.
 func WriteAt(ctx context.Context, st store.Store, name string, view *memtable.View, firstRow, firstDelete uint64) (genfile.Info, error) {
 	log := writelog.Of(view)
-	return genfile.Write(ctx, st, name, log.Def, log.Hasher, func(w *genfile.Writer) (err error) {
+	return genfile.Write(ctx, st, name, log.Def, log.Hasher, log.Sizes, func(w *genfile.Writer) (err error) {
 		if err := writeRows(ctx, w, view); err != nil {
 			return err
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )
@@ -28,6 +29,7 @@ const cacheSize = 64 << 20
 // A Generation is a [scan.Source]. It is safe for concurrent use.
 type Generation struct {
 	direct
+	carrier
 	object *blob.Object
 	file   *genfile.File
 	table  *schema.Table
@@ -40,7 +42,10 @@ type Generation struct {
 	owned   bool // Close releases object
 }
 
-type direct = genfile.Direct
+type (
+	direct  = genfile.Direct
+	carrier = sizes.Carrier
+)
 
 var _ scan.Source = (*Generation)(nil)
 
@@ -83,6 +88,7 @@ func describe(ctx context.Context, st store.Store, name string) (genfile.Info, *
 // It serves the engine; other callers use Open.
 func As(table *schema.Table, file *genfile.File, object *blob.Object) *Generation {
 	g := &Generation{
+		carrier: object.Pool().Carrier,
 		object:  object,
 		file:    file,
 		table:   table,

@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-db/freshet/internal/mask"
 	"github.com/freshet-db/freshet/internal/record"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/pkhash"
 )
 
@@ -27,6 +28,7 @@ const writeOverhead = 36
 
 // A Table is a memtable. It is safe for concurrent use.
 type Table struct {
+	carrier
 	def    *schema.Table
 	hasher pkhash.Hasher
 	masks  mask.Tracker
@@ -41,10 +43,12 @@ type Table struct {
 	blocks     []*block
 	starts     []int // of blocks, and then of open
 
-	open     *column.Block // the rows after the full blocks
+	open     *column.Block // the rows after the full blocks; nil before the first row
 	openView []arrow.Array // a prefix of open, or nil
 	view     *View         // the last one made
 }
+
+type carrier = sizes.Carrier
 
 // A stamp is what a delete has in place of a row.
 type stamp struct {
@@ -68,7 +72,7 @@ func New(columns *arrow.Schema, key ...string) (*Table, error) {
 
 // For returns an empty memtable of a table, which expects about so many writes.
 func For(def *schema.Table, hasher pkhash.Hasher, writes int) *Table {
-	t := &Table{def: def, hasher: hasher, starts: []int{0}, open: column.NewBlock(def.Arrow())}
+	t := &Table{def: def, hasher: hasher, starts: []int{0}}
 	if writes > 0 {
 		t.keys.Grow(writes)
 		t.refs = make([]genfile.Ref, 0, writes)
@@ -128,6 +132,9 @@ func (t *Table) Apply(c *record.Change) (size int) {
 }
 
 func (t *Table) appendRows(cols []arrow.ArrayData, n int) (size int) {
+	if t.open == nil {
+		t.open = column.NewBlock(t.def.Arrow(), sizes.Of(t))
+	}
 	for from := 0; from < n; {
 		before := t.open.Size()
 		from += t.open.Append(cols, from, n)

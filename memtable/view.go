@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/writelog"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -51,7 +52,8 @@ func (t *Table) ViewAt(n int) *View {
 	whole := sort.SearchInts(t.starts, rows+1) - 1
 	t.view = &View{
 		writes: writelog.Hold(writelog.Log{
-			Def: t.def, Hasher: t.hasher, Keys: t.keys.Keys(), Refs: t.refs[:n], Earlier: t.keys.Earlier()[:n], Deleted: t.Deleted,
+			Def: t.def, Hasher: t.hasher, Sizes: sizes.Of(t),
+			Keys: t.keys.Keys(), Refs: t.refs[:n], Earlier: t.keys.Earlier()[:n], Deleted: t.Deleted,
 		}),
 		table:    t,
 		replaced: t.replaced[:replaced],

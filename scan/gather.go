@@ -33,7 +33,7 @@ func Gather(ctx context.Context, schema *arrow.Schema, sources []Source, columns
 	}
 	// Many rows are read block by block, each block once, and then put in order.
 	var places []uint32
-	if len(refs) > fewRows {
+	if len(refs) > sizesOf(sources).FewRows {
 		if refs, places, err = groupByBlock(sources, refs); err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/filter"
 	"github.com/freshet-db/freshet/internal/ordindex"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // A Range is an interval of one column's values, in the encoding of [Stats].
@@ -36,11 +37,10 @@ type KeyIndexed interface {
 }
 
 // Finding and testing a row through an index costs about as much as scanning
-// this many rows. Few rows are worth a lookup in a source of any size.
+// this many rows.
 const (
 	keyCost   = 32
 	rangeCost = 128
-	fewRows   = 64
 )
 
 // candidates are the only positions below covered that can pass a filter.
@@ -53,6 +53,7 @@ type candidates struct {
 
 // lookup asks the index that leaves the fewest of a source's rows, if any helps.
 func lookup(ctx context.Context, src Source, rows int, f *filter.Filter) (best candidates, err error) {
+	fewRows := sizes.Of(src).FewRows
 	if keyed, ok := src.(KeyIndexed); ok {
 		if keys := f.Keys(keyed.KeyColumns(), max(rows/keyCost, fewRows)); keys != nil {
 			positions, err := keyed.LookupKeys(ctx, keys)

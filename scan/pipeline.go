@@ -8,13 +8,6 @@ import (
 	"github.com/freshet-db/freshet/internal/parallel"
 )
 
-// The span of a task is the rows that it scans. It starts small, so that a short
-// scan needs no goroutine, and then follows what fills a batch.
-const (
-	firstSpan = 64 << 10
-	maxSpan   = 512 << 10
-)
-
 // A pipeline runs the tasks of a scan, several at once, and hands over their
 // batches in order. It works only a few tasks ahead of its caller.
 type pipeline struct {
@@ -23,7 +16,7 @@ type pipeline struct {
 	planner planner
 	wanted  int // rows left until the limit
 
-	span   int
+	span   int           // the rows that the next task visits
 	window int           // how many tasks may be queued; it widens as the scan goes on
 	slots  chan struct{} // one for each task that may run; nil for a single worker
 	queue  []*task
@@ -34,7 +27,7 @@ type pipeline struct {
 func newPipeline(ctx context.Context, q query, sources []Source, limit, workers int) *pipeline {
 	p := &pipeline{
 		ctx: ctx, query: q, planner: planner{filter: q.filter, waiting: sources},
-		wanted: limit, span: firstSpan, window: 1,
+		wanted: limit, span: q.sizes.FirstSpan, window: 1,
 	}
 	if limit == 0 {
 		p.wanted = math.MaxInt
@@ -54,10 +47,10 @@ func (p *pipeline) next() (_ *batch, err error) {
 	if err := p.ctx.Err(); err != nil {
 		return nil, err
 	}
-	const small = 1.0 / 16
+	small := p.query.sizes.SmallBatch
 	out := p.ahead
 	p.ahead = nil
-	for out == nil || out.fill() < small && out.rows < fullRows {
+	for out == nil || out.fill() < small && out.rows < p.query.sizes.BatchRows {
 		b, err := p.nextTask()
 		switch {
 		case err != nil:
@@ -102,7 +95,7 @@ func (p *pipeline) nextTask() (*batch, error) {
 	}
 	b := t.batch
 	if b.rows > p.wanted { // the task began before those ahead of it had ended
-		b = newBatch(p.query.schema)
+		b = newBatch(&p.query)
 		b.add(t.batch, p.wanted)
 	}
 	p.wanted -= b.rows
@@ -166,7 +159,7 @@ func (p *pipeline) account(t *task) {
 	if fill := t.batch.fill(); len(t.outcomes) < len(t.steps) {
 		p.span = max(cost*3/4, 1)
 	} else if fill < 0.4 && cost >= p.span {
-		p.span = min(2*p.span, maxSpan)
+		p.span = min(2*p.span, p.query.sizes.MaxSpan)
 	}
 	if p.slots != nil {
 		p.window = min(2*p.window, 2*cap(p.slots))

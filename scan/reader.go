@@ -62,7 +62,7 @@ func New(ctx context.Context, schema *arrow.Schema, sources []Source, opts Optio
 	metadata := schema.Metadata()
 	r := &Reader{schema: arrow.NewSchema(fields, &metadata), run: &run{done: opts.Done}}
 	r.refs.Store(1)
-	q := query{opts.Filter, slices.Clone(opts.Columns), r.schema}
+	q := query{opts.Filter, slices.Clone(opts.Columns), r.schema, sizesOf(sources)}
 	r.run.pipeline = newPipeline(ctx, q, slices.Clone(sources), opts.Limit, opts.Workers)
 	if err != nil {
 		r.run.end(err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/column"
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // A Mask is the immutable set of a source's live positions.
@@ -43,4 +44,12 @@ type Source interface {
 	// Stats returns what is known of one column of one block, or nil. Nulls
 	// must be exact for the rows that Bounds gives the block.
 	Stats(block, col int) *Stats
+}
+
+// sizesOf returns the thresholds for a read of some sources, which have one handle.
+func sizesOf(sources []Source) *sizes.Table {
+	if len(sources) == 0 {
+		return sizes.Default()
+	}
+	return sizes.Of(sources[0])
 }

@@ -6,24 +6,20 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/column"
-)
-
-// A batch takes whole blocks until it has this many rows or bytes.
-const (
-	fullRows  = 32 << 10
-	fullBytes = 2 << 20
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // A batch is a record batch in the making.
 type batch struct {
 	columns []*column.Builder
 	rows    int
+	sizes   *sizes.Table
 }
 
-func newBatch(schema *arrow.Schema) *batch {
-	b := &batch{columns: make([]*column.Builder, schema.NumFields())}
+func newBatch(q *query) *batch {
+	b := &batch{columns: make([]*column.Builder, q.schema.NumFields()), sizes: q.sizes}
 	for i := range b.columns {
-		b.columns[i] = column.NewBuilder(schema.Field(i).Type)
+		b.columns[i] = column.NewBuilder(q.schema.Field(i).Type)
 	}
 	return b
 }
@@ -37,7 +33,7 @@ func (b *batch) fill() float64 {
 	for _, c := range b.columns {
 		size += c.Size()
 	}
-	return max(float64(b.rows)/fullRows, float64(size)/fullBytes)
+	return max(float64(b.rows)/float64(b.sizes.BatchRows), float64(size)/float64(b.sizes.BatchBytes))
 }
 
 // add moves the first n rows of other to b.
@@ -61,6 +57,7 @@ type query struct {
 	filter  *Filter
 	columns []int
 	schema  *arrow.Schema // of the result
+	sizes   *sizes.Table
 }
 
 // A task makes one batch from consecutive steps. It stops early, with steps
@@ -82,7 +79,7 @@ type task struct {
 func (t *task) run(ctx context.Context, q *query) {
 	s := newSelector(ctx)
 	defer s.release()
-	t.batch, t.outcomes = newBatch(q.schema), make([]outcome, 0, len(t.steps))
+	t.batch, t.outcomes = newBatch(q), make([]outcome, 0, len(t.steps))
 	touched := 0
 	for i, at := range t.steps {
 		if i == touched {

@@ -10,10 +10,8 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
-
-// maxGroup bounds a group of several records, and so the buffers of writers and readers.
-const maxGroup = 8 << 20
 
 // A medium is where groups go: segment files or slots.
 type medium interface {
@@ -67,6 +65,7 @@ func (p *plan) segmentFull() bool { return p.segmentSize > 0 && p.used >= p.segm
 // A Log is the writing end of a log. It is safe for concurrent use.
 type Log struct {
 	medium  medium
+	sizes   *sizes.Table
 	onSync  func(time.Duration)
 	durable atomic.Uint64
 	setback atomic.Pointer[error] // of the last commit, if it met one
@@ -87,7 +86,7 @@ type Log struct {
 }
 
 func newLog(m medium, p plan, opts Options) *Log {
-	l := &Log{medium: m, plan: p, onSync: opts.OnSync}
+	l := &Log{medium: m, plan: p, sizes: sizes.Of(opts), onSync: opts.OnSync}
 	l.close = sync.OnceValue(l.shut)
 	return l
 }
@@ -105,7 +104,7 @@ func (l *Log) Append(record []byte) (Ticket, error) {
 		return 0, err
 	}
 	g := l.newest()
-	if g == nil || g.full || g.size+size > maxGroup || l.plan.segmentFull() {
+	if g == nil || g.full || g.size+size > l.sizes.GroupBytes || l.plan.segmentFull() {
 		g = l.enqueue(l.plan.place())
 	}
 	l.last++

@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -21,7 +22,7 @@ func TestRecordsComeBack(t *testing.T) {
 		l, got := open(t, r.Store, Options{SegmentSize: 1000})
 		wantRecords(t, got)
 		var want []string
-		for i, size := range []int{0, 1, 7, 8, 9, 0, 5000, readAhead + 3, maxGroup + 1, 2} {
+		for i, size := range []int{0, 1, 7, 8, 9, 0, 5000, int(sizes.Default().SegmentWindow) + 3, sizes.Default().GroupBytes + 1, 2} {
 			want = append(want, strings.Repeat(string(rune('a'+i)), size))
 			if ticket := queue(t, l, want[i]); i%3 == 0 {
 				must(t, l.Sync(bg, ticket))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/freshet-db/freshet/internal/disk"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/vfs"
 )
 
@@ -15,7 +16,7 @@ func openSegments(ctx context.Context, st *disk.Store, dir string, opts Options,
 	if err != nil {
 		return nil, err
 	}
-	r := newSegmentReader(st, dir, opts.From)
+	r := newSegmentReader(st, dir, opts.From, sizes.Of(opts))
 	begun, err := r.readListed(ctx, files, replay)
 	if err != nil {
 		return nil, err
@@ -28,12 +29,12 @@ func openSegments(ctx context.Context, st *disk.Store, dir string, opts Options,
 			}
 		}
 	}
-	w := &segmentWriter{st: st, dir: dir, epoch: opts.Epoch, segmentSize: opts.SegmentSize, pos: r.pos, end: r.off}
+	w := &segmentWriter{st: st, dir: dir, sizes: r.sizes, epoch: opts.Epoch, segmentSize: opts.SegmentSize, pos: r.pos, end: r.off}
 	w.spares.init(st, dir, opts)
 	if !begun {
 		return w, nil
 	}
-	s, err := openSegment(st, dir, r.pos, vfs.Write)
+	s, err := openSegment(st, dir, r.pos, vfs.Write, r.sizes)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (w *segmentWriter) settleTail(s *segment, off int64) error {
 
 // relink finishes a rotation that may have stopped after it made a segment.
 func relink(st *disk.Store, dir string, made header) error {
-	s, err := openSegment(st, dir, made.pos-1, vfs.Write)
+	s, err := openSegment(st, dir, made.pos-1, vfs.Write, sizes.Default())
 	if err != nil {
 		return err
 	}

@@ -7,24 +7,24 @@ import (
 
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/vfs"
 )
 
-const readAhead = 256 << 10
-
 // A segment is a segment file that is open for reading. It may be growing.
 type segment struct {
-	file   vfs.File
-	path   string
-	header header
-	salt   salt
-	size   int64
-	window []byte // the file's bytes at start
-	start  int64
+	file      vfs.File
+	path      string
+	header    header
+	salt      salt
+	size      int64
+	window    []byte // the file's bytes at start
+	start     int64
+	readAhead int64 // the least that is read into the window
 }
 
-func openSegment(st *disk.Store, dir string, pos Position, mode vfs.Mode) (*segment, error) {
-	s := &segment{path: st.Path(fileName(dir, pos, extSegment))}
+func openSegment(st *disk.Store, dir string, pos Position, mode vfs.Mode, t *sizes.Table) (*segment, error) {
+	s := &segment{path: st.Path(fileName(dir, pos, extSegment)), readAhead: t.SegmentWindow}
 	var err error
 	if s.file, err = st.FS().Open(s.path, mode); errors.Is(err, fs.ErrNotExist) {
 		return nil, errs.Corrupt(s.path, "the segment is missing")
@@ -69,7 +69,7 @@ func (s *segment) bytes(off, n int64) ([]byte, error) {
 		return nil, nil
 	}
 	if off < s.start || off+n > s.start+int64(len(s.window)) {
-		want := int(min(max(n, readAhead), s.size-off))
+		want := int(min(max(n, s.readAhead), s.size-off))
 		if cap(s.window) < want {
 			s.window = alignedBuffer(want)
 		}
@@ -103,7 +103,7 @@ func (s *segment) frame(off int64) (frame, []byte, error) {
 // had been synced, or 0 if there is none.
 func (s *segment) witness(bad int64) (int64, error) {
 	for off := bad + align; ; {
-		p, err := s.bytes(off, readAhead)
+		p, err := s.bytes(off, s.readAhead)
 		if len(p) < frameSize {
 			return 0, err
 		}

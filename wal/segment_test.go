@@ -7,6 +7,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -229,6 +230,7 @@ func TestSegmentsAreRecycled(t *testing.T) {
 func TestWriteInProgressIsNoDamage(t *testing.T) {
 	d := fault.NewDisk(1)
 	l, _ := open(t, d.Store(), Options{})
+	readAhead := int(sizes.Default().SegmentWindow)
 	write(t, l, numbered(0, 3*readAhead))
 	l.Release(cut(t, l))
 	write(t, l, numbered(0, 8))

@@ -5,13 +5,15 @@ import (
 
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/vfs"
 )
 
 // A segmentReader walks the segments of a log. It holds no file between calls.
 type segmentReader struct {
-	st  *disk.Store
-	dir string
+	st    *disk.Store
+	dir   string
+	sizes *sizes.Table
 	cursor
 	off      int64     // of the next frame
 	previous int64     // offset of the frame before it, or 0
@@ -19,8 +21,8 @@ type segmentReader struct {
 	tailing  bool      // an earlier call reached the tail, so a mark of the end is believed
 }
 
-func newSegmentReader(st *disk.Store, dir string, from Position) *segmentReader {
-	return &segmentReader{st: st, dir: dir, cursor: cursor{pos: from}, off: headerSize}
+func newSegmentReader(st *disk.Store, dir string, from Position, t *sizes.Table) *segmentReader {
+	return &segmentReader{st: st, dir: dir, sizes: t, cursor: cursor{pos: from}, off: headerSize}
 }
 
 func (r *segmentReader) read(ctx context.Context, fn func([]byte) error) error {
@@ -60,7 +62,7 @@ func (r *segmentReader) readListed(ctx context.Context, files []file, fn func([]
 
 // endOf returns where a finished segment ends, which its successor records.
 func (r *segmentReader) endOf(pos Position) (int64, error) {
-	next, err := openSegment(r.st, r.dir, pos+1, vfs.Read)
+	next, err := openSegment(r.st, r.dir, pos+1, vfs.Read, r.sizes)
 	if err != nil {
 		return 0, err
 	}
@@ -69,7 +71,7 @@ func (r *segmentReader) endOf(pos Position) (int64, error) {
 
 // readFinished reads a segment that has a successor, and so may not end badly.
 func (r *segmentReader) readFinished(ctx context.Context, fn func([]byte) error) error {
-	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read)
+	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read, r.sizes)
 	if err != nil {
 		return err
 	}
@@ -93,7 +95,7 @@ func (r *segmentReader) readFinished(ctx context.Context, fn func([]byte) error)
 
 // readNewest reads a segment that may have a torn tail or a write in progress.
 func (r *segmentReader) readNewest(ctx context.Context, fn func([]byte) error) error {
-	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read)
+	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read, r.sizes)
 	if err != nil {
 		return err
 	}

@@ -7,14 +7,14 @@ import (
 
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/vfs"
 )
 
 const (
 	// A sync that must also record a new file size takes half as long again.
-	// Groups up to smallGroup therefore get zeros written ahead of them, up to
-	// maxZeroAhead at a time. For larger ones the zeros cost more than they save.
-	smallGroup   = 32 << 10
+	// Small groups therefore get zeros written ahead of them, up to maxZeroAhead
+	// at a time.
 	maxZeroAhead = 1 << 20
 
 	pageSize = 4 << 10
@@ -26,6 +26,7 @@ type segmentWriter struct {
 	dir         string
 	epoch       uint64
 	segmentSize int64
+	sizes       *sizes.Table
 	spares      spares
 	buf         []byte
 
@@ -68,7 +69,7 @@ func (w *segmentWriter) commit(g *group) (unknown bool, err error) {
 	end := w.end + frameSize + int64(g.size)
 	if end+frameSize > w.size {
 		w.size = end + frameSize
-		if g.size <= smallGroup {
+		if g.size <= w.sizes.SmallGroup {
 			w.zeroAhead()
 		}
 	}
@@ -83,7 +84,7 @@ func (w *segmentWriter) commit(g *group) (unknown bool, err error) {
 func (w *segmentWriter) write(g *group) error {
 	f := frame{kind: frameGroup, length: uint32(g.size)}
 	off, buf := w.end, append(w.buf[:0], zeros[:frameSize]...)
-	if g.size <= maxGroup {
+	if g.size <= w.sizes.GroupBytes {
 		buf = appendRecords(slices.Grow(buf, g.size+frameSize), g.records)
 		f.bodyCRC = checksum(0, buf[frameSize:])
 		w.salt.put(buf, off, f)

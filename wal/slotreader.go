@@ -10,29 +10,26 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/store"
 )
 
-const (
-	// maxFetch bounds the bytes of the slots that are fetched at once.
-	maxFetch = 64 << 20
-
-	// maxWindow bounds the slots that a new writer claims at once. Fences
-	// further than this from the end of the log are not read.
-	maxWindow = 32
-)
+// maxWindow bounds the slots that a new writer claims at once. Fences
+// further than this from the end of the log are not read.
+const maxWindow = 32
 
 // A slotReader walks the slots of a log.
 type slotReader struct {
-	st  store.Store
-	dir string
+	st    store.Store
+	dir   string
+	sizes *sizes.Table
 	cursor
 	epoch   uint64 // a slot of a higher one gives ErrFenced
 	tailing bool   // an earlier call reached the end
 }
 
-func newSlotReader(st store.Store, dir string, from Position) *slotReader {
-	return &slotReader{st: st, dir: dir, cursor: cursor{pos: from}, epoch: math.MaxUint64}
+func newSlotReader(st store.Store, dir string, from Position, t *sizes.Table) *slotReader {
+	return &slotReader{st: st, dir: dir, sizes: t, cursor: cursor{pos: from}, epoch: math.MaxUint64}
 }
 
 func (r *slotReader) read(ctx context.Context, fn func([]byte) error) error {
@@ -69,7 +66,7 @@ func (r *slotReader) catchUp(ctx context.Context, fn func([]byte) error) (end Po
 	}
 	end = files[len(files)-1].pos + 1
 	for r.pos < end {
-		wanted, stop := nextFetch(files, r.pos, end)
+		wanted, stop := nextFetch(files, r.pos, end, r.sizes.SlotFetch)
 		slots, err := r.fetch(ctx, wanted)
 		if err != nil {
 			return 0, err
@@ -96,7 +93,7 @@ func (r *slotReader) catchUp(ctx context.Context, fn func([]byte) error) (end Po
 // nextFetch picks the slots to fetch from pos up to stop, given the files
 // listed from pos on. It includes unlisted ones: a listing may miss a slot that
 // was created meanwhile and show a later one.
-func nextFetch(files []file, pos, end Position) (wanted []Position, stop Position) {
+func nextFetch(files []file, pos, end Position, maxFetch int64) (wanted []Position, stop Position) {
 	for size := int64(0); pos < end && len(wanted) < maxRequests && size < maxFetch; pos++ {
 		var f file
 		if files[0].pos == pos {

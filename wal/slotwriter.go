@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -25,13 +26,14 @@ type slotWriter struct {
 	st    store.Store
 	dir   string
 	epoch uint64
+	sizes *sizes.Table
 	ctx   context.Context // has the values of Open's, and never ends
 }
 
 // openSlots replays a log on an object store and fences its writer. It returns
 // the next free position.
 func openSlots(ctx context.Context, st store.Store, dir string, opts Options, replay func([]byte) error) (*slotWriter, Position, error) {
-	w := &slotWriter{st: st, dir: dir, epoch: opts.Epoch, ctx: context.WithoutCancel(ctx)}
+	w := &slotWriter{st: st, dir: dir, epoch: opts.Epoch, sizes: sizes.Of(opts), ctx: context.WithoutCancel(ctx)}
 	next, err := w.takeOver(ctx, opts.From, replay)
 	if err == nil && opts.Contested {
 		// A stalled opener may have a round of fences on its way. That round began no
@@ -44,7 +46,7 @@ func openSlots(ctx context.Context, st store.Store, dir string, opts Options, re
 // takeOver replays the slots from a position up to a fence that it makes, and
 // returns the position after that.
 func (w *slotWriter) takeOver(ctx context.Context, from Position, replay func([]byte) error) (Position, error) {
-	r := newSlotReader(w.st, w.dir, from)
+	r := newSlotReader(w.st, w.dir, from, w.sizes)
 	r.epoch = w.epoch
 	for next := Position(0); ; {
 		end, err := r.catchUp(ctx, replay)

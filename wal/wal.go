@@ -18,6 +18,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -50,7 +51,11 @@ type Options struct {
 	// OnSync, if set, is told how long each group took to become durable. It
 	// must be quick, and must not call the Log.
 	OnSync func(time.Duration)
+
+	carrier
 }
+
+type carrier = sizes.Carrier
 
 // Open calls replay for each record from opts.From on, and returns the log in
 // dir, ready to append. A record is 8-byte aligned, read-only, and valid only
@@ -92,10 +97,10 @@ type Reader struct {
 // NewReader returns a reader of the records from a mark on.
 func NewReader(st store.Store, dir string, from Position) *Reader {
 	if d, ok := st.(*disk.Store); ok {
-		r := newSegmentReader(d, dir, from)
+		r := newSegmentReader(d, dir, from, sizes.Default())
 		return &Reader{r.read, &r.cursor}
 	}
-	r := newSlotReader(st, dir, from)
+	r := newSlotReader(st, dir, from, sizes.Default())
 	return &Reader{r.read, &r.cursor}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-db/freshet/internal/record"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/pkhash"
 )
 
@@ -92,7 +93,7 @@ func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, hasher
 	} else if err != nil {
 		return nil, err
 	}
-	info, err := genfile.Write(ctx, s.dst.Store, s.newName(manifest.ExtGeneration), t.Def, hasher, func(out *genfile.Writer) error {
+	info, err := genfile.Write(ctx, s.dst.Store, s.newName(manifest.ExtGeneration), t.Def, hasher, sizes.Default(), func(out *genfile.Writer) error {
 		if err := w.copyRows(ctx, out, live, ids); err != nil {
 			return err
 		}

@@ -16,16 +16,13 @@ import (
 	"github.com/freshet-db/freshet/internal/budget"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/wire"
 	"github.com/freshet-db/freshet/store"
 )
 
 // Parallelism bounds the requests that one step makes to a store at a time.
 const Parallelism = 64
-
-// smallObject is the size up to which a remote object is fetched whole: one
-// round trip costs more than these bytes.
-const smallObject = 1 << 20
 
 // A File describes a whole object.
 type File struct {
@@ -56,6 +53,7 @@ func ReadExtent(r *wire.Reader) Extent {
 
 // A Pool shares open objects among the layouts that use them.
 type Pool struct {
+	sizes.Carrier
 	Store  store.Store
 	Budget *budget.Budget
 	// Missing, if set, gives the error for an object that is not in the store.
@@ -174,7 +172,7 @@ func (o *Object) Uncut() error {
 }
 
 // Ranged reports whether each read is a request for its own bytes alone.
-func (o *Object) Ranged() bool { return o.pool.Remote() && o.Size > smallObject }
+func (o *Object) Ranged() bool { return o.pool.Remote() && o.Size > sizes.Of(o.pool).SmallObject }
 
 // ReadUnchecked fills p from an offset, for a format that has checksums of its own.
 func (o *Object) ReadUnchecked(ctx context.Context, p []byte, offset int64) error {

@@ -7,18 +7,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/gate"
-)
-
-// A block is the unit of reading, checksums and statistics. It is large enough
-// for vectorised loops, and small enough to fetch for the sake of one row.
-const (
-	blockRows  = 1 << 14
-	blockBytes = 4 << 20
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // BlockOf returns the block that holds a position, given the bounds of a source.
 func BlockOf(bounds []int, pos uint32) int {
-	if b := int(pos / blockRows); b+1 < len(bounds) && bounds[b] <= int(pos) && int(pos) < bounds[b+1] {
+	if b := int(pos / sizes.MaxBlockRows); b+1 < len(bounds) && bounds[b] <= int(pos) && int(pos) < bounds[b+1] {
 		return b
 	}
 	return sort.SearchInts(bounds, int(pos)+1) - 1
@@ -29,11 +23,12 @@ type Block struct {
 	cols  []*Builder
 	rows  int
 	bytes int
+	sizes *sizes.Table
 }
 
 // NewBlock returns an empty Block.
-func NewBlock(schema *arrow.Schema) *Block {
-	b := &Block{cols: make([]*Builder, schema.NumFields())}
+func NewBlock(schema *arrow.Schema, t *sizes.Table) *Block {
+	b := &Block{cols: make([]*Builder, schema.NumFields()), sizes: t}
 	for i := range b.cols {
 		b.cols[i] = NewBuilder(schema.Field(i).Type)
 	}
@@ -47,14 +42,14 @@ func (b *Block) Len() int { return b.rows }
 func (b *Block) Size() int { return b.bytes }
 
 // Full reports whether the block takes no more rows.
-func (b *Block) Full() bool { return b.rows >= blockRows || b.bytes >= blockBytes }
+func (b *Block) Full() bool { return b.rows >= b.sizes.BlockRows || b.bytes >= b.sizes.BlockBytes }
 
 // Append copies as many of rows [from, to) as suit the block, at least one, and
 // returns their number. A nil column is all NULL.
 func (b *Block) Append(cols []arrow.ArrayData, from, to int) int {
-	n := min(to-from, blockRows-b.rows)
+	n := min(to-from, b.sizes.BlockRows-b.rows)
 	size := b.sizeOf(cols, from, from+n)
-	for n > 1 && b.bytes+size > blockBytes {
+	for n > 1 && b.bytes+size > b.sizes.BlockBytes {
 		n /= 2
 		size = b.sizeOf(cols, from, from+n)
 	}
@@ -83,7 +78,7 @@ func (b *Block) sizeOf(cols []arrow.ArrayData, from, to int) (size int) {
 // Take copies as many of the given rows of another block as suit this one, and
 // returns their number.
 func (b *Block) Take(cols []arrow.Array, rows []uint32) int {
-	rows = rows[:min(len(rows), blockRows-b.rows)]
+	rows = rows[:min(len(rows), b.sizes.BlockRows-b.rows)]
 	b.rows, b.bytes = b.rows+len(rows), 0
 	for i, col := range b.cols {
 		gate.Yield()

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/wire"
 )
 
@@ -109,7 +110,7 @@ func TestBlocksAreBounded(t *testing.T) {
 	const rows = 20000
 	ids := randomData(rand.New(rand.NewPCG(1, 1)), prim.Int64, rows, 0.1)
 	for _, columns := range []int{1, 2} { // ended by rows, and by the bytes of a column that is absent
-		b := column.NewBlock(arrow.NewSchema(schema.Fields()[:columns], nil))
+		b := column.NewBlock(arrow.NewSchema(schema.Fields()[:columns], nil), sizes.Default())
 		var got []string
 		bounds := []int{0}
 		for from := 0; from < rows; {

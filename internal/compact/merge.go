@@ -45,7 +45,7 @@ func Write(ctx context.Context, st store.Store, name string, t *snapshot.Table, 
 	if empty {
 		return m, nil
 	}
-	info, err := genfile.Write(ctx, st, name, t.Def, t.Hasher, func(w *genfile.Writer) error {
+	info, err := genfile.Write(ctx, st, name, t.Def, t.Hasher, t.Sizes(), func(w *genfile.Writer) error {
 		if err := m.copyRows(ctx, w); err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (m *Merge) copyRows(ctx context.Context, w *genfile.Writer) error {
 		rows += g.Rows - g.Dead()
 	}
 	w.ExpectKeys(rows)
-	out := &output{Writer: w, table: m.table, block: column.NewBlock(m.table.Def.Arrow())}
+	out := &output{Writer: w, table: m.table, block: column.NewBlock(m.table.Def.Arrow(), m.table.Sizes())}
 	out.Range = rowid.Range{First: inputs[0].IDs.First, End: inputs[0].IDs.First}
 	m.copied = m.copied[:0]
 	for i, g := range inputs {

@@ -122,6 +122,7 @@ func (e *Engine) CompactOnce(ctx context.Context, table uint64, choose Chooser, 
 
 func (e *Engine) policy(m *manifest.Manifest, t *snapshot.Table) compact.Policy {
 	return compact.Policy{
+		Carrier:    e.pool.Carrier,
 		Recipes:    t.Recipes,
 		MaxBytes:   e.Config.GenerationSize,
 		IndexBytes: e.Budget.IndexLimit() / 2, // the indexer may be building another

@@ -7,11 +7,11 @@ import (
 
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 const (
 	defaultBudget         = 1 << 30
-	minBudget             = 64 << 10
 	defaultMemtableSize   = 64 << 20
 	maxMemtableSize       = 1 << 30
 	defaultGenerationSize = 256 << 20
@@ -68,7 +68,9 @@ type Hooks struct {
 	Format int
 	// DropHashBits weakens the key hash of a new database.
 	DropHashBits uint8
-	Tuning       hnsw.Tuning
+	// Sizes are the thresholds, if not the default ones.
+	Sizes  *sizes.Table
+	Tuning hnsw.Tuning
 	// Partition gives vectors of however few dimensions codes, and not a graph.
 	Partition   bool
 	SegmentSize int64
@@ -83,11 +85,14 @@ func (c *Config) complete() error {
 	if c.Err != nil {
 		return c.Err
 	}
+	if c.Sizes == nil {
+		c.Sizes = sizes.Default()
+	}
 	if c.MemoryBudget == 0 {
 		c.MemoryBudget = max(defaultBudget, 4*min(c.MemtableSize, maxMemtableSize))
 	}
-	if c.MemoryBudget < minBudget {
-		return errs.Invalid("a memory budget of %d bytes is below the least, %d", c.MemoryBudget, minBudget)
+	if c.MemoryBudget < c.Sizes.LeastBudget {
+		return errs.Invalid("a memory budget of %d bytes is below the least, %d", c.MemoryBudget, c.Sizes.LeastBudget)
 	}
 	if c.MemtableSize == 0 {
 		c.MemtableSize = min(defaultMemtableSize, c.MemoryBudget/6)

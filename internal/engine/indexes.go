@@ -13,10 +13,6 @@ import (
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
 
-// indexStep is the most rows that one step adds, so that no layout is held for
-// long and no other index starves.
-const indexStep = 8192
-
 // A task is one index of one source that has work left.
 type task struct {
 	view   snapshot.View
@@ -113,7 +109,7 @@ func (e *Engine) step(ctx context.Context, t task) error {
 	col, _ := t.view.Def.ByID(t.index.Spec.Field)
 	covered, workers := t.index.Covered(t.rows), e.Config.Workers
 	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
-		return t.index.Extend(ctx, src, col, min(covered+indexStep, t.rows), workers)
+		return t.index.Extend(ctx, src, col, min(covered+e.Config.Sizes.IndexStep, t.rows), workers)
 	}
 	x, g := t.index, t.view.Gens[t.source]
 	if x.Partitioned {

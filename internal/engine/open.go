@@ -15,6 +15,7 @@ import (
 	"github.com/freshet-db/freshet/internal/gc"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/probe"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
@@ -30,8 +31,8 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 	_, e.local = st.(*disk.Store)
 	e.life, e.end = context.WithCancel(context.Background())
 	e.initWorkers()
-	e.pool = &blob.Pool{Store: st, Budget: e.Budget, Missing: e.missing, Released: e.collector.wake}
-	e.Env.Pool, e.Env.Tuning, e.Env.Partition = e.pool, cfg.Tuning, cfg.Partition
+	e.pool = &blob.Pool{Carrier: sizes.Carry(cfg.Sizes), Store: st, Budget: e.Budget, Missing: e.missing, Released: e.collector.wake}
+	e.Env.Pool, e.Env.Sizes, e.Env.Tuning, e.Env.Partition = e.pool, cfg.Sizes, cfg.Tuning, cfg.Partition
 	e.state.Store(&snapshot.State{Layout: snapshot.NewLayout(&e.Env, &manifest.Manifest{}), Progress: &snapshot.Progress{}})
 
 	if err := e.open(ctx); err != nil {
@@ -90,7 +91,7 @@ func (e *Engine) probe(ctx context.Context) error {
 
 func (e *Engine) openBranch(ctx context.Context) (err error) {
 	cfg := &e.Config
-	main := &manifest.Chain{Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: e.probe}
+	main := &manifest.Chain{Carrier: e.pool.Carrier, Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: e.probe}
 	if e.chain, err = branch.Open(ctx, main, cfg.Branch, cfg.Mode != ReadOnly); err != nil {
 		return err
 	}
@@ -211,6 +212,7 @@ func (e *Engine) replay(ctx context.Context, head *manifest.Manifest, contested 
 		From: head.Log, Epoch: e.committer.epoch, Contested: contested,
 		SegmentSize: e.Config.SegmentSize, OnSync: e.Metrics.SyncLatency.observe,
 	}
+	sizes.Give(&opts, e.Config.Sizes)
 	e.log, err = wal.Open(ctx, e.store, e.chain.Dir.Log(), opts, apply)
 	return err
 }

@@ -19,10 +19,6 @@ import (
 	"github.com/freshet-db/freshet/wal"
 )
 
-// overlapBytes is the size of a record from which its way to the disk is worth
-// overlapping with its way into the memtable.
-const overlapBytes = 16 << 10
-
 // An OpKind is a kind of operation.
 type OpKind uint8
 
@@ -265,7 +261,7 @@ func (e *Engine) append(l *snapshot.Layout, batch *record.Batch, data []byte) er
 	if err != nil {
 		return err
 	}
-	if len(data) >= overlapBytes && e.Config.SyncInterval == 0 {
+	if len(data) >= e.Config.Sizes.OverlapBytes && e.Config.SyncInterval == 0 {
 		e.log.Begin(ticket)
 	}
 	tip, size := l.Apply(seq.tip, batch)

@@ -38,7 +38,7 @@ func (f *File) Delete(ctx context.Context, i int) (Delete, error) {
 	if i >= f.info.Deletes {
 		return Delete{}, errs.Corrupt(f.object.Name, "its key index names delete %d of %d", i, f.info.Deletes)
 	}
-	c, i := i/deletesPerChunk, i%deletesPerChunk
+	c, i := i>>f.chunkBits, i&(f.deletesPerChunk()-1)
 	chunk, err := f.deleteChunks[c].Load(ctx, f.budget(), func() ([]byte, int, error) {
 		return f.object.Read(ctx, f.deletes[c])
 	})
@@ -46,7 +46,7 @@ func (f *File) Delete(ctx context.Context, i int) (Delete, error) {
 		return Delete{}, err
 	}
 	le := binary.LittleEndian
-	start := min(f.info.Deletes-c*deletesPerChunk, deletesPerChunk) * deleteOverhead
+	start := min(f.info.Deletes-c*f.deletesPerChunk(), f.deletesPerChunk()) * deleteOverhead
 	if start <= len(chunk) {
 		fixed := chunk[i*deleteOverhead:]
 		if i > 0 {

@@ -19,6 +19,7 @@ import (
 	"github.com/freshet-db/freshet/internal/mask"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/wire"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
@@ -30,6 +31,11 @@ var (
 		{Name: "id", Type: arrow.PrimitiveTypes.Uint32},
 		{Name: "words", Type: arrow.ListOf(arrow.BinaryTypes.String), Nullable: true},
 	}, nil)
+)
+
+const (
+	keysPerPage     = 1 << sizes.MaxKeyPageBits
+	deletesPerChunk = 1 << sizes.MaxDeleteChunkBits
 )
 
 func must[T any](v T, err error) T {
@@ -60,7 +66,7 @@ func TestKeyIndex(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ids := array.NewUint32Builder(memory.DefaultAllocator)
 			st := store.NewMemory()
-			f := must(open(st, must(Write(ctx, st, "g", table, pkhash.Hasher{}, func(w *Writer) error {
+			f := must(open(st, must(Write(ctx, st, "g", table, pkhash.Hasher{}, sizes.Default(), func(w *Writer) error {
 				for pos := range n {
 					ids.Append(uint32(2 * pos)) // the odd keys are absent
 					w.AddKey(keyOf(2*pos), hashOf(2*pos), RowRef(pos))
@@ -89,7 +95,7 @@ func TestKeyIndex(t *testing.T) {
 func sample(zstd bool, deletes int) (store.Store, Info) {
 	table, st := must(schema.New("t", schema.Spec{Schema: columns, Key: []string{"id"}, Zstd: zstd})), store.NewMemory()
 	rows, _, _ := array.RecordFromJSON(memory.DefaultAllocator, columns, strings.NewReader(`[{"id": 0, "words": ["a", null]}, {"id": 1}, {"id": 0, "words": []}]`))
-	return st, must(Write(ctx, st, "g", table, pkhash.Hasher{}, func(w *Writer) error {
+	return st, must(Write(ctx, st, "g", table, pkhash.Hasher{}, sizes.Default(), func(w *Writer) error {
 		err := w.WriteBlock(rows.Columns())
 		w.Live, w.Range = mask.Full(3).From(1), rowid.Range{End: 100}
 		for pos, id := range []uint64{0, 5, 99} {

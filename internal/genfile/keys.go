@@ -47,7 +47,8 @@ func (w *Writer) writeKeys() error {
 	m, entries := &w.meta, w.keys.entries
 	m.info.MinKey, m.info.MaxKey = column.Bounds(w.keys.least, w.keys.greatest)
 	m.homes = len(entries) + len(entries)/4
-	radix.SortByHash(entries)
+	radix.SortByHash(entries, w.sizes.RadixKeys)
+	keysPerPage := m.keysPerPage()
 	page := make([]uint64, min(keysPerPage, m.homes+len(entries)))
 	for first := 0; len(entries) > 0; first += keysPerPage {
 		gate.Yield()
@@ -107,11 +108,12 @@ func (f *File) Match(ctx context.Context, probes []uint64, matches []Match) ([]M
 		gate.Pace(i)
 		for slot := home(uint32(probe>>32), f.homes); ; slot++ {
 			if uint(slot-first) >= uint(len(page)) {
+				p, at := f.pageOf(slot)
 				var err error
-				if page, err = f.keyPage(ctx, slot/keysPerPage); err != nil {
+				if page, err = f.keyPage(ctx, p); err != nil {
 					return nil, err
 				}
-				if first = slot / keysPerPage * keysPerPage; slot-first >= len(page) {
+				if first = slot - at; at >= len(page) {
 					break
 				}
 			}
@@ -180,7 +182,7 @@ func (f *File) touch(ref Ref, from, to int, bodies bool) {
 func (f *File) PrefetchKeys(ctx context.Context, probes []uint64) error {
 	var pages []int
 	for _, probe := range probes {
-		if p := home(uint32(probe>>32), f.homes) / keysPerPage; len(pages) == 0 || pages[len(pages)-1] != p {
+		if p, _ := f.pageOf(home(uint32(probe>>32), f.homes)); len(pages) == 0 || pages[len(pages)-1] != p {
 			pages = append(pages, p)
 		}
 	}
@@ -192,16 +194,17 @@ func (f *File) PrefetchKeys(ctx context.Context, probes []uint64) error {
 
 // HasKeyPage reports whether Find can start on a hash without reading.
 func (f *File) HasKeyPage(hash uint32) bool {
-	p := home(hash, f.homes) / keysPerPage
+	p, _ := f.pageOf(home(hash, f.homes))
 	return p >= len(f.keyPages) || f.keyPages[p].Peek() != nil
 }
 
 func (f *File) keySlot(ctx context.Context, slot int) (uint64, error) {
-	page, err := f.keyPage(ctx, slot/keysPerPage)
-	if slot%keysPerPage >= len(page) {
+	p, at := f.pageOf(slot)
+	page, err := f.keyPage(ctx, p)
+	if at >= len(page) {
 		return 0, err
 	}
-	return page[slot%keysPerPage], nil
+	return page[at], nil
 }
 
 func (f *File) keyPage(ctx context.Context, p int) ([]uint64, error) {

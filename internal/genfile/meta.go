@@ -22,6 +22,7 @@ import (
 	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/wire"
 	"github.com/freshet-db/freshet/pkhash"
 )
@@ -30,9 +31,6 @@ const (
 	formatVersion = 1
 	trailerMagic  = "FRGN"
 	trailerSize   = 24 // offset, size and checksum of the metadata, and the magic
-
-	keysPerPage     = 1 << 15
-	deletesPerChunk = 1 << 12
 )
 
 // Info is what the manifest records of a generation's file: enough to count
@@ -101,6 +99,18 @@ type meta struct {
 	deletes   []blob.Extent
 	bounds    []int
 	blocks    [][]byte // encoded []columnMeta, parsed on first use
+
+	// The sizes of key pages and delete chunks, as powers of two. The format fixes
+	// them, so only the smaller ones of tests are stored.
+	pageBits, chunkBits uint8
+}
+
+func (m *meta) keysPerPage() int     { return 1 << m.pageBits }
+func (m *meta) deletesPerChunk() int { return 1 << m.chunkBits }
+
+// pageOf returns the page of the key index that has a slot, and the slot within it.
+func (m *meta) pageOf(slot int) (page, at int) {
+	return slot >> m.pageBits, slot & (m.keysPerPage() - 1)
 }
 
 func (m *meta) encode() ([]byte, error) {
@@ -119,6 +129,9 @@ func (m *meta) encode() ([]byte, error) {
 	p = wire.AppendInt(p, len(m.blocks))
 	for i, block := range m.blocks {
 		p = wire.AppendBytes(wire.AppendInt(p, m.bounds[i+1]-m.bounds[i]), block)
+	}
+	if m.pageBits != sizes.MaxKeyPageBits || m.chunkBits != sizes.MaxDeleteChunkBits {
+		p = wire.AppendInt(wire.AppendInt(p, int(m.pageBits)), int(m.chunkBits))
 	}
 	return p, errors.Join(err, tableErr)
 }
@@ -145,8 +158,14 @@ func parseMeta(name string, data []byte) (*meta, error) {
 		rows, sound = rows+n, sound && n > 0
 		m.bounds, m.blocks = append(m.bounds, rows), append(m.blocks, r.Bytes())
 	}
+	m.pageBits, m.chunkBits = sizes.MaxKeyPageBits, sizes.MaxDeleteChunkBits
+	if r.Len() > 0 {
+		pageBits, chunkBits := r.Int(), r.Int()
+		sound = sound && pageBits <= sizes.MaxKeyPageBits && chunkBits <= sizes.MaxDeleteChunkBits
+		m.pageBits, m.chunkBits = uint8(pageBits), uint8(chunkBits)
+	}
 	if r.Err() != nil || !sound || rows != m.info.Rows || rows > math.MaxInt32 ||
-		len(m.deletes) != (m.info.Deletes+deletesPerChunk-1)/deletesPerChunk {
+		len(m.deletes) != (m.info.Deletes+m.deletesPerChunk()-1)>>m.chunkBits {
 		return nil, errs.Corrupt(name, "its metadata is malformed")
 	}
 	return m, nil

@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-db/freshet/internal/mask"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/wire"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
@@ -32,6 +33,7 @@ type Writer struct {
 	Live  *mask.Mask
 
 	out     *blob.Writer
+	sizes   *sizes.Table
 	arrow   *ipc.FileWriter
 	staged  bytes.Buffer // what the Arrow writer has produced and out has not seen
 	footer  []byte       // set once the blocks are done
@@ -41,10 +43,11 @@ type Writer struct {
 }
 
 // Write stores the generation that fill describes.
-func Write(ctx context.Context, st store.Store, name string, table *schema.Table, hasher pkhash.Hasher, fill func(*Writer) error) (Info, error) {
+func Write(ctx context.Context, st store.Store, name string, table *schema.Table, hasher pkhash.Hasher, t *sizes.Table, fill func(*Writer) error) (Info, error) {
 	var info Info
 	file, err := blob.Upload(ctx, st, name, func(out *blob.Writer) (err error) {
-		w := &Writer{out: out, meta: meta{table: table, hasher: hasher, bounds: []int{0}}}
+		w := &Writer{out: out, sizes: t, meta: meta{table: table, hasher: hasher, bounds: []int{0}}}
+		w.meta.pageBits, w.meta.chunkBits = t.KeyPageBits, t.DeleteChunkBits
 		opts := []ipc.Option{ipc.WithSchema(table.Arrow())}
 		if table.Zstd {
 			opts = append(opts, ipc.WithZstd())
@@ -167,7 +170,7 @@ func (w *Writer) WriteDelete(d Delete) error {
 	info.Deletes++
 	info.DeleteBytes += int64(len(d.Key) + deleteOverhead)
 	info.DeleteEnd, info.DeleteTime = d.ID+1, max(info.DeleteTime, d.Time)
-	if w.deletes = append(w.deletes, d); len(w.deletes) < deletesPerChunk {
+	if w.deletes = append(w.deletes, d); len(w.deletes) < w.meta.deletesPerChunk() {
 		return nil
 	}
 	return w.endChunk()

@@ -3,6 +3,8 @@ package hnsw
 import (
 	"math/bits"
 	"sync/atomic"
+
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // maxDoubtful is the number of rows within the slack of the k-th beyond which
@@ -11,6 +13,7 @@ const maxDoubtful = 2048
 
 // A scanner is the part of a Walk that scores every eligible row instead.
 type scanner struct {
+	sizes     *sizes.Table
 	sure      *pool // the k least of distance plus slack: no hit lies beyond its reach
 	ownSure   pool  // is sure when there is no horizon
 	promising pool
@@ -45,8 +48,8 @@ func (w *Walk) swamped() bool { return len(w.entries)-w.k > maxDoubtful }
 // listEligible fills w.nodes with the next few thousand allowed positions, and
 // returns the position from which to go on.
 func (w *Walk) listEligible(from uint32) uint32 {
-	const stretch, enough = 1024, 8192
-	var buf [stretch / 64]uint64
+	stretch, enough := uint32(w.sizes.CodeStretch), w.sizes.CodeList
+	var buf [sizes.MaxCodeStretch / 64]uint64
 	nodes := w.nodes[:0]
 	for ; from < w.limit && len(nodes) < enough; from += stretch {
 		n := min(stretch, w.limit-from)

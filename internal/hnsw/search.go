@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // Tuning holds test hooks. It has no exported member, so a public struct can
@@ -22,7 +23,8 @@ func Tuned[T any, P interface {
 }
 
 // AlwaysWalk sets the exact-scan threshold to zero: a graph is walked however
-// few rows are eligible, and whatever it costs.
+// few rows are eligible, and whatever it costs. A scan of its codes then goes by
+// [sizes.Tiny].
 func AlwaysWalk() Tuning { return Tuning{alwaysWalk: true} }
 
 // A Request describes a search.
@@ -48,7 +50,9 @@ func (g *Graph) Search(r *Request) *Walk {
 	}
 	w.aim(r.Vector)
 	w.outlying = w.nearFringe()
+	w.sizes = sizes.Tiny()
 	if r.Tuning != AlwaysWalk() {
+		w.sizes = sizes.Default()
 		w.budget = w.affordable(r.Eligible)
 	}
 	if w.walked = v.height > 0 && w.budget > 0; w.walked {

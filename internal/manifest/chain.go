@@ -13,15 +13,12 @@ import (
 	"github.com/freshet-db/freshet/internal/disk"
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/gate"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/store"
 )
 
-const (
-	// maxProbe is how far past a hint the head is sought before listing.
-	maxProbe = 1000
-	// maxListings bounds the listings that one search for the head makes.
-	maxListings = 20
-)
+// maxListings bounds the listings that one search for the head makes.
+const maxListings = 20
 
 // ErrNoChain says that the branch has no manifest. It matches errs.ErrNotFound.
 var ErrNoChain = errs.New(errs.ErrNotFound, "there is no Freshet database here")
@@ -35,6 +32,7 @@ var ErrNoChain = errs.New(errs.ErrNotFound, "there is no Freshet database here")
 // version was seen or made, and after its successor was seen to be missing, then
 // it is genuine and was the head.
 type Chain struct {
+	sizes.Carrier
 	Store  store.Store
 	Dir    Dir
 	NoHint bool
@@ -54,7 +52,7 @@ func (c *Chain) Of(dir Dir) *Chain {
 	if dir == c.Dir {
 		return c
 	}
-	return &Chain{Store: c.Store, Dir: dir, NoHint: c.NoHint, Now: c.Now, Hints: c.Hints, Probe: c.Probe}
+	return &Chain{Carrier: c.Carrier, Store: c.Store, Dir: dir, NoHint: c.NoHint, Now: c.Now, Hints: c.Hints, Probe: c.Probe}
 }
 
 // Known returns the latest version that the chain has seen, or nil.
@@ -130,7 +128,7 @@ func (c *Chain) find(ctx context.Context, from *Manifest, moved bool) (*Manifest
 		} else {
 			from = nil
 		}
-		if m, ok := c.probe(ctx, version, from, maxProbe); ok {
+		if m, ok := c.probe(ctx, version, from, sizes.Of(c).HeadProbes); ok {
 			return m, nil
 		}
 	}
@@ -217,7 +215,7 @@ func (c *Chain) list(ctx context.Context) (*Manifest, error) {
 		if err != nil || repeated { // repeated: its parent is damaged or was not synced
 			return m, err
 		}
-		if m, ok := c.probe(ctx, last, m, maxProbe); ok {
+		if m, ok := c.probe(ctx, last, m, sizes.Of(c).HeadProbes); ok {
 			return m, nil
 		}
 	}

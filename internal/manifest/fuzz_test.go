@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/wire"
 )
@@ -59,7 +60,7 @@ func FuzzDecode(f *testing.F) {
 			}
 			return
 		}
-		snapshot.NewLayout(&snapshot.Env{Pool: new(blob.Pool)}, m).Release()
+		snapshot.NewLayout(&snapshot.Env{Pool: new(blob.Pool), Sizes: sizes.Default()}, m).Release()
 		m.ID = manifest.NewID()
 		once, err := m.Encode()
 		if err != nil {

@@ -8,9 +8,10 @@ import (
 )
 
 // SortByHash orders entries by their upper 32 bits. For the half million keys
-// of a memtable it is several times faster than slices.Sort.
-func SortByHash(entries []uint64) {
-	if len(entries) < 512 {
+// of a memtable it is several times faster than slices.Sort, which it uses for
+// fewer entries than least.
+func SortByHash(entries []uint64, least int) {
+	if len(entries) < least {
 		slices.Sort(entries)
 		return
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -117,6 +118,7 @@ func (v View) deletedRows(deletes []genfile.Delete, cols []int) ([]arrow.Array, 
 // A masked source shows other rows than its live ones.
 type masked struct {
 	scan.Source
+	sizes.Carrier
 	mask *scan.Mask
 }
 
@@ -169,7 +171,7 @@ func (v View) rowsWhere(ctx context.Context, first int, cols []int, narrow func(
 		var sources []scan.Source
 		err := v.Resolve(ctx)
 		for i := first; i < len(v.Gens)+len(v.Mems) && err == nil; i++ {
-			var s masked
+			s := masked{Carrier: sizes.Carry(v.Sizes())}
 			if s.Source, err = v.Source(ctx, i); err != nil {
 				break
 			}

@@ -9,19 +9,17 @@ import (
 	"github.com/freshet-db/freshet/pkhash"
 )
 
-// deleteBatch is how many deletes are looked up at a time.
-const deleteBatch = 1 << 14
-
 // Deletes yields, in batches and in order, the deletes of sources [from, to) that
 // have an id of at least since and are still the newest write of their key. Their
 // keys are borrowed.
 func (v View) Deletes(ctx context.Context, from, to int, since uint64) iter.Seq2[[]genfile.Delete, error] {
 	return func(yield func([]genfile.Delete, error) bool) {
+		step := v.Sizes().DeleteBatch
 		for source := from; source < to; source++ {
 			first, end, err := v.deleteRange(ctx, source, since)
-			for ; first < end && err == nil; first += deleteBatch {
+			for ; first < end && err == nil; first += step {
 				var batch []genfile.Delete
-				batch, err = v.newest(ctx, source, first, min(first+deleteBatch, end))
+				batch, err = v.newest(ctx, source, first, min(first+step, end))
 				if len(batch) > 0 && !yield(batch, nil) {
 					return
 				}

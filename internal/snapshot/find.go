@@ -122,7 +122,7 @@ func (v View) findAll(ctx context.Context, keys *pkhash.Keys, probes []uint64, w
 		return nil
 	}
 	least, greatest := keyRange(keys, probes)
-	radix.SortByHash(probes) // so that each key index is read from front to back
+	radix.SortByHash(probes, v.Sizes().RadixKeys) // so that each key index is read from front to back
 	if v.env.Pool.Remote() {
 		if err := v.warm(ctx, v.Gens, least, greatest, probes, wanted); err != nil {
 			return err

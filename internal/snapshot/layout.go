@@ -20,11 +20,13 @@ import (
 	"github.com/freshet-db/freshet/internal/mask"
 	"github.com/freshet-db/freshet/internal/record"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // Env is what all the layouts of a handle share.
 type Env struct {
 	Pool     *blob.Pool
+	Sizes    *sizes.Table
 	Searches Searches
 
 	// These are for tests. Partition has vectors of however few dimensions coded.
@@ -32,12 +34,12 @@ type Env struct {
 	Partition bool
 }
 
-// Lag returns IndexLag, or none where a test wants every row indexed.
+// Lag returns the rows of a memtable that are left unindexed: none where a test wants every row indexed.
 func (e *Env) Lag() int {
 	if e.Partition {
 		return 0
 	}
-	return IndexLag
+	return e.Sizes.IndexLag
 }
 
 // A Layout is the sources of every table. It is immutable, and keeps their files

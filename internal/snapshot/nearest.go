@@ -17,10 +17,6 @@ import (
 	"github.com/freshet-db/freshet/vecsearch"
 )
 
-// IndexLag is the rows of a memtable that are left unindexed, since so few are as
-// quick to search exactly.
-const IndexLag = 256
-
 // Nearest asks for a vector search. freshet.Nearest documents the fields.
 type Nearest struct {
 	Query
@@ -152,7 +148,7 @@ func (v View) catchUp(ctx context.Context, sources []scan.Source, x, col int, n 
 			continue
 		}
 		covered, size := target.Covered(rows), target.Size()
-		step := max((rows-covered)/share*min(len(n.Vectors), share), IndexLag)
+		step := max((rows-covered)/share*min(len(n.Vectors), share), v.Sizes().IndexLag)
 		err := target.TryExtend(ctx, s, col, min(covered+step, rows), n.Workers)
 		if budget.Indexes.Add(target.Size() - size); err != nil {
 			return err
@@ -222,7 +218,7 @@ func (v View) Outdated(ctx context.Context, x int) (outdated, judged bool, err e
 		s := s.(*Source)
 		parts[i].Source, rows, coded = s, rows+s.Rows(), coded+s.Indexes[x].Covered(s.Rows())
 	}
-	if rows-coded > rows/8+IndexLag {
+	if rows-coded > rows/8+v.Sizes().IndexLag {
 		return false, false, nil
 	}
 	book, err := v.Recipes[x].Codebook.Load(ctx)

@@ -101,7 +101,7 @@ func (s *Source) textPart(ctx context.Context, x, col int, filter *scan.Filter) 
 	if err != nil {
 		return p, err
 	}
-	p.Index = r.Text
+	p.Index, p.Carrier = r.Text, s.Carrier
 	if p.Live, err = s.Live(ctx); err != nil {
 		return p, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/freshet-db/freshet/internal/index"
 	"github.com/freshet-db/freshet/internal/manifest"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -22,6 +23,7 @@ import (
 // mask, the column of row ids, and its indexes.
 type Source struct {
 	scan.Source
+	sizes.Carrier
 	Indexes []*index.Index // as in the table's definition
 
 	view   View
@@ -41,7 +43,7 @@ type sources struct {
 
 // Source returns one source. Its Live needs the view to be resolved.
 func (v View) Source(ctx context.Context, i int) (s *Source, err error) {
-	s = &Source{view: v, number: i}
+	s = &Source{Carrier: sizes.Carry(v.Sizes()), view: v, number: i}
 	if i >= len(v.Gens) {
 		m := v.Mems[i-len(v.Gens)]
 		s.Source, s.Indexes = m.ViewAt(v.writes(i-len(v.Gens))), m.Indexes

@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-db/freshet/internal/record"
 	"github.com/freshet-db/freshet/internal/rowid"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
 )
@@ -78,6 +79,9 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 	return t.with(t.Mems)
 }
 
+// Sizes returns the thresholds of the table's handle.
+func (t *Table) Sizes() *sizes.Table { return t.env.Sizes }
+
 // with returns the table with other memtables.
 func (t *Table) with(mems []*Memtable) *Table {
 	next := &Table{Table: t.Table, Gens: t.Gens, Mems: mems, Hasher: t.Hasher, Recipes: t.Recipes, env: t.env, schema: t.schema, all: t.all}
@@ -134,6 +138,7 @@ type resolution struct {
 
 func (t *Table) newMemtable(first manifest.Mark, expected int) *Memtable {
 	m := &Memtable{Table: memtable.For(t.Def, t.Hasher, expected), First: first, expected: expected, resolution: new(resolution)}
+	sizes.Give(m.Table, t.Sizes())
 	return m.under(t.Def, t.Recipes)
 }
 

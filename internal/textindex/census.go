@@ -61,13 +61,12 @@ func newCensus(docs documents, live *mask.Mask) *census {
 }
 
 // frequency counts the live rows among the positions of a term, which are all
-// within the mask.
-func (c *census) frequency(term string, positions []uint32) int {
+// within the mask. It keeps the count if they are at least many.
+func (c *census) frequency(term string, positions []uint32, many int) int {
 	if c.live.Count() == c.live.Len() {
 		return len(positions)
 	}
-	// The floor also bounds the cache, to a small share of the index.
-	long := len(positions) >= 256
+	long := len(positions) >= many
 	if long {
 		if n, ok := c.frequent.Load(term); ok {
 			return n.(int)

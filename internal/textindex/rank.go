@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // A ranker finds the best rows by MaxScore. Once k rows are known, the commonest
@@ -34,7 +35,7 @@ type window struct {
 	touched [windowSize / 64]uint64
 }
 
-const windowSize = 2048
+const windowSize = sizes.MaxTextWindow
 
 var windows = sync.Pool{New: func() any { return new(window) }}
 
@@ -45,7 +46,8 @@ func (r *ranker) score(idf float64, count uint16, length uint32) float64 {
 	return idf * (saturation + 1) * tf / (tf + saturation*(1-lengthWeight) + float64(r.perWord*float64(length)))
 }
 
-func (r *ranker) rank(ctx context.Context, part int, terms []term, lengths []uint32, eligible *mask.Mask) error {
+// rank offers the eligible rows of a part to r.best, width positions at a time.
+func (r *ranker) rank(ctx context.Context, part int, terms []term, lengths []uint32, eligible *mask.Mask, width int) error {
 	if eligible.Count() == 0 {
 		return nil
 	}
@@ -65,7 +67,7 @@ func (r *ranker) rank(ctx context.Context, part int, terms []term, lengths []uin
 		if err := ctx.Err(); err != nil || int(base) >= len(lengths) {
 			return err
 		}
-		stretch := lengths[base:min(int(base)+windowSize, len(lengths))]
+		stretch := lengths[base:min(int(base)+width, len(lengths))]
 		for i := range essential {
 			r.accumulate(w, &r.cursors[i], base, stretch)
 		}

@@ -10,10 +10,12 @@ import (
 	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/limits"
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // A Part is one source of a table, as a snapshot sees it.
 type Part struct {
+	sizes.Carrier
 	// Index covers at least Live.Len positions. Later ones do not exist yet.
 	Index Index
 	// Live rows make the statistics.
@@ -72,7 +74,7 @@ func Search(ctx context.Context, parts []Part, text string, k int) ([]Hit, error
 	}
 	r := ranker{best: topK{k: k}, perWord: saturation * lengthWeight * float64(all.rows) / float64(all.words)}
 	for i, p := range parts {
-		if err := r.rank(ctx, i, terms, lengths[i], cmp.Or(p.Eligible, p.Live)); err != nil {
+		if err := r.rank(ctx, i, terms, lengths[i], cmp.Or(p.Eligible, p.Live), sizes.Of(p.Carrier).TextWindow); err != nil {
 			return nil, err
 		}
 	}
@@ -95,7 +97,7 @@ func resolve(ctx context.Context, parts []Part, censuses []*census, text string,
 				p.positions = p.positions[:n]
 			}
 			t.postings[i] = p
-			t.frequency += censuses[i].frequency(word, p.positions)
+			t.frequency += censuses[i].frequency(word, p.positions, sizes.Of(part.Carrier).LongPostings)
 		}
 		if df := float64(t.frequency); df > 0 {
 			t.idf = math.Log(1 + (float64(rows)-df+0.5)/(df+0.5))

@@ -76,7 +76,7 @@ func spread(t testing.TB, r *rand.Rand, rows []row, n int) (l layout) {
 			texts, numbers = append(texts, rows[i].text), append(numbers, i)
 		}
 		b, live := build(t, append(texts, "w0 w1 the for")...), mask.Full(len(texts)).Derive(len(texts), dead)
-		part := Part{b, live, live.Derive(live.Len(), rejected)}
+		part := Part{Index: b, Live: live, Eligible: live.Derive(live.Len(), rejected)}
 		if p%2 == 1 {
 			part.Index = reload(t, b)
 		}

@@ -5,6 +5,7 @@ package writelog
 import (
 	"github.com/freshet-db/freshet/internal/genfile"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/pkhash"
 )
 
@@ -13,6 +14,7 @@ import (
 type Log struct {
 	Def     *schema.Table
 	Hasher  pkhash.Hasher
+	Sizes   *sizes.Table
 	Keys    pkhash.Keys   // of each write, and perhaps of later ones
 	Refs    []genfile.Ref // of each write
 	Earlier []int32       // for each write, the one before it of the same key, or -1

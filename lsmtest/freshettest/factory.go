@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
@@ -25,7 +26,8 @@ type Options struct {
 	// Background lets it flush, compact, index and collect by itself, so a failure
 	// may not repeat.
 	Background bool
-	// Tiny makes a few writes fill a log segment, a memtable or a generation.
+	// Tiny makes a few writes fill a log segment, a memtable or a generation, and
+	// cross the engine's other thresholds: blocks, pages, batches, stretches and the cache.
 	Tiny bool
 	// WeakHash cuts the key hash to four bits.
 	WeakHash bool
@@ -102,6 +104,7 @@ func (o Options) configure(c *engine.Config) {
 	c.Manual, c.SegmentSize = !o.Background, 8<<10
 	if o.Tiny {
 		c.SegmentSize, c.MemtableSize, c.GenerationSize = 512, 1<<10, 1<<10
+		c.Sizes, c.MemoryBudget = sizes.Tiny(), sizes.Tiny().LeastBudget
 	}
 	if o.WeakHash {
 		c.DropHashBits = 32 - 4

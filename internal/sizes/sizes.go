@@ -1,0 +1,114 @@
+// Package sizes has the thresholds at which the engine cuts work into parts or takes
+// another route. No answer depends on them, and a file that is written under one
+// table of them is read under any other.
+//
+// Users get [Default], whose parts hold thousands of rows. Under [Tiny] a handful of
+// rows crosses every threshold, so short tests run the code behind each.
+package sizes
+
+// A Table is one value for each threshold. It is not changed once it is in use.
+type Table struct {
+	// A block is the unit of reading, checksums and statistics. It is large enough
+	// for vectorised loops, and small enough to fetch for the sake of one row.
+	BlockRows, BlockBytes int
+	// A generation's key index has 1<<KeyPageBits slots to a page, and its deletes
+	// are 1<<DeleteChunkBits to a chunk.
+	KeyPageBits, DeleteChunkBits uint8
+	// DeleteBatch is how many deletes a feed, merge or compaction looks up at a time.
+	DeleteBatch int
+	// RadixKeys is the fewest hashes that are sorted by counting.
+	RadixKeys int
+
+	// SmallObject is the size up to which a remote object is fetched whole: one
+	// round trip costs more than these bytes.
+	SmallObject int64
+	// LeastBudget is the smallest memory budget that a handle may have.
+	LeastBudget int64
+	// HeadProbes is how far past a hint the latest manifest is sought before listing.
+	HeadProbes uint64
+
+	// GroupBytes bounds a group of several log records, and so the buffers of writers
+	// and readers. A record that is larger goes alone, and is not copied.
+	GroupBytes int
+	// SmallGroup is the largest group that gets zeros written ahead of it in a segment.
+	// For larger ones the zeros cost more than they save.
+	SmallGroup int
+	// OverlapBytes is the size of a record from which its way to the disk is worth
+	// overlapping with its way into the memtable.
+	OverlapBytes int
+	// A replay reads SegmentWindow bytes of a segment at a time, or slots of up to
+	// SlotFetch bytes.
+	SegmentWindow, SlotFetch int64
+
+	// MergeEntries bounds the rows and deletes of a compaction, whose key index is
+	// sorted in memory.
+	MergeEntries int
+	// Crowded is the number of generations beyond which large ones are merged too.
+	Crowded int
+	// LeastMerge is what a generation costs a compaction, in bytes, however small it is.
+	LeastMerge int64
+
+	// The span of a scan's task is the rows that it visits. It starts small, so that a
+	// short scan needs no goroutine, and then follows what fills a batch.
+	FirstSpan, MaxSpan int
+	// A batch of a scan takes whole blocks until it has this many rows or bytes.
+	BatchRows, BatchBytes int
+	// SmallBatch is the share of a full batch below which one is joined with the next.
+	SmallBatch float64
+	// FewRows are worth a lookup in the key index or an ordered one, in a source of
+	// any size, and are gathered without being grouped by block.
+	FewRows int
+
+	// IndexLag is the rows of a memtable that are left unindexed, since so few are as
+	// quick to search exactly.
+	IndexLag int
+	// IndexStep is the most rows that the indexer adds in one step, so that no layout
+	// is held for long and no other index starves.
+	IndexStep int
+	// TextWindow is the positions whose scores a text search sums at a time.
+	TextWindow int
+	// LongPostings is the fewest rows of a term for which the count of live ones is
+	// kept. That also bounds the counts to a small share of the index.
+	LongPostings int
+	// A scan of a graph's codes lists the eligible rows a stretch of positions at a
+	// time, and scores them once it has a list.
+	CodeStretch, CodeList int
+}
+
+// Default returns the table that users get. The caller must not change it.
+func Default() *Table { return &standard }
+
+// Bounds that arrays or stored formats have. A Table may go below them, never above.
+const (
+	MaxBlockRows       = 1 << 14
+	MaxKeyPageBits     = 15
+	MaxDeleteChunkBits = 12
+	MaxTextWindow      = 2048
+	MaxCodeStretch     = 1024
+)
+
+var standard = Table{
+	BlockRows: MaxBlockRows, BlockBytes: 4 << 20,
+	KeyPageBits: MaxKeyPageBits, DeleteChunkBits: MaxDeleteChunkBits, DeleteBatch: 1 << 14, RadixKeys: 512,
+	SmallObject: 1 << 20, LeastBudget: 64 << 10, HeadProbes: 1000,
+	GroupBytes: 8 << 20, SmallGroup: 32 << 10, OverlapBytes: 16 << 10, SegmentWindow: 256 << 10, SlotFetch: 64 << 20,
+	MergeEntries: 1 << 22, Crowded: 24, LeastMerge: 4096,
+	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64,
+	IndexLag: 256, IndexStep: 8192, TextWindow: MaxTextWindow, LongPostings: 256,
+	CodeStretch: MaxCodeStretch, CodeList: 8192,
+}
+
+// Tiny returns the table for tests. Each value lies among those that a table of six
+// keys reaches, so that both sides of it are met. The caller must not change it.
+func Tiny() *Table { return &tiny }
+
+var tiny = Table{
+	BlockRows: 2, BlockBytes: 128,
+	KeyPageBits: 1, DeleteChunkBits: 1, DeleteBatch: 2, RadixKeys: 4,
+	SmallObject: 256, LeastBudget: 16 << 10, HeadProbes: 2,
+	GroupBytes: 256, SmallGroup: 128, OverlapBytes: 192, SegmentWindow: 192, SlotFetch: 512,
+	MergeEntries: 12, Crowded: 3, LeastMerge: 64,
+	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3,
+	IndexLag: 1, IndexStep: 3, TextWindow: 2, LongPostings: 2,
+	CodeStretch: 1, CodeList: 2,
+}
