@@ -124,6 +124,7 @@ func (t *Table) Apply(c *record.Change) (size int) {
 	t.keys.Add(&c.Keys)
 	for i, earlier := range t.keys.Earlier()[first:] {
 		if earlier >= 0 && !t.refs[earlier].IsDelete() {
+			//mutant:first-duplicate-wins
 			t.replaced = append(t.replaced, t.refs[earlier].Index())
 			t.replacedBy = append(t.replacedBy, uint32(first+i))
 		}

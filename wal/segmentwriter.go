@@ -73,6 +73,7 @@ func (w *segmentWriter) commit(g *group) (unknown bool, err error) {
 			w.zeroAhead()
 		}
 	}
+	//mutant:acknowledged-before-sync
 	if err := w.file.Sync(); err != nil {
 		return true, err
 	}
@@ -164,6 +165,7 @@ func (w *segmentWriter) syncFolder() error {
 	if w.file == nil {
 		return w.st.SyncDir(w.dir) // the folders may be new too
 	}
+	//mutant:segment-name-not-synced
 	return w.st.FS().SyncDir(w.st.Path(w.dir))
 }
 

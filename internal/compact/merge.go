@@ -157,6 +157,7 @@ func (o *output) endBlock() error {
 	for i := range o.keys.Len() {
 		o.AddKey(o.keys.Key(i), o.keys.Hash(i), genfile.RowRef(o.rows+i))
 	}
+	//mutant:key-index-wrong-from-third-block
 	o.rows += o.keys.Len()
 	return o.WriteBlock(cols)
 }
@@ -194,6 +195,7 @@ func (m *Merge) Carry(ctx context.Context, now *snapshot.Table) (_ Run, _ *mask.
 	}
 	var killed []uint32
 	for i, g := range now.Gens[run.From:run.To] {
+		//mutant:compaction-carries-nothing-over
 		if g.Dead() == inputs[i].Dead() {
 			continue
 		}

@@ -157,6 +157,7 @@ func (e *Engine) flush(ctx context.Context, f *freeze) error {
 		return err
 	}
 	return e.commit(ctx, j, func(s *snapshot.State, ed *edit) error {
+		//mutant:flush-forgets-offsets
 		ed.Log, ed.Tail, ed.Offsets = f.log, nil, f.progress.Offsets
 		ed.installed = func() { e.flushed(f, written) }
 		tables := make([]*manifest.Table, len(written))

@@ -211,6 +211,7 @@ func Spares(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest,
 func findNeeded(ctx context.Context, chain *manifest.Chain, head *manifest.Manifest) (*manifest.Manifest, map[string]bool, error) {
 	names := []string{chain.Dir.Manifest(head.Floor)}
 	for _, pin := range head.Pins {
+		//mutant:collection-ignores-tags
 		names = append(names, pin.Object)
 	}
 	kept := make([]*manifest.Manifest, len(names))

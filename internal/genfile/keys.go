@@ -239,5 +239,6 @@ func (f *File) holds(ctx context.Context, ref Ref, key []byte) (bool, error) {
 		}
 		stored = column.AppendOrdered(stored, a.Data(), int(ref.Index())-f.bounds[block])
 	}
+	//mutant:hash-as-identity
 	return bytes.Equal(stored, key), nil
 }

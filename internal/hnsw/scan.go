@@ -66,6 +66,7 @@ func (w *Walk) listEligible(from uint32) uint32 {
 		}
 	}
 	w.nodes = nodes
+	//mutant:code-scan-skips-stretch
 	return from
 }
 

@@ -110,6 +110,7 @@ func tail(key []byte) []byte { return key[min(len(key), headSize):] }
 
 // keyOf encodes a row over buf. A NULL has an empty key, and no value has.
 func keyOf(buf []byte, a arrow.Array, row int) []byte {
+	//mutant:early-timestamps-taken-for-null
 	if a.IsNull(row) {
 		return buf[:0]
 	}

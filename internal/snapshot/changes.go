@@ -59,6 +59,7 @@ func (v View) Changes(ctx context.Context, since *manifest.Mark, columns []strin
 // changes calls emit with each batch of Changes, until it returns false.
 func (v View) changes(ctx context.Context, from manifest.Mark, cols []int, emit func(op string, arrays []arrow.Array) bool) (err error) {
 	defer parallel.Guard().End(&err)
+	//mutant:feed-drops-last-delete-of-batch
 	for deletes, err := range v.Deletes(ctx, 0, len(v.Gens)+len(v.Mems), from.Deletes) {
 		var arrays []arrow.Array
 		if err == nil {

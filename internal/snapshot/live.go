@@ -101,6 +101,7 @@ func (t *Table) victims(ctx context.Context, m *Memtable, n int) ([]uint64, erro
 		log := writelog.Of(m.ViewAt(n))
 		probes := make([]uint64, 0, n-from)
 		for write := from; write < n; write++ {
+			//mutant:delete-dropped
 			if log.Earlier[write] < 0 {
 				probes = append(probes, probe(&log.Keys, write))
 			}
@@ -174,6 +175,7 @@ func (v View) Blocked(source int) []uint32 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n, _ := slices.BinarySearch(b.sources[source].by, v.Mark.Writes())
+	//mutant:older-sources-not-blocked
 	return b.sources[source].positions[:n]
 }
 

@@ -97,6 +97,7 @@ func (v View) Search(ctx context.Context, n Nearest) (_ arrow.RecordBatch, usage
 	if err != nil {
 		return nil, usage, err
 	}
+	//mutant:fixed-over-fetch
 	hits, routes, err := vecsearch.Search(ctx, parts, q, n.Vectors)
 	if err != nil {
 		return nil, usage, err

@@ -78,6 +78,7 @@ func (v View) plan(ctx context.Context, q Query) (sources []scan.Source, opts sc
 	} else {
 		sources, err = v.Sources(ctx)
 	}
+	//mutant:filter-before-dedup
 	return sources, opts, err
 }
 

@@ -1,13 +1,14 @@
 package freshettest_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,139 +22,39 @@ var runMutants = flag.Bool("mutants", false, "build Freshet with faults put in, 
 
 // A mutant is Freshet with one fault. One build has them all, and each is switched
 // on by the environment.
+//
+// To add one, put "//mutant:NAME" above a statement of the engine, and a line below.
+// Declarations that the edit needs go in testdata/mutants/NAME.go, without imports.
 type mutant struct {
 	name string
-	opts freshettest.Options
-	// The one occurrence of old in file becomes new, in which OLD stands for old and
-	// ON for whether this mutant is switched on. The file also gets decls.
-	file, old, new, decls string
+	edit edit
+	// variant is where the kit must find it. Without one, each is tried in turn.
+	variant string
+	// steps bounds the shrunk script, unless it is zero.
+	steps int
 }
 
 var mutants = []mutant{
-	{
-		name:  "older-sources-not-blocked",
-		file:  "internal/snapshot/live.go",
-		old:   "func (v View) Blocked(source int) []uint32 {",
-		new:   "OLD; if ON { return nil }",
-		decls: "var fullMask = mask.Full // for the files that lack the import",
-	}, {
-		name: "filter-before-dedup",
-		file: "internal/snapshot/read.go",
-		old:  "return sources, opts, err",
-		new:  "if ON && err == nil { sources, err = v.newestThatPass(ctx, sources, opts.Filter) }; OLD",
-		decls: `
-// newestThatPass shows, of each key that is not deleted, the newest row that passes f.
-func (v View) newestThatPass(ctx context.Context, sources []scan.Source, f *scan.Filter) ([]scan.Source, error) {
-	sources, seen := slices.Clone(sources), map[string]bool{}
-	for i, s := range slices.Backward(sources) {
-		n := s.(*Source).Rows()
-		passed, err := scan.Eligible(ctx, masked{s, fullMask(n)}, f)
-		if err != nil {
-			return nil, err
-		}
-		var hidden []uint32
-		for _, pos := range slices.Backward(passed.AppendLive(nil, 0, n)) {
-			parts, err := v.Gather(ctx, v.Def.Key, []scan.Ref{{Source: i, Position: pos}})
-			if err != nil {
-				return nil, err
-			}
-			var key []byte
-			for _, part := range parts {
-				key = column.AppendOrdered(key, part.Data(), 0)
-			}
-			newest, err := v.Find(ctx, key)
-			if err != nil {
-				return nil, err
-			}
-			if seen[string(key)] || !newest.IsRow() {
-				hidden = append(hidden, pos)
-			}
-			seen[string(key)] = true
-		}
-		sources[i] = masked{s, passed.Derive(n, hidden)}
-	}
-	return sources, nil
-}`,
-	}, {
-		name: "hash-as-identity",
-		opts: freshettest.Options{WeakHash: true},
-		file: "internal/genfile/keys.go",
-		old:  "return bytes.Equal(stored, key), nil",
-		new:  "if ON { return true, nil }; OLD",
-	}, {
-		name: "first-duplicate-wins",
-		file: "memtable/memtable.go",
-		old:  "t.replaced = append(t.replaced, t.refs[earlier].Index())",
-		new:  "if ON && int(earlier) >= first { earlier = int32(first + i) }; OLD",
-	}, {
-		name: "delete-dropped",
-		file: "internal/snapshot/live.go",
-		old:  "log.Earlier[write] < 0",
-		new:  "OLD && !(ON && log.Refs[write].IsDelete())",
-	}, {
-		name:  "acknowledged-before-sync",
-		file:  "wal/segmentwriter.go",
-		old:   "if err := w.file.Sync(); err != nil {",
-		new:   "if err := syncUnless(ON, w.file); err != nil {",
-		decls: "func syncUnless(skip bool, f vfs.File) error { if skip { return nil }; return f.Sync() }",
-	}, {
-		name: "segment-name-not-synced",
-		file: "wal/segmentwriter.go",
-		old:  "return w.st.FS().SyncDir(",
-		new:  "if ON { return nil }; OLD",
-	}, {
-		name: "compaction-carries-nothing-over",
-		file: "internal/compact/merge.go",
-		old:  "g.Dead() == inputs[i].Dead()",
-		new:  "OLD || ON",
-	}, {
-		name: "flush-forgets-offsets",
-		file: "internal/engine/flush.go",
-		old:  "f.progress.Offsets",
-		new:  "OLD; if ON { ed.Offsets = nil }",
-	}, {
-		name: "collection-ignores-tags",
-		opts: freshettest.Options{NoRetention: true},
-		file: "internal/gc/gc.go",
-		old:  "names = append(names, pin.Object)",
-		new:  "if ON && pin.Kind == manifest.Tag { continue }; OLD",
-	}, {
-		name: "fixed-over-fetch",
-		file: "internal/snapshot/search.go",
-		old:  "vecsearch.Search(",
-		new:  "searchOrOverFetch(ON, ",
-		decls: `
-type everyRow struct{ scan.Source }
-
-func (s everyRow) Live(context.Context) (*scan.Mask, error) { return fullMask(s.Bounds()[len(s.Bounds())-1]), nil }
-
-func searchOrOverFetch(on bool, ctx context.Context, parts []vecsearch.Part, q vecsearch.Query, vectors [][]float32) ([][]vecsearch.Hit, vecsearch.Usage, error) {
-	if !on {
-		return vecsearch.Search(ctx, parts, q, vectors)
-	}
-	k, all := q.K, []vecsearch.Part{}
-	for _, p := range parts {
-		all = append(all, vecsearch.Part{Source: everyRow{p.Source}, Index: p.Index})
-	}
-	q.K *= 3
-	hits, usage, err := vecsearch.Search(ctx, all, q, vectors)
-	for i, found := range hits {
-		hits[i] = nil
-		for _, hit := range found {
-			if live, err := parts[hit.Source].Source.Live(ctx); err == nil && live.Has(hit.Position) && len(hits[i]) < k {
-				hits[i] = append(hits[i], hit)
-			}
-		}
-	}
-	return hits, usage, err
-}`,
-	},
+	{"older-sources-not-blocked", before("return nil"), "disk", 6},
+	{"filter-before-dedup", before("if err == nil { sources, err = v.newestThatPass(ctx, sources, opts.Filter) }"), "disk", 6},
+	{"hash-as-identity", before("return true, nil"), "objects", 6},
+	{"first-duplicate-wins", before("if int(earlier) >= first { earlier = int32(first + i) }"), "disk", 6},
+	{"delete-dropped", before("if log.Refs[write].IsDelete() { continue }"), "disk", 6},
+	{"acknowledged-before-sync", skip(), "disk", 6},
+	{"segment-name-not-synced", before("return nil"), "disk", 6},
+	{"compaction-carries-nothing-over", force(true), "disk", 6},
+	{"flush-forgets-offsets", after("ed.Offsets = nil"), "disk", 6},
+	{"collection-ignores-tags", before("if pin.Kind == manifest.Tag { continue }"), "objects", 6},
+	{"fixed-over-fetch", swap("vecsearch.Search", "overFetch"), "disk", 6},
+	{"key-index-wrong-from-third-block", instead("o.rows = o.keys.Len()"), "disk-tiny", 6},
+	{"feed-drops-last-delete-of-batch", swap("v.Deletes", "v.deletesWithGaps"), "disk-tiny", 6},
+	{"code-scan-skips-stretch", before("from += stretch"), "disk-tiny", 6},
+	{"early-timestamps-taken-for-null", swap("a.IsNull(row)", "a.IsNull(row) || before1970(a, row)"), "disk", 6},
 }
 
 const (
-	mutantVar = "FRESHET_MUTANT"
-	scriptVar = "FRESHET_MUTANT_SCRIPT"
-	maxSteps  = 6
+	variantVar = "FRESHET_MUTANT_VARIANT"
+	scriptVar  = "FRESHET_MUTANT_SCRIPT"
 )
 
 func TestMutants(t *testing.T) {
@@ -164,73 +65,87 @@ func TestMutants(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			saved := filepath.Join(t.TempDir(), "failure.lsm")
-			cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestAsMutant$", "-test.v")
-			cmd.Env = append(os.Environ(), mutantVar+"="+m.name, scriptVar+"="+saved)
-			out, err := cmd.CombinedOutput()
-			t.Logf("%s", out)
-			must(t, err)
-			text, err := os.ReadFile(saved)
-			must(t, err)
-			script, err := lsmtest.Parse(string(text))
-			must(t, err)
-			if script.Len() > maxSteps {
-				t.Errorf("the script has %d steps, want at most %d", script.Len(), maxSteps)
+			for variant, o := range freshettest.Variants() {
+				if cmp.Or(m.variant, variant) != variant {
+					continue
+				}
+				if script, found := m.check(t, binary, variant); found {
+					m.judge(t, o, script)
+					return
+				}
 			}
-			if err := lsmtest.Play(t.Context(), freshettest.Factory(m.opts), script); err != nil {
-				t.Errorf("the script fails without the fault too: %v", err)
-			}
+			t.Errorf("the kit does not find it in %s", cmp.Or(m.variant, "any variant"))
 		})
+	}
+}
+
+// check runs the kit on one variant of the mutant, and returns the failure's script.
+func (m mutant) check(t *testing.T, binary, variant string) (script string, found bool) {
+	saved := filepath.Join(t.TempDir(), "failure.lsm")
+	cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestAsMutant$", "-test.v")
+	cmd.Env = append(os.Environ(), mutantVar+"="+m.name, variantVar+"="+variant, scriptVar+"="+saved)
+	out, err := cmd.CombinedOutput()
+	t.Logf("%s: %s", variant, out)
+	must(t, err)
+	text, err := os.ReadFile(saved)
+	if errors.Is(err, os.ErrNotExist) {
+		return "", false
+	}
+	must(t, err)
+	return string(text), true
+}
+
+// judge requires that a script is short, and that it shows this fault and no other.
+func (m mutant) judge(t *testing.T, o freshettest.Options, text string) {
+	script, err := lsmtest.Parse(text)
+	must(t, err)
+	if m.steps > 0 && script.Len() > m.steps {
+		t.Errorf("the script has %d steps, want at most %d", script.Len(), m.steps)
+	}
+	if err := lsmtest.Play(t.Context(), freshettest.Factory(o), script); err != nil {
+		t.Errorf("the script fails without the fault too: %v", err)
 	}
 }
 
 // TestAsMutant runs in the faulty build, and saves the script that shows the fault.
 func TestAsMutant(t *testing.T) {
-	at := slices.IndexFunc(mutants, func(m mutant) bool { return m.name == os.Getenv(mutantVar) })
-	if at < 0 {
+	o, ok := maps.Collect(freshettest.Variants())[os.Getenv(variantVar)]
+	if !ok {
 		t.Skip("run by TestMutants")
 	}
-	_, err := lsmtest.Check(t.Context(), freshettest.Factory(mutants[at].opts), lsmtest.Config{})
+	_, err := lsmtest.Check(t.Context(), freshettest.Factory(o), lsmtest.Config{})
 	f, ok := errors.AsType[*lsmtest.Failure](err)
 	if !ok {
-		t.Fatalf("got %v, want a failure", err)
+		must(t, err)
+		return
 	}
 	t.Log(err)
 	must(t, os.WriteFile(os.Getenv(scriptVar), []byte(f.Script.String()), 0o600))
 }
 
+// plantMutants returns the files of this module that the mutants change or add.
+func plantMutants(t *testing.T) map[string][]byte {
+	goMod, err := exec.CommandContext(t.Context(), "go", "env", "GOMOD").Output()
+	must(t, err)
+	files, err := plant(filepath.Dir(strings.TrimSpace(string(goMod))), os.DirFS("testdata/mutants"), mutants)
+	must(t, err)
+	return files
+}
+
 // buildMutants returns a test binary of this package, with the faults in an overlay.
 func buildMutants(t *testing.T) string {
-	root, err := filepath.Abs("../..")
-	must(t, err)
-	sources := map[string]string{}
-	for _, m := range mutants {
-		text, ok := sources[m.file]
-		if !ok {
-			data, err := os.ReadFile(filepath.Join(root, m.file))
-			must(t, err)
-			text = string(data)
-		}
-		if n := strings.Count(text, m.old); n != 1 {
-			t.Fatalf("%s: %s has %q %d times, want once; move the mutation to where that code is now", m.name, m.file, m.old, n)
-		}
-		faulty := strings.NewReplacer("OLD", m.old, "ON", fmt.Sprintf("(mutant == %q)", m.name)).Replace(m.new)
-		sources[m.file] = strings.Replace(text, m.old, faulty, 1) + m.decls + "\n"
-		dir := path.Dir(m.file)
-		sources[dir+"/mutant.go"] = fmt.Sprintf("package %s\nimport \"os\"\nvar mutant = os.Getenv(%q)\n", path.Base(dir), mutantVar)
-	}
-	dir, replace := t.TempDir(), map[string]string{}
-	for name, text := range sources {
-		copied := filepath.Join(dir, strings.ReplaceAll(name, "/", "-"))
-		replace[filepath.Join(root, name)] = copied
-		must(t, os.WriteFile(copied, []byte(text), 0o600))
+	files, dir, replace := plantMutants(t), t.TempDir(), map[string]string{}
+	for i, name := range slices.Sorted(maps.Keys(files)) {
+		replace[name] = filepath.Join(dir, fmt.Sprint(i, "-", filepath.Base(name)))
+		must(t, os.WriteFile(replace[name], files[name], 0o600))
 	}
 	overlay, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mutants.exe")
 	data, err := json.Marshal(map[string]any{"Replace": replace})
 	must(t, err)
 	must(t, os.WriteFile(overlay, data, 0o600))
-	if out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", binary).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
+	out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", binary).CombinedOutput()
+	if err != nil {
+		t.Fatalf("a fault no longer fits the statement below its marker: %v\n%s", err, out)
 	}
 	return binary
 }
