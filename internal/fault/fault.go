@@ -115,6 +115,7 @@ type Injection struct {
 	fault    Fault
 	seen     int
 	hits     int
+	target   string // the first operation struck; set before reached is closed
 	reached  chan struct{}
 	released chan struct{}
 	release  sync.Once
@@ -125,6 +126,15 @@ func (j *Injection) Reached() <-chan struct{} { return j.reached }
 
 // Fired reports whether the fault has struck.
 func (j *Injection) Fired() bool { return isClosed(j.reached) }
+
+// Target returns the kind and the object of the first operation that an injection
+// has struck. It is no method, since the methods of an Injection are public.
+func Target(j *Injection) string {
+	if !j.Fired() {
+		return ""
+	}
+	return j.target
+}
 
 // Release ends the fault, and lets the operations that it holds go on.
 func (j *Injection) Release() { j.release.Do(func() { close(j.released) }) }

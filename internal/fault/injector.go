@@ -205,6 +205,7 @@ func (in *Injector) strike(ctx context.Context, j *Injection, op operation) erro
 	}
 	in.mu.Lock()
 	if !j.Fired() {
+		j.target = op.String()
 		close(j.reached)
 	}
 	in.mu.Unlock()
@@ -233,4 +234,6 @@ func (in *Injector) random(use func(*rand.Rand)) {
 	use(in.rng)
 }
 
-func (op operation) failure(err error) error { return fmt.Errorf("%v %s: %w", op.kind, op.name, err) }
+func (op operation) String() string { return op.kind.String() + " " + op.name }
+
+func (op operation) failure(err error) error { return fmt.Errorf("%v: %w", op, err) }

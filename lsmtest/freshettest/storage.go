@@ -82,10 +82,15 @@ func (s *storage) recover() {
 			}
 		}()
 	}
+	s.restart(s.bucket == nil && s.rng.IntN(3) == 0)
+}
+
+// restart gives a new process the storage as a kill leaves it, or else a loss of power.
+func (s *storage) restart(killed bool) {
 	switch {
 	case s.bucket != nil:
 		s.connect()
-	case s.rng.IntN(3) == 0:
+	case killed:
 		s.mount(s.disks[len(s.disks)-1].KillCopy(s.rng.Uint64()))
 	default:
 		s.mount(s.disks[len(s.disks)-1].CrashCopy(s.rng.Uint64()))
