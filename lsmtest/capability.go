@@ -33,6 +33,8 @@ const (
 	Branches    Capability = "branches"     // [Brancher]
 	Takeover    Capability = "takeover"     // [Rival]
 	Followers   Capability = "followers"    // [Leader]
+	Time        Capability = "time"         // [Clock]
+	Buffered    Capability = "buffered"     // [Bufferer]
 )
 
 // Capabilities that an engine has by listing them as a [Declarer].
@@ -48,6 +50,18 @@ const (
 	ExactSearch  Capability = "exact-search"  // always finds the nearest rows
 	Expiry       Capability = "expiry"        // may answer [ErrExpired]
 	Concurrent   Capability = "concurrent"    // is linearizable under concurrent calls
+	Floats       Capability = "floats"        // stores [Float64] and [Float32] columns
+	Bools        Capability = "bools"         // stores [Bool] columns
+	Decimals     Capability = "decimals"      // stores [Decimal] columns
+	Dates        Capability = "dates"         // stores [Date] columns
+	Timestamps   Capability = "timestamps"    // stores [Timestamp] columns
+	UUIDs        Capability = "uuids"         // stores [UUID] columns
+	Binaries     Capability = "binaries"      // stores [Binary] columns
+	TypedKeys    Capability = "typed-keys"    // takes those of these types that it stores as keys, floats apart
+	Cosine       Capability = "cosine"        // searches by [MetricCosine]
+	Dot          Capability = "dot"           // searches by [MetricDot]
+	Projections  Capability = "projections"   // honours [Query.Select], and its like in searches
+	Large        Capability = "large"         // is quick enough for tens of thousands of rows
 )
 
 var implemented = map[Capability]func(Engine) bool{
@@ -57,10 +71,12 @@ var implemented = map[Capability]func(Engine) bool{
 	RowIDs: is[Taker], Reopen: is[Reopener], Crash: is[Crasher], Faults: is[Injector],
 	Offsets: is[OffsetKeeper], OffsetReset: is[OffsetResetter], Alter: is[Alterer], Changes: is[Feeder],
 	Branches: is[Brancher], Takeover: is[Rival], Followers: is[Leader],
+	Time: is[Clock], Buffered: is[Bufferer],
 }
 
 var declarable = []Capability{
 	Limit, MultiTable, Lists, Ordering, Patch, DeleteWhere, Truncate, OrderedIndex, ExactSearch, Expiry, Concurrent,
+	Floats, Bools, Decimals, Dates, Timestamps, UUIDs, Binaries, TypedKeys, Cosine, Dot, Projections, Large,
 }
 
 func is[T any](e Engine) bool {
@@ -95,8 +111,9 @@ func capabilitiesOf(e Engine, skip []Capability) capSet {
 			s[c] = slices.Contains(declarable, c)
 		}
 	}
+	proxy, isProxy := e.(Proxy)
 	for c, has := range implemented {
-		s[c] = has(e)
+		s[c] = has(e) && (!isProxy || !proxy.Lacks(c))
 	}
 	for _, c := range skip {
 		s[c] = c == base

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
-	"path"
 	"slices"
 	"testing"
 )
@@ -24,8 +22,21 @@ type Config struct {
 	// Sweeps is the number of further, short histories that are played with a
 	// fault at every storage operation, as by [Sweep]: 3 if zero, none if negative.
 	Sweeps int
+	// LargeHistories is the number of histories at true size, for an engine that
+	// declares [Large]: 3 if zero, none if negative.
+	LargeHistories int
+	// Shrinks is the number of plays that shrinking one failure may cost: 3,000 if
+	// zero, none if negative. A play costs one more for each 1,000 rows.
+	Shrinks int
+	// Tables, if set, take the place of generated tables in the random histories and
+	// the sweeps. Each history uses one of them or, with [MultiTable], up to two.
+	Tables []Table
+	// NoNUL keeps the character NUL out of strings, for an engine that refuses it.
+	NoNUL bool
 	// SkipScenarios leaves out the named scenarios, which no seed changes.
 	SkipScenarios bool
+	// SkipNamed leaves out these scenarios alone.
+	SkipNamed []string
 	// Require makes it an error if any of these capabilities is not put to use.
 	Require []Capability
 	// Skip treats these capabilities as absent.
@@ -52,15 +63,41 @@ func newSession(ctx context.Context, factory Factory, skip []Capability) (sessio
 	if err != nil {
 		return session{}, fmt.Errorf("opening an engine: %w", err)
 	}
-	return session{factory, capabilitiesOf(e, skip)}, e.Close()
+	ss := session{factory: factory, caps: capabilitiesOf(e, skip), floor: -1, shrinks: defaultShrinks}
+	if a, ok := e.(Approximator); ok {
+		ss.floor = a.RecallFloor()
+	}
+	return ss, errors.Join(require(ss.floor <= 1, "the floor of recall is %v, and cannot be above 1", ss.floor), e.Close())
+}
+
+// validate checks what does not depend on the engine.
+func (cfg Config) validate() error {
+	if unknown := setOf(slices.Concat(cfg.Require, cfg.Skip)).without(setOf(AllCapabilities())); unknown != nil {
+		return fmt.Errorf("unknown capabilities %v", unknown)
+	}
+	if cfg.Steps < 0 {
+		return fmt.Errorf("a history cannot have %d steps", cfg.Steps)
+	}
+	for _, name := range cfg.SkipNamed {
+		if !slices.ContainsFunc(scenarios(), func(s scenario) bool { return s.name == name }) {
+			return fmt.Errorf("there is no scenario %q to skip", name)
+		}
+	}
+	for _, t := range cfg.Tables {
+		if t.Name == "" {
+			return errors.New("a table has no name")
+		}
+		if slices.ContainsFunc(t.Key, func(name string) bool { return t.indexOn(name).Kind == IndexText }) {
+			return fmt.Errorf("table %s has a text index on its key, whose values the kit does not make of words", t.Name)
+		}
+	}
+	_, err := NewModel(cfg.Tables...)
+	return err
 }
 
 func newChecker(ctx context.Context, factory Factory, cfg Config) (*checker, error) {
-	if unknown := setOf(slices.Concat(cfg.Require, cfg.Skip)).without(setOf(AllCapabilities())); unknown != nil {
-		return nil, fmt.Errorf("unknown capabilities %v", unknown)
-	}
-	if cfg.Steps < 0 {
-		return nil, fmt.Errorf("a history cannot have %d steps", cfg.Steps)
+	if err := cfg.validate(); err != nil {
+		return nil, err
 	}
 	ss, err := newSession(ctx, factory, cfg.Skip)
 	if err != nil {
@@ -69,10 +106,17 @@ func newChecker(ctx context.Context, factory Factory, cfg Config) (*checker, err
 	if absent := setOf(cfg.Require).without(ss.caps); absent != nil {
 		return nil, fmt.Errorf("the engine lacks the required capabilities %v", absent)
 	}
+	for _, t := range cfg.Tables {
+		if absent := (Script{tables: []Table{t}}).needs().without(ss.caps); absent != nil {
+			return nil, fmt.Errorf("table %s needs the capabilities %v, which the engine lacks", t.Name, absent)
+		}
+	}
+	ss.shrinks = cmp.Or(cfg.Shrinks, defaultShrinks)
+	cfg.LargeHistories = cmp.Or(cfg.LargeHistories, 3)
 	cfg.Histories = cmp.Or(cfg.Histories, 300)
 	cfg.Steps = cmp.Or(cfg.Steps, defaultSteps)
 	cfg.Sweeps = cmp.Or(cfg.Sweeps, 3)
-	return &checker{ss, cfg, Report{Lengths: map[int]int{}, Layouts: map[string]int{}}, capSet{}}, nil
+	return &checker{ss, cfg, newReport(), capSet{}}, nil
 }
 
 // A part is a piece of a check that can be a subtest.
@@ -82,27 +126,29 @@ type part struct {
 	run    func(context.Context) error
 }
 
-// parts puts the histories first, since their failures shrink.
+// parts puts the histories first and the large ones last, since small failures shrink best.
 func (c *checker) parts() []part {
 	parts := []part{{"histories", nil, c.histories}}
 	for name, s := range Scenarios() {
 		absent := s.needs().without(c.caps)
-		if absent != nil || c.cfg.SkipScenarios {
+		skip := c.cfg.SkipScenarios || slices.Contains(c.cfg.SkipNamed, name)
+		if absent != nil || skip {
 			c.report.SkippedScenarios = append(c.report.SkippedScenarios, name)
 		}
-		if !c.cfg.SkipScenarios {
+		if !skip {
 			parts = append(parts, part{"scenarios/" + name, absent, func(ctx context.Context) error { return c.scenario(ctx, s) }})
 		}
 	}
 	return append(parts,
 		part{"sweeps", capSet{Faults: true}.without(c.caps), c.sweeps},
 		part{"concurrent", capSet{Concurrent: true}.without(c.caps), c.concurrent},
+		part{"large", capSet{Large: true}.without(c.caps), c.largeHistories},
 	)
 }
 
-// Check runs random histories, the named scenarios, fault sweeps and concurrent
-// calls, as far as the engine's capabilities allow. It stops at the first error,
-// which wraps a [*Failure] if the engine broke a rule.
+// Check runs random histories, the named scenarios, fault sweeps, concurrent calls
+// and histories at true size, as far as the engine's capabilities allow. It stops
+// at the first error, which wraps a [*Failure] if the engine broke a rule.
 func Check(ctx context.Context, factory Factory, cfg Config) (Report, error) {
 	c, err := newChecker(ctx, factory, cfg)
 	if err != nil {
@@ -144,59 +190,15 @@ func Run(t *testing.T, factory Factory, cfg Config) {
 	}
 }
 
-// Replay plays each file named *.lsm under scripts as a subtest. A script that
-// the engine lacks a capability for fails, and so does finding no script.
-func Replay(t *testing.T, factory Factory, scripts fs.FS) {
-	t.Helper()
-	found := false
-	err := fs.WalkDir(scripts, ".", func(name string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() || path.Ext(name) != scriptExt {
-			return err
-		}
-		found = true
-		t.Run(name, func(t *testing.T) {
-			s, err := readScript(scripts, name)
-			if err == nil {
-				err = Play(t.Context(), factory, s)
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-		})
-		return nil
-	})
-	if err = cmp.Or(err, require(found, "found no script named *%s", scriptExt)); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Play runs one script as it stands, and then compares every row with the
-// model. The error is a [*Failure] if the engine broke a rule.
-func Play(ctx context.Context, factory Factory, s Script) error {
-	ss, err := sessionFor(ctx, factory, s, s.needs())
-	if err == nil {
-		_, err = ss.play(ctx, s, false)
-	}
-	return err
-}
-
-func sessionFor(ctx context.Context, factory Factory, s Script, needs capSet) (session, error) {
-	if len(s.tables) == 0 {
-		return session{}, errors.New("the script is empty")
-	}
-	ss, err := newSession(ctx, factory, nil)
-	if absent := needs.without(ss.caps); err == nil && absent != nil {
-		err = fmt.Errorf("the script needs the capabilities %v, which the engine lacks", absent)
-	}
-	return ss, err
-}
-
 // generator returns the generator of the n-th history of a part.
 func (c *checker) generator(part, n int) *generator {
-	return newGenerator(rand.New(rand.NewPCG(c.cfg.Seed, uint64(part)<<48|uint64(n))).IntN, c.caps)
+	g := newGenerator(rand.New(rand.NewPCG(c.cfg.Seed, uint64(part)<<48|uint64(n))).IntN, c.caps)
+	g.tables, g.noNUL = c.cfg.Tables, c.cfg.NoNUL
+	return g
 }
 
 func (c *checker) histories(ctx context.Context) error {
+	searches := tallies{}
 	for n := range c.cfg.Histories {
 		s := c.generator(0, n).history(c.cfg.Steps)
 		out, err := c.play(ctx, s, false)
@@ -207,9 +209,23 @@ func (c *checker) histories(ctx context.Context) error {
 		c.report.Steps += len(out.taken)
 		c.report.Lengths[len(out.taken)]++
 		c.record(s, out)
+		searches.add(s, out, "")
 		c.progress()
 	}
-	return nil
+	if c.cfg.Histories < 0 || !c.caps[Search] {
+		return nil
+	}
+	g := c.generator(4, 0)
+	for _, metric := range g.metrics() {
+		s := g.recallHistory(metric)
+		out, err := c.play(ctx, s, false)
+		if err != nil {
+			return fmt.Errorf("seed %d, measuring recall: %w", c.cfg.Seed, c.shrink(ctx, err))
+		}
+		c.record(s, out)
+		searches.add(s, out, "")
+	}
+	return c.judgeRecall(ctx, searches)
 }
 
 func (c *checker) record(s Script, out outcome) {
@@ -229,6 +245,9 @@ func (c *checker) record(s Script, out outcome) {
 	for l, n := range out.layouts {
 		c.report.Layouts[l] += n
 	}
+	for why, n := range out.weakened {
+		c.report.Weakened[why] += n
+	}
 }
 
 func (c *checker) progress() {
@@ -245,6 +264,12 @@ func (c *checker) summary() Report {
 		} else {
 			r.Skipped = append(r.Skipped, capability)
 		}
+	}
+	if idle := c.caps.without(c.used); idle != nil {
+		r.Weakened[fmt.Sprintf("the engine has %v, but no step used them", idle)] = 1
+	}
+	if c.cfg.NoNUL {
+		r.Weakened["no string held a NUL"] = 1
 	}
 	return r
 }

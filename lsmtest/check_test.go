@@ -21,13 +21,13 @@ var (
 )
 
 func TestCorrectEnginePassesEveryCapability(t *testing.T) {
-	cfg := lsmtest.Config{Seed: *seed, Histories: *histories, Sweeps: *histories / 100, Require: lsmtest.AllCapabilities()}
+	cfg := lsmtest.Config{Seed: *seed, Histories: *histories, Sweeps: *histories / 100, Require: allBut(lsmtest.Large)}
 	r, err := lsmtest.Check(t.Context(), referenceWith(""), cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Log(r)
-	if r.Skipped != nil || r.SkippedScenarios != nil || r.CrashPoints < 30 || r.FailPoints < 30 ||
+	if len(r.Skipped) != 1 || r.SkippedScenarios != nil || r.CrashPoints < 30 || r.FailPoints < 30 ||
 		r.ConcurrentCalls < 400 || len(r.Layouts) < 20 || r.Histories < 300 {
 		t.Error("too little was covered")
 	}
@@ -66,12 +66,28 @@ func TestEachBugIsCaught(t *testing.T) {
 		{graphUnused, 6, []string{"graph-used"}},
 		{deleteComesBack, 6, nil},
 		{staleMergeBase, 9, nil},
+		{farthestIfFiltered, 2, []string{"recall"}},
+		{cosineUnscaled, 2, []string{"exact-scores"}},
+		{dotNotNegated, 2, []string{"exact-scores"}},
+		{nanBelowAll, 3, nil},
+		{zeroLosesSign, 2, []string{"live-rows"}},
+		{falseIsNull, 2, []string{"live-rows"}},
+		{decimalsAsFloats, 2, []string{"live-rows"}},
+		{unsignedDates, 3, nil},
+		{nullBefore1970, 3, nil},
+		{signedUUIDs, 3, nil},
+		{emptyBinaryIsNull, 2, []string{"live-rows"}},
+		{keysInSeconds, 2, nil},
+		{selectIgnored, 2, []string{"projection"}},
+		{selectBeforeFilter, 2, []string{"completeness", "count"}},
+		{holdsEndEarly, 6, nil},
+		{cursorsEndEarly, 6, []string{"retention"}},
+		{syncDoesNothing, 6, []string{"durability"}},
+		{bufferOutOfOrder, 6, []string{"durability"}},
+		{followerMissesAlter, 6, []string{"follower-prefix"}},
 	} {
 		t.Run(string(c.bug), func(t *testing.T) {
 			cfg := lsmtest.Config{Seed: *seed}
-			if c.bug == graphUnused {
-				cfg.Histories = -1 // only scenarios ask for the graph
-			}
 			_, err := lsmtest.Check(t.Context(), referenceWith(c.bug), cfg)
 			f, ok := errors.AsType[*lsmtest.Failure](err)
 			if !ok {
@@ -97,25 +113,55 @@ func TestScenariosAloneCatchTheirBugs(t *testing.T) {
 		filterBeforeDedup, dedupAmongHits, fixedOverFetch, hashAsIdentity, joinedKeyParts, firstDuplicateWins,
 		prunedStopsBlocking, physicalCounts, twoValuedNot, frozenUnread, deleteComesBack, holdsForgotten,
 		offsetsLost, droppedValuesStay, deadRowsScored, unfenced, staleMergeBase,
+		nanBelowAll, zeroLosesSign, falseIsNull, decimalsAsFloats, unsignedDates, nullBefore1970, signedUUIDs,
+		emptyBinaryIsNull, selectBeforeFilter, holdsEndEarly, cursorsEndEarly, followerMissesAlter,
 	} {
 		cfg := lsmtest.Config{Histories: -1}
 		if b != dedupAmongHits && b != fixedOverFetch && b != frozenUnread {
 			cfg.Skip = []lsmtest.Capability{lsmtest.Search} // the slow scenarios
 		}
 		_, err := lsmtest.Check(t.Context(), referenceWith(b), cfg)
-		if _, ok := errors.AsType[*lsmtest.Failure](err); !ok || !strings.Contains(err.Error(), "scenarios/") {
+		f, ok := errors.AsType[*lsmtest.Failure](err)
+		if !ok || !strings.Contains(err.Error(), "scenarios/") {
 			t.Errorf("%s: got %v, want a failed scenario", b, err)
+			continue
+		}
+		// Shrinking takes the stated answers out, and leaves no long list of rows.
+		if text := f.Script.String(); strings.Contains(text, "=>") || strings.Count(text, "{") > 8 {
+			t.Errorf("%s: the scenario was not shrunk: %v", b, err)
+		}
+		if err := lsmtest.Play(t.Context(), referenceWith(b), parse(t, f.Script.String())); err == nil {
+			t.Errorf("%s: the shrunk script passes:\n%v", b, f.Script)
 		}
 	}
 }
 
 func TestConcurrentCallsShowHalfABatch(t *testing.T) {
-	skip := slices.DeleteFunc(lsmtest.AllCapabilities(), func(c lsmtest.Capability) bool { return c == lsmtest.Concurrent })
-	_, err := lsmtest.Check(t.Context(), referenceWith(batchInTwoSteps), lsmtest.Config{Histories: -1, Skip: skip})
-	if f, ok := errors.AsType[*lsmtest.Failure](err); !ok || f.Rule != "linearizability" {
+	_, err := lsmtest.Check(t.Context(), referenceWith(batchInTwoSteps), lsmtest.Config{Histories: -1, Skip: allBut(lsmtest.Concurrent)})
+	f, ok := errors.AsType[*lsmtest.Failure](err)
+	if !ok || f.Rule != "linearizability" {
 		t.Fatalf("got %v, want a failure of linearizability", err)
 	}
+	// A round has 100 calls. Which of them are needed depends on how they fell.
+	if t.Log(err); strings.Count(f.Detail, "client") > 50 {
+		t.Error("the calls were not shrunk")
+	}
 }
+
+func TestConcurrentFailureThatNeedsNoRaceGetsAScript(t *testing.T) {
+	cfg := lsmtest.Config{Histories: -1, SkipScenarios: true, Skip: allBut(lsmtest.Concurrent, lsmtest.Patch)}
+	_, err := lsmtest.Check(t.Context(), func(ctx context.Context, s lsmtest.Setup) (lsmtest.Engine, error) {
+		e, err := referenceWith("")(ctx, s)
+		return absentMinded{e.(*reference)}, err
+	}, cfg)
+	if f, ok := errors.AsType[*lsmtest.Failure](err); !ok || f.Script.Len() != 1 {
+		t.Fatalf("got %v, want a script of one step", err)
+	}
+}
+
+type absentMinded struct{ *reference }
+
+func (absentMinded) Get(context.Context, string, lsmtest.Row) (lsmtest.Row, error) { return nil, nil }
 
 func TestSweepVisitsEveryOperation(t *testing.T) {
 	s := parse(t, header+"put t {id=1} {id=2}\nflush")
@@ -157,6 +203,9 @@ func TestErrorsThatAreNotTheEnginesFault(t *testing.T) {
 		"[row-ids] were not put to use":           check(t.Context(), referenceWith(""), idle),
 		"unknown capabilities [flsh]":             check(t.Context(), openMap, lsmtest.Config{Skip: []lsmtest.Capability{"flsh"}}),
 		"cannot have -1 steps":                    check(t.Context(), openMap, lsmtest.Config{Steps: -1}),
+		`no scenario "late-evnt"`:                 check(t.Context(), openMap, lsmtest.Config{SkipNamed: []string{"late-evnt"}}),
+		"table t: a table needs a key":            check(t.Context(), openMap, lsmtest.Config{Tables: []lsmtest.Table{{Name: "t"}}}),
+		"needs the capabilities [floats]":         check(t.Context(), openMap, lsmtest.Config{Tables: parse(t, "lsmtest 2\ntable t (id int64, f float64) key (id)").Tables()}),
 		"factory is nil":                          check(t.Context(), nil, lsmtest.Config{}),
 		"opening an engine: disk failed":          check(t.Context(), noEngine, lsmtest.Config{}),
 		"context canceled":                        check(canceled, openMap, lsmtest.Config{}),
@@ -200,7 +249,7 @@ func TestReplay(t *testing.T) {
 }
 
 func TestRapidHistories(t *testing.T) {
-	all := lsmtest.Histories(lsmtest.AllCapabilities()...)
+	all := lsmtest.Histories(allBut(lsmtest.Large)...)
 	for i := range 20 {
 		if err := lsmtest.Play(t.Context(), referenceWith(""), all.Example(i)); err != nil {
 			t.Fatal(err)

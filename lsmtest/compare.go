@@ -4,45 +4,92 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 )
 
-// checkLive requires distinct live rows that pass where, and returns their keys.
-func (t modelTable) checkLive(got []Row, where *Filter) (map[string]bool, *Failure) {
+// checkLive requires distinct live rows that pass q, whose projection has the key.
+func (t modelTable) checkLive(got []Row, q Query) *Failure {
 	seen := make(map[string]bool, len(got))
 	for _, r := range got {
 		k := t.KeyOf(r)
-		switch live := t.entries[k].row; {
+		live := t.entries[k].row
+		switch want := q.Select.Of(live); {
 		case live == nil:
-			return nil, broke(ruleLive, "table %s gave %v, but that key has no live row", t.Name, r)
-		case !live.Equal(r):
-			return nil, broke(ruleLive, "table %s gave %v, but the live row is %v", t.Name, r, live)
+			return broke(ruleLive, "table %s gave %v, but that key has no live row", t.Name, r)
+		case q.Select != nil && !want.Equal(r) && r.within(live):
+			return broke(ruleProjection, "table %s gave %v, want %v", t.Name, r, want)
+		case !want.Equal(r):
+			return broke(ruleLive, "table %s gave %v, but the live row is %v", t.Name, r, live)
 		case seen[k]:
-			return nil, broke(ruleDistinct, "table %s gave %v twice", t.Name, r)
-		case !where.Passes(r):
-			return nil, broke(ruleFilter, "table %s gave %v, which does not pass %v", t.Name, r, where)
+			return broke(ruleDistinct, "table %s gave %v twice", t.Name, r)
+		case !q.Where.Passes(live):
+			return broke(ruleFilter, "table %s gave %v, which does not pass %v", t.Name, live, q.Where)
 		}
 		seen[k] = true
 	}
-	return seen, nil
+	return nil
 }
 
 func (m *Model) checkScan(q Query, got []Row) *Failure {
 	t := m.table(q.Table)
-	seen, f := t.checkLive(got, q.Where)
-	if f != nil {
+	eligible := m.Scan(Query{Table: q.Table, Where: q.Where})
+	identify := t.KeyOf
+	if !q.Select.covers(t.Key) {
+		identify = func(r Row) string { return q.Select.Of(r).String() }
+		if f := t.checkParts(got, eligible, q.Select); f != nil {
+			return f
+		}
+	} else if f := t.checkLive(got, q); f != nil {
 		return f
 	}
-	want := m.Scan(q)
-	if len(got) == len(want) {
-		return nil
-	}
+	want := len(eligible)
 	if q.Limit > 0 {
-		return broke(ruleCount, "got %d rows, want %d", len(got), len(want))
+		want = min(want, q.Limit)
 	}
-	lost := slices.IndexFunc(want, func(r Row) bool { return !seen[t.KeyOf(r)] })
-	return broke(ruleComplete, "table %s did not give %v", t.Name, want[lost])
+	switch {
+	case len(got) == want:
+		return nil
+	case len(got) > want:
+		return broke(ruleCount, "got %d rows, want %d", len(got), want)
+	case q.Limit > 0:
+		return broke(ruleCount, "got %d rows, want %d; %v is one that is missing", len(got), want, missing(got, eligible, identify))
+	case want-len(got) > 1:
+		return broke(ruleComplete, "table %s did not give %v, nor %d more of %d", t.Name, missing(got, eligible, identify), want-len(got)-1, want)
+	}
+	return broke(ruleComplete, "table %s did not give %v", t.Name, missing(got, eligible, identify))
+}
+
+// checkParts requires that each row is the projection of a different eligible one.
+// Without its key a row may be like another, so it counts them.
+func (t modelTable) checkParts(got, eligible []Row, p *Projection) *Failure {
+	left := map[string]int{}
+	for _, r := range eligible {
+		left[p.Of(r).String()]++
+	}
+	for _, r := range got {
+		part := p.Of(r)
+		if !part.Equal(r) {
+			return broke(ruleProjection, "table %s gave %v, want only the columns %v", t.Name, r, p.Names())
+		}
+		if left[part.String()]--; left[part.String()] < 0 {
+			return broke(ruleLive, "table %s gave %v more often than the live rows that pass have it", t.Name, r)
+		}
+	}
+	return nil
+}
+
+// missing returns the first of want that got, which is shorter, does not have.
+func missing(got, want []Row, identify func(Row) string) Row {
+	given := make(map[string]int, len(got))
+	for _, r := range got {
+		given[identify(r)]++
+	}
+	for _, r := range want {
+		if given[identify(r)]--; given[identify(r)] < 0 {
+			return r
+		}
+	}
+	return nil
 }
 
 func (m *Model) checkGet(table string, key, got Row) *Failure {
@@ -54,50 +101,6 @@ func (m *Model) checkGet(table string, key, got Row) *Failure {
 	default:
 		return broke(ruleLive, "get %v gave %v, want %v", key, got, want)
 	}
-}
-
-// near allows for an engine that computes in float32.
-func near(a, b float64) bool { return math.Abs(a-b) <= 1e-4*math.Abs(b)+1e-9 }
-
-// checkHits compares the hits of a search with all eligible rows, best first.
-func (t modelTable) checkHits(s *step, got, all []Hit, exact bool) *Failure {
-	if _, f := t.checkLive(rowsOf(got), s.where); f != nil {
-		return f
-	}
-	rank := make(map[string]int, len(all))
-	for i, h := range all {
-		rank[t.KeyOf(h.Row)] = i
-	}
-	previous := 0
-	for i, h := range got {
-		at, ok := rank[t.KeyOf(h.Row)]
-		switch {
-		case !ok:
-			return broke(ruleFilter, "hit %v has nothing in column %s to be found by", h.Row, s.column)
-		case !near(h.Score, all[at].Score):
-			return broke(ruleScore, "hit %v has %g, want %g", h.Row, h.Score, all[at].Score)
-		case at < previous && !near(all[at].Score, all[previous].Score):
-			return broke(ruleRank, "hit %v comes after the worse %v", h.Row, got[i-1].Row)
-		}
-		previous = at
-	}
-	if want := min(s.n, len(all)); len(got) != want {
-		return broke(ruleCount, "got %d hits, want %d", len(got), want)
-	}
-	for i, h := range got {
-		if exact && !near(h.Score, all[i].Score) {
-			return broke(ruleRank, "hit %d is %v at %g, but %v is at %g", i+1, h.Row, h.Score, all[i].Row, all[i].Score)
-		}
-	}
-	return nil
-}
-
-func rowsOf(hits []Hit) []Row {
-	rows := make([]Row, len(hits))
-	for i, h := range hits {
-		rows[i] = h.Row
-	}
-	return rows
 }
 
 // A dump is every row that a reader gave, for each table in turn.
@@ -139,9 +142,8 @@ func (r *runner) verify(m *Model) *Failure {
 			if err != nil {
 				return failed(err)
 			}
-			if !sameSet(got.Columns, want.Columns) || !sameSet(got.Indexes, want.Indexes) {
-				return broke(ruleSchema, "table %s has %v and %v, want %v and %v",
-					want.Name, got.Columns, got.Indexes, want.Columns, want.Indexes)
+			if has, wanted := definition(got), definition(want.Table); !slices.Equal(has, wanted) {
+				return broke(ruleSchema, "table %s has %q, want %q", want.Name, has, wanted)
 			}
 		}
 	}
@@ -155,8 +157,17 @@ func (r *runner) verify(m *Model) *Failure {
 	return failed(err)
 }
 
-func sameSet[T comparable](got, want []T) bool {
-	return len(got) == len(want) && !slices.ContainsFunc(want, func(w T) bool { return !slices.Contains(got, w) })
+// definition lists what an engine must remember of a table's columns and indexes.
+func definition(t Table) []string {
+	var parts []string
+	for _, c := range t.Columns {
+		parts = append(parts, c.Name+" "+c.typeName())
+	}
+	for _, ix := range t.Indexes {
+		parts = append(parts, "index "+formatIndex(ix))
+	}
+	slices.Sort(parts)
+	return parts
 }
 
 // checkAnswer compares a step's stated answer with the model's. The engine is
@@ -165,7 +176,7 @@ func (s *step) checkAnswer(p plan) error {
 	if s.want == nil {
 		return nil
 	}
-	m, q := p.model, Query{s.table, s.where, s.n}
+	m, q := p.model, s.query()
 	var rows []Row
 	switch s.verb {
 	case doWrite, doMerge:
@@ -180,9 +191,9 @@ func (s *step) checkAnswer(p plan) error {
 	case doScan:
 		rows = m.Scan(q)
 	case doSearch:
-		rows = rowsOf(m.Search(Nearest{s.table, s.column, s.vector, s.n, s.where}))
+		rows = rowsOf(m.Search(s.nearest(m.table(s.table).Table)))
 	case doMatch:
-		rows = rowsOf(m.SearchText(Match{s.table, s.column, s.text, s.n, s.where}))
+		rows = rowsOf(m.SearchText(s.match()))
 	}
 	rest := slices.Clone(rows)
 	for _, want := range s.want.rows {

@@ -28,6 +28,8 @@ var concurrentTable = Table{
 type reply struct {
 	rows   []Row
 	result Result
+	// unchecked is set on a write whose result has no part in a failure.
+	unchecked bool
 }
 
 var linearModel = porcupine.Model{
@@ -40,7 +42,7 @@ var linearModel = porcupine.Model{
 		switch s.verb {
 		case doWrite:
 			next, want, err := m.Apply(s.batch)
-			return err == nil && got.result == want, next
+			return err == nil && (got.unchecked || got.result == want), next
 		case doGet:
 			return got.rows[0].Equal(m.Get(s.table, s.key)), m
 		}
@@ -63,7 +65,8 @@ func (c *checker) concurrentRound(ctx context.Context, round int) error {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	g := c.generator(2, round)
-	e, err := c.factory(limited, Setup{Tables: []Table{concurrentTable.clone()}, Seed: uint64(g.intN(1 << 20))})
+	seed := uint64(g.intN(1 << 20))
+	e, err := c.factory(limited, Setup{Tables: []Table{concurrentTable.clone()}, Seed: seed})
 	if err != nil {
 		return fmt.Errorf("opening an engine: %w", err)
 	}
@@ -102,7 +105,7 @@ func (c *checker) concurrentRound(ctx context.Context, round int) error {
 	all := slices.Concat(calls...)
 	c.report.ConcurrentCalls += len(all)
 	if !porcupine.CheckOperations(linearModel, all) {
-		return broke(ruleLinearizable, "no order explains these calls:\n%s", describeCalls(all))
+		return c.explain(ctx, seed, all)
 	}
 	return nil
 }
@@ -147,13 +150,12 @@ func (g *generator) clientSteps(client int) []step {
 }
 
 func describeCalls(calls []porcupine.Operation) string {
-	slices.SortFunc(calls, func(a, b porcupine.Operation) int { return cmp.Compare(a.Call, b.Call) })
 	return join(calls, "\n", func(call porcupine.Operation) string {
 		s, got := call.Input.(*step), call.Output.(reply)
 		var l line
 		l.add(fmt.Sprintf("%4d..%-4d client %d:", call.Call, call.Return, call.ClientId), s)
 		l.addIf(s.verb.has(reads), "=>", formatRows(got.rows))
-		l.addIf(got.result != Result{}, fmt.Sprintf("=> %+v", got.result))
+		l.addIf(got.result != Result{} && !got.unchecked, fmt.Sprintf("=> %+v", got.result))
 		return l.String()
 	})
 }

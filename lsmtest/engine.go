@@ -47,6 +47,9 @@ type Query struct {
 	Table string
 	Where *Filter // nil passes every row
 	Limit int     // 0 is no limit; set only with [Limit]
+	// Select is set only with [Projections]. It may leave out the key, and the
+	// columns of Where.
+	Select *Projection
 }
 
 // A Batch is one atomic write.
@@ -114,7 +117,8 @@ var (
 	// whole. Any other error from a write promises that none of it was.
 	ErrUnknownOutcome = errors.New("unknown outcome")
 	// ErrExpired is for a cursor or follower whose data has been collected. It
-	// is accepted only from an engine that declares [Expiry], or for a cursor from
-	// before a column's name went to another column.
+	// is accepted only from an engine that declares [Expiry], from a [Clock] whose
+	// retention has passed, or for a cursor from before a column's name went to
+	// another column.
 	ErrExpired = errors.New("expired")
 )

@@ -8,7 +8,7 @@ type Failure struct {
 	Rule   string
 	Detail string
 	// Script shows the fault at or after its last step. It is empty for a
-	// failure under concurrent calls, which no script can repeat.
+	// failure that takes concurrent calls, which no script can repeat.
 	Script Script
 	cause  error
 }
@@ -22,6 +22,9 @@ const (
 	ruleScore        = "exact-scores"
 	ruleRank         = "ranking"
 	ruleGraph        = "graph-used"
+	ruleRecall       = "recall"
+	ruleProjection   = "projection"
+	ruleRetention    = "retention"
 	ruleResult       = "write-result"
 	ruleOffsets      = "offsets"
 	ruleSchema       = "schema"
@@ -45,6 +48,9 @@ var rules = map[string]string{
 	ruleScore:        "distances and scores are exact",
 	ruleRank:         "hits come best first, and an exact search finds the best",
 	ruleGraph:        "the search uses the approximate index",
+	ruleRecall:       "an approximate search finds enough of the nearest rows",
+	ruleProjection:   "a read returns the columns that it selects, and no others",
+	ruleRetention:    "a cursor or follower does not expire before its time",
 	ruleResult:       "a write reports conflicts, duplicates, and late and missing rows",
 	ruleOffsets:      "offsets are stored with their rows",
 	ruleSchema:       "a table has the definition that its alterations gave it",

@@ -1,7 +1,6 @@
 package lsmtest
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 )
@@ -27,10 +26,13 @@ const (
 // A Filter is a condition on a row, in SQL's three-valued logic. An adapter can
 // hand [Filter.SQL] to its engine, call [Filter.Passes], or walk the tree. The
 // nil Filter passes every row.
+//
+// Values compare as in DuckDB: -0 equals 0, NaN equals itself and is above every
+// number, and false is below true.
 type Filter struct {
 	Op       Operator
 	Column   string
-	Values   []any // int64, string or nil
+	Values   []any // of the column's type, or nil
 	Operands []*Filter
 }
 
@@ -79,10 +81,7 @@ func (f *Filter) eval(r Row) truth {
 }
 
 func (op Operator) compare(a, b any) truth {
-	c, ok := compareAs[int64](a, b)
-	if !ok {
-		c, ok = compareAs[string](a, b)
-	}
+	c, ok := compareValues(a, b)
 	switch {
 	case !ok:
 		return unknown
@@ -94,31 +93,16 @@ func (op Operator) compare(a, b any) truth {
 	return truthOf(op == Eq || op == In || op == Le || op == Ge)
 }
 
-func compareAs[T cmp.Ordered](a, b any) (int, bool) {
-	x, okX := a.(T)
-	y, okY := b.(T)
-	return cmp.Compare(x, y), okX && okY
-}
-
-// SQL returns f as the body of a WHERE clause, or "" if f is nil.
+// SQL returns f as the body of a WHERE clause, or "" if f is nil. Its literals
+// are those of DuckDB.
 func (f *Filter) SQL() string {
-	quote := func(s, mark string) string { return mark + strings.ReplaceAll(s, mark, mark+mark) + mark }
-	return dialect{
-		keyword: strings.ToUpper,
-		name:    func(s string) string { return quote(s, `"`) },
-		value: func(v any) string {
-			if s, ok := v.(string); ok {
-				return quote(s, "'")
-			}
-			return strings.ToUpper(formatValue(v))
-		},
-	}.format(f)
+	name := func(s string) string { return quoteSQL(s, `"`) }
+	return dialect{keyword: strings.ToUpper, name: name, value: sqlValue}.format(f)
 }
 
 // String returns f as a script spells it.
 func (f *Filter) String() string {
-	same := func(s string) string { return s }
-	return dialect{keyword: same, name: same, value: formatValue}.format(f)
+	return dialect{keyword: strings.ToLower, name: formatName, value: formatValue}.format(f)
 }
 
 type dialect struct {
@@ -169,7 +153,7 @@ func (f *Filter) validate(t Table) error {
 		return fmt.Errorf("table %s has no column %q", t.Name, f.Column)
 	}
 	for _, v := range f.Values {
-		if c.Type == Vector || c.Type == List || !c.accepts(v) {
+		if !c.Type.ordered() || !c.accepts(v) {
 			return fmt.Errorf("%s column %q cannot be compared with %s", c.Type, c.Name, formatValue(v))
 		}
 	}

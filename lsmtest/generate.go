@@ -1,9 +1,9 @@
 package lsmtest
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -48,6 +48,8 @@ type generator struct {
 	width    int   // the most rows in an Op
 	now      int64 // drifts upward, as the ordering values of a stream do
 	sweeping bool  // leave out what a sweep does not need
+	noNUL    bool
+	tables   []Table // the user's, if any
 	world    *world
 	names    int
 }
@@ -64,9 +66,9 @@ func (g *generator) oneIn(n int) bool { return g.intN(n) == n-1 }
 func (g *generator) table(name string) Table {
 	t := Table{Name: name}
 	add := func(name string, typ Type, index IndexKind) {
-		t.Columns = append(t.Columns, column(name, typ))
+		t.Columns = append(t.Columns, g.column(name, typ))
 		if index != "" {
-			t.Indexes = append(t.Indexes, Index{index, name})
+			t.Indexes = append(t.Indexes, g.index(index, name))
 		}
 	}
 	maybeOrdered := func() IndexKind {
@@ -75,13 +77,24 @@ func (g *generator) table(name string) Table {
 		}
 		return ""
 	}
+	keyTypes := slices.DeleteFunc(g.declaredTypes(), Type.float)
 	for i, typ := range pick(g, []Type{Int64}, []Type{Int64}, []Type{String}, []Type{String, String}, []Type{Int64, String}) {
+		if g.caps[TypedKeys] && len(keyTypes) > 0 && !g.oneIn(3) {
+			typ = pick(g, keyTypes...)
+		}
 		t.Key = append(t.Key, []string{"id", "sub"}[i])
 		add(t.Key[i], typ, "")
 	}
 	if g.caps[Ordering] && g.oneIn(2) {
 		t.OrderBy = "ts"
-		add("ts", Int64, "")
+		if g.caps[Timestamps] {
+			add("ts", Timestamp, "")
+		} else {
+			add("ts", Int64, "")
+		}
+	}
+	if g.caps[Time] {
+		t.KeepDeletes = pick(g, 0, 30*time.Minute, 3*time.Hour)
 	}
 	add("v", Int64, maybeOrdered())
 	if g.oneIn(3) {
@@ -89,6 +102,11 @@ func (g *generator) table(name string) Table {
 	}
 	if g.caps[Alter] {
 		add("n", Int32, maybeOrdered())
+	}
+	if typed := g.declaredTypes(); len(typed) > 0 {
+		for _, name := range first([]string{"x", "y"}, g.intN(3)) {
+			add(name, pick(g, typed...), maybeOrdered())
+		}
 	}
 	if g.caps[Search] {
 		add("vec", Vector, IndexVector)
@@ -102,76 +120,36 @@ func (g *generator) table(name string) Table {
 	return t
 }
 
-func column(name string, typ Type) Column {
-	if typ == Vector {
-		return Column{name, typ, 2}
-	}
-	return Column{Name: name, Type: typ}
+// declaredTypes returns the types with an order that the engine has declared.
+func (g *generator) declaredTypes() []Type {
+	return slices.DeleteFunc(slices.Clone(types), func(t Type) bool {
+		return !t.ordered() || !slices.Contains(declarable, typeNeeds[t]) || !g.caps[typeNeeds[t]]
+	})
 }
 
-var (
-	intKeys = []int64{1, 2, 0, -1, 1 << 32, 1<<32 + 1, math.MinInt64, math.MaxInt64}
-	// Neighbours here collide if a key is cut short, folded, or its parts joined.
-	stringKeys = [][2]string{
-		{"a", "bc"}, {"ab", "c"}, {"", "abc"}, {"a\x00", "b"}, {"a", "\x00b"}, {"A", "bc"}, {"é", ""},
-		{"a long key, shared up to its last byte: 1", "x"}, {"a long key, shared up to its last byte: 2", "x"},
-	}
-	strs       = []string{"a", "b", "", "ab", "it's", "é", `%_\`}
-	vocabulary = []string{"red", "shoe", "blue", "Red", "hat", "wool"}
-)
-
-func (g *generator) key(t Table) Row {
-	n, key := g.intN(g.keys), make(Row, len(t.Columns))
-	for i, name := range t.Key {
-		switch c, _ := t.column(name); {
-		case c.Type == String && n < len(stringKeys):
-			key[name] = stringKeys[n][i%2]
-		case c.Type == String:
-			key[name] = "k" + formatValue(int64(n))
-		case len(t.Key) > 1:
-			key[name] = int64(n >> i % 2)
-		case n < len(intKeys):
-			key[name] = intKeys[n]
-		default:
-			key[name] = int64(n)
-		}
-	}
-	return key
+func (g *generator) metrics() []Metric {
+	return slices.DeleteFunc([]Metric{MetricL2, MetricCosine, MetricDot}, func(m Metric) bool { return !g.caps[metricNeeds[m]] })
 }
 
-func (g *generator) value(t Table, c Column) any {
-	if g.oneIn(5) {
-		return nil
-	}
+func (g *generator) column(name string, typ Type) Column {
+	c := Column{Name: name, Type: typ}
 	switch {
-	case c.Type == Vector:
-		return g.vector(c.Dim)
-	case c.Type == List:
-		return []int64{1, 2, 3}[g.intN(4):]
-	case c.Type == String && (c.Name == "body" || t.indexOn(c.Name) == IndexText):
-		return g.text(g.intN(5))
-	case c.Type == String:
-		return pick(g, strs...)
-	case c.Type == Int64 && g.oneIn(12):
-		return pick[int64](g, -1, 1<<40, math.MinInt64, math.MaxInt64)
+	case typ == Vector:
+		c.Dim = 2
+	case typ == Decimal && g.oneIn(2):
+		c.Precision, c.Scale = 38, 10
+	case typ == Decimal:
+		c.Precision, c.Scale = 9, 2
 	}
-	return int64(g.intN(4))
+	return c
 }
 
-// vector is now and then far away, so that an update leaves a top k.
-func (g *generator) vector(dim int) []float32 {
-	v := make([]float32, dim)
-	for i := range v {
-		v[i] = float32(g.intN(8))
+func (g *generator) index(kind IndexKind, column string) Index {
+	ix := Index{Kind: kind, Column: column}
+	if kind == IndexVector {
+		ix.Metric = pick(g, g.metrics()...)
 	}
-	if g.oneIn(4) {
-		v[0] += 100
-	}
-	return v
-}
-
-func (g *generator) text(length int) string {
-	return join(make([]struct{}, length), " ", func(struct{}) string { return pick(g, vocabulary...) })
+	return ix
 }
 
 func (g *generator) filter(t Table, depth int) *Filter {
@@ -187,13 +165,13 @@ func (g *generator) filter(t Table, depth int) *Filter {
 		c = pick(g, t.Columns...)
 	}
 	f := &Filter{Column: c.Name, Op: pick(g, Eq, Eq, Ne, Lt, Le, Gt, Ge, In, IsNull)}
-	if c.Type == Vector || c.Type == List {
+	if !c.Type.ordered() {
 		f.Op = IsNull
 	}
 	for n := 0; f.Op != IsNull && (n == 0 || f.Op == In && n < 3 && g.oneIn(2)); n++ {
-		v := g.value(t, c)
+		v := g.operand(t, c)
 		if v == nil && f.Op != In {
-			v = g.value(t, c)
+			v = g.operand(t, c)
 		}
 		f.Values = append(f.Values, v)
 	}
@@ -233,8 +211,8 @@ func (g *generator) op(t Table) Op {
 	op.Rows = make([]Row, 1+g.intN(g.width))
 	for i := range op.Rows {
 		r := g.key(t)
-		if t.OrderBy != "" {
-			r[t.OrderBy] = g.now - int64(g.intN(6))
+		if c, ok := t.column(t.OrderBy); ok {
+			r[c.Name] = order(c, g.now-int64(g.intN(6)))
 		}
 		for _, c := range columns {
 			if v := g.value(t, c); v != nil || op.Kind == OpPatch {

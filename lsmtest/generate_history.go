@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 )
 
 // weights says how often each verb is drawn, in a history that uses it at all.
@@ -16,6 +17,7 @@ var weights = []struct {
 	{doReopen, 3}, {doCrash, 3}, {doSnapshot, 4}, {doClose, 1}, {doTag, 3}, {doUntag, 1},
 	{doTake, 5}, {doChanges, 6}, {doAlter, 6}, {doReset, 1},
 	{doFork, 4}, {doSwitch, 9}, {doMerge, 12}, {doUnfork, 1}, {doTakeover, 2}, {doStale, 4}, {doFollow, 4}, {doCatchUp, 2},
+	{doWait, 6}, {doBuffer, 3}, {doSync, 2},
 }
 
 var sortedCapabilities = AllCapabilities()
@@ -29,7 +31,7 @@ func (g *generator) narrow() {
 	odds := pick(g, 2, 2, 3, 4)
 	for _, c := range sortedCapabilities {
 		switch c {
-		case Flush, Count, Limit, IndexWait:
+		case Flush, Count, Limit, IndexWait, Graph, Projections, Cosine, Dot:
 			g.caps[c] = all[c]
 		case Compact, CompactSpan, Reopen, Crash, GC:
 			g.caps[c] = all[c] && (g.oneIn(2) || g.sweeping)
@@ -40,6 +42,24 @@ func (g *generator) narrow() {
 	if g.caps[Branches] && g.oneIn(2) {
 		g.caps[Alter] = false // it rules out merges
 	}
+	if g.caps[Buffered] {
+		// Buffering shows only in a crash, and takes the edge off every other check of one.
+		g.caps[Buffered], g.caps[Crash] = g.oneIn(2), all[Crash]
+	}
+}
+
+// chooseTables returns one table or two: the user's if there are any.
+func (g *generator) chooseTables() []Table {
+	switch n := len(g.tables); {
+	case n > 1 && g.caps[MultiTable]:
+		at := g.intN(n)
+		return []Table{g.tables[at], g.tables[(at+1+g.intN(n-1))%n]}
+	case n > 0:
+		return []Table{pick(g, g.tables...)}
+	case g.caps[MultiTable]:
+		return []Table{g.table("t"), g.table("u")}
+	}
+	return []Table{g.table("t")}
 }
 
 func (g *generator) history(maxSteps int) Script {
@@ -48,10 +68,7 @@ func (g *generator) history(maxSteps int) Script {
 	if g.oneIn(8) || g.caps[Search] && g.oneIn(4) {
 		g.keys, g.width = 40, 24
 	}
-	s := Script{seed: uint64(g.intN(1000)), tables: []Table{g.table("t")}}
-	if g.caps[MultiTable] {
-		s.tables = append(s.tables, g.table("u"))
-	}
+	s := Script{seed: uint64(g.intN(1000)), tables: g.chooseTables()}
 	m, _ := NewModel(s.tables...) // they are valid
 	g.world = newWorld(m)
 
@@ -66,6 +83,9 @@ func (g *generator) history(maxSteps int) Script {
 	length := maxSteps - g.intN(maxSteps-maxSteps/5)
 	s.steps = make([]step, 0, length)
 	queue := []verb{doWrite}
+	if g.caps[Buffered] && g.oneIn(2) {
+		queue = []verb{doBuffer, doWrite}
+	}
 	for tries := 0; len(s.steps) < length && tries < 10*length; tries++ {
 		if len(queue) == 0 {
 			queue = g.phrase(pick(g, deck...))
@@ -87,6 +107,9 @@ func (g *generator) history(maxSteps int) Script {
 // phrase returns v, at times with the steps that it takes to show a fault in v.
 // Drawn one by one they would rarely come together.
 func (g *generator) phrase(v verb) []verb {
+	if v == doBuffer && g.world.buffered {
+		return []verb{doWrite, pick(g, doWrite, doSync, doFlush, doTag, doChanges), doWrite, doCrash}
+	}
 	if g.oneIn(2) {
 		switch {
 		case v == doMerge && len(g.world.branches) == 1:
@@ -101,6 +124,11 @@ func (g *generator) phrase(v verb) []verb {
 			return []verb{v, doWrite, doCompact, doGC}
 		case v == doTakeover:
 			return []verb{doTakeover, doWrite, doStale}
+		case v == doWait:
+			reader := pick(g, doChanges, doChanges, doFollow, doTag)
+			return []verb{reader, doWrite, doFlush, doWait, doCompact, doGC, reader, doWrite}
+		case v == doAlter && g.caps[Followers]:
+			return []verb{doFollow, doWrite, doAlter, doWrite, doFollow, doScan}
 		}
 	}
 	return []verb{v}
@@ -116,6 +144,8 @@ func (g *generator) step(v verb) step {
 		s.batch.Ops = g.ops(w.model.tables)
 	case doReset:
 		s.name = pick(g, sources...)
+	case doWait:
+		s.wait = pick(g, 20*time.Minute, 20*time.Minute, 50*time.Minute, 2*time.Hour, 8*24*time.Hour)
 	case doAlter:
 		s.alter = g.alteration(pick(g, w.model.tables...).Table)
 	case doSpan:
@@ -178,72 +208,30 @@ func (g *generator) batch() Batch {
 	return b
 }
 
-func (g *generator) read(s *step) {
-	m := g.world.model
-	switch g.intN(4) {
-	case 2:
-		if s.at = pickName(g, g.world.snapshots); s.at != "" {
-			m = g.world.snapshots[s.at]
-		}
-	case 3:
-		if s.at = pickName(g, g.world.tags); s.at != "" {
-			m = g.world.tags[s.at]
-		}
-	}
-	if s.verb == doCheck {
-		return
-	}
-	t := pick(g, m.tables...).Table
-	s.table = t.Name
-	if s.verb == doGet {
-		s.key = g.key(t)
-		return
-	}
-	if g.oneIn(2) || s.verb == doScan && g.oneIn(2) {
-		s.where = g.filter(t, 2)
-	}
-	switch s.verb {
-	case doScan:
-		if g.caps[Limit] && g.oneIn(4) {
-			s.n = 1 + g.intN(g.keys)
-		}
-	case doSearch:
-		s.column, s.vector, s.n = indexed(t, IndexVector), g.vector(2), pick(g, 1, 1, 2, 3, 10)
-	case doMatch:
-		s.column, s.text, s.n = indexed(t, IndexText), pick(g, "red", "SHOE", "red hat", "blue wool shoe", "absent"), pick(g, 1, 2, 10)
-	}
-}
-
-func indexed(t Table, kind IndexKind) string {
-	for _, ix := range t.Indexes {
-		if ix.Kind == kind {
-			return ix.Column
-		}
-	}
-	return ""
-}
-
 // alteration reuses a few names, so that a new column often takes a dropped one's.
 func (g *generator) alteration(t Table) Alteration {
 	a := Alteration{Table: t.Name, Kind: pick(g, AddColumn, AddColumn, DropColumn, DropColumn, RenameColumn, WidenColumn, AddIndex, DropIndex)}
 	c, name := pick(g, t.Columns[min(len(t.Key), len(t.Columns)-1):]...), pick(g, "v", "s", "n")
 	switch a.Kind {
 	case AddColumn:
-		a.Column = column(name, pick(g, Int64, Int32, String))
+		a.Column = g.column(name, pick(g, append([]Type{Int64, Int32, String}, g.declaredTypes()...)...))
 	case RenameColumn:
 		a.Column.Name, a.NewName = c.Name, name
 	case DropColumn, WidenColumn:
 		a.Column.Name = c.Name
 	case DropIndex:
-		a.Index = Index{t.indexOn(c.Name), c.Name}
+		a.Index = t.indexOn(c.Name)
 	case AddIndex:
 		kind := pick(g, IndexOrdered, IndexText)
 		if c.Type == Vector {
 			kind = IndexVector
 		}
 		// Text indexes go only on the column whose words every tokenizer splits alike.
-		if g.caps[indexNeeds[kind]] && (kind != IndexText || c.Name == "body") {
-			a.Index = Index{kind, c.Name}
+		if g.caps[indexNeeds[kind]] && (kind != IndexText || c.Name == "body" && !t.required(c.Name)) {
+			a.Index = g.index(kind, c.Name)
+		}
+		if a.Index.Metric == MetricCosine {
+			a.Index.Metric = MetricL2 // a stored vector may be zero
 		}
 	}
 	return a

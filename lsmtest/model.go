@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 )
 
 // A Model is the right answer: a map from key to newest row for each table.
@@ -13,21 +15,42 @@ import (
 type Model struct {
 	tables  []modelTable
 	offsets map[string]int64
-	clock   int // the number of row versions so far
-	alters  int // the number of alterations so far
+	clock   int           // the number of row versions so far
+	alters  int           // the number of alterations so far
+	now     time.Duration // the time that has passed
 }
 
 type modelTable struct {
 	Table
 	entries map[string]entry
+	// sorted returns the entries in the order of their keys. It remembers them, so it
+	// must not be called before the change that makes this table is complete.
+	sorted func() []entry
+}
+
+func newModelTable(t Table, entries map[string]entry) modelTable {
+	return modelTable{t, entries, sync.OnceValue(func() []entry {
+		sorted := make([]entry, 0, len(entries))
+		for _, k := range sortedKeys(entries) {
+			sorted = append(sorted, entries[k])
+		}
+		return sorted
+	})}
+}
+
+func sortedKeys[T any](m map[string]T) []string {
+	keys := slices.AppendSeq(make([]string, 0, len(m)), maps.Keys(m))
+	slices.Sort(keys)
+	return keys
 }
 
 // An entry is the newest write to a key.
 type entry struct {
 	key     Row
 	row     Row // nil for a delete
-	order   int64
+	order   any // nil in a table with no ordering column
 	version int
+	written time.Duration
 	merged  bool // a delete made by a merge, whose ordering value is up to the engine
 }
 
@@ -41,19 +64,19 @@ func NewModel(tables ...Table) (*Model, error) {
 		if m.table(t.Name).entries != nil {
 			return nil, fmt.Errorf("table %s is defined twice", t.Name)
 		}
-		m.tables = append(m.tables, modelTable{t.clone(), map[string]entry{}})
+		m.tables = append(m.tables, newModelTable(t.clone(), map[string]entry{}))
 	}
 	return m, nil
 }
 
-// table returns the zero table, which reads as empty, for an unknown name.
+// table returns a table with nil entries, which reads as empty, for an unknown name.
 func (m *Model) table(name string) modelTable {
 	for _, t := range m.tables {
 		if t.Name == name {
 			return t
 		}
 	}
-	return modelTable{}
+	return newModelTable(Table{}, nil)
 }
 
 func (m *Model) find(name string) (modelTable, error) {
@@ -68,9 +91,16 @@ func (m *Model) clone() *Model {
 	c := *m
 	c.offsets, c.tables = maps.Clone(m.offsets), slices.Clone(m.tables)
 	for i, t := range c.tables {
-		c.tables[i].entries = maps.Clone(t.entries)
+		c.tables[i] = newModelTable(t.Table, maps.Clone(t.entries))
 	}
 	return &c
+}
+
+// after returns the model once d has passed.
+func (m *Model) after(d time.Duration) *Model {
+	later := *m
+	later.now += d
+	return &later
 }
 
 // Tables returns the definitions of the tables.
@@ -95,23 +125,12 @@ func (m *Model) Get(table string, key Row) Row {
 // their keys.
 func (m *Model) Scan(q Query) []Row {
 	var rows []Row
-	t := m.table(q.Table)
-	for _, k := range t.keys() {
-		if r := t.entries[k].row; r != nil && q.Where.Passes(r) {
-			rows = append(rows, r)
+	for _, e := range m.table(q.Table).sorted() {
+		if e.row != nil && q.Where.Passes(e.row) && (q.Limit <= 0 || len(rows) < q.Limit) {
+			rows = append(rows, q.Select.Of(e.row))
 		}
 	}
-	if q.Limit > 0 && len(rows) > q.Limit {
-		return rows[:q.Limit]
-	}
 	return rows
-}
-
-// keys returns the sorted keys of rows and deletes.
-func (t modelTable) keys() []string {
-	keys := slices.AppendSeq(make([]string, 0, len(t.entries)), maps.Keys(t.entries))
-	slices.Sort(keys)
-	return keys
 }
 
 // Apply returns the model after b. With an error, it returns m.
@@ -158,7 +177,7 @@ func (m *Model) apply(op Op, res *Result) error {
 	case OpDeleteWhere:
 		for k, e := range t.entries {
 			if e.row != nil && op.Where.Passes(e.row) {
-				t.entries[k] = entry{key: e.key, order: e.order}
+				t.entries[k] = entry{key: e.key, order: e.order, written: m.now}
 			}
 		}
 	case OpUpsert, OpDelete, OpPatch:
@@ -176,11 +195,14 @@ func (m *Model) apply(op Op, res *Result) error {
 func (m *Model) write(t modelTable, kind OpKind, r Row, res *Result) error {
 	k := t.KeyOf(r)
 	old, seen := t.entries[k]
-	order, ordered := r[t.OrderBy].(int64)
-	switch {
-	case ordered && old.merged:
+	order := r[t.OrderBy]
+	direction, _ := compareValues(order, old.order)
+	switch late := direction < 0; {
+	case order != nil && old.merged:
 		return errors.New("the model does not say what is late after a merge has deleted the key")
-	case ordered && seen && order < old.order:
+	case late && old.row == nil && t.KeepDeletes > 0 && m.now-old.written >= t.KeepDeletes:
+		return errors.New("the model does not say whether a delete that is past its time holds off a late write")
+	case late:
 		res.Late++
 		return nil
 	case kind == OpPatch && old.row == nil:
@@ -192,7 +214,7 @@ func (m *Model) write(t modelTable, kind OpKind, r Row, res *Result) error {
 		r = patched
 	}
 	m.clock++
-	e := entry{key: old.key, order: order, version: m.clock}
+	e := entry{key: old.key, order: order, version: m.clock, written: m.now}
 	if !seen {
 		e.key = t.keyRow(r)
 	}
@@ -224,19 +246,6 @@ func (m *Model) Alter(a Alteration) (*Model, error) {
 	return next, nil
 }
 
-func (a Alteration) applyTo(r Row) Row {
-	v, ok := r[a.Column.Name]
-	if !ok || a.Kind != DropColumn && a.Kind != RenameColumn {
-		return r
-	}
-	r = maps.Clone(r)
-	delete(r, a.Column.Name)
-	if a.Kind == RenameColumn {
-		r[a.NewName] = v
-	}
-	return r
-}
-
 // Merge returns m after taking what source has changed since base, its state at
 // the fork or the last merge. Rows are compared by value, and the ordering
 // column has no say. A key that both sides changed differently goes to the
@@ -251,7 +260,7 @@ func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
 	next := m.clone()
 	for _, t := range next.tables {
 		was, theirs := base.table(t.Name), source.table(t.Name)
-		for _, k := range append(was.keys(), theirs.keys()...) {
+		for _, k := range append(sortedKeys(was.entries), sortedKeys(theirs.entries)...) {
 			old, e, ours := was.entries[k], theirs.entries[k], t.entries[k]
 			if e.row.Equal(old.row) || e.row.Equal(ours.row) {
 				continue
@@ -276,7 +285,8 @@ func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
 func (m *Model) same(other *Model) bool {
 	return maps.Equal(m.offsets, other.offsets) && slices.EqualFunc(m.tables, other.tables, func(a, b modelTable) bool {
 		return maps.EqualFunc(a.entries, b.entries, func(x, y entry) bool {
-			return x.row.Equal(y.row) && x.order == y.order && x.merged == y.merged
+			expiresAlike := x.written == y.written || x.row != nil || a.KeepDeletes == 0
+			return x.row.Equal(y.row) && sameValue(x.order, y.order) && x.merged == y.merged && expiresAlike
 		})
 	})
 }

@@ -7,23 +7,48 @@ import (
 	"strings"
 )
 
-// Search returns the K nearest eligible rows, by squared Euclidean distance.
+// Search returns the K nearest eligible rows, by q.Metric.
 func (m *Model) Search(q Nearest) []Hit {
 	var hits []Hit
-	for _, r := range m.Scan(Query{Table: q.Table, Where: q.Where}) {
-		v, ok := r[q.Column].([]float32)
-		if !ok || len(v) != len(q.Vector) {
-			continue
+	// Once K are known, only a nearer row matters. That spares a large table its sort.
+	bound := math.Inf(1)
+	trim := func() {
+		slices.SortStableFunc(hits, func(a, b Hit) int { return cmp.Compare(a.Score, b.Score) })
+		if hits = first(hits, q.K); len(hits) == q.K && q.K > 0 {
+			bound = hits[q.K-1].Score
 		}
-		var sum float64
-		for i, x := range v {
-			d := float64(x) - float64(q.Vector[i])
-			sum += d * d
-		}
-		hits = append(hits, Hit{r, sum})
 	}
-	slices.SortStableFunc(hits, func(a, b Hit) int { return cmp.Compare(a.Score, b.Score) })
-	return first(hits, q.K)
+	for _, e := range m.table(q.Table).sorted() {
+		if d, ok := q.distance(e.row); ok && d <= bound && q.Where.Passes(e.row) {
+			if hits = append(hits, Hit{q.Select.Of(e.row), d}); len(hits)/4 > q.K {
+				trim()
+			}
+		}
+	}
+	trim()
+	return hits
+}
+
+// distance reports false if r has no vector to be found by.
+func (q Nearest) distance(r Row) (float64, bool) {
+	v, ok := r[q.Column].([]float32)
+	if !ok || len(v) != len(q.Vector) {
+		return 0, false
+	}
+	var squared, dot, xx, yy float64
+	for i := range v {
+		x, y := float64(v[i]), float64(q.Vector[i])
+		squared, dot, xx, yy = squared+(x-y)*(x-y), dot+x*y, xx+x*x, yy+y*y
+	}
+	switch {
+	case q.Metric == MetricDot:
+		return -dot, true
+	case q.Metric != MetricCosine:
+		return squared, true
+	case xx == 0 || yy == 0:
+		return 1, true
+	}
+	return 1 - dot/math.Sqrt(xx*yy), true
 }
 
 // SearchText returns the K best eligible rows by BM25. Words are split at
@@ -73,7 +98,7 @@ func (m *Model) SearchText(q Match) []Hit {
 			}
 		}
 		if score > 0 && q.Where.Passes(d.row) {
-			hits = append(hits, Hit{d.row, score})
+			hits = append(hits, Hit{q.Select.Of(d.row), score})
 		}
 	}
 	slices.SortStableFunc(hits, func(a, b Hit) int { return cmp.Compare(b.Score, a.Score) })

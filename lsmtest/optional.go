@@ -3,6 +3,7 @@ package lsmtest
 import (
 	"context"
 	"io"
+	"time"
 )
 
 // A Declarer lists the capabilities that have no method of their own.
@@ -10,7 +11,13 @@ type Declarer interface {
 	Capabilities() []Capability
 }
 
-// A Counter counts the rows that a scan would return. q.Limit is always 0.
+// A Proxy has the methods of many capabilities, and stands for an engine that may
+// have fewer.
+type Proxy interface {
+	Lacks(c Capability) bool
+}
+
+// A Counter counts the rows that a scan would return. q has no Limit and no Select.
 type Counter interface {
 	Count(ctx context.Context, q Query) (int, error)
 }
@@ -21,6 +28,8 @@ type Nearest struct {
 	Vector        []float32
 	K             int
 	Where         *Filter
+	Metric        Metric      // that of the column's index
+	Select        *Projection // only with [Projections]; it has the key
 }
 
 // Match asks for the K best rows that pass Where and hold any word of Text.
@@ -29,9 +38,10 @@ type Match struct {
 	Text          string
 	K             int
 	Where         *Filter
+	Select        *Projection // as in Nearest
 }
 
-// A Hit is a whole row with its squared Euclidean distance or its BM25 score.
+// A Hit is a row with its distance or its BM25 score.
 type Hit struct {
 	Row   Row
 	Score float64
@@ -39,14 +49,25 @@ type Hit struct {
 
 // A Searcher returns min(K, eligible) distinct live rows with exact distances,
 // nearest first. They need be the nearest ones only if the engine declares
-// [ExactSearch] or a script states the answer.
+// [ExactSearch] or a script states the answer. Otherwise they must be so often
+// enough: see [Approximator].
 type Searcher interface {
 	Search(ctx context.Context, q Nearest) ([]Hit, error)
 }
 
-// A GraphCounter tells how many searches have used an approximate index. The
-// vector scenarios require the number to rise, so implement it only where the
-// engine is set never to prefer an exact scan.
+// An Approximator sets the floor of its recall: the least share of the true nearest
+// rows that its searches find over a check, for each metric, with and without a
+// filter. Zero is no floor. Any other [Searcher] has the floor 0.8.
+//
+// One that also declares [ExactSearch] is held to that only in tables of up to
+// 2,000 rows. One whose floor is negative counts as no Approximator.
+type Approximator interface {
+	RecallFloor() float64
+}
+
+// A GraphCounter tells how many searches have used an approximate index. Histories
+// and scenarios require the number to rise whenever a row is eligible, so implement
+// it only where the engine is set never to prefer an exact scan.
 type GraphCounter interface {
 	GraphSearches() int
 }
@@ -236,6 +257,31 @@ type Follower interface {
 // A Leader opens followers of its current branch.
 type Leader interface {
 	Follow(ctx context.Context) (Follower, error)
+}
+
+// A Clock is an engine whose time the kit can move. Its time outlasts restarts, is
+// the same for its branches and followers, and otherwise moves by less than a
+// minute in a history. It honours [Table.KeepDeletes].
+type Clock interface {
+	PassTime(ctx context.Context, d time.Duration) error
+	// Retention is the least time for which a cursor stays valid, or a follower that
+	// does not catch up. For a cursor, its table's KeepDeletes counts if it is longer.
+	// That holds with [Expiry] too.
+	Retention() time.Duration
+}
+
+// A Bufferer can acknowledge writes, and resets of offsets, before they are durable.
+// A crash or a fault may then lose some: whole batches, from the newest back.
+//
+// They are durable after SyncWrites, a flush, a clean reopen, an alteration, a fork,
+// a merge or a switch of branch, and once a row id or a cursor could name them. A tag
+// holds them whether they last or not. The kit syncs before a follower opens or
+// catches up, and asks for no takeover.
+type Bufferer interface {
+	Reopener
+	// BufferWrites reopens the engine to buffer from now on, after restarts too.
+	BufferWrites(ctx context.Context) error
+	SyncWrites(ctx context.Context) error
 }
 
 // An Inspector says where its rows are now, in a few words that many states

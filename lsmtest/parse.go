@@ -3,6 +3,7 @@ package lsmtest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -11,7 +12,7 @@ import (
 // makes sense where it stands is checked when the script is played.
 func Parse(text string) (Script, error) {
 	var s Script
-	p := parser{budget: maxTokens}
+	p := newParser(1)
 	started := false
 	for i, text := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
 		switch p.start(text); {
@@ -21,9 +22,10 @@ func Parse(text string) (Script, error) {
 		case len(s.steps) == 0 && p.accept("table"):
 			s.tables = append(s.tables, p.table())
 		case p.peek() == "for":
-			p.loop(func() { s.steps = append(s.steps, p.step(false)) })
+			p.loop(func() { s.steps = p.appendStep(s.steps, false) })
 		default:
-			s.steps = append(s.steps, p.step(true))
+			// A step may be printed under a later version than it was written in.
+			s.steps = p.appendStep(s.steps, p.version == scriptVersion || !splitsDifferently(text))
 		}
 		if !p.done() {
 			p.expected("the end of the line")
@@ -43,8 +45,8 @@ func Parse(text string) (Script, error) {
 
 func (p *parser) header() (seed uint64) {
 	p.expect("lsmtest")
-	if v := p.count(); v > scriptVersion {
-		p.failf("version %d is newer than this kit, which reads up to %d", v, scriptVersion)
+	if p.version = p.count(); p.version > scriptVersion {
+		p.failf("version %d is newer than this kit, which reads up to %d", p.version, scriptVersion)
 	}
 	if p.accept("seed") {
 		seed = convert(p, "a seed", func(s string) (uint64, error) { return strconv.ParseUint(s, 10, 64) })
@@ -53,12 +55,15 @@ func (p *parser) header() (seed uint64) {
 }
 
 func (p *parser) table() Table {
-	t := Table{Name: p.name()}
+	t := Table{Name: p.tableName()}
 	t.Columns = commaList(p, p.column)
 	p.expect("key")
 	t.Key = commaList(p, p.name)
 	if p.accept("order") {
 		t.OrderBy = p.name()
+	}
+	if p.acceptNew("keep") {
+		t.KeepDeletes = p.duration()
 	}
 	for p.accept("index") {
 		t.Indexes = append(t.Indexes, p.index())
@@ -66,16 +71,53 @@ func (p *parser) table() Table {
 	return t
 }
 
+func (p *parser) tableName() string {
+	p.current = p.name()
+	return p.current
+}
+
 func (p *parser) column() Column {
-	c := Column{Name: p.name(), Type: oneOf(p, Int64, Int32, String, Vector, List)}
-	if c.Type == Vector {
-		c.Dim = p.count()
+	c := Column{Name: p.name(), Type: oneOf(p, types...)}
+	if slices.Index(types, c.Type) > slices.Index(types, List) {
+		p.needsVersion2("the type " + string(c.Type))
 	}
+	switch c.Type {
+	case Vector:
+		c.Dim = p.count()
+	case Decimal:
+		if digits := commaList(p, p.integer); len(digits) == 2 {
+			c.Precision, c.Scale = int(digits[0]), int(digits[1])
+		}
+	case Timestamp:
+		for unit, name := range unitNames {
+			if p.peek() == name {
+				c.Unit = unit
+			}
+		}
+		if c.Unit != 0 {
+			p.next()
+		}
+	}
+	if c.NotNull = p.acceptNew("not"); c.NotNull {
+		p.expect("null")
+	}
+	p.declare(c.Name, c.Type.float())
 	return c
 }
 
 func (p *parser) index() Index {
-	return Index{Kind: oneOf(p, IndexVector, IndexText, IndexOrdered), Column: p.name()}
+	ix := Index{Kind: oneOf(p, IndexVector, IndexText, IndexOrdered), Column: p.name()}
+	if metric := Metric(p.peek()); metricNeeds[metric] != base && p.acceptNew(string(metric)) {
+		ix.Metric = metric
+	}
+	return ix
+}
+
+func (p *parser) appendStep(steps []step, keepSource bool) []step {
+	if len(steps) == maxSteps {
+		p.failf("the script has more than %d steps with its loops unrolled", maxSteps)
+	}
+	return append(steps, p.step(keepSource))
 }
 
 func (p *parser) step(keepSource bool) step {
@@ -89,7 +131,11 @@ func (p *parser) step(keepSource bool) step {
 	if keepSource {
 		s.source = p.rest()
 	}
+	s.follower = verb(p.peekAt(1)).has(reads) && p.acceptNew(string(doCatchUp))
 	s.verb = verb(p.peek())
+	if needs := verbs[s.verb].needs; needs == Time || needs == Buffered {
+		p.needsVersion2(strconv.Quote(p.peek()))
+	}
 	if _, ok := verbs[s.verb]; ok && s.verb != doWrite && s.verb != doSpan {
 		p.next()
 	} else {
@@ -99,10 +145,13 @@ func (p *parser) step(keepSource bool) step {
 		s.name = p.name()
 	}
 	p.arguments(&s)
-	if s.verb.has(reads) && p.accept("at") {
+	if s.verb.has(reads) && !s.follower && p.accept("at") {
 		s.at = p.name()
 	}
-	s.graph = s.verb == doSearch && p.accept("graph")
+	s.graph = s.verb == doSearch && !s.follower && p.accept("graph")
+	if s.verb == doSearch && p.acceptNew("finds") {
+		s.finds = p.count()
+	}
 	if p.accept("=>") {
 		s.want = p.answer(s.verb)
 	}
@@ -118,6 +167,8 @@ func (p *parser) arguments(s *step) {
 		s.batch = p.batch()
 	case doReset:
 		s.name = p.text()
+	case doWait:
+		s.wait = p.duration()
 	case doAlter:
 		s.alter = p.alteration()
 	case doCompact:
@@ -134,20 +185,20 @@ func (p *parser) arguments(s *step) {
 	case doTake, doChanges:
 		s.table = p.name()
 	case doGet:
-		s.table, s.key = p.name(), p.row()
+		s.table, s.key = p.tableName(), p.row()
 	case doCount:
-		s.table, s.where = p.name(), p.where()
+		s.table, s.where = p.tableName(), p.where()
 	case doScan:
-		s.table, s.where, s.n = p.name(), p.where(), p.option("limit")
+		s.table, s.selected, s.where, s.n = p.tableName(), p.projection(), p.where(), p.option("limit")
 	case doSearch, doMatch:
-		s.table, s.column = p.name(), p.name()
+		s.table, s.column = p.tableName(), p.name()
 		if s.verb == doSearch {
 			s.vector = p.vector()
 		} else {
 			s.text = p.text()
 		}
 		p.expect("top")
-		s.n, s.where = p.count(), p.where()
+		s.n, s.selected, s.where = p.count(), p.projection(), p.where()
 	}
 }
 
@@ -179,15 +230,15 @@ func (p *parser) batch() Batch {
 		switch op.Kind {
 		case OpUpsert, OpDelete, OpPatch:
 			p.next()
-			op.Table, op.Padding, op.Rows = p.name(), p.option("padded"), p.rows()
+			op.Table, op.Padding, op.Rows = p.tableName(), p.option("padded"), p.rows()
 		case OpDeleteWhere:
 			p.next()
-			op.Table = p.name()
+			op.Table = p.tableName()
 			p.expect("where")
 			op.Where = p.filter(0)
 		case OpTruncate:
 			p.next()
-			op.Table = p.name()
+			op.Table = p.tableName()
 		default:
 			p.expected("a step")
 		}
@@ -197,7 +248,7 @@ func (p *parser) batch() Batch {
 }
 
 func (p *parser) alteration() Alteration {
-	a := Alteration{Table: p.name(), Kind: oneOf(p, AddColumn, DropColumn, RenameColumn, WidenColumn, AddIndex, DropIndex)}
+	a := Alteration{Table: p.tableName(), Kind: oneOf(p, AddColumn, DropColumn, RenameColumn, WidenColumn, AddIndex, DropIndex)}
 	switch a.Kind {
 	case AddColumn:
 		a.Column = p.column()
@@ -205,6 +256,7 @@ func (p *parser) alteration() Alteration {
 		a.Index = p.index()
 	case RenameColumn:
 		a.Column.Name, a.NewName = p.name(), p.name()
+		p.declare(a.NewName, p.floats[[2]string{a.Table, a.Column.Name}])
 	default:
 		a.Column.Name = p.name()
 	}
@@ -232,65 +284,14 @@ func (p *parser) row() Row {
 			p.failf("a row names column %s twice", name)
 		}
 		p.expect("=")
-		r[name] = p.value()
+		r[name] = p.valueOf(name)
 	}
 	return r
 }
 
-func (p *parser) where() *Filter {
-	if !p.accept("where") {
+func (p *parser) projection() *Projection {
+	if !p.acceptNew("select") {
 		return nil
 	}
-	return p.filter(0)
-}
-
-func (p *parser) filter(depth int) *Filter {
-	return p.chain(Or, func() *Filter {
-		return p.chain(And, func() *Filter { return p.condition(depth) })
-	})
-}
-
-func (p *parser) chain(op Operator, operand func() *Filter) *Filter {
-	operands := []*Filter{operand()}
-	for p.accept(string(op)) {
-		operands = append(operands, operand())
-	}
-	if len(operands) == 1 {
-		return operands[0]
-	}
-	return &Filter{Op: op, Operands: operands}
-}
-
-func negate(f *Filter) *Filter { return &Filter{Op: Not, Operands: []*Filter{f}} }
-
-func (p *parser) condition(depth int) *Filter {
-	if depth > maxDepth {
-		p.failf("a filter is nested more than %d deep", maxDepth)
-	}
-	if p.accept("not") {
-		if p.peek() != "(" {
-			depth++
-		}
-		return negate(p.condition(depth))
-	}
-	if p.accept("(") {
-		defer p.expect(")")
-		return p.filter(depth + 1)
-	}
-	f, negated := &Filter{Column: p.name()}, false
-	switch {
-	case p.accept("is"):
-		f.Op, negated = IsNull, p.accept("not")
-		p.expect("null")
-	case p.peek() == "not" || p.peek() == "in":
-		f.Op, negated = In, p.accept("not")
-		p.expect("in")
-		f.Values = commaList(p, p.value)
-	default:
-		f.Op, f.Values = oneOf(p, Eq, Ne, Lt, Le, Gt, Ge), []any{p.value()}
-	}
-	if negated {
-		return negate(f)
-	}
-	return f
+	return new(Projection(commaList(p, p.name)))
 }

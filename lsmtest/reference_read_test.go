@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/freshet-db/freshet/lsmtest"
 )
@@ -18,6 +19,10 @@ func (t tree) identity(table string, row lsmtest.Row) string {
 	switch t.bug {
 	case hashAsIdentity:
 		return fmt.Sprint(crc32.ChecksumIEEE([]byte(def.KeyOf(row))) % 16)
+	case keysInSeconds:
+		if at, ok := row[def.Key[0]].(time.Time); ok && len(def.Key) == 1 {
+			return fmt.Sprint(at.Unix())
+		}
 	case joinedKeyParts:
 		return fmt.Sprint(row[def.Key[0]], row[def.Key[len(def.Key)-1]])
 	}
@@ -75,7 +80,7 @@ func (t tree) live(table string, where *lsmtest.Filter) []version {
 		if t.bug == twoValuedNot && where != nil && where.Op == lsmtest.Not {
 			return v.row == nil || where.Operands[0].Passes(v.row)
 		}
-		return v.row == nil || !where.Passes(v.row)
+		return v.row == nil || !where.Passes(t.asCompared(table, v.row))
 	}
 	sources := t.sources()
 	if t.bug == prunedStopsBlocking && where != nil {
@@ -112,8 +117,11 @@ func (t tree) Scan(_ context.Context, q lsmtest.Query) (rows []lsmtest.Row, _ er
 		slices.Reverse(t.active)
 	}
 	for _, v := range t.live(q.Table, q.Where) {
+		if t.bug == selectBeforeFilter && !q.Where.Passes(t.project(v.row, q.Select)) {
+			continue
+		}
 		if q.Limit == 0 || len(rows) < q.Limit {
-			rows = append(rows, v.row)
+			rows = append(rows, t.project(v.row, q.Select))
 		}
 	}
 	return rows, nil
@@ -133,12 +141,12 @@ func (t tree) Search(_ context.Context, q lsmtest.Nearest) (hits []lsmtest.Hit, 
 	nearest := func(all []version, k int) []version {
 		all = slices.DeleteFunc(all, func(v version) bool { return v.row[q.Column] == nil || !q.Where.Passes(v.row) })
 		for i := range all {
-			all[i].distance = 0
-			for d, x := range all[i].row[q.Column].([]float32) {
-				all[i].distance += (x - q.Vector[d]) * (x - q.Vector[d])
-			}
+			all[i].distance = t.distance(q.Metric, q.Vector, all[i].row[q.Column].([]float32))
 		}
 		slices.SortFunc(all, func(a, b version) int { return cmp.Compare(a.distance, b.distance) })
+		if t.bug == farthestIfFiltered && q.Where != nil {
+			return all[max(len(all)-k, 0):]
+		}
 		return all[:min(k, len(all))]
 	}
 	candidates := t.live(q.Table, nil)
@@ -154,7 +162,7 @@ func (t tree) Search(_ context.Context, q lsmtest.Nearest) (hits []lsmtest.Hit, 
 		})
 	}
 	for _, v := range nearest(candidates, q.K) {
-		hits = append(hits, lsmtest.Hit{Row: v.row, Score: float64(v.distance)})
+		hits = append(hits, lsmtest.Hit{Row: t.project(v.row, q.Select), Score: float64(v.distance)})
 	}
 	return hits, nil
 }
@@ -187,7 +195,7 @@ func (t tree) SearchText(_ context.Context, q lsmtest.Match) (hits []lsmtest.Hit
 			score += math.Log((n+1)/(df[w]+0.5)) * 2.2 * tf / (tf + 0.3 + 0.9*length(v)*n/total)
 		}
 		if score > 0 {
-			hits = append(hits, lsmtest.Hit{Row: v.row, Score: score})
+			hits = append(hits, lsmtest.Hit{Row: t.project(v.row, q.Select), Score: score})
 		}
 	}
 	slices.SortFunc(hits, func(a, b lsmtest.Hit) int { return cmp.Compare(b.Score, a.Score) })
@@ -214,7 +222,7 @@ func (t tree) Take(ctx context.Context, table string, ids []uint64) (rows []lsmt
 
 func (t tree) Changes(_ context.Context, table, cursor string) (ops []lsmtest.Op, next string, _ error) {
 	since, _ := strconv.ParseUint(cursor, 10, 64)
-	if cursor != "" && since < t.floor {
+	if cursor != "" && since < t.floors[table] {
 		return nil, "", lsmtest.ErrExpired
 	}
 	for _, v := range slices.Backward(t.newest(table, t.sources())) {

@@ -9,12 +9,13 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
-// The reference engine is a small LSM tree with every capability, and bugs that
-// can be switched on one at a time. It shares no logic with the model.
+// The reference engine is a small LSM tree with every capability but Large, and
+// bugs that can be switched on one at a time. It shares no logic with the model.
 
 type bug string
 
@@ -47,6 +48,26 @@ const (
 	followerSeesHalf    bug = "follower sees half a batch"
 	batchInTwoSteps     bug = "batch visible in two steps"
 	graphUnused         bug = "graph unused"
+
+	farthestIfFiltered  bug = "farthest rows under a filter"
+	cosineUnscaled      bug = "cosine without the lengths"
+	dotNotNegated       bug = "dot product not negated"
+	nanBelowAll         bug = "NaN below every number"
+	zeroLosesSign       bug = "-0 stored as 0"
+	falseIsNull         bug = "false stored as NULL"
+	decimalsAsFloats    bug = "decimals stored as floats"
+	unsignedDates       bug = "dates compared unsigned"
+	nullBefore1970      bug = "index takes times before 1970 for NULL"
+	signedUUIDs         bug = "UUIDs compared signed"
+	emptyBinaryIsNull   bug = "empty binary stored as NULL"
+	keysInSeconds       bug = "timestamp keys cut to seconds"
+	selectIgnored       bug = "projection ignored"
+	selectBeforeFilter  bug = "projection before the filter"
+	holdsEndEarly       bug = "deletes hold for half their time"
+	cursorsEndEarly     bug = "cursors last for half their time"
+	syncDoesNothing     bug = "sync does nothing"
+	bufferOutOfOrder    bug = "buffered writes stored out of order"
+	followerMissesAlter bug = "follower misses an alteration"
 )
 
 // A version is a row, a delete (no row) or a truncation (no key).
@@ -55,6 +76,8 @@ type version struct {
 	identity string
 	key, row lsmtest.Row
 	order    int64
+	orderAt  time.Time // in place of order
+	written  time.Duration
 	seq, id  uint64
 	distance float32 // during a search
 }
@@ -66,7 +89,9 @@ type tree struct {
 	gens           [][]version // oldest first
 	frozen, active []version
 	offsets        map[string]int64
-	seq, floor     uint64 // deletes up to floor are gone
+	seq            uint64
+	floors         map[string]uint64 // by table: deletes up to there are gone
+	now            time.Duration     // during a write
 }
 
 type record struct {
@@ -101,6 +126,8 @@ type disk struct {
 	branches map[string]*storedBranch
 	tags     map[string]tree
 	epoch    int
+	elapsed  time.Duration
+	buffered bool
 	fault    lsmtest.Fault
 	struck   bool
 	dead     bool
@@ -149,8 +176,18 @@ func referenceWith(b bug) lsmtest.Factory {
 	}
 }
 
-func (e *reference) Capabilities() []lsmtest.Capability { return lsmtest.AllCapabilities() }
-func (e *reference) stored() *storedBranch              { return e.branches[e.branch] }
+func allBut(absent ...lsmtest.Capability) []lsmtest.Capability {
+	return slices.DeleteFunc(lsmtest.AllCapabilities(), func(c lsmtest.Capability) bool { return slices.Contains(absent, c) })
+}
+
+func (e *reference) Capabilities() []lsmtest.Capability {
+	if e.bug == farthestIfFiltered {
+		return allBut(lsmtest.Large, lsmtest.ExactSearch)
+	}
+	return allBut(lsmtest.Large)
+}
+
+func (e *reference) stored() *storedBranch { return e.branches[e.branch] }
 
 func (e *reference) Write(_ context.Context, b lsmtest.Batch) (lsmtest.Result, error) {
 	if e.view().bug == batchInTwoSteps && len(b.Ops) > 1 && b.Advances == nil {
@@ -166,7 +203,7 @@ func (e *reference) write(b lsmtest.Batch) (res lsmtest.Result, err error) {
 	e.Lock()
 	defer e.Unlock()
 	next, behind, fitting := e.tree, 0, 0
-	next.offsets, next.active = maps.Clone(e.offsets), slices.Clone(e.active)
+	next.offsets, next.active, next.now = maps.Clone(e.offsets), slices.Clone(e.active), e.elapsed
 	for _, a := range b.Advances {
 		switch stored, ok := e.offsets[a.Source]; {
 		case ok && a.To <= stored:
@@ -190,7 +227,7 @@ func (e *reference) write(b lsmtest.Batch) (res lsmtest.Result, err error) {
 
 func (t *tree) add(v version) {
 	t.seq++
-	v.seq, v.id = t.seq, t.seq
+	v.seq, v.id, v.written = t.seq, t.seq, t.now
 	t.active = append(t.active, v)
 }
 
@@ -212,10 +249,11 @@ func (t *tree) sequence(op lsmtest.Op, res *lsmtest.Result) {
 			continue
 		}
 		old, exists := newest[k]
-		v := version{table: op.Table, identity: k, key: row, row: row}
+		v := version{table: op.Table, identity: k, key: row, row: t.asStored(row)}
 		v.order, _ = row[def.OrderBy].(int64)
+		v.orderAt, _ = row[def.OrderBy].(time.Time)
 		switch seen[k] = true; {
-		case exists && v.order < old.order:
+		case exists && (v.order < old.order || v.orderAt.Before(old.orderAt)):
 			res.Late++
 			continue
 		case op.Kind == lsmtest.OpDelete:
@@ -254,7 +292,7 @@ func (e *reference) log(next tree) error {
 			err = e.do(func() { b.log = append(b.log, part) })
 		}
 	}
-	if err == nil && e.bug != ackBeforeSync {
+	if err == nil && e.bug != ackBeforeSync && !e.buffered {
 		err = e.do(func() { b.synced = len(b.log) })
 	}
 	if e.failed = err != nil; e.failed {
@@ -269,37 +307,4 @@ func (e *reference) ResetOffset(_ context.Context, source string) error {
 	next.offsets = maps.Clone(e.offsets)
 	delete(next.offsets, source)
 	return e.log(next)
-}
-
-func (e *reference) Reopen(context.Context) error {
-	b := e.stored()
-	if err := e.do(func() { b.synced = len(b.log) }); err != nil {
-		return err
-	}
-	e.tree, e.failed = b.replay(len(b.log)), false
-	return nil
-}
-
-func (e *reference) Crash(ctx context.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(e.branches)) {
-		b := e.branches[name]
-		b.log = b.log[:b.synced+e.rand.IntN(len(b.log)-b.synced+1)]
-	}
-	e.dead = false
-	return e.Reopen(ctx)
-}
-
-func (e *reference) Inject(f lsmtest.Fault) func() bool {
-	e.fault, e.struck = f, false
-	return func() bool {
-		e.fault.At = 0
-		return e.struck
-	}
-}
-
-func (e *reference) Takeover(ctx context.Context) (lsmtest.Deposed, error) {
-	old := &reference{disk: e.disk, tree: e.tree, branch: e.branch, owned: e.owned}
-	e.epoch++
-	e.owned = e.epoch
-	return old, e.Reopen(ctx)
 }

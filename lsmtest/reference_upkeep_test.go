@@ -82,7 +82,8 @@ func (e *reference) compact(from, to int) error {
 		return nil
 	}
 	// A flush that failed may have left a manifest that is ahead of the tree.
-	b, in, floor := e.stored(), e.tree, e.floor
+	b, in, floors := e.stored(), e.tree, map[string]uint64{}
+	maps.Copy(floors, e.floors)
 	if len(b.manifest.gens) != len(e.gens) {
 		return errDisk
 	}
@@ -91,9 +92,8 @@ func (e *reference) compact(from, to int) error {
 	for _, table := range slices.Sorted(maps.Keys(e.defs)) {
 		for _, v := range slices.Backward(in.newest(table, in.sources())) {
 			shadows := from > 0 && e.bug != deleteComesBack
-			holds := e.defs[table].OrderBy != "" && e.bug != holdsForgotten
-			if v.key != nil && v.row == nil && !shadows && !holds {
-				floor = max(floor, v.seq)
+			if v.key != nil && v.row == nil && !shadows && !e.keeps(v) {
+				floors[table] = max(floors[table], v.seq)
 				continue
 			}
 			if e.bug == idsRenumbered {
@@ -103,7 +103,20 @@ func (e *reference) compact(from, to int) error {
 		}
 	}
 	gens := slices.Concat(e.gens[:from], [][]version{out}, e.gens[to:])
-	return e.do(func() { b.manifest.gens, b.manifest.floor, e.gens, e.floor = gens, floor, gens, floor })
+	return e.do(func() { b.manifest.gens, b.manifest.floors, e.gens, e.floors = gens, floors, gens, floors })
+}
+
+// keeps reports whether late rows or cursors still need a delete.
+func (e *reference) keeps(v version) bool {
+	def := e.defs[v.table]
+	ordered, keep := def.OrderBy != "", def.KeepDeletes
+	switch {
+	case ordered && e.bug == holdsForgotten:
+		return false
+	case ordered && e.bug == holdsEndEarly, !ordered && e.bug == cursorsEndEarly:
+		keep /= 2
+	}
+	return ordered && keep == 0 || e.elapsed-v.written < keep
 }
 
 func (e *reference) Describe(_ context.Context, table string) (lsmtest.Table, error) {
@@ -173,6 +186,9 @@ func (e *reference) Fork(ctx context.Context, name string) error {
 }
 
 func (e *reference) Switch(ctx context.Context, name string) error {
+	if err := e.sync(); err != nil {
+		return err
+	}
 	e.branch = name
 	return e.Reopen(ctx)
 }
@@ -186,6 +202,7 @@ func (e *reference) Merge(ctx context.Context, name string, prefer lsmtest.Side)
 		return err
 	}
 	from, next := e.branches[name], e.tree
+	next.now = e.elapsed
 	source := from.replay(len(from.log))
 	for _, table := range slices.Sorted(maps.Keys(e.defs)) {
 		was, theirs, ours := from.base.byKey(table), source.byKey(table), e.byKey(table)
@@ -224,7 +241,9 @@ func (e *reference) Follow(context.Context) (lsmtest.Follower, error) {
 }
 
 func (f *follower) CatchUp(context.Context) error {
-	f.tree = f.of.replay(len(f.of.log))
+	if latest := f.of.replay(len(f.of.log)); latest.seq != f.seq || f.bug != followerMissesAlter {
+		f.tree = latest
+	}
 	return nil
 }
 

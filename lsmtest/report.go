@@ -28,6 +28,18 @@ type Report struct {
 	CrashPoints, FailPoints int
 	// ConcurrentCalls counts the calls checked for linearizability.
 	ConcurrentCalls int
+	// LargeHistories counts the histories at true size.
+	LargeHistories int
+	// Recall is the share of the true nearest rows that approximate searches found,
+	// by kind of search.
+	Recall map[string]float64
+	// Weakened counts the times that less was checked than a script or the manual
+	// states, by reason. The reasons are for people, and their words may change.
+	Weakened map[string]int
+}
+
+func newReport() Report {
+	return Report{Lengths: map[int]int{}, Layouts: map[string]int{}, Recall: map[string]float64{}, Weakened: map[string]int{}}
 }
 
 // String returns a summary of a few lines.
@@ -37,13 +49,23 @@ func (r Report) String() string {
 	if lengths := slices.Sorted(maps.Keys(r.Lengths)); len(lengths) > 0 {
 		fmt.Fprintf(&b, " (%d to %d each)", lengths[0], lengths[len(lengths)-1])
 	}
-	fmt.Fprintf(&b, ", %d crash points, %d failed operations, %d concurrent calls\n", r.CrashPoints, r.FailPoints, r.ConcurrentCalls)
+	fmt.Fprintf(&b, ", %d at true size, %d crash points, %d failed operations, %d concurrent calls\n",
+		r.LargeHistories, r.CrashPoints, r.FailPoints, r.ConcurrentCalls)
 	fmt.Fprintf(&b, "%d scenario runs; %d scenarios skipped\n", r.Scenarios, len(r.SkippedScenarios))
-	fmt.Fprintf(&b, "ran: %v\nskipped: %v\nreads by layout:\n", r.Ran, r.Skipped)
-	for _, name := range slices.Sorted(maps.Keys(r.Layouts)) {
-		fmt.Fprintf(&b, "%10d  %s\n", r.Layouts[name], name)
-	}
+	fmt.Fprintf(&b, "ran: %v\nskipped: %v\n", r.Ran, r.Skipped)
+	list(&b, "reads by layout", "%10d", r.Layouts)
+	list(&b, "recall", "%10.3f", r.Recall)
+	list(&b, "checked less than stated", "%10d", r.Weakened)
 	return b.String()
+}
+
+func list[T any](b *strings.Builder, title, format string, figures map[string]T) {
+	if len(figures) > 0 {
+		fmt.Fprintf(b, "%s:\n", title)
+	}
+	for _, name := range sortedKeys(figures) {
+		fmt.Fprintf(b, format+"  %s\n", figures[name], name)
+	}
 }
 
 // A layout is where the steps so far have put the rows.
@@ -77,7 +99,7 @@ func (l *layout) after(s *step) {
 	case doSpan:
 		l.compacting = l.generations > 0 && s.held
 		l.compacted = l.compacted || l.generations > 0 && !s.held
-	case doReopen, doCrash, doTakeover:
+	case doReopen, doCrash, doTakeover, doBuffer:
 		l.memtable, l.frozen, l.compacting = l.memtable || l.frozen, false, false
 		l.recovered = l.memtable
 	}

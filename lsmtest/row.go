@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 )
 
 // A Row holds values by column name, of the Go types listed at [Type]. A nil
@@ -23,7 +20,7 @@ func (r Row) String() string {
 		if i > 0 {
 			b = append(b, ' ')
 		}
-		b = appendValue(append(append(b, name...), '='), r[name])
+		b = appendValue(append(append(b, formatName(name)...), '='), r[name])
 	}
 	return string(append(b, '}'))
 }
@@ -43,62 +40,42 @@ func (r Row) within(other Row) bool {
 	return true
 }
 
-func sameValue(a, b any) bool {
-	switch a := a.(type) {
-	case nil, int64, string:
-		return a == b
-	case []float32:
-		b, ok := b.([]float32)
-		return ok && slices.Equal(a, b)
-	case []int64:
-		b, ok := b.([]int64)
-		return ok && slices.Equal(a, b)
+// A Projection names the columns that a read returns. The nil Projection is all
+// of them.
+type Projection []string
+
+// Names returns the columns in order, or nil for all.
+func (p *Projection) Names() []string {
+	if p == nil {
+		return nil
 	}
-	return false
+	return *p
 }
 
-func appendValue(b []byte, v any) []byte {
-	switch v := v.(type) {
-	case nil:
-		return append(b, "null"...)
-	case int64:
-		return strconv.AppendInt(b, v, 10)
-	case string:
-		return strconv.AppendQuote(b, v)
-	case []float32:
-		coordinate := func(x float32) string { return strconv.FormatFloat(float64(x), 'f', -1, 32) }
-		return fmt.Appendf(b, "[%s]", join(v, " ", coordinate))
-	case []int64:
-		return fmt.Appendf(b, "(%s)", join(v, " ", func(x int64) string { return strconv.FormatInt(x, 10) }))
+// Of returns the part of r that p names.
+func (p *Projection) Of(r Row) Row {
+	if p == nil || r == nil {
+		return r
 	}
-	// An adapter's mistake, such as an int: show why it equals nothing.
-	return fmt.Appendf(b, "%T(%#v)", v, v)
+	part := make(Row, len(*p))
+	for _, name := range *p {
+		part[name] = r[name]
+	}
+	return part
 }
 
-func formatValue(v any) string { return string(appendValue(nil, v)) }
-
-func join[T any](items []T, sep string, format func(T) string) string {
-	parts := make([]string, len(items))
-	for i, item := range items {
-		parts[i] = format(item)
-	}
-	return strings.Join(parts, sep)
+// covers reports whether p has all the named columns.
+func (p *Projection) covers(names []string) bool {
+	return p == nil || !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(*p, name) })
 }
 
-func (c Column) accepts(v any) bool {
-	switch v := v.(type) {
-	case nil:
-		return true
-	case int64:
-		return c.Type == Int64 || c.Type == Int32 && v == int64(int32(v))
-	case string:
-		return c.Type == String && utf8.ValidString(v)
-	case []float32:
-		return c.Type == Vector && len(v) == c.Dim
-	case []int64:
-		return c.Type == List
+func (p *Projection) validate(t Table) error {
+	for i, name := range p.Names() {
+		if _, ok := t.column(name); !ok || slices.Contains((*p)[:i], name) {
+			return fmt.Errorf("table %s has no column %q, or it is selected twice", t.Name, name)
+		}
 	}
-	return false
+	return nil
 }
 
 func (t Table) validateValues(r Row) error {
@@ -122,6 +99,11 @@ func (t Table) validateOp(op Op) error {
 		}
 		if t.OrderBy != "" && r[t.OrderBy] == nil {
 			return fmt.Errorf("row %v lacks the ordering column %q", r, t.OrderBy)
+		}
+		for _, c := range t.Columns {
+			if v, named := r[c.Name]; c.NotNull && v == nil && (named || op.Kind == OpUpsert) {
+				return fmt.Errorf("row %v leaves column %q NULL", r, c.Name)
+			}
 		}
 		for name := range r {
 			_, inFirst := op.Rows[0][name]

@@ -5,33 +5,36 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"runtime/debug"
-	"slices"
 	"time"
 )
 
 // patience is how long one script may take before its engine counts as stuck.
-const patience = 2 * time.Minute
+// It gets as long again for each patientRows that it writes.
+const patience, patientRows = 2 * time.Minute, 20_000
 
 // A session plays scripts on the engines of one factory.
 type session struct {
 	factory Factory
 	caps    capSet
+	floor   float64 // of recall; negative unless the engine is an Approximator
+	shrinks int     // the plays that one failure may cost
 }
 
 // An outcome is what playing a script came to.
 type outcome struct {
-	taken   []step
-	struck  int // faults
-	layouts map[string]int
+	taken    []step
+	struck   int // faults
+	layouts  map[string]int
+	weakened map[string]int // as in Report
+	searches []recall
 }
 
 // A runner plays one script on one engine.
 type runner struct {
+	session
 	outcome
 	ctx    context.Context
-	caps   capSet
 	engine Engine
 	world  *world
 	layout layout
@@ -49,7 +52,9 @@ type runner struct {
 	snapshots    map[string]View
 	deposed      Deposed
 	follower     Follower
-	trail        []*Model // the states that the follower may show next
+	trail        []*Model      // the states that the follower may show next
+	caughtUp     time.Duration // when the follower last was up to date
+	unsynced     []*Model      // the earlier states, oldest first, to which buffered writes may fall back
 	ids          map[place]*idBook
 	copies       map[place]*feedCopy
 }
@@ -61,15 +66,15 @@ func (ss session) play(ctx context.Context, s Script, lenient bool) (outcome, er
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return outcome{}, err
 	}
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := context.WithTimeout(ctx, patience*time.Duration(1+s.rows()/patientRows))
 	defer cancel()
 	engine, err := ss.factory(limited, Setup{Tables: m.Tables(), Seed: s.seed})
 	if err != nil {
 		return outcome{}, fmt.Errorf("opening an engine: %w", err)
 	}
 	r := &runner{
-		outcome: outcome{taken: make([]step, 0, len(s.steps)), layouts: map[string]int{}},
-		ctx:     limited, caps: ss.caps, engine: engine, world: newWorld(m), lenient: lenient,
+		outcome: outcome{taken: make([]step, 0, len(s.steps)), layouts: map[string]int{}, weakened: map[string]int{}},
+		ctx:     limited, session: ss, engine: engine, world: newWorld(m), lenient: lenient,
 		snapshots: map[string]View{}, ids: map[place]*idBook{}, copies: map[place]*feedCopy{},
 	}
 	f, err := r.run(s.steps)
@@ -97,6 +102,7 @@ func (r *runner) run(steps []step) (*Failure, error) {
 		s := &steps[i]
 		p, err := r.world.plan(s)
 		if err != nil && r.lenient {
+			r.weakened["a step was passed over: a fault, crash or takeover had left it without sense"]++
 			continue
 		}
 		if err == nil {
@@ -111,6 +117,7 @@ func (r *runner) run(steps []step) (*Failure, error) {
 			return f, nil
 		}
 		if r.lost {
+			r.weakened["a script ended early: no read could tell what a fault or crash had left"]++
 			break
 		}
 	}
@@ -126,8 +133,10 @@ func (r *runner) take(s *step, p plan) *Failure {
 	case s.verb.has(reads):
 		return r.read(s, p.model)
 	case s.verb == doTake:
+		r.unsynced = nil
 		return r.checkIDs(p.model.table(s.table))
 	case s.verb == doChanges:
+		r.unsynced = nil
 		return r.checkFeed(s.name, p.model.table(s.table))
 	case s.verb == doFollow || s.verb == doCatchUp:
 		return r.checkFollower(s.verb == doCatchUp)
@@ -146,6 +155,8 @@ func (r *runner) take(s *step, p plan) *Failure {
 	switch {
 	case struck && s.fault.Crash:
 		return r.settle(s, p, err, doCrash)
+	case struck && r.world.buffered: // the fault may have cost acknowledged writes
+		return r.settle(s, p, err, restartAfter(s))
 	case err != nil && s.verb == doStale:
 		r.lenient = true
 		return r.resolve(s, p, err).under(ruleFencing)
@@ -162,8 +173,8 @@ func (r *runner) take(s *step, p plan) *Failure {
 	}
 	r.commit(s, p)
 	switch s.verb {
-	case doReopen, doCrash, doTakeover:
-		return r.verify(r.world.model).under(ruleDurable)
+	case doReopen, doCrash, doTakeover, doBuffer:
+		return r.checkDurable()
 	case doStale:
 		return r.verify(r.world.model).under(ruleFencing)
 	case doSwitch, doMerge:
@@ -173,6 +184,16 @@ func (r *runner) take(s *step, p plan) *Failure {
 }
 
 func (r *runner) commit(s *step, p plan) {
+	switch {
+	case s.verb.has(syncs) && !p.conflict && (s.verb != doReopen || !r.wounded):
+		r.unsynced = nil
+	case s.verb == doWait:
+		for i, m := range r.unsynced {
+			r.unsynced[i] = m.after(s.wait)
+		}
+	case r.world.buffered && p.model != r.world.model:
+		r.unsynced = append(r.unsynced, r.world.model)
+	}
 	r.world.commit(s, p)
 	if r.follower != nil {
 		r.trail = append(r.trail, r.world.model)
@@ -195,90 +216,17 @@ func (r *runner) prepare(s *step) *Failure {
 	if s.verb.has(restarts) {
 		errs = append(errs, r.closeSnapshots())
 	}
-	if faulty || s.verb == doCrash || s.verb == doSwitch {
+	if faulty || s.verb == doCrash || s.verb == doSwitch || s.verb == doBuffer {
 		errs = append(errs, r.closeFollower())
 		r.closeDeposed()
 	}
 	switch {
 	case !r.wounded:
 		return failed(errors.Join(errs...))
-	case s.verb == doSwitch || s.verb == doTakeover:
+	case s.verb == doSwitch || s.verb == doTakeover || s.verb == doBuffer:
 		return r.restart(doReopen)
 	}
 	return nil
-}
-
-func (r *runner) perform(s *step) (res Result, err error) {
-	ctx, e := r.ctx, r.engine
-	switch s.verb {
-	case doWrite:
-		return e.Write(ctx, s.batch.clone())
-	case doStale:
-		return r.deposed.Write(ctx, s.batch.clone())
-	case doReset:
-		err = e.(OffsetResetter).ResetOffset(ctx, s.name)
-	case doAlter:
-		err = e.(Alterer).Alter(ctx, s.alter)
-	case doIndex:
-		err = e.(Indexer).WaitForIndexes(ctx)
-	case doFlush:
-		err = e.(Flusher).Flush(ctx)
-	case doFreeze:
-		r.thaw, err = e.(Freezer).Freeze(ctx)
-	case doCompact:
-		err = e.(Compactor).Compact(ctx)
-	case doSpan:
-		r.finish, err = e.(SpanCompactor).CompactSpan(ctx, Span{s.table, s.n, s.skip})
-		if err == nil && !s.held {
-			err = r.release(&r.finish)
-		}
-	case doGC:
-		err = e.(Collector).GC(ctx)
-	case doReopen:
-		err = e.(Reopener).Reopen(ctx)
-	case doCrash:
-		r.thaw, r.finish = nil, nil
-		err = e.(Crasher).Crash(ctx)
-	case doSnapshot:
-		var v View
-		if v, err = e.(Snapshotter).Snapshot(ctx); err == nil {
-			r.snapshots[s.name] = v
-		}
-	case doClose:
-		defer delete(r.snapshots, s.name)
-		err = r.snapshots[s.name].Close()
-	case doTag:
-		err = e.(Tagger).Tag(ctx, s.name)
-	case doUntag:
-		err = e.(Tagger).DeleteTag(ctx, s.name)
-	case doFork:
-		err = e.(Brancher).Fork(ctx, s.name)
-	case doSwitch:
-		err = e.(Brancher).Switch(ctx, s.name)
-	case doMerge:
-		err = e.(Brancher).Merge(ctx, s.name, s.prefer)
-	case doUnfork:
-		err = e.(Brancher).DeleteBranch(ctx, s.name)
-	case doTakeover:
-		r.closeDeposed()
-		var old Deposed
-		if old, err = e.(Rival).Takeover(ctx); err == nil {
-			r.deposed = old
-		}
-	}
-	return res, err
-}
-
-// clone keeps an engine that edits the rows it stores from editing the model.
-func (b Batch) clone() Batch {
-	b.Ops = slices.Clone(b.Ops)
-	for i, op := range b.Ops {
-		b.Ops[i].Rows = make([]Row, len(op.Rows))
-		for j, row := range op.Rows {
-			b.Ops[i].Rows[j] = maps.Clone(row)
-		}
-	}
-	return b
 }
 
 func (r *runner) release(held *Release) error {

@@ -3,12 +3,17 @@ package lsmtest
 import (
 	"cmp"
 	"errors"
+	"slices"
 )
 
 func (r *runner) performWithFault(s *step) (res Result, struck bool, err error) {
 	if s.fault.At > 0 {
 		disarm := r.engine.(Injector).Inject(s.fault)
-		defer func() { struck = disarm() }()
+		defer func() {
+			if struck = disarm(); !struck {
+				r.weakened["a fault did not strike: its step had too few storage operations"]++
+			}
+		}()
 	}
 	res, err = r.perform(s)
 	return res, false, err
@@ -20,10 +25,16 @@ func (r *runner) survive(s *step, p plan, err error) *Failure {
 	switch s.verb {
 	case doFlush, doFreeze, doCompact, doSpan, doGC, doIndex:
 		return r.verify(r.world.model)
-	case doCrash:
-		return r.settle(s, p, err, doCrash)
 	}
-	return r.settle(s, p, err, doReopen)
+	return r.settle(s, p, err, restartAfter(s))
+}
+
+// restartAfter returns how to restart an engine that has met a fault during s.
+func restartAfter(s *step) verb {
+	if s.verb == doCrash {
+		return doCrash
+	}
+	return doReopen
 }
 
 // restart reopens or crashes a wounded engine.
@@ -38,14 +49,54 @@ func (r *runner) restart(how verb) *Failure {
 
 // settle restarts the engine after a fault during s, which returned err.
 func (r *runner) settle(s *step, p plan, err error, how verb) *Failure {
+	if err == nil {
+		r.commit(s, p)
+	}
 	if f := r.restart(how); f != nil {
 		return f
 	}
-	if err != nil {
-		return r.resolve(s, p, err)
+	switch {
+	case err == nil:
+		return r.checkDurable()
+	case r.fallBack(p.model):
+		r.world.doubt(s)
+		// A merge that changes no row still moves its base.
+		r.lost = r.lost || s.verb == doMerge
+		return nil
 	}
-	r.commit(s, p)
-	return r.verify(r.world.model).under(ruleDurable)
+	return r.resolve(s, p, err)
+}
+
+// checkDurable compares the engine with the model after a restart.
+func (r *runner) checkDurable() *Failure {
+	buffered := len(r.unsynced)
+	if r.fallBack(r.world.model) {
+		return nil
+	}
+	f := r.verify(r.world.model).under(ruleDurable)
+	if f != nil && buffered > 0 {
+		f.Detail += "; nor is it as it was before any of the buffered writes"
+	}
+	return f
+}
+
+// fallBack reports whether a restart has left the engine as it was before one of
+// the buffered writes, and if so holds it to that. Planned is what the step under
+// way would have left.
+func (r *runner) fallBack(planned *Model) bool {
+	differs := func(m *Model) bool { return r.verify(m) != nil }
+	possible := slices.DeleteFunc(r.unsynced, differs)
+	if r.unsynced = nil; len(possible) == 0 {
+		return false
+	}
+	// States that read alike may differ in their deletes, and in their rows' ids.
+	possible = append(possible, slices.DeleteFunc([]*Model{r.world.model, planned}, differs)...)
+	if len(possible) > 1 {
+		clear(r.ids)
+		r.lost = slices.ContainsFunc(possible, func(m *Model) bool { return !m.same(possible[0]) })
+	}
+	r.world.model, r.lenient = possible[0], true
+	return true
 }
 
 // resolve finds out whether the failed step s took effect, and holds the engine

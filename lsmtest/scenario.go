@@ -108,15 +108,24 @@ func joinWrites(steps []step) []step {
 }
 
 func (c *checker) scenario(ctx context.Context, s Script) error {
+	if c.cfg.NoNUL {
+		var err error
+		if s, err = Parse(strings.ReplaceAll(s.String(), `\x00`, `\x01`)); err != nil {
+			return err
+		}
+	}
 	steps := s.steps
 	for i, a := range arrangements {
-		s.steps = a.arrange(steps)
-		if i > 0 && len(s.steps) == len(steps) || s.needs().without(c.caps) != nil {
+		if s.steps = a.arrange(steps); i > 0 && len(s.steps) == len(steps) {
+			continue
+		}
+		if absent := s.needs().without(c.caps); absent != nil {
+			c.report.Weakened[fmt.Sprintf("a scenario did not run in the layout %q, which needs %v", a.name, absent)]++
 			continue
 		}
 		out, err := c.play(ctx, s, false)
 		if err != nil {
-			return fmt.Errorf("%s: %w", a.name, err)
+			return fmt.Errorf("%s: %w", a.name, c.shrink(ctx, err))
 		}
 		c.report.Scenarios++
 		c.record(s, out)

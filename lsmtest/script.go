@@ -2,12 +2,15 @@ package lsmtest
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // scriptVersion rises when the language gains something. Every release reads
 // all earlier versions.
-const scriptVersion = 1
+const scriptVersion = 2
 
 // A Script is a history: tables, and the steps to take on them. It is immutable.
 type Script struct {
@@ -19,35 +22,87 @@ type Script struct {
 // Len returns the number of steps.
 func (s Script) Len() int { return len(s.steps) }
 
-// String returns the text that [Parse] reads.
-func (s Script) String() string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "lsmtest %d", scriptVersion)
-	if s.seed != 0 {
-		fmt.Fprintf(&b, " seed %d", s.seed)
+// Tables returns the definitions that the script starts with.
+func (s Script) Tables() []Table {
+	tables := make([]Table, len(s.tables))
+	for i, t := range s.tables {
+		tables[i] = t.clone()
 	}
-	b.WriteByte('\n')
+	return tables
+}
+
+// rows returns the number of rows that the script writes.
+func (s Script) rows() (n int) {
+	for i := range s.steps {
+		for _, op := range s.steps[i].batch.Ops {
+			n += len(op.Rows)
+		}
+	}
+	return n
+}
+
+// String returns the text that [Parse] reads, in the oldest version that can say it.
+func (s Script) String() string {
+	var lines []string
 	for _, t := range s.tables {
-		fmt.Fprintf(&b, "table %s (%s) key (%s)", t.Name, join(t.Columns, ", ", formatColumn), strings.Join(t.Key, ", "))
-		if t.OrderBy != "" {
-			fmt.Fprintf(&b, " order %s", t.OrderBy)
-		}
-		for _, ix := range t.Indexes {
-			fmt.Fprintf(&b, " index %s %s", ix.Kind, ix.Column)
-		}
-		b.WriteByte('\n')
+		lines = append(lines, formatTable(t))
 	}
 	for i := range s.steps {
-		fmt.Fprintln(&b, &s.steps[i])
+		lines = append(lines, s.steps[i].String())
 	}
-	return b.String()
+	in := func(version int) string {
+		header := line{"lsmtest", strconv.Itoa(version)}
+		header.addIf(s.seed != 0, "seed", s.seed)
+		return strings.Join(slices.Concat([]string{header.String()}, lines, []string{""}), "\n")
+	}
+	// The parser is what knows each version.
+	if _, err := Parse(in(1)); err == nil && !slices.ContainsFunc(lines, splitsDifferently) {
+		return in(1)
+	}
+	return in(scriptVersion)
+}
+
+func formatTable(t Table) string {
+	var l line
+	l.add("table", formatName(t.Name), "("+join(t.Columns, ", ", formatColumn)+")", "key", formatNames(t.Key))
+	l.addIf(t.OrderBy != "", "order", formatName(t.OrderBy))
+	l.addIf(t.KeepDeletes > 0, "keep", formatDuration(t.KeepDeletes))
+	for _, ix := range t.Indexes {
+		l.add("index", formatIndex(ix))
+	}
+	return l.String()
 }
 
 func formatColumn(c Column) string {
-	if c.Type == Vector {
-		return fmt.Sprintf("%s %s %d", c.Name, c.Type, c.Dim)
+	l := line{formatName(c.Name), c.typeName()}
+	l.addIf(c.NotNull, "not null")
+	return l.String()
+}
+
+func formatIndex(ix Index) string {
+	l := line{string(ix.Kind), formatName(ix.Column)}
+	l.addIf(ix.Metric != MetricL2, ix.Metric)
+	return l.String()
+}
+
+// formatName quotes a name that would be read as something else.
+func formatName(name string) string {
+	if !isName(name) || name == "not" {
+		return strconv.Quote(name)
 	}
-	return c.Name + " " + string(c.Type)
+	return name
+}
+
+func formatNames(names []string) string { return "(" + join(names, ", ", formatName) + ")" }
+
+func formatDuration(d time.Duration) string {
+	switch {
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d%time.Minute == 0:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return fmt.Sprintf("%ds", d/time.Second)
 }
 
 // A line collects the words of a step.
@@ -75,8 +130,10 @@ func (s *step) String() string {
 		l.add(s.source)
 		return l.String()
 	}
+	l.addIf(s.follower, doCatchUp)
 	l.addIf(s.verb != doWrite && s.verb != doSpan, s.verb)
-	l.addIf(s.verb.has(named), s.name)
+	l.addIf(s.verb.has(named), formatName(s.name))
+	table, column := formatName(s.table), formatName(s.column)
 	switch s.verb {
 	case doWrite, doStale:
 		l.add(formatBatch(s.batch))
@@ -85,24 +142,28 @@ func (s *step) String() string {
 	case doAlter:
 		l.add(formatAlteration(s.alter))
 	case doSpan:
-		l.add(doCompact, s.table, "last", s.n)
+		l.add(doCompact, table, "last", s.n)
 		l.addIf(s.skip > 0, "skip", s.skip)
 		l.addIf(s.held, "held")
+	case doWait:
+		l.add(formatDuration(s.wait))
 	case doMerge:
 		l.addIf(s.prefer != Neither, "prefer", s.prefer)
 	case doGet:
-		l.add(s.table, s.key)
+		l.add(table, s.key)
 	case doSearch:
-		l.add(s.table, s.column, formatValue(s.vector), "top", s.n)
+		l.add(table, column, formatValue(s.vector), "top", s.n)
 	case doMatch:
-		l.add(s.table, s.column, formatValue(s.text), "top", s.n)
+		l.add(table, column, formatValue(s.text), "top", s.n)
 	case doScan, doCount, doTake, doChanges:
-		l.add(s.table)
+		l.add(table)
 	}
+	l.addIf(s.selected != nil, "select", formatNames(s.selected.Names()))
 	l.addIf(s.where != nil, "where", s.where)
 	l.addIf(s.verb == doScan && s.n > 0, "limit", s.n)
-	l.addIf(s.at != "", "at", s.at)
+	l.addIf(s.at != "", "at", formatName(s.at))
 	l.addIf(s.graph, "graph")
+	l.addIf(s.finds > 0, "finds", s.finds)
 	switch {
 	case s.want == nil:
 	case s.want.conflict:
@@ -115,18 +176,11 @@ func (s *step) String() string {
 	return l.String()
 }
 
-func formatRows(rows []Row) string {
-	if len(rows) == 0 {
-		return "none"
-	}
-	return join(rows, " ", Row.String)
-}
-
 func formatBatch(b Batch) string {
 	var parts []string
 	for _, op := range b.Ops {
 		var l line
-		l.add(op.Kind, op.Table)
+		l.add(op.Kind, formatName(op.Table))
 		l.addIf(op.Padding > 0, "padded", op.Padding)
 		l.addIf(len(op.Rows) > 0, formatRows(op.Rows))
 		l.addIf(op.Where != nil, "where", op.Where)
@@ -140,15 +194,15 @@ func formatBatch(b Batch) string {
 
 func formatAlteration(a Alteration) string {
 	var l line
-	l.add(a.Table, a.Kind)
+	l.add(formatName(a.Table), a.Kind)
 	switch a.Kind {
 	case AddColumn:
 		l.add(formatColumn(a.Column))
 	case AddIndex, DropIndex:
-		l.add(a.Index.Kind, a.Index.Column)
+		l.add(formatIndex(a.Index))
 	default:
-		l.add(a.Column.Name)
-		l.addIf(a.Kind == RenameColumn, a.NewName)
+		l.add(formatName(a.Column.Name))
+		l.addIf(a.Kind == RenameColumn, formatName(a.NewName))
 	}
 	return l.String()
 }

@@ -3,12 +3,17 @@ package lsmtest
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 )
 
-// shrinkBudget bounds the plays that one failure may cost.
-const shrinkBudget = 3000
+const (
+	defaultShrinks = 3000
+	// rowsPerPlay is the number of rows that cost as much again as a play of a few.
+	rowsPerPlay = 1000
+	// longBatch is the number of rows from which a batch is only cut at its ends, so
+	// that it stays a range.
+	longBatch = 32
+)
 
 // A shrinker edits a failing script for as long as it still fails. An edit need
 // not keep the script sensible: steps that no longer are get passed over, and
@@ -23,10 +28,19 @@ type shrinker struct {
 // shrink returns err, or a smaller failure if err is one.
 func (ss session) shrink(ctx context.Context, err error) error {
 	f, ok := errors.AsType[*Failure](err)
-	if !ok || errors.Is(err, context.DeadlineExceeded) {
+	if !ok {
 		return err
 	}
-	sh := &shrinker{ss, ctx, f, shrinkBudget}
+	return ss.shrinkFailure(ctx, f)
+}
+
+func (ss session) shrinkFailure(ctx context.Context, f *Failure) *Failure {
+	sh := &shrinker{ss, ctx, f, ss.shrinks}
+	stated := slices.ContainsFunc(sh.steps(), func(s step) bool { return s.want != nil || s.source != "" })
+	if errors.Is(f, context.DeadlineExceeded) || stated && !sh.try((*Script).loosen) {
+		return f
+	}
+	sh.dropAtOnce()
 	for last := (*Failure)(nil); last != sh.best; {
 		last = sh.best
 		sh.dropSteps()
@@ -44,25 +58,64 @@ func (ss session) shrink(ctx context.Context, err error) error {
 	return sh.best
 }
 
+// loosen takes out of a script that someone wrote all that an edit would make untrue.
+// A search whose answer was stated must still find the nearest rows.
+func (s *Script) loosen() {
+	for i := range s.steps {
+		step := &s.steps[i]
+		if step.verb == doSearch && step.want != nil {
+			step.finds = step.n
+		}
+		step.want, step.source = nil, ""
+	}
+}
+
+// dropAtOnce tries first what saves a large script the most time: all its reads but
+// the last, and then all its indexes.
+func (sh *shrinker) dropAtOnce() {
+	sh.try(func(s *Script) {
+		last := max(len(s.steps)-1, 0)
+		earlier := slices.DeleteFunc(slices.Clone(s.steps[:last]), func(s step) bool { return s.verb.has(reads) })
+		s.steps = append(earlier, s.steps[last:]...)
+	})
+	sh.try(func(s *Script) {
+		for i := range s.tables {
+			s.tables[i].Indexes = nil
+		}
+	})
+}
+
 func (sh *shrinker) steps() []step { return sh.best.Script.steps }
 
 // try keeps an edit of the best script if the result fails too.
 func (sh *shrinker) try(edit func(*Script)) bool {
-	if sh.budget--; sh.budget < 0 {
+	if sh.budget <= 0 || sh.ctx.Err() != nil {
 		return false
 	}
 	s := sh.best.Script
 	s.tables, s.steps = slices.Clone(s.tables), slices.Clone(s.steps)
 	edit(&s)
+	sh.budget -= 1 + s.rows()/rowsPerPlay
 	_, err := sh.play(sh.ctx, s, true)
 	f, ok := errors.AsType[*Failure](err)
 	if errors.Is(err, context.DeadlineExceeded) {
 		sh.budget = 0
 	}
-	if ok {
-		sh.best = f
+	if !ok || strays(sh.best.Rule, f.Rule) {
+		return false
 	}
-	return ok
+	sh.best = f
+	return true
+}
+
+// strays reports whether a smaller script's failure is likely to be another matter.
+// Most rules are broken by the same fault in several ways, and the shortest is wanted.
+// But an index may well miss, or go unused, in a table that shrinking has made odd.
+func strays(from, to string) bool {
+	if to == ruleRecall && from == ruleRank {
+		return false // as after loosen
+	}
+	return to != from && (to == ruleRecall || to == ruleGraph || to == ruleNoError)
 }
 
 // tryStep keeps an edit of step i, which an earlier edit may have cut off.
@@ -140,91 +193,6 @@ func (sh *shrinker) mergeSteps() {
 		if joined := joinWrites(sh.steps()[i : i+2]); len(joined) == 1 {
 			joined[0].source = ""
 			sh.try(func(s *Script) { s.steps = slices.Replace(s.steps, i, i+2, joined...) })
-		}
-	}
-}
-
-func (sh *shrinker) simplifyStep(i int) {
-	for again := true; again && i < len(sh.steps()); {
-		again = slices.ContainsFunc(sh.simplifications(sh.steps()[i]), func(edit func(*step)) bool { return sh.tryStep(i, edit) })
-	}
-	for j := 0; sh.op(i, j).Table != ""; j++ {
-		dropRuns(func() int { return len(sh.op(i, j).Rows) }, func(from, to int) {
-			if to-from < len(sh.op(i, j).Rows) {
-				sh.tryStep(i, func(s *step) { s.batch.Ops[j].Rows = slices.Delete(s.batch.Ops[j].Rows, from, to) })
-			}
-		})
-	}
-}
-
-// op returns the zero Op if there is no such step or operation.
-func (sh *shrinker) op(i, j int) Op {
-	if steps := sh.steps(); i < len(steps) && j < len(steps[i].batch.Ops) {
-		return steps[i].batch.Ops[j]
-	}
-	return Op{}
-}
-
-// simplifications returns edits that each make s smaller.
-func (sh *shrinker) simplifications(s step) []func(*step) {
-	var edits []func(*step)
-	add := func(applies bool, edit func(*step)) {
-		if applies {
-			edits = append(edits, edit)
-		}
-	}
-	add(s.fault.At > 0, func(s *step) { s.fault = Fault{} })
-	// Many steps matter only because they flush.
-	add(s.verb != doFlush && s.verb.has(thaws) && sh.caps[Flush], func(s *step) { *s = step{verb: doFlush, fault: s.fault} })
-	add(s.verb == doSpan && sh.caps[Compact], func(s *step) { *s = step{verb: doCompact, fault: s.fault} })
-	add(s.at != "", func(s *step) { s.at = "" })
-	add(s.held, func(s *step) { s.held = false })
-	add(s.verb == doScan && s.n > 0, func(s *step) { s.n = 0 })
-	add(s.where != nil, func(s *step) { s.where = nil })
-	if s.where != nil {
-		for _, operand := range s.where.Operands {
-			add(true, func(s *step) { s.where = operand })
-		}
-	}
-	add(len(s.batch.Advances) > 0 && len(s.batch.Ops) > 0, func(s *step) { s.batch.Advances = nil })
-	for j, op := range s.batch.Ops {
-		add(len(s.batch.Ops)+len(s.batch.Advances) > 1, func(s *step) { s.batch.Ops = slices.Delete(s.batch.Ops, j, j+1) })
-		add(op.Padding > 0, func(s *step) { s.batch.Ops[j].Padding = 0 })
-	}
-	return edits
-}
-
-func (sh *shrinker) simplifyTables() {
-	for i := len(sh.best.Script.tables) - 1; i >= 0; i-- {
-		t := sh.best.Script.tables[i]
-		if len(sh.best.Script.tables) > 1 && sh.try(func(s *Script) { s.tables = slices.Delete(s.tables, i, i+1) }) {
-			continue
-		}
-		for _, c := range t.Columns {
-			if !slices.Contains(t.Key, c.Name) && len(sh.best.Script.tables[i].Columns) > len(t.Key)+1 {
-				sh.try(func(s *Script) { s.dropColumn(i, c.Name) })
-			}
-		}
-		for j := len(sh.best.Script.tables[i].Indexes) - 1; j >= 0; j-- {
-			sh.try(func(s *Script) { s.tables[i].Indexes = slices.Delete(s.tables[i].clone().Indexes, j, j+1) })
-		}
-	}
-}
-
-func (s *Script) dropColumn(table int, name string) {
-	t := s.tables[table].clone()
-	t.Columns = slices.DeleteFunc(t.Columns, func(c Column) bool { return c.Name == name })
-	t.Indexes = slices.DeleteFunc(t.Indexes, func(ix Index) bool { return ix.Column == name })
-	if t.OrderBy == name {
-		t.OrderBy = ""
-	}
-	s.tables[table] = t
-	for i := range s.steps {
-		s.steps[i].batch = s.steps[i].batch.clone()
-		for _, op := range s.steps[i].batch.Ops {
-			for _, row := range op.Rows {
-				maps.DeleteFunc(row, func(column string, _ any) bool { return column == name && op.Table == t.Name })
-			}
 		}
 	}
 }

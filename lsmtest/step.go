@@ -1,5 +1,7 @@
 package lsmtest
 
+import "time"
+
 // A verb is the kind of a step. Most are the step's first word in a script.
 type verb string
 
@@ -37,6 +39,9 @@ const (
 	doTakeover verb = "takeover"
 	doFollow   verb = "follow"
 	doCatchUp  verb = "catchup"
+	doWait     verb = "wait"
+	doBuffer   verb = "buffer"
+	doSync     verb = "sync"
 )
 
 type traits uint8
@@ -48,6 +53,7 @@ const (
 	thaws                        // is preceded by the release of a held flush
 	finishes                     // is preceded by the release of a held compaction
 	restarts                     // ends the snapshots
+	syncs                        // makes buffered writes durable
 )
 
 var verbs = map[verb]struct {
@@ -57,7 +63,7 @@ var verbs = map[verb]struct {
 	doWrite:    {base, faultable},
 	doStale:    {Takeover, 0},
 	doReset:    {OffsetReset, faultable},
-	doAlter:    {Alter, faultable | thaws},
+	doAlter:    {Alter, faultable | thaws | syncs},
 	doGet:      {base, reads},
 	doScan:     {base, reads},
 	doCount:    {Count, reads},
@@ -67,52 +73,69 @@ var verbs = map[verb]struct {
 	doChanges:  {Changes, named},
 	doCheck:    {base, reads},
 	doIndex:    {IndexWait, 0},
-	doFlush:    {Flush, faultable | thaws},
+	doFlush:    {Flush, faultable | thaws | syncs},
 	doFreeze:   {Freeze, thaws},
 	doThaw:     {Freeze, thaws},
 	doCompact:  {Compact, faultable | thaws | finishes},
 	doSpan:     {CompactSpan, faultable | thaws | finishes},
 	doFinish:   {CompactSpan, finishes},
 	doGC:       {GC, faultable},
-	doReopen:   {Reopen, faultable | thaws | finishes | restarts},
+	doReopen:   {Reopen, faultable | thaws | finishes | restarts | syncs},
 	doCrash:    {Crash, faultable | restarts},
 	doSnapshot: {Snapshots, named},
 	doClose:    {Snapshots, named},
 	doTag:      {Tags, named | faultable | thaws},
 	doUntag:    {Tags, named | faultable | thaws},
-	doFork:     {Branches, named | faultable | thaws},
-	doSwitch:   {Branches, named | thaws | finishes | restarts},
-	doMerge:    {Branches, named | faultable | thaws | finishes},
+	doFork:     {Branches, named | faultable | thaws | syncs},
+	doSwitch:   {Branches, named | thaws | finishes | restarts | syncs},
+	doMerge:    {Branches, named | faultable | thaws | finishes | syncs},
 	doUnfork:   {Branches, named | faultable | thaws},
 	doTakeover: {Takeover, thaws | finishes | restarts},
 	doFollow:   {Followers, 0},
 	doCatchUp:  {Followers, 0},
+	doWait:     {Time, 0},
+	doBuffer:   {Buffered, thaws | finishes | restarts | syncs},
+	doSync:     {Buffered, faultable | syncs},
 }
 
 func (v verb) has(t traits) bool { return verbs[v].traits&t != 0 }
 
 // A step is one line of a script. Its verb decides which fields are set.
 type step struct {
-	verb   verb
-	fault  Fault
-	name   string // of a snapshot, tag, branch, cursor or source
-	at     string // the snapshot or tag to read
-	table  string
-	column string
-	batch  Batch
-	key    Row
-	where  *Filter
-	n      int // a limit, a k, or the generations of a span
-	skip   int
-	held   bool
-	vector []float32
-	text   string
-	graph  bool
-	alter  Alteration
-	prefer Side
-	want   *answer
-	source string // the text that it was parsed from, which may be shorter than its expansion
+	verb     verb
+	fault    Fault
+	name     string // of a snapshot, tag, branch, cursor or source
+	at       string // the snapshot or tag to read
+	follower bool   // read a follower that has caught up
+	table    string
+	column   string
+	batch    Batch
+	key      Row
+	where    *Filter
+	selected *Projection
+	n        int // a limit, a k, or the generations of a span
+	skip     int
+	held     bool
+	vector   []float32
+	text     string
+	graph    bool
+	finds    int // how many of the true nearest rows a search must find
+	wait     time.Duration
+	alter    Alteration
+	prefer   Side
+	want     *answer
+	source   string // the text that it was parsed from, which may be shorter than its expansion
 }
+
+func (s *step) query() Query {
+	return Query{Table: s.table, Where: s.where, Limit: s.n, Select: s.selected}
+}
+
+func (s *step) nearest(t Table) Nearest {
+	return Nearest{s.table, s.column, s.vector, s.n, s.where, t.indexOn(s.column).Metric, s.selected}
+}
+
+func (s *step) match() Match { return Match{s.table, s.column, s.text, s.n, s.where, s.selected} }
 
 // An answer is what a script states that a step gives.
 type answer struct {
@@ -122,9 +145,9 @@ type answer struct {
 }
 
 var (
-	opNeeds    = map[OpKind]Capability{OpPatch: Patch, OpDeleteWhere: DeleteWhere, OpTruncate: Truncate}
-	typeNeeds  = map[Type]Capability{Vector: Search, List: Lists, Int32: Alter}
-	indexNeeds = map[IndexKind]Capability{IndexVector: Search, IndexText: TextSearch, IndexOrdered: OrderedIndex}
+	opNeeds     = map[OpKind]Capability{OpPatch: Patch, OpDeleteWhere: DeleteWhere, OpTruncate: Truncate}
+	metricNeeds = map[Metric]Capability{MetricCosine: Cosine, MetricDot: Dot}
+	indexNeeds  = map[IndexKind]Capability{IndexVector: Search, IndexText: TextSearch, IndexOrdered: OrderedIndex}
 )
 
 func (s *step) addNeeds(needs capSet) {
@@ -138,23 +161,43 @@ func (s *step) addNeeds(needs capSet) {
 	case s.verb == doScan && s.n > 0:
 		needs[Limit] = true
 	case s.verb == doAlter:
-		needs[typeNeeds[s.alter.Column.Type]], needs[indexNeeds[s.alter.Index.Kind]] = true, true
+		needs[typeNeeds[s.alter.Column.Type]] = true
+		s.alter.Index.addNeeds(needs)
+	}
+	if s.selected != nil {
+		needs[Projections] = true
+	}
+	if s.follower {
+		needs[Followers] = true
 	}
 	if s.fault.At > 0 {
 		needs[Faults] = true
 	}
 }
 
+func (ix Index) addNeeds(needs capSet) {
+	needs[indexNeeds[ix.Kind]], needs[metricNeeds[ix.Metric]] = true, true
+}
+
+func (t Table) addNeeds(needs capSet) {
+	needs[Ordering] = needs[Ordering] || t.OrderBy != ""
+	needs[Time] = needs[Time] || t.KeepDeletes > 0
+	for _, c := range t.Columns {
+		needs[typeNeeds[c.Type]] = true
+	}
+	for _, name := range t.Key {
+		c, _ := t.column(name)
+		needs[TypedKeys] = needs[TypedKeys] || c.Type != Int64 && c.Type != String
+	}
+	for _, ix := range t.Indexes {
+		ix.addNeeds(needs)
+	}
+}
+
 func (s Script) needs() capSet {
 	needs := capSet{MultiTable: len(s.tables) > 1}
 	for _, t := range s.tables {
-		needs[Ordering] = needs[Ordering] || t.OrderBy != ""
-		for _, c := range t.Columns {
-			needs[typeNeeds[c.Type]] = true
-		}
-		for _, ix := range t.Indexes {
-			needs[indexNeeds[ix.Kind]] = true
-		}
+		t.addNeeds(needs)
 	}
 	for i := range s.steps {
 		s.steps[i].addNeeds(needs)

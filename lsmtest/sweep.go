@@ -33,8 +33,12 @@ func (c *checker) sweeps(ctx context.Context) error {
 	for n := range c.cfg.Sweeps {
 		g := c.generator(1, n)
 		g.sweeping = true
+		before := c.report.CrashPoints
 		if err := c.sweep(ctx, g.history(sweepSteps), &c.report); err != nil {
 			return fmt.Errorf("seed %d, sweep %d: %w", c.cfg.Seed, n, err)
+		}
+		if c.report.CrashPoints == before {
+			c.report.Weakened["a sweep met no storage operation"]++
 		}
 		c.used[Faults] = c.used[Faults] || c.report.CrashPoints > 0
 		c.progress()
@@ -76,4 +80,4 @@ func (ss session) sweep(ctx context.Context, s Script, r *Report) error {
 }
 
 // forgetAnswer is for a step whose script has changed around it.
-func (s *step) forgetAnswer() { s.want, s.graph, s.source = nil, false, "" }
+func (s *step) forgetAnswer() { s.want, s.graph, s.finds, s.source = nil, false, 0, "" }

@@ -4,26 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
-
-// A Type is the type of a column.
-type Type string
-
-// The column types, with the Go type of their values.
-const (
-	Int64  Type = "int64"  // int64
-	Int32  Type = "int32"  // int64 that fits 32 bits; only for an [Alterer], to be widened
-	String Type = "string" // string of valid UTF-8, compared by bytes
-	Vector Type = "vector" // []float32 of length Dim; only for a [Searcher]
-	List   Type = "list"   // []int64; only with [Lists]
-)
-
-// A Column may hold NULL unless it is a key or ordering column.
-type Column struct {
-	Name string
-	Type Type
-	Dim  int // of a Vector
-}
 
 // An IndexKind is a kind of secondary index.
 type IndexKind string
@@ -35,21 +17,37 @@ const (
 	IndexOrdered IndexKind = "ordered"
 )
 
+// A Metric is a distance between vectors. Smaller is nearer.
+type Metric string
+
+// The metrics. The last two need the capability of the same name.
+const (
+	MetricL2     Metric = ""       // the squared Euclidean distance
+	MetricCosine Metric = "cosine" // 1 - cos; a zero vector, which no history has, is at 1
+	MetricDot    Metric = "dot"    // the negated inner product
+)
+
 // An Index covers one column. A column has at most one.
 type Index struct {
 	Kind   IndexKind
 	Column string
+	Metric Metric // of an IndexVector
 }
 
 // A Table is the definition of a table.
 type Table struct {
 	Name    string
 	Columns []Column
-	Key     []string // one or more Int64 or String columns
-	// OrderBy, if set, names an Int64 column. A row or delete is late, and is
-	// dropped, if its value there is below that of its key's newest row or delete.
+	// Key names one or more Int64 or String columns or, with [TypedKeys], those of
+	// any other type that has an order, floats apart.
+	Key []string
+	// OrderBy, if set, names an integer or Timestamp column. A row or delete is late,
+	// and is dropped, if its value there is below that of its key's newest row or delete.
 	OrderBy string
 	Indexes []Index
+	// KeepDeletes, if set, is the least time for which a delete holds off late rows,
+	// in whole seconds. Otherwise it does so for ever. It is set only for a [Clock].
+	KeepDeletes time.Duration
 }
 
 // KeyOf encodes the key columns of r. Different keys have different encodings.
@@ -86,13 +84,14 @@ func (t Table) required(name string) bool {
 	return name == t.OrderBy || slices.Contains(t.Key, name)
 }
 
-func (t Table) indexOn(name string) IndexKind {
+// indexOn returns the zero Index if the column has none.
+func (t Table) indexOn(name string) Index {
 	for _, ix := range t.Indexes {
 		if ix.Column == name {
-			return ix.Kind
+			return ix
 		}
 	}
-	return ""
+	return Index{}
 }
 
 func (t Table) clone() Table {
@@ -100,18 +99,22 @@ func (t Table) clone() Table {
 	return t
 }
 
-var indexable = map[IndexKind][]Type{
-	IndexVector: {Vector}, IndexText: {String}, IndexOrdered: {Int64, Int32, String},
+func (ix Index) suits(t Type) bool {
+	switch ix.Kind {
+	case IndexVector:
+		return t == Vector && slices.Contains([]Metric{MetricL2, MetricCosine, MetricDot}, ix.Metric)
+	case IndexText:
+		return t == String && ix.Metric == ""
+	}
+	return ix.Kind == IndexOrdered && t.ordered() && ix.Metric == ""
 }
 
 func (t Table) validate() error {
 	for i, c := range t.Columns {
-		switch {
-		case !slices.Contains([]Type{Int64, Int32, String, Vector, List}, c.Type):
-			return fmt.Errorf("column %q has the unknown type %q", c.Name, c.Type)
-		case c.Type == Vector && c.Dim < 1:
-			return fmt.Errorf("vector column %q needs a dimension", c.Name)
-		case c.Name == "" || slices.ContainsFunc(t.Columns[:i], func(o Column) bool { return o.Name == c.Name }):
+		if err := c.validate(); err != nil {
+			return err
+		}
+		if c.Name == "" || slices.ContainsFunc(t.Columns[:i], func(o Column) bool { return o.Name == c.Name }) {
 			return fmt.Errorf("column name %q is empty or repeated", c.Name)
 		}
 	}
@@ -119,70 +122,20 @@ func (t Table) validate() error {
 		return errors.New("a table needs a key")
 	}
 	for i, name := range t.Key {
-		if c, _ := t.column(name); c.Type != Int64 && c.Type != String || slices.Contains(t.Key[:i], name) {
-			return fmt.Errorf("key %q is repeated, or is not an int64 or string column", name)
+		if c, ok := t.column(name); !ok || !c.Type.ordered() || c.Type.float() || slices.Contains(t.Key[:i], name) {
+			return fmt.Errorf("key %q is absent or repeated, or is a float, list or vector column", name)
 		}
 	}
-	if c, _ := t.column(t.OrderBy); t.OrderBy != "" && (c.Type != Int64 || slices.Contains(t.Key, c.Name)) {
-		return fmt.Errorf("ordering column %q is not an int64 column outside the key", t.OrderBy)
+	c, _ := t.column(t.OrderBy)
+	if t.OrderBy != "" && (!slices.Contains([]Type{Int64, Int32, Timestamp}, c.Type) || slices.Contains(t.Key, c.Name)) {
+		return fmt.Errorf("ordering column %q is not an integer or timestamp column outside the key", t.OrderBy)
 	}
 	for i, ix := range t.Indexes {
-		c, _ := t.column(ix.Column)
-		if !slices.Contains(indexable[ix.Kind], c.Type) ||
+		if c, ok := t.column(ix.Column); !ok || !ix.suits(c.Type) ||
 			slices.ContainsFunc(t.Indexes[:i], func(o Index) bool { return o.Column == ix.Column }) {
-			return fmt.Errorf("column %q is absent, has an index already, or cannot have a %s index", ix.Column, ix.Kind)
+			return fmt.Errorf("column %q is absent, has an index already, or cannot have the index %s", ix.Column, formatIndex(ix))
 		}
 	}
-	return nil
-}
-
-// An AlterKind says what an Alteration does.
-type AlterKind string
-
-// The kinds of Alteration. None touches a key or ordering column.
-const (
-	AddColumn    AlterKind = "add"     // Column, NULL in every row
-	DropColumn   AlterKind = "drop"    // Column.Name, which has no index
-	RenameColumn AlterKind = "rename"  // Column.Name to NewName; its index follows
-	WidenColumn  AlterKind = "widen"   // Column.Name from Int32 to Int64
-	AddIndex     AlterKind = "index"   // Index
-	DropIndex    AlterKind = "unindex" // Index
-)
-
-// An Alteration is one change to a table's definition.
-type Alteration struct {
-	Kind    AlterKind
-	Table   string
-	Column  Column
-	NewName string
-	Index   Index
-}
-
-func (t Table) altered(a Alteration) (Table, error) {
-	t = t.clone()
-	name := a.Column.Name
-	at := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
-	free := at >= 0 && !t.required(name)
-	switch {
-	case a.Kind == AddColumn:
-		t.Columns = append(t.Columns, a.Column)
-	case a.Kind == DropColumn && free:
-		t.Columns = slices.Delete(t.Columns, at, at+1)
-	case a.Kind == RenameColumn && free && a.NewName != name:
-		t.Columns[at].Name = a.NewName
-		for i, ix := range t.Indexes {
-			if ix.Column == name {
-				t.Indexes[i].Column = a.NewName
-			}
-		}
-	case a.Kind == WidenColumn && free && t.Columns[at].Type == Int32:
-		t.Columns[at].Type = Int64
-	case a.Kind == AddIndex:
-		t.Indexes = append(t.Indexes, a.Index)
-	case a.Kind == DropIndex && slices.Contains(t.Indexes, a.Index):
-		t.Indexes = slices.DeleteFunc(t.Indexes, func(ix Index) bool { return ix == a.Index })
-	default:
-		return t, fmt.Errorf("table %s has nothing to %s under the name %q", t.Name, a.Kind, name+a.Index.Column)
-	}
-	return t, t.validate()
+	ok := t.KeepDeletes >= 0 && t.KeepDeletes%time.Second == 0
+	return require(ok, "deletes cannot be kept for %v: it takes whole seconds", t.KeepDeletes)
 }

@@ -1,7 +1,6 @@
 package lsmtest
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,30 +10,53 @@ import (
 
 // Limits on a script.
 const (
-	maxTokens = 1 << 18 // with loops unrolled
+	maxTokens = 1 << 22 // with loops unrolled
+	maxSteps  = 1 << 18
 	maxCount  = 1 << 20 // of a limit, k, dimension, padding or operation number
 	maxDepth  = 64      // of a filter
 )
 
+const quotedToken = `"(?:[^"\\]|\\.)*"`
+
 var (
-	tokenPattern = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d+)?|\w+|\.\.|=>|[<>!]=|#.*|\S`)
-	namePattern  = regexp.MustCompile(`^[A-Za-z]\w*$`)
+	// tokenPatterns split a line, by version. The second adds terms in i, exponents,
+	// -inf and durations.
+	tokenPatterns = [...]*regexp.Regexp{
+		1: regexp.MustCompile(quotedToken + `|-?\d+(?:\.\d+)?|\w+|\.\.|=>|[<>!]=|#.*|\S`),
+		2: regexp.MustCompile(quotedToken + `|(?:-?\d+\*)?i(?:%\d+)?(?:[+-]\d+)?\b|\d+[hms]\b|-inf\b` +
+			`|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?|\w+|\.\.|=>|[<>!]=|#.*|\S`),
+	}
 )
+
+// splitsDifferently reports whether the versions disagree on the tokens of a line,
+// as they do on [i-1].
+func splitsDifferently(line string) bool {
+	return !slices.Equal(tokenPatterns[1].FindAllString(line, -1), tokenPatterns[2].FindAllString(line, -1))
+}
 
 // A parser reads one line at a time. After an error it stays at the end of the
 // line, so its callers need not check.
 type parser struct {
-	line     string
-	tokens   [][]int
-	pos      int
-	variable string // the value of i, inside a loop
-	budget   int
-	err      error
+	line    string
+	tokens  [][]int
+	pos     int
+	version int
+	looping bool
+	i       int64              // the loop's variable
+	terms   map[string]term    // those that have been read
+	floats  map[[2]string]bool // by table and column: whether every column of that name has held floats
+	current string             // the table of the step that is being read
+	budget  int
+	err     error
+}
+
+func newParser(version int) *parser {
+	return &parser{version: version, budget: maxTokens, terms: map[string]term{}, floats: map[[2]string]bool{}}
 }
 
 func (p *parser) start(line string) {
 	p.line, p.pos = line, 0
-	p.tokens = tokenPattern.FindAllStringIndex(line, maxTokens+1)
+	p.tokens = tokenPatterns[p.version].FindAllStringIndex(line, maxTokens+1)
 	if n := len(p.tokens); n > 0 && line[p.tokens[n-1][0]] == '#' {
 		p.tokens = p.tokens[:n-1]
 	}
@@ -93,6 +115,22 @@ func (p *parser) expect(token string) {
 	}
 }
 
+// needsVersion2 fails in a script of version 1.
+func (p *parser) needsVersion2(what string) {
+	if p.version < 2 {
+		p.failf("%s needs a script that starts with \"lsmtest 2\"", what)
+	}
+}
+
+// acceptNew is accept for a token that came with version 2.
+func (p *parser) acceptNew(token string) bool {
+	if !p.accept(token) {
+		return false
+	}
+	p.needsVersion2(strconv.Quote(token))
+	return true
+}
+
 // until reports whether there is more to read before the closing token.
 func (p *parser) until(closing string) bool {
 	if p.done() {
@@ -131,43 +169,48 @@ func commaList[T any](p *parser, item func() T) []T {
 	return items
 }
 
-// loop reads "for FROM..TO", and then what follows once for each value of i.
+// loop reads "for FROM..TO [by STEP]", and then what follows once for each value of i.
 func (p *parser) loop(body func()) {
 	p.expect("for")
 	from := p.integer()
 	p.expect("..")
-	to := p.integer()
+	to, by := p.integer(), 1
+	if p.acceptNew("by") {
+		by = p.count()
+	}
 	if to < from {
 		p.failf("the loop from %d to %d is empty", from, to)
 	}
-	start, outer := p.pos, p.variable
-	for i := from; p.err == nil; i++ {
-		p.pos, p.variable = start, strconv.FormatInt(i, 10)
-		if body(); i == to {
+	start, looping, outer := p.pos, p.looping, p.i
+	for i := from; p.err == nil; i += int64(by) {
+		p.pos, p.looping, p.i = start, true, i
+		if body(); uint64(to-i) < uint64(by) {
 			break
 		}
 	}
-	p.variable = outer
+	p.looping, p.i = looping, outer
 }
 
 func (p *parser) name() string {
 	name := p.peek()
-	if !namePattern.MatchString(name) {
+	if p.version > 1 && strings.HasPrefix(name, `"`) {
+		return p.text()
+	}
+	if !isName(name) {
 		p.expected("a name")
 	}
 	p.next()
 	return name
 }
 
-func (p *parser) substitute(token string) string {
-	if token == "i" {
-		return p.variable
+// isName reports whether s is a letter, and then letters, digits and underscores.
+func isName(s string) bool {
+	for i, c := range []byte(s) {
+		if letter := c|0x20 >= 'a' && c|0x20 <= 'z'; !letter && (i == 0 || c != '_' && (c < '0' || c > '9')) {
+			return false
+		}
 	}
-	return token
-}
-
-func (p *parser) integer() int64 {
-	return convert(p, "an integer", func(s string) (int64, error) { return strconv.ParseInt(p.substitute(s), 10, 64) })
+	return s != ""
 }
 
 func (p *parser) count() int {
@@ -187,34 +230,3 @@ func (p *parser) option(keyword string) int {
 }
 
 func (p *parser) text() string { return convert(p, "a quoted string", strconv.Unquote) }
-
-func (p *parser) vector() []float32 {
-	v := []float32{}
-	for p.expect("["); p.until("]"); {
-		v = append(v, float32(convert(p, "a number", func(s string) (float64, error) {
-			if s = p.substitute(s); namePattern.MatchString(s) {
-				return 0, errors.New("not finite")
-			}
-			return strconv.ParseFloat(s, 32)
-		})))
-	}
-	return v
-}
-
-func (p *parser) value() any {
-	switch {
-	case p.accept("null"):
-		return nil
-	case strings.HasPrefix(p.peek(), `"`):
-		return p.text()
-	case p.peek() == "[":
-		return p.vector()
-	case p.accept("("):
-		list := []int64{}
-		for p.until(")") {
-			list = append(list, p.integer())
-		}
-		return list
-	}
-	return p.integer()
-}

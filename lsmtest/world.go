@@ -15,6 +15,7 @@ type world struct {
 	snapshots map[string]*Model
 	used      map[string]bool
 	deposed   bool // a deposed writer is open
+	buffered  bool
 }
 
 type branch struct {
@@ -60,6 +61,11 @@ func (w *world) plan(s *step) (plan, error) {
 		delete(p.model.offsets, s.name)
 	case doAlter:
 		p.model, err = w.model.Alter(s.alter)
+	case doTakeover:
+		err = require(!w.buffered, "the model does not say what a takeover does to buffered writes")
+	case doWait:
+		p.model = w.model.after(s.wait)
+		err = require(p.model.now > w.model.now, "more time has passed than can be counted")
 	case doSnapshot, doTag, doFork:
 		err = require(!w.used[s.name], "the name %s was used before", s.name)
 	case doClose:
@@ -109,12 +115,13 @@ func (w *world) planRead(s *step) (*Model, error) {
 		}
 	case doSearch:
 		c, _ := t.column(s.column)
-		ok := t.indexOn(s.column) == IndexVector && c.Dim == len(s.vector)
+		ok := t.indexOn(s.column).Kind == IndexVector && c.Dim == len(s.vector)
 		err = require(ok, "column %s has no vector index of dimension %d", s.column, len(s.vector))
 	case doMatch:
-		err = require(t.indexOn(s.column) == IndexText, "column %s has no text index", s.column)
+		err = require(t.indexOn(s.column).Kind == IndexText, "column %s has no text index", s.column)
 	}
-	return m, errors.Join(err, s.where.validate(t.Table))
+	keyed := require(s.verb == doScan || s.selected.covers(t.Key), "a search must select the key")
+	return m, errors.Join(err, keyed, s.where.validate(t.Table), s.selected.validate(t.Table))
 }
 
 func require(ok bool, format string, args ...any) error {
@@ -156,6 +163,14 @@ func (w *world) commit(s *step, p plan) {
 		delete(w.branches, s.name)
 	case doTakeover, doCrash:
 		w.deposed = s.verb == doTakeover
+	case doBuffer:
+		w.buffered, w.deposed = true, false
+	case doWait:
+		for _, b := range w.branches {
+			if b != w.branch {
+				b.model = b.model.after(s.wait)
+			}
+		}
 	}
 }
 

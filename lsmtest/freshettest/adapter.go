@@ -24,7 +24,8 @@ type adapter struct {
 	inputs  *memory.CheckedAllocator
 	branch  string
 	// faulted is set if the open handle may have met a fault, and need not close well.
-	faulted bool
+	faulted  bool
+	buffered bool
 
 	flush, compaction *held
 }
@@ -47,6 +48,12 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 	list := []lsmtest.Capability{
 		lsmtest.Limit, lsmtest.MultiTable, lsmtest.Lists, lsmtest.Ordering, lsmtest.Patch,
 		lsmtest.DeleteWhere, lsmtest.Truncate, lsmtest.OrderedIndex, lsmtest.Concurrent,
+		lsmtest.Floats, lsmtest.Bools, lsmtest.Decimals, lsmtest.Dates, lsmtest.Timestamps, lsmtest.UUIDs,
+		lsmtest.Binaries, lsmtest.TypedKeys, lsmtest.Cosine, lsmtest.Dot, lsmtest.Projections,
+	}
+	// Each of these options makes a large table slow.
+	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.Partitions {
+		list = append(list, lsmtest.Large)
 	}
 	if !a.opts.AlwaysWalk {
 		list = append(list, lsmtest.ExactSearch)
@@ -57,15 +64,50 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 	return list
 }
 
+// RecallFloor also tells the kit that a search without AlwaysWalk is exact only
+// while the table is small.
+func (a *adapter) RecallFloor() float64 { return 0.95 }
+
 func (a *adapter) open(ctx context.Context, takeover bool) error {
-	db, err := freshet.OpenStore(ctx, a.storage.store, a.opts.configure, freshet.WithBranch(a.branch), func(c *engine.Config) {
+	opts := append(a.options(), func(c *engine.Config) {
 		c.Takeover, c.Opened = takeover, func(e *engine.Engine) { a.core = e }
 	})
+	if a.buffered {
+		// No history lasts this long, so only its steps sync.
+		opts = append(opts, freshet.WithBufferedWrites(time.Hour))
+	}
+	db, err := freshet.OpenStore(ctx, a.storage.store, opts...)
 	if a.faulted = err != nil || a.storage.trap != nil; err == nil {
-		a.db, a.reader = db, reader{db}
+		a.db, a.reader = db, reader{db, !a.opts.AlwaysWalk}
 	}
 	return kindOf(err)
 }
+
+// options returns those that a writer and its followers share.
+func (a *adapter) options() []freshet.Option {
+	return []freshet.Option{a.opts.configure, a.storage.clock.configure, freshet.WithBranch(a.branch)}
+}
+
+func (a *adapter) PassTime(_ context.Context, d time.Duration) error {
+	a.storage.clock.advance(d)
+	a.core.Tick()
+	return nil
+}
+
+// Retention is what the manual promises of a new database, not what the engine says.
+func (a *adapter) Retention() time.Duration {
+	if a.opts.NoRetention {
+		return 0
+	}
+	return time.Hour
+}
+
+func (a *adapter) BufferWrites(ctx context.Context) error {
+	a.buffered = true
+	return a.Reopen(ctx)
+}
+
+func (a *adapter) SyncWrites(ctx context.Context) error { return kindOf(a.db.Sync(ctx)) }
 
 // restart asks for a takeover only after a fault, since a clean close needs none.
 func (a *adapter) restart(ctx context.Context, branch string) error {
@@ -107,15 +149,18 @@ func (a *adapter) Close() error {
 }
 
 func (a *adapter) Follow(ctx context.Context) (lsmtest.Follower, error) {
-	db, err := freshet.OpenStore(ctx, a.storage.forFollower(), a.opts.configure,
-		freshet.WithBranch(a.branch), freshet.WithReadOnly(), freshet.WithRefreshInterval(time.Millisecond))
-	return follower{db}, kindOf(err)
+	opts := append(a.options(), freshet.WithReadOnly(), freshet.WithRefreshInterval(time.Millisecond))
+	db, err := freshet.OpenStore(ctx, a.storage.forFollower(), opts...)
+	return follower{db, a.reader}, kindOf(err)
 }
 
-type follower struct{ db *freshet.DB }
+type follower struct {
+	db   *freshet.DB
+	like reader
+}
 
 func (f follower) Snapshot(ctx context.Context) (lsmtest.View, error) {
-	return viewOf(f.db.Snapshot(ctx))
+	return f.like.viewOf(f.db.Snapshot(ctx))
 }
 
 func (f follower) CatchUp(ctx context.Context) error { return kindOf(f.db.Refresh(ctx)) }

@@ -34,6 +34,7 @@ func eachVariant(t *testing.T, test func(*testing.T, freshettest.Options)) {
 func capabilities(o freshettest.Options) []lsmtest.Capability {
 	absent := map[lsmtest.Capability]bool{
 		lsmtest.Takeover: !o.ObjectStore, lsmtest.Graph: !o.AlwaysWalk, lsmtest.ExactSearch: o.AlwaysWalk, lsmtest.Expiry: !o.NoRetention,
+		lsmtest.Large: true, // see TestTrueSize
 	}
 	return slices.DeleteFunc(lsmtest.AllCapabilities(), func(c lsmtest.Capability) bool { return absent[c] })
 }
@@ -42,9 +43,9 @@ func TestKit(t *testing.T) {
 	seed := uint64(0)
 	for name, o := range freshettest.Variants() {
 		seed++
-		cfg := lsmtest.Config{Seed: seed, Histories: 100, Sweeps: -1, Require: capabilities(o)}
+		cfg := lsmtest.Config{Seed: seed, Histories: 100, Sweeps: -1, LargeHistories: -1, Require: capabilities(o)}
 		if !inFull(o) {
-			cfg = lsmtest.Config{Seed: seed, Histories: 20, Sweeps: -1, SkipScenarios: true, Require: []lsmtest.Capability{lsmtest.Concurrent}}
+			cfg = lsmtest.Config{Seed: seed, Histories: 20, Sweeps: -1, LargeHistories: -1, SkipScenarios: true, Require: []lsmtest.Capability{lsmtest.Concurrent}}
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -53,11 +54,34 @@ func TestKit(t *testing.T) {
 	}
 }
 
+func TestTrueSize(t *testing.T) {
+	if !inFull(freshettest.Options{}) {
+		t.Skip("too slow under the race detector")
+	}
+	for name, c := range map[string]struct {
+		freshettest.Options
+		histories int
+	}{
+		"disk":         {freshettest.Options{}, 3},
+		"objects-zstd": {freshettest.Options{ObjectStore: true, Zstd: true, Background: true}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, err := lsmtest.Check(t.Context(), freshettest.Factory(c.Options), lsmtest.Config{
+				Seed: uint64(c.histories), Histories: -1, Sweeps: -1, SkipScenarios: true,
+				LargeHistories: c.histories, Require: []lsmtest.Capability{lsmtest.Large},
+			})
+			must(t, err)
+			t.Log(r.Recall)
+		})
+	}
+}
+
 // A bubble fails if a goroutine is left in it, and takes no time over a retry.
 func TestNoGoroutineOutlivesClose(t *testing.T) {
 	eachVariant(t, func(t *testing.T, o freshettest.Options) {
 		synctest.Test(t, func(t *testing.T) {
-			cfg := lsmtest.Config{Seed: 100, Histories: 20, Sweeps: -1, SkipScenarios: true}
+			cfg := lsmtest.Config{Seed: 100, Histories: 20, Sweeps: -1, LargeHistories: -1, SkipScenarios: true}
 			_, err := lsmtest.Check(t.Context(), freshettest.Factory(o), cfg)
 			must(t, err)
 		})

@@ -20,13 +20,17 @@ type reader struct {
 	tables interface {
 		Table(name string) (*freshet.Table, error)
 	}
+	exact bool // the adapter declares lsmtest.ExactSearch
 }
 
-func viewOf(s *freshet.Snapshot, err error) (lsmtest.View, error) {
+// wide is the dimension beyond which Freshet may prefer its index for a few dozen rows.
+const wide = 256
+
+func (r reader) viewOf(s *freshet.Snapshot, err error) (lsmtest.View, error) {
 	return struct {
 		reader
 		io.Closer
-	}{reader{s}, s}, kindOf(err)
+	}{reader{s, r.exact}, s}, kindOf(err)
 }
 
 // from calls read with the named table.
@@ -47,6 +51,9 @@ func (r reader) Get(ctx context.Context, table string, key lsmtest.Row) (lsmtest
 		values := make([]any, len(spec.Key))
 		for i, name := range spec.Key {
 			values[i] = key[name]
+			if day, ok := key[name].(lsmtest.Day); ok {
+				values[i] = day.Time()
+			}
 		}
 		got, ok, err := t.Get(ctx, values...)
 		if !ok {
@@ -54,7 +61,8 @@ func (r reader) Get(ctx context.Context, table string, key lsmtest.Row) (lsmtest
 		}
 		row := lsmtest.Row{}
 		for i, v := range got.Values() {
-			row[got.Schema().Field(i).Name] = plain(v)
+			f := got.Schema().Field(i)
+			row[f.Name] = plain(f.Type, v)
 		}
 		return row, err
 	})
@@ -62,7 +70,7 @@ func (r reader) Get(ctx context.Context, table string, key lsmtest.Row) (lsmtest
 
 func (r reader) Scan(ctx context.Context, q lsmtest.Query) ([]lsmtest.Row, error) {
 	return from(r, q.Table, func(t *freshet.Table) ([]lsmtest.Row, error) {
-		return drain(t.Scan(ctx, freshet.Query{Where: q.Where.SQL(), Limit: q.Limit}))
+		return drain(t.Scan(ctx, freshet.Query{Where: q.Where.SQL(), Limit: q.Limit, Columns: q.Select.Names()}))
 	})
 }
 
@@ -75,14 +83,17 @@ func (r reader) Count(ctx context.Context, q lsmtest.Query) (int, error) {
 
 func (r reader) Search(ctx context.Context, q lsmtest.Nearest) ([]lsmtest.Hit, error) {
 	return from(r, q.Table, func(t *freshet.Table) ([]lsmtest.Hit, error) {
-		batch, err := t.Search(ctx, freshet.Nearest{Column: q.Column, Vector: q.Vector, K: q.K, Where: q.Where.SQL()})
+		batch, err := t.Search(ctx, freshet.Nearest{
+			Column: q.Column, Vector: q.Vector, K: q.K, Where: q.Where.SQL(), Columns: q.Select.Names(),
+			Exact: r.exact && len(q.Vector) > wide,
+		})
 		return hitsOf(batch, "_distance", err)
 	})
 }
 
 func (r reader) SearchText(ctx context.Context, q lsmtest.Match) ([]lsmtest.Hit, error) {
 	return from(r, q.Table, func(t *freshet.Table) ([]lsmtest.Hit, error) {
-		batch, err := t.SearchText(ctx, freshet.Match{Column: q.Column, Text: q.Text, K: q.K, Where: q.Where.SQL()})
+		batch, err := t.SearchText(ctx, freshet.Match{Column: q.Column, Text: q.Text, K: q.K, Where: q.Where.SQL(), Columns: q.Select.Names()})
 		return hitsOf(batch, "_score", err)
 	})
 }
@@ -175,26 +186,9 @@ func decode(rows []lsmtest.Row, batch arrow.RecordBatch) []lsmtest.Row {
 	for i := range int(batch.NumRows()) {
 		row := make(lsmtest.Row, batch.NumCols())
 		for col, values := range batch.Columns() {
-			row[batch.ColumnName(col)] = plain(govalue.Get(values, i))
+			row[batch.ColumnName(col)] = plain(values.DataType(), govalue.Get(values, i))
 		}
 		rows = append(rows, row)
 	}
 	return rows
-}
-
-// plain turns a value of a [freshet.Row] into one of an [lsmtest.Row].
-func plain(v any) any {
-	switch v := v.(type) {
-	case int32:
-		return int64(v)
-	case float32:
-		return float64(v)
-	case []any:
-		list := make([]int64, len(v))
-		for i, item := range v {
-			list[i] = item.(int64)
-		}
-		return list
-	}
-	return v
 }

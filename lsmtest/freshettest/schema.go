@@ -3,6 +3,7 @@ package freshettest
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -10,12 +11,18 @@ import (
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
+// forEver stands for what the kit means by keeping deletes for no set time.
+const forEver = 100 * 365 * 24 * time.Hour
+
 func (o Options) spec(t lsmtest.Table) freshet.TableSpec {
-	spec := freshet.TableSpec{Key: t.Key, OrderBy: t.OrderBy, Zstd: o.Zstd}
+	spec := freshet.TableSpec{Key: t.Key, OrderBy: t.OrderBy, Zstd: o.Zstd, KeepDeletes: t.KeepDeletes}
+	if t.OrderBy != "" && t.KeepDeletes == 0 {
+		spec.KeepDeletes = forEver
+	}
 	fields := make([]arrow.Field, len(t.Columns))
 	for i, c := range t.Columns {
 		fields[i] = fieldOf(c)
-		fields[i].Nullable = c.Name != t.OrderBy && !slices.Contains(t.Key, c.Name)
+		fields[i].Nullable = !c.NotNull && c.Name != t.OrderBy && !slices.Contains(t.Key, c.Name)
 	}
 	spec.Schema = arrow.NewSchema(fields, nil)
 	for _, index := range t.Indexes {
@@ -24,31 +31,16 @@ func (o Options) spec(t lsmtest.Table) freshet.TableSpec {
 	return spec
 }
 
-var fixedTypes = map[lsmtest.Type]arrow.DataType{
-	lsmtest.Int64:  arrow.PrimitiveTypes.Int64,
-	lsmtest.Int32:  arrow.PrimitiveTypes.Int32,
-	lsmtest.String: arrow.BinaryTypes.String,
-	lsmtest.List:   arrow.ListOf(arrow.PrimitiveTypes.Int64),
+var metrics = map[lsmtest.Metric]freshet.Metric{
+	lsmtest.MetricL2: freshet.L2, lsmtest.MetricCosine: freshet.Cosine, lsmtest.MetricDot: freshet.Dot,
 }
 
-func fieldOf(c lsmtest.Column) arrow.Field {
-	f := arrow.Field{Name: c.Name, Type: fixedTypes[c.Type], Nullable: true}
-	if c.Type == lsmtest.Vector {
-		f.Type = arrow.FixedSizeListOf(int32(c.Dim), arrow.PrimitiveTypes.Float32)
+func indexOf(index freshet.Index) lsmtest.Index {
+	ix := lsmtest.Index{Kind: lsmtest.IndexKind(index.Kind()), Column: index.Column()}
+	if index.Metric() != freshet.L2 {
+		ix.Metric = lsmtest.Metric(index.Metric())
 	}
-	return f
-}
-
-func columnOf(f arrow.Field) lsmtest.Column {
-	if vector, ok := f.Type.(*arrow.FixedSizeListType); ok {
-		return lsmtest.Column{Name: f.Name, Type: lsmtest.Vector, Dim: int(vector.Len())}
-	}
-	for name, dt := range fixedTypes {
-		if dt.ID() == f.Type.ID() {
-			return lsmtest.Column{Name: f.Name, Type: name}
-		}
-	}
-	return lsmtest.Column{Name: f.Name, Type: lsmtest.Type(f.Type.String())}
+	return ix
 }
 
 func (o Options) index(index lsmtest.Index) freshet.Index {
@@ -58,9 +50,9 @@ func (o Options) index(index lsmtest.Index) freshet.Index {
 	case index.Kind == lsmtest.IndexOrdered:
 		return freshet.OrderedIndex(index.Column)
 	case o.CoderGraph:
-		return freshet.VectorIndex(index.Column, freshet.L2, freshet.WithCoderGraph())
+		return freshet.VectorIndex(index.Column, metrics[index.Metric], freshet.WithCoderGraph())
 	}
-	return freshet.VectorIndex(index.Column, freshet.L2)
+	return freshet.VectorIndex(index.Column, metrics[index.Metric])
 }
 
 func (a *adapter) Alter(ctx context.Context, alteration lsmtest.Alteration) error {
@@ -93,10 +85,14 @@ func (a *adapter) Describe(_ context.Context, table string) (lsmtest.Table, erro
 	}
 	t := lsmtest.Table{Name: table, Key: spec.Key, OrderBy: spec.OrderBy}
 	for _, f := range spec.Schema.Fields() {
-		t.Columns = append(t.Columns, columnOf(f))
+		c, exact := columnOf(f)
+		if !exact {
+			c.Type = lsmtest.Type(f.Type.String())
+		}
+		t.Columns = append(t.Columns, c)
 	}
 	for _, index := range spec.Indexes {
-		t.Indexes = append(t.Indexes, lsmtest.Index{Kind: lsmtest.IndexKind(index.Kind()), Column: index.Column()})
+		t.Indexes = append(t.Indexes, indexOf(index))
 	}
 	return t, nil
 }

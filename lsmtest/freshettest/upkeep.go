@@ -110,11 +110,11 @@ func (a *adapter) Layout() string {
 }
 
 func (a *adapter) Snapshot(ctx context.Context) (lsmtest.View, error) {
-	return viewOf(a.db.Snapshot(ctx))
+	return a.viewOf(a.db.Snapshot(ctx))
 }
 
 func (a *adapter) At(ctx context.Context, name string) (lsmtest.View, error) {
-	return viewOf(a.db.Snapshot(ctx, freshet.At(name)))
+	return a.viewOf(a.db.Snapshot(ctx, freshet.At(name)))
 }
 
 func (a *adapter) Tag(ctx context.Context, name string) error { return a.db.CreateTag(ctx, name) }

@@ -73,10 +73,10 @@ func neverLate(t *freshet.Table) bool {
 	return err == nil && spec.OrderBy == ""
 }
 
-// encode returns the rows of op with the columns that they name or must have.
+// encode returns the rows of op with the columns that they name.
 func encode(mem memory.Allocator, schema *arrow.Schema, op lsmtest.Op) arrow.RecordBatch {
 	fields := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
-		return f.Nullable && !slices.ContainsFunc(op.Rows, func(r lsmtest.Row) bool { _, named := r[f.Name]; return named })
+		return !slices.ContainsFunc(op.Rows, func(r lsmtest.Row) bool { _, named := r[f.Name]; return named })
 	})
 	b := array.NewRecordBuilder(mem, arrow.NewSchema(fields, nil))
 	defer b.Release()
@@ -85,47 +85,13 @@ func encode(mem memory.Allocator, schema *arrow.Schema, op lsmtest.Op) arrow.Rec
 			if row >= 0 && row < len(op.Rows) {
 				appendValue(b.Field(i), op.Rows[row][f.Name])
 			} else {
-				appendValue(b.Field(i), padding(f.Type))
+				appendValue(b.Field(i), padding(f))
 			}
 		}
 	}
 	padded := b.NewRecordBatch()
 	defer padded.Release()
 	return padded.NewSlice(int64(op.Padding), int64(op.Padding+len(op.Rows)))
-}
-
-// padding returns a value that no history writes.
-func padding(dt arrow.DataType) any {
-	switch dt := dt.(type) {
-	case *arrow.StringType:
-		return "padding"
-	case *arrow.ListType:
-		return []int64{-777}
-	case *arrow.FixedSizeListType:
-		return slices.Repeat([]float32{-777}, int(dt.Len()))
-	}
-	return int64(-777)
-}
-
-func appendValue(b array.Builder, v any) {
-	if v == nil {
-		b.AppendNull()
-		return
-	}
-	switch b := b.(type) {
-	case *array.Int64Builder:
-		b.Append(v.(int64))
-	case *array.Int32Builder:
-		b.Append(int32(v.(int64)))
-	case *array.StringBuilder:
-		b.Append(v.(string))
-	case *array.ListBuilder:
-		b.Append(true)
-		b.ValueBuilder().(*array.Int64Builder).AppendValues(v.([]int64), nil)
-	case *array.FixedSizeListBuilder:
-		b.Append(true)
-		b.ValueBuilder().(*array.Float32Builder).AppendValues(v.([]float32), nil)
-	}
 }
 
 // discard overwrites the buffers of a batch, as a caller that reuses them would.

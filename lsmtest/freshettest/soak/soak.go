@@ -70,7 +70,7 @@ func (s *soak) run(ctx context.Context) {
 func (s *soak) next() (*variant, lsmtest.Config) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	cfg := lsmtest.Config{Seed: s.seed*1_000_000 + uint64(s.jobs), Histories: -1, Sweeps: -1, Steps: s.steps, SkipScenarios: true}
+	cfg := lsmtest.Config{Seed: s.seed*1_000_000 + uint64(s.jobs), Histories: -1, Sweeps: -1, LargeHistories: -1, Steps: s.steps, SkipScenarios: true}
 	switch {
 	case s.failures >= s.patience:
 		return nil, cfg

@@ -1,0 +1,204 @@
+package freshettest
+
+import (
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/decimal256"
+
+	"github.com/freshet-db/freshet/lsmtest"
+)
+
+const extensionKey, uuidExtension = "ARROW:extension:name", "arrow.uuid"
+
+// fixedTypes has the kit's types that take no parameters.
+var fixedTypes = map[lsmtest.Type]arrow.DataType{
+	lsmtest.Int64:   arrow.PrimitiveTypes.Int64,
+	lsmtest.Int32:   arrow.PrimitiveTypes.Int32,
+	lsmtest.String:  arrow.BinaryTypes.String,
+	lsmtest.List:    arrow.ListOf(arrow.PrimitiveTypes.Int64),
+	lsmtest.Float64: arrow.PrimitiveTypes.Float64,
+	lsmtest.Float32: arrow.PrimitiveTypes.Float32,
+	lsmtest.Bool:    arrow.FixedWidthTypes.Boolean,
+	lsmtest.Date:    arrow.FixedWidthTypes.Date32,
+	lsmtest.Binary:  arrow.BinaryTypes.Binary,
+}
+
+var timeUnits = map[time.Duration]arrow.TimeUnit{
+	time.Second: arrow.Second, time.Millisecond: arrow.Millisecond, time.Nanosecond: arrow.Nanosecond,
+	time.Microsecond: arrow.Microsecond, 0: arrow.Microsecond,
+}
+
+func fieldOf(c lsmtest.Column) arrow.Field {
+	f := arrow.Field{Name: c.Name, Type: fixedTypes[c.Type], Nullable: true}
+	switch precision, scale := int32(c.Precision), int32(c.Scale); {
+	case c.Type == lsmtest.Vector:
+		f.Type = arrow.FixedSizeListOf(int32(c.Dim), arrow.PrimitiveTypes.Float32)
+	case c.Type == lsmtest.Decimal && precision > decimal128.MaxPrecision:
+		f.Type = &arrow.Decimal256Type{Precision: precision, Scale: scale}
+	case c.Type == lsmtest.Decimal:
+		f.Type = &arrow.Decimal128Type{Precision: precision, Scale: scale}
+	case c.Type == lsmtest.Timestamp:
+		f.Type = &arrow.TimestampType{Unit: timeUnits[c.Unit], TimeZone: "UTC"}
+	case c.Type == lsmtest.UUID:
+		f.Type = &arrow.FixedSizeBinaryType{ByteWidth: 16}
+		f.Metadata = arrow.NewMetadata([]string{extensionKey}, []string{uuidExtension})
+	}
+	return f
+}
+
+// standIns has, for types that the kit lacks, the nearest that it has.
+var standIns = map[arrow.Type]lsmtest.Type{
+	arrow.INT8: lsmtest.Int32, arrow.INT16: lsmtest.Int32, arrow.UINT8: lsmtest.Int32, arrow.UINT16: lsmtest.Int32,
+	arrow.UINT32: lsmtest.Int64, arrow.UINT64: lsmtest.Int64,
+	arrow.TIME32: lsmtest.Int32, arrow.TIME64: lsmtest.Int64, arrow.DURATION: lsmtest.Int64,
+	arrow.FLOAT16: lsmtest.Float32, arrow.DATE64: lsmtest.Date, arrow.LARGE_STRING: lsmtest.String,
+	arrow.LARGE_BINARY: lsmtest.Binary, arrow.FIXED_SIZE_BINARY: lsmtest.Binary,
+	arrow.LIST: lsmtest.List, arrow.LARGE_LIST: lsmtest.List, arrow.FIXED_SIZE_LIST: lsmtest.List,
+}
+
+// columnOf returns the kit's column for a field as it is stored, and whether fieldOf
+// gives its type back. The column has no Type if nothing can stand in.
+func columnOf(f arrow.Field) (c lsmtest.Column, exact bool) {
+	c = lsmtest.Column{Name: f.Name, Type: standIns[f.Type.ID()]}
+	switch dt := f.Type.(type) {
+	case *arrow.FixedSizeListType:
+		if id := dt.Elem().ID(); id == arrow.FLOAT32 || id == arrow.FLOAT16 {
+			c.Type, c.Dim = lsmtest.Vector, int(dt.Len())
+			return c, id == arrow.FLOAT32
+		}
+	case *arrow.ListType:
+		return c, dt.Elem().ID() == arrow.INT64
+	case *arrow.TimestampType:
+		c.Type, c.Unit = lsmtest.Timestamp, dt.Unit.Multiplier()
+		return c, true
+	case *arrow.FixedSizeBinaryType:
+		if name, _ := f.Metadata.GetValue(extensionKey); name == uuidExtension {
+			c.Type = lsmtest.UUID
+			return c, true
+		}
+	case arrow.DecimalType:
+		c.Type, c.Precision = lsmtest.Decimal, int(dt.GetPrecision())
+		c.Scale = max(0, min(int(dt.GetScale()), c.Precision))
+		return c, arrow.TypeEqual(dt, fieldOf(c).Type)
+	}
+	for name, dt := range fixedTypes {
+		if dt.ID() == f.Type.ID() {
+			c.Type = name
+			return c, true
+		}
+	}
+	return c, false
+}
+
+// padding returns a value that no history writes, where the type has one.
+func padding(f arrow.Field) any {
+	switch c, _ := columnOf(f); c.Type {
+	case lsmtest.String:
+		return "padding"
+	case lsmtest.List:
+		return []int64{-777}
+	case lsmtest.Vector:
+		return slices.Repeat([]float32{-777}, c.Dim)
+	case lsmtest.Float64, lsmtest.Float32:
+		return -777.0
+	case lsmtest.Bool:
+		return true
+	case lsmtest.Decimal:
+		return new(big.Rat).SetFrac(big.NewInt(-7), unitsInOne(int32(c.Scale)))
+	case lsmtest.Date:
+		return lsmtest.Day(-777)
+	case lsmtest.Timestamp:
+		return time.Unix(-777, 0)
+	case lsmtest.UUID:
+		return [16]byte{7, 7, 7}
+	case lsmtest.Binary:
+		return []byte("padding")
+	}
+	return int64(-777)
+}
+
+func unitsInOne(scale int32) *big.Int {
+	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)
+}
+
+// unitsOf returns the integer that stores a decimal.
+func unitsOf(v any, dt arrow.DataType) *big.Int {
+	one := new(big.Rat).SetInt(unitsInOne(dt.(arrow.DecimalType).GetScale()))
+	return one.Mul(one, v.(*big.Rat)).Num()
+}
+
+// appendValue does without Freshet's own conversions, which reads then put to the test.
+func appendValue(b array.Builder, v any) {
+	if v == nil {
+		b.AppendNull()
+		return
+	}
+	switch b := b.(type) {
+	case *array.Int64Builder:
+		b.Append(v.(int64))
+	case *array.Int32Builder:
+		b.Append(int32(v.(int64)))
+	case *array.StringBuilder:
+		b.Append(v.(string))
+	case *array.ListBuilder:
+		b.Append(true)
+		b.ValueBuilder().(*array.Int64Builder).AppendValues(v.([]int64), nil)
+	case *array.FixedSizeListBuilder:
+		b.Append(true)
+		b.ValueBuilder().(*array.Float32Builder).AppendValues(v.([]float32), nil)
+	case *array.Float64Builder:
+		b.Append(v.(float64))
+	case *array.Float32Builder:
+		b.Append(float32(v.(float64)))
+	case *array.BooleanBuilder:
+		b.Append(v.(bool))
+	case *array.Decimal128Builder:
+		b.Append(decimal128.FromBigInt(unitsOf(v, b.Type())))
+	case *array.Decimal256Builder:
+		b.Append(decimal256.FromBigInt(unitsOf(v, b.Type())))
+	case *array.Date32Builder:
+		b.Append(arrow.Date32(v.(lsmtest.Day)))
+	case *array.TimestampBuilder:
+		b.AppendTime(v.(time.Time))
+	case *array.FixedSizeBinaryBuilder:
+		id := v.([16]byte)
+		b.Append(id[:])
+	case *array.BinaryBuilder:
+		b.Append(v.([]byte))
+	}
+}
+
+// plain turns a value of a [freshet.Row] into one of an [lsmtest.Row].
+func plain(dt arrow.DataType, v any) any {
+	switch v := v.(type) {
+	case int32:
+		return int64(v)
+	case float32:
+		return float64(v)
+	case []any:
+		list := make([]int64, len(v))
+		for i, item := range v {
+			list[i] = item.(int64)
+		}
+		return list
+	case string:
+		if arrow.IsDecimal(dt.ID()) {
+			r, _ := new(big.Rat).SetString(v) // nil, if it is none, equals nothing
+			return r
+		}
+	case time.Time:
+		if dt.ID() == arrow.DATE32 {
+			return lsmtest.Day(arrow.Date32FromTime(v))
+		}
+	case []byte:
+		if dt.ID() == arrow.FIXED_SIZE_BINARY {
+			return [16]byte(v)
+		}
+	}
+	return v
+}

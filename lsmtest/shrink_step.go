@@ -1,0 +1,111 @@
+package lsmtest
+
+import (
+	"maps"
+	"math/bits"
+	"slices"
+)
+
+func (sh *shrinker) simplifyStep(i int) {
+	for again := true; again && i < len(sh.steps()); {
+		again = slices.ContainsFunc(sh.simplifications(sh.steps()[i]), func(edit func(*step)) bool { return sh.tryStep(i, edit) })
+	}
+	for j := 0; sh.op(i, j).Table != ""; j++ {
+		length := func() int { return len(sh.op(i, j).Rows) }
+		drop := func(from, to int) {
+			if from >= 0 && to-from < length() {
+				sh.tryStep(i, func(s *step) { s.batch.Ops[j].Rows = slices.Delete(s.batch.Ops[j].Rows, from, to) })
+			}
+		}
+		if length() >= longBatch {
+			// Powers of two add up to any number of rows, so each end gets as far as it can.
+			for size := 1 << (bits.Len(uint(length())) - 1); size > 0; size /= 2 {
+				drop(length()-size, length())
+				drop(0, size)
+			}
+		}
+		if length() < longBatch {
+			dropRuns(length, drop)
+		}
+	}
+}
+
+// op returns the zero Op if there is no such step or operation.
+func (sh *shrinker) op(i, j int) Op {
+	if steps := sh.steps(); i < len(steps) && j < len(steps[i].batch.Ops) {
+		return steps[i].batch.Ops[j]
+	}
+	return Op{}
+}
+
+// simplifications returns edits that each make s smaller.
+func (sh *shrinker) simplifications(s step) []func(*step) {
+	var edits []func(*step)
+	add := func(applies bool, edit func(*step)) {
+		if applies {
+			edits = append(edits, edit)
+		}
+	}
+	add(s.fault.At > 0, func(s *step) { s.fault = Fault{} })
+	// Many steps matter only because they flush.
+	add(s.verb != doFlush && s.verb.has(thaws) && sh.caps[Flush], func(s *step) { *s = step{verb: doFlush, fault: s.fault} })
+	add(s.verb == doSpan && sh.caps[Compact], func(s *step) { *s = step{verb: doCompact, fault: s.fault} })
+	add(s.at != "", func(s *step) { s.at = "" })
+	add(s.follower, func(s *step) { s.follower = false })
+	add(s.graph, func(s *step) { s.graph = false })
+	add(s.finds > 0, func(s *step) { s.finds = 0 })
+	add(s.selected != nil, func(s *step) { s.selected = nil })
+	add((s.verb == doSearch || s.verb == doMatch) && s.n > 1, func(s *step) { s.n, s.finds = s.n/2, min(s.finds, s.n/2) })
+	add(s.held, func(s *step) { s.held = false })
+	add(s.verb == doScan && s.n > 0, func(s *step) { s.n = 0 })
+	add(s.where != nil, func(s *step) { s.where = nil })
+	if s.where != nil {
+		for _, operand := range s.where.Operands {
+			add(true, func(s *step) { s.where = operand })
+		}
+	}
+	add(len(s.batch.Advances) > 0 && len(s.batch.Ops) > 0, func(s *step) { s.batch.Advances = nil })
+	for j, op := range s.batch.Ops {
+		add(len(s.batch.Ops)+len(s.batch.Advances) > 1, func(s *step) { s.batch.Ops = slices.Delete(s.batch.Ops, j, j+1) })
+		add(op.Padding > 0, func(s *step) { s.batch.Ops[j].Padding = 0 })
+	}
+	return edits
+}
+
+func (sh *shrinker) simplifyTables() {
+	for i := len(sh.best.Script.tables) - 1; i >= 0; i-- {
+		t := sh.best.Script.tables[i]
+		if len(sh.best.Script.tables) > 1 && sh.try(func(s *Script) { s.tables = slices.Delete(s.tables, i, i+1) }) {
+			continue
+		}
+		for _, c := range t.Columns {
+			if !slices.Contains(t.Key, c.Name) && len(sh.best.Script.tables[i].Columns) > len(t.Key)+1 {
+				sh.try(func(s *Script) { s.dropColumn(i, c.Name) })
+			}
+		}
+		if t.KeepDeletes > 0 {
+			sh.try(func(s *Script) { s.tables[i].KeepDeletes = 0 })
+		}
+		for j := len(sh.best.Script.tables[i].Indexes) - 1; j >= 0; j-- {
+			sh.try(func(s *Script) { s.tables[i].Indexes = slices.Delete(s.tables[i].clone().Indexes, j, j+1) })
+		}
+	}
+}
+
+func (s *Script) dropColumn(table int, name string) {
+	t := s.tables[table].clone()
+	t.Columns = slices.DeleteFunc(t.Columns, func(c Column) bool { return c.Name == name })
+	t.Indexes = slices.DeleteFunc(t.Indexes, func(ix Index) bool { return ix.Column == name })
+	if t.OrderBy == name {
+		t.OrderBy = ""
+	}
+	s.tables[table] = t
+	for i := range s.steps {
+		s.steps[i].batch = s.steps[i].batch.clone()
+		for _, op := range s.steps[i].batch.Ops {
+			for _, row := range op.Rows {
+				maps.DeleteFunc(row, func(column string, _ any) bool { return column == name && op.Table == t.Name })
+			}
+		}
+	}
+}
