@@ -1,7 +1,6 @@
 package freshettest_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -28,11 +27,16 @@ var runMutants = flag.Bool("mutants", false, "build Freshet with faults put in, 
 type mutant struct {
 	name string
 	edit edit
-	// variant is where the kit must find it. Without one, each is tried in turn.
-	variant string
-	// steps bounds the shrunk script, unless it is zero.
+	// in names the variants, or trueSize, in each of which the kit must find it. Without
+	// any, all are tried until one does.
+	in string
+	// steps bounds the shrunk script, unless it is zero or the history is at true size.
 	steps int
 }
+
+// trueSize is the default Options under the large histories alone, which come last in a
+// check. There a fault behind a threshold is behind the one that users have.
+const trueSize = "true-size"
 
 var mutants = []mutant{
 	{"older-sources-not-blocked", before("return nil"), "disk", 6},
@@ -46,10 +50,10 @@ var mutants = []mutant{
 	{"flush-forgets-offsets", after("ed.Offsets = nil"), "disk", 6},
 	{"collection-ignores-tags", before("if pin.Kind == manifest.Tag { continue }"), "objects", 6},
 	{"fixed-over-fetch", swap("vecsearch.Search", "overFetch"), "disk", 6},
-	{"key-index-wrong-from-third-block", instead("o.rows = o.keys.Len()"), "disk-tiny", 6},
-	{"feed-drops-last-delete-of-batch", swap("v.Deletes", "v.deletesWithGaps"), "disk-tiny", 6},
-	{"code-scan-skips-stretch", before("from += stretch"), "disk-tiny", 6},
-	{"early-timestamps-taken-for-null", swap("a.IsNull(row)", "a.IsNull(row) || before1970(a, row)"), "disk", 6},
+	{"key-index-wrong-from-third-block", instead("o.rows = o.keys.Len()"), "disk-tiny true-size", 6},
+	{"feed-drops-last-delete-of-batch", swap("v.Deletes", "v.deletesWithGaps"), "disk-tiny true-size", 6},
+	{"code-scan-skips-stretch", before("from += stretch"), "true-size", 6},
+	{"early-timestamps-taken-for-null", swap("a.IsNull(row)", "a.IsNull(row) || before1970(a, row)"), "disk true-size", 6},
 }
 
 const (
@@ -65,22 +69,27 @@ func TestMutants(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			for variant, o := range freshettest.Variants() {
-				if cmp.Or(m.variant, variant) != variant {
-					continue
+			for variant := range strings.FieldsSeq(m.in) {
+				if !m.foundIn(t, binary, variant) {
+					t.Errorf("the kit does not find it in %s", variant)
 				}
-				if script, found := m.check(t, binary, variant); found {
-					m.judge(t, o, script)
+			}
+			if m.in != "" {
+				return
+			}
+			for variant := range freshettest.Variants() {
+				if m.foundIn(t, binary, variant) {
 					return
 				}
 			}
-			t.Errorf("the kit does not find it in %s", cmp.Or(m.variant, "any variant"))
+			t.Error("the kit does not find it in any variant")
 		})
 	}
 }
 
-// check runs the kit on one variant of the mutant, and returns the failure's script.
-func (m mutant) check(t *testing.T, binary, variant string) (script string, found bool) {
+// foundIn runs the kit on one variant of the mutant. It requires that a failure's script
+// is short, and shows this fault and no other.
+func (m mutant) foundIn(t *testing.T, binary, variant string) bool {
 	saved := filepath.Join(t.TempDir(), "failure.lsm")
 	cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestAsMutant$", "-test.v")
 	cmd.Env = append(os.Environ(), mutantVar+"="+m.name, variantVar+"="+variant, scriptVar+"="+saved)
@@ -89,31 +98,40 @@ func (m mutant) check(t *testing.T, binary, variant string) (script string, foun
 	must(t, err)
 	text, err := os.ReadFile(saved)
 	if errors.Is(err, os.ErrNotExist) {
-		return "", false
+		return false
 	}
 	must(t, err)
-	return string(text), true
-}
-
-// judge requires that a script is short, and that it shows this fault and no other.
-func (m mutant) judge(t *testing.T, o freshettest.Options, text string) {
-	script, err := lsmtest.Parse(text)
+	script, err := lsmtest.Parse(string(text))
 	must(t, err)
-	if m.steps > 0 && script.Len() > m.steps {
+	if m.steps > 0 && variant != trueSize && script.Len() > m.steps {
 		t.Errorf("the script has %d steps, want at most %d", script.Len(), m.steps)
 	}
-	if err := lsmtest.Play(t.Context(), freshettest.Factory(o), script); err != nil {
+	factory, _ := checkOf(t, variant)
+	if err := lsmtest.Play(t.Context(), factory, script); err != nil {
 		t.Errorf("the script fails without the fault too: %v", err)
 	}
+	return true
+}
+
+// checkOf returns the check that a variant's name stands for.
+func checkOf(t *testing.T, variant string) (lsmtest.Factory, lsmtest.Config) {
+	if variant == trueSize { // each play takes about a second, so there is no shrinking
+		return freshettest.Factory(freshettest.Options{}), lsmtest.Config{Histories: -1, Sweeps: -1, SkipScenarios: true, Shrinks: -1}
+	}
+	o, ok := maps.Collect(freshettest.Variants())[variant]
+	if !ok {
+		t.Fatalf("there is no variant %q", variant)
+	}
+	return freshettest.Factory(o), lsmtest.Config{}
 }
 
 // TestAsMutant runs in the faulty build, and saves the script that shows the fault.
 func TestAsMutant(t *testing.T) {
-	o, ok := maps.Collect(freshettest.Variants())[os.Getenv(variantVar)]
-	if !ok {
+	if os.Getenv(mutantVar) == "" {
 		t.Skip("run by TestMutants")
 	}
-	_, err := lsmtest.Check(t.Context(), freshettest.Factory(o), lsmtest.Config{})
+	factory, cfg := checkOf(t, os.Getenv(variantVar))
+	_, err := lsmtest.Check(t.Context(), factory, cfg)
 	f, ok := errors.AsType[*lsmtest.Failure](err)
 	if !ok {
 		must(t, err)

@@ -250,7 +250,8 @@ func (m *module) spliced(f *sourceFile) (text []byte) {
 }
 
 // joining returns a source as a file of the package of another. It imports the
-// packages that it names from wherever the module has them now.
+// packages that it names from wherever the module has them now, so none of its
+// variables may have the name of one.
 func (m *module) joining(other *sourceFile, source []byte) ([]byte, error) {
 	f, err := parser.ParseFile(m.fset, "", source, 0)
 	if err != nil {
