@@ -137,13 +137,17 @@ func (c *Codebook) Size() int64 {
 
 var errNoCodebook = errs.Invalid("the codebook is not from Sample.Train or LoadCodebook")
 
-// Flat returns a codebook like c with a single partition. Its codes are made several
-// times faster, and a search scans them all.
-func (c *Codebook) Flat() *Codebook {
+// Coarse returns a codebook like c with a few large partitions. Its codes are made
+// several times faster, and searched several times more slowly.
+func (c *Codebook) Coarse(ctx context.Context) (*Codebook, error) {
 	if c.book == nil {
-		return c
+		return nil, errNoCodebook
 	}
-	return &Codebook{c.book.Flat(), c.metric}
+	book, err := c.book.Coarse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Codebook{book, c.metric}, nil
 }
 
 // Partitions returns their number.

@@ -32,12 +32,13 @@ func TestMisusedSamplesAndCodebooksAreRefused(t *testing.T) {
 	ctx, src := t.Context(), newTable(32, 64, clustered(1, 100, 32))
 	used, _ := src.train(t)
 	zero := new(vecsearch.Codebook)
-	x := vecsearch.NewIndex(vecsearch.Config{Dim: 32, Codebook: zero.Flat()})
+	x := vecsearch.NewIndex(vecsearch.Config{Dim: 32, Codebook: zero})
 	for name, err := range map[string]error{
 		"a negative column": errorOf(vecsearch.NewSample(ctx, []scan.Source{src}, vecsearch.Training{Dim: 32, Column: -1})),
 		"a zero sample":     errorOf(new(vecsearch.Sample).Train(ctx)),
 		"a used sample":     errorOf(used.Train(ctx)),
 		"WriteTo":           errorOf(zero.WriteTo(io.Discard)),
+		"Coarse":            errorOf(zero.Coarse(ctx)),
 		"Outdated":          errorOf(zero.Outdated(ctx, nil)),
 		"Extend":            x.Extend(ctx, src, 0, 100, 1),
 		"Prune":             errorOf(x.Prune(ctx, src.live)),

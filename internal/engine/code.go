@@ -55,22 +55,34 @@ func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
 	return more, failures
 }
 
+// code takes one step for index x of a source, and reports whether it coded rows.
 func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did bool, err error) {
 	var own *index.Index
 	var rows, lag int
 	if m := source - len(v.Gens); m >= 0 {
 		own, rows, lag = v.Mems[m].Indexes[x], v.MemtableRows(m), e.Env.Lag()
+	} else if g := v.Gens[source]; g.Indexes[x].Stored() || g.Bytes > 2*e.Config.MemtableSize {
+		return false, nil // these are not new rows, though their index may be new
 	} else {
-		own, rows = v.Gens[source].Indexes[x], v.Gens[source].Rows
+		own, rows = g.Indexes[x], g.Rows
 	}
+	src, err := v.Source(ctx, source)
+	if err != nil {
+		return false, err
+	}
+	col, _ := v.Def.ByID(own.Spec.Field)
+	// A search scores rows from all over a new generation, and would check every block.
+	if source < len(v.Gens) {
+		if err := src.Warm(ctx, col); err != nil {
+			return false, err
+		}
+	}
+
 	target := own.Serving(rows)
 	behind := rows - target.Covered(rows)
-	if behind <= lag {
-		return false, nil
-	}
 	switch {
-	case source < len(v.Gens) && v.Gens[source].Bytes > 2*e.Config.MemtableSize:
-		return false, nil // these are not new rows, but an index that is new
+	case behind <= lag:
+		return false, nil
 	case behind > codeStep && !target.IsRough():
 		target = own.Rough()
 	case !target.Partitioned:
@@ -80,11 +92,6 @@ func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did 
 	if behind > codeStep/4 {
 		workers = e.Config.Workers
 	}
-	src, err := v.Source(ctx, source)
-	if err != nil {
-		return false, err
-	}
-	col, _ := v.Def.ByID(target.Spec.Field)
 	err = target.Extend(ctx, src, col, min(target.Covered(rows)+codeStep, rows), workers)
 	return err == nil, err
 }

@@ -54,7 +54,7 @@ type Index struct {
 	reader    budget.Slot[Reader]
 	extending gate.Lock
 	standIns
-	flat bool // it is the rough index of another
+	coarse bool // it is the rough index of another
 }
 
 // New returns an index that covers nothing yet.
@@ -150,8 +150,8 @@ func (x *Index) Reader(ctx context.Context) (Reader, error) {
 }
 
 func (x *Index) vectorConfig(ctx context.Context) (cfg vecsearch.Config, err error) {
-	if cfg = graphConfig(x.Spec, x.dt); x.flat {
-		cfg.Codebook, err = x.Codebook.loadFlat(ctx)
+	if cfg = graphConfig(x.Spec, x.dt); x.coarse {
+		cfg.Codebook, err = x.Codebook.loadCoarse(ctx)
 	} else if x.Partitioned {
 		cfg.Codebook, err = x.Codebook.Load(ctx)
 	}

@@ -87,9 +87,9 @@ func (r Recipe) BytesPerRow(def *schema.Table, rowBytes int) int {
 
 // A Codebook is a stored one. It is read on first use, and then stays in memory.
 type Codebook struct {
-	object       *blob.Object
-	loaded, flat budget.Slot[*vecsearch.Codebook]
-	damaged      atomic.Bool
+	object         *blob.Object
+	loaded, coarse budget.Slot[*vecsearch.Codebook]
+	damaged        atomic.Bool
 }
 
 // OpenCodebook returns the codebook in an object. It does no I/O.
@@ -109,14 +109,14 @@ func (c *Codebook) Size() int64 {
 // Damaged reports whether the last attempt to load c, which may be nil, found it damaged.
 func (c *Codebook) Damaged() bool { return c != nil && c.damaged.Load() }
 
-// loadFlat returns the codebook of rough indexes.
-func (c *Codebook) loadFlat(ctx context.Context) (*vecsearch.Codebook, error) {
-	return c.flat.Load(ctx, nil, func() (*vecsearch.Codebook, int, error) {
+// loadCoarse returns the codebook of rough indexes.
+func (c *Codebook) loadCoarse(ctx context.Context) (*vecsearch.Codebook, error) {
+	return c.coarse.Load(ctx, nil, func() (*vecsearch.Codebook, int, error) {
 		book, err := c.Load(ctx)
-		if err != nil {
-			return nil, 0, err
+		if err == nil {
+			book, err = book.Coarse(ctx)
 		}
-		return book.Flat(), 0, nil
+		return book, 0, err
 	})
 }
 

@@ -27,20 +27,19 @@ func (x *Index) Succeed(former *Index) { x.former.Store(former) }
 // Former returns the index that x succeeds, or nil.
 func (x *Index) Former() *Index { return x.former.Load() }
 
-// Rough returns a stand-in for a partitioned index, with all its codes in one
-// partition. They are made as fast as the log takes rows, and scanning them all is
-// still some fifty times faster than scanning the vectors.
+// Rough returns a stand-in for a partitioned index, with its codes in a few large
+// partitions. They are made as fast as the log takes rows.
 func (x *Index) Rough() *Index {
 	for {
 		if rough := x.rough.Load(); rough != nil {
 			return rough
 		}
-		x.rough.CompareAndSwap(nil, &Index{Recipe: x.Recipe, dt: x.dt, flat: true})
+		x.rough.CompareAndSwap(nil, &Index{Recipe: x.Recipe, dt: x.dt, coarse: true})
 	}
 }
 
 // IsRough reports whether x came from Rough.
-func (x *Index) IsRough() bool { return x.flat }
+func (x *Index) IsRough() bool { return x.coarse }
 
 // Overshadowed reports whether x has a stand-in.
 func (x *Index) Overshadowed() bool { return x.others() != [2]*Index{} }

@@ -123,15 +123,6 @@ func (b *Codebook) Size() int { return 5 * b.centres.Len() * b.width }
 // a hit. Its centre is the origin.
 func (b *Codebook) partitions() int { return b.centres.Len() + 1 }
 
-// Flat returns a codebook like b with a single partition.
-func (b *Codebook) Flat() *Codebook {
-	flat := &Codebook{facts: b.facts, shape: b.shape, origin: b.origin, rotation: b.rotation}
-	flat.Centres, flat.Spill = 1, 0
-	flat.centres, flat.spreads = kmeans.New(make([]float32, b.width), b.width), []float32{0}
-	flat.complete()
-	return flat
-}
-
 // complete works out what is not stored.
 func (b *Codebook) complete() {
 	padded := roundUp(b.centres.Len(), kernel.Tile)

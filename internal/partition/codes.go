@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/gate"
+	"github.com/freshet-db/freshet/internal/kernel"
 	"github.com/freshet-db/freshet/internal/mask"
 	"github.com/freshet-db/freshet/internal/parallel"
 )
@@ -58,7 +59,7 @@ func (c *Codes) Extend(ctx context.Context, open func() Rows, upTo, workers int)
 	// coding would get too small a share of busy cores to keep up with the log.
 	const step = 1 << 14
 	task := 512
-	if c.book.centres.Len() == 1 {
+	if c.book.centres.Len() <= kernel.Tile {
 		task *= 4
 	}
 	c.growing.Lock()

@@ -48,9 +48,7 @@ func (e *encoder) add(v []float32, w waiter) {
 		w.length = kernel.Dot(v, v)
 	}
 	e.rotation.apply(e.rotated[len(e.waiting)*e.width:][:e.width], e.rest, v, e.origin)
-	if e.centres.Len() == 1 { // there is nothing to rank, and a search sees every row
-		e.encode(&w, 0, e.rotated[:e.width], 0)
-	} else if e.waiting = append(e.waiting, w); len(e.waiting) == kmeans.Batch {
+	if e.waiting = append(e.waiting, w); len(e.waiting) == kmeans.Batch {
 		e.flush()
 	}
 }
@@ -63,6 +61,9 @@ func (e *encoder) flush() {
 			continue
 		}
 		e.encode(w, 0, x, ranking.Nearest)
+		if e.Spill == 0 {
+			continue
+		}
 		if p, loss := e.second(x, e.offset, &ranking); loss < e.Spill {
 			e.encode(w, 1, x, p)
 		}

@@ -65,14 +65,14 @@ func estimates(t *testing.T, c *Codes, q []float32) []Candidate {
 // With K = Ef the margin is one deviation.
 func TestErrorsAreAsTheBoundsSay(t *testing.T) {
 	for _, c := range []struct {
-		dim       int
-		offset    float32
-		dot, flat bool
-	}{{dim: 40}, {dim: 100}, {dim: 100, dot: true}, {dim: 200}, {dim: 300}, {dim: 300, flat: true}, {dim: 40, offset: 1e4}} {
+		dim         int
+		offset      float32
+		dot, coarse bool
+	}{{dim: 40}, {dim: 100}, {dim: 100, dot: true}, {dim: 200}, {dim: 300}, {dim: 300, coarse: true}, {dim: 100, dot: true, coarse: true}, {dim: 40, offset: 1e4}} {
 		vectors := gaussian(1, 1500, c.dim, c.offset)
 		b := train(t, vectors, c.dot)
-		if c.flat {
-			b = b.Flat()
+		if c.coarse {
+			b = must(b.Coarse(t.Context()))
 		}
 		q := gaussian(2, 1, c.dim, 0)[0]
 		found := estimates(t, code(t, b, vectors), q)

@@ -109,19 +109,48 @@ func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 	if err != nil {
 		return nil, err
 	}
-	distances := make([][]float32, o.Centres)
-	for i, p := range owners {
-		distances[p] = append(distances[p], kernel.L2(s.row(i), b.centres.At(int(p))))
-	}
-	b.spreads = make([]float32, o.Centres)
-	for p, some := range distances {
-		if slices.Sort(some); len(some) > 0 {
-			b.spreads[p] = some[len(some)/2]
-		}
-	}
+	b.spreads = medians(o.Centres, owners, func(i int) float32 { return kernel.L2(s.row(i), b.centres.At(int(owners[i]))) })
 	b.try(s.values[taught*s.width:])
 	b.complete()
 	return b, nil
+}
+
+// Coarse returns a codebook like b with a few large partitions, each of which stands
+// for several of b's, and no second codes. Ranking its centres is one step of a kernel.
+func (b *Codebook) Coarse(ctx context.Context) (*Codebook, error) {
+	rows := slices.Collect(slices.Chunk(b.centres.Rows(), b.width))
+	rand.New(rand.NewPCG(b.Rows, 0)).Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
+	o := kmeans.Options{Centres: min(kernel.Tile, (len(rows)+3)/4), Rounds: 4, Workers: 1}
+	centres, err := kmeans.Train(ctx, slices.Concat(rows...), b.width, o)
+	if err != nil {
+		return nil, err
+	}
+	owners, err := centres.Assign(ctx, b.centres.Rows(), 1)
+	if err != nil {
+		return nil, err
+	}
+	coarse := &Codebook{facts: b.facts, shape: b.shape, origin: b.origin, rotation: b.rotation, centres: centres}
+	coarse.Centres, coarse.Spill = uint32(o.Centres), 0
+	coarse.spreads = medians(o.Centres, owners, func(p int) float32 {
+		return b.spreads[p] + kernel.L2(b.centres.At(p), centres.At(int(owners[p])))
+	})
+	coarse.complete()
+	return coarse, nil
+}
+
+// medians returns, for each of some centres, the median value of the items that it owns.
+func medians(centres int, owners []int32, value func(item int) float32) []float32 {
+	values := make([][]float32, centres)
+	for item, p := range owners {
+		values[p] = append(values[p], value(item))
+	}
+	medians := make([]float32, centres)
+	for p, some := range values {
+		if slices.Sort(some); len(some) > 0 {
+			medians[p] = some[len(some)/2]
+		}
+	}
+	return medians
 }
 
 // try sets Spill and Crowding by some rotated rows that had no say in the centres.

@@ -140,6 +140,17 @@ func (s *Source) InPlace() bool {
 	return s.number >= len(s.view.Gens) || !s.view.env.Pool.Remote() && !s.view.Def.Zstd
 }
 
+// Warm checks and maps every block of a column, if they are read in place. Otherwise
+// the first read of each pays for that.
+func (s *Source) Warm(ctx context.Context, col int) error {
+	for block := 0; s.InPlace() && block+1 < len(s.Bounds()); block++ {
+		if _, err := s.Column(ctx, block, col); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Remote reports whether each block is a request.
 func (s *Source) Remote() bool { return s.number < len(s.view.Gens) && s.view.env.Pool.Remote() }
 
