@@ -19,9 +19,11 @@ type step struct {
 	added, deleted []int64
 	quiz           *quiz.Quiz // of the queries whose topics are then live
 	// Some steps have a table that was made from their live rows, and efs for both tables.
-	fresh  *table
-	efs    []int
-	speeds [][]float64 // by round and recall, against the fresh table
+	fresh *table
+	efs   []int
+	// These are by round and recall, against the fresh table. Only the last step is
+	// also timed once the background has caught up.
+	speeds, settled [][]float64
 }
 
 func (s *set) drift(ctx context.Context) error {
@@ -63,6 +65,9 @@ func (s *set) drift(ctx context.Context) error {
 		speed := slices.Min(speeds)
 		s.judge(fmt.Sprintf("The drift run's least speed against a fresh build, at recall %g, %s", recall, s.name),
 			measure.Times(speed), speed, "×", measure.Target{Must: 0.5, Aim: 0.8})
+		speed = medianOf(steps[len(steps)-1].settled, func(round []float64) float64 { return round[i] })
+		s.judge(fmt.Sprintf("The same at its end, once the indexes have caught up, at recall %g, %s", recall, s.name),
+			measure.Times(speed), speed, "×", measure.Target{})
 	}
 	return nil
 }
@@ -109,17 +114,25 @@ func (s *set) driftOnce(ctx context.Context, steps []*step) (float64, error) {
 		}
 		found = append(found, recall)
 		if st.fresh != nil {
-			if err := st.race(ctx, t); err != nil {
+			if err := st.race(ctx, t, &st.speeds); err != nil {
 				return 0, err
 			}
 		}
+	}
+	if err := t.db.WaitForIndexes(ctx); err != nil {
+		return 0, err
+	}
+	measure.Settle()
+	last := steps[len(steps)-1]
+	if err := last.race(ctx, t, &last.settled); err != nil {
+		return 0, err
 	}
 	log.Printf("drift, recall by step: %.3f", found)
 	return slices.Min(found), nil
 }
 
-// race records the speed of the drifting table against that of the fresh one.
-func (st *step) race(ctx context.Context, drifting *table) error {
+// race adds to rounds the speed of the drifting table against that of the fresh one.
+func (st *step) race(ctx context.Context, drifting *table, rounds *[][]float64) error {
 	var curves [2]quiz.Curve
 	for i, t := range []*table{drifting, st.fresh} {
 		samples, err := t.probe(ctx, st.quiz, st.efs, 0)
@@ -134,6 +147,6 @@ func (st *step) race(ctx context.Context, drifting *table) error {
 	for _, recall := range recalls {
 		speeds = append(speeds, curves[0].RateAt(recall)/curves[1].RateAt(recall))
 	}
-	st.speeds = append(st.speeds, speeds)
+	*rounds = append(*rounds, speeds)
 	return nil
 }
