@@ -175,7 +175,7 @@ func (c *Codebook) Outdated(ctx context.Context, parts []Part) (_ bool, err erro
 		if err != nil {
 			return false, err
 		}
-		census.Add(p.Index.codes, live.Count(), live.Len())
+		census.Add(p.Index.codes, live)
 	}
 	return census.Outgrown() || census.Drifted(), nil
 }

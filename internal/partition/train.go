@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-db/freshet/internal/gate"
 	"github.com/freshet-db/freshet/internal/kernel"
 	"github.com/freshet-db/freshet/internal/kmeans"
+	"github.com/freshet-db/freshet/internal/mask"
 )
 
 // A Plan says how to train a codebook.
@@ -218,13 +219,26 @@ type Census struct {
 // NewCensus returns a census of no rows.
 func (b *Codebook) NewCensus() *Census { return &Census{b, make([]float64, b.partitions())} }
 
-// Add counts codes of the census's codebook, for a source of which some rows are live.
-func (c *Census) Add(codes *Codes, live, rows int) {
+// Add counts codes of the census's codebook. It goes by a few rows of each partition,
+// or for those that it would have to fetch by the source as a whole.
+func (c *Census) Add(codes *Codes, live *mask.Mask) {
+	const enough = 32
 	v := codes.view.Load()
-	share := float64(live) / float64(max(rows-v.pruned, 1))
+	share := min(1, float64(live.Count())/float64(max(live.Len()-v.pruned, 1)))
 	for _, seg := range v.segments {
 		for p := range c.sizes {
-			c.sizes[p] += share * float64(seg.rows(p))
+			rows := seg.rows(p)
+			if rows == 0 || seg.run(p) == nil {
+				c.sizes[p] += share * float64(rows)
+				continue
+			}
+			run, tried, alive := seg.run(p), min(rows, enough), 0
+			for i := range tried {
+				if pos := seg.cell(run, rows, i*rows/tried).position(); int(pos) < live.Len() && live.Has(pos) {
+					alive++
+				}
+			}
+			c.sizes[p] += float64(rows*alive) / float64(tried)
 		}
 	}
 }
@@ -245,4 +259,4 @@ func (c *Census) Outgrown() bool {
 
 // Drifted reports whether the rows crowd into fewer partitions than those that the
 // codebook was trained on, by enough to pay for a new one.
-func (c *Census) Drifted() bool { return crowding(c.sizes) > 1.5*float64(c.book.Crowding) }
+func (c *Census) Drifted() bool { return crowding(c.sizes) > 1.3*float64(c.book.Crowding) }
