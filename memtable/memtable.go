@@ -28,10 +28,10 @@ const writeOverhead = 36
 
 // A Table is a memtable. It is safe for concurrent use.
 type Table struct {
-	carrier
-	def    *schema.Table
-	hasher pkhash.Hasher
-	masks  mask.Tracker
+	carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
+	def     *schema.Table
+	hasher  pkhash.Hasher
+	masks   mask.Tracker
 
 	mu   sync.RWMutex
 	keys pkhash.BlockList
@@ -48,7 +48,7 @@ type Table struct {
 	view     *View         // the last one made
 }
 
-type carrier = sizes.Carrier
+type carrier = sizes.Carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
 
 // A stamp is what a delete has in place of a row.
 type stamp struct {

@@ -52,10 +52,10 @@ type Options struct {
 	// must be quick, and must not call the Log.
 	OnSync func(time.Duration)
 
-	carrier
+	carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
 }
 
-type carrier = sizes.Carrier
+type carrier = sizes.Carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
 
 // Open calls replay for each record from opts.From on, and returns the log in
 // dir, ready to append. A record is 8-byte aligned, read-only, and valid only
