@@ -212,15 +212,14 @@ func (c *checker) histories(ctx context.Context) error {
 		searches.add(s, out, "")
 		c.progress()
 	}
-	if c.cfg.Histories < 0 || !c.caps[Search] {
+	if c.cfg.Histories < 0 {
 		return nil
 	}
 	g := c.generator(4, 0)
-	for _, metric := range g.metrics() {
-		s := g.recallHistory(metric)
+	for _, s := range append(g.typeHistories(), g.recallHistories()...) {
 		out, err := c.play(ctx, s, false)
 		if err != nil {
-			return fmt.Errorf("seed %d, measuring recall: %w", c.cfg.Seed, c.shrink(ctx, err))
+			return fmt.Errorf("seed %d, the history of one type or metric: %w", c.cfg.Seed, c.shrink(ctx, err))
 		}
 		c.record(s, out)
 		searches.add(s, out, "")

@@ -108,6 +108,17 @@ func TestEachBugIsCaught(t *testing.T) {
 	}
 }
 
+func TestHistoriesOfOneTypeAloneCatchTheirBugs(t *testing.T) {
+	for _, b := range []bug{
+		nanBelowAll, zeroLosesSign, falseIsNull, decimalsAsFloats, unsignedDates, nullBefore1970, signedUUIDs, emptyBinaryIsNull, keysInSeconds,
+	} {
+		_, err := lsmtest.Check(t.Context(), referenceWith(b), lsmtest.Config{Histories: 1, Steps: 1, Shrinks: -1})
+		if _, ok := errors.AsType[*lsmtest.Failure](err); !ok || !strings.Contains(err.Error(), "one type") {
+			t.Errorf("%s: got %v", b, err)
+		}
+	}
+}
+
 func TestScenariosAloneCatchTheirBugs(t *testing.T) {
 	for _, b := range []bug{
 		filterBeforeDedup, dedupAmongHits, fixedOverFetch, hashAsIdentity, joinedKeyParts, firstDuplicateWins,

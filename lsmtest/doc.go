@@ -5,7 +5,8 @@
 // drive it through seeded histories and named scenarios, and compare every
 // answer with a [Model]. Whatever else the engine can do is a [Capability]:
 // an optional interface such as [Flusher] or [Searcher], or a name that it
-// lists as a [Declarer]. The [Report] says which ran and which were skipped.
+// lists as a [Declarer]. The [Report] says which ran and which were skipped,
+// and wherever a step checked less than it states.
 //
 // A [Failure] names the rule that was broken and carries a shrunk [Script].
 // Save its text in a file, and [Replay] runs it as a regression test.

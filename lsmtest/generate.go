@@ -131,15 +131,17 @@ func (g *generator) metrics() []Metric {
 	return slices.DeleteFunc([]Metric{MetricL2, MetricCosine, MetricDot}, func(m Metric) bool { return !g.caps[metricNeeds[m]] })
 }
 
+// decimals are one that fits 32 bits and one that needs 128.
+var decimals = []Column{{Type: Decimal, Precision: 9, Scale: 2}, {Type: Decimal, Precision: 38, Scale: 10}}
+
 func (g *generator) column(name string, typ Type) Column {
 	c := Column{Name: name, Type: typ}
-	switch {
-	case typ == Vector:
+	switch typ {
+	case Vector:
 		c.Dim = 2
-	case typ == Decimal && g.oneIn(2):
-		c.Precision, c.Scale = 38, 10
-	case typ == Decimal:
-		c.Precision, c.Scale = 9, 2
+	case Decimal:
+		c = pick(g, decimals...)
+		c.Name = name
 	}
 	return c
 }
@@ -174,6 +176,14 @@ func (g *generator) filter(t Table, depth int) *Filter {
 			v = g.operand(t, c)
 		}
 		f.Values = append(f.Values, v)
+	}
+	if f.Op == In && g.oneIn(4) {
+		// Engines test a long list in another way than a short one.
+		for n := range int64(12) {
+			if v := numbered(c.Type, 3*n-7); c.accepts(v) {
+				f.Values = append(f.Values, v)
+			}
+		}
 	}
 	if (f.Op == IsNull || f.Op == In) && g.oneIn(2) {
 		return negate(f)

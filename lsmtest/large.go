@@ -69,7 +69,8 @@ func (d *draft) manyKeys() {
 	}
 	at := func(seconds any) string { return fmt.Sprintf(instant, fmt.Sprint(seconds)) }
 	row := func(modulo int) string {
-		return fmt.Sprintf("{%s v=i%%%d t=%s}", key, modulo, at(term{times: 1, plus: int64(-half)}))
+		return fmt.Sprintf("{%s v=i%%%d t=%s%s%s}", key, modulo, at(term{times: 1, plus: int64(-half)}),
+			d.only(Alter, " n=i%701"), d.only(Floats, " f=float64(i%503)"))
 	}
 	reads := func() {
 		d.steps("await")
@@ -79,14 +80,17 @@ func (d *draft) manyKeys() {
 		d.add(nil, "scan t where v = %d or v in (%d, null)", d.intN(900), d.intN(900))
 		d.add(nil, "scan t where t is null")
 		d.add(with(Count), "count t where t < %s and not v < %d", at(d.intN(half)), d.intN(900))
+		d.add(with(Count, Alter), "count t where n >= %d and n < %d", d.intN(300), 300+d.intN(300))
+		d.add(with(Count, Floats), "count t where f > %d.5 and f <= %d.0", d.intN(200), 201+d.intN(200))
 		d.add(with(Limit, Projections), "scan t select (v) where v > %d limit %d", d.intN(400), 16_000+d.intN(1000))
 	}
 
-	d.add(nil, "table t (id %s, v int64, t %s) key (id)%s", keyType, timeType, d.only(OrderedIndex, " index ordered v index ordered t"))
+	d.add(nil, "table t (id %s, v int64, t %s%s%s) key (id)%s", keyType, timeType,
+		d.only(Alter, ", n int32"), d.only(Floats, ", f float64"), d.only(OrderedIndex, " index ordered v index ordered t"))
 	d.add(nil, "put t for 0..%d %s", rows-10_001, row(997))
 	d.steps("flush")
 	d.add(nil, "put t for %d..%d %s", rows-10_000, rows-1, row(997))
-	d.steps("changes c1 t", "changes c2 t")
+	d.steps("changes c1 t", "changes c2 t", "take t")
 	d.add(nil, "delete t for %d..%d {%s}", firstDeleted, firstDeleted+deleted-1, key)
 	d.add(nil, "put t for %d..%d by 301 {%s v=-1}", d.intN(300), rows, key)
 	d.steps("changes c1 t")

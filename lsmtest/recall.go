@@ -90,6 +90,18 @@ func (ss session) showWorst(ctx context.Context, t *tally, floor float64) *Failu
 	return ss.shrinkFailure(ctx, &Failure{Rule: ruleRecall, Detail: detail, Script: s})
 }
 
+// recallHistories returns a history for each metric of the engine.
+func (g *generator) recallHistories() []Script {
+	if !g.caps[Search] {
+		return nil
+	}
+	var all []Script
+	for _, metric := range g.metrics() {
+		all = append(all, g.recallHistory(metric))
+	}
+	return all
+}
+
 // recallHistory returns a history with enough rows for an index to miss some, and
 // enough searches to measure that. Between its rounds the rows nearest to the next
 // queries move away or are deleted, so an index that still holds them is misled.
