@@ -46,9 +46,12 @@ func (e *engine) open() (err error) {
 	return err
 }
 
-func (e *engine) Capabilities() []lsmtest.Capability { return []lsmtest.Capability{lsmtest.Concurrent} }
-func (e *engine) Reopen(context.Context) error       { return errors.Join(e.db.Close(), e.open()) }
-func (e *engine) Close() error                       { return errors.Join(e.db.Close(), os.Remove(e.path)) }
+func (e *engine) Capabilities() []lsmtest.Capability {
+	return []lsmtest.Capability{lsmtest.Concurrent, lsmtest.Floats, lsmtest.Bools, lsmtest.Binaries, lsmtest.TypedKeys}
+}
+
+func (e *engine) Reopen(context.Context) error { return errors.Join(e.db.Close(), e.open()) }
+func (e *engine) Close() error                 { return errors.Join(e.db.Close(), os.Remove(e.path)) }
 
 func (e *engine) Write(_ context.Context, b lsmtest.Batch) (lsmtest.Result, error) {
 	return lsmtest.Result{}, e.db.Update(func(tx *bolt.Tx) (err error) {

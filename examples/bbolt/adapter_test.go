@@ -8,6 +8,6 @@ import (
 
 func TestTable(t *testing.T) {
 	lsmtest.Run(t, Factory(t.TempDir()), lsmtest.Config{
-		Require: []lsmtest.Capability{lsmtest.Reopen, lsmtest.Concurrent},
+		Require: []lsmtest.Capability{lsmtest.Reopen, lsmtest.Concurrent, lsmtest.Floats, lsmtest.TypedKeys},
 	})
 }

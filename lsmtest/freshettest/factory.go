@@ -62,8 +62,8 @@ func Variants() iter.Seq2[string, Options] {
 // Factory returns a factory of Freshet databases in memory. They have every
 // capability, except that [lsmtest.Takeover] needs ObjectStore, [lsmtest.Graph]
 // needs AlwaysWalk and [lsmtest.ExactSearch] its absence, and [lsmtest.Expiry]
-// needs NoRetention. Closing one fails if it has leaked a file, a mapping, a lock
-// or a buffer of its input.
+// needs NoRetention. Tiny, WeakHash, CoderGraph and Partitions rule out [lsmtest.Large].
+// Closing one fails if it has leaked a file, a mapping, a lock or a buffer of its input.
 func Factory(o Options) lsmtest.Factory {
 	return func(ctx context.Context, setup lsmtest.Setup) (lsmtest.Engine, error) {
 		rng := rand.New(rand.NewPCG(setup.Seed, 0))

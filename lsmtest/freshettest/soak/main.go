@@ -37,6 +37,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	flags := flag.NewFlagSet("soak", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.IntVar(&s.histories, "histories", 3000, "random histories to play")
+	flags.IntVar(&s.large, "large", 0, "histories at true size to play")
 	flags.IntVar(&s.crashes, "crashes", 1000, "least number of crash points to sweep")
 	flags.IntVar(&s.steps, "steps", 50, "steps in the longest history")
 	flags.IntVar(&s.patience, "failures", 1, "failures after which to stop")
@@ -45,8 +46,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if flags.NArg() > 0 || s.histories < 0 || s.crashes < 0 || s.steps < 1 || s.patience < 1 {
-		return errors.New("it takes only flags: -histories and -crashes from 0, -steps and -failures from 1")
+	if flags.NArg() > 0 || s.histories < 0 || s.large < 0 || s.crashes < 0 || s.steps < 1 || s.patience < 1 {
+		return errors.New("it takes only flags: -histories, -large and -crashes from 0, -steps and -failures from 1")
 	}
 	if err := s.choose(*only); err != nil {
 		return err

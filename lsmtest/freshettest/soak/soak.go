@@ -7,6 +7,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"text/tabwriter"
 	"time"
@@ -25,11 +26,12 @@ type variant struct {
 }
 
 // A soak hands out jobs to the variants in turn: the histories, then the sweeps.
+// Those at true size go to the first variant, since most of the others are too slow for them.
 type soak struct {
-	histories, crashes, steps, patience int
-	seed                                uint64
-	log                                 io.Writer
-	variants                            []*variant
+	histories, large, crashes, steps, patience int
+	seed                                       uint64
+	log                                        io.Writer
+	variants                                   []*variant
 
 	mu                      sync.Mutex // guards what follows, and the variants' reports
 	jobs, planned, failures int
@@ -74,6 +76,11 @@ func (s *soak) next() (*variant, lsmtest.Config) {
 	switch {
 	case s.failures >= s.patience:
 		return nil, cfg
+	case s.large > 0:
+		const kinds = 3 // a check takes them in turn
+		cfg.LargeHistories, cfg.Require = min(kinds, s.large), []lsmtest.Capability{lsmtest.Large}
+		s.large, s.jobs = s.large-cfg.LargeHistories, s.jobs+1
+		return s.variants[0], cfg
 	case s.planned < s.histories:
 		cfg.Histories = min(jobHistories, (s.histories-1)/len(s.variants)+1, s.histories-s.planned)
 		s.planned += cfg.Histories
@@ -102,9 +109,10 @@ func (s *soak) finish(v *variant, r lsmtest.Report, err error) {
 
 func add(sum *lsmtest.Report, r lsmtest.Report) {
 	if sum.Lengths == nil {
-		sum.Lengths, sum.Layouts = map[int]int{}, map[string]int{}
+		sum.Lengths, sum.Layouts, sum.Weakened = map[int]int{}, map[string]int{}, map[string]int{}
 	}
 	sum.Histories += r.Histories
+	sum.LargeHistories += r.LargeHistories
 	sum.Steps += r.Steps
 	sum.CrashPoints += r.CrashPoints
 	sum.FailPoints += r.FailPoints
@@ -115,15 +123,21 @@ func add(sum *lsmtest.Report, r lsmtest.Report) {
 	for layout, n := range r.Layouts {
 		sum.Layouts[layout] += n
 	}
+	for why, n := range r.Weakened {
+		// A job is a small part of a check, and leaves most capabilities to the others.
+		if !strings.HasSuffix(why, "no step used them") {
+			sum.Weakened[why] += n
+		}
+	}
 }
 
 func (s *soak) report(out io.Writer, took time.Duration) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	defer w.Flush()
-	fmt.Fprintln(w, "histories\tsteps\tcrash points\tfailed operations\tconcurrent calls\t  variant")
+	fmt.Fprintln(w, "histories\tsteps\tat true size\tcrash points\tfailed operations\tconcurrent calls\t  variant")
 	for _, v := range append(s.variants, &variant{name: "all", done: s.done}) {
 		r := v.done
-		fmt.Fprintf(w, "%d\t%d\t%d\t%d\t%d\t  %s\n", r.Histories, r.Steps, r.CrashPoints, r.FailPoints, r.ConcurrentCalls, v.name)
+		fmt.Fprintf(w, "%d\t%d\t%d\t%d\t%d\t%d\t  %s\n", r.Histories, r.Steps, r.LargeHistories, r.CrashPoints, r.FailPoints, r.ConcurrentCalls, v.name)
 	}
 	tens := map[int]int{}
 	for length, n := range s.done.Lengths {
@@ -136,6 +150,10 @@ func (s *soak) report(out io.Writer, took time.Duration) {
 	fmt.Fprintln(w, "\nreads\t  layout")
 	for _, layout := range slices.Sorted(maps.Keys(s.done.Layouts)) {
 		fmt.Fprintf(w, "%d\t  %s\n", s.done.Layouts[layout], layout)
+	}
+	fmt.Fprintln(w, "\ntimes\t  checked less than stated")
+	for _, why := range slices.Sorted(maps.Keys(s.done.Weakened)) {
+		fmt.Fprintf(w, "%d\t  %s\n", s.done.Weakened[why], why)
 	}
 	fmt.Fprintf(w, "\n%d failures with seed %d, in %v on %d cores\n", s.failures, s.seed, took.Round(time.Second), runtime.GOMAXPROCS(0))
 }
