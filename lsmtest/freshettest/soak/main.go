@@ -52,6 +52,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err := s.choose(*only); err != nil {
 		return err
 	}
+	if s.large > 0 {
+		// Such a history does not fit under the limit that main sets.
+		debug.SetMemoryLimit(int64(512*(runtime.GOMAXPROCS(0)+1)) << 20)
+	}
 	start := time.Now()
 	s.run(ctx)
 	s.report(stdout, time.Since(start))
