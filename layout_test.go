@@ -50,7 +50,8 @@ var layers = []string{
 	// Leaves.
 	"internal/errs internal/gate internal/limits internal/retry internal/sizes internal/temporal internal/wire",
 	"internal/s3test internal/protocoltest",
-	// The test kit is last, so it imports nothing of the engine.
+	// The test kit and its command are last, so they import nothing of the engine.
+	"cmd/lsmtest",
 	"lsmtest",
 }
 
