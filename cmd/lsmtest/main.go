@@ -30,9 +30,11 @@ const (
 var version string
 
 func main() {
-	// The adapter has a process group of its own, so only this process can end it.
-	// SIGPIPE is caught for that reason too: a reader of the output may go away.
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// The adapter has a process group of its own, so only this process can end it,
+	// and must outlive these signals to do so. SIGPIPE is no reason to stop: a write
+	// to a dead adapter raises it too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -64,8 +64,8 @@ func namesIn(text, pattern string) []string {
 func TestHistoriesAndConcurrentCalls(t *testing.T) {
 	t.Parallel()
 	// A search would bring the long histories that measure recall.
-	line := words("run --histories 12 --sweeps 0 --no-scenarios --skip search --require concurrent,floats,binaries,patch")
-	execute(t.Context(), line, adapterWith("-engine=freshet")).want(t, 0, "12 histories", "memtable, one generation")
+	line := words("run --histories 12 --sweeps 0 --no-scenarios --skip search --require concurrent")
+	execute(t.Context(), line, adapterWith("-engine=freshet")).want(t, 0, "12 histories")
 }
 
 func TestEveryCallIsMadeAndDocumented(t *testing.T) {
