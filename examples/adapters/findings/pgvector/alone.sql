@@ -1,5 +1,6 @@
 -- The findings beside this file, with psql alone. It fails if one no longer holds.
 BEGIN;
+SET LOCAL client_min_messages = warning;
 CREATE EXTENSION IF NOT EXISTS vector;
 CREATE TEMPORARY TABLE t (id int PRIMARY KEY, vec vector(2));
 CREATE INDEX ON t USING hnsw (vec vector_l2_ops);
