@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // A proposal is a row that a graph proposes.
@@ -43,7 +44,7 @@ func (s *search) walk(mem *scratch, v []float32) bool {
 		if src := &s.sources[i]; src.index != nil && src.index.graph != nil {
 			mem.request = hnsw.Request{
 				Vector: v, Allow: src.eligible, Limit: src.covered, Eligible: src.indexed,
-				K: s.K, Ef: s.Ef, Horizon: horizon, Tuning: s.tuning,
+				K: s.K, Ef: s.Ef, Horizon: horizon, Tuning: s.tuning, Carrier: sizes.Carry(s.sizes),
 			}
 			if w = src.index.graph.search(&mem.request); w == nil {
 				return false

@@ -9,11 +9,8 @@ import (
 	"github.com/freshet-db/freshet/scan"
 )
 
-// Sizes of an exact scan's units, in float32 values.
 const (
-	pieceValues  = 1 << 18 // a task's rows
-	workerValues = 1 << 18 // the least work worth a goroutine
-	sharedValues = 6 << 10 // rows that stay in the first cache while a tile passes over them
+	sharedValues = 6 << 10 // float32 values that stay in the first cache while a tile passes over them
 	tileVectors  = 128     // query vectors in a task
 )
 
@@ -42,7 +39,7 @@ func (s *search) scanExactly(ctx context.Context, all bool) error {
 			a.usage.Exact, a.work.Scored = a.usage.Exact+1, a.work.Scored+n
 		}
 		// Where few rows are eligible a piece spans more, to hold as much work.
-		step := min(max(pieceValues/s.dim, 1)*((src.eligible.Len()-from)/n), 1<<16)
+		step := min(max(s.sizes.PieceValues/s.dim, 1)*((src.eligible.Len()-from)/n), 1<<16)
 		for from < src.eligible.Len() {
 			to := min(from+step, src.bounds[src.blockOf(from)+1], src.eligible.Len())
 			s.pieces = append(s.pieces, piece{i, from, to})
@@ -52,7 +49,7 @@ func (s *search) scanExactly(ctx context.Context, all bool) error {
 	if eligible == 0 {
 		return nil
 	}
-	return s.spread(ctx, len(s.pieces)*s.tiles(), eligible*s.dim*len(s.pending)/workerValues, (*search).scanPiece)
+	return s.spread(ctx, len(s.pieces)*s.tiles(), eligible*s.dim*len(s.pending)/s.sizes.PieceValues, (*search).scanPiece)
 }
 
 func (s *search) tiles() int { return (len(s.pending) + tileVectors - 1) / tileVectors }

@@ -17,12 +17,8 @@ type candidate = partition.Candidate
 // A remote source is one for which each block is a request.
 type remote interface{ Remote() bool }
 
-const (
-	// rescoreStep is how many rows are loaded at once, to overlap their cache misses.
-	rescoreStep = 8
-	// fetchers is the most blocks that a search requests at once.
-	fetchers = 32
-)
+// fetchers is the most blocks that a search requests at once.
+const fetchers = 32
 
 // A loaded row is a candidate with the block that holds it.
 type loaded struct {
@@ -38,8 +34,8 @@ func (s *search) rescore(ctx context.Context, mem *scratch, a *answer) error {
 		mem.order = append(mem.order, uint64(ordered(c.Estimate))<<32|uint64(i))
 	}
 	slices.Sort(mem.order)
-	step := min(s.K, 4*rescoreStep)
-	for rest := mem.order; len(rest) > 0; step = rescoreStep {
+	step := min(s.K, 4*s.sizes.RescoreStep)
+	for rest := mem.order; len(rest) > 0; step = s.sizes.RescoreStep {
 		if s.remote {
 			step = max(s.K, 2*fetchers*a.work.Scored/s.K) // few round trips matter more than few rows
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/freshet-db/freshet/internal/kmeans"
 	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/partition"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -125,6 +126,7 @@ func Search(ctx context.Context, parts []Part, q Query, vectors [][]float32) (hi
 type search struct {
 	Query            // with K cut to the eligible rows, and Ef set
 	dim              int
+	sizes            *sizes.Table
 	sources          []source // those with eligible rows
 	remote           bool     // some source is
 	indexed          int      // the eligible rows that indexes cover
@@ -165,7 +167,10 @@ func (s *search) plan(ctx context.Context, parts []Part, q Query, vectors [][]fl
 	if err := cmp.Or(ctx.Err(), q.validate(), s.aim(vectors)); err != nil || len(vectors) == 0 {
 		return err
 	}
-	s.Query = q
+	s.Query, s.sizes = q, sizes.Default()
+	if len(parts) > 0 {
+		s.sizes = sizes.Of(parts[0].Source)
+	}
 	total := 0
 	for i, p := range parts {
 		eligible, err := scan.Eligible(ctx, p.Source, q.Filter)
@@ -260,12 +265,13 @@ func (s *search) few(x *Index, covered int) int {
 	if s.tuning == hnsw.AlwaysWalk() {
 		return 0
 	}
-	few := max(1<<14/max(s.dim, 8), 3*s.K)
+	few := func(t *sizes.Table) int { return max(t.FewValues/max(s.dim, 8), t.FewPerHit*s.K) }
 	if x.codes != nil {
 		// So strict a filter takes a search through a good share of the codes.
-		return max(few, covered*partition.BytesPerRow(s.dim)/2/(4*s.dim+64))
+		// Tests leave this bound alone: beyond it even a few rows are searched approximately.
+		return max(few(sizes.Default()), covered*partition.BytesPerRow(s.dim)/2/(4*s.dim+64))
 	}
-	return max(few, s.K/32*s.K) // a graph keeps its candidates sorted, at a cost of K squared
+	return max(few(s.sizes), s.K/32*s.K) // a graph keeps its candidates sorted, at a cost of K squared
 }
 
 // countFrom returns the number of m's positions from pos on.

@@ -13,10 +13,6 @@ import (
 // so that new rows never wait behind a graph, an upload or a commit: until they are
 // coded, every search scans their vectors.
 
-// codeStep is the most rows that the coder adds to one index before searches see
-// them. A source that is further behind than that gets rough codes first.
-const codeStep = 4096
-
 // codeDue codes the rows that searches would have to scan.
 func (e *Engine) codeDue(ctx context.Context) error {
 	for {
@@ -78,7 +74,7 @@ func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did 
 		}
 	}
 
-	target := own.Serving(rows)
+	target, codeStep := own.Serving(rows), e.Config.Sizes.CodeStep
 	behind := rows - target.Covered(rows)
 	switch {
 	case behind <= lag:

@@ -7,10 +7,6 @@ import (
 	"github.com/freshet-db/freshet/internal/sizes"
 )
 
-// maxDoubtful is the number of rows within the slack of the k-th beyond which
-// a scan gives up.
-const maxDoubtful = 2048
-
 // A scanner is the part of a Walk that scores every eligible row instead.
 type scanner struct {
 	sizes     *sizes.Table
@@ -43,7 +39,7 @@ func (w *Walk) scan() bool {
 	return true
 }
 
-func (w *Walk) swamped() bool { return len(w.entries)-w.k > maxDoubtful }
+func (w *Walk) swamped() bool { return len(w.entries)-w.k > w.sizes.Doubtful }
 
 // listEligible fills w.nodes with the next few thousand allowed positions, and
 // returns the position from which to go on.

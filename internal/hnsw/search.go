@@ -23,8 +23,7 @@ func Tuned[T any, P interface {
 }
 
 // AlwaysWalk sets the exact-scan threshold to zero: a graph is walked however
-// few rows are eligible, and whatever it costs. A scan of its codes then goes by
-// [sizes.Tiny].
+// few rows are eligible, and whatever it costs.
 func AlwaysWalk() Tuning { return Tuning{alwaysWalk: true} }
 
 // A Request describes a search.
@@ -36,6 +35,7 @@ type Request struct {
 	K, Ef    int      // 1 ≤ K ≤ Ef
 	Horizon  *Horizon // nil if this is the only graph searched
 	Tuning   Tuning
+	sizes.Carrier
 }
 
 var walks = sync.Pool{New: func() any { return new(Walk) }}
@@ -50,9 +50,8 @@ func (g *Graph) Search(r *Request) *Walk {
 	}
 	w.aim(r.Vector)
 	w.outlying = w.nearFringe()
-	w.sizes = sizes.Tiny()
+	w.sizes = sizes.Of(r.Carrier)
 	if r.Tuning != AlwaysWalk() {
-		w.sizes = sizes.Default()
 		w.budget = w.affordable(r.Eligible)
 	}
 	if w.walked = v.height > 0 && w.budget > 0; w.walked {

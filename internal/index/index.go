@@ -20,6 +20,7 @@ import (
 	"github.com/freshet-db/freshet/internal/ordindex"
 	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/internal/textindex"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
@@ -287,6 +288,7 @@ func (x *Index) Store(ctx context.Context, src scan.Source, col, workers int, st
 	var err error
 	if x.Spec.Kind == schema.Ordered && x.Covered(rows) < rows/4*3 {
 		bulk := ordindex.NewBulk(x.dt) // sorting afresh beats so many inserts
+		bulk.Carrier = sizes.Carry(sizes.Of(src))
 		whole, err = bulk, add(ctx, bulk, src, col, 0, rows)
 	} else {
 		err = x.Extend(ctx, src, col, rows, workers)

@@ -8,11 +8,14 @@ import (
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/sizes"
 )
 
 // A Bulk collects a whole column and sorts it once. It is several times faster
 // and smaller than a Builder, but answers no lookups, and is for one goroutine.
 type Bulk struct {
+	sizes.Carrier
 	items   []item
 	covered int
 	tails   []byte
@@ -80,7 +83,7 @@ func (b *Bulk) tail(it item) []byte {
 // sort orders items that agree on their first depth bytes, and whose heads hold
 // the next ones. Equal keys stay in the order of their positions.
 func (b *Bulk) sort(items, spare []item, depth int) {
-	if len(items) < 128 || depth >= 8*headSize {
+	if len(items) < sizes.Of(b).RadixValues || depth >= 8*headSize {
 		slices.SortFunc(items, func(x, y item) int {
 			if x.head != y.head {
 				return cmp.Compare(x.head, y.head)

@@ -73,6 +73,23 @@ type Table struct {
 	// A scan of a graph's codes lists the eligible rows a stretch of positions at a
 	// time, and scores them once it has a list.
 	CodeStretch, CodeList int
+	// Doubtful is the number of rows within the slack of the k-th beyond which that scan
+	// gives up.
+	Doubtful int
+	// CodeStep is the most rows that the coder adds to one index before searches see
+	// them. A source that is further behind than that gets rough codes first.
+	CodeStep int
+	// RadixValues is the fewest values of an ordered index that are sorted by counting.
+	RadixValues int
+
+	// A graph is not worth asking for rows of up to FewValues float32 values in all, nor
+	// for up to FewPerHit rows for each hit. Such rows are scanned exactly.
+	FewValues, FewPerHit int
+	// An exact scan has tasks of PieceValues float32 values, which is also the least work
+	// worth a goroutine.
+	PieceValues int
+	// RescoreStep is how many proposed rows are loaded at once, to overlap their cache misses.
+	RescoreStep int
 }
 
 // Default returns the table that users get. The caller must not change it.
@@ -95,7 +112,8 @@ var standard = Table{
 	MergeEntries: 1 << 22, Crowded: 24, LeastMerge: 4096,
 	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64,
 	IndexLag: 256, IndexStep: 8192, TextWindow: MaxTextWindow, LongPostings: 256,
-	CodeStretch: MaxCodeStretch, CodeList: 8192,
+	CodeStretch: MaxCodeStretch, CodeList: 8192, Doubtful: 2048, CodeStep: 4096, RadixValues: 128,
+	FewValues: 1 << 14, FewPerHit: 3, PieceValues: 1 << 18, RescoreStep: 8,
 }
 
 // Tiny returns the table for tests. Each value lies among those that a table of six
@@ -110,5 +128,6 @@ var tiny = Table{
 	MergeEntries: 12, Crowded: 3, LeastMerge: 64,
 	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3,
 	IndexLag: 1, IndexStep: 3, TextWindow: 2, LongPostings: 2,
-	CodeStretch: 1, CodeList: 2,
+	CodeStretch: 1, CodeList: 2, Doubtful: 1, CodeStep: 4, RadixValues: 3,
+	FewValues: 8, FewPerHit: 1, PieceValues: 2, RescoreStep: 1,
 }
