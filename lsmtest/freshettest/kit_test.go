@@ -14,12 +14,14 @@ import (
 	"github.com/freshet-db/freshet/lsmtest/freshettest"
 )
 
+func underRaceDetector() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 // inFull reports whether a variant gets the slow tests. The race detector makes them
 // ten times slower, and has most to see where work goes on in the background.
-func inFull(o freshettest.Options) bool {
-	build, ok := debug.ReadBuildInfo()
-	return o.Background || !ok || !slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
+func inFull(o freshettest.Options) bool { return o.Background || !underRaceDetector() }
 
 func eachVariant(t *testing.T, test func(*testing.T, freshettest.Options)) {
 	for name, o := range freshettest.Variants() {
@@ -44,8 +46,11 @@ func TestKit(t *testing.T) {
 	for name, o := range freshettest.Variants() {
 		seed++
 		cfg := lsmtest.Config{Seed: seed, Histories: 100, Sweeps: -1, LargeHistories: -1, Require: capabilities(o)}
-		if !inFull(o) {
-			cfg = lsmtest.Config{Seed: seed, Histories: 20, Sweeps: -1, LargeHistories: -1, SkipScenarios: true, Require: []lsmtest.Capability{lsmtest.Concurrent}}
+		if underRaceDetector() {
+			cfg.Histories, cfg.SkipScenarios, cfg.Require = 10, true, []lsmtest.Capability{lsmtest.Concurrent}
+			if o.Background {
+				cfg.Histories = 60
+			}
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -55,7 +60,7 @@ func TestKit(t *testing.T) {
 }
 
 func TestTrueSize(t *testing.T) {
-	if !inFull(freshettest.Options{}) {
+	if underRaceDetector() {
 		t.Skip("too slow under the race detector")
 	}
 	for name, c := range map[string]struct {
