@@ -148,6 +148,35 @@ func TestCodesSurviveStoringPruningAndAppending(t *testing.T) {
 	}
 }
 
+func TestCensusCountsTheLiveRows(t *testing.T) {
+	const rows, keys = 24_000, 600
+	vectors := gaussian(1, rows, 24, 0)
+	b := train(t, vectors[:keys], false)
+	codes := code(t, b, vectors)
+	for name, c := range map[string]struct {
+		lives             func(pos int) bool
+		outgrown, drifted bool
+	}{
+		"all":                       {func(int) bool { return true }, true, false},
+		"keys rewritten in turn":    {func(pos int) bool { return pos >= rows-keys }, false, false},
+		"keys rewritten at random":  {func(pos int) bool { return pos%(rows/keys) == 0 }, false, false},
+		"a corner of the space":     {func(pos int) bool { return vectors[pos][0]+vectors[pos][1] > 2.8 }, false, true},
+		"too few for their centres": {func(pos int) bool { return pos == 0 }, true, false},
+	} {
+		var dead []uint32
+		for pos := range rows {
+			if !c.lives(pos) {
+				dead = append(dead, uint32(pos))
+			}
+		}
+		census := b.NewCensus()
+		census.Add(codes, mask.Full(rows).Derive(rows, dead))
+		if census.Outgrown() != c.outgrown || census.Drifted() != c.drifted {
+			t.Errorf("%s: outgrown is %v, drifted is %v", name, census.Outgrown(), census.Drifted())
+		}
+	}
+}
+
 // Stored codes mean nothing under another rotation.
 func TestRotationStaysAsItIs(t *testing.T) {
 	v, origin := make([]float32, 48), make([]float32, 48)

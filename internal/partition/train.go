@@ -219,26 +219,26 @@ type Census struct {
 // NewCensus returns a census of no rows.
 func (b *Codebook) NewCensus() *Census { return &Census{b, make([]float64, b.partitions())} }
 
-// Add counts codes of the census's codebook. It goes by a few rows of each partition,
-// or for those that it would have to fetch by the source as a whole.
+// Add counts codes of the census's codebook. Partitions that it would have to fetch
+// are taken to be as live as the source as a whole. A sample of the others would not
+// do: where few rows live, its noise looks like crowding.
 func (c *Census) Add(codes *Codes, live *mask.Mask) {
-	const enough = 32
 	v := codes.view.Load()
 	share := min(1, float64(live.Count())/float64(max(live.Len()-v.pruned, 1)))
 	for _, seg := range v.segments {
 		for p := range c.sizes {
 			rows := seg.rows(p)
-			if rows == 0 || seg.run(p) == nil {
+			if rows == 0 || live.Count() == live.Len() || seg.run(p) == nil {
 				c.sizes[p] += share * float64(rows)
 				continue
 			}
-			run, tried, alive := seg.run(p), min(rows, enough), 0
-			for i := range tried {
-				if pos := seg.cell(run, rows, i*rows/tried).position(); int(pos) < live.Len() && live.Has(pos) {
+			run, alive := seg.run(p), 0
+			for i := range rows {
+				if live.Has(seg.cell(run, rows, i).position()) {
 					alive++
 				}
 			}
-			c.sizes[p] += float64(rows*alive) / float64(tried)
+			c.sizes[p] += float64(alive)
 		}
 	}
 }
