@@ -23,6 +23,7 @@ import (
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/fault"
 	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -528,5 +529,22 @@ func TestBackgroundKeepsUpWithABurst(t *testing.T) {
 		if work := s.finds(s.Table, 0, s.anyTopic); s.index().Partitions <= first || work.Estimated > 40*11_000/2 {
 			t.Errorf("with %d partitions after %d, the searches took %+v", s.index().Partitions, first, work)
 		}
+	})
+}
+
+// While rough codes serve, the trainer must judge the codebook by the fine ones.
+func TestBurstThatFitsTheCodebookKeepsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, small := newSpace(t, 24, freshet.L2), *sizes.Default()
+		small.CodeStep, small.IndexStep = 512, 16
+		s.opts = append(s.opts, func(c *engine.Config) { c.Manual, c.Sizes = false, &small })
+		s.reopen()
+		for _, end := range []int64{2000, 5000} {
+			s.fill(int64(len(s.live)), end, s.anyTopic)
+			time.Sleep(time.Second)
+			synctest.Wait()
+			same(t, len(s.codebooks()), 1)
+		}
+		s.byPartitions(s.Table)
 	})
 }

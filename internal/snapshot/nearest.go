@@ -92,7 +92,7 @@ func (v View) Search(ctx context.Context, n Nearest) (_ arrow.RecordBatch, usage
 		err = v.catchUp(ctx, sources, x, q.Column, n)
 	}
 	if x >= 0 && err == nil {
-		err = attachIndexes(ctx, parts, x)
+		err = attachIndexes(ctx, parts, func(s *Source) *index.Index { return s.Indexes[x].Serving(s.Rows()) })
 	}
 	if err != nil {
 		return nil, usage, err
@@ -158,21 +158,20 @@ func (v View) catchUp(ctx context.Context, sources []scan.Source, x, col int, n 
 	return nil
 }
 
-// attachIndexes gives each part its source's index x. Those that must be fetched
+// attachIndexes gives each part an index of its source. Those that must be fetched
 // or checked first are loaded all at once.
-func attachIndexes(ctx context.Context, parts []vecsearch.Part, x int) error {
+func attachIndexes(ctx context.Context, parts []vecsearch.Part, pick func(*Source) *index.Index) error {
 	type gap struct {
 		part  *vecsearch.Part
 		index *index.Index
 	}
 	var missing []gap
 	for i, p := range parts {
-		s := p.Source.(*Source)
-		serving := s.Indexes[x].Serving(s.Rows())
-		if r := serving.AtHand(); r != nil {
+		x := pick(p.Source.(*Source))
+		if r := x.AtHand(); r != nil {
 			parts[i].Index = r.Vector
-		} else if serving.Stored() {
-			missing = append(missing, gap{&parts[i], serving})
+		} else if x.Stored() {
+			missing = append(missing, gap{&parts[i], x})
 		}
 	}
 	if missing == nil {
@@ -224,7 +223,8 @@ func (v View) Outdated(ctx context.Context, x int) (outdated, judged bool, err e
 	}
 	book, err := v.Recipes[x].Codebook.Load(ctx)
 	if err == nil {
-		err = attachIndexes(ctx, parts, x)
+		// A stand-in has another codebook, and says nothing of this one.
+		err = attachIndexes(ctx, parts, func(s *Source) *index.Index { return s.Indexes[x] })
 	}
 	if err == nil {
 		outdated, err = book.Outdated(ctx, parts)
