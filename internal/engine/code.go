@@ -68,11 +68,7 @@ func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did 
 	}
 	col, _ := v.Def.ByID(own.Spec.Field)
 	// A search scores rows from all over a new generation, and would check every block.
-	if source < len(v.Gens) {
-		if err := src.Warm(ctx, col); err != nil {
-			return false, err
-		}
-	}
+	src.Warm(ctx, col)
 
 	target, codeStep := own.Serving(rows), e.Config.Sizes.CodeStep
 	behind := rows - target.Covered(rows)

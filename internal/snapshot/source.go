@@ -142,15 +142,21 @@ func (s *Source) InPlace() bool {
 	return s.number >= len(s.view.Gens) || !s.view.env.Pool.Remote() && !s.view.Def.Zstd
 }
 
-// Warm checks and maps every block of a column, if they are read in place. Otherwise
-// the first read of each pays for that.
-func (s *Source) Warm(ctx context.Context, col int) error {
-	for block := 0; s.InPlace() && block+1 < len(s.Bounds()); block++ {
-		if _, err := s.Column(ctx, block, col); err != nil {
-			return err
-		}
+// Warm checks and maps every block that a generation's file has of a column, if they
+// are read in place. Otherwise the first read of each pays for that. A failure is
+// left for that read to report.
+func (s *Source) Warm(ctx context.Context, col int) {
+	if s.number >= len(s.view.Gens) || !s.InPlace() {
+		return
 	}
-	return nil
+	f, err := s.view.Gens[s.number].File(ctx)
+	if err != nil {
+		return
+	}
+	stored, ok := f.Table().ByID(s.view.Def.Fields[col].ID)
+	for block := 0; ok && ctx.Err() == nil && block+1 < len(f.Bounds()); block++ {
+		_, _ = f.Column(ctx, block, stored)
+	}
 }
 
 // Remote reports whether each block is a request.
