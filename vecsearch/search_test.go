@@ -75,7 +75,7 @@ func TestGuarantees(t *testing.T) {
 			q := vecsearch.Query{Metric: cfg.Metric, K: []int{0, 1, 50, math.MaxInt}[r.IntN(4)], Ef: []int{0, 1, math.MaxInt}[r.IntN(3)]}
 			check(t, parts, q, queries)
 			q = hnsw.Tuned(q, hnsw.AlwaysWalk())
-			check(t, parts, q, queries)
+			check(t, tiny(parts), q, queries)
 			q.Exact = true
 			if recall, usage := check(t, parts, q, queries); recall != 1 || usage.Graph+usage.Codes > 0 {
 				t.Fatalf("seed %d: an exact search has recall %v with %+v", seed, recall, usage)

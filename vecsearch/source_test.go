@@ -15,6 +15,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/hnsw"
 	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
 )
@@ -22,6 +23,7 @@ import (
 // A table is a source whose column 0 is a vector and whose column 1, "pos", is
 // the row's position. A nil vector is NULL.
 type table struct {
+	sizes.Carrier
 	vectors [][]float32
 	dim     int
 	bounds  []int
@@ -182,11 +184,21 @@ func check(t *testing.T, parts []vecsearch.Part, q vecsearch.Query, vectors [][]
 	return float64(found) / float64(wanted), usage
 }
 
+// tiny returns the parts with their sources under the tiny sizes.
+func tiny(parts []vecsearch.Part) []vecsearch.Part {
+	parts = slices.Clone(parts)
+	for i, p := range parts {
+		src := *p.Source.(*table)
+		src.Carrier, parts[i].Source = sizes.Carry(sizes.Tiny()), &src
+	}
+	return parts
+}
+
 // wantRecall is check with the exact-scan threshold at zero.
 func wantRecall(t *testing.T, least float64, parts []vecsearch.Part, q vecsearch.Query, vectors [][]float32) vecsearch.Usage {
 	t.Helper()
 	q = hnsw.Tuned(q, hnsw.AlwaysWalk())
-	recall, usage := check(t, parts, q, vectors)
+	recall, usage := check(t, tiny(parts), q, vectors)
 	if recall < least || usage.Graph == 0 {
 		t.Errorf("recall %.3f with %+v, want %v from a graph", recall, usage, least)
 	}

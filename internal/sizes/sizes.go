@@ -1,6 +1,6 @@
 // Package sizes has the thresholds at which the engine cuts work into parts or takes
-// another route. No answer depends on them, and a file that is written under one
-// table of them is read under any other.
+// another route. No answer depends on them, but for an approximate search's choice of
+// neighbours, and a file that is written under one table of them is read under any other.
 //
 // Users get [Default], whose parts hold thousands of rows. Under [Tiny] a handful of
 // rows crosses every threshold, so short tests run the code behind each.
