@@ -148,7 +148,10 @@ func describeTable(ctx context.Context, table *freshet.Table, stats freshet.Tabl
 }
 
 func (d databaseInfo) lines() []string {
-	lines := []string{fmt.Sprintf("branch %s, version %d, retention %s, %s, format %d", d.Branch, d.Version, d.Retention, plural(len(d.Tables), "table"), d.Format)}
+	lines := []string{
+		fmt.Sprintf("branch %s, version %d, retention %s, %s", d.Branch, d.Version, d.Retention, plural(len(d.Tables), "table")),
+		fmt.Sprintf("format %d", d.Format),
+	}
 	for _, source := range slices.Sorted(maps.Keys(d.Offsets)) {
 		lines = append(lines, fmt.Sprintf("offset of %s: %d", source, d.Offsets[source]))
 	}
@@ -183,12 +186,13 @@ func (t tableInfo) lines() (lines []string) {
 		if x.Covered < x.Rows {
 			percent = 100 * x.Covered / x.Rows
 		}
+		add(label, "%s %s, covers %s of %s (%d%%)", x.Column, strings.TrimSpace(x.Kind+" "+x.Metric), fileio.Thousands(x.Covered), plural(x.Rows, "row"), percent)
 		size := sizeText(x.Bytes)
 		if x.Partitions > 0 {
 			size += " in " + plural(x.Partitions, "partition")
 		}
-		add(label, "%s %s, covers %s of %s (%d%%), %s", x.Column, strings.TrimSpace(x.Kind+" "+x.Metric), fileio.Thousands(x.Covered), plural(x.Rows, "row"), percent, size)
 		label = ""
+		add(label, "  %s", size)
 	}
 	return lines
 }
