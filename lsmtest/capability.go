@@ -84,11 +84,22 @@ func is[T any](e Engine) bool {
 	return ok
 }
 
-// AllCapabilities returns every capability of this release, sorted.
-func AllCapabilities() []Capability {
+// KnownCapabilities returns every capability, sorted. Later releases add to it, so
+// an adapter should neither declare nor require it.
+func KnownCapabilities() []Capability {
 	all := slices.AppendSeq(slices.Clone(declarable), maps.Keys(implemented))
 	slices.Sort(all)
 	return all
+}
+
+// AllCapabilities returns every capability of the first release, sorted. It never
+// grows, so an adapter that declares or requires it is asked for nothing new.
+func AllCapabilities() []Capability {
+	return []Capability{
+		Alter, Branches, Changes, Compact, CompactSpan, Concurrent, Count, Crash, DeleteWhere, ExactSearch, Expiry, Faults,
+		Flush, Followers, Freeze, GC, Graph, IndexWait, Limit, Lists, MultiTable, OffsetReset, Offsets, OrderedIndex,
+		Ordering, Patch, Reopen, RowIDs, Search, Snapshots, Tags, Takeover, TextSearch, Truncate,
+	}
 }
 
 // base is the capability that every engine has.

@@ -72,7 +72,7 @@ func newSession(ctx context.Context, factory Factory, skip []Capability) (sessio
 
 // validate checks what does not depend on the engine.
 func (cfg Config) validate() error {
-	if unknown := setOf(slices.Concat(cfg.Require, cfg.Skip)).without(setOf(AllCapabilities())); unknown != nil {
+	if unknown := setOf(slices.Concat(cfg.Require, cfg.Skip)).without(setOf(KnownCapabilities())); unknown != nil {
 		return fmt.Errorf("unknown capabilities %v", unknown)
 	}
 	if cfg.Steps < 0 {
@@ -257,7 +257,7 @@ func (c *checker) progress() {
 
 func (c *checker) summary() Report {
 	r := c.report
-	for _, capability := range AllCapabilities() {
+	for _, capability := range KnownCapabilities() {
 		if c.used[capability] && c.caps[capability] {
 			r.Ran = append(r.Ran, capability)
 		} else {

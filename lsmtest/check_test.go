@@ -189,7 +189,7 @@ func TestSweepVisitsEveryOperation(t *testing.T) {
 
 func TestBaseEngineSkipsTheRest(t *testing.T) {
 	r, err := lsmtest.Check(t.Context(), openMap, lsmtest.Config{Histories: 20})
-	if err != nil || r.Ran != nil || !slices.Equal(r.Skipped, lsmtest.AllCapabilities()) ||
+	if err != nil || r.Ran != nil || !slices.Equal(r.Skipped, lsmtest.KnownCapabilities()) ||
 		!slices.Contains(r.SkippedScenarios, "late-event") || slices.Contains(r.SkippedScenarios, "filter-before-dedup") {
 		t.Errorf("got %v and %v", err, r)
 	}

@@ -20,7 +20,7 @@ var weights = []struct {
 	{doWait, 6}, {doBuffer, 3}, {doSync, 2},
 }
 
-var sortedCapabilities = AllCapabilities()
+var sortedCapabilities = KnownCapabilities()
 
 // narrow leaves a random part of the capabilities out. Steps get in each
 // other's way (a reopen ends a snapshot, a compaction hides a bad flush), so a

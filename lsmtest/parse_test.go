@@ -11,7 +11,7 @@ import (
 
 func TestParseUndoesString(t *testing.T) {
 	for seed := range uint64(100) {
-		want := Generate(seed, AllCapabilities()...)
+		want := Generate(seed, KnownCapabilities()...)
 		got, err := Parse(want.String())
 		for i := range got.steps {
 			got.steps[i].source = ""

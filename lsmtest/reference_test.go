@@ -177,7 +177,7 @@ func referenceWith(b bug) lsmtest.Factory {
 }
 
 func allBut(absent ...lsmtest.Capability) []lsmtest.Capability {
-	return slices.DeleteFunc(lsmtest.AllCapabilities(), func(c lsmtest.Capability) bool { return slices.Contains(absent, c) })
+	return slices.DeleteFunc(lsmtest.KnownCapabilities(), func(c lsmtest.Capability) bool { return slices.Contains(absent, c) })
 }
 
 func (e *reference) Capabilities() []lsmtest.Capability {

@@ -86,7 +86,7 @@ func TestScriptIsPrintedInTheOldestVersion(t *testing.T) {
 
 func TestGenerateIsRepeatable(t *testing.T) {
 	for seed := range uint64(30) {
-		a, b := lsmtest.Generate(seed, lsmtest.AllCapabilities()...), lsmtest.Generate(seed, lsmtest.AllCapabilities()...)
+		a, b := lsmtest.Generate(seed, lsmtest.KnownCapabilities()...), lsmtest.Generate(seed, lsmtest.KnownCapabilities()...)
 		if a.String() != b.String() {
 			t.Fatalf("seed %d gave\n%v\nand\n%v", seed, a, b)
 		}

@@ -120,7 +120,7 @@ func freshet() (lsmtest.Factory, protocol.Hello) {
 	if a, ok := e.(lsmtest.Approximator); ok && a.RecallFloor() >= 0 {
 		hello.RecallFloor = new(a.RecallFloor())
 	}
-	hello.Capabilities = slices.DeleteFunc(lsmtest.AllCapabilities(), func(c lsmtest.Capability) bool {
+	hello.Capabilities = slices.DeleteFunc(lsmtest.KnownCapabilities(), func(c lsmtest.Capability) bool {
 		return slices.Contains(notOffered, c)
 	})
 	return factory, hello

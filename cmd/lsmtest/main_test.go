@@ -83,7 +83,7 @@ func TestEveryCallIsMadeAndDocumented(t *testing.T) {
 func TestTheManualHasEveryFlagAndCapability(t *testing.T) {
 	manual := string(must(os.ReadFile(manualPath)))
 	names := []string{string(must(os.ReadFile("../../examples/adapters/minimal.py")))}
-	for _, c := range lsmtest.AllCapabilities() {
+	for _, c := range lsmtest.KnownCapabilities() {
 		names = append(names, "`"+string(c)+"`")
 	}
 	for _, cmd := range rootCommand(nil, nil).Commands() {

@@ -84,10 +84,10 @@ func (f runFlags) config(log *terminal) (cfg lsmtest.Config, err error) {
 	if _, err = known("scenario", f.SkipNamed, scenarioNames()); err != nil {
 		return cfg, err
 	}
-	if cfg.Require, err = known("capability", f.require, lsmtest.AllCapabilities()); err != nil {
+	if cfg.Require, err = known("capability", f.require, lsmtest.KnownCapabilities()); err != nil {
 		return cfg, err
 	}
-	if cfg.Skip, err = known("capability", f.skip, lsmtest.AllCapabilities()); err != nil {
+	if cfg.Skip, err = known("capability", f.skip, lsmtest.KnownCapabilities()); err != nil {
 		return cfg, err
 	}
 	if f.progress {
@@ -130,7 +130,7 @@ func listCommand(out *terminal) *cobra.Command {
 		Args:  cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
 			out.say("capabilities:")
-			for _, c := range lsmtest.AllCapabilities() {
+			for _, c := range lsmtest.KnownCapabilities() {
 				out.say("  " + string(c))
 			}
 			out.say("scenarios:\n  " + strings.Join(scenarioNames(), "\n  "))

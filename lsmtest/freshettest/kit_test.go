@@ -38,7 +38,7 @@ func capabilities(o freshettest.Options) []lsmtest.Capability {
 		lsmtest.Takeover: !o.ObjectStore, lsmtest.Graph: !o.AlwaysWalk, lsmtest.ExactSearch: o.AlwaysWalk, lsmtest.Expiry: !o.NoRetention,
 		lsmtest.Large: true, // see TestTrueSize
 	}
-	return slices.DeleteFunc(lsmtest.AllCapabilities(), func(c lsmtest.Capability) bool { return absent[c] })
+	return slices.DeleteFunc(lsmtest.KnownCapabilities(), func(c lsmtest.Capability) bool { return absent[c] })
 }
 
 func TestKit(t *testing.T) {

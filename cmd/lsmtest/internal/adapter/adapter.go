@@ -79,7 +79,7 @@ func checkHello(h protocol.Hello) error {
 		return errors.New(`"retention_ns" must not be negative`)
 	}
 	for _, c := range h.Capabilities {
-		if !slices.Contains(lsmtest.AllCapabilities(), c) {
+		if !slices.Contains(lsmtest.KnownCapabilities(), c) {
 			return fmt.Errorf("no capability is called %q", c)
 		}
 		for _, needed := range presumes[c] {
