@@ -216,7 +216,7 @@ func (c *checker) histories(ctx context.Context) error {
 		return nil
 	}
 	g := c.generator(4, 0)
-	for _, s := range append(g.typeHistories(), g.recallHistories()...) {
+	for _, s := range append(g.typeHistories(), g.recallHistories(c.floor >= 0)...) {
 		out, err := c.play(ctx, s, false)
 		if err != nil {
 			return fmt.Errorf("seed %d, the history of one type or metric: %w", c.cfg.Seed, c.shrink(ctx, err))

@@ -57,7 +57,8 @@ type Searcher interface {
 
 // An Approximator sets the floor of its recall: the least share of the true nearest
 // rows that its searches find over a check, for each metric, with and without a
-// filter. Zero is no floor. Any other [Searcher] has the floor 0.8.
+// filter. Zero is no floor. It is also given vectors of eight dimensions. Any other
+// [Searcher] must find half of the nearest rows, in two dimensions.
 //
 // One that also declares [ExactSearch] is held to that only in tables of up to
 // 2,000 rows. One whose floor is negative counts as no Approximator.

@@ -9,7 +9,10 @@ import (
 )
 
 const (
-	defaultFloor = 0.8
+	// defaultFloor is for an engine that promises no recall, so it fails only what is
+	// plainly wrong. A judged search has 2k eligible rows or more, of which a blind
+	// choice finds at most half of the nearest.
+	defaultFloor = 0.5
 	// leastSample is the number of nearest rows that searches must have been asked
 	// for, before their recall says anything.
 	leastSample = 100
@@ -90,14 +93,19 @@ func (ss session) showWorst(ctx context.Context, t *tally, floor float64) *Failu
 	return ss.shrinkFailure(ctx, &Failure{Rule: ruleRecall, Detail: detail, Script: s})
 }
 
-// recallHistories returns a history for each metric of the engine.
-func (g *generator) recallHistories() []Script {
+// recallHistories returns a history for each metric of the engine. An index has more
+// to miss in eight dimensions, but only an Approximator has agreed to more than two.
+func (g *generator) recallHistories(approximator bool) []Script {
 	if !g.caps[Search] {
 		return nil
 	}
+	dim := 2
+	if approximator {
+		dim = 8
+	}
 	var all []Script
 	for _, metric := range g.metrics() {
-		all = append(all, g.recallHistory(metric))
+		all = append(all, g.recallHistory(metric, dim))
 	}
 	return all
 }
@@ -105,16 +113,18 @@ func (g *generator) recallHistories() []Script {
 // recallHistory returns a history with enough rows for an index to miss some, and
 // enough searches to measure that. Between its rounds the rows nearest to the next
 // queries move away or are deleted, so an index that still holds them is misled.
-func (g *generator) recallHistory(metric Metric) Script {
-	const rows, dim, k, queries = 300, 8, 10, 4
+func (g *generator) recallHistory(metric Metric, dim int) Script {
+	const rows, k, queries = 300, 10, 4
 	t := Table{
 		Name: "t", Key: []string{"id"}, Indexes: []Index{{IndexVector, "vec", metric}},
 		Columns: []Column{{Name: "id", Type: Int64}, {Name: "v", Type: Int64}, {Name: "vec", Type: Vector, Dim: dim}},
 	}
+	// Fewer dimensions need more values each, or ties would pass for found rows.
+	values := 160 / dim
 	point := func() []float32 {
 		v := make([]float32, dim)
 		for i := range v {
-			v[i] = float32(2*g.intN(20) - 19) // odd, so never the zero vector
+			v[i] = float32(2*g.intN(values) - values + 1) // odd, so never the zero vector
 		}
 		return v
 	}

@@ -89,9 +89,9 @@ func TestAdapterSetsItsFloorOfRecall(t *testing.T) {
 		cfg := lsmtest.Config{Histories: 1, Sweeps: -1, SkipScenarios: true, Skip: []lsmtest.Capability{lsmtest.ExactSearch, lsmtest.Concurrent}}
 		return lsmtest.Check(t.Context(), wrapped("", func(e *reference) approximate { return approximate{e, floor} }), cfg)
 	}
-	r, err := check(-1)
+	r, err := check(0.8)
 	if got := r.Recall["cosine, filtered"]; err != nil || len(r.Recall) != 6 || got < 0.89 || got > 0.92 || weakened(r, "recall") != 0 {
-		t.Errorf("with the default floor: got %v and %v", err, r)
+		t.Errorf("with a floor of 0.8: got %v and %v", err, r)
 	}
 	if r, err = check(0); err != nil || weakened(r, "floor is zero") == 0 {
 		t.Errorf("with no floor: got %v and %v", err, r)

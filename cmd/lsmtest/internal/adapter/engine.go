@@ -27,11 +27,17 @@ func (e *engine) Capabilities() []lsmtest.Capability { return e.hello.Capabiliti
 
 func (e *engine) Lacks(c lsmtest.Capability) bool { return !slices.Contains(e.hello.Capabilities, c) }
 
+// defaultFloor is the recall that the protocol asks of an adapter that names none.
+const defaultFloor = 0.8
+
 func (e *engine) RecallFloor() float64 {
-	if e.hello.RecallFloor == nil {
-		return -1
+	switch {
+	case e.hello.RecallFloor != nil:
+		return *e.hello.RecallFloor
+	case e.Lacks(lsmtest.ExactSearch):
+		return defaultFloor
 	}
-	return *e.hello.RecallFloor
+	return -1 // no Approximator, so it is held to the nearest rows at any size
 }
 
 func (e *engine) Retention() time.Duration { return time.Duration(e.hello.Retention) }
