@@ -105,6 +105,24 @@ func TestAdapterSetsItsFloorOfRecall(t *testing.T) {
 	}
 }
 
+func TestExactSearchWithAFloorIsWaivedOpenly(t *testing.T) {
+	search := func(floor float64, rows int) (lsmtest.Report, error) {
+		s := parse(t, fmt.Sprintf(`lsmtest 1
+			table t (id int64, vec vector 1) key (id) index vector vec
+			put t for 1..%d {id=i vec=[i]}
+			search t vec [0] top 10`, rows))
+		return lsmtest.PlayAndReport(t.Context(), wrapped("", func(e *reference) approximate { return approximate{e, floor} }), s)
+	}
+	if r, err := search(0.8, 2001); err != nil || weakened(r, "exact-search") != 1 {
+		t.Errorf("got %v and %v", err, r)
+	}
+	for floor, rows := range map[float64]int{0.8: 2000, -1: 2001} {
+		if _, err := search(floor, rows); err == nil || !strings.Contains(err.Error(), "rule ranking") {
+			t.Errorf("with the floor %v and %d rows: got %v, want a failure of ranking", floor, rows, err)
+		}
+	}
+}
+
 // watched shows each batch to a test before it writes it.
 type watched struct {
 	mapEngine

@@ -28,6 +28,9 @@ func (r *runner) search(from Reader, s *step, m *Model) *Failure {
 		return failed(err)
 	}
 	exact := s.want != nil || r.caps[ExactSearch] && (r.floor < 0 || len(t.entries) <= exactRows)
+	if !exact && r.caps[ExactSearch] {
+		r.weakened["exact-search: the engine has a floor of recall too, so in a large table it was not held to the nearest rows"]++
+	}
 	if f := t.checkHits(s, got, want, exact); f != nil {
 		return f
 	}
