@@ -21,6 +21,11 @@ func formatRows(rows []Row) string {
 	if len(rows) == 0 {
 		return "none"
 	}
+	return strings.Join(spellRows(rows), " ")
+}
+
+// spellRows returns the text of each range, and of each row that is in none.
+func spellRows(rows []Row) []string {
 	shapes := make([]shape, len(rows))
 	for i, r := range rows {
 		shapes[i] = shapeOf(r)
@@ -33,7 +38,7 @@ func formatRows(rows []Row) string {
 		text, n := formatRange(rows[at], shapes[at:end])
 		parts, at = append(parts, text), at+n
 	}
-	return strings.Join(parts, " ")
+	return parts
 }
 
 // A shape is a row with its whole numbers taken out: those that a term could give.

@@ -235,6 +235,29 @@ func TestFaultAtTrueSizeIsFoundAndReadsWell(t *testing.T) {
 	t.Log(err)
 }
 
+// feuding cannot search while it has both of two rows that lie far apart in a batch.
+type feuding struct{ *reference }
+
+func (e feuding) Search(ctx context.Context, q lsmtest.Nearest) ([]lsmtest.Hit, error) {
+	for _, id := range []int64{50, 250} {
+		if row, _ := e.Get(ctx, q.Table, lsmtest.Row{"id": id}); row == nil {
+			return e.reference.Search(ctx, q)
+		}
+	}
+	return nil, errors.New("feud")
+}
+
+func TestLongBatchThatIsNoRangeLosesItsMiddle(t *testing.T) {
+	_, err := lsmtest.Check(t.Context(), wrapped("", func(e *reference) feuding { return feuding{e} }), lsmtest.Config{Histories: 1, Steps: 1})
+	f, ok := errors.AsType[*lsmtest.Failure](err)
+	if !ok {
+		t.Fatalf("got %v, want a failure", err)
+	}
+	if rows := strings.Count(f.Script.String(), "{"); rows != 2 {
+		t.Errorf("the script has %d rows, want 2: %.400v", rows, err)
+	}
+}
+
 func TestShortResultNamesAMissingRow(t *testing.T) {
 	const table = "lsmtest 1\ntable t (id int64, vec vector 1) key (id) index vector vec\nput t for 1..9 {id=i vec=[i]}\n"
 	for _, c := range []struct {

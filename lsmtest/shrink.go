@@ -10,8 +10,8 @@ const (
 	defaultShrinks = 3000
 	// rowsPerPlay is the number of rows that cost as much again as a play of a few.
 	rowsPerPlay = 1000
-	// longBatch is the number of rows from which a batch is only cut at its ends, so
-	// that it stays a range.
+	// longBatch is the number of rows from which a batch of ranges is only cut at its
+	// ends, so that it stays as short to read.
 	longBatch = 32
 )
 

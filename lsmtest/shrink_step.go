@@ -24,11 +24,15 @@ func (sh *shrinker) simplifyStep(i int) {
 				drop(0, size)
 			}
 		}
-		if length() < longBatch {
+		if length() < longBatch || readsLong(sh.op(i, j).Rows) {
 			dropRuns(length, drop)
 		}
 	}
 }
+
+// readsLong reports whether rows are still many with each range counted as one. Then
+// a gap among them spoils nothing.
+func readsLong(rows []Row) bool { return len(spellRows(rows)) >= longBatch }
 
 // op returns the zero Op if there is no such step or operation.
 func (sh *shrinker) op(i, j int) Op {
