@@ -33,6 +33,8 @@ func TestBabbleIsNamed(t *testing.T) {
 		{"hello", "Welcome\x1b]0;title\a", `it is not JSON; logs belong on standard error): Welcome\x1b]0;title\a`},
 		{"hello", "\xff", `it is not UTF-8): \xff`},
 		{"hello", strings.Repeat("x", 1000), "xxx... (1000 bytes)"},
+		{"count", `{"id":ID,"result":[` + strings.Repeat("1,", 500) + `NaN]}`, "'N' looking for beginning of value, at the end of ,1,1,"},
+		{"hello", `{"id":ID,`, `it is not JSON: unexpected end of JSON input, at the end of {"id":1,`},
 		{"hello", `[1]`, "unexpected array"},
 		{"hello", `{"result":null}`, `it has no "id"`},
 		{"hello", `{"id":99,"result":null}`, "no request with that id is waiting"},

@@ -2,6 +2,8 @@ package process
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -11,6 +13,7 @@ import (
 const (
 	longestLine  = 256 << 20
 	excerptBytes = 300
+	leadBytes    = 40 // before a fault in a line
 	tailBytes    = 4096
 	tailLines    = 20
 )
@@ -43,6 +46,16 @@ func excerpt(line []byte) string {
 		return fmt.Sprintf("%s... (%d bytes)", line[:excerptBytes], len(line))
 	}
 	return string(line)
+}
+
+// notJSON says why a line is not JSON. One that starts as a reply does is no log, and
+// its fault, such as a bare NaN, may lie far beyond its excerpt.
+func notJSON(line []byte) error {
+	e, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(line, new(json.RawMessage)))
+	if !ok || !bytes.HasPrefix(line, []byte(`{"`)) {
+		return errors.New("it is not JSON; logs belong on standard error")
+	}
+	return fmt.Errorf("it is not JSON: %w, at the end of %s", e, bytes.TrimSpace(line[max(0, e.Offset-leadBytes):e.Offset]))
 }
 
 // lines is a writer that cuts what it gets into lines.

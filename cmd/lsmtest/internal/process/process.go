@@ -179,7 +179,7 @@ func (p *Process) receive(line []byte, whole bool) {
 	case !utf8.Valid(line):
 		err = errors.New("it is not UTF-8")
 	case !json.Valid(line):
-		err = errors.New("it is not JSON; logs belong on standard error")
+		err = notJSON(line)
 	default:
 		err = Decode(line, &r)
 	}
