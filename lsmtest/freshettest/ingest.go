@@ -23,8 +23,9 @@ type Ingest struct {
 
 	// Open are the options that your process opens the database with.
 	Open []freshet.Option
-	// Options choose the storage. With Tiny, a small input also meets flushes. Those
-	// that shape a table have no effect, since Run makes the tables.
+	// Options choose the storage. With Tiny, an input of over 4 KiB also meets flushes,
+	// or of 1 KiB with Background. Those that shape a table have no effect, since Run
+	// makes the tables.
 	Options Options
 	// Ignore names columns whose values may differ from run to run, such as the
 	// time of arrival.
