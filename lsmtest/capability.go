@@ -35,6 +35,8 @@ const (
 	Followers   Capability = "followers"    // [Leader]
 	Time        Capability = "time"         // [Clock]
 	Buffered    Capability = "buffered"     // [Bufferer]
+	Versions    Capability = "versions"     // [Historian]
+	Contention  Capability = "contention"   // [Contender]
 )
 
 // Capabilities that an engine has by listing them as a [Declarer].
@@ -71,7 +73,7 @@ var implemented = map[Capability]func(Engine) bool{
 	RowIDs: is[Taker], Reopen: is[Reopener], Crash: is[Crasher], Faults: is[Injector],
 	Offsets: is[OffsetKeeper], OffsetReset: is[OffsetResetter], Alter: is[Alterer], Changes: is[Feeder],
 	Branches: is[Brancher], Takeover: is[Rival], Followers: is[Leader],
-	Time: is[Clock], Buffered: is[Bufferer],
+	Time: is[Clock], Buffered: is[Bufferer], Versions: is[Historian], Contention: is[Contender],
 }
 
 var declarable = []Capability{

@@ -52,7 +52,7 @@ func TestEachBugIsCaught(t *testing.T) {
 		{frozenUnread, 6, nil},
 		{holdsForgotten, 6, nil},
 		{movingSnapshot, 6, []string{"isolation"}},
-		{offsetsLost, 6, []string{"durability", "offsets"}},
+		{offsetsLost, 6, []string{"durability", "offsets", "versions"}},
 		{idsRenumbered, 6, []string{"row-ids"}},
 		{feedWithoutDeletes, 6, []string{"change-feed"}},
 		{droppedValuesStay, 6, []string{"live-rows"}},
@@ -85,6 +85,8 @@ func TestEachBugIsCaught(t *testing.T) {
 		{syncDoesNothing, 6, []string{"durability"}},
 		{bufferOutOfOrder, 6, []string{"durability"}},
 		{followerMissesAlter, 6, []string{"follower-prefix"}},
+		{offsetsAhead, 6, []string{"versions", "durability"}},
+		{fenceAfterReplay, 2, []string{"fencing"}},
 	} {
 		t.Run(string(c.bug), func(t *testing.T) {
 			cfg := lsmtest.Config{Seed: *seed}
@@ -125,7 +127,7 @@ func TestScenariosAloneCatchTheirBugs(t *testing.T) {
 		prunedStopsBlocking, physicalCounts, twoValuedNot, frozenUnread, deleteComesBack, holdsForgotten,
 		offsetsLost, droppedValuesStay, deadRowsScored, unfenced, staleMergeBase,
 		nanBelowAll, zeroLosesSign, falseIsNull, decimalsAsFloats, unsignedDates, nullBefore1970, signedUUIDs,
-		emptyBinaryIsNull, selectBeforeFilter, holdsEndEarly, cursorsEndEarly, followerMissesAlter,
+		emptyBinaryIsNull, selectBeforeFilter, holdsEndEarly, cursorsEndEarly, followerMissesAlter, offsetsAhead, fenceAfterReplay,
 	} {
 		cfg := lsmtest.Config{Histories: -1}
 		if b != dedupAmongHits && b != fixedOverFetch && b != frozenUnread {

@@ -1,7 +1,6 @@
 package lsmtest
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -103,35 +102,72 @@ func (m *Model) checkGet(table string, key, got Row) *Failure {
 	}
 }
 
-// A dump is every row that a reader gave, for each table in turn.
-type dump [][]Row
+// A dump is all that a reader gave.
+type dump struct {
+	rows       [][]Row // for each table in turn
+	offsets    map[string]int64
+	hasOffsets bool
+}
 
-func (m *Model) dump(ctx context.Context, from Reader) (dump, *Failure) {
-	d := make(dump, len(m.tables))
+// dump reads the tables of m from the engine, or with isView from one of its views.
+func (r *runner) dump(from Reader, m *Model, isView bool) (d dump, err error) {
+	d.rows = make([][]Row, len(m.tables))
 	for i, t := range m.tables {
-		var err error
-		if d[i], err = from.Scan(ctx, Query{Table: t.Name}); err != nil {
-			return nil, failed(err)
+		if d.rows[i], err = from.Scan(r.ctx, Query{Table: t.Name}); err != nil {
+			return d, err
 		}
 	}
-	return d, nil
+	if !r.caps[Offsets] || isView && !r.caps[Versions] {
+		return d, nil
+	}
+	if keeper, ok := from.(OffsetKeeper); ok {
+		d.offsets, err = keeper.Offsets(r.ctx)
+		d.hasOffsets = true
+	} else {
+		r.weakened["offsets were left out: the View is no OffsetKeeper"]++
+	}
+	return d, err
 }
 
 func (m *Model) checkDump(d dump) *Failure {
 	for i, t := range m.tables {
-		if f := m.checkScan(Query{Table: t.Name}, d[i]); f != nil {
+		if f := m.checkScan(Query{Table: t.Name}, d.rows[i]); f != nil {
 			return f
 		}
+	}
+	if d.hasOffsets && !maps.Equal(d.offsets, m.offsets) {
+		return broke(ruleOffsets, "the offsets are %v, want %v", d.offsets, m.offsets)
 	}
 	return nil
 }
 
-func (m *Model) checkRows(ctx context.Context, from Reader) *Failure {
-	d, f := m.dump(ctx, from)
-	if f != nil {
-		return f
+// checkState compares the rows and offsets of the engine, or of a view, with m.
+func (r *runner) checkState(from Reader, m *Model, isView bool) *Failure {
+	d, err := r.dump(from, m, isView)
+	if err != nil {
+		return failed(err)
 	}
 	return m.checkDump(d)
+}
+
+// findState returns the place of the first of some states that a view shows. If it
+// shows none, the failure tells it from the last whose rows it has, or else the last.
+func (r *runner) findState(v View, states []*Model) (int, *Failure) {
+	d, err := r.dump(v, r.world.model, true)
+	if err != nil {
+		return 0, failed(err)
+	}
+	var nearest *Failure
+	for i, m := range states {
+		f := m.checkDump(d)
+		if f == nil {
+			return i, nil
+		}
+		if nearest == nil || nearest.Rule != ruleOffsets || f.Rule == ruleOffsets {
+			nearest = f
+		}
+	}
+	return 0, nearest
 }
 
 // verify compares the engine's definitions, rows and offsets with m.
@@ -147,14 +183,7 @@ func (r *runner) verify(m *Model) *Failure {
 			}
 		}
 	}
-	if f := m.checkRows(r.ctx, r.engine); f != nil || !r.caps[Offsets] {
-		return f
-	}
-	got, err := r.engine.(OffsetKeeper).Offsets(r.ctx)
-	if err == nil && !maps.Equal(got, m.offsets) {
-		return broke(ruleOffsets, "the offsets are %v, want %v", got, m.offsets)
-	}
-	return failed(err)
+	return r.checkState(r.engine, m, false)
 }
 
 // definition lists what an engine must remember of a table's columns and indexes.

@@ -31,6 +31,7 @@ const (
 	ruleDurable      = "durability"
 	ruleAtomic       = "atomicity"
 	ruleIsolation    = "isolation"
+	ruleVersions     = "versions"
 	ruleRowIDs       = "row-ids"
 	ruleFeed         = "change-feed"
 	ruleFencing      = "fencing"
@@ -57,6 +58,7 @@ var rules = map[string]string{
 	ruleDurable:      "a restart changes nothing that was acknowledged",
 	ruleAtomic:       "a failed write is absent or, if its outcome is unknown, whole",
 	ruleIsolation:    "a snapshot or tag never changes",
+	ruleVersions:     "a stored version is a state that the branch has had",
 	ruleRowIDs:       "a row id names one version of one row",
 	ruleFeed:         "applying the change feed to a copy reproduces the table",
 	ruleFencing:      "a deposed writer acknowledges no write that is lost",

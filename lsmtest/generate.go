@@ -166,6 +166,9 @@ func (g *generator) filter(t Table, depth int) *Filter {
 	if t.required(c.Name) { // mostly filter on what an update can change
 		c = pick(g, t.Columns...)
 	}
+	if ix := g.pickIndex(t, IndexOrdered); ix.Column != "" && g.oneIn(3) {
+		c, _ = t.column(ix.Column)
+	}
 	f := &Filter{Column: c.Name, Op: pick(g, Eq, Eq, Ne, Lt, Le, Gt, Ge, In, IsNull)}
 	if !c.Type.ordered() {
 		f.Op = IsNull

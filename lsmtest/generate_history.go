@@ -17,7 +17,7 @@ var weights = []struct {
 	{doReopen, 3}, {doCrash, 3}, {doSnapshot, 4}, {doClose, 1}, {doTag, 3}, {doUntag, 1},
 	{doTake, 5}, {doChanges, 6}, {doAlter, 6}, {doReset, 1},
 	{doFork, 4}, {doSwitch, 9}, {doMerge, 12}, {doUnfork, 1}, {doTakeover, 2}, {doStale, 4}, {doFollow, 4}, {doCatchUp, 2},
-	{doWait, 6}, {doBuffer, 3}, {doSync, 2},
+	{doWait, 6}, {doBuffer, 3}, {doSync, 2}, {doContend, 4}, {doStored, 4},
 }
 
 var sortedCapabilities = KnownCapabilities()
@@ -31,7 +31,7 @@ func (g *generator) narrow() {
 	odds := pick(g, 2, 2, 3, 4)
 	for _, c := range sortedCapabilities {
 		switch c {
-		case Flush, Count, Limit, IndexWait, Graph, Projections, Cosine, Dot:
+		case Flush, Count, Limit, IndexWait, Graph, Projections, Cosine, Dot, Versions:
 			g.caps[c] = all[c]
 		case Compact, CompactSpan, Reopen, Crash, GC:
 			g.caps[c] = all[c] && (g.oneIn(2) || g.sweeping)
@@ -39,6 +39,7 @@ func (g *generator) narrow() {
 			g.caps[c] = all[c] && g.oneIn(odds)
 		}
 	}
+	g.caps[Contention] = all[Contention] && g.caps[Takeover]
 	if g.caps[Branches] && g.oneIn(2) {
 		g.caps[Alter] = false // it rules out merges
 	}
@@ -124,11 +125,18 @@ func (g *generator) phrase(v verb) []verb {
 			return []verb{v, doWrite, doCompact, doGC}
 		case v == doTakeover:
 			return []verb{doTakeover, doWrite, doStale}
+		case v == doFreeze && g.caps[Versions]:
+			return []verb{doWrite, doFreeze, doWrite, doThaw, doStored}
+		case v == doFork:
+			return []verb{doWrite, doFork, doSwitch, pick(g, doFollow, doStored, doCrash, doChanges)}
 		case v == doWait:
 			reader := pick(g, doChanges, doChanges, doFollow, doTag)
 			return []verb{reader, doWrite, doFlush, doWait, doCompact, doGC, reader, doWrite}
 		case v == doAlter && g.caps[Followers]:
 			return []verb{doFollow, doWrite, doAlter, doWrite, doFollow, doScan}
+		case v == doAlter || v == doIndex || v == doReopen:
+			// What was stored before is read back, by each kind of index.
+			return []verb{doWrite, doFlush, doIndex, v, doScan, doScan, doSearch, doMatch}
 		}
 	}
 	return []verb{v}
@@ -142,6 +150,8 @@ func (g *generator) step(v verb) step {
 		s.batch = g.batch()
 	case doStale:
 		s.batch.Ops = g.ops(w.model.tables)
+	case doContend:
+		s.n, s.batch.Ops = 1+g.intN(24), g.ops(w.model.tables)
 	case doReset:
 		s.name = pick(g, sources...)
 	case doWait:
@@ -217,7 +227,12 @@ func (g *generator) alteration(t Table) Alteration {
 		a.Column = g.column(name, pick(g, append([]Type{Int64, Int32, String}, g.declaredTypes()...)...))
 	case RenameColumn:
 		a.Column.Name, a.NewName = c.Name, name
-	case DropColumn, WidenColumn:
+	case DropColumn:
+		a.Column.Name = c.Name
+	case WidenColumn:
+		if at := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Type == Int32 }); at >= 0 {
+			c = t.Columns[at]
+		}
 		a.Column.Name = c.Name
 	case DropIndex:
 		a.Index = t.indexOn(c.Name)

@@ -145,6 +145,14 @@ type Tagger interface {
 	At(ctx context.Context, name string) (View, error)
 }
 
+// A Historian can read the newest version that it has stored, without the writes
+// that are only in its log. That is a state which the branch has had.
+//
+// The kit uses each of its views as an [OffsetKeeper] too, if both are one.
+type Historian interface {
+	Stored(ctx context.Context) (View, error)
+}
+
 // A Taker has an id for each version of a row. The id lasts through flush,
 // compaction and reopen, and is never given to another version.
 type Taker interface {
@@ -243,6 +251,14 @@ type Deposed interface {
 // returns the first one, still open.
 type Rival interface {
 	Takeover(ctx context.Context) (Deposed, error)
+}
+
+// A Contender is a [Rival] that can hold its takeover before the n-th storage
+// operation, counting from 1, or at its end if it has fewer. Until the release the
+// kit makes one call: a write by the first writer.
+type Contender interface {
+	Rival
+	HoldTakeover(ctx context.Context, n int) (Deposed, Release, error)
 }
 
 // A Follower reads beside the writer and may lag. Each of its snapshots shows

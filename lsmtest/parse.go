@@ -133,7 +133,7 @@ func (p *parser) step(keepSource bool) step {
 	}
 	s.follower = verb(p.peekAt(1)).has(reads) && p.acceptNew(string(doCatchUp))
 	s.verb = verb(p.peek())
-	if needs := verbs[s.verb].needs; needs == Time || needs == Buffered {
+	if needs := verbs[s.verb].needs; needs != base && !slices.Contains(AllCapabilities(), needs) {
 		p.needsVersion2(strconv.Quote(p.peek()))
 	}
 	if _, ok := verbs[s.verb]; ok && s.verb != doWrite && s.verb != doSpan {
@@ -165,6 +165,9 @@ func (p *parser) arguments(s *step) {
 	switch s.verb {
 	case doWrite, doStale:
 		s.batch = p.batch()
+	case doContend:
+		p.expect("at")
+		s.n, s.batch = p.count(), p.batch()
 	case doReset:
 		s.name = p.text()
 	case doWait:

@@ -45,6 +45,22 @@ func (e *reference) Takeover(ctx context.Context) (lsmtest.Deposed, error) {
 	return old, e.Reopen(ctx)
 }
 
+// HoldTakeover reads the log at once, and with n = 1 fences only at the release.
+func (e *reference) HoldTakeover(ctx context.Context, n int) (lsmtest.Deposed, lsmtest.Release, error) {
+	if n > 1 {
+		old, err := e.Takeover(ctx)
+		return old, func(context.Context) error { return nil }, err
+	}
+	old := &reference{disk: e.disk, tree: e.tree, branch: e.branch, owned: e.owned}
+	return old, func(ctx context.Context) error {
+		e.epoch++
+		if e.owned = e.epoch; e.bug == fenceAfterReplay {
+			return nil
+		}
+		return e.Reopen(ctx)
+	}, nil
+}
+
 func (e *reference) PassTime(_ context.Context, d time.Duration) error {
 	e.elapsed += d
 	return nil

@@ -68,6 +68,8 @@ const (
 	syncDoesNothing     bug = "sync does nothing"
 	bufferOutOfOrder    bug = "buffered writes stored out of order"
 	followerMissesAlter bug = "follower misses an alteration"
+	offsetsAhead        bug = "flush stores later offsets"
+	fenceAfterReplay    bug = "no replay after the fence"
 )
 
 // A version is a row, a delete (no row) or a truncation (no key).

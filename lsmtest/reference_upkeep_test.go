@@ -26,6 +26,9 @@ func (e *reference) flushFrozen() error {
 	if e.bug == offsetsLost {
 		m.offsets = b.manifest.offsets
 	}
+	if e.bug == offsetsAhead {
+		m.offsets = e.offsets
+	}
 	if e.bug == logTrimmedEarly {
 		e.trim(m.seq)
 	}
@@ -177,6 +180,8 @@ func (e *reference) DeleteTag(_ context.Context, name string) error {
 func (e *reference) At(_ context.Context, name string) (lsmtest.View, error) {
 	return e.tags[name], nil
 }
+
+func (e *reference) Stored(context.Context) (lsmtest.View, error) { return e.stored().manifest, nil }
 
 func (e *reference) Fork(ctx context.Context, name string) error {
 	if err := e.Flush(ctx); err != nil {

@@ -99,7 +99,7 @@ func (l *layout) after(s *step) {
 	case doSpan:
 		l.compacting = l.generations > 0 && s.held
 		l.compacted = l.compacted || l.generations > 0 && !s.held
-	case doReopen, doCrash, doTakeover, doBuffer:
+	case doReopen, doCrash, doTakeover, doContend, doBuffer:
 		l.memtable, l.frozen, l.compacting = l.memtable || l.frozen, false, false
 		l.recovered = l.memtable
 	}

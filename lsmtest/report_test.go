@@ -49,7 +49,7 @@ func TestReportSaysWhatWasCheckedLess(t *testing.T) {
 		fail at 99 during flush`)
 	r, err := lsmtest.PlayAndReport(t.Context(), factory, s)
 	if err != nil || weakened(r, "no GraphCounter") != 3 || weakened(r, "no Searcher") != 1 ||
-		weakened(r, "no Counter") != 1 || weakened(r, "did not strike") != 1 {
+		weakened(r, "no Counter") != 1 || weakened(r, "no OffsetKeeper") != 1 || weakened(r, "did not strike") != 1 {
 		t.Errorf("got %v and %v", err, r)
 	}
 	if r, err = lsmtest.PlayAndReport(t.Context(), referenceWith(""), parse(t, header+"put t {id=1}\nflush")); err != nil || len(r.Weakened) != 0 {

@@ -140,9 +140,14 @@ func (r *runner) take(s *step, p plan) *Failure {
 		return r.checkFeed(s.name, p.model.table(s.table))
 	case s.verb == doFollow || s.verb == doCatchUp:
 		return r.checkFollower(s.verb == doCatchUp)
+	case s.verb == doStored:
+		return r.checkStored()
 	}
 	if f := r.prepare(s); f != nil {
 		return f
+	}
+	if s.verb == doContend {
+		return r.contend(s, p)
 	}
 	res, struck, err := r.performWithFault(s)
 	if r.layout.after(s); struck {
@@ -157,9 +162,8 @@ func (r *runner) take(s *step, p plan) *Failure {
 		return r.settle(s, p, err, doCrash)
 	case struck && r.world.buffered: // the fault may have cost acknowledged writes
 		return r.settle(s, p, err, restartAfter(s))
-	case err != nil && s.verb == doStale:
-		r.lenient = true
-		return r.resolve(s, p, err).under(ruleFencing)
+	case s.verb == doStale:
+		return r.judgeDeposed(s, p, err)
 	case err != nil && !refused && r.wounded:
 		return r.survive(s, p, err)
 	case err != nil && !refused && errors.Is(err, ErrConflict):
@@ -175,8 +179,6 @@ func (r *runner) take(s *step, p plan) *Failure {
 	switch s.verb {
 	case doReopen, doCrash, doTakeover, doBuffer:
 		return r.checkDurable()
-	case doStale:
-		return r.verify(r.world.model).under(ruleFencing)
 	case doSwitch, doMerge:
 		return r.verify(r.world.model)
 	}
@@ -223,7 +225,7 @@ func (r *runner) prepare(s *step) *Failure {
 	switch {
 	case !r.wounded:
 		return failed(errors.Join(errs...))
-	case s.verb == doSwitch || s.verb == doTakeover || s.verb == doBuffer:
+	case s.verb == doSwitch || s.verb == doTakeover || s.verb == doContend || s.verb == doBuffer:
 		return r.restart(doReopen)
 	}
 	return nil

@@ -29,6 +29,38 @@ func (r *runner) survive(s *step, p plan, err error) *Failure {
 	return r.settle(s, p, err, restartAfter(s))
 }
 
+// contend has the writer write in the middle of a takeover. From the release on, it is
+// as if a deposed writer had written.
+func (r *runner) contend(s *step, p plan) *Failure {
+	r.closeDeposed()
+	old, release, err := r.engine.(Contender).HoldTakeover(r.ctx, s.n)
+	if err != nil {
+		return failed(err)
+	}
+	r.deposed = old
+	write := &step{verb: doStale, batch: s.batch}
+	_, err = r.perform(write)
+	if f := failed(release(r.ctx)); f != nil {
+		return f
+	}
+	r.layout.after(s)
+	r.commit(s, plan{model: r.world.model})
+	return r.judgeDeposed(write, p, err)
+}
+
+// judgeDeposed requires that a deposed writer's write is stored, unless it gave an error.
+func (r *runner) judgeDeposed(s *step, p plan, err error) *Failure {
+	if err != nil {
+		r.lenient = true
+		return r.resolve(s, p, err).under(ruleFencing)
+	}
+	if p.conflict {
+		return broke(ruleResult, "got no error, want a conflict")
+	}
+	r.commit(s, p)
+	return r.verify(r.world.model).under(ruleFencing)
+}
+
 // restartAfter returns how to restart an engine that has met a fault during s.
 func restartAfter(s *step) verb {
 	if s.verb == doCrash {

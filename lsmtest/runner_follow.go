@@ -13,16 +13,8 @@ const catchUps = 8
 // last looked at.
 func (r *runner) checkFollower(catchUp bool) *Failure {
 	return r.viewFollower(catchUp, func(v View) *Failure {
-		d, f := r.world.model.dump(r.ctx, v)
-		if f != nil {
-			return f
-		}
-		for i, m := range r.trail {
-			if f = m.checkDump(d); f == nil {
-				r.trail = r.trail[i:]
-				break
-			}
-		}
+		at, f := r.findState(v, r.trail)
+		r.trail = r.trail[at:]
 		return f.under(rulePrefix)
 	})
 }

@@ -28,6 +28,15 @@ func (r *runner) read(s *step, m *Model) *Failure {
 	return cmp.Or(r.readFrom(v, s, m).under(ruleIsolation), failed(v.Close()))
 }
 
+func (r *runner) checkStored() *Failure {
+	v, err := r.engine.(Historian).Stored(r.ctx)
+	if err != nil {
+		return failed(err)
+	}
+	_, f := r.findState(v, r.world.past)
+	return cmp.Or(f.under(ruleVersions), failed(v.Close()))
+}
+
 // checkAll reads the present, every open snapshot and the branch's tags.
 func (r *runner) checkAll() *Failure {
 	f := r.read(&step{verb: doCheck}, r.world.model)
@@ -61,7 +70,7 @@ func (r *runner) readFrom(from Reader, s *step, m *Model) *Failure {
 	if s.at == "" && !s.follower {
 		f = r.verify(m)
 	} else {
-		f = m.checkRows(r.ctx, from)
+		f = r.checkState(from, m, true)
 	}
 	for _, t := range m.tables {
 		for _, e := range t.sorted() {

@@ -137,6 +137,8 @@ func (s *step) String() string {
 	switch s.verb {
 	case doWrite, doStale:
 		l.add(formatBatch(s.batch))
+	case doContend:
+		l.add("at", s.n, formatBatch(s.batch))
 	case doReset:
 		l.add(formatValue(s.name))
 	case doAlter:

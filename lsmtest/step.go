@@ -37,6 +37,8 @@ const (
 	doMerge    verb = "merge"
 	doUnfork   verb = "unfork"
 	doTakeover verb = "takeover"
+	doContend  verb = "contend"
+	doStored   verb = "stored"
 	doFollow   verb = "follow"
 	doCatchUp  verb = "catchup"
 	doWait     verb = "wait"
@@ -91,6 +93,8 @@ var verbs = map[verb]struct {
 	doMerge:    {Branches, named | faultable | thaws | finishes | syncs},
 	doUnfork:   {Branches, named | faultable | thaws},
 	doTakeover: {Takeover, thaws | finishes | restarts},
+	doContend:  {Contention, thaws | finishes | restarts},
+	doStored:   {Versions, 0},
 	doFollow:   {Followers, 0},
 	doCatchUp:  {Followers, 0},
 	doWait:     {Time, 0},
@@ -113,7 +117,7 @@ type step struct {
 	key      Row
 	where    *Filter
 	selected *Projection
-	n        int // a limit, a k, or the generations of a span
+	n        int // a limit, a k, the generations of a span, or where a takeover is held
 	skip     int
 	held     bool
 	vector   []float32

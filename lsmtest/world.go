@@ -3,6 +3,7 @@ package lsmtest
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 const mainBranch = "main"
@@ -21,6 +22,7 @@ type world struct {
 type branch struct {
 	name     string
 	model    *Model
+	past     []*Model // every state that it has had, its parent's too
 	tags     map[string]*Model
 	parent   *branch
 	base     *Model // this branch at its fork or last merge
@@ -28,7 +30,7 @@ type branch struct {
 }
 
 func newWorld(m *Model) *world {
-	b := &branch{name: mainBranch, model: m, tags: map[string]*Model{}}
+	b := &branch{name: mainBranch, model: m, past: []*Model{m}, tags: map[string]*Model{}}
 	return &world{
 		branch:    b,
 		branches:  map[string]*branch{b.name: b},
@@ -61,8 +63,13 @@ func (w *world) plan(s *step) (plan, error) {
 		delete(p.model.offsets, s.name)
 	case doAlter:
 		p.model, err = w.model.Alter(s.alter)
-	case doTakeover:
-		err = require(!w.buffered, "the model does not say what a takeover does to buffered writes")
+	case doTakeover, doContend:
+		if w.buffered {
+			return p, errors.New("the model does not say what a takeover does to buffered writes")
+		}
+		if s.verb == doContend {
+			p.model, p.result, err = w.model.Apply(s.batch)
+		}
 	case doWait:
 		p.model = w.model.after(s.wait)
 		err = require(p.model.now > w.model.now, "more time has passed than can be counted")
@@ -136,7 +143,9 @@ func (w *world) commit(s *step, p plan) {
 	if s.verb.has(reads) || p.conflict {
 		return
 	}
-	w.model = p.model
+	if p.model != w.model {
+		w.model, w.past = p.model, append(w.past, p.model)
+	}
 	if s.verb.has(restarts) {
 		clear(w.snapshots)
 	}
@@ -152,7 +161,7 @@ func (w *world) commit(s *step, p plan) {
 	case doFork:
 		w.used[s.name] = true
 		w.children++
-		w.branches[s.name] = &branch{name: s.name, model: w.model, tags: map[string]*Model{}, parent: w.branch, base: w.model}
+		w.branches[s.name] = &branch{name: s.name, model: w.model, past: slices.Clip(w.past), tags: map[string]*Model{}, parent: w.branch, base: w.model}
 	case doSwitch:
 		w.branch, w.deposed = w.branches[s.name], false
 	case doMerge:
@@ -161,8 +170,8 @@ func (w *world) commit(s *step, p plan) {
 	case doUnfork:
 		w.branches[s.name].parent.children--
 		delete(w.branches, s.name)
-	case doTakeover, doCrash:
-		w.deposed = s.verb == doTakeover
+	case doTakeover, doContend, doCrash:
+		w.deposed = s.verb != doCrash
 	case doBuffer:
 		w.buffered, w.deposed = true, false
 	case doWait:

@@ -91,6 +91,11 @@ func spellHits(hits []lsmtest.Hit, err error) (any, error) {
 	return protocol.Each(hits, func(h lsmtest.Hit) any { return map[string]any{"row": protocol.RowOf(h.Row), "score": h.Score} }), err
 }
 
+type contender struct {
+	lsmtest.Deposed
+	release lsmtest.Release
+}
+
 func (s *server) answer(ctx context.Context, r request) (any, error) {
 	o, _ := s.objects.Load(r.On)
 	keep := func(made any, err error) (any, error) {
@@ -145,6 +150,9 @@ func (s *server) answer(ctx context.Context, r request) (any, error) {
 	case "compact_span":
 		return keep(o.(lsmtest.SpanCompactor).CompactSpan(ctx, lsmtest.Span{Table: r.Table, Count: r.Count, Skip: r.Skip}))
 	case "release":
+		if c, ok := o.(contender); ok {
+			o = c.release
+		}
 		return nil, o.(lsmtest.Release)(ctx)
 	case "gc":
 		return nil, o.(lsmtest.Collector).GC(ctx)
@@ -199,6 +207,11 @@ func (s *server) answer(ctx context.Context, r request) (any, error) {
 		return nil, o.(lsmtest.Brancher).DeleteBranch(ctx, r.Name)
 	case "takeover":
 		return keep(o.(lsmtest.Rival).Takeover(ctx))
+	case "hold_takeover":
+		old, release, err := o.(lsmtest.Contender).HoldTakeover(ctx, r.At)
+		return keep(contender{old, release}, err)
+	case "stored":
+		return keep(o.(lsmtest.Historian).Stored(ctx))
 	case "follow":
 		return keep(o.(lsmtest.Leader).Follow(ctx))
 	case "catch_up":

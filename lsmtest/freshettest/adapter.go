@@ -69,16 +69,30 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 func (a *adapter) RecallFloor() float64 { return 0.95 }
 
 func (a *adapter) open(ctx context.Context, takeover bool) error {
+	return a.adopt(a.dial(ctx, takeover))
+}
+
+// A writer is a handle that the adapter has yet to go on with.
+type writer struct {
+	db   *freshet.DB
+	core *engine.Engine
+}
+
+func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error) {
 	opts := append(a.options(), func(c *engine.Config) {
-		c.Takeover, c.Opened = takeover, func(e *engine.Engine) { a.core = e }
+		c.Takeover, c.Opened = takeover, func(e *engine.Engine) { w.core = e }
 	})
 	if a.buffered {
 		// No history lasts this long, so only its steps sync.
 		opts = append(opts, freshet.WithBufferedWrites(time.Hour))
 	}
-	db, err := freshet.OpenStore(ctx, a.storage.store, opts...)
+	w.db, err = freshet.OpenStore(ctx, a.storage.store, opts...)
+	return w, err
+}
+
+func (a *adapter) adopt(w writer, err error) error {
 	if a.faulted = err != nil || a.storage.trap != nil; err == nil {
-		a.db, a.reader = db, reader{db, !a.opts.AlwaysWalk}
+		a.db, a.core, a.reader = w.db, w.core, reader{w.db, !a.opts.AlwaysWalk}
 	}
 	return kindOf(err)
 }
@@ -172,6 +186,23 @@ func (r rival) Takeover(ctx context.Context) (lsmtest.Deposed, error) {
 	old := deposed{r.a.db, r.a}
 	r.a.storage.connect()
 	return old, r.a.open(ctx, true)
+}
+
+func (r rival) HoldTakeover(ctx context.Context, n int) (lsmtest.Deposed, lsmtest.Release, error) {
+	old := deposed{r.a.db, r.a}
+	r.a.storage.connect()
+	var next writer
+	gate := r.a.storage.Inject(Fault{Effect: Hold, Nth: n})
+	h := hold(func() (err error) {
+		next, err = r.a.dial(ctx, true)
+		return err
+	}, gate.Reached(), gate.Release)
+	return old, func(ctx context.Context) error {
+		if err := h.release(ctx); err != nil {
+			return kindOf(err)
+		}
+		return r.a.adopt(next, nil)
+	}, nil
 }
 
 type deposed struct {

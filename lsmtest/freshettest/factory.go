@@ -42,6 +42,9 @@ type Options struct {
 	Zstd bool
 	// NoRetention lets collection take a version as soon as it is superseded.
 	NoRetention bool
+	// Maintenance has another handle, opened with [freshet.WithMaintenance], tag, fork
+	// and collect beside the writer, unless writes are buffered.
+	Maintenance bool
 }
 
 // Variants yields named Options that between them have each option on and off,
@@ -54,14 +57,15 @@ func Variants() iter.Seq2[string, Options] {
 			yield("disk-background", Options{Background: true, Tiny: true, NoRetention: true}) &&
 			yield("objects", Options{ObjectStore: true, WeakHash: true, AlwaysWalk: true, NoRetention: true}) &&
 			yield("objects-background", Options{ObjectStore: true, Background: true, Tiny: true, Zstd: true, NoRetention: true}) &&
-			yield("disk-partitions", Options{Tiny: true, AlwaysWalk: true, Partitions: true, NoRetention: true}) &&
+			yield("disk-partitions", Options{Tiny: true, AlwaysWalk: true, Partitions: true, NoRetention: true, Maintenance: true}) &&
+			yield("objects-maintenance", Options{ObjectStore: true, Maintenance: true}) &&
 			yield("objects-partitions-background", Options{ObjectStore: true, Background: true, Tiny: true, AlwaysWalk: true, Partitions: true, NoRetention: true})
 	}
 }
 
 // Factory returns a factory of Freshet databases in memory. They have every
-// capability, except that [lsmtest.Takeover] needs ObjectStore, [lsmtest.Graph]
-// needs AlwaysWalk and [lsmtest.ExactSearch] its absence, and [lsmtest.Expiry]
+// capability, except that [lsmtest.Takeover] and [lsmtest.Contention] need ObjectStore,
+// [lsmtest.Graph] needs AlwaysWalk and [lsmtest.ExactSearch] its absence, and [lsmtest.Expiry]
 // needs NoRetention. Tiny, WeakHash, CoderGraph and Partitions rule out [lsmtest.Large].
 // Closing one fails if it has leaked a file, a mapping, a lock or a buffer of its input.
 func Factory(o Options) lsmtest.Factory {

@@ -35,7 +35,8 @@ func eachVariant(t *testing.T, test func(*testing.T, freshettest.Options)) {
 // capabilities returns those that Factory promises.
 func capabilities(o freshettest.Options) []lsmtest.Capability {
 	absent := map[lsmtest.Capability]bool{
-		lsmtest.Takeover: !o.ObjectStore, lsmtest.Graph: !o.AlwaysWalk, lsmtest.ExactSearch: o.AlwaysWalk, lsmtest.Expiry: !o.NoRetention,
+		lsmtest.Takeover: !o.ObjectStore, lsmtest.Contention: !o.ObjectStore,
+		lsmtest.Graph: !o.AlwaysWalk, lsmtest.ExactSearch: o.AlwaysWalk, lsmtest.Expiry: !o.NoRetention,
 		lsmtest.Large: true, // see TestTrueSize
 	}
 	return slices.DeleteFunc(lsmtest.KnownCapabilities(), func(c lsmtest.Capability) bool { return absent[c] })

@@ -29,8 +29,9 @@ const wide = 256
 func (r reader) viewOf(s *freshet.Snapshot, err error) (lsmtest.View, error) {
 	return struct {
 		reader
+		lsmtest.OffsetKeeper
 		io.Closer
-	}{reader{s, r.exact}, s}, kindOf(err)
+	}{reader{s, r.exact}, s, s}, kindOf(err)
 }
 
 // from calls read with the named table.

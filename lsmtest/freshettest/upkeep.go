@@ -2,6 +2,7 @@ package freshettest
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
@@ -13,7 +14,6 @@ import (
 
 func (a *adapter) Flush(ctx context.Context) error          { return a.db.Flush(ctx) }
 func (a *adapter) Compact(ctx context.Context) error        { return a.db.Compact(ctx) }
-func (a *adapter) GC(ctx context.Context) error             { return a.db.GC(ctx) }
 func (a *adapter) WaitForIndexes(ctx context.Context) error { return a.db.WaitForIndexes(ctx) }
 
 // held is work that has been stopped halfway, or has ended without getting there.
@@ -117,16 +117,49 @@ func (a *adapter) At(ctx context.Context, name string) (lsmtest.View, error) {
 	return a.viewOf(a.db.Snapshot(ctx, freshet.At(name)))
 }
 
-func (a *adapter) Tag(ctx context.Context, name string) error { return a.db.CreateTag(ctx, name) }
-
-func (a *adapter) DeleteTag(ctx context.Context, name string) error {
-	return a.db.DeleteTag(ctx, name)
+// Stored reads again if work in the background has replaced the version meanwhile.
+func (a *adapter) Stored(ctx context.Context) (lsmtest.View, error) {
+	for {
+		version := a.db.Stats().Version
+		s, err := a.db.Snapshot(ctx, freshet.AtVersion(version))
+		if !errors.Is(err, freshet.ErrExpired) || a.db.Stats().Version == version {
+			return a.viewOf(s, err)
+		}
+	}
 }
 
-func (a *adapter) Fork(ctx context.Context, name string) error { return a.db.CreateBranch(ctx, name) }
+// maintain runs work on the writer, or on a handle of its own. That would not see
+// buffered writes.
+func (a *adapter) maintain(ctx context.Context, work func(*freshet.DB) error) error {
+	if !a.opts.Maintenance || a.buffered {
+		return work(a.db)
+	}
+	opts := append(a.options(), freshet.WithMaintenance(), freshet.WithRefreshInterval(0))
+	db, err := freshet.OpenStore(ctx, a.storage.store, opts...)
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(db), db.Close())
+}
+
+func (a *adapter) GC(ctx context.Context) error {
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.GC(ctx) })
+}
+
+func (a *adapter) Tag(ctx context.Context, name string) error {
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateTag(ctx, name) })
+}
+
+func (a *adapter) DeleteTag(ctx context.Context, name string) error {
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteTag(ctx, name) })
+}
+
+func (a *adapter) Fork(ctx context.Context, name string) error {
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateBranch(ctx, name) })
+}
 
 func (a *adapter) DeleteBranch(ctx context.Context, name string) error {
-	return a.db.DeleteBranch(ctx, name)
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteBranch(ctx, name) })
 }
 
 func (a *adapter) Merge(ctx context.Context, name string, prefer lsmtest.Side) error {

@@ -67,6 +67,7 @@ var presumes = map[lsmtest.Capability][]lsmtest.Capability{
 	lsmtest.Faults:      {lsmtest.Reopen, lsmtest.Crash},
 	lsmtest.OffsetReset: {lsmtest.Offsets},
 	lsmtest.Buffered:    {lsmtest.Reopen},
+	lsmtest.Contention:  {lsmtest.Takeover},
 }
 
 func checkHello(h protocol.Hello) error {

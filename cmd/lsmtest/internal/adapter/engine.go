@@ -114,6 +114,10 @@ func (e *engine) At(ctx context.Context, name string) (lsmtest.View, error) {
 	return e.create(ctx, "at", args{"name": name})
 }
 
+func (e *engine) Stored(ctx context.Context) (lsmtest.View, error) {
+	return e.create(ctx, "stored", args{})
+}
+
 func (e *engine) RowIDs(ctx context.Context, table string) (map[uint64]lsmtest.Row, error) {
 	spelt, err := ask[map[uint64]protocol.Row](ctx, e.object, "row_ids", args{"table": table})
 	rows := make(map[uint64]lsmtest.Row, len(spelt))
@@ -127,15 +131,6 @@ func (e *engine) Take(ctx context.Context, table string, ids []uint64) ([]lsmtes
 	spelt := protocol.Each(ids, func(id uint64) string { return strconv.FormatUint(id, 10) })
 	rows, err := ask[[]protocol.Row](ctx, e.object, "take", args{"table": table, "ids": spelt})
 	return protocol.Each(rows, protocol.Row.Kit), err
-}
-
-func (e *engine) Offsets(ctx context.Context) (map[string]int64, error) {
-	spelt, err := ask[map[string]protocol.Int](ctx, e.object, "offsets", args{})
-	offsets := make(map[string]int64, len(spelt))
-	for source, offset := range spelt {
-		offsets[source] = int64(offset)
-	}
-	return offsets, err
 }
 
 func (e *engine) ResetOffset(ctx context.Context, source string) error {
@@ -199,6 +194,11 @@ func (e *engine) DeleteBranch(ctx context.Context, name string) error {
 
 func (e *engine) Takeover(ctx context.Context) (lsmtest.Deposed, error) {
 	return e.create(ctx, "takeover", args{})
+}
+
+func (e *engine) HoldTakeover(ctx context.Context, n int) (lsmtest.Deposed, lsmtest.Release, error) {
+	old, err := e.create(ctx, "hold_takeover", args{"at": n})
+	return old, old.release, err
 }
 
 func (e *engine) Follow(ctx context.Context) (lsmtest.Follower, error) {

@@ -86,6 +86,15 @@ func (o object) Count(ctx context.Context, q lsmtest.Query) (int, error) {
 	return demand[int](ctx, o, "count", args{"table": q.Table, "where": protocol.FilterOf(q.Where)})
 }
 
+func (o object) Offsets(ctx context.Context) (map[string]int64, error) {
+	spelt, err := ask[map[string]protocol.Int](ctx, o, "offsets", args{})
+	offsets := make(map[string]int64, len(spelt))
+	for source, offset := range spelt {
+		offsets[source] = int64(offset)
+	}
+	return offsets, err
+}
+
 func (o object) Search(ctx context.Context, q lsmtest.Nearest) ([]lsmtest.Hit, error) {
 	return o.hits(ctx, "search", args{
 		"table": q.Table, "column": q.Column, "vector": protocol.Value{V: q.Vector}, "metric": protocol.MetricOf(q.Metric),
