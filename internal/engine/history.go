@@ -217,12 +217,12 @@ func (e *Engine) spare(ctx context.Context, p Point) error {
 	}
 	m := e.state.Load().Manifest // any later commit will see that the files are in use
 	e.committer.Unlock()
-	if !slices.ContainsFunc(e.held(&m.Content), func(name string) bool { return !slices.Contains(m.Writer.Held, name) }) {
-		return nil
+	if slices.ContainsFunc(e.held(&m.Content), func(name string) bool { return !slices.Contains(m.Writer.Held, name) }) {
+		if err := e.commit(ctx, nil, func(*snapshot.State, *edit) error { return nil }); err != nil {
+			return ctx.Err()
+		}
 	}
-	if err := e.commit(ctx, nil, func(*snapshot.State, *edit) error { return nil }); err != nil {
-		return ctx.Err()
-	}
+	// Whichever commit lists them, a collection may have come before it.
 	return reachable(e.chain.Known(), p)
 }
 

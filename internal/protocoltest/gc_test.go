@@ -3,6 +3,7 @@ package protocoltest
 import (
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -244,6 +245,42 @@ func TestCollectionSparesWorkUnderWay(t *testing.T) {
 		}
 		wantRows(t, open(t, shared, readOnly), "t", want)
 		return struck
+	})
+}
+
+// A collection takes a deleted tag while its snapshot is being opened. The next commit
+// then lists its files as held, though they are gone.
+func TestSnapshotOvertakenByCollectionIsRefused(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		st := newObjectStore()
+		db := open(t, st)
+		for v, tag := range []string{"deleted", "kept"} {
+			rewrite(t, db, int64(v))
+			check(t, db.CreateTag(ctx, tag))
+		}
+		rewrite(t, db, 2)
+		var work sync.WaitGroup
+		begin := func(fn func()) {
+			work.Go(fn)
+			synctest.Wait()
+		}
+		opening := st.Inject(fault.Fault{Effect: fault.Hold, After: true, Ops: fault.Get, Name: manifest.ExtPin})
+		var err error
+		begin(func() { _, err = db.Snapshot(ctx, freshet.At("deleted")) })
+		check(t, errors.Join(db.DeleteTag(ctx, "deleted"), db.GC(ctx, freshet.Retain(0))))
+
+		// One commit is under way, and a flush waits for it before the snapshot does.
+		put(t, db, "t", span(100, 1, 1, 3))
+		flushing := st.Inject(fault.Fault{Effect: fault.Hold, Name: manifest.ExtGeneration})
+		begin(func() { check(t, db.Flush(ctx)) })
+		committing := st.Inject(fault.Fault{Effect: fault.Hold, Ops: fault.Create, Name: ".manifest"})
+		begin(func() { snapshot(t, db, freshet.At("kept")) })
+		begin(flushing.Release)
+		begin(opening.Release)
+		committing.Release()
+		work.Wait()
+		wantError(t, err, freshet.ErrNotFound)
 	})
 }
 
