@@ -57,6 +57,11 @@ func (c *checker) concurrent(ctx context.Context) error {
 			return fmt.Errorf("seed %d, round %d: %w", c.cfg.Seed, round, err)
 		}
 	}
+	for round := 0; c.caps[Reopen] && round < restartRounds; round++ {
+		if err := c.restartRound(ctx, round); err != nil {
+			return fmt.Errorf("seed %d, round %d: %w", c.cfg.Seed, round, err)
+		}
+	}
 	c.used[Concurrent] = true
 	return nil
 }

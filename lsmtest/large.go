@@ -120,15 +120,15 @@ func (d *draft) vectorsInLine() {
 	sweep(3000, "where v = 3")
 }
 
-// wideVectorsAndText has vectors wide enough to be indexed by short codes, and words
-// that thousands of rows share.
+// wideVectorsAndText has vectors wide enough to be indexed by short codes, words that
+// thousands of rows share, and rows so long that blocks end by their bytes, at odd rows.
 func (d *draft) wideVectorsAndText() {
 	rows := 18_000 + d.intN(1000)
 	moduli := []int{7, 11, 13, 17, 19, 23, 29, 31, 8, 9, 25, 37}
 	vector := "[" + join(slices.Concat(moduli, moduli), " ", func(m int) string { return fmt.Sprintf("i%%%d", m) }) + "]"
-	metric := pick(d.generator, d.metrics()...)
+	metric, pad := pick(d.generator, d.metrics()...), strings.Repeat("x", 500+d.intN(100))
 	put := func(from, by int, text string) {
-		d.add(nil, "put t for %d..%d by %d {id=i v=i%%10%s%s}", from, rows, by,
+		d.add(nil, "put t for %d..%d by %d {id=i v=i%%10 pad=%q%s%s}", from, rows, by, pad,
 			d.only(Search, " vec="+vector), d.only(TextSearch, fmt.Sprintf(" body=%q", text)))
 	}
 	reads := func() {
@@ -137,7 +137,7 @@ func (d *draft) wideVectorsAndText() {
 			d.add(with(TextSearch), "match t body %q top %d %s", d.text(2), pick(d.generator, 10, 500), where)
 		}
 	}
-	d.add(nil, "table t (id int64, v int64%s%s) key (id)%s%s",
+	d.add(nil, "table t (id int64, v int64, pad string%s%s) key (id)%s%s",
 		d.only(Search, ", vec vector 24"), d.only(TextSearch, ", body string"),
 		d.only(Search, " index vector vec "+string(metric)), d.only(TextSearch, " index text body"))
 	put(1, 1, "red shoe")

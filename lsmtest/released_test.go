@@ -16,7 +16,9 @@ type released struct{ *reference }
 
 func (released) Capabilities() []lsmtest.Capability { return lsmtest.AllCapabilities() }
 
-func (released) Lacks(c lsmtest.Capability) bool { return !slices.Contains(lsmtest.AllCapabilities(), c) }
+func (released) Lacks(c lsmtest.Capability) bool {
+	return !slices.Contains(lsmtest.AllCapabilities(), c)
+}
 
 // onlyReleasedTables refuses a table that the first release could not have asked for.
 func onlyReleasedTables(factory lsmtest.Factory) lsmtest.Factory {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"iter"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -76,6 +77,11 @@ func Factory(o Options) lsmtest.Factory {
 			return nil, err
 		}
 		for _, t := range setup.Tables {
+			// The kit lists the key and the ordering column first, which users need not.
+			t.Columns = slices.Clone(t.Columns)
+			if setup.Seed%2 == 1 {
+				slices.Reverse(t.Columns)
+			}
 			if _, err := a.db.EnsureTable(ctx, t.Name, o.spec(t)); err != nil {
 				return nil, errors.Join(err, a.Close())
 			}
