@@ -21,24 +21,25 @@ class Job:
     folder: str
     file: str
     dim: int
-    cosine: bool
     k: int
     batch: int
     rows: int
     first_query: int
     queries: int
+    limits: list[int]
 
 
 class Peer:
     def __init__(self, job: Job) -> None:
-        self.job, self.metric = job, "cosine" if job.cosine else "l2"
+        self.job = job
         self.file = np.memmap(job.file, "<f4", "r").reshape(-1, job.dim)
         self.schema = pa.schema([pa.field("id", pa.int64(), False), ("vector", pa.list_(pa.float32(), job.dim))])
         # The MemWAL keeps up the indexes that the table has, and an index needs rows to train on.
         first = np.arange(min(job.batch, job.rows))
         self.table = lancedb.connect(job.folder).create_table("bench", self.batch(first, first))
         self.table.set_unenforced_primary_key("id")
-        self.table.create_index("vector", config=HnswSq(self.metric, m=16, ef_construction=100))
+        # L2 ranks unit vectors as cosine does, and under cosine it finds few of the rows that it has flushed.
+        self.table.create_index("vector", config=HnswSq("l2", m=16, ef_construction=100))
         self.table.set_lsm_write_spec(lancedb.LsmWriteSpec.unsharded())
 
     def batch(self, keys: np.ndarray, places: np.ndarray) -> pa.Table:
@@ -56,21 +57,21 @@ class Peer:
         for start in range(0, len(deleted), size):
             self.table.delete(f"id IN ({','.join(map(str, deleted[start : start + size]))})")
         rate = (len(keys) + len(deleted)) / (time.perf_counter() - began)
-        return {"writes": rate, **self.search()}
+        return {"writes": rate, "searches": [self.search(limit) for limit in self.job.limits]}
 
-    def search(self) -> dict[str, Any]:
-        """Uses the defaults: ef and refine_factor do not change the recall in the MemWAL."""
+    def search(self, limit: int) -> dict[str, Any]:
+        """Keeps the best k of more hits. That is the only dial: the MemWAL ignores ef and refine_factor."""
 
         def find(vector: np.ndarray) -> Any:
-            query = self.table.search(vector).distance_type(self.metric).select(["id"]).limit(self.job.k)
-            return query.to_arrow()["id"].to_pylist()
+            query = self.table.search(vector).select(["id"]).limit(limit)
+            return query.to_arrow()["id"][: self.job.k].to_pylist()
 
         queries = np.array(self.file[self.job.first_query :][: self.job.queries])
         find(queries[-1])  # loads its indexes
         began = time.perf_counter()
         keys = [find(vector) for vector in queries]
         rate = len(keys) / (time.perf_counter() - began)
-        return {"searches": rate, "keys": keys}
+        return {"limit": limit, "rate": rate, "keys": keys}
 
 
 if __name__ == "__main__":

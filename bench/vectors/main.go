@@ -43,7 +43,7 @@ func main() {
 		Comparisons: measure.NewComparisons(),
 		figures:     measure.NewTable("Measure", "Figure", "Must reach", "Aim", "Result"),
 		settings:    measure.NewTable("Search", "Side", "Queries/s", "Settings"),
-		lance:       measure.NewTable("LanceDB", "Rows/s", "Recall", "Queries/s", "Hits that were deleted"),
+		lance:       measure.NewTable("LanceDB", "Rows/s", "Hits asked for", "Recall", "Queries/s", "Hits that were deleted"),
 		filters:     quiz.NewFilterTable(),
 	}
 	var names []string

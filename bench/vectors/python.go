@@ -10,6 +10,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 
@@ -148,8 +149,8 @@ func (s *set) lanceDB(ctx context.Context) error {
 	}
 	defer p.close()
 	job := map[string]any{
-		"folder": dir, "file": s.file, "dim": s.dim, "cosine": s.cosine, "k": quiz.K, "batch": quiz.BatchRows,
-		"rows": s.rows(), "first_query": -queries, "queries": asked,
+		"folder": dir, "file": s.file, "dim": s.dim, "k": quiz.K, "batch": quiz.BatchRows,
+		"rows": s.rows(), "first_query": -queries, "queries": asked, "limits": []int{quiz.K, 10 * quiz.K, 100 * quiz.K},
 	}
 	if err := p.ask(job, new(any)); err != nil {
 		return err
@@ -161,16 +162,22 @@ func (s *set) lanceDB(ctx context.Context) error {
 		keys, deleted, placeOf []int64
 	}{{asLoaded, s.loaded, keys, []int64{}, keys}, {afterChurn, s.churned, s.changed, s.deleted, s.places}} {
 		var reply struct {
-			Writes, Searches float64
-			Keys             [][]int64
+			Writes   float64
+			Searches []struct {
+				Limit int
+				Rate  float64
+				Keys  [][]int64
+			}
 		}
 		measure.Settle()
 		if err := p.ask(map[string]any{"keys": step.keys, "places": step.placeOf, "deleted": step.deleted}, &reply); err != nil {
 			return err
 		}
-		recall, dead := gradeLeniently(step.q, reply.Keys, step.placeOf)
-		s.lance.Add(s.name+", "+step.state, measure.Number(reply.Writes),
-			fmt.Sprintf("%.3f", recall), measure.Number(reply.Searches), measure.Percent(dead))
+		for _, found := range reply.Searches {
+			recall, dead := gradeLeniently(step.q, found.Keys, step.placeOf)
+			s.lance.Add(s.name+", "+step.state, measure.Number(reply.Writes), strconv.Itoa(found.Limit),
+				fmt.Sprintf("%.3f", recall), measure.Number(found.Rate), measure.Percent(dead))
+		}
 	}
 	return nil
 }
