@@ -75,7 +75,7 @@ func (g *coderGraph) search(r *hnsw.Request) walk {
 	defer g.mu.RUnlock()
 	view, n := *g.graph, g.graph.Len()
 	view.Distance = g.distance
-	w := new(coderWalk)
+	w := &coderWalk{done: n == 0} // all its vectors may be NULL
 	for fetch := min(r.Ef, n) * coderOverFetch * ((g.Covered() + r.Eligible/2) / r.Eligible); n > 0; fetch *= 4 {
 		// A node costs as much as some dozens of rows of an exact scan.
 		if 16*fetch > r.Eligible && r.Tuning != hnsw.AlwaysWalk() {
