@@ -79,6 +79,7 @@ func (x *Index) WriteTo(w io.Writer) (int64, error) {
 		return 0, err
 	}
 	h := header{Magic: indexMagic, Version: x.cfg.version(), Shape: x.cfg.shape(), Strays: x.strays.Load()}
+	//mutant:stored-index-forgets-strays
 	return h.write(w, x.body())
 }
 

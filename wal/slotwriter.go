@@ -59,6 +59,7 @@ func (w *slotWriter) takeOver(ctx context.Context, from Position, replay func([]
 		if next, err = w.fence(ctx, r.pos, end+1); err != nil {
 			return 0, err
 		}
+		//mutant:takeover-skips-raced-slots
 		if next == r.pos+1 {
 			return next, nil // nothing came between the replay and the fence
 		}

@@ -159,6 +159,7 @@ func (e *Engine) flush(ctx context.Context, f *freeze) error {
 	return e.commit(ctx, j, func(s *snapshot.State, ed *edit) error {
 		//mutant:flush-forgets-offsets
 		ed.Log, ed.Tail, ed.Offsets = f.log, nil, f.progress.Offsets
+		//mutant:flush-stores-later-offsets
 		ed.installed = func() { e.flushed(f, written) }
 		tables := make([]*manifest.Table, len(written))
 		for i, w := range written {

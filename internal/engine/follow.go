@@ -120,6 +120,7 @@ func (e *Engine) restart(ctx context.Context, head *manifest.Manifest) (err erro
 	if err != nil {
 		return err
 	}
+	//mutant:follower-drops-tail
 	if f.at, err = e.state.Load().Load(head, tail); err != nil {
 		return err
 	}

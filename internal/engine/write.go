@@ -251,6 +251,7 @@ func (e *Engine) append(l *snapshot.Layout, batch *record.Batch, data []byte) er
 		}
 		// That nothing was to be done rests on what is stored. Only a slot in the
 		// log proves that no other writer has taken over and changed that.
+		//mutant:empty-write-takes-no-slot
 		data = record.Nothing()
 	}
 	if len(data) > wal.MaxRecord {

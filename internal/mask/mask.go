@@ -86,6 +86,7 @@ func (m *Mask) Words(dst []uint64, from, n int) []uint64 {
 		for i := range len(dst) - 1 {
 			dst[i] = dst[i]>>shift | dst[i+1]<<(64-shift)
 		}
+		//mutant:last-word-of-mask-cut-short
 		dst[len(dst)-1] = dst[len(dst)-1]>>shift | m.word(first+len(dst))<<(64-shift)
 	}
 	if n%64 != 0 {

@@ -117,6 +117,7 @@ func DropColumn(name string) Change {
 				t.Key[k]--
 			}
 		}
+		//mutant:drop-leaves-ordering-column
 		if t.OrderBy > i {
 			t.OrderBy--
 		}
@@ -158,6 +159,7 @@ func WidenColumn(name string, dt arrow.DataType) Change {
 		}
 		for n, x := range t.Indexes {
 			if x.Field == f.ID && !sameType(f.Type, wide.Type) {
+				//mutant:widening-keeps-index
 				t.Indexes[n].ID = t.newID()
 			}
 		}

@@ -54,6 +54,14 @@ var mutants = []mutant{
 	{"feed-drops-last-delete-of-batch", swap("v.Deletes", "v.deletesWithGaps"), "disk-tiny true-size", 6},
 	{"code-scan-skips-stretch", before("from += stretch"), "true-size", 6},
 	{"early-timestamps-taken-for-null", swap("a.IsNull(row)", "a.IsNull(row) || before1970(a, row)"), "disk true-size", 6},
+	{"flush-stores-later-offsets", before("ed.Offsets = s.Offsets"), "disk", 6},
+	{"drop-leaves-ordering-column", force(false), "disk", 6},
+	{"widening-keeps-index", instead("_ = n"), "disk", 6},
+	{"stored-index-forgets-strays", before("h.Strays = false"), "objects", 6},
+	{"follower-drops-tail", before("tail = nil"), "objects-maintenance", 6},
+	{"empty-write-takes-no-slot", before("return nil"), "objects", 6},
+	{"last-word-of-mask-cut-short", instead("dst[len(dst)-1] >>= shift"), "true-size", 6},
+	{"takeover-skips-raced-slots", force(true), "objects", 0},
 }
 
 const (
