@@ -83,7 +83,7 @@ func TestEachBugIsCaught(t *testing.T) {
 		{holdsEndEarly, 6, nil},
 		{cursorsEndEarly, 6, []string{"retention"}},
 		{syncDoesNothing, 6, []string{"durability"}},
-		{bufferOutOfOrder, 6, []string{"durability"}},
+		{bufferOutOfOrder, 6, []string{"durability", "atomicity"}},
 		{followerMissesAlter, 6, []string{"follower-prefix"}},
 		{offsetsAhead, 6, []string{"versions", "durability"}},
 		{fenceAfterReplay, 2, []string{"fencing"}},

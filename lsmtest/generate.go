@@ -227,8 +227,18 @@ func (g *generator) op(t Table) Op {
 		if c, ok := t.column(t.OrderBy); ok {
 			r[c.Name] = order(c, g.now-int64(g.intN(6)))
 		}
-		for _, c := range columns {
-			if v := g.value(t, c); v != nil || op.Kind == OpPatch {
+		// Some upserts change one column or none, as real ones do.
+		var live Row
+		if g.world != nil && op.Kind == OpUpsert && g.oneIn(4) {
+			live = g.world.model.Get(t.Name, r)
+		}
+		changed := g.intN(len(columns) + 1)
+		for at, c := range columns {
+			v := live[c.Name]
+			if live == nil || at == changed {
+				v = g.value(t, c)
+			}
+			if v != nil || op.Kind == OpPatch {
 				r[c.Name] = v
 			}
 		}
