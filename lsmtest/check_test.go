@@ -86,6 +86,7 @@ func TestEachBugIsCaught(t *testing.T) {
 		{bufferOutOfOrder, 6, []string{"durability", "atomicity"}},
 		{followerMissesAlter, 6, []string{"follower-prefix"}},
 		{offsetsAhead, 6, []string{"versions", "durability"}},
+		{versionsMove, 6, []string{"versions"}},
 		{fenceAfterReplay, 2, []string{"fencing"}},
 	} {
 		t.Run(string(c.bug), func(t *testing.T) {
@@ -127,7 +128,8 @@ func TestScenariosAloneCatchTheirBugs(t *testing.T) {
 		prunedStopsBlocking, physicalCounts, twoValuedNot, frozenUnread, deleteComesBack, holdsForgotten,
 		offsetsLost, droppedValuesStay, deadRowsScored, unfenced, staleMergeBase,
 		nanBelowAll, zeroLosesSign, falseIsNull, decimalsAsFloats, unsignedDates, nullBefore1970, signedUUIDs,
-		emptyBinaryIsNull, selectBeforeFilter, holdsEndEarly, cursorsEndEarly, followerMissesAlter, offsetsAhead, fenceAfterReplay,
+		emptyBinaryIsNull, selectBeforeFilter, holdsEndEarly, cursorsEndEarly, followerMissesAlter, offsetsAhead,
+		versionsMove, fenceAfterReplay,
 	} {
 		cfg := lsmtest.Config{Histories: -1}
 		if b != dedupAmongHits && b != fixedOverFetch && b != frozenUnread {

@@ -130,7 +130,7 @@ func (g *generator) phrase(v verb) []verb {
 		case v == doFork:
 			return []verb{doWrite, doFork, doSwitch, pick(g, doFollow, doStored, doCrash, doChanges)}
 		case v == doWait:
-			reader := pick(g, doChanges, doChanges, doFollow, doTag)
+			reader := pick(g, doChanges, doChanges, doFollow, doTag, doStored)
 			return []verb{reader, doWrite, doFlush, doWait, doCompact, doGC, reader, doWrite}
 		case v == doAlter && g.caps[Followers]:
 			return []verb{doFollow, doWrite, doAlter, doWrite, doFollow, doScan}

@@ -145,12 +145,14 @@ type Tagger interface {
 	At(ctx context.Context, name string) (View, error)
 }
 
-// A Historian can read the newest version that it has stored, without the writes
-// that are only in its log. That is a state which the branch has had.
+// A Historian names the versions that it stores, which lack the writes that are only
+// in its log. Each is a state that its branch has had. It is read only on that branch,
+// and lasts as a cursor does from when it was the latest.
 //
 // The kit uses each of its views as an [OffsetKeeper] too, if both are one.
 type Historian interface {
-	Stored(ctx context.Context) (View, error)
+	LatestVersion(ctx context.Context) (string, error)
+	AtVersion(ctx context.Context, name string) (View, error)
 }
 
 // A Taker has an id for each version of a row. The id lasts through flush,
@@ -281,8 +283,8 @@ type Leader interface {
 // minute in a history. It honours [Table.KeepDeletes].
 type Clock interface {
 	PassTime(ctx context.Context, d time.Duration) error
-	// Retention is the least time for which a cursor stays valid, or a follower that
-	// does not catch up. For a cursor, its table's KeepDeletes counts if it is longer.
+	// Retention is the least time for which a cursor or a version stays valid, or a
+	// follower that does not catch up. For a cursor, its table's KeepDeletes counts if it is longer.
 	// That holds with [Expiry] too.
 	Retention() time.Duration
 }

@@ -69,6 +69,7 @@ const (
 	bufferOutOfOrder    bug = "buffered writes stored out of order"
 	followerMissesAlter bug = "follower misses an alteration"
 	offsetsAhead        bug = "flush stores later offsets"
+	versionsMove        bug = "every version is the latest"
 	fenceAfterReplay    bug = "no replay after the fence"
 )
 
@@ -127,6 +128,7 @@ type disk struct {
 	rand     *rand.Rand
 	branches map[string]*storedBranch
 	tags     map[string]tree
+	versions []tree
 	epoch    int
 	elapsed  time.Duration
 	buffered bool

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/freshet-db/freshet/lsmtest"
 )
@@ -181,7 +182,18 @@ func (e *reference) At(_ context.Context, name string) (lsmtest.View, error) {
 	return e.tags[name], nil
 }
 
-func (e *reference) Stored(context.Context) (lsmtest.View, error) { return e.stored().manifest, nil }
+func (e *reference) LatestVersion(context.Context) (string, error) {
+	e.versions = append(e.versions, e.stored().manifest)
+	return strconv.Itoa(len(e.versions) - 1), nil
+}
+
+func (e *reference) AtVersion(_ context.Context, name string) (lsmtest.View, error) {
+	n, err := strconv.Atoi(name)
+	if e.bug == versionsMove {
+		return e.stored().manifest, err
+	}
+	return e.versions[n], err
+}
 
 func (e *reference) Fork(ctx context.Context, name string) error {
 	if err := e.Flush(ctx); err != nil {

@@ -57,6 +57,7 @@ type runner struct {
 	unsynced     []*Model      // the earlier states, oldest first, to which buffered writes may fall back
 	ids          map[place]*idBook
 	copies       map[place]*feedCopy
+	versions     map[string]*storedVersion // by branch
 }
 
 // play returns a *Failure if the engine is wrong, and another error if the
@@ -76,6 +77,7 @@ func (ss session) play(ctx context.Context, s Script, lenient bool) (outcome, er
 		outcome: outcome{taken: make([]step, 0, len(s.steps)), layouts: map[string]int{}, weakened: map[string]int{}},
 		ctx:     limited, session: ss, engine: engine, world: newWorld(m), lenient: lenient,
 		snapshots: map[string]View{}, ids: map[place]*idBook{}, copies: map[place]*feedCopy{},
+		versions: map[string]*storedVersion{},
 	}
 	f, err := r.run(s.steps)
 	if closing := guard(r.close); f == nil && closing != nil {

@@ -55,8 +55,8 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 	return r.world.model.checkScan(Query{Table: t.Name}, slices.Collect(maps.Values(c.rows))).under(ruleFeed)
 }
 
-// checkExpiry judges the expiry of a cursor or follower that was last up to date
-// at the time since, and must last for at least keep.
+// checkExpiry judges the expiry of a cursor, version or follower that was last up to
+// date at the time since, and must last for at least keep.
 func (r *runner) checkExpiry(err error, since, keep time.Duration) *Failure {
 	switch {
 	case r.caps[Time]:

@@ -28,15 +28,6 @@ func (r *runner) read(s *step, m *Model) *Failure {
 	return cmp.Or(r.readFrom(v, s, m).under(ruleIsolation), failed(v.Close()))
 }
 
-func (r *runner) checkStored() *Failure {
-	v, err := r.engine.(Historian).Stored(r.ctx)
-	if err != nil {
-		return failed(err)
-	}
-	_, f := r.findState(v, r.world.past)
-	return cmp.Or(f.under(ruleVersions), failed(v.Close()))
-}
-
 // checkAll reads the present, every open snapshot and the branch's tags.
 func (r *runner) checkAll() *Failure {
 	f := r.read(&step{verb: doCheck}, r.world.model)

@@ -210,8 +210,10 @@ func (s *server) answer(ctx context.Context, r request) (any, error) {
 	case "hold_takeover":
 		old, release, err := o.(lsmtest.Contender).HoldTakeover(ctx, r.At)
 		return keep(contender{old, release}, err)
-	case "stored":
-		return keep(o.(lsmtest.Historian).Stored(ctx))
+	case "latest_version":
+		return o.(lsmtest.Historian).LatestVersion(ctx)
+	case "at_version":
+		return keep(o.(lsmtest.Historian).AtVersion(ctx, r.Name))
 	case "follow":
 		return keep(o.(lsmtest.Leader).Follow(ctx))
 	case "catch_up":

@@ -122,6 +122,7 @@ func findFloor(ctx context.Context, chain *manifest.Chain, head *manifest.Manife
 		case m.Time.After(cutoff):
 			high = mid
 		default:
+			//mutant:version-expires-early
 			low, floor = mid, max(floor, m.Base)
 		}
 	}

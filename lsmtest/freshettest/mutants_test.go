@@ -61,6 +61,7 @@ var mutants = []mutant{
 	{"follower-drops-tail", before("tail = nil"), "objects-maintenance", 6},
 	{"empty-write-takes-no-slot", before("return nil"), "objects", 6},
 	{"last-word-of-mask-cut-short", instead("dst[len(dst)-1] >>= shift"), "true-size", 6},
+	{"version-expires-early", after("floor = max(floor, m.Base+1)"), "disk", 0},
 	{"takeover-skips-raced-slots", force(true), "objects", 0},
 }
 

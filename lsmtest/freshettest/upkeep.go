@@ -3,6 +3,7 @@ package freshettest
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -117,15 +118,12 @@ func (a *adapter) At(ctx context.Context, name string) (lsmtest.View, error) {
 	return a.viewOf(a.db.Snapshot(ctx, freshet.At(name)))
 }
 
-// Stored reads again if work in the background has replaced the version meanwhile.
-func (a *adapter) Stored(ctx context.Context) (lsmtest.View, error) {
-	for {
-		version := a.db.Stats().Version
-		s, err := a.db.Snapshot(ctx, freshet.AtVersion(version))
-		if !errors.Is(err, freshet.ErrExpired) || a.db.Stats().Version == version {
-			return a.viewOf(s, err)
-		}
-	}
+func (a *adapter) LatestVersion(context.Context) (string, error) {
+	return strconv.FormatUint(a.db.Stats().Version, 10), nil
+}
+
+func (a *adapter) AtVersion(ctx context.Context, name string) (lsmtest.View, error) {
+	return a.At(ctx, name)
 }
 
 // maintain runs work on the writer, or on a handle of its own. That would not see

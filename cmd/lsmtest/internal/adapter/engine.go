@@ -114,8 +114,12 @@ func (e *engine) At(ctx context.Context, name string) (lsmtest.View, error) {
 	return e.create(ctx, "at", args{"name": name})
 }
 
-func (e *engine) Stored(ctx context.Context) (lsmtest.View, error) {
-	return e.create(ctx, "stored", args{})
+func (e *engine) LatestVersion(ctx context.Context) (string, error) {
+	return demand[string](ctx, e.object, "latest_version", args{})
+}
+
+func (e *engine) AtVersion(ctx context.Context, name string) (lsmtest.View, error) {
+	return e.create(ctx, "at_version", args{"name": name})
 }
 
 func (e *engine) RowIDs(ctx context.Context, table string) (map[uint64]lsmtest.Row, error) {
