@@ -63,6 +63,8 @@ const (
 	Cosine       Capability = "cosine"        // searches by [MetricCosine]
 	Dot          Capability = "dot"           // searches by [MetricDot]
 	Projections  Capability = "projections"   // honours [Query.Select], and its like in searches
+	Patterns     Capability = "patterns"      // filters by [Like]
+	SchemaMerge  Capability = "schema-merge"  // merges a branch when one side has alterations beyond the other's
 	Large        Capability = "large"         // is quick enough for tens of thousands of rows
 )
 
@@ -79,6 +81,7 @@ var implemented = map[Capability]func(Engine) bool{
 var declarable = []Capability{
 	Limit, MultiTable, Lists, Ordering, Patch, DeleteWhere, Truncate, OrderedIndex, ExactSearch, Expiry, Concurrent,
 	Floats, Bools, Decimals, Dates, Timestamps, UUIDs, Binaries, TypedKeys, Cosine, Dot, Projections, Large,
+	Patterns, SchemaMerge,
 }
 
 func is[T any](e Engine) bool {

@@ -17,6 +17,7 @@ const (
 	Gt     Operator = ">"
 	Ge     Operator = ">="
 	In     Operator = "in"      // Column and one or more Values
+	Like   Operator = "like"    // a String Column and one pattern, with % and _ and no escape; only with [Patterns]
 	IsNull Operator = "is null" // Column
 	Not    Operator = "not"     // one of Operands
 	And    Operator = "and"     // two or more Operands
@@ -60,6 +61,11 @@ func (f *Filter) eval(r Row) truth {
 	switch f.Op {
 	case IsNull:
 		t = truthOf(r[f.Column] == nil)
+	case Like:
+		t = unknown
+		if text, ok := r[f.Column].(string); ok {
+			t = truthOf(like([]rune(text), []rune(f.Values[0].(string))))
+		}
 	case And, Not:
 		t = yes
 		for _, o := range f.Operands {
@@ -78,6 +84,25 @@ func (f *Filter) eval(r Row) truth {
 		}
 	}
 	return t
+}
+
+func like(text, pattern []rune) bool {
+	// matched[i] says whether the pattern so far takes in just text[:i].
+	matched := make([]bool, len(text)+1)
+	matched[0] = true
+	for _, p := range pattern {
+		next := make([]bool, len(matched))
+		next[0] = p == '%' && matched[0]
+		for i, c := range text {
+			if p == '%' {
+				next[i+1] = next[i] || matched[i+1]
+			} else {
+				next[i+1] = matched[i] && (p == '_' || p == c)
+			}
+		}
+		matched = next
+	}
+	return matched[len(text)]
 }
 
 func (op Operator) compare(a, b any) truth {
@@ -133,7 +158,7 @@ func (d dialect) format(f *Filter) string {
 			return d.format(o)
 		})
 	}
-	return d.name(f.Column) + " " + string(f.Op) + " " + join(f.Values, ", ", d.value)
+	return d.name(f.Column) + " " + d.keyword(string(f.Op)) + " " + join(f.Values, ", ", d.value)
 }
 
 func (f *Filter) validate(t Table) error {
@@ -151,6 +176,9 @@ func (f *Filter) validate(t Table) error {
 	c, ok := t.column(f.Column)
 	if !ok {
 		return fmt.Errorf("table %s has no column %q", t.Name, f.Column)
+	}
+	if f.Op == Like && (c.Type != String || len(f.Values) != 1 || f.Values[0] == nil) {
+		return fmt.Errorf("like takes a string column and a pattern, not %s column %q and (%s)", c.Type, c.Name, join(f.Values, ", ", formatValue))
 	}
 	for _, v := range f.Values {
 		if !c.Type.ordered() || !c.accepts(v) {

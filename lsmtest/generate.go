@@ -169,6 +169,9 @@ func (g *generator) filter(t Table, depth int) *Filter {
 	if ix := g.pickIndex(t, IndexOrdered); ix.Column != "" && g.oneIn(3) {
 		c, _ = t.column(ix.Column)
 	}
+	if c.Type == String && g.caps[Patterns] && g.oneIn(3) {
+		return &Filter{Op: Like, Column: c.Name, Values: []any{g.pattern(t, c)}}
+	}
 	f := &Filter{Column: c.Name, Op: pick(g, Eq, Eq, Ne, Lt, Le, Gt, Ge, In, IsNull)}
 	if !c.Type.ordered() {
 		f.Op = IsNull

@@ -31,7 +31,7 @@ func (g *generator) narrow() {
 	odds := pick(g, 2, 2, 3, 4)
 	for _, c := range sortedCapabilities {
 		switch c {
-		case Flush, Count, Limit, IndexWait, Graph, Projections, Cosine, Dot, Versions:
+		case Flush, Count, Limit, IndexWait, Graph, Projections, Cosine, Dot, Versions, Patterns:
 			g.caps[c] = all[c]
 		case Compact, CompactSpan, Reopen, Crash, GC:
 			g.caps[c] = all[c] && (g.oneIn(2) || g.sweeping)
@@ -40,7 +40,8 @@ func (g *generator) narrow() {
 		}
 	}
 	g.caps[Contention] = all[Contention] && g.caps[Takeover]
-	if g.caps[Branches] && g.oneIn(2) {
+	g.caps[SchemaMerge] = all[SchemaMerge] && g.caps[Branches] && g.caps[Alter]
+	if g.caps[Branches] && !g.caps[SchemaMerge] && g.oneIn(2) {
 		g.caps[Alter] = false // it rules out merges
 	}
 	if g.caps[Buffered] {
@@ -115,6 +116,8 @@ func (g *generator) phrase(v verb) []verb {
 		switch {
 		case v == doMerge && len(g.world.branches) == 1:
 			return []verb{doFork}
+		case v == doMerge && g.world.parent == nil && g.caps[SchemaMerge]:
+			return []verb{doSwitch, doAlter, doWrite, doAlter, doSwitch, doFollow, doWrite, doMerge, doCatchUp, doChanges}
 		case v == doMerge && g.world.parent == nil:
 			return []verb{doSwitch, doWrite, doSwitch, doMerge, doWrite, doMerge}
 		case v == doSpan:
@@ -178,6 +181,7 @@ func (g *generator) step(v verb) step {
 		s.name = g.otherBranch()
 	case doMerge:
 		s.name, s.prefer = g.otherBranch(), pick(g, Neither, Source, Target)
+		s.altered = g.caps[SchemaMerge]
 	}
 	if v.has(reads) {
 		g.read(&s)

@@ -3,6 +3,7 @@ package lsmtest
 import (
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -137,6 +138,18 @@ func (g *generator) operand(t Table, c Column) any {
 	}
 	c.NotNull = false
 	return g.value(t, c)
+}
+
+// pattern returns a string that rows are likely to have, with some of it left open.
+func (g *generator) pattern(t Table, c Column) string {
+	text, _ := g.operand(t, c).(string)
+	pattern := []rune(text)
+	for range 1 + g.intN(3) {
+		from := g.intN(len(pattern) + 1)
+		to := pick(g, min(from+1, len(pattern)), from, len(pattern))
+		pattern = slices.Replace(pattern, from, to, pick(g, '%', '_'))
+	}
+	return string(pattern)
 }
 
 // vector is now and then far away, so that an update leaves a top k.

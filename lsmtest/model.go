@@ -16,7 +16,7 @@ type Model struct {
 	tables  []modelTable
 	offsets map[string]int64
 	clock   int           // the number of row versions so far
-	alters  int           // the number of alterations so far
+	alters  []Alteration  // all that it has had
 	now     time.Duration // the time that has passed
 }
 
@@ -236,7 +236,7 @@ func (m *Model) Alter(a Alteration) (*Model, error) {
 		return m, err
 	}
 	next := m.clone()
-	next.alters++
+	next.alters = append(slices.Clip(m.alters), a)
 	at := slices.IndexFunc(next.tables, func(t modelTable) bool { return t.Name == a.Table })
 	next.tables[at].Table = def
 	for k, e := range t.entries {
@@ -254,7 +254,7 @@ func (m *Model) Alter(a Alteration) (*Model, error) {
 // Merging across an alteration is not modelled, and neither is a later write,
 // in a table with an ordering column, to a key that a merge deleted.
 func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
-	if m.alters != base.alters || source.alters != base.alters {
+	if len(m.alters) != len(base.alters) || len(source.alters) != len(base.alters) {
 		return m, errors.New("the model does not merge across an alteration")
 	}
 	next := m.clone()
@@ -277,6 +277,28 @@ func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
 			e.version = next.clock
 			t.entries[k] = e
 		}
+	}
+	return next, nil
+}
+
+// mergeAltered is Merge, once each of the three has the alterations of the side that has
+// most. The other side must have had none of its own.
+func (m *Model) mergeAltered(base, source *Model, prefer Side) (*Model, error) {
+	all, states := m.alters, []*Model{m, base, source}
+	if len(source.alters) > len(all) {
+		all = source.alters
+	}
+	for i, state := range states {
+		if len(state.alters) > len(all) || !slices.Equal(state.alters, all[:len(state.alters)]) {
+			return m, errors.New("the model does not merge sides that were altered in different ways")
+		}
+		for _, a := range all[len(state.alters):] {
+			states[i], _ = states[i].Alter(a) // the same definition has taken it before
+		}
+	}
+	next, err := states[0].Merge(states[1], states[2], prefer)
+	if err != nil {
+		return m, err
 	}
 	return next, nil
 }

@@ -182,7 +182,7 @@ func (p *parser) arguments(s *step) {
 		p.expect("last")
 		s.n, s.skip, s.held = p.count(), p.option("skip"), p.accept("held")
 	case doMerge:
-		if p.accept("prefer") {
+		if s.altered = p.acceptNew("altered"); p.accept("prefer") {
 			s.prefer = oneOf(p, Source, Target)
 		}
 	case doTake, doChanges:

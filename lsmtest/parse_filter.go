@@ -45,6 +45,8 @@ func (p *parser) condition(depth int) *Filter {
 	case p.accept("is"):
 		f.Op, negated = IsNull, p.accept("not")
 		p.expect("null")
+	case p.acceptNew(string(Like)):
+		f.Op, f.Values = Like, []any{p.text()}
 	case p.peek() == "not" || p.peek() == "in":
 		f.Op, negated = In, p.accept("not")
 		p.expect("in")

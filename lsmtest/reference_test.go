@@ -89,6 +89,7 @@ type version struct {
 type tree struct {
 	bug            bug
 	defs           map[string]lsmtest.Table
+	alters         []lsmtest.Alteration
 	gens           [][]version // oldest first
 	frozen, active []version
 	offsets        map[string]int64

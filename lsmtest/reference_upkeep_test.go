@@ -131,7 +131,13 @@ func (e *reference) Alter(ctx context.Context, a lsmtest.Alteration) error {
 	if err := e.Flush(ctx); err != nil {
 		return err
 	}
-	def, name := e.defs[a.Table], a.Column.Name
+	m := e.altered(a)
+	return e.do(func() { e.stored().manifest, e.tree = m, m })
+}
+
+// altered returns a tree, which must have no frozen rows, with all its rows in generations.
+func (t tree) altered(a lsmtest.Alteration) tree {
+	def, name := t.defs[a.Table], a.Column.Name
 	def.Columns, def.Indexes = slices.Clone(def.Columns), slices.Clone(def.Indexes)
 	at := slices.IndexFunc(def.Columns, func(c lsmtest.Column) bool { return c.Name == name })
 	index := slices.IndexFunc(def.Indexes, func(ix lsmtest.Index) bool { return ix.Column == name || ix == a.Index })
@@ -151,10 +157,13 @@ func (e *reference) Alter(ctx context.Context, a lsmtest.Alteration) error {
 	case lsmtest.DropIndex:
 		def.Indexes = slices.Delete(def.Indexes, index, index+1)
 	}
-	m := e.tree
-	m.defs, m.gens = maps.Clone(m.defs), slices.Clone(m.gens)
+	m := t
+	m.defs, m.gens, m.alters = maps.Clone(m.defs), slices.Clone(m.gens), append(slices.Clip(m.alters), a)
+	if m.active != nil {
+		m.gens, m.active = append(m.gens, m.active), nil
+	}
 	m.defs[a.Table] = def
-	moves := a.Kind == lsmtest.RenameColumn || a.Kind == lsmtest.DropColumn && e.bug != droppedValuesStay
+	moves := a.Kind == lsmtest.RenameColumn || a.Kind == lsmtest.DropColumn && t.bug != droppedValuesStay
 	for i := range m.gens {
 		m.gens[i] = slices.Clone(m.gens[i])
 		for j, v := range m.gens[i] {
@@ -167,7 +176,7 @@ func (e *reference) Alter(ctx context.Context, a lsmtest.Alteration) error {
 			}
 		}
 	}
-	return e.do(func() { e.stored().manifest, e.tree = m, m })
+	return m
 }
 
 func (e *reference) Tag(_ context.Context, name string) error {
@@ -221,8 +230,15 @@ func (e *reference) Merge(ctx context.Context, name string, prefer lsmtest.Side)
 	from, next := e.branches[name], e.tree
 	next.now = e.elapsed
 	source := from.replay(len(from.log))
+	base, theirTree := from.base, source
+	all := slices.MaxFunc([]tree{next, source}, func(a, b tree) int { return len(a.alters) - len(b.alters) }).alters
+	for _, t := range []*tree{&next, &base, &theirTree} {
+		for _, a := range all[len(t.alters):] {
+			*t = t.altered(a)
+		}
+	}
 	for _, table := range slices.Sorted(maps.Keys(e.defs)) {
-		was, theirs, ours := from.base.byKey(table), source.byKey(table), e.byKey(table)
+		was, theirs, ours := base.byKey(table), theirTree.byKey(table), next.byKey(table)
 		either := maps.Clone(was)
 		maps.Copy(either, theirs)
 		for _, k := range slices.Sorted(maps.Keys(either)) {

@@ -198,12 +198,14 @@ func (r *runner) commit(s *step, p plan) {
 	case r.world.buffered && p.model != r.world.model:
 		r.unsynced = append(r.unsynced, r.world.model)
 	}
+	if s.verb == doAlter || s.verb == doMerge {
+		for _, a := range p.model.alters[len(r.world.model.alters):] {
+			r.alterCopies(a)
+		}
+	}
 	r.world.commit(s, p)
 	if r.follower != nil {
 		r.trail = append(r.trail, r.world.model)
-	}
-	if s.verb == doAlter {
-		r.alterCopies(s.alter)
 	}
 }
 

@@ -150,6 +150,7 @@ func (s *step) String() string {
 	case doWait:
 		l.add(formatDuration(s.wait))
 	case doMerge:
+		l.addIf(s.altered, "altered")
 		l.addIf(s.prefer != Neither, "prefer", s.prefer)
 	case doGet:
 		l.add(table, s.key)

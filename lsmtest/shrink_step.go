@@ -60,6 +60,7 @@ func (sh *shrinker) simplifications(s step) []func(*step) {
 	add(s.finds > 0, func(s *step) { s.finds = 0 })
 	add(s.selected != nil, func(s *step) { s.selected = nil })
 	add((s.verb == doSearch || s.verb == doMatch) && s.n > 1, func(s *step) { s.n, s.finds = s.n/2, min(s.finds, s.n/2) })
+	add(s.altered, func(s *step) { s.altered = false })
 	add(s.held, func(s *step) { s.held = false })
 	add(s.verb == doScan && s.n > 0, func(s *step) { s.n = 0 })
 	add(s.where != nil, func(s *step) { s.where = nil })

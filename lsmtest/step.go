@@ -127,6 +127,7 @@ type step struct {
 	wait     time.Duration
 	alter    Alteration
 	prefer   Side
+	altered  bool // the merge may cross alterations
 	want     *answer
 	source   string // the text that it was parsed from, which may be shorter than its expansion
 }
@@ -158,10 +159,14 @@ func (s *step) addNeeds(needs capSet) {
 	needs[verbs[s.verb].needs] = true
 	for _, op := range s.batch.Ops {
 		needs[opNeeds[op.Kind]] = true
+		op.Where.addNeeds(needs)
 	}
+	s.where.addNeeds(needs)
 	switch {
 	case len(s.batch.Advances) > 0:
 		needs[Offsets] = true
+	case s.altered:
+		needs[SchemaMerge] = true
 	case s.verb == doScan && s.n > 0:
 		needs[Limit] = true
 	case s.verb == doAlter:
@@ -176,6 +181,16 @@ func (s *step) addNeeds(needs capSet) {
 	}
 	if s.fault.At > 0 {
 		needs[Faults] = true
+	}
+}
+
+func (f *Filter) addNeeds(needs capSet) {
+	if f == nil {
+		return
+	}
+	needs[Patterns] = needs[Patterns] || f.Op == Like
+	for _, o := range f.Operands {
+		o.addNeeds(needs)
 	}
 }
 

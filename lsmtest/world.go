@@ -88,7 +88,11 @@ func (w *world) plan(s *step) (plan, error) {
 		if other == nil || other.parent != w.branch {
 			return p, fmt.Errorf("this branch has no child %s", s.name)
 		}
-		p.model, err = w.model.Merge(other.base, other.model, s.prefer)
+		merge := w.model.Merge
+		if s.altered {
+			merge = w.model.mergeAltered
+		}
+		p.model, err = merge(other.base, other.model, s.prefer)
 	default:
 		p.model, err = w.planRead(s)
 	}

@@ -180,6 +180,7 @@ func pinState(ctx context.Context, chain *manifest.Chain, s State, pin manifest.
 		case next.Pin(pin.Kind, pin.Name) != nil:
 			return errs.New(errs.ErrConflict, "%s %q already exists", pin.Kind, pin.Name)
 		case s.Base < next.Floor, s.glanced && s.Base != next.Base:
+			//mutant:tag-from-stale-version
 			return errOvertaken
 		}
 		_ = release(next, hold)

@@ -171,6 +171,7 @@ func (m *Merge) copyDeletes(ctx context.Context, w *genfile.Writer) error {
 		}
 		for _, d := range deletes {
 			if d.Time <= m.expiry {
+				//mutant:cursor-outlives-a-delete
 				m.DeleteFloor = d.ID + 1
 			} else if err := w.WriteDelete(d); err != nil {
 				return err

@@ -144,6 +144,7 @@ func (p *pattern) bounds(d *domain) (s set, exact bool) {
 	if next := successor(low.raw); next != nil {
 		high = bound{d.point(next), true}
 	}
+	//mutant:pattern-taken-for-prefix
 	return set{{low, high}}, len(first) == 1 && len(p.segments) == 2 && len(p.segments[1]) == 0
 }
 

@@ -11,6 +11,7 @@ import (
 
 // SameLog reports whether two contents replay the same records.
 func (c *Content) SameLog(other *Content) bool {
+	//mutant:follower-ignores-new-tail
 	return c.Lineage == other.Lineage && c.Log == other.Log &&
 		(c.Tail == nil) == (other.Tail == nil) && (c.Tail == nil || *c.Tail == *other.Tail)
 }

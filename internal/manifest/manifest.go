@@ -224,6 +224,7 @@ func (t *Table) Find(name string) int {
 // Descends reports whether the table's definition is def or was made from it, so
 // that a field id means the same column in both.
 func (t *Table) Descends(def *schema.Table) bool {
+	//mutant:only-last-definition-known
 	return t.Def.Equal(def) || slices.Contains(t.Earlier, hashOf(def))
 }
 

@@ -156,6 +156,7 @@ func (m *Mapped) seek(key []byte, from int, near bool) int {
 	end := len(m.starts) - 1
 	for step := 16; near && from+step < end; step *= 8 {
 		if bytes.Compare(m.key(from+step), key) >= 0 {
+			//mutant:range-ends-one-short
 			end = from + step
 			break
 		}

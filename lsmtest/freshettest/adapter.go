@@ -28,6 +28,7 @@ type adapter struct {
 	buffered bool
 
 	flush, compaction *held
+	maintainer        *freshet.DB // lasts as long as db, so what it knows grows old
 }
 
 // kindOf adds the kit's own errors to those of Freshet that mean the same.
@@ -50,6 +51,7 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 		lsmtest.DeleteWhere, lsmtest.Truncate, lsmtest.OrderedIndex, lsmtest.Concurrent,
 		lsmtest.Floats, lsmtest.Bools, lsmtest.Decimals, lsmtest.Dates, lsmtest.Timestamps, lsmtest.UUIDs,
 		lsmtest.Binaries, lsmtest.TypedKeys, lsmtest.Cosine, lsmtest.Dot, lsmtest.Projections,
+		lsmtest.Patterns, lsmtest.SchemaMerge,
 	}
 	// Each of these options makes a large table slow.
 	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.Partitions {
@@ -126,7 +128,7 @@ func (a *adapter) SyncWrites(ctx context.Context) error { return kindOf(a.db.Syn
 // restart asks for a takeover only after a fault, since a clean close needs none.
 func (a *adapter) restart(ctx context.Context, branch string) error {
 	faulted := a.faulted || a.storage.trap != nil
-	if err := a.db.Close(); err != nil && !faulted {
+	if err := errors.Join(a.dismissMaintainer(), a.db.Close()); err != nil && !faulted {
 		return err
 	}
 	a.branch = branch
@@ -140,7 +142,7 @@ func (a *adapter) Switch(ctx context.Context, name string) error { return a.rest
 func (a *adapter) Crash(ctx context.Context) error {
 	a.storage.Crash()
 	// These only free memory and goroutines: nothing reaches the storage any more.
-	_, _, _ = a.flush.release(ctx), a.compaction.release(ctx), a.db.Close()
+	_, _, _, _ = a.flush.release(ctx), a.compaction.release(ctx), a.dismissMaintainer(), a.db.Close()
 	a.storage.recover()
 	return a.open(ctx, true)
 }
@@ -155,7 +157,7 @@ func (a *adapter) Inject(f lsmtest.Fault) func() bool {
 }
 
 func (a *adapter) Close() error {
-	err := a.db.Close()
+	err := errors.Join(a.dismissMaintainer(), a.db.Close())
 	if n := a.inputs.CurrentAlloc(); n != 0 {
 		err = errors.Join(err, fmt.Errorf("%d bytes of input are still retained", n))
 	}
@@ -182,15 +184,23 @@ func (f follower) Close() error                      { return f.db.Close() }
 
 type rival struct{ a *adapter }
 
-func (r rival) Takeover(ctx context.Context) (lsmtest.Deposed, error) {
-	old := deposed{r.a.db, r.a}
+// depose leaves the writer open, and goes on as another process.
+func (r rival) depose() (deposed, error) {
+	err := r.a.dismissMaintainer()
 	r.a.storage.connect()
-	return old, r.a.open(ctx, true)
+	return deposed{r.a.db, r.a}, err
+}
+
+func (r rival) Takeover(ctx context.Context) (lsmtest.Deposed, error) {
+	old, err := r.depose()
+	return old, errors.Join(err, r.a.open(ctx, true))
 }
 
 func (r rival) HoldTakeover(ctx context.Context, n int) (lsmtest.Deposed, lsmtest.Release, error) {
-	old := deposed{r.a.db, r.a}
-	r.a.storage.connect()
+	old, err := r.depose()
+	if err != nil {
+		return nil, nil, err
+	}
 	var next writer
 	gate := r.a.storage.Inject(Fault{Effect: Hold, Nth: n})
 	h := hold(func() (err error) {

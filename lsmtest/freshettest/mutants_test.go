@@ -62,6 +62,12 @@ var mutants = []mutant{
 	{"empty-write-takes-no-slot", before("return nil"), "objects", 6},
 	{"last-word-of-mask-cut-short", instead("dst[len(dst)-1] >>= shift"), "true-size", 6},
 	{"version-expires-early", after("floor = max(floor, m.Base+1)"), "disk", 0},
+	{"cursor-outlives-a-delete", after("m.DeleteFloor--"), "disk", 0},
+	{"only-last-definition-known", swap("t.Earlier", "t.Earlier[max(len(t.Earlier)-1, 0):]"), "disk", 0},
+	{"pattern-taken-for-prefix", swap("len(first) == 1", "true"), "disk", 6},
+	{"range-ends-one-short", after("end--"), "disk", 6},
+	{"follower-ignores-new-tail", before("return c.Lineage == other.Lineage && c.Log == other.Log"), "disk", 0},
+	{"tag-from-stale-version", instead("if s.Base < next.Floor { return errOvertaken }"), "objects-maintenance", 6},
 	{"takeover-skips-raced-slots", force(true), "objects", 0},
 }
 

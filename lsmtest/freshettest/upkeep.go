@@ -2,7 +2,6 @@ package freshettest
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -124,40 +123,6 @@ func (a *adapter) LatestVersion(context.Context) (string, error) {
 
 func (a *adapter) AtVersion(ctx context.Context, name string) (lsmtest.View, error) {
 	return a.At(ctx, name)
-}
-
-// maintain runs work on the writer, or on a handle of its own. That would not see
-// buffered writes.
-func (a *adapter) maintain(ctx context.Context, work func(*freshet.DB) error) error {
-	if !a.opts.Maintenance || a.buffered {
-		return work(a.db)
-	}
-	opts := append(a.options(), freshet.WithMaintenance(), freshet.WithRefreshInterval(0))
-	db, err := freshet.OpenStore(ctx, a.storage.store, opts...)
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(db), db.Close())
-}
-
-func (a *adapter) GC(ctx context.Context) error {
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.GC(ctx) })
-}
-
-func (a *adapter) Tag(ctx context.Context, name string) error {
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateTag(ctx, name) })
-}
-
-func (a *adapter) DeleteTag(ctx context.Context, name string) error {
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteTag(ctx, name) })
-}
-
-func (a *adapter) Fork(ctx context.Context, name string) error {
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateBranch(ctx, name) })
-}
-
-func (a *adapter) DeleteBranch(ctx context.Context, name string) error {
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteBranch(ctx, name) })
 }
 
 func (a *adapter) Merge(ctx context.Context, name string, prefer lsmtest.Side) error {

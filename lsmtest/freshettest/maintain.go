@@ -1,0 +1,66 @@
+package freshettest
+
+import (
+	"context"
+	"errors"
+
+	"github.com/freshet-db/freshet"
+)
+
+// maintained reports whether other handles tag, fork and collect. They would not see
+// buffered writes.
+func (a *adapter) maintained() bool { return a.opts.Maintenance && !a.buffered }
+
+func (a *adapter) openMaintainer(ctx context.Context) (*freshet.DB, error) {
+	opts := append(a.options(), freshet.WithMaintenance(), freshet.WithRefreshInterval(0))
+	return freshet.OpenStore(ctx, a.storage.store, opts...)
+}
+
+func (a *adapter) dismissMaintainer() error {
+	db := a.maintainer
+	if a.maintainer = nil; db == nil {
+		return nil
+	}
+	return db.Close()
+}
+
+// maintain runs work on the writer, or on the maintainer.
+func (a *adapter) maintain(ctx context.Context, work func(*freshet.DB) error) (err error) {
+	if !a.maintained() {
+		return work(a.db)
+	}
+	if a.maintainer == nil {
+		if a.maintainer, err = a.openMaintainer(ctx); err != nil {
+			return err
+		}
+	}
+	return work(a.maintainer)
+}
+
+// GC has a handle of its own, as the command does.
+func (a *adapter) GC(ctx context.Context) error {
+	if !a.maintained() {
+		return a.db.GC(ctx)
+	}
+	db, err := a.openMaintainer(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.GC(ctx), db.Close())
+}
+
+func (a *adapter) Tag(ctx context.Context, name string) error {
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateTag(ctx, name) })
+}
+
+func (a *adapter) DeleteTag(ctx context.Context, name string) error {
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteTag(ctx, name) })
+}
+
+func (a *adapter) Fork(ctx context.Context, name string) error {
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateBranch(ctx, name) })
+}
+
+func (a *adapter) DeleteBranch(ctx context.Context, name string) error {
+	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteBranch(ctx, name) })
+}
