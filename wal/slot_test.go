@@ -174,6 +174,20 @@ func TestLostReplyThenTakeover(t *testing.T) {
 	wantRecords(t, read(t, NewReader(shared, dir, mark)))
 }
 
+// The second attempt finds the slot taken, and nothing says by whom.
+func TestLostReplyThenNoReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := store.NewMemory()
+		st := fault.NewStore(shared, 1)
+		a, _ := open(t, st, Options{Epoch: 1})
+		st.Inject(fault.Fault{Ops: fault.Create, After: true})
+		st.Inject(fault.Fault{Ops: fault.ReadAt, Times: -1})
+		wantKinds(t, tryWrite(a, "landed"), errs.ErrUnknownOutcome, errs.ErrFailed)
+		_, got := open(t, shared, Options{Epoch: 2})
+		wantRecords(t, got, "landed")
+	})
+}
+
 func TestRequestCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		st := slow(store.NewMemory(), latency)
