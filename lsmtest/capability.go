@@ -64,7 +64,7 @@ const (
 	Dot          Capability = "dot"           // searches by [MetricDot]
 	Projections  Capability = "projections"   // honours [Query.Select], and its like in searches
 	Patterns     Capability = "patterns"      // filters by [Like]
-	SchemaMerge  Capability = "schema-merge"  // merges a branch when one side has alterations beyond the other's
+	SchemaMerge  Capability = "schema-merge"  // merges a branch when one side has all the other's alterations, or more
 	Large        Capability = "large"         // is quick enough for tens of thousands of rows
 )
 

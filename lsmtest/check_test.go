@@ -87,6 +87,7 @@ func TestEachBugIsCaught(t *testing.T) {
 		{followerMissesAlter, 6, []string{"follower-prefix"}},
 		{offsetsAhead, 6, []string{"versions", "durability"}},
 		{versionsMove, 6, []string{"versions"}},
+		{versionsStandStill, 6, []string{"versions"}},
 		{fenceAfterReplay, 2, []string{"fencing"}},
 	} {
 		t.Run(string(c.bug), func(t *testing.T) {

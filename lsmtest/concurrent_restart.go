@@ -62,7 +62,7 @@ func (c *checker) restartRound(ctx context.Context, round int) error {
 	if f == nil {
 		f = guard(func() *Failure { return r.checkState(e, m, false).under(ruleDurable) })
 	}
-	if f = cmp.Or(f, failed(e.Close())); f != nil {
+	if f = cmp.Or(f, guard(func() *Failure { return failed(e.Close()) })); f != nil {
 		f.Detail = fmt.Sprintf("after concurrent writes and a %s: %s", restart.verb, f.Detail)
 		return cmp.Or[error](ctx.Err(), f)
 	}

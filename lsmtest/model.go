@@ -282,7 +282,7 @@ func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
 }
 
 // mergeAltered is Merge, once each of the three has the alterations of the side that has
-// most. The other side must have had none of its own.
+// most. The other side's must be the first of those.
 func (m *Model) mergeAltered(base, source *Model, prefer Side) (*Model, error) {
 	all, states := m.alters, []*Model{m, base, source}
 	if len(source.alters) > len(all) {

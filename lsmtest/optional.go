@@ -146,8 +146,8 @@ type Tagger interface {
 }
 
 // A Historian names the versions that it stores, which lack the writes that are only
-// in its log. Each is a state that its branch has had. It is read only on that branch,
-// and lasts as a cursor does from when it was the latest.
+// in its log. The latest is a state that its branch has had since the last flush. A
+// version is read only on its branch, and lasts as a cursor does from when it was the latest.
 //
 // The kit uses each of its views as an [OffsetKeeper] too, if both are one.
 type Historian interface {

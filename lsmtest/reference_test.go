@@ -70,6 +70,7 @@ const (
 	followerMissesAlter bug = "follower misses an alteration"
 	offsetsAhead        bug = "flush stores later offsets"
 	versionsMove        bug = "every version is the latest"
+	versionsStandStill  bug = "the latest version is the first"
 	fenceAfterReplay    bug = "no replay after the fence"
 )
 

@@ -192,7 +192,9 @@ func (e *reference) At(_ context.Context, name string) (lsmtest.View, error) {
 }
 
 func (e *reference) LatestVersion(context.Context) (string, error) {
-	e.versions = append(e.versions, e.stored().manifest)
+	if e.bug != versionsStandStill || e.versions == nil {
+		e.versions = append(e.versions, e.stored().manifest)
+	}
 	return strconv.Itoa(len(e.versions) - 1), nil
 }
 

@@ -31,14 +31,17 @@ func (r *runner) checkStored() *Failure {
 
 func (r *runner) readVersion(version *storedVersion) *Failure {
 	v, err := r.engine.(Historian).AtVersion(r.ctx, version.name)
-	if errors.Is(err, ErrExpired) {
+	f := failed(err)
+	if f == nil {
+		var at int
+		if at, f = r.findState(v, version.states); f == nil {
+			version.states = version.states[at : at+1]
+		}
+		f = cmp.Or(f.under(ruleVersions), failed(v.Close()))
+	}
+	if f != nil && errors.Is(f, ErrExpired) {
 		r.weakened["a stored version had expired, so it was not read"]++
-		return r.checkExpiry(err, version.latest, 0)
+		return r.checkExpiry(f.cause, version.latest, 0)
 	}
-	if err != nil {
-		return failed(err)
-	}
-	at, f := r.findState(v, version.states)
-	version.states = version.states[at : at+1]
-	return cmp.Or(f.under(ruleVersions), failed(v.Close()))
+	return f
 }

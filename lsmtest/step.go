@@ -176,6 +176,9 @@ func (s *step) addNeeds(needs capSet) {
 	if s.selected != nil {
 		needs[Projections] = true
 	}
+	if s.verb == doContend {
+		needs[Takeover] = true
+	}
 	if s.follower {
 		needs[Followers] = true
 	}

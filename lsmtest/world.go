@@ -22,7 +22,7 @@ type world struct {
 type branch struct {
 	name     string
 	model    *Model
-	past     []*Model // every state that it has had, its parent's too
+	past     []*Model // the states that it has had since its last flush, its parent's too
 	tags     map[string]*Model
 	parent   *branch
 	base     *Model // this branch at its fork or last merge
@@ -154,6 +154,8 @@ func (w *world) commit(s *step, p plan) {
 		clear(w.snapshots)
 	}
 	switch s.verb {
+	case doFlush:
+		w.past = []*Model{w.model}
 	case doSnapshot:
 		w.used[s.name], w.snapshots[s.name] = true, w.model
 	case doClose:
