@@ -5,9 +5,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/filter"
+	"github.com/freshet-db/freshet/internal/query/filter"
 )
 
 // A Batch is writes to any tables of one [DB], and moves of source offsets, that

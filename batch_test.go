@@ -14,7 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/column"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 func TestBadInputWritesNothing(t *testing.T) {

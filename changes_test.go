@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 )
 
 // changes checks the feed since a cursor, unless want is empty, and returns the next.

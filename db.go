@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/store"
 )

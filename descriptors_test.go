@@ -14,7 +14,7 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
 

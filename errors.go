@@ -1,9 +1,9 @@
 package freshet
 
 import (
-	"github.com/freshet-db/freshet/internal/branch"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/errs"
 )
 
 // The kinds of error, for use with errors.Is. An error may match several.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/fault"
-	"github.com/freshet-db/freshet/internal/govalue"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/testing/fault"
+	"github.com/freshet-db/freshet/internal/types/govalue"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/branch"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -11,45 +11,29 @@ import (
 
 const modulePath = "github.com/freshet-db/freshet"
 
-// layers places each folder of the module, from the top down. A package imports
-// only from the layers below its own. A folder that is not listed goes with its
-// parent, and those two may import each other.
+// layers places each folder of the module, from the top down, as the table in
+// docs/architecture.md does. A package imports only from the layers below its own.
+// A folder that is not listed goes with its parent, and those two may import each other.
 var layers = []string{
-	// Programs, and what builds on the API.
 	"cmd/freshet",
-	"internal/fileio lake shard metrics lsmtest/freshettest",
-	"internal/delta internal/ivfpq",
-	"internal/pqfile",
-	// The API, and the engine behind it.
+	"lake shard metrics lsmtest/freshettest",
+	"internal/testing", // for tests and their adapter, so nothing below can link it
 	".",
 	"internal/engine internal/access",
-	// One protocol each.
-	"internal/backup internal/compact internal/gc",
-	"internal/branch",
+	"internal/catalog",
 	"internal/snapshot",
-	"internal/manifest internal/index",
-	// Sources.
 	"flush",
 	"memtable generation",
-	"internal/writelog",
-	"internal/genfile internal/record",
-	// The log, and the reads, which know neither logs nor files.
-	"wal internal/blob",
 	"vecsearch",
 	"scan",
-	"pkhash internal/filter",
-	// Stores.
-	"store/s3store store/storetest internal/fault internal/probe",
-	"store",
-	"internal/disk",
-	// Layouts and tuned code.
-	"internal/hnsw internal/partition internal/textindex internal/ordindex internal/schema internal/govalue",
-	"internal/column internal/mask internal/rowid internal/radix internal/budget internal/vfs",
-	"internal/kmeans",
-	"internal/kernel internal/parallel",
-	// Leaves.
-	"internal/errs internal/gate internal/limits internal/retry internal/sizes internal/temporal internal/wire",
-	"internal/s3test internal/protocoltest",
+	"internal/index internal/query",
+	"internal/format",
+	"wal",
+	"internal/storage/blob internal/storage/probe store/s3store store/storetest",
+	"pkhash store",
+	"internal/storage",
+	"internal/types",
+	"internal/base internal/protocoltest",
 	// The test kit and its command are last, so they import nothing of the engine.
 	"cmd/lsmtest",
 	"lsmtest",

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/errs"
 )
 
 // An Option configures [Open] or [OpenStore]. Only this package makes them.

@@ -20,10 +20,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/fault"
-	"github.com/freshet-db/freshet/internal/kernel"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/parallel"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/scan"
 )

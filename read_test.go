@@ -10,7 +10,7 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 )
 
 func TestRowIDNamesOneVersion(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/filter"
-	"github.com/freshet-db/freshet/internal/govalue"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/query/filter"
+	"github.com/freshet-db/freshet/internal/types/govalue"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // A Row is a copy of one row, as Go values.

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/errs"
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
 

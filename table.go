@@ -6,11 +6,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/access"
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/filter"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/query/filter"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // A Table is a handle on one table. From a [DB], each read sees the writes that

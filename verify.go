@@ -6,10 +6,11 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/backup"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/catalog/backup"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -86,7 +87,7 @@ func Salvage(ctx context.Context, src, dst store.Store, opts ...Option) (Salvage
 	if err != nil {
 		return SalvageReport{}, err
 	}
-	to := &manifest.Chain{Store: dst, Dir: manifest.Main, Now: time.Now}
+	to := &catalog.Chain{Store: dst, Dir: manifest.Main, Now: time.Now}
 	s, err := backup.Salvage(ctx, src, cfg.Branch, to, cmp.Or(cfg.Workers, runtime.GOMAXPROCS(0)))
 	report := SalvageReport{s.Version, s.Rows, s.Records, damageList(s.Damage), nil, s.Offsets, s.ClearedOffsets}
 	for _, l := range s.Lost {

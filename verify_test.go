@@ -11,7 +11,7 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-// The tests of damage to every kind of file are in internal/backup.
+// The tests of damage to every kind of file are in internal/catalog/backup.
 
 func ExampleSalvage() {
 	ctx, st := context.Background(), store.NewMemory()

@@ -5,7 +5,7 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 )
 
 func TestFormat1TakesOnlyTheWideningsThatItsReadersKnow(t *testing.T) {

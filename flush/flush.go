@@ -11,9 +11,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/genfile"
-	"github.com/freshet-db/freshet/internal/rowid"
-	"github.com/freshet-db/freshet/internal/writelog"
+	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/format/genfile"
+	"github.com/freshet-db/freshet/internal/format/writelog"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/store"
 )

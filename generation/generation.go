@@ -12,13 +12,13 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/budget"
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/genfile"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/schema"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/genfile"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/storage/budget"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )

@@ -18,10 +18,10 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/ivfpq"
-	"github.com/freshet-db/freshet/internal/limits"
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/lake/internal/ivfpq"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/vecsearch"
 )

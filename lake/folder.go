@@ -14,11 +14,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/freshet-db/freshet/internal/delta"
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/pqfile"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/format/pqfile"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
 )
 

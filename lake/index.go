@@ -9,10 +9,10 @@ import (
 	"sync"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/ivfpq"
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/lake/internal/ivfpq"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/vecsearch"
 )

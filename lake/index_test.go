@@ -20,7 +20,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/lake"
 	"github.com/freshet-db/freshet/store"
 )

@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/freshet-db/freshet/internal/delta"
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/lake/internal/delta"
 )
 
 // errHasLog stops the files of a Delta table, replaced ones among them, from

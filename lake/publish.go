@@ -9,11 +9,11 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/access"
-	"github.com/freshet-db/freshet/internal/delta"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/probe"
-	"github.com/freshet-db/freshet/internal/retry"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/retry"
+	"github.com/freshet-db/freshet/internal/storage/probe"
+	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
 )
 

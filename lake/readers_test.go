@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/delta"
-	"github.com/freshet-db/freshet/internal/s3test"
+	"github.com/freshet-db/freshet/internal/testing/s3test"
 	"github.com/freshet-db/freshet/lake"
+	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/store/s3store"
 )

@@ -9,11 +9,11 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"github.com/freshet-db/freshet/internal/delta"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/rowid"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/lake/internal/delta"
 )
 
 // This file matches a mirror's files with the sources of its table.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 )
 
 // errEnough ends a producer without an error.

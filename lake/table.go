@@ -21,10 +21,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/delta"
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/pqfile"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/format/pqfile"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -11,10 +11,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
-	"github.com/freshet-db/freshet/internal/delta"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	lsm "github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
 )
 

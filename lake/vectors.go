@@ -12,11 +12,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/kernel"
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // numberReaders gives, for each type of element that a vector may have, the

@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/schema"
-	"github.com/freshet-db/freshet/internal/writelog"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/format/writelog"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"

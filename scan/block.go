@@ -8,7 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/filter"
+	"github.com/freshet-db/freshet/internal/query/filter"
 )
 
 type prefetcher interface {

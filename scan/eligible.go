@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 )
 
 // Eligible returns the positions of a source that are live and pass a filter.

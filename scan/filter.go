@@ -3,7 +3,7 @@ package scan
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/filter"
+	"github.com/freshet-db/freshet/internal/query/filter"
 )
 
 // A Filter is a condition on the rows of one schema. It is immutable and safe

@@ -4,14 +4,14 @@ import (
 	"context"
 	"slices"
 
-	"github.com/freshet-db/freshet/internal/filter"
-	"github.com/freshet-db/freshet/internal/ordindex"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/query/filter"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // A Range is an interval of one column's values, in the encoding of [Stats].
 // A nil end is unbounded.
-type Range = ordindex.Range
+type Range = column.Range
 
 // RangeIndexed is a Source with ordered indexes.
 type RangeIndexed interface {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"runtime"
 
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 )
 
 // A pipeline runs the tasks of a scan, several at once, and hands over their

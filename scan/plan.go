@@ -3,7 +3,7 @@ package scan
 import (
 	"context"
 
-	"github.com/freshet-db/freshet/internal/filter"
+	"github.com/freshet-db/freshet/internal/query/filter"
 )
 
 // A Report says what a scan has done with one source. Once the source is

@@ -5,9 +5,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // A Mask is the immutable set of a source's live positions.

@@ -1,6 +1,6 @@
 package scan
 
-import "github.com/freshet-db/freshet/internal/column"
+import "github.com/freshet-db/freshet/internal/types/column"
 
 // A locator is a Source that knows where the columns that are in memory lie.
 // Its answers must agree with Column, which they may replace.

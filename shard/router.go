@@ -11,9 +11,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/govalue"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/govalue"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // A Router gives each key of a table its shard. It is safe for concurrent use.

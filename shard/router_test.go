@@ -15,7 +15,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/govalue"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/shard"
 )
 

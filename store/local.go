@@ -3,8 +3,8 @@ package store
 import (
 	"path/filepath"
 
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/vfs"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/internal/storage/vfs"
 )
 
 // NewLocal returns the store in a directory, which the first write creates. It

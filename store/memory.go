@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/storage/disk"
 )
 
 // NewMemory returns an empty store that lives in memory. It is a [Mapper].

@@ -6,7 +6,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/base/errs"
 )
 
 // Errors that a Store returns, for use with errors.Is.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/store/storetest"
 )

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/freshet-db/freshet/internal/hnsw"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
 )
 
 // A proposal is a row that a graph proposes.

@@ -6,10 +6,10 @@ import (
 	"io"
 	"math/rand/v2"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/hnsw"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/partition"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
+	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/scan"
 )
 

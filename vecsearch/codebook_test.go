@@ -7,8 +7,8 @@ import (
 	"io"
 	"testing"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
 )

@@ -12,8 +12,8 @@ import (
 
 	coder "github.com/coder/hnsw"
 
-	"github.com/freshet-db/freshet/internal/hnsw"
-	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
 )
 
 // A coderGraph adapts github.com/coder/hnsw, which is not safe for concurrent

@@ -10,7 +10,7 @@ import (
 
 	coder "github.com/coder/hnsw"
 
-	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
 )
 
 // WriteTo stores the number of positions covered, then the library's own export.

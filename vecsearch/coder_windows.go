@@ -7,7 +7,7 @@ import (
 	"io"
 	"sync/atomic"
 
-	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
 )
 
 // coder/hnsw does not build on Windows. A coderGraph here only counts its rows,

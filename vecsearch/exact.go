@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/base/kernel"
 	"github.com/freshet-db/freshet/scan"
 )
 

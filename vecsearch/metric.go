@@ -5,9 +5,9 @@ import (
 	"math"
 	"strings"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/hnsw"
-	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
 )
 
 // A Metric is a distance between vectors. Smaller is nearer.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/freshet-db/freshet/internal/partition"
+	"github.com/freshet-db/freshet/internal/index/partition"
 )
 
 // A group is the sources whose indexes share a codebook. There is more than one

@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/freshet-db/freshet/internal/kernel"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/partition"
+	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/scan"
 )
 

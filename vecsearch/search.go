@@ -14,13 +14,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/hnsw"
-	"github.com/freshet-db/freshet/internal/kernel"
-	"github.com/freshet-db/freshet/internal/kmeans"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/partition"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
+	"github.com/freshet-db/freshet/internal/index/kmeans"
+	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/scan"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/hnsw"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
 )

@@ -13,9 +13,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/freshet-db/freshet/internal/hnsw"
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
 )

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/freshet-db/freshet/internal/vfs"
+	"github.com/freshet-db/freshet/internal/storage/vfs"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 )
 
 // A history is what the users of one log know, across its crashes.

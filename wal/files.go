@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
 

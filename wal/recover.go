@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/sizes"
-	"github.com/freshet-db/freshet/internal/vfs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/internal/storage/vfs"
 )
 
 // openSegments replays a log on a disk, and returns a writer at its end.

@@ -3,8 +3,8 @@ package wal
 import (
 	"testing"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/s3test"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/testing/s3test"
 	"github.com/freshet-db/freshet/store/s3store"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/fault"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -3,10 +3,10 @@ package wal
 import (
 	"context"
 
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/sizes"
-	"github.com/freshet-db/freshet/internal/vfs"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/internal/storage/vfs"
 )
 
 // A segmentReader walks the segments of a log. It holds no file between calls.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/retry"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/retry"
 )
 
 // errSetback marks a commit that wrote nothing of its group and left storage sound.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/freshet-db/freshet/internal/disk"
+	"github.com/freshet-db/freshet/internal/storage/disk"
 )
 
 // Spares take at most the space of this many segments, and a half for their overshoot.

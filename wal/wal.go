@@ -16,9 +16,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/bench/internal/dataset"
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/lake"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"

@@ -8,8 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -103,7 +104,7 @@ func (b *bench) latest(ctx context.Context) error {
 		return err
 	}
 	// The chain is made in memory, where a commit is not three requests.
-	chain := &manifest.Chain{Store: store.NewMemory(), Dir: manifest.Main, Now: time.Now}
+	chain := &catalog.Chain{Store: store.NewMemory(), Dir: manifest.Main, Now: time.Now}
 	err = chain.Start(ctx, new(manifest.Manifest))
 	for i := 1; i < versions && err == nil; i++ {
 		_, err = chain.Commit(ctx, func(*manifest.Manifest) error { return nil })
@@ -126,7 +127,7 @@ func (b *bench) latest(ctx context.Context) error {
 		return err
 	}
 	find := func() error {
-		head, err := (&manifest.Chain{Store: st, Dir: manifest.Main}).Head(ctx)
+		head, err := (&catalog.Chain{Store: st, Dir: manifest.Main}).Head(ctx)
 		if err == nil && head.Version != versions {
 			return fmt.Errorf("found version %d", head.Version)
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/bench/internal/measure"
-	"github.com/freshet-db/freshet/internal/rowid"
+	"github.com/freshet-db/freshet/internal/base/rowid"
 )
 
 const (

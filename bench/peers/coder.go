@@ -9,7 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/bench/internal/hnswlib"
 	"github.com/freshet-db/freshet/bench/internal/quiz"
-	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/base/kernel"
 )
 
 // coderCurve sweeps coder/hnsw by itself: behind Freshet's WithCoderGraph, an

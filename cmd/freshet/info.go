@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/branch"
-	"github.com/freshet-db/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
 )
 
 func init() { register(groupRead, infoCommand) }

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/branch"
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/fileio"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 func init() { register(groupWrite, ingestCommand) }

@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
-	"github.com/freshet-db/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 	"github.com/freshet-db/freshet/lake"
 )
 

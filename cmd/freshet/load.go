@@ -11,9 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/fileio"
-	"github.com/freshet-db/freshet/internal/limits"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // A loader writes the batches of an input to a table, and keeps count of what is durable.

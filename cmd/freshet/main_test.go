@@ -17,7 +17,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/cobra"
 
-	"github.com/freshet-db/freshet/internal/s3test"
+	"github.com/freshet-db/freshet/internal/testing/s3test"
 )
 
 // TestMain puts this binary on the PATH under the name of each program that tests start.

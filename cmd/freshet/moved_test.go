@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/freshet-db/freshet/internal/s3test"
+	"github.com/freshet-db/freshet/internal/testing/s3test"
 )
 
 func TestDatabaseOnAStoreThatIgnoresIfNoneMatch(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
-	"github.com/freshet-db/freshet/internal/fileio"
-	"github.com/freshet-db/freshet/internal/govalue"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 )
 
 // output prints rows as a command's flags ask.

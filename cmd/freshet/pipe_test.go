@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/s3test"
+	"github.com/freshet-db/freshet/internal/testing/s3test"
 )
 
 // running is a command line that goes on in this process.

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/limits"
+	"github.com/freshet-db/freshet/internal/base/limits"
 )
 
 func init() { register(groupRead, recallCommand) }

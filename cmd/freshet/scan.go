@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 )
 
 func init() { register(groupRead, scanCommand) }

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 func init() { register(groupRead, searchCommand) }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/shard"
 )
 

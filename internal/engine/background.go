@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/gc"
-	"github.com/freshet-db/freshet/internal/retry"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/retry"
+	"github.com/freshet-db/freshet/internal/catalog/gc"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/wal"
 )

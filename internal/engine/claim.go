@@ -5,10 +5,11 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/branch"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/storage/blob"
 )
 
 // departed has the IDs of this process's writers that have ended, and that a
@@ -64,7 +65,7 @@ func (e *Engine) openOnObjects(ctx context.Context) (err error) {
 func (e *Engine) claim(ctx context.Context, id string, found uint64) (head *manifest.Manifest, last manifest.Writer, err error) {
 	head, err = e.chain.Commit(ctx, func(next *manifest.Manifest) error {
 		if next.Writer.ID == id {
-			return manifest.ErrUnchanged
+			return catalog.ErrUnchanged
 		}
 		last = next.Writer
 		if err := e.mayReplace(last, found); err != nil {
@@ -109,7 +110,7 @@ func (e *Engine) disclaim(ctx context.Context, id string) error {
 	defer cancel()
 	_, err := e.chain.Commit(ctx, func(next *manifest.Manifest) error {
 		if next.Writer.ID != id || !next.Writer.Open {
-			return manifest.ErrUnchanged
+			return catalog.ErrUnchanged
 		}
 		next.Writer.Open = false
 		return nil

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/index"
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
 )
 
 // The coder keeps partitioned indexes up with the log. It is apart from the indexer

@@ -7,14 +7,15 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/gate"
-	"github.com/freshet-db/freshet/internal/genfile"
-	"github.com/freshet-db/freshet/internal/index"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/format/genfile"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/storage/blob"
 )
 
 // The committer makes the writer's changes to the manifest, one at a time.
@@ -182,7 +183,7 @@ func (e *Engine) install(ctx context.Context, ed *edit) error {
 		}
 		ed.Format = max(ed.Format, next.Format) // an upgrade may have come between
 		if next.Writer.Commits == ed.writer.Commits {
-			return manifest.ErrUnchanged
+			return catalog.ErrUnchanged
 		}
 		next.Content, next.Writer, next.Base = ed.Content, ed.writer, next.Version
 		return nil

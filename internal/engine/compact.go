@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/generation"
-	"github.com/freshet-db/freshet/internal/compact"
-	"github.com/freshet-db/freshet/internal/genfile"
-	"github.com/freshet-db/freshet/internal/index"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/mask"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/engine/compact"
+	"github.com/freshet-db/freshet/internal/format/genfile"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/scan"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/wire"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/internal/wire"
 )
 
 // A cursor is a mark in one table's history, as text: the format version, a hash

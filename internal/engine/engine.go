@@ -14,13 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/budget"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/gate"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/parallel"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/wal"
 )
@@ -41,8 +41,8 @@ type Engine struct {
 	local  bool // the store is a disk
 	opened bool
 	pool   *blob.Pool
-	chain  *manifest.Chain
-	hints  *manifest.Hinter // nil on a disk, where a hint is not worth a goroutine
+	chain  *catalog.Chain
+	hints  *catalog.Hinter // nil on a disk, where a hint is not worth a goroutine
 	prober prober
 
 	// state is what readers see. It holds a reference to its layout, is replaced

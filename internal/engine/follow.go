@@ -5,8 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/gate"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/wal"
 )
@@ -76,7 +77,7 @@ func (e *Engine) follow(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	for chase := new(manifest.Chase); ; {
+	for chase := new(catalog.Chase); ; {
 		var readErr error
 		if f.at == nil {
 			readErr = e.restart(ctx, head)

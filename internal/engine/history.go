@@ -5,12 +5,13 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/freshet-db/freshet/internal/backup"
-	"github.com/freshet-db/freshet/internal/branch"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/catalog/backup"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -228,7 +229,7 @@ func (e *Engine) spare(ctx context.Context, p Point) error {
 
 // Copy makes a new database of the state at a point: for now, with the tags.
 func (e *Engine) Copy(ctx context.Context, to store.Store, p Point) error {
-	dst := &manifest.Chain{Store: to, Dir: manifest.Main, NoHint: e.Config.NoHint, Now: e.Config.Now}
+	dst := &catalog.Chain{Store: to, Dir: manifest.Main, NoHint: e.Config.NoHint, Now: e.Config.Now}
 	return e.do(ctx, func(ctx context.Context) (err error) {
 		if err := backup.CheckEmpty(ctx, dst); err != nil {
 			return err

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/index"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // A task is one index of one source that has work left.

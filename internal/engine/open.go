@@ -6,17 +6,18 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/branch"
-	"github.com/freshet-db/freshet/internal/budget"
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/gate"
-	"github.com/freshet-db/freshet/internal/gc"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/probe"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/catalog/gc"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/storage/budget"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/internal/storage/probe"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/wal"
@@ -56,7 +57,7 @@ func (e *Engine) open(ctx context.Context) error {
 	if e.local || e.Config.Mode == ReadOnly {
 		return e.openBranch(ctx)
 	}
-	e.hints = manifest.NewHinter(ctx)
+	e.hints = catalog.NewHinter(ctx)
 	return blob.Each(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
 			return e.openBranch(ctx)
@@ -91,7 +92,7 @@ func (e *Engine) probe(ctx context.Context) error {
 
 func (e *Engine) openBranch(ctx context.Context) (err error) {
 	cfg := &e.Config
-	main := &manifest.Chain{Carrier: e.pool.Carrier, Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: e.probe}
+	main := &catalog.Chain{Carrier: e.pool.Carrier, Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: e.probe}
 	if e.chain, err = branch.Open(ctx, main, cfg.Branch, cfg.Mode != ReadOnly); err != nil {
 		return err
 	}
@@ -114,7 +115,7 @@ func (e *Engine) head(ctx context.Context) (head *manifest.Manifest, epoch uint6
 	if err == nil {
 		return head, head.Writer.Epoch, nil
 	}
-	if !errors.Is(err, manifest.ErrNoChain) || e.Config.MustExist || e.chain.Dir != manifest.Main {
+	if !errors.Is(err, catalog.ErrNoChain) || e.Config.MustExist || e.chain.Dir != manifest.Main {
 		return nil, 0, err
 	}
 	first := &manifest.Manifest{Content: manifest.Content{

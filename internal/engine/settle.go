@@ -9,12 +9,12 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/limits"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/record"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/wal"

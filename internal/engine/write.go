@@ -9,13 +9,13 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/gate"
-	"github.com/freshet-db/freshet/internal/limits"
-	"github.com/freshet-db/freshet/internal/record"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/wal"
 )
 

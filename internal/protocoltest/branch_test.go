@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/fault"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 )
 
 // Each column of a block is a request, and the requests should overlap.

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/fault"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/s3test"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/testing/fault"
+	"github.com/freshet-db/freshet/internal/testing/s3test"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/store/s3store"
 )

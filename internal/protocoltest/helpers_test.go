@@ -16,9 +16,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/fault"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -235,8 +236,8 @@ func usage(st store.Store, part string) (n int, bytes int64) {
 	return n, bytes
 }
 
-func mainChain(st store.Store) *manifest.Chain {
-	return &manifest.Chain{Store: st, Dir: manifest.Main, Now: time.Now}
+func mainChain(st store.Store) *catalog.Chain {
+	return &catalog.Chain{Store: st, Dir: manifest.Main, Now: time.Now}
 }
 
 // bubble runs a subtest on a fake clock.

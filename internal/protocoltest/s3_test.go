@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/s3test"
+	"github.com/freshet-db/freshet/internal/testing/s3test"
 	"github.com/freshet-db/freshet/store/s3store"
 )
 

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"sort"
 
-	"github.com/freshet-db/freshet/internal/genfile"
+	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/pkhash"
 )
 

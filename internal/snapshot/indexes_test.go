@@ -5,10 +5,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/index"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/schema"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // Codes may be attached after their codebook has been superseded. A snapshot of a

@@ -12,15 +12,15 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/hnsw"
-	"github.com/freshet-db/freshet/internal/index"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/record"
-	"github.com/freshet-db/freshet/internal/schema"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/format/record"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // Env is what all the layouts of a handle share.

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/gate"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/mask"
-	"github.com/freshet-db/freshet/internal/parallel"
-	"github.com/freshet-db/freshet/internal/record"
-	"github.com/freshet-db/freshet/internal/rowid"
-	"github.com/freshet-db/freshet/internal/writelog"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/format/record"
+	"github.com/freshet-db/freshet/internal/format/writelog"
 )
 
 // This file makes the live masks.

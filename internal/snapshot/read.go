@@ -10,10 +10,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/freshet-db/freshet/internal/blob"
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/govalue"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
 )

@@ -5,10 +5,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/limits"
-	"github.com/freshet-db/freshet/internal/schema"
-	"github.com/freshet-db/freshet/internal/textindex"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/index/textindex"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 )
 

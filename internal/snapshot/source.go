@@ -9,13 +9,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/generation"
-	"github.com/freshet-db/freshet/internal/budget"
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/genfile"
-	"github.com/freshet-db/freshet/internal/index"
-	"github.com/freshet-db/freshet/internal/manifest"
-	"github.com/freshet-db/freshet/internal/schema"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/genfile"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/storage/budget"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/column"
-	"github.com/freshet-db/freshet/internal/govalue"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 )
 
 // contents are a copy of what a database holds, without regard to how it is laid out.

@@ -13,9 +13,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/hnsw"
-	"github.com/freshet-db/freshet/internal/sizes"
+	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 

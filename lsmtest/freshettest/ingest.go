@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/fault"
+	"github.com/freshet-db/freshet/internal/testing/fault"
 )
 
 // An Ingest is a job of yours that fills a database, for [SweepIngest].

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/govalue"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 

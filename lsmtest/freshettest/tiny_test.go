@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/lsmtest/freshettest"
 )
 

@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/compact"
-	"github.com/freshet-db/freshet/internal/manifest"
+	"github.com/freshet-db/freshet/internal/engine/compact"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 

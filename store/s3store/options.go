@@ -6,7 +6,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/base/errs"
 )
 
 // An Option configures New.

@@ -16,8 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
-	"github.com/freshet-db/freshet/internal/errs"
-	"github.com/freshet-db/freshet/internal/s3test"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/testing/s3test"
 	"github.com/freshet-db/freshet/store/s3store"
 	"github.com/freshet-db/freshet/store/storetest"
 )

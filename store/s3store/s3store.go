@@ -20,8 +20,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/freshet-db/freshet/internal/disk"
-	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
 

@@ -3,7 +3,7 @@ package dataset
 import (
 	"slices"
 
-	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/base/kernel"
 )
 
 // Topics is the number of labels that WithTopics gives.

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/freshet-db/freshet/bench/internal/dataset"
-	"github.com/freshet-db/freshet/internal/kernel"
+	"github.com/freshet-db/freshet/internal/base/kernel"
 )
 
 // K is the number of hits that a query asks for.

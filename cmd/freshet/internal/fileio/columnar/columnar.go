@@ -1,0 +1,117 @@
+// Package columnar reads Parquet and Arrow IPC that may be damaged.
+//
+// arrow-go trusts the sizes in a file, panics on some, and takes a cut stream for a whole one. Here each
+// size is checked before it is allocated, each batch is validated, and the end must be where the file says.
+package columnar
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/limits"
+)
+
+// Reader reads batches, which live on the Go heap and stay valid.
+type Reader struct {
+	Schema *arrow.Schema
+	Done   float64 // the share of a file that has been read; zero for a stream
+
+	format  string
+	next    func() (arrow.RecordBatch, error)
+	trusted array.RecordReader
+}
+
+// Trust returns a Reader for batches that need no checks and stay valid.
+func Trust(r array.RecordReader) *Reader { return &Reader{Schema: r.Schema(), trusted: r} }
+
+// Next returns the next batch, or io.EOF.
+func (r *Reader) Next() (batch arrow.RecordBatch, err error) {
+	if r.trusted != nil {
+		if r.trusted.Next() {
+			return r.trusted.RecordBatch(), nil
+		}
+		return nil, cmp.Or(r.trusted.Err(), io.EOF)
+	}
+	err = r.guard(func() error {
+		if batch, err = r.next(); err != nil {
+			return err
+		}
+		if batch.NumCols() == 0 && batch.NumRows() != 0 { // nothing would bound the count
+			return errors.New("it has rows but no columns")
+		}
+		batch.Retain() // arrow-go releases a batch when it reads the next
+		columns := make([]arrow.Array, batch.NumCols())
+		for i, column := range batch.Columns() {
+			if int64(column.Len()) != batch.NumRows() {
+				return errors.New("its columns differ in length")
+			}
+			columns[i] = array.MakeFromData(mendNulls(column.Data()))
+		}
+		batch = array.NewRecordBatch(batch.Schema(), columns, batch.NumRows())
+		return array.ValidateRecordFull(batch)
+	})
+	return batch, err
+}
+
+// mendNulls gives arrays of the null type the buffer slot that arrow-go's validation wants and its IPC
+// reader leaves out.
+func mendNulls(d arrow.ArrayData) arrow.ArrayData {
+	if d.DataType().ID() == arrow.NULL {
+		return array.NewData(arrow.Null, d.Len(), []*memory.Buffer{nil}, nil, d.Len(), 0)
+	}
+	if len(d.Children()) == 0 {
+		return d
+	}
+	children := make([]arrow.ArrayData, len(d.Children()))
+	for i, child := range d.Children() {
+		children[i] = mendNulls(child)
+	}
+	return array.NewData(d.DataType(), d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
+}
+
+// errEnd is how next reports the end, since arrow-go returns io.EOF for damage too.
+var errEnd = errors.New("no more batches")
+
+func (r *Reader) guard(step func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v", p)
+		}
+		if errors.Is(err, errEnd) {
+			err = io.EOF
+		} else if err != nil {
+			err = errs.Invalid("the %s is damaged or uses an unsupported feature: %s", r.format, err.Error())
+		}
+	}()
+	return step()
+}
+
+// cappedAllocator refuses a buffer that the input is too small to account for. It panics, which unlike
+// running out of memory can be recovered from.
+type cappedAllocator struct {
+	memory.GoAllocator
+	input int64
+}
+
+func (a *cappedAllocator) check(size int) {
+	if size < 0 || int64(size) > limits.BatchBytes+64*a.input {
+		panic(fmt.Sprintf("%d bytes of it claim to hold %d", a.input, size))
+	}
+}
+
+func (a *cappedAllocator) Allocate(size int) []byte {
+	a.check(size)
+	return a.GoAllocator.Allocate(size)
+}
+
+func (a *cappedAllocator) Reallocate(size int, b []byte) []byte {
+	a.check(size)
+	return a.GoAllocator.Reallocate(size, b)
+}

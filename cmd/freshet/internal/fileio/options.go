@@ -1,0 +1,129 @@
+package fileio
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/textfile"
+	"github.com/freshet-db/freshet/internal/base/errs"
+)
+
+// Format is a file format, by the name that flags use.
+type Format string
+
+// The formats. Table is only written; JSON and TSV are only read.
+const (
+	Table   Format = "table"
+	JSONL   Format = "jsonl"
+	JSON    Format = "json"
+	CSV     Format = "csv"
+	TSV     Format = "tsv"
+	Arrow   Format = "arrow"
+	Parquet Format = "parquet"
+)
+
+// DateNumbers returns the ways to write a date as a number.
+func DateNumbers() []string { return slices.Clone(cell.DateNumbers) }
+
+// Options says how to read. Fields hold flags as they were typed, and what is zero is found from the files.
+type Options struct {
+	Format     Format
+	Encoding   string   // such as windows-1251
+	Delimiter  string   // one character, or "tab"
+	HeaderLine int      // from 1
+	Decimal    string   // "point" or "comma"
+	Dates      string   // "dmy" or "mdy"
+	Nulls      []string // CSV cells that stand for NULL, besides the empty one
+
+	DateNumbers string // one of [DateNumbers]: what a number means in a column of dates or timestamps
+	YearsFrom   int    // the first of the hundred years that two digits can stand for
+
+	// Renames gives columns other names than the files do, before anything else refers to them.
+	Renames map[string]string
+
+	// Types, Vectors, Key and Names are for Infer. Each column that they name must be in the input, and
+	// takes the spelling given here.
+	Types   []string // COL=TYPE
+	Vectors []string // columns of number arrays that become vectors
+	Key     []string // columns in which no two values that are spelt differently may become one
+	Names   []string // other columns that the command line names
+
+	// RowNumber names an int64 column to add, which counts the rows of all files.
+	RowNumber string
+
+	// IgnoreUnknown skips columns that the schema lacks, where otherwise they are an error.
+	IgnoreUnknown bool
+	// Patch cuts batches where JSON rows change their set of fields, so that a missing field is never NULL.
+	Patch bool
+
+	BatchRows  int // 65,536 by default
+	BatchBytes int // roughly; 8 MiB by default
+
+	Stdin io.Reader // what "-" reads; os.Stdin by default
+	// RefuseEmptyPipe makes it an error if a pipe ends before its first byte. That is what a sender leaves
+	// if it is killed with its rows still in a buffer, and it would pass for text with no rows.
+	RefuseEmptyPipe bool
+
+	// OpenTable, if set, reads a path that is a folder or a URL. It is called once in each pass.
+	OpenTable func(ctx context.Context, path string) (array.RecordReader, error)
+
+	// Progress is told the bytes read, from zero in each pass. The total is -1 if there is a pipe.
+	Progress func(read, total int64)
+	// Notice is told, once each, of choices that the user might not expect, such as a skipped title.
+	Notice func(message string)
+
+	keysTried int // the most values of a key column that Infer keeps, to compare them
+}
+
+func (o *Options) setDefaults() {
+	o.BatchRows = cmp.Or(max(o.BatchRows, 0), 1<<16)
+	o.BatchBytes = cmp.Or(max(o.BatchBytes, 0), 8<<20)
+	o.keysTried = cmp.Or(o.keysTried, 1<<21)
+	o.Format = Format(strings.ToLower(string(o.Format)))
+	if o.Stdin == nil {
+		o.Stdin = os.Stdin
+	}
+}
+
+// parse checks the options, and returns what they fix of each file's layout and style.
+func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) {
+	if !slices.Contains([]Format{"", CSV, TSV, JSON, JSONL, Parquet, Arrow}, o.Format) {
+		return layout, style, errs.Invalid("--input-format is csv, tsv, json, jsonl, parquet or arrow, not %q", o.Format)
+	}
+	if layout.HeaderLine = int64(o.HeaderLine); o.HeaderLine < 0 {
+		return layout, style, errs.Invalid("--header-line counts from 1, and cannot be %d", o.HeaderLine)
+	}
+	switch d := o.Delimiter; {
+	case d == "tab" || d == `\t`:
+		layout.Delimiter = '\t'
+	case len(d) == 1 && d[0] < 0x80 && !strings.Contains("\x00\"\r\n", d):
+		layout.Delimiter = d[0]
+	case d != "":
+		return layout, style, errs.Invalid("--delimiter is one ASCII character or the word tab, not %q", d)
+	}
+	var ok bool
+	if style.Decimal, ok = map[string]byte{"": 0, "point": '.', ".": '.', "comma": ',', ",": ','}[o.Decimal]; !ok {
+		return layout, style, errs.Invalid("--decimal is point or comma, not %q", o.Decimal)
+	}
+	if style.Dates, ok = map[string]cell.DateOrder{"": 0, "dmy": cell.DayFirst, "mdy": cell.MonthFirst}[o.Dates]; !ok {
+		return layout, style, errs.Invalid("--dates is dmy or mdy, not %q", o.Dates)
+	}
+	style.DatesGiven = o.Dates != ""
+	if style.DateNumbers = o.DateNumbers; o.DateNumbers != "" && !slices.Contains(cell.DateNumbers, o.DateNumbers) {
+		return layout, style, errs.Invalid("--date-numbers is one of %s, not %q", strings.Join(cell.DateNumbers, ", "), o.DateNumbers)
+	}
+	if style.FirstYear = o.YearsFrom; o.YearsFrom != 0 && (o.YearsFrom < 1000 || o.YearsFrom > 9900) {
+		return layout, style, errs.Invalid("--years-from is a year of four digits, such as 1950, not %d", o.YearsFrom)
+	}
+	if o.Encoding != "" {
+		_, err = textfile.Encoding(o.Encoding)
+	}
+	return layout, style, err
+}

@@ -1,0 +1,205 @@
+package fileio
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/textfile"
+	"github.com/freshet-db/freshet/internal/base/errs"
+)
+
+// WriteOptions says how to write.
+type WriteOptions struct {
+	Format Format
+	// Terminal says that the output is one. CSV then has control characters escaped, as Table and JSONL
+	// always do, and Arrow and Parquet are refused.
+	Terminal bool
+	// Width is the most columns that a line of a Table may take. With zero, no value is shortened.
+	Width int
+	// Spreadsheet puts an apostrophe before CSV text that a spreadsheet would take for a formula.
+	Spreadsheet bool
+}
+
+// Writer writes batches of one schema. It keeps no batch after Write returns.
+type Writer struct {
+	out    *bufio.Writer
+	schema *arrow.Schema
+	format encoder
+}
+
+// encoder is one output format. Errors of the output itself stay in the bufio.Writer.
+type encoder interface {
+	Write(arrow.RecordBatch) error
+	Close() error
+}
+
+// NewWriter returns a writer for a schema of storage types. It never closes w.
+func NewWriter(w io.Writer, schema *arrow.Schema, opts WriteOptions) (_ *Writer, err error) {
+	out := bufio.NewWriterSize(w, 64<<10)
+	var format encoder
+	switch name := Format(strings.ToLower(string(opts.Format))); {
+	case name == Table:
+		format = newTable(out, schema, opts.Width)
+	case name == JSONL:
+		format = jsonlEncoder{out}
+	case name == CSV:
+		format = newCSV(out, schema, opts)
+	case name != Arrow && name != Parquet:
+		return nil, errs.Invalid("--format is table, jsonl, csv, arrow or parquet, not %q", opts.Format)
+	case opts.Terminal:
+		return nil, errs.Invalid("--format %s is binary; send it to a file or a pipe", name)
+	case name == Arrow:
+		format = ipc.NewWriter(out, ipc.WithSchema(schema))
+	default:
+		if format, err = newParquet(out, schema); err != nil {
+			return nil, err
+		}
+	}
+	return &Writer{out, schema, format}, nil
+}
+
+// Write adds a batch.
+func (w *Writer) Write(batch arrow.RecordBatch) error {
+	if int(batch.NumCols()) != w.schema.NumFields() {
+		return fmt.Errorf("a batch has %d columns, and the output %d", batch.NumCols(), w.schema.NumFields())
+	}
+	for i, a := range batch.Columns() {
+		if f := w.schema.Field(i); !arrow.TypeEqual(a.DataType(), f.Type) {
+			return fmt.Errorf("column %q of a batch is %s, and of the output %s", f.Name, a.DataType(), f.Type)
+		}
+	}
+	if err := w.format.Write(array.NewRecordBatch(w.schema, batch.Columns(), batch.NumRows())); err != nil {
+		return err
+	}
+	_, err := w.out.Write(nil) // any error so far
+	return err
+}
+
+// Flush sends on the rows written so far, for a reader that follows them. It fixes the widths of a
+// table's columns. Parquet cannot be read before Close.
+func (w *Writer) Flush() error {
+	if t, ok := w.format.(*table); ok && len(t.held) > 0 {
+		t.release()
+	}
+	return w.out.Flush()
+}
+
+// Close ends the output. After a failure, call Flush instead, so that Arrow and Parquet do not look whole.
+func (w *Writer) Close() error { return cmp.Or(w.format.Close(), w.out.Flush()) }
+
+type jsonlEncoder struct{ out *bufio.Writer }
+
+func (jsonlEncoder) Close() error { return nil }
+
+func (e jsonlEncoder) Write(batch arrow.RecordBatch) error {
+	object := cell.ObjectFormatter(batch.Schema().Fields(), batch.Columns())
+	var line []byte
+	for row := range int(batch.NumRows()) {
+		line, _ = object(line[:0], row)
+		line = append(line, '\n')
+		if _, err := e.out.Write(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type csvEncoder struct {
+	out  *bufio.Writer
+	opts WriteOptions
+}
+
+func newCSV(out *bufio.Writer, schema *arrow.Schema, opts WriteOptions) *csvEncoder {
+	e := &csvEncoder{out, opts}
+	var line []byte
+	for i, f := range schema.Fields() {
+		if i > 0 {
+			line = append(line, ',')
+		}
+		line = e.appendCell(line, []byte(f.Name), true)
+	}
+	_, _ = out.Write(append(line, '\n')) // out keeps its error
+	return e
+}
+
+func (*csvEncoder) Close() error { return nil }
+
+func (e *csvEncoder) Write(batch arrow.RecordBatch) error {
+	formats := formatters(batch)
+	isText := make([]bool, len(formats))
+	for i, a := range batch.Columns() {
+		isText[i] = arrow.IsBaseBinary(a.DataType().ID()) || a.DataType().ID() == arrow.FIXED_SIZE_BINARY
+	}
+	var line, text []byte
+	for row := range int(batch.NumRows()) {
+		line = line[:0]
+		for i, format := range formats {
+			if i > 0 {
+				line = append(line, ',')
+			}
+			var kind cell.Kind
+			switch text, kind = format(text[:0], row); kind {
+			case cell.Literal:
+				line = append(line, text...)
+			case cell.String, cell.Nested:
+				line = e.appendCell(line, text, isText[i])
+			}
+		}
+		if len(line) < len(formats) { // only commas, which would pass for an empty line
+			line = append(line, textfile.NullCell...)
+		}
+		line = append(line, '\n')
+		if _, err := e.out.Write(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *csvEncoder) appendCell(line, text []byte, isText bool) []byte {
+	if e.opts.Spreadsheet && isText && startsFormula(text) {
+		text = append([]byte{'\''}, text...)
+	}
+	if e.opts.Spreadsheet && isText && bytes.ContainsAny(text, ";\t\r\n") {
+		text = laterFormula.ReplaceAll(text, []byte("$1'$2"))
+	}
+	if e.opts.Terminal {
+		text = cell.AppendHarmless(nil, text)
+	}
+	if !textfile.NeedsQuotes(text) {
+		return append(line, text...)
+	}
+	line = append(line, '"')
+	for _, c := range text {
+		if line = append(line, c); c == '"' {
+			line = append(line, c)
+		}
+	}
+	return append(line, '"')
+}
+
+// laterFormula matches where a spreadsheet that splits at semicolons or tabs would start a cell with a formula.
+// To such a one, the quote that opens our cell is in the middle of its own, and protects nothing.
+var laterFormula = regexp.MustCompile(`([;\t\r\n][ "]*)([-=+@＝＋－＠])`)
+
+func startsFormula(text []byte) bool {
+	return bytes.IndexAny(text, "\t\r\n") == 0 || bytes.IndexAny(bytes.TrimSpace(text), "=+-@＝＋－＠") == 0
+}
+
+func formatters(batch arrow.RecordBatch) []cell.Formatter {
+	formats := make([]cell.Formatter, batch.NumCols())
+	for i, a := range batch.Columns() {
+		formats[i] = cell.NewFormatter(batch.Schema().Field(i), a)
+	}
+	return formats
+}

@@ -1,0 +1,186 @@
+// Package backup copies, checks and salvages whole databases.
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"sync"
+
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/internal/storage/probe"
+)
+
+// copyParallelism bounds the files in flight, each with buffers of some megabytes.
+const copyParallelism = 8
+
+// CheckEmpty refuses a destination that holds a database.
+func CheckEmpty(ctx context.Context, dst *catalog.Chain) error {
+	switch _, err := dst.Head(ctx); {
+	case errors.Is(err, catalog.ErrNoChain):
+		return nil
+	case err != nil:
+		return err
+	default:
+		return errs.New(errs.ErrConflict, "the destination already holds a database")
+	}
+}
+
+// Copy makes dst a new database with a state and some tags. The manifest goes
+// last, so a copy that is cut short is no database, and each file's name follows
+// from its source, so the next attempt skips what is there.
+func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []manifest.Pin, dst *catalog.Chain) error {
+	c, err := newCopier(ctx, src, dst)
+	if err != nil {
+		return err
+	}
+	first := new(manifest.Manifest)
+	if first.Content, err = c.copyState(ctx, state); err != nil {
+		return err
+	}
+	for _, tag := range tags {
+		if err := c.copyTag(ctx, first, tag); err != nil {
+			return fmt.Errorf("copying tag %q: %w", tag.Name, err)
+		}
+	}
+	return c.commit(ctx, first)
+}
+
+type copier struct {
+	src *blob.Pool
+	dst *catalog.Chain
+
+	mu      sync.Mutex
+	present map[string]int64 // sizes, by name at the destination
+}
+
+func newCopier(ctx context.Context, src *blob.Pool, dst *catalog.Chain) (*copier, error) {
+	if err := probe.Check(ctx, dst.Store, string(dst.Dir)); err != nil {
+		return nil, fmt.Errorf("the destination: %w", err)
+	}
+	c := &copier{src: src, dst: dst, present: map[string]int64{}}
+	objects, err := dst.Store.List(ctx, string(dst.Dir))
+	for _, o := range objects {
+		c.present[o.Name] = o.Size
+	}
+	return c, err
+}
+
+// commit makes the destination a database.
+func (c *copier) commit(ctx context.Context, first *manifest.Manifest) error {
+	if d, ok := c.dst.Store.(*disk.Store); ok { // an attempt that was cut short may not have synced its files
+		if err := d.SyncDir(path.Dir(c.newName(""))); err != nil {
+			return err
+		}
+	}
+	err := c.dst.Start(ctx, first)
+	if errors.Is(err, errs.ErrExist) {
+		return errs.New(errs.ErrConflict, "a database appeared at the destination during the copy")
+	}
+	return err
+}
+
+// copyTag copies what a tag holds, and adds the tag to first.
+func (c *copier) copyTag(ctx context.Context, first *manifest.Manifest, tag manifest.Pin) error {
+	tagged, err := branch.Load(ctx, c.src, tag.Object)
+	if err != nil {
+		return err
+	}
+	pinned := &manifest.Manifest{ID: manifest.NewID(), Version: 1, Time: tag.Time}
+	if pinned.Content, err = c.copyState(ctx, tagged); err != nil {
+		return err
+	}
+	tag.Object, tag.Version = c.dst.Dir.Pinned(0, manifest.ExtPin), 1
+	if err := branch.Write(ctx, c.dst, tag.Object, pinned); err != nil {
+		return err
+	}
+	first.Pins = append(first.Pins, tag)
+	first.Format = max(first.Format, pinned.Format) // the tag may be from after an upgrade
+	return nil
+}
+
+// renamed returns a file as the destination has it.
+func (c *copier) renamed(f blob.File) blob.File {
+	f.Name = c.dst.Dir.Data(0, xxhash.Sum64String(fmt.Sprint(f)), path.Ext(f.Name))
+	return f
+}
+
+func (c *copier) renamedIndex(x manifest.Index) manifest.Index {
+	if x.File = c.renamed(x.File); x.Codebook != nil {
+		x.Codebook = new(c.renamed(*x.Codebook))
+	}
+	return x
+}
+
+// newName returns a name for a file that the source does not have.
+func (c *copier) newName(ext string) string { return c.dst.Dir.Data(0, manifest.NewNumber(), ext) }
+
+// copyFile copies a file, unless that is done. Of a damaged one it stores nothing.
+func (c *copier) copyFile(ctx context.Context, f blob.File) error {
+	to := c.renamed(f)
+	c.mu.Lock()
+	size, ok := c.present[to.Name]
+	c.mu.Unlock()
+	if ok && size == f.Size {
+		return nil
+	}
+	if _, err := blob.Upload(ctx, c.dst.Store, to.Name, func(w *blob.Writer) error { return c.src.Stream(ctx, f, w) }); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.present[to.Name] = f.Size
+	return nil
+}
+
+func (c *copier) copyState(ctx context.Context, s branch.State) (content manifest.Content, err error) {
+	content = s.Clone().Content
+	content.Lineage, content.Log, content.Tail = manifest.NewID(), 0, nil
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(copyParallelism)
+	begun := map[string]bool{}
+	for f := range content.Files() {
+		if !begun[f.Name] {
+			begun[f.Name] = true
+			group.Go(func() error { return c.copyFile(groupCtx, f) })
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return content, err
+	}
+	for _, t := range content.Tables {
+		t := content.Edit(t.ID)
+		for i := range t.Generations {
+			g := t.Edit(i)
+			c.rename(g)
+			for id, index := range g.Indexes {
+				g.Indexes[id] = c.renamedIndex(index)
+			}
+		}
+		t.Codebooks = maps.Clone(t.Codebooks)
+		for id, book := range t.Codebooks {
+			book.File = c.renamed(book.File)
+			t.Codebooks[id] = book
+		}
+	}
+	content.Tail, err = manifest.WriteTail(ctx, c.dst.Store, c.newName(manifest.ExtTail), s.Records)
+	return content, err
+}
+
+// rename points an edited generation at the copies of its file and deletions.
+func (c *copier) rename(g *manifest.Generation) {
+	g.File = c.renamed(g.File)
+	if d := g.Deletions; d != nil {
+		g.Deletions = &manifest.Deletions{File: c.renamed(d.File), At: d.At, Rows: d.Rows}
+	}
+}

@@ -1,0 +1,246 @@
+// Package gc deletes the objects of a branch that nothing needs any more.
+//
+// It works from manifests alone, so it can run in any process. A branch collects
+// only what it made; what its children share with it is held by their pins.
+//
+// Collection first commits a floor, the oldest version that stays readable. A
+// file is part of an unbroken run of versions, so it is garbage if it was
+// settled by the floor version and neither that, a pin, nor a snapshot of the
+// writer refers to it. A pin can only be committed on a version at or above the
+// floor, so none can appear for a file that is being deleted.
+package gc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/catalog"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/store"
+	"github.com/freshet-db/freshet/wal"
+)
+
+const (
+	// The reserve is a file that collection gives up on a full disk, to have
+	// room for the manifest that lets it delete.
+	reserveName = "reserve"
+	reserveSize = 64 << 10
+)
+
+// Reserve puts the reserve on a disk, if it is missing and there is room.
+func Reserve(ctx context.Context, st store.Store) {
+	if _, local := st.(*disk.Store); local && st.ReadAt(ctx, reserveName, make([]byte, 1), reserveSize-1) != nil {
+		_ = st.Put(ctx, reserveName, make([]byte, reserveSize))
+	}
+}
+
+// Run collects what no version of the last retention period needs. A negative
+// retention means the stored one. An object that cannot be deleted, such as a
+// mapped file on Windows, is an error that does not keep the others.
+func Run(ctx context.Context, chain *catalog.Chain, retention time.Duration) error {
+	head, err := chain.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if retention < 0 {
+		retention = head.Retention
+	}
+	if err := chain.Sync(); err != nil {
+		return err
+	}
+	trimErr := wal.Trim(ctx, chain.Store, chain.Dir.Log(), head.Log)
+	err = collect(ctx, chain, head, retention)
+	if errors.Is(err, errs.ErrNoSpace) {
+		defer Reserve(ctx, chain.Store)
+		err = errors.Join(sweep(ctx, chain, head), chain.Store.Delete(ctx, reserveName))
+		if err == nil {
+			err = collect(ctx, chain, head, retention)
+		}
+	}
+	return errors.Join(trimErr, err)
+}
+
+func collect(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, retention time.Duration) error {
+	floor, err := findFloor(ctx, chain, head, chain.Now().Add(-retention))
+	if err != nil {
+		return err
+	}
+	gone, droppedErr := sweepDropped(ctx, chain, head.Dropped)
+	abandoned, err := findAbandoned(ctx, chain, head)
+	if err != nil {
+		return err
+	}
+	advance := func(next *manifest.Manifest) error {
+		before := *next
+		next.Holds = slices.DeleteFunc(next.Holds, func(h manifest.Hold) bool { return chain.Now().After(h.Until) })
+		allowed := floor
+		for _, hold := range next.Holds {
+			allowed = min(allowed, hold.Base)
+		}
+		next.Floor = max(next.Floor, allowed)
+		next.Dropped = slices.DeleteFunc(next.Dropped, func(d manifest.Dir) bool { return slices.Contains(gone, d) })
+		next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool {
+			dead := slices.Contains(abandoned, p.Object)
+			if dead && p.Kind == manifest.Fork {
+				next.Dropped = append(next.Dropped, manifest.Dir(p.Name))
+			}
+			return dead
+		})
+		if next.Floor == before.Floor && len(next.Dropped) == len(before.Dropped) && len(next.Pins) == len(before.Pins) {
+			return catalog.ErrUnchanged
+		}
+		return nil
+	}
+	if advance(head.Clone()) == nil {
+		if head, err = chain.Commit(ctx, advance); err != nil {
+			return err
+		}
+	}
+	return errors.Join(droppedErr, sweep(ctx, chain, head))
+}
+
+// findFloor returns the writer's version that was current at the cutoff.
+func findFloor(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, cutoff time.Time) (uint64, error) {
+	if !head.Time.After(cutoff) {
+		return head.Base, nil
+	}
+	floor := head.Floor
+	for low, high := head.Floor, head.Version; high-low > 1; {
+		mid := low + (high-low)/2
+		m, err := chain.Get(ctx, mid)
+		switch {
+		case errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrCorrupt):
+			low = mid // another collector is past it, or it is of no use to anyone
+		case err != nil:
+			return 0, err
+		case m.Time.After(cutoff):
+			high = mid
+		default:
+			//mutant:version-expires-early
+			low, floor = mid, max(floor, m.Base)
+		}
+	}
+	return floor, nil
+}
+
+// sweep deletes what the floor of head allows.
+func sweep(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) error {
+	floor, needed, err := findNeeded(ctx, chain, head)
+	if errors.Is(err, errs.ErrNotFound) {
+		if later, headErr := chain.Head(ctx); headErr == nil && later.Version > head.Version {
+			return nil // another collector has got further
+		}
+		return errs.Corrupt(string(chain.Dir), "nothing was collected, as a manifest is missing: %v", err)
+	} else if err != nil {
+		return err
+	}
+	objects, err := chain.Store.List(ctx, string(chain.Dir))
+	if err != nil {
+		return err
+	}
+	for _, name := range head.Writer.Held {
+		needed[name] = true
+	}
+	var garbage, versions []string
+	for _, o := range objects {
+		n := chain.Dir.Parse(o.Name)
+		// A hint that is being written just now is no loss.
+		strayHint := o.Name != chain.Dir.Hint() && disk.FinalName(o.Name) == chain.Dir.Hint()
+		switch {
+		case !settled(n, floor) && !strayHint || needed[o.Name]:
+		case n.Kind == manifest.KindManifest:
+			versions = append(versions, o.Name)
+		default:
+			garbage = append(garbage, o.Name)
+		}
+	}
+	garbageErr := deleteAll(ctx, chain.Store, garbage)
+	slices.Sort(versions) // strictly oldest first, and none past a failure: catalog.Chain depends on it
+	for _, name := range versions {
+		if err := chain.Store.Delete(ctx, name); err != nil {
+			return errors.Join(garbageErr, err)
+		}
+	}
+	return garbageErr
+}
+
+// deleteAll deletes as many of some objects as it can.
+func deleteAll(ctx context.Context, st store.Store, names []string) error {
+	workers := blob.Parallelism
+	if _, local := st.(store.Mapper); local {
+		workers = 1
+	}
+	return parallel.Despite(ctx, workers, len(names), func(i int) error { return st.Delete(ctx, names[i]) })
+}
+
+// settled reports whether no version after the floor can bring in an object.
+func settled(n manifest.Name, floor *manifest.Manifest) bool {
+	switch n.Kind {
+	case manifest.KindManifest, manifest.KindPinned:
+		return n.Major < floor.Version
+	case manifest.KindData:
+		return cmp.Or(cmp.Compare(n.Major, floor.Writer.Epoch), cmp.Compare(n.Minor, floor.Writer.Settled)) < 0
+	default:
+		return false
+	}
+}
+
+// Spares reports whether collection is sure to have left an object alone, up to
+// a head.
+func Spares(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, name string) bool {
+	if slices.ContainsFunc(head.Pins, func(p manifest.Pin) bool { return p.Object == name }) {
+		return true
+	}
+	for f := range head.Files() {
+		if f.Name == name {
+			return true
+		}
+	}
+	floor, needed, err := findNeeded(ctx, chain, head)
+	n := chain.Dir.Parse(name)
+	return err == nil && (needed[name] || n.Kind != manifest.Unknown && !settled(n, floor))
+}
+
+// findNeeded returns the floor version, and the settled files that it, the pins
+// and the head refer to.
+func findNeeded(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) (*manifest.Manifest, map[string]bool, error) {
+	names := []string{chain.Dir.Manifest(head.Floor)}
+	for _, pin := range head.Pins {
+		//mutant:collection-ignores-tags
+		names = append(names, pin.Object)
+	}
+	kept := make([]*manifest.Manifest, len(names))
+	err := blob.Each(ctx, len(names), func(ctx context.Context, i int) (err error) {
+		kept[i], err = manifest.Read(ctx, chain.Store, names[i])
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	if kept[0].Version != head.Floor {
+		return nil, nil, errs.Corrupt(names[0], "it holds version %d", kept[0].Version)
+	}
+	// What has the floor's name is genuine only if the floor has not moved since.
+	if later, err := chain.Head(ctx); err != nil {
+		return nil, nil, err
+	} else if later.Floor != head.Floor {
+		return nil, nil, errs.ErrNotFound
+	}
+	needed := map[string]bool{}
+	for _, name := range names {
+		needed[name] = true
+	}
+	for _, m := range append(kept, head) {
+		for f := range m.Files() {
+			needed[f.Name] = true
+		}
+	}
+	return kept[0], needed, nil
+}

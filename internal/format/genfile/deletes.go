@@ -1,0 +1,87 @@
+package genfile
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/wire"
+)
+
+// deleteOverhead is what a delete takes in a chunk besides its key: id, rank,
+// time, and the end of the key.
+const deleteOverhead = 8 + 8 + 8 + 4
+
+// encodeDeletes returns a chunk: the fixed part of each delete, then the keys.
+func encodeDeletes(deletes []Delete) []byte {
+	var p []byte
+	end := len(deletes) * deleteOverhead
+	for _, d := range deletes {
+		end += len(d.Key)
+		for _, field := range [...]uint64{d.ID, uint64(d.Rank), uint64(d.Time)} {
+			p = binary.LittleEndian.AppendUint64(p, field)
+		}
+		p = binary.LittleEndian.AppendUint32(p, uint32(end))
+	}
+	for _, d := range deletes {
+		p = append(p, d.Key...)
+	}
+	return p
+}
+
+// Delete returns the i-th delete. Its key is borrowed, as a column is.
+func (f *File) Delete(ctx context.Context, i int) (Delete, error) {
+	if i >= f.info.Deletes {
+		return Delete{}, errs.Corrupt(f.object.Name, "its key index names delete %d of %d", i, f.info.Deletes)
+	}
+	c, i := i>>f.chunkBits, i&(f.deletesPerChunk()-1)
+	chunk, err := f.deleteChunks[c].Load(ctx, f.budget(), func() ([]byte, int, error) {
+		return f.object.Read(ctx, f.deletes[c])
+	})
+	if err := cmp.Or(err, f.object.Uncut()); err != nil {
+		return Delete{}, err
+	}
+	le := binary.LittleEndian
+	start := min(f.info.Deletes-c*f.deletesPerChunk(), f.deletesPerChunk()) * deleteOverhead
+	if start <= len(chunk) {
+		fixed := chunk[i*deleteOverhead:]
+		if i > 0 {
+			start = int(le.Uint32(chunk[i*deleteOverhead-4:]))
+		}
+		if end := int(le.Uint32(fixed[24:])); start <= end && end <= len(chunk) {
+			return Delete{chunk[start:end:end], le.Uint64(fixed), int64(le.Uint64(fixed[8:])), int64(le.Uint64(fixed[16:]))}, nil
+		}
+	}
+	return Delete{}, errs.Corrupt(f.object.Name, "its deletes at offset %d are malformed", f.deletes[c].Offset)
+}
+
+// EncodeDeletions returns the positions that are not live, as a format version
+// and a roaring bitmap. That has no run containers, which take quadratic time to
+// validate.
+func EncodeDeletions(live *mask.Mask) ([]byte, error) {
+	data, err := roaring.FromDense(live.Dead(), false).ToBytes()
+	return wire.AppendBytes(wire.AppendInt(nil, formatVersion), data), err
+}
+
+// DecodeDeletions returns the mask of a source of which dead out of rows
+// positions are in the bitmap.
+func DecodeDeletions(name string, data []byte, rows, dead int) (*mask.Mask, error) {
+	r := wire.NewReader(data)
+	if v := r.Int(); v > formatVersion {
+		return nil, errs.NewerFormat(name, v, formatVersion)
+	}
+	bitmap := roaring.New()
+	_, err := bitmap.FromBuffer(r.Bytes())
+	if err != nil || bitmap.HasRunCompression() || bitmap.Validate() != nil || bitmap.IsEmpty() || int(bitmap.Maximum()) >= rows {
+		return nil, errs.Corrupt(name, "a deletion vector is malformed")
+	}
+	live := mask.FromDead(rows, bitmap.ToDense())
+	if rows-live.Count() != dead {
+		return nil, errs.Corrupt(name, "a deletion vector has %d rows where %d were recorded", rows-live.Count(), dead)
+	}
+	return live, nil
+}

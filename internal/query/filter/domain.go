@@ -1,0 +1,218 @@
+package filter
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/freshet-db/freshet/internal/types/column"
+)
+
+const secondsPerDay = 24 * 60 * 60
+
+// A domain is the values of one Arrow type.
+type domain struct {
+	field    arrow.Field
+	dt       arrow.DataType
+	kind     kind
+	width    int // bytes of a value, or -1 if that varies
+	float    bool
+	unsigned bool
+	date     bool
+	scale    *big.Rat // stored units in 1, or in one second; nil for an integer
+
+	probe arrow.ArrayData // one value, for encoding points while binding
+}
+
+func domainOf(f arrow.Field) domain {
+	d := domain{field: f, dt: f.Type, kind: kindNumber, width: -1}
+	if fixed, ok := f.Type.(arrow.FixedWidthDataType); ok {
+		d.width = (fixed.BitWidth() + 7) / 8
+	}
+	perSecond := func(u arrow.TimeUnit) *big.Rat { return big.NewRat(1e9/int64(u.Multiplier()), 1) }
+	switch id := f.Type.ID(); {
+	case id == arrow.NULL:
+		d.kind = kindNull
+	case id == arrow.BOOL:
+		d.kind, d.unsigned = kindBool, true
+	case arrow.IsInteger(id):
+		d.unsigned = arrow.IsUnsignedInteger(id)
+	case id == arrow.FLOAT16 || id == arrow.FLOAT32 || id == arrow.FLOAT64:
+		d.float = true
+	case arrow.IsDecimal(id):
+		d.scale = powerOfTen(int64(f.Type.(arrow.DecimalType).GetScale()))
+	case id == arrow.DATE32:
+		d.kind, d.date, d.scale = kindInstant, true, big.NewRat(1, secondsPerDay)
+	case id == arrow.DATE64:
+		d.kind, d.date, d.scale = kindInstant, true, perSecond(arrow.Millisecond)
+	case id == arrow.TIMESTAMP:
+		d.kind, d.scale = kindInstant, perSecond(f.Type.(arrow.TemporalWithUnit).TimeUnit())
+	case id == arrow.TIME32 || id == arrow.TIME64 || id == arrow.DURATION:
+		d.kind, d.scale = kindDuration, perSecond(f.Type.(arrow.TemporalWithUnit).TimeUnit())
+	case id == arrow.STRING || id == arrow.LARGE_STRING:
+		d.kind = kindText
+	case id == arrow.BINARY || id == arrow.LARGE_BINARY || id == arrow.FIXED_SIZE_BINARY:
+		d.kind = kindBinary
+		if name, _ := f.Metadata.GetValue("ARROW:extension:name"); name == "arrow.uuid" {
+			d.kind = kindUUID
+		}
+	case id == arrow.LIST || id == arrow.LARGE_LIST || id == arrow.FIXED_SIZE_LIST:
+		d.kind = kindList
+	default:
+		d.kind = kindOther
+	}
+	return d
+}
+
+func powerOfTen(n int64) *big.Rat {
+	r := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(max(n, -n)), nil))
+	if n < 0 {
+		r.Inv(r)
+	}
+	return r
+}
+
+// A point is one value of a domain.
+type point struct {
+	raw []byte // as an array stores it
+	key []byte // as column.AppendOrdered gives it
+}
+
+func (d *domain) point(raw []byte) *point {
+	if d.width < 0 {
+		return &point{raw, column.AppendOrderedBytes(nil, raw)}
+	}
+	if d.probe == nil {
+		d.probe = array.NewData(d.dt, 1, []*memory.Buffer{nil, memory.NewBufferBytes(make([]byte, d.width))}, nil, 0, 0)
+	}
+	copy(buffer(d.probe, 1), raw)
+	return &point{raw, column.AppendOrdered(nil, d.probe, 0)}
+}
+
+// locate finds where a constant falls among the domain's values: on the returned
+// point (side 0), or just below (-1) or above it (+1), with no value between.
+func (d *domain) locate(c constant) (p *point, side int, err error) {
+	if c, err = c.as(d.kind, d.date); err != nil {
+		return nil, 0, err
+	}
+	var raw []byte
+	switch {
+	case c.given != nil && c.given.err != nil:
+		return nil, 0, c.given.err
+	case !d.kind.comparesWith(c.kind):
+		return nil, 0, fmt.Errorf("it cannot be compared with %s", c.kind)
+	case d.kind == kindUUID && len(c.bytes) != d.width:
+		return nil, 0, fmt.Errorf("a UUID has 16 bytes, not %d", len(c.bytes))
+	case d.kind.isBytes():
+		raw, side = d.locateBytes(c.bytes)
+	case d.float:
+		raw, side = d.locateFloat(c)
+	default:
+		raw, side = d.locateExact(c)
+	}
+	return d.point(raw), side, nil
+}
+
+func (d *domain) locateBytes(s string) (raw []byte, side int) {
+	if d.width < 0 {
+		return []byte(s), 0
+	}
+	raw = make([]byte, d.width)
+	copy(raw, s)
+	return raw, max(-1, min(len(s)-d.width, 1))
+}
+
+// locateFloat rounds to the column's type, except that a finite number too
+// large for a narrow type does not turn into an infinity.
+func (d *domain) locateFloat(c constant) (raw []byte, side int) {
+	wide := c.asFloat(64)
+	raw = make([]byte, 8)
+	narrow := wide
+	switch d.width {
+	case 2:
+		half, _ := column.NearestHalf(wide) // an overflow is placed below
+		narrow = float64(column.Half(half.Uint16()))
+		binary.LittleEndian.PutUint16(raw, half.Uint16())
+	case 4:
+		narrow = c.asFloat(32)
+		binary.LittleEndian.PutUint32(raw, math.Float32bits(float32(narrow)))
+	default:
+		binary.LittleEndian.PutUint64(raw, math.Float64bits(wide))
+	}
+	if math.IsInf(narrow, 0) {
+		side = compareFloats(wide, narrow)
+	}
+	return raw[:d.width], side
+}
+
+// locateExact serves every type that is stored as a scaled integer.
+func (d *domain) locateExact(c constant) (raw []byte, side int) {
+	r := c.exact
+	if r == nil {
+		switch {
+		case math.IsNaN(c.float) || math.IsInf(c.float, 0):
+			return d.extreme(c.float < 0)
+		case d.scale != nil:
+			// The float 19.99 means the decimal 19.99, not the nearest binary fraction.
+			r, _ = parseExact(strconv.FormatFloat(c.float, 'e', -1, c.bits))
+		default:
+			r = new(big.Rat).SetFloat64(c.float)
+		}
+	}
+	if d.scale != nil {
+		r = new(big.Rat).Mul(r, d.scale)
+	}
+	n := r.Num()
+	if !r.IsInt() {
+		n, side = new(big.Int).Div(n, r.Denom()), 1
+	}
+	negative := n.Sign() < 0
+	if negative {
+		n = new(big.Int).Not(n)
+	}
+	if negative && d.unsigned || n.BitLen() > d.valueBits() {
+		return d.extreme(negative)
+	}
+	raw = n.FillBytes(make([]byte, d.width))
+	slices.Reverse(raw)
+	if negative {
+		invert(raw)
+	}
+	return raw, side
+}
+
+// valueBits returns the bits of a stored integer, less its sign.
+func (d *domain) valueBits() int {
+	if d.kind == kindBool {
+		return 1
+	}
+	return 8*d.width - int(bit(!d.unsigned))
+}
+
+// extreme locates a number that is below or above all values of the domain.
+func (d *domain) extreme(below bool) (raw []byte, side int) {
+	raw = make([]byte, d.width)
+	if below && d.unsigned {
+		return raw, -1
+	}
+	invert(raw)
+	raw[d.width-1] >>= 8*d.width - d.valueBits()
+	if below {
+		invert(raw)
+		return raw, -1
+	}
+	return raw, 1
+}
+
+func invert(b []byte) {
+	for i := range b {
+		b[i] = ^b[i]
+	}
+}

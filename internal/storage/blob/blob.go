@@ -1,0 +1,272 @@
+// Package blob reads checksummed parts of stored objects, from a mapping where
+// the store offers one, and tracks which objects are in use.
+package blob
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/base/wire"
+	"github.com/freshet-db/freshet/internal/storage/budget"
+	"github.com/freshet-db/freshet/store"
+)
+
+// Parallelism bounds the requests that one step makes to a store at a time.
+const Parallelism = 64
+
+// A File describes a whole object.
+type File struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	CRC  uint32 `json:"crc"`
+}
+
+// All returns the extent of the whole object.
+func (f File) All() Extent { return Extent{Size: f.Size, CRC: f.CRC} }
+
+// An Extent is a part of an object and its CRC32C.
+type Extent struct {
+	Offset int64  `json:"offset"`
+	Size   int64  `json:"size"`
+	CRC    uint32 `json:"crc"`
+}
+
+// Append appends the binary form of e.
+func (e Extent) Append(dst []byte) []byte {
+	return wire.AppendInt(wire.AppendInt(wire.AppendInt(dst, e.Offset), e.Size), e.CRC)
+}
+
+// ReadExtent reads what Extent.Append wrote.
+func ReadExtent(r *wire.Reader) Extent {
+	return Extent{int64(r.Int()), int64(r.Int()), r.Uint32()}
+}
+
+// A Pool shares open objects among the layouts that use them.
+type Pool struct {
+	sizes.Carrier
+	Store  store.Store
+	Budget *budget.Budget
+	// Missing, if set, gives the error for an object that is not in the store.
+	Missing func(ctx context.Context, name string) error
+	// Released, if set, is called when an object is no longer in use.
+	Released func()
+
+	mu   sync.Mutex
+	open map[string]*Object
+}
+
+// Remote reports whether reads are requests, and not loads from a mapping.
+func (p *Pool) Remote() bool {
+	_, mapped := p.Store.(store.Mapper)
+	return !mapped
+}
+
+// Acquire returns an object, which the caller must release. It does no I/O.
+func (p *Pool) Acquire(f File) *Object {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	o := p.open[f.Name]
+	if o == nil {
+		if p.open == nil {
+			p.open = map[string]*Object{}
+		}
+		o = &Object{File: f, pool: p}
+		p.open[f.Name] = o
+	}
+	o.refs++
+	return o
+}
+
+// InUse returns the names of the objects that are acquired, in order.
+func (p *Pool) InUse() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Sorted(maps.Keys(p.open))
+}
+
+// Get returns a checked copy of a whole object.
+func (p *Pool) Get(ctx context.Context, f File) ([]byte, error) {
+	data, err := p.Store.Get(ctx, f.Name)
+	if err != nil {
+		return nil, p.explain(ctx, f.Name, err)
+	}
+	return data, check(f.Name, data, f.All())
+}
+
+func (p *Pool) explain(ctx context.Context, name string, err error) error {
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errs.Corrupt(name, "it is shorter than was written")
+	case !errors.Is(err, errs.ErrNotFound):
+		return err
+	case p.Missing != nil:
+		return p.Missing(ctx, name)
+	default:
+		return errs.Corrupt(name, "it is missing")
+	}
+}
+
+func check(name string, data []byte, e Extent) error {
+	if int64(len(data)) != e.Size || wire.Checksum(data) != e.CRC {
+		return errs.Corrupt(name, "the %d bytes at offset %d fail their checksum", e.Size, e.Offset)
+	}
+	return nil
+}
+
+// An Object is an immutable object that is in use.
+type Object struct {
+	File
+	pool  *Pool
+	refs  int                 // guarded by pool.mu
+	whole budget.Slot[[]byte] // the mapping, or a small remote object
+	unmap func() error
+
+	// The last byte of the mapping that is not zero, and its value.
+	last    *byte
+	lastWas byte
+}
+
+// Pool returns the pool of the object.
+func (o *Object) Pool() *Pool { return o.pool }
+
+// Release ends one use. After the last, nothing read from a mapping is valid.
+func (o *Object) Release() {
+	p := o.pool
+	p.mu.Lock()
+	o.refs--
+	last := o.refs == 0
+	if last {
+		delete(p.open, o.Name)
+	}
+	p.mu.Unlock()
+	if !last {
+		return
+	}
+	if o.unmap != nil {
+		_ = o.unmap() // a read-only mapping has nothing to lose
+	}
+	if p.Released != nil {
+		p.Released()
+	}
+}
+
+// Uncut returns an error if a mapped file has been truncated since Read first
+// succeeded, which it must have. It is for bytes that were checked earlier: where a
+// cut falls within a page, the rest of that page turns to zeros and raises no fault.
+// It reads the mapping, so it too needs a [parallel.Guard].
+func (o *Object) Uncut() error {
+	if o.last != nil && *o.last != o.lastWas {
+		return errs.Corrupt(o.Name, "it was cut short while in use")
+	}
+	return nil
+}
+
+// Ranged reports whether each read is a request for its own bytes alone.
+func (o *Object) Ranged() bool { return o.pool.Remote() && o.Size > sizes.Of(o.pool).SmallObject }
+
+// ReadUnchecked fills p from an offset, for a format that has checksums of its own.
+func (o *Object) ReadUnchecked(ctx context.Context, p []byte, offset int64) error {
+	if offset < 0 || int64(len(p)) > o.Size-offset {
+		return errs.Corrupt(o.Name, "%d bytes at offset %d lie outside its %d bytes", len(p), offset, o.Size)
+	}
+	return o.pool.explain(ctx, o.Name, o.pool.Store.ReadAt(ctx, o.Name, p, offset))
+}
+
+// Read returns the checked bytes of an extent, which must not be written to,
+// and how many bytes of heap they hold.
+func (o *Object) Read(ctx context.Context, e Extent) (data []byte, heap int, err error) {
+	defer parallel.Guard().End(&err)
+	if e.Offset < 0 || e.Size < 0 || e.Size > o.Size-e.Offset {
+		return nil, 0, errs.Corrupt(o.Name, "%d bytes at offset %d lie outside its %d bytes", e.Size, e.Offset, o.Size)
+	}
+	if e.Size == 0 {
+		return nil, 0, nil
+	}
+	remote := o.pool.Remote()
+	if o.Ranged() {
+		data = make([]byte, e.Size)
+		err = o.pool.Store.ReadAt(ctx, o.Name, data, e.Offset)
+	} else if data, err = o.whole.Load(ctx, o.pool.Budget, func() ([]byte, int, error) { return o.load(ctx) }); err == nil {
+		data = slices.Clip(data[e.Offset:][:e.Size])
+		if remote {
+			data = slices.Clone(data) // or it would keep the whole object from being freed
+		}
+	}
+	if err != nil {
+		return nil, 0, o.pool.explain(ctx, o.Name, err)
+	}
+	if remote {
+		heap = len(data)
+	}
+	return data, heap, check(o.Name, data, e)
+}
+
+func (o *Object) load(ctx context.Context) ([]byte, int, error) {
+	mapper, ok := o.pool.Store.(store.Mapper)
+	if !ok {
+		data := make([]byte, o.Size)
+		return data, len(data), o.pool.Store.ReadAt(ctx, o.Name, data, 0)
+	}
+	data, unmap, err := mapper.Map(ctx, o.Name)
+	if err != nil {
+		return nil, 0, err
+	}
+	if int64(len(data)) < o.Size {
+		return nil, 0, errors.Join(io.ErrUnexpectedEOF, unmap())
+	}
+	if err := o.noteEnd(data[:o.Size]); err != nil {
+		return nil, 0, errors.Join(err, unmap())
+	}
+	o.unmap = unmap
+	return data, 0, nil
+}
+
+func (o *Object) noteEnd(data []byte) (err error) {
+	defer parallel.Guard().End(&err)
+	if data = bytes.TrimRight(data, "\x00"); len(data) > 0 {
+		o.last, o.lastWas = &data[len(data)-1], data[len(data)-1]
+	}
+	return nil
+}
+
+// Each calls fn for 0 to n-1, at most Parallelism at a time, and returns the
+// first error. Each call has a [parallel.Guard].
+func Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
+	if n == 1 {
+		return guarded(ctx, fn, 0)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(Parallelism)
+	for i := range n {
+		group.Go(func() error { return guarded(ctx, fn, i) })
+	}
+	return group.Wait()
+}
+
+// Each is the function Each where reads are requests, and otherwise a loop.
+func (p *Pool) Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
+	if p.Remote() {
+		return Each(ctx, n, fn)
+	}
+	for i := range n {
+		if err := guarded(ctx, fn, i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func guarded(ctx context.Context, fn func(context.Context, int) error, i int) (err error) {
+	defer parallel.Guard().End(&err)
+	return fn(ctx, i)
+}

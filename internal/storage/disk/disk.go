@@ -1,0 +1,194 @@
+// Package disk is the store of a local directory.
+//
+// An object is written as "<name>.tmp-<random>" and then given its name. List
+// shows such files and Delete removes them, so that collection clears up after
+// a crash.
+package disk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/storage/vfs"
+)
+
+// Object is the same type as store.Object, whose package imports this one.
+type Object = struct {
+	Name string
+	Size int64
+}
+
+// maxOpen bounds the files that UploadInTurn holds open, and again those of a store's
+// brief calls, whatever the number of callers. Uploads are counted apart since they
+// last long, and may make other calls meanwhile.
+const maxOpen = 16
+
+// A Store is a store.Store and a store.Mapper.
+type Store struct {
+	fs       vfs.FS
+	root     string
+	anchored atomic.Bool // the root's own name is known to be durable
+	unsynced sync.Map    // names that a Create gave and then failed to sync
+
+	uploads, calls *semaphore.Weighted // of maxOpen each
+}
+
+// New returns the store in dir, which is made by the first write.
+func New(fs vfs.FS, dir string) *Store {
+	return &Store{fs: fs, root: filepath.Clean(dir), uploads: semaphore.NewWeighted(maxOpen), calls: semaphore.NewWeighted(maxOpen)}
+}
+
+// FS returns the file system, for the log.
+func (s *Store) FS() vfs.FS { return s.fs }
+
+// Path returns where an object or folder lies in the file system.
+func (s *Store) Path(name string) string { return filepath.Join(s.root, filepath.FromSlash(name)) }
+
+// String returns the directory.
+func (s *Store) String() string { return s.root }
+
+// Lock takes the named file against other processes and other calls, or
+// returns errs.ErrLocked. It needs no space if the file exists.
+func (s *Store) Lock(name string) (unlock func() error, err error) {
+	if err := CheckName(name); err != nil {
+		return nil, err
+	}
+	err = s.inFolder(name, func() (err error) {
+		unlock, err = s.fs.Lock(s.Path(name))
+		return err
+	})
+	return unlock, err
+}
+
+// Get implements store.Store.
+func (s *Store) Get(ctx context.Context, name string) ([]byte, error) {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.calls.Release(1)
+	f, err := s.open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	size, err := f.Size()
+	if err != nil {
+		return nil, readError(name, err)
+	}
+	data := make([]byte, size)
+	if _, err := f.ReadAt(data, 0); err != nil {
+		return nil, readError(name, err)
+	}
+	return data, nil
+}
+
+// ReadAt implements store.Store.
+func (s *Store) ReadAt(ctx context.Context, name string, p []byte, off int64) error {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.calls.Release(1)
+	if off < 0 {
+		return errs.Invalid("read %s at the negative offset %d", name, off)
+	}
+	f, err := s.open(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = f.ReadAt(p, off)
+	return readError(name, err)
+}
+
+// Map implements store.Mapper.
+func (s *Store) Map(ctx context.Context, name string) ([]byte, func() error, error) {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return nil, nil, err
+	}
+	defer s.calls.Release(1)
+	if err := check(ctx, name); err != nil {
+		return nil, nil, err
+	}
+	data, unmap, err := s.fs.Map(s.Path(name))
+	return data, unmap, readError(name, err)
+}
+
+// List implements store.Store.
+func (s *Store) List(ctx context.Context, dir string) ([]Object, error) {
+	if err := s.calls.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.calls.Release(1)
+	prefix, err := CheckDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	return s.list(ctx, nil, prefix)
+}
+
+func (s *Store) list(ctx context.Context, objects []Object, prefix string) ([]Object, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	entries, err := s.fs.ReadDir(s.Path(prefix))
+	if err != nil {
+		return objects, unlessMissing(err)
+	}
+	for _, e := range entries {
+		if !e.Dir {
+			objects = append(objects, Object{Name: prefix + e.Name, Size: e.Size})
+		} else if objects, err = s.list(ctx, objects, prefix+e.Name+"/"); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+func (s *Store) open(ctx context.Context, name string) (vfs.File, error) {
+	if err := check(ctx, name); err != nil {
+		return nil, err
+	}
+	// Reading an object back after a failed Create must prove that it is durable.
+	if _, ok := s.unsynced.Load(name); ok {
+		if err := s.SyncDir(path.Dir(name)); err != nil {
+			return nil, err
+		}
+		s.unsynced.Delete(name)
+	}
+	f, err := s.fs.Open(s.Path(name), vfs.Read)
+	return f, readError(name, err)
+}
+
+func check(ctx context.Context, name string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return CheckName(name)
+}
+
+func readError(name string, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errs.New(errs.ErrNotFound, "%w", err)
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("read %s: %w", name, io.ErrUnexpectedEOF)
+	}
+	return err
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
