@@ -12,6 +12,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
 )
 
 // A ChangeQuery asks for the changes to a table.
@@ -61,7 +62,7 @@ func (t *Table) feed(ctx context.Context, s *snapshot.State, q ChangeQuery) (*Fe
 	if err := t.db.engine.FixIDs(ctx); err != nil {
 		return nil, err
 	}
-	schema, batches, err := s.View(at).Changes(ctx, since, q.Columns)
+	schema, batches, err := read.Changes(ctx, s.View(at), since, q.Columns)
 	if err != nil {
 		return nil, err
 	}

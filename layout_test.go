@@ -19,7 +19,7 @@ var layers = []string{
 	"lake shard metrics lsmtest/freshettest",
 	"internal/testing", // for tests and their adapter, so nothing below can link it
 	".",
-	"internal/engine internal/access",
+	"internal/engine",
 	"internal/catalog",
 	"internal/snapshot",
 	"flush",

@@ -9,6 +9,8 @@ import (
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
+	"github.com/freshet-db/freshet/internal/snapshot/search"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -32,11 +34,11 @@ type Query struct {
 // generation and each memtable. The parts hold no row twice, and are the same for
 // every snapshot of one tag or version.
 func (t *Table) Parts(ctx context.Context) (int, error) {
-	return read(ctx, t, nil, func(v snapshot.View) (int, error) { return len(v.Gens) + len(v.Mems), nil })
+	return withView(ctx, t, nil, func(v snapshot.View) (int, error) { return v.Live.Layers(), nil })
 }
 
-// read runs fn on what a read of some columns sees.
-func read[T any](ctx context.Context, t *Table, columns []string, fn func(snapshot.View) (T, error)) (none T, err error) {
+// withView runs fn on what a read of some columns sees.
+func withView[T any](ctx context.Context, t *Table, columns []string, fn func(snapshot.View) (T, error)) (none T, err error) {
 	v, s, err := t.view(ctx)
 	if err != nil {
 		return none, err
@@ -56,8 +58,8 @@ func (t *Table) fixIDs(ctx context.Context, columns []string) error {
 	return t.db.engine.FixIDs(ctx)
 }
 
-func (t *Table) query(q Query) snapshot.Query {
-	return snapshot.Query{Where: q.Where, Args: q.Args, Columns: q.Columns, Limit: q.Limit, Parts: q.Parts, Workers: t.db.engine.Config.Workers}
+func (t *Table) query(q Query) read.Query {
+	return read.Query{Where: q.Where, Args: q.Args, Columns: q.Columns, Limit: q.Limit, Parts: q.Parts, Workers: t.db.engine.Config.Workers}
 }
 
 // Scan streams the live rows that a query chooses, in the order of their writes,
@@ -69,7 +71,7 @@ func (t *Table) Scan(ctx context.Context, q Query) (r *scan.Reader, err error) {
 		return nil, err
 	}
 	if err = t.fixIDs(ctx, q.Columns); err == nil {
-		r, err = v.Scan(ctx, t.query(q), s.Release)
+		r, err = read.Scan(ctx, v, t.query(q), s.Release)
 	}
 	if err != nil {
 		s.Release()
@@ -79,8 +81,8 @@ func (t *Table) Scan(ctx context.Context, q Query) (r *scan.Reader, err error) {
 
 // Count returns the number of rows that Scan would.
 func (t *Table) Count(ctx context.Context, q Query) (int64, error) {
-	return read(ctx, t, nil, func(v snapshot.View) (int64, error) {
-		return v.Count(ctx, t.query(q))
+	return withView(ctx, t, nil, func(v snapshot.View) (int64, error) {
+		return read.Count(ctx, v, t.query(q))
 	})
 }
 
@@ -93,7 +95,7 @@ func (t *Table) Get(ctx context.Context, key ...any) (row Row, ok bool, err erro
 	}
 	defer s.Release()
 	defer parallel.Guard().End(&err)
-	values, err := v.Get(ctx, key)
+	values, err := read.Get(ctx, v, key)
 	if values == nil || err != nil {
 		return Row{}, false, err
 	}
@@ -103,8 +105,8 @@ func (t *Table) Get(ctx context.Context, key ...any) (row Row, ok bool, err erro
 // GetMany returns a Row for each key, all as of one moment. A composite key is a
 // []any. The Row of an absent key is the zero Row.
 func (t *Table) GetMany(ctx context.Context, keys ...any) ([]Row, error) {
-	return read(ctx, t, nil, func(v snapshot.View) ([]Row, error) {
-		found, err := v.GetMany(ctx, keys)
+	return withView(ctx, t, nil, func(v snapshot.View) ([]Row, error) {
+		found, err := read.GetMany(ctx, v, keys)
 		if err != nil {
 			return nil, err
 		}
@@ -123,7 +125,7 @@ func (t *Table) GetMany(ctx context.Context, keys ...any) ([]Row, error) {
 func (t *Table) Take(ctx context.Context, ids []uint64, opts ...TakeOption) (arrow.RecordBatch, error) {
 	var q Query
 	apply(&q, opts)
-	return read(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) { return v.Take(ctx, ids, q.Columns) })
+	return withView(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) { return read.Take(ctx, v, ids, q.Columns) })
 }
 
 // A TakeOption configures [Table.Take].
@@ -176,13 +178,16 @@ func (t *Table) SearchMany(ctx context.Context, q Nearest, vectors [][]float32) 
 }
 
 func (t *Table) search(ctx context.Context, q Nearest, vectors [][]float32, numbered bool) (arrow.RecordBatch, error) {
-	return read(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
-		hits, usage, err := v.Search(ctx, snapshot.Nearest{
+	return withView(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
+		hits, usage, err := search.Vectors(ctx, v, search.Nearest{
 			Query:  t.query(Query{Where: q.Where, Args: q.Args, Columns: q.Columns}),
 			Column: q.Column, Vectors: vectors, Numbered: numbered,
 			K: q.K, Ef: q.Ef, Exact: q.Exact, Metric: string(q.Metric), MaxDistance: q.MaxDistance,
 			Unattended: t.snap != nil || t.db.engine.Config.Mode != engine.ReadWrite,
 		})
+		if err == nil {
+			t.db.engine.Metrics.Searches.Add(len(vectors), usage)
+		}
 		if q.Explain != nil {
 			*q.Explain = searchStatsOf(len(vectors), usage)
 		}
@@ -208,7 +213,7 @@ type Match struct {
 // words, best first. The last column is "_score", a float64: BM25, with the
 // statistics of all the table's live rows.
 func (t *Table) SearchText(ctx context.Context, q Match) (arrow.RecordBatch, error) {
-	return read(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
-		return v.SearchText(ctx, t.query(Query{Where: q.Where, Args: q.Args, Columns: q.Columns}), q.Column, q.Text, q.K)
+	return withView(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
+		return search.Text(ctx, v, t.query(Query{Where: q.Where, Args: q.Args, Columns: q.Columns}), q.Column, q.Text, q.K)
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/search"
 )
 
 // Stats describes a handle at one moment. Its counters start at Open.
@@ -76,7 +77,7 @@ type SearchStats struct {
 	Scored    int64 // rows scored from the table's own values
 }
 
-func searchStatsOf(vectors int, u snapshot.Usage) SearchStats {
+func searchStatsOf(vectors int, u search.Usage) SearchStats {
 	return SearchStats{int64(vectors), int64(u.Partitions), int64(u.Graph), int64(u.Codes), int64(u.Exact), int64(u.Estimated), int64(u.Scored)}
 }
 
@@ -96,7 +97,7 @@ type Bucket struct {
 // Stats returns the handle's statistics. It does no I/O and waits for nothing.
 func (db *DB) Stats() Stats {
 	e := db.engine
-	m, n := &e.Metrics, &e.Env.Searches
+	m, n := &e.Metrics, &e.Metrics.Searches
 	stats := Stats{
 		Lag:                e.Lag(),
 		MemoryBudget:       e.Budget.Total(),

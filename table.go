@@ -5,7 +5,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/access"
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/query/filter"
@@ -20,26 +19,6 @@ type Table struct {
 	db   *DB
 	snap *Snapshot
 	ref  engine.TableRef
-}
-
-func init() {
-	access.View = func(ctx context.Context, table any) (snapshot.View, *snapshot.State, error) {
-		t := table.(*Table)
-		if t.snap == nil {
-			if err := t.db.engine.Refresh(ctx); err != nil {
-				return snapshot.View{}, nil, err
-			}
-		}
-		v, s, err := t.view(ctx)
-		if err != nil {
-			return v, nil, err
-		}
-		if err := t.db.engine.FixIDs(ctx); err != nil {
-			s.Release()
-			return v, nil, err
-		}
-		return v, s, nil
-	}
 }
 
 // Name returns the table's name.

@@ -1,85 +1,128 @@
-// Package flush turns the rows of a memtable into a generation.
+// Package flush writes generations: from a memtable, or by merging others.
 //
-// Rows are written in forward order, replaced ones included, so a position
-// means the same row in the memtable and in the generation, and an index begun
-// on the one carries on over the other. The replaced and deleted positions go
-// into the generation's own deletion vector.
+// A flush writes rows in forward order, replaced ones included. So a position means the
+// same row in the memtable and in the generation, and an index begun on the one carries
+// on over the other. A merge copies the live rows alone, and keeps their row ids.
+//
+// The package only makes files, under names that are not in use. Choosing what to merge,
+// recording which files make up a table, and deleting the old ones are the caller's.
 package flush
 
 import (
 	"context"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/rowid"
 	"github.com/freshet-db/freshet/internal/format/genfile"
-	"github.com/freshet-db/freshet/internal/format/writelog"
+	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/memtable"
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )
 
-// Write stores a view of a memtable in st, under a name that is not in use.
+// Write is [Memtable] for a caller that will open the generation by its name.
 func Write(ctx context.Context, st store.Store, name string, view *memtable.View) error {
-	_, err := WriteAt(ctx, st, name, view, 0, 0)
+	_, err := Memtable(ctx, st, name, view)
 	return err
 }
 
-// WriteAt is Write for the engine, which numbers a table's rows and deletes.
-func WriteAt(ctx context.Context, st store.Store, name string, view *memtable.View, firstRow, firstDelete uint64) (genfile.Info, error) {
-	log := writelog.Of(view)
-	return genfile.Write(ctx, st, name, log.Def, log.Hasher, log.Sizes, func(w *genfile.Writer) (err error) {
-		if err := writeRows(ctx, w, view); err != nil {
-			return err
-		}
+// Memtable stores a view of a memtable as a generation. The rows that the memtable
+// replaced itself go into the generation's own deletion vector.
+func Memtable(ctx context.Context, st store.Store, name string, view *memtable.View) (generation.Info, error) {
+	return write(ctx, st, name, view, 0, 0)
+}
+
+// WriteAt is Memtable with the ids of the rows and the deletes moved up.
+//
+// Deprecated: Give the ids to [memtable.Start].
+func WriteAt(ctx context.Context, st store.Store, name string, view *memtable.View, firstRow, firstDelete uint64) (generation.Info, error) {
+	return write(ctx, st, name, view, firstRow, firstDelete)
+}
+
+func write(ctx context.Context, st store.Store, name string, view *memtable.View, rowShift, deleteShift uint64) (generation.Info, error) {
+	table := view.Table()
+	span := table.Span(view.Writes())
+	return genfile.Write(ctx, st, name, table.Definition(), func(w *genfile.Writer) (err error) {
+		w.Range = rowid.Range{First: span.FirstID + rowShift, End: span.EndID + rowShift}
+		w.IDs = rowid.Dense(w.Range.First, span.Rows)
 		if w.Live, err = view.Live(ctx); err != nil {
 			return err
 		}
-		rows := w.Live.Len()
-		w.IDs = rowid.Dense(firstRow, rows)
-		w.Range = rowid.Range{First: firstRow, End: firstRow + uint64(rows)}
-		return writeKeys(w, log, firstDelete)
-	})
-}
-
-func writeRows(ctx context.Context, w *genfile.Writer, view *memtable.View) error {
-	cols := make([]arrow.Array, view.Schema().NumFields())
-	for block := range len(view.Bounds()) - 1 {
-		err := ctx.Err()
-		for col := 0; col < len(cols) && err == nil; col++ {
-			cols[col], err = view.Column(ctx, block, col)
+		cols := make([]arrow.Array, view.Schema().NumFields())
+		for block := range len(view.Bounds()) - 1 {
+			if err := readBlock(ctx, view, block, cols); err != nil {
+				return err
+			}
+			if err := w.WriteBlock(cols); err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return err
-		}
-		if err := w.WriteBlock(cols); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// writeKeys writes the newest write of each key, which makes the generation's
-// block-list.
-func writeKeys(w *genfile.Writer, log *writelog.Log, firstDelete uint64) error {
-	superseded := make([]bool, len(log.Refs))
-	for _, earlier := range log.Earlier {
-		if earlier >= 0 {
-			superseded[earlier] = true
-		}
-	}
-	w.ExpectKeys(len(log.Refs))
-	for write, ref := range log.Refs {
-		switch {
-		case superseded[write]:
-		case ref.IsDelete():
-			d := log.Deleted(ref)
-			d.ID += firstDelete
+		// The newest write of each key makes the generation's block-list.
+		w.ExpectKeys(span.Writes)
+		for key := range view.Keys() {
+			if !key.Ref.IsDelete() {
+				w.AddKey(key.Key, key.Hash, key.Ref)
+				continue
+			}
+			d, err := table.DeleteAt(ctx, key.Ref)
+			if err != nil {
+				return err
+			}
+			d.ID += deleteShift
 			if err := w.WriteDelete(d); err != nil {
 				return err
 			}
-		default:
-			w.AddKey(log.Keys.Key(write), log.Keys.Hash(write), ref)
+		}
+		return nil
+	})
+}
+
+// readBlock fills cols with all the columns of a block.
+func readBlock(ctx context.Context, src scan.Source, block int, cols []arrow.Array) error {
+	err := ctx.Err()
+	for col := 0; col < len(cols) && err == nil; col++ {
+		cols[col], err = src.Column(ctx, block, col)
+	}
+	return err
+}
+
+// Deletions stores the live masks of some generations in one object, and returns what
+// [generation.Options] takes for each. Where a mask is nil, so is the result, and if
+// all are, nothing is stored.
+//
+// A flush that stores the masks which its writes have changed lets the next stack count
+// its generation as resolved. See [scan.StackOptions].
+func Deletions(ctx context.Context, st store.Store, name string, masks []*scan.Mask) ([]*generation.Deletions, error) {
+	stored := make([]*generation.Deletions, len(masks))
+	if !slices.ContainsFunc(masks, func(live *scan.Mask) bool { return live != nil }) {
+		return stored, nil
+	}
+	file, err := blob.Upload(ctx, st, name, func(w *blob.Writer) error {
+		for i, live := range masks {
+			if live == nil {
+				continue
+			}
+			data, err := genfile.EncodeDeletions(live)
+			if err != nil {
+				return err
+			}
+			stored[i] = &generation.Deletions{Rows: live.Len() - live.Count()}
+			if stored[i].At, err = w.Section(data); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range stored {
+		if d != nil {
+			d.File = file
 		}
 	}
-	return nil
+	return stored, nil
 }

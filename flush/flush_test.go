@@ -13,13 +13,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/flush"
+	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/rowid"
-	"github.com/freshet-db/freshet/internal/format/genfile"
-	"github.com/freshet-db/freshet/internal/format/writelog"
-	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -33,7 +34,8 @@ func must[T any](v T, err error) T {
 // filled returns a memtable with batches of rows and of deletes among some keys.
 func filled(t *testing.T, hasher pkhash.Hasher, keys, batches, size int) *memtable.Table {
 	columns := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.BinaryTypes.String}}, nil)
-	table := memtable.For(must(schema.New("t", schema.Spec{Schema: columns, Key: []string{"id"}})), hasher, 0)
+	def := must(schema.New("t", schema.Spec{Schema: columns, Key: []string{"id"}}))
+	table := memtable.Start(definition.New(def, hasher, sizes.Default()), memtable.Options{FirstRow: 1000, FirstDelete: 50})
 	rng, b := rand.New(rand.NewPCG(1, 1)), array.NewRecordBuilder(memory.DefaultAllocator, columns)
 	for i := range batches {
 		for range size {
@@ -63,26 +65,23 @@ func TestGenerationAgreesWithItsView(t *testing.T) {
 			table := filled(t, pkhash.Hasher{Seed: 5, Drop: c.drop}, c.keys, c.batches, c.size)
 			writes := c.batches * c.size * 9 / 10 // the rest come too late for this flush
 			view := table.ViewAt(writes)
-			info := must(flush.WriteAt(ctx, st, "g", view, 1000, 50))
-			file := must(genfile.Open(ctx, (&blob.Pool{Store: st}).Acquire(info.File), &info))
+			info := must(flush.Memtable(ctx, st, "g", view))
+			file := must(generation.Open(ctx, st, "g"))
+			defer file.Close()
 
 			want, got := must(view.Live(ctx)), must(file.Live(ctx))
 			if !bytes.Equal(arrow.GetBytes(got.Dead()), arrow.GetBytes(want.Dead())) || info.Rows-info.Replaced != want.Count() ||
 				info.IDs != (rowid.Range{First: 1000, End: 1000 + uint64(want.Len())}) {
 				t.Fatalf("the live masks or the counts differ: %+v", info)
 			}
-			keys := writelog.Of(table.View()).Keys
-			for i := range keys.Len() {
-				inView, written := table.Find(keys.Key(i), keys.Hash(i), writes)
-				ref, ok, err := file.Find(ctx, keys.Key(i), keys.Hash(i))
+			for key := range table.View().Keys() {
+				inView, written, _ := table.Lookup(ctx, key.Key, key.Hash, writes)
+				ref, ok, err := file.Lookup(ctx, key.Key, key.Hash, scan.All)
 				if err != nil || ok != written || ref.IsDelete() != inView.IsDelete() || !ref.IsDelete() && ref != inView {
-					t.Fatalf("key %q is %v, %v, %v; want %v, %v", keys.Key(i), ref, ok, err, inView, written)
-				}
-				if ok && !info.MayHold(keys.Key(i), keys.Key(i)) {
-					t.Fatalf("key %q is outside the bounds", keys.Key(i))
+					t.Fatalf("key %q is %v, %v, %v; want %v, %v", key.Key, ref, ok, err, inView, written)
 				}
 				if ref.IsDelete() {
-					if d := must(file.Delete(ctx, int(ref.Index()))); d.ID != 50+table.Deleted(inView).ID || d.ID >= info.DeleteEnd {
+					if d := must(file.DeleteAt(ctx, ref)); d.ID != 50+uint64(inView.Index()) || d.ID >= info.DeleteEnd {
 						t.Fatalf("the delete of %q has the id %d", d.Key, d.ID)
 					}
 				}

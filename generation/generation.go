@@ -1,9 +1,12 @@
-// Package generation reads generations: the immutable, checksummed files that
-// flushes and compactions write.
+// Package generation reads generations: the immutable, checksummed files that package
+// flush writes.
 //
-// A generation's rows are in arrival order. Opened by itself, it shows the
-// newest row of each of its keys, through its own deletion vector; what newer
-// sources have replaced since is known only to the database.
+// A generation's rows are in arrival order. By itself it shows the newest row of each of
+// its keys, and knows nothing of what newer sources have replaced since: put it in a
+// [scan.Stack] with those, or a read returns replaced rows.
+//
+// Each part of the file is fetched and checked when it is first used. On a [store.Mapper]
+// it is read in place, and otherwise kept in a bounded cache. The package never writes.
 package generation
 
 import (
@@ -14,6 +17,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
@@ -23,120 +27,98 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-// cacheSize is the budget of a generation that is opened by itself.
-const cacheSize = 64 << 20
-
-// A Generation is a [scan.Source]. It is safe for concurrent use.
+// A Generation is an open generation: a [scan.Source], and through its Handle a
+// [scan.Layer]. It is safe for concurrent use.
 type Generation struct {
-	direct
+	*Handle
 	carrier
-	object *blob.Object
-	file   *genfile.File
-	table  *schema.Table
-	// stored gives, for each column of table, its number in the file, or -1 if
+	file *file
+	// stored gives, for each column of the definition, its number in the file, or -1 if
 	// it was added later.
 	stored []int
 	// adapted has, for each column that was added or widened, its blocks.
 	adapted [][]budget.Slot[arrow.Array]
-	live    budget.Slot[*scan.Mask]
-	owned   bool // Close releases object
 }
 
-type (
-	direct  = genfile.Direct
-	carrier = sizes.Carrier
-)
+type carrier = sizes.Carrier
 
 var _ scan.Source = (*Generation)(nil)
 
-// Open opens the generation that st holds under name. The caller must close it.
+// Open opens the generation that st holds under name, with the definition that it was
+// written under. The caller must close it. [NewHandle] is for one that has kept the Info.
 func Open(ctx context.Context, st store.Store, name string) (*Generation, error) {
-	info, table, err := describe(ctx, st, name)
+	described, err := describe(ctx, st, name)
 	if err != nil {
 		return nil, err
 	}
-	pool := &blob.Pool{Store: st, Budget: budget.New(cacheSize)}
-	object := pool.Acquire(info.File)
-	file, err := genfile.Open(ctx, object, &info)
+	h := NewHandle(st, definition.New(described.Table, described.Hasher, sizes.Default()), described.Info, Options{})
+	g, err := h.Open(ctx)
 	if err != nil {
-		object.Release()
-		return nil, err
+		_ = h.Close() // it only frees
 	}
-	g := As(table, file, object)
-	g.owned = true
-	return g, nil
+	return g, err
 }
 
-func describe(ctx context.Context, st store.Store, name string) (genfile.Info, *schema.Table, error) {
+func describe(ctx context.Context, st store.Store, name string) (*genfile.File, error) {
 	mapper, ok := st.(store.Mapper)
 	if !ok {
 		data, err := st.Get(ctx, name)
 		if err != nil {
-			return genfile.Info{}, nil, err
+			return nil, err
 		}
 		return genfile.Describe(name, data)
 	}
 	data, unmap, err := mapper.Map(ctx, name)
 	if err != nil {
-		return genfile.Info{}, nil, err
+		return nil, err
 	}
-	info, table, err := genfile.Describe(name, data)
-	return info, table, errors.Join(err, unmap())
+	described, err := genfile.Describe(name, data)
+	return described, errors.Join(err, unmap())
 }
 
-// As shows a file under a later schema of its table, matching columns by id.
-// It serves the engine; other callers use Open.
+// As shows a file under a later definition of its table.
+//
+// Deprecated: Use [NewHandle].
 func As(table *schema.Table, file *genfile.File, object *blob.Object) *Generation {
+	info := file.Info
+	info.File = object.File
+	h := NewHandle(object.Pool(), definition.New(table, file.Hasher, sizes.Default()), info, Options{})
+	return h.show(newFile(file, h.object))
+}
+
+// show matches a file's columns with those of the handle's definition, by id.
+func (h *Handle) show(f *file) *Generation {
+	fields := definition.Table(h.def).Fields
 	g := &Generation{
-		carrier: object.Pool().Carrier,
-		object:  object,
-		file:    file,
-		table:   table,
-		stored:  make([]int, len(table.Fields)),
-		adapted: make([][]budget.Slot[arrow.Array], len(table.Fields)),
+		Handle:  h,
+		carrier: sizes.Carry(definition.Sizes(h.def)),
+		file:    f,
+		stored:  make([]int, len(fields)),
+		adapted: make([][]budget.Slot[arrow.Array], len(fields)),
 	}
-	unchanged := make([]int, len(table.Fields))
-	for col, field := range table.Fields {
-		at, ok := file.Table().ByID(field.ID)
-		if !ok {
-			at = -1
+	for col, field := range fields {
+		at, ok := f.Table.ByID(field.ID)
+		if g.stored[col] = at; !ok {
+			g.stored[col] = -1
 		}
-		g.stored[col], unchanged[col] = at, at
-		if !ok || !arrow.TypeEqual(file.Table().Fields[at].Type, field.Type) {
-			g.adapted[col] = make([]budget.Slot[arrow.Array], len(file.Bounds())-1)
-			unchanged[col] = -1
+		if !ok || !arrow.TypeEqual(f.Table.Fields[at].Type, field.Type) {
+			g.adapted[col] = make([]budget.Slot[arrow.Array], len(f.Blocks))
 		}
 	}
-	g.direct = file.Direct(unchanged)
 	return g
 }
 
-// Close ends the use of the generation and of the arrays that it returned.
-func (g *Generation) Close() error {
-	if g.owned {
-		g.owned = false
-		g.object.Release()
-	}
-	return nil
-}
-
 // Schema returns the columns.
-func (g *Generation) Schema() *arrow.Schema { return g.table.Arrow() }
+func (g *Generation) Schema() *arrow.Schema { return g.def.Schema() }
 
 // Name returns the generation's name in its store.
-func (g *Generation) Name() string { return g.object.Name }
+func (g *Generation) Name() string { return g.info.Name }
 
 // Bounds returns the first position of each block, then the number of rows.
-func (g *Generation) Bounds() []int { return g.file.Bounds() }
+func (g *Generation) Bounds() []int { return g.file.Bounds }
 
-// Live returns the rows that no later write to this generation replaced.
-func (g *Generation) Live(ctx context.Context) (_ *scan.Mask, err error) {
-	defer parallel.Guard().End(&err)
-	return g.live.Load(ctx, nil, func() (*scan.Mask, int, error) {
-		live, err := g.file.Live(ctx)
-		return live, 0, err
-	})
-}
+// Live returns the generation's own mask. See [Handle.Mask].
+func (g *Generation) Live(ctx context.Context) (*scan.Mask, error) { return g.Mask(ctx, scan.All) }
 
 // Column returns one column of one block, having checked its checksum. On a
 // [store.Mapper] the array lies in the mapped file, and reading it faults if that is
@@ -144,9 +126,9 @@ func (g *Generation) Live(ctx context.Context) (_ *scan.Mask, err error) {
 func (g *Generation) Column(ctx context.Context, block, col int) (_ arrow.Array, err error) {
 	defer parallel.Guard().End(&err)
 	if g.adapted[col] == nil {
-		return g.file.Column(ctx, block, g.stored[col])
+		return g.file.column(ctx, block, g.stored[col])
 	}
-	return g.adapted[col][block].Load(ctx, g.object.Pool().Budget, func() (arrow.Array, int, error) {
+	return g.adapted[col][block].Load(ctx, g.file.budget(), func() (arrow.Array, int, error) {
 		a, err := g.adapt(ctx, block, col)
 		if err != nil {
 			return nil, 0, err
@@ -156,35 +138,15 @@ func (g *Generation) Column(ctx context.Context, block, col int) (_ arrow.Array,
 }
 
 func (g *Generation) adapt(ctx context.Context, block, col int) (arrow.Array, error) {
-	dt, bounds := g.table.Fields[col].Type, g.Bounds()
+	dt, bounds := definition.Table(g.def).Fields[col].Type, g.Bounds()
 	if g.stored[col] < 0 {
 		return column.Nulls(dt, bounds[block+1]-bounds[block]), nil
 	}
-	narrow, err := g.file.Column(ctx, block, g.stored[col])
+	narrow, err := g.file.column(ctx, block, g.stored[col])
 	if err != nil {
 		return nil, err
 	}
 	return schema.Convert(narrow, dt)
-}
-
-// Prefetch loads columns of a block all at once, where each is a request. A
-// failure is left for Column to report.
-func (g *Generation) Prefetch(ctx context.Context, block int, cols []int) {
-	if !g.object.Pool().Remote() {
-		return
-	}
-	var missing []int
-	for _, col := range cols {
-		if col < len(g.stored) && g.stored[col] >= 0 && g.file.Locate(block, g.stored[col]) == nil {
-			missing = append(missing, g.stored[col])
-		}
-	}
-	if len(missing) > 0 {
-		_ = blob.Each(ctx, len(missing), func(ctx context.Context, i int) error {
-			_, err := g.file.Column(ctx, block, missing[i])
-			return err
-		})
-	}
 }
 
 // Stats returns what is known of one column of one block, or nil.
@@ -196,6 +158,38 @@ func (g *Generation) Stats(block, col int) *scan.Stats {
 	case g.adapted[col] != nil:
 		return nil // the stored bounds are in the narrower type's encoding
 	default:
-		return g.file.Stats(block, g.stored[col])
+		return g.file.stats(block, g.stored[col])
 	}
+}
+
+// Prefetch loads columns of a block all at once, where each is a request. A
+// failure is left for Column to report.
+func (g *Generation) Prefetch(ctx context.Context, block int, cols []int) {
+	if !g.Remote() {
+		return
+	}
+	var missing []int
+	for _, col := range cols {
+		if uint(col) < uint(len(g.stored)) && g.stored[col] >= 0 && g.file.loaded(block, g.stored[col]) == nil {
+			missing = append(missing, g.stored[col])
+		}
+	}
+	if len(missing) > 0 {
+		_ = parallel.Requests(ctx, len(missing), func(ctx context.Context, i int) error {
+			_, err := g.file.column(ctx, block, missing[i])
+			return err
+		})
+	}
+}
+
+// InPlace reports whether no block has to be fetched or decompressed.
+func (g *Generation) InPlace() bool { return !g.Remote() && !g.file.Table.Zstd }
+
+// Locate returns where the rows of a column of a block lie, or nil if Column would
+// have to read or convert them.
+func (g *Generation) Locate(block, col int) *scan.Locator {
+	if col >= len(g.stored) || g.adapted[col] != nil {
+		return nil
+	}
+	return g.file.locate(block, g.stored[col])
 }

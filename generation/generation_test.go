@@ -16,9 +16,9 @@ import (
 	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/genfile"
-	"github.com/freshet-db/freshet/internal/storage/blob"
-	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
@@ -51,13 +51,13 @@ var batch, _, _ = array.RecordFromJSON(memory.DefaultAllocator, columns, strings
 // flushed stores some copies of batch as the generation "g".
 func flushed(t *testing.T, st store.Store, zstd bool, copies int) (*schema.Table, genfile.Info) {
 	def := must(schema.New("t", schema.Spec{Schema: columns, Key: []string{"id"}, Zstd: zstd}))
-	table := memtable.For(def, pkhash.Hasher{}, 0)
+	table := memtable.Start(definition.New(def, pkhash.Hasher{}, sizes.Default()), memtable.Options{})
 	for range copies {
 		if err := table.Upsert(batch); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return def, must(flush.WriteAt(t.Context(), st, "g", table.View(), 0, 0))
+	return def, must(flush.Memtable(t.Context(), st, "g", table.View()))
 }
 
 func TestArrivalOrderAndNewestPerKey(t *testing.T) {
@@ -101,9 +101,8 @@ func TestLaterSchema(t *testing.T) {
 	def = must(def.Alter(
 		schema.RenameColumn("n", "m"), schema.WidenColumn("m", arrow.PrimitiveTypes.Int64),
 		schema.DropColumn("tags"), schema.AddColumn(columns.Field(3))))
-	object := (&blob.Pool{Store: st, Budget: budget.New(1 << 20)}).Acquire(info.File)
-	defer object.Release()
-	g := generation.As(def, must(genfile.Open(ctx, object, &info)), object)
+	g := must(generation.NewHandle(st, definition.New(def, pkhash.Hasher{}, sizes.Default()), info, generation.Options{}).Open(ctx))
+	defer g.Close()
 	if widened := must(g.Column(ctx, 0, 1)); widened.String() != "[-5 (null) 7]" || widened.DataType().ID() != arrow.INT64 || g.Stats(0, 1) != nil {
 		t.Errorf("the widened column is %s %v, with the statistics %v", widened.DataType(), widened, g.Stats(0, 1))
 	}

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/access"
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/retry"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/storage/probe"
 	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
@@ -94,13 +94,13 @@ func publishOnce(ctx context.Context, table *freshet.Table, log delta.Table, opt
 	if err != nil {
 		return PublishResult{}, false, err
 	}
-	view, state, err := access.View(ctx, table)
+	view, err := table.Stack(ctx)
 	if err != nil {
 		return PublishResult{}, false, err
 	}
-	defer state.Release()
+	defer view.Close()
 
-	u := &update{view: view, manifest: state.Manifest, store: log.Store, old: old, opts: opts, commit: delta.NewCommit(old.Version + 1)}
+	u := &update{view: view, def: definition.Table(view.Definition()), store: log.Store, old: old, opts: opts, commit: delta.NewCommit(old.Version + 1)}
 	if err := u.plan(ctx); err != nil {
 		return PublishResult{}, false, err
 	}

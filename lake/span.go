@@ -106,21 +106,23 @@ func (u *update) planFiles(ctx context.Context) error {
 // spans returns the generations, then the memtables in pieces that end at cuts.
 func (u *update) spans(ctx context.Context, cuts []uint64) (spans []span, err error) {
 	v := u.view
-	masks := make([]*mask.Mask, len(v.Gens)+len(v.Mems))
+	masks := make([]*mask.Mask, v.Layers())
 	err = parallel.Limit(ctx, 16, len(masks), func(i int) (err error) {
-		masks[i], err = v.Live(ctx, i)
+		masks[i], err = v.Mask(ctx, i)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	for i, g := range v.Gens {
-		spans = append(spans, span{g.IDs, i, 0, g.Rows, masks[i]})
-	}
 	slices.Sort(cuts)
-	for i, m := range v.Mems {
-		source, base := len(v.Gens)+i, m.First.Rows
-		for first, last := base, base+uint64(v.MemtableRows(i)); first < last; {
+	for source := range masks {
+		layer := v.Span(source)
+		if layer.Fixed {
+			spans = append(spans, span{rowid.Range{First: layer.FirstID, End: layer.EndID}, source, 0, layer.Rows, masks[source]})
+			continue
+		}
+		base := layer.FirstID
+		for first, last := base, layer.EndID; first < last; {
 			end := last
 			if next, _ := slices.BinarySearch(cuts, first+1); next < len(cuts) {
 				end = min(end, cuts[next])

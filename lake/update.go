@@ -2,7 +2,6 @@ package lake
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"reflect"
 	"strconv"
@@ -11,9 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
+	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/format/manifest"
-	lsm "github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
 )
@@ -30,11 +29,11 @@ const propertyVectors = "delta.enableDeletionVectors"
 
 // An update takes a mirror from one version to the state of a view.
 type update struct {
-	view     lsm.View
-	manifest *manifest.Manifest
-	store    store.Store
-	old      *delta.Snapshot
-	opts     PublishOptions
+	view  *freshet.Stack
+	def   *schema.Table
+	store store.Store
+	old   *delta.Snapshot
+	opts  PublishOptions
 
 	schema     *delta.Schema
 	commit     *delta.Commit
@@ -43,27 +42,24 @@ type update struct {
 	result     PublishResult
 }
 
-// identity tells the histories in which a row id always means the same row.
-func (u *update) identity() string { return fmt.Sprintf("%s/%016x", u.manifest.Lineage, u.view.ID) }
-
 // plan fills the commit, which stays empty if the mirror is up to date. The files
 // that it adds are left pending.
 func (u *update) plan(ctx context.Context) (err error) {
 	if u.schema, err = delta.NewSchema(u.columns(), u.opts.RawNanos); err != nil {
 		return err
 	}
-	writes, version := int64(u.view.Mark.Writes()), int64(u.view.Def.Version)
+	writes, version := int64(u.view.Writes), int64(u.def.Version)
 	if err := u.checkMirror(writes, version); err != nil {
 		return err
 	}
 	// A publish never sets the property to false, so the mirror's owner has.
 	u.opts.Rewrite = u.opts.Rewrite || u.old.Metadata.Says(propertyVectors, false)
-	if u.result.Rows, err = u.view.Len(ctx); err != nil {
+	if u.result.Rows, err = u.view.Count(ctx); err != nil {
 		return err
 	}
 	u.dataChange = u.old.Version < 0 || writes != u.old.Txns[txnWrites].Version || version != u.old.Txns[txnSchema].Version || u.schema.String != u.old.Metadata.SchemaString
 	u.planMetadata()
-	if !u.dataChange && len(u.commit.Actions) == 0 && int64(u.manifest.Version) < u.old.Txns[txnManifest].Version {
+	if !u.dataChange && len(u.commit.Actions) == 0 && int64(u.view.Version) < u.old.Txns[txnManifest].Version {
 		return nil // the same rows, from before a flush or compaction that the mirror has
 	}
 	if err := u.planFiles(ctx); err != nil {
@@ -73,7 +69,7 @@ func (u *update) plan(ctx context.Context) (err error) {
 	if u.dataChange || len(u.commit.Actions) > 0 {
 		u.do(delta.Action{Txn: &delta.Txn{AppID: txnWrites, Version: writes}})
 		u.do(delta.Action{Txn: &delta.Txn{AppID: txnSchema, Version: version}})
-		u.do(delta.Action{Txn: &delta.Txn{AppID: txnManifest, Version: int64(u.manifest.Version)}})
+		u.do(delta.Action{Txn: &delta.Txn{AppID: txnManifest, Version: int64(u.view.Version)}})
 	}
 	return u.old.CheckActions(u.commit.Actions)
 }
@@ -83,7 +79,7 @@ func (u *update) do(a delta.Action) { u.commit.Actions = append(u.commit.Actions
 // columns returns the table's columns, each marked with its id and its own type. So
 // a column that is dropped and added again, or changes its unit, is a new one.
 func (u *update) columns() (columns []arrow.Field) {
-	for _, f := range u.view.Def.Fields {
+	for _, f := range u.def.Fields {
 		marks := map[string]string{"freshet.id": strconv.Itoa(int(f.ID)), "freshet.type": f.Type.String()}
 		columns = append(columns, arrow.Field{Name: f.Name, Type: f.Type, Metadata: arrow.MetadataFrom(marks)})
 	}
@@ -97,7 +93,7 @@ func (u *update) checkMirror(writes, version int64) error {
 	switch had := u.old.Txns; {
 	case u.old.Metadata.Configuration[propertyTable] == "":
 		return errs.New(errs.ErrConflict, "the destination is a Delta table that Freshet did not publish; choose an empty folder")
-	case u.old.Metadata.Configuration[propertyTable] != u.identity():
+	case u.old.Metadata.Configuration[propertyTable] != u.view.History:
 		return errs.New(errs.ErrConflict, "the destination mirrors another table, or this one in another branch or copy; choose an empty folder")
 	case writes < had[txnWrites].Version || version < had[txnSchema].Version:
 		return errs.New(errs.ErrConflict, "the mirror has a later state (%d writes, definition %d) than this one (%d, %d), and does not go back; choose an empty folder",
@@ -112,10 +108,10 @@ func (u *update) planMetadata() {
 	}
 	m := delta.Metadata{
 		ID:               uuid.NewString(),
-		Name:             u.view.Def.Name,
+		Name:             u.def.Name,
 		Format:           delta.Format{Provider: "parquet", Options: map[string]string{}},
 		PartitionColumns: []string{},
-		Configuration:    map[string]string{propertyTable: u.identity()},
+		Configuration:    map[string]string{propertyTable: u.view.History},
 		CreatedTime:      time.Now().UnixMilli(),
 	}
 	if u.old.Metadata != nil {

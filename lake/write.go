@@ -63,7 +63,10 @@ func (u *update) encode(ctx context.Context, f pendingFile, out io.Writer) (err 
 	}
 	var stats delta.Stats
 	var rows []uint32
-	bounds := source.Bounds()
+	bounds, all := source.Bounds(), make([]int, len(u.def.Fields))
+	for col := range all {
+		all[col] = col
+	}
 	for block := column.BlockOf(bounds, uint32(f.from)); bounds[block] < f.to; block++ {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -75,8 +78,8 @@ func (u *update) encode(ctx context.Context, f pendingFile, out io.Writer) (err 
 		for i := range rows {
 			rows[i] += uint32(from - bounds[block])
 		}
-		source.Prefetch(ctx, block, u.view.All())
-		columns := make([]arrow.Array, len(u.view.All()))
+		source.Prefetch(ctx, block, all)
+		columns := make([]arrow.Array, len(all))
 		for col := range columns {
 			stored, err := source.Column(ctx, block, col)
 			if err != nil {

@@ -5,38 +5,40 @@
 // position to the memtable's deletion vector, so a [View] is cheap, never
 // changes, and shows the newest row of each key before any filter sees it.
 //
-// For, Apply, Find, Row and Deleted serve the engine.
+// A memtable knows only its own writes: put it on a [scan.Stack] to have it hide the rows
+// of older sources. It encodes and replays log records, and leaves their storing to
+// package wal. It does no I/O.
 package memtable
 
 import (
+	"context"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/mask"
-	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/format/genfile"
-	"github.com/freshet-db/freshet/internal/format/record"
+	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/types/column"
-	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
+	"github.com/freshet-db/freshet/scan"
 )
 
 // writeOverhead is about what a write takes besides its row and key: its share
-// of the block-list, and what the engine notes of the row that it replaces.
+// of the block-list, and what a stack notes of the row that it replaces.
 const writeOverhead = 36
 
-// A Table is a memtable. It is safe for concurrent use.
+// A Table is a memtable, and a [scan.Layer]. It is safe for concurrent use.
 type Table struct {
-	carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
-	def     *schema.Table
-	hasher  pkhash.Hasher
-	masks   mask.Tracker
+	def                   *scan.Definition
+	firstRow, firstDelete uint64
+	ids                   scan.RowIDs
+	masks                 mask.Tracker
 
-	mu   sync.RWMutex
+	mu   sync.RWMutex // guards what follows
 	keys pkhash.BlockList
 	// The slices below only grow, so a View reads its part of them unlocked.
-	refs       []genfile.Ref // for each write
+	refs       []pkhash.Ref // for each write
 	deletes    []stamp
 	replaced   []uint32 // the deletion vector, in the order of the writes
 	replacedBy []uint32 // for each of those, the write
@@ -44,11 +46,9 @@ type Table struct {
 	starts     []int // of blocks, and then of open
 
 	open     *column.Block // the rows after the full blocks; nil before the first row
-	openView []arrow.Array // a prefix of open, or nil
+	openView *block        // a prefix of open, or nil
 	view     *View         // the last one made
 }
-
-type carrier = sizes.Carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
 
 // A stamp is what a delete has in place of a row.
 type stamp struct {
@@ -61,54 +61,52 @@ type block struct {
 	stats []func() *column.Stats // computed on first use
 }
 
+func (b *block) rows() int { return b.cols[0].Len() }
+
+// Column makes a lone block a scan.Blocks.
+func (b *block) Column(_ context.Context, _, col int) (arrow.Array, error) { return b.cols[col], nil }
+
 // New returns an empty memtable with the given columns and key.
 func New(columns *arrow.Schema, key ...string) (*Table, error) {
-	def, err := schema.New("memtable", schema.Spec{Schema: columns, Key: key})
+	def, err := scan.Define(columns, key...)
 	if err != nil {
 		return nil, err
 	}
-	return For(def, pkhash.Hasher{}, 0), nil
+	return Start(def, Options{}), nil
 }
 
-// For returns an empty memtable of a table, which expects about so many writes.
-func For(def *schema.Table, hasher pkhash.Hasher, writes int) *Table {
-	t := &Table{def: def, hasher: hasher, starts: []int{0}}
-	if writes > 0 {
-		t.keys.Grow(writes)
-		t.refs = make([]genfile.Ref, 0, writes)
+// Options place a memtable in the history of its table.
+type Options struct {
+	// FirstRow and FirstDelete are the ids of its first row and its first delete. If they go
+	// on from those of the sources before it, each row keeps its id for good.
+	FirstRow, FirstDelete uint64
+	// Writes is about how many to make room for.
+	Writes int
+}
+
+// Start returns an empty memtable of a table that has a definition already.
+func Start(def *scan.Definition, opts Options) *Table {
+	t := &Table{
+		def: def, firstRow: opts.FirstRow, firstDelete: opts.FirstDelete,
+		ids: rowid.Dense(opts.FirstRow, rowid.MaxSpan/2), starts: []int{0},
+	}
+	if opts.Writes > 0 {
+		t.keys.Grow(opts.Writes)
+		t.refs = make([]pkhash.Ref, 0, opts.Writes)
 	}
 	return t
 }
 
-// Upsert copies rows into the memtable. Of two rows with one key, the later wins.
-func (t *Table) Upsert(rows arrow.RecordBatch) error { return t.write(schema.Upsert, rows) }
-
-// Delete deletes the keys in the key columns of a batch.
-func (t *Table) Delete(keys arrow.RecordBatch) error { return t.write(schema.Delete, keys) }
-
-func (t *Table) write(op schema.Op, batch arrow.RecordBatch) error {
-	cols, err := t.def.Bind(op, batch)
-	if err != nil {
-		return err
-	}
-	c := record.Change{Def: t.def}
-	c.SetKeys(t.hasher, cols)
-	if op == schema.Upsert {
-		c.Cols = cols
-	}
-	t.Apply(&c)
-	return nil
-}
-
-// Apply copies a change into the memtable, and returns the bytes that it adds.
-func (t *Table) Apply(c *record.Change) (size int) {
+// Apply copies a change that was prepared for its table into the memtable, and returns
+// the bytes that it adds.
+func (t *Table) Apply(c *Change) (size int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	first, n := len(t.refs), c.Keys.Len()
 	if c.Cols != nil {
 		rows := first - len(t.deletes)
 		for i := range n {
-			t.refs = append(t.refs, genfile.RowRef(rows+i))
+			t.refs = append(t.refs, pkhash.RowRef(rows+i))
 		}
 		size = t.appendRows(c.Cols, n)
 	} else {
@@ -117,7 +115,7 @@ func (t *Table) Apply(c *record.Change) (size int) {
 			if c.Ranks != nil {
 				s.rank = c.Ranks[i]
 			}
-			t.refs, t.deletes = append(t.refs, genfile.DeleteRef(len(t.deletes))), append(t.deletes, s)
+			t.refs, t.deletes = append(t.refs, pkhash.DeleteRef(len(t.deletes))), append(t.deletes, s)
 		}
 		size = 24 * n
 	}
@@ -134,7 +132,7 @@ func (t *Table) Apply(c *record.Change) (size int) {
 
 func (t *Table) appendRows(cols []arrow.ArrayData, n int) (size int) {
 	if t.open == nil {
-		t.open = column.NewBlock(t.def.Arrow(), sizes.Of(t))
+		t.open = column.NewBlock(t.def.Schema(), definition.Sizes(t.def))
 	}
 	for from := 0; from < n; {
 		before := t.open.Size()
@@ -156,47 +154,5 @@ func (t *Table) appendRows(cols []arrow.ArrayData, n int) (size int) {
 	return size
 }
 
-// Find returns the newest of the first n writes that has the given key.
-func (t *Table) Find(key []byte, hash uint32, n int) (genfile.Ref, bool) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	write, ok := t.keys.Find(key, hash, n)
-	if !ok {
-		return 0, false
-	}
-	return t.refs[write], true
-}
-
-// Row returns the columns of the block that holds a position, and the row in them.
-func (t *Table) Row(pos uint32) (cols []arrow.Array, row int) {
-	t.mu.RLock()
-	cols, row = t.row(pos)
-	t.mu.RUnlock()
-	if cols != nil {
-		return cols, row
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.openView = t.open.View()
-	return t.row(pos)
-}
-
-func (t *Table) row(pos uint32) (cols []arrow.Array, row int) {
-	b := column.BlockOf(t.starts, pos)
-	row = int(pos) - t.starts[b]
-	if b < len(t.blocks) {
-		return t.blocks[b].cols, row
-	}
-	if t.openView != nil && row < t.openView[0].Len() {
-		return t.openView, row
-	}
-	return nil, 0
-}
-
-// Deleted returns the delete that ref names. Its ID counts from zero.
-func (t *Table) Deleted(ref genfile.Ref) genfile.Delete {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	s, keys := t.deletes[ref.Index()], t.keys.Keys()
-	return genfile.Delete{Key: keys.Key(int(s.write)), ID: uint64(ref.Index()), Rank: s.rank, Time: s.time}
-}
+// viewOpen makes the rows of the open block readable. The caller holds mu.
+func (t *Table) viewOpen() { t.openView = &block{cols: t.open.View()} }

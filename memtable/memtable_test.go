@@ -13,7 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/format/writelog"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
@@ -65,12 +66,12 @@ func newTable(t *testing.T, hasher pkhash.Hasher) *memtable.Table {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return memtable.For(def, hasher, 0)
+	return memtable.Start(definition.New(def, hasher, sizes.Default()), memtable.Options{})
 }
 
 // checkView holds a filtered scan of a view to the newest of its writes.
 func checkView(t *testing.T, view *memtable.View, writes []write) {
-	writes = writes[:len(writelog.Of(view).Refs)]
+	writes = writes[:view.Writes()]
 	newest := map[int64]int{}
 	for i, w := range writes {
 		newest[w.id] = i
@@ -106,7 +107,7 @@ func TestNewestRowWinsBeforeAnyFilter(t *testing.T) {
 			views, from = append(views, table.View()), to
 		}
 		for i, view := range views {
-			if got := len(writelog.Of(view).Refs); got != ends[i] {
+			if got := view.Writes(); got != ends[i] {
 				t.Fatalf("a view of %d writes has %d", ends[i], got)
 			}
 			checkView(t, view, writes)
@@ -127,14 +128,16 @@ func TestViewsBesideAWriter(t *testing.T) {
 			for range progress {
 				view := table.View()
 				checkView(t, view, writes)
-				log := writelog.Of(view)
-				for last := len(log.Refs) - 1; last > len(log.Refs)-4 && last >= 0; last-- {
-					ref, ok := table.Find(log.Keys.Key(last), log.Keys.Hash(last), last+1)
+				keys, n := slices.Collect(view.Keys()), view.Writes()
+				if last := n - 1; last >= 0 {
+					key := keys[len(keys)-1]
+					ref, ok, _ := table.Lookup(t.Context(), key.Key, key.Hash, n)
 					if !ok || ref.IsDelete() != writes[last].deletes {
 						t.Errorf("write %d is found as %v, %v", last, ref, ok)
 					} else if !ref.IsDelete() {
-						if cols, row := table.Row(ref.Index()); cols[1].ValueStr(row) != strconv.Itoa(last) {
-							t.Errorf("write %d has the row of %s", last, cols[1].ValueStr(row))
+						blocks, block, row, _ := table.RowAt(t.Context(), ref.Index())
+						if col, _ := blocks.Column(t.Context(), block, 1); col.ValueStr(row) != strconv.Itoa(last) {
+							t.Errorf("write %d has the row of %s", last, col.ValueStr(row))
 						}
 					}
 				}

@@ -2,6 +2,7 @@ package memtable
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"sort"
 
@@ -9,8 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/mask"
-	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/format/writelog"
+	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -18,43 +18,30 @@ var noRows = mask.Full(0)
 
 // A View is a memtable as of some write. It is a [scan.Source].
 type View struct {
-	writes
 	table    *Table
+	writes   int
 	replaced []uint32
 	blocks   []*block
 	bounds   []int
 }
 
-type writes = writelog.Holder
-
 var _ scan.Source = (*View)(nil)
 
 // View returns the memtable as it is now.
-func (t *Table) View() *View {
-	t.mu.RLock()
-	n := len(t.refs)
-	t.mu.RUnlock()
-	return t.ViewAt(n)
-}
+func (t *Table) View() *View { return t.ViewAt(scan.All) }
 
 // ViewAt returns the memtable as it was after its first n writes. Each row and
 // each deleted key is one write.
 func (t *Table) ViewAt(n int) *View {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	n = min(max(n, 0), len(t.refs))
-	if t.view != nil && len(writelog.Of(t.view).Refs) == n {
+	if t.view != nil && t.view.writes == min(n, len(t.refs)) {
 		return t.view
 	}
-	deletes := sort.Search(len(t.deletes), func(i int) bool { return int(t.deletes[i].write) >= n })
-	replaced, _ := slices.BinarySearch(t.replacedBy, uint32(n))
-	rows := n - deletes
+	n, rows, replaced := t.count(n)
 	whole := sort.SearchInts(t.starts, rows+1) - 1
 	t.view = &View{
-		writes: writelog.Hold(writelog.Log{
-			Def: t.def, Hasher: t.hasher, Sizes: sizes.Of(t),
-			Keys: t.keys.Keys(), Refs: t.refs[:n], Earlier: t.keys.Earlier()[:n], Deleted: t.Deleted,
-		}),
+		writes:   n,
 		table:    t,
 		replaced: t.replaced[:replaced],
 		blocks:   slices.Clip(t.blocks[:whole]),
@@ -73,10 +60,10 @@ func (t *Table) prefix(b, rows int) *block {
 	if b < len(t.blocks) {
 		cols = t.blocks[b].cols
 	} else {
-		if t.openView == nil || t.openView[0].Len() < rows {
-			t.openView = t.open.View()
+		if t.openView == nil || t.openView.rows() < rows {
+			t.viewOpen()
 		}
-		cols = t.openView
+		cols = t.openView.cols
 	}
 	if cols[0].Len() > rows {
 		cols = slices.Clone(cols)
@@ -88,8 +75,42 @@ func (t *Table) prefix(b, rows int) *block {
 	return &block{cols: cols}
 }
 
+// Table returns the memtable that v is a view of.
+func (v *View) Table() *Table { return v.table }
+
+// Writes returns how many of its writes the view has.
+func (v *View) Writes() int { return v.writes }
+
+// A Key is an encoded key, with its hash and its newest write.
+type Key struct {
+	Key  []byte
+	Hash uint32
+	Ref  pkhash.Ref
+}
+
+// Keys yields each key of the view once, in the order of their newest writes.
+func (v *View) Keys() iter.Seq[Key] {
+	return func(yield func(Key) bool) {
+		t := v.table
+		t.mu.RLock()
+		keys, earlier, refs := t.keys.Keys(), t.keys.Earlier()[:v.writes], t.refs[:v.writes]
+		t.mu.RUnlock()
+		superseded := make([]bool, v.writes)
+		for _, write := range earlier {
+			if write >= 0 {
+				superseded[write] = true
+			}
+		}
+		for write, ref := range refs {
+			if !superseded[write] && !yield(Key{keys.Key(write), keys.Hash(write), ref}) {
+				return
+			}
+		}
+	}
+}
+
 // Schema returns the columns.
-func (v *View) Schema() *arrow.Schema { return v.table.def.Arrow() }
+func (v *View) Schema() *arrow.Schema { return v.table.def.Schema() }
 
 // Name returns "memtable".
 func (v *View) Name() string { return "memtable" }

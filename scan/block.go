@@ -15,7 +15,7 @@ type prefetcher interface {
 	Prefetch(ctx context.Context, block int, cols []int)
 }
 
-func prefetch(ctx context.Context, src Source, block int, cols []int) {
+func prefetch(ctx context.Context, src Blocks, block int, cols []int) {
 	if len(cols) > 1 {
 		if p, ok := src.(prefetcher); ok {
 			p.Prefetch(ctx, block, cols)

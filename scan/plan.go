@@ -11,7 +11,7 @@ import (
 type Report struct {
 	Source  string // its name
 	Rows    int    // stored, live or not
-	Blocked int    // rows that are not live: replaced, deleted, or deletes themselves
+	Blocked int    // rows that are not live: replaced or deleted
 	Blocks  int
 	Pruned  int    // blocks skipped by statistics, by an index, or for having no live row
 	Read    int    // blocks whose rows were tested or taken

@@ -2,6 +2,10 @@ package scan
 
 import "github.com/freshet-db/freshet/internal/types/column"
 
+// A Locator leads straight to the memory of a column. It is opaque: a generation gives
+// them out, and a Source that wraps one may pass them on.
+type Locator = column.Locator
+
 // A locator is a Source that knows where the columns that are in memory lie.
 // Its answers must agree with Column, which they may replace.
 type locator interface {

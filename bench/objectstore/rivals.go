@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -32,7 +32,7 @@ func (b *bench) writers(ctx context.Context) error {
 		return fmt.Sprintf("at least 500 writes/s (%.0f)", perSecond), perSecond >= 500
 	}
 	return b.row("32 goroutines x 100 writes of 100 rows", rate, func() error {
-		return blob.Each(ctx, rivals, func(ctx context.Context, w int) error {
+		return parallel.Requests(ctx, rivals, func(ctx context.Context, w int) error {
 			for i := range writes {
 				if err := table.Upsert(ctx, rows((w*writes+i)*size, size, 1)); err != nil {
 					return err
@@ -67,7 +67,7 @@ func (b *bench) taggers(ctx context.Context) error {
 		group.Go(func() error { return keepWriting(ctx, db, done) })
 		group.Go(func() error {
 			defer close(done)
-			return blob.Each(ctx, rivals, func(ctx context.Context, h int) error {
+			return parallel.Requests(ctx, rivals, func(ctx context.Context, h int) error {
 				for i := range each {
 					if err := handles[h].CreateTag(ctx, fmt.Sprintf("h%d-%d", h, i)); err != nil {
 						return err
@@ -116,7 +116,7 @@ func (b *bench) latest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = blob.Each(ctx, len(objects), func(ctx context.Context, i int) error {
+	err = parallel.Requests(ctx, len(objects), func(ctx context.Context, i int) error {
 		data, err := chain.Store.Get(ctx, objects[i].Name)
 		if err != nil {
 			return err

@@ -16,9 +16,9 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
@@ -137,10 +137,10 @@ func (c *Chain) find(ctx context.Context, from *manifest.Manifest, moved bool) (
 func (c *Chain) probe(ctx context.Context, version uint64, m *manifest.Manifest, limit uint64) (*manifest.Manifest, bool) {
 	var data []byte // of version; only the head is worth decoding
 	// Most probes end at once; a long one goes in ever wider steps.
-	for last, width := version+limit, uint64(1); version <= last; width = min(2*width+1, blob.Parallelism-1, last-version+1) {
+	for last, width := version+limit, uint64(1); version <= last; width = min(2*width+1, parallel.MaxRequests-1, last-version+1) {
 		found := append([][]byte{data}, make([][]byte, width)...)
 		missing := make([]bool, len(found))
-		err := blob.Each(ctx, len(found), func(ctx context.Context, i int) (err error) {
+		err := parallel.Requests(ctx, len(found), func(ctx context.Context, i int) (err error) {
 			if i > 0 || m == nil && data == nil {
 				found[i], err = c.Store.Get(ctx, c.Dir.Manifest(version+uint64(i)))
 			}

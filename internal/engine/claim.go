@@ -6,10 +6,10 @@ import (
 	"sync"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/storage/blob"
 )
 
 // departed has the IDs of this process's writers that have ended, and that a
@@ -40,7 +40,7 @@ func (e *Engine) openOnObjects(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return blob.Each(ctx, 2, func(ctx context.Context, i int) error {
+	return parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 { // whoever deletes the branch from now on sees that it has a writer
 			return branch.Check(ctx, e.chain, e.Config.Branch)
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/scan"
 )
 
 // The coder keeps partitioned indexes up with the log. It is apart from the indexer
@@ -40,7 +40,7 @@ func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
 				}
 			}
 			if more && recipe.Codebook != nil {
-				_ = s.View(i).Resolve(ctx) // or the next search must, which then meets any failure
+				_ = s.View(i).Live.Resolve(ctx) // or the next search must, which then meets any failure
 			}
 		}
 	}
@@ -53,22 +53,22 @@ func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
 
 // code takes one step for index x of a source, and reports whether it coded rows.
 func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did bool, err error) {
-	var own *index.Index
-	var rows, lag int
-	if m := source - len(v.Gens); m >= 0 {
-		own, rows, lag = v.Mems[m].Indexes[x], v.MemtableRows(m), e.Env.Lag()
-	} else if g := v.Gens[source]; g.Indexes[x].Stored() || g.Bytes > 2*e.Config.MemtableSize {
-		return false, nil // these are not new rows, though their index may be new
-	} else {
-		own, rows = g.Indexes[x], g.Rows
+	own, rows, lag := v.IndexesOf(source)[x], v.Live.Span(source).Rows, e.Env.Lag()
+	flushed := source < len(v.Gens)
+	if flushed {
+		if own.Stored() || v.Gens[source].Bytes > 2*e.Config.MemtableSize {
+			return false, nil // these are not new rows, though their index may be new
+		}
+		lag = 0
 	}
 	src, err := v.Source(ctx, source)
 	if err != nil {
 		return false, err
 	}
 	col, _ := v.Def.ByID(own.Spec.Field)
-	// A search scores rows from all over a new generation, and would check every block.
-	src.Warm(ctx, col)
+	if flushed && src.InPlace() {
+		warm(ctx, src, col)
+	}
 
 	target, codeStep := own.Serving(rows), e.Config.Sizes.CodeStep
 	behind := rows - target.Covered(rows)
@@ -86,4 +86,15 @@ func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did 
 	}
 	err = target.Extend(ctx, src, col, min(target.Covered(rows)+codeStep, rows), workers)
 	return err == nil, err
+}
+
+// warm checks and maps each block of a new generation that has vectors. A search scores rows
+// from all over it, and would otherwise pay for that. A failure is left for it to report.
+func warm(ctx context.Context, src scan.Source, col int) {
+	bounds := src.Bounds()
+	for block := 0; ctx.Err() == nil && block+1 < len(bounds); block++ {
+		if stats := src.Stats(block, col); stats != nil && stats.Nulls < bounds[block+1]-bounds[block] {
+			_, _ = src.Column(ctx, block, col)
+		}
+	}
 }

@@ -7,15 +7,15 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/catalog"
-	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
-	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/scan"
 )
 
 // The committer makes the writer's changes to the manifest, one at a time.
@@ -231,30 +231,17 @@ func (e *Engine) heldTooMuch(large bool) bool {
 	})
 }
 
-// attachDeletions stores the live masks of some generations of an edited table,
-// in one object.
-func (e *Engine) attachDeletions(ctx context.Context, j *job, t *manifest.Table, live map[int]*mask.Mask) error {
-	if len(live) == 0 {
-		return nil
+// attachDeletions stores the live masks of some generations of an edited table, in one
+// object. There is a mask, or nil, for each of its first generations.
+func (e *Engine) attachDeletions(ctx context.Context, j *job, t *manifest.Table, masks []*scan.Mask) error {
+	if !slices.ContainsFunc(masks, func(live *scan.Mask) bool { return live != nil }) {
+		return nil // and take no name for it
 	}
-	extents := map[int]blob.Extent{}
-	file, err := blob.Upload(ctx, e.store, j.name(manifest.ExtDeletions), func(w *blob.Writer) error {
-		for i := range t.Generations {
-			if live[i] == nil {
-				continue
-			}
-			data, err := genfile.EncodeDeletions(live[i])
-			if err != nil {
-				return err
-			}
-			if extents[i], err = w.Section(data); err != nil {
-				return err
-			}
+	stored, err := flush.Deletions(ctx, e.store, j.name(manifest.ExtDeletions), masks)
+	for i, d := range stored {
+		if d != nil {
+			t.Edit(i).Deletions = d
 		}
-		return nil
-	})
-	for i, m := range live {
-		t.Edit(i).Deletions = &manifest.Deletions{File: file, At: extents[i], Rows: m.Len() - m.Count()}
 	}
 	return err
 }

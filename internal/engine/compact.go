@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/generation"
-	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine/compact"
-	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
@@ -133,14 +134,14 @@ func (e *Engine) policy(m *manifest.Manifest, t *snapshot.Table) compact.Policy 
 func (e *Engine) compact(ctx context.Context, t *snapshot.Table, run compact.Run, expiry int64, hold func()) error {
 	j := e.begin()
 	defer j.end(ctx)
-	merge, err := compact.Write(ctx, e.store, j.name(manifest.ExtGeneration), t, run, expiry)
+	merged, err := e.merge(ctx, j, t, run, expiry)
 	if err != nil {
 		return err
 	}
 	var output []*manifest.Generation
-	if merge.Output != nil {
-		g := &manifest.Generation{Info: *merge.Output}
-		if g.Indexes, err = e.indexOutput(ctx, j, t, run, &g.Info); err != nil {
+	if merged.Info.Rows+merged.Info.Deletes > 0 {
+		g := &manifest.Generation{Info: merged.Info}
+		if g.Indexes, err = e.indexOutput(ctx, j, t, run, g.Info); err != nil {
 			return err
 		}
 		output = append(output, g)
@@ -153,13 +154,15 @@ func (e *Engine) compact(ctx context.Context, t *snapshot.Table, run compact.Run
 		if !ok {
 			return errDropped
 		}
-		run, live, err := merge.Carry(ctx, s.Tables[at])
-		if err != nil {
-			return err
+		now, inputs := s.Tables[at], t.Gens[run.From:run.To]
+		from := now.Find(inputs[0].Name)
+		run := compact.Run{From: from, To: from + len(inputs)}
+		if from < 0 || run.To > len(now.Gens) || now.Gens[run.To-1].Name != inputs[len(inputs)-1].Name {
+			return errs.New(errs.ErrConflict, "the generations of table %q changed during their compaction", now.Def.Name)
 		}
 		edited := ed.Edit(t.ID)
 		edited.Generations = slices.Replace(edited.Generations, run.From, run.To, output...)
-		edited.DeleteFloor = max(edited.DeleteFloor, merge.DeleteFloor)
+		edited.DeleteFloor = max(edited.DeleteFloor, merged.FirstDelete)
 		if edited.Def != t.Def {
 			edited.Redefine(edited.Def) // an index may have been dropped meanwhile
 		}
@@ -169,30 +172,53 @@ func (e *Engine) compact(ctx context.Context, t *snapshot.Table, run compact.Run
 				e.Metrics.BytesCompacted.Add(g.Size)
 			}
 		}
-		if live == nil || live.Count() == live.Len() {
+		if output == nil {
 			return nil
 		}
+		// Flushes may have killed some of the rows meanwhile.
+		live, err := merged.Mask(ctx, now.At(now.Next).Live, from)
+		if err != nil || live.Count() == live.Len() {
+			return err
+		}
 		ed.Live[output[0].Name] = live
-		return e.attachDeletions(ctx, j, edited, map[int]*mask.Mask{run.From: live})
+		return e.attachDeletions(ctx, j, edited, append(make([]*scan.Mask, from), live))
 	})
+}
+
+// merge copies the rows of a run that are live as far as flushed writes go. Unflushed
+// writes find the rows that they replace by id, wherever those are. It writes no file if
+// the manifest shows that nothing is left.
+func (e *Engine) merge(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, expiry int64) (*flush.Merged, error) {
+	firstDelete, empty := t.DeleteFloor, true
+	for _, g := range t.Gens[run.From:run.To] {
+		empty = empty && g.Rows == g.Dead() && g.DeleteTime <= expiry
+		if g.DeleteTime <= expiry {
+			firstDelete = max(firstDelete, g.DeleteEnd)
+		}
+	}
+	if empty {
+		return &flush.Merged{FirstDelete: firstDelete}, nil
+	}
+	return flush.Merge(ctx, e.store, j.name(manifest.ExtGeneration), t.At(t.Next).Live,
+		flush.Run{From: run.From, To: run.To, FirstDelete: firstDelete, Expiry: time.UnixMilli(expiry)})
 }
 
 // indexOutput indexes the output of a compaction before readers see it, so that
 // searches never lose an index that they had.
-func (e *Engine) indexOutput(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, info *genfile.Info) (map[uint32]manifest.Index, error) {
-	object := e.pool.Acquire(info.File)
-	defer object.Release()
+func (e *Engine) indexOutput(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, info generation.Info) (map[uint32]manifest.Index, error) {
+	handle := generation.NewHandle(e.pool, t.Definition(), info, generation.Options{})
+	defer handle.Close()
 	files := map[uint32]manifest.Index{}
 	for x, recipe := range t.Recipes {
 		if info.Rows == 0 || !recipe.Ready() || !recipe.Partitioned && !worthRebuilding(t, run, x) {
 			continue
 		}
-		file, err := genfile.Open(ctx, object, info)
+		output, err := handle.Open(ctx)
 		if err != nil {
 			return nil, err
 		}
 		release := e.reserve(int64(info.Rows * recipe.BytesPerRow(t.Def, int(info.Bytes)/info.Rows)))
-		files[recipe.Spec.ID], err = e.indexMerged(ctx, j, t, run, x, generation.As(t.Def, file, object))
+		files[recipe.Spec.ID], err = e.indexMerged(ctx, j, t, run, x, output)
 		release()
 		if err != nil && recipe.Codebook.Damaged() {
 			delete(files, recipe.Spec.ID) // the output is coded once the trainer has made another
@@ -222,7 +248,7 @@ func (e *Engine) indexMerged(ctx context.Context, j *job, t *snapshot.Table, run
 	merged := index.New(t.Def, t.Recipes[x])
 	col, _ := t.Def.ByID(merged.Spec.Field)
 	for i := run.From; i < run.To && merged.Partitioned; i++ {
-		live, err := t.Gens[i].Flushed(ctx)
+		live, err := t.At(t.Next).Live.Mask(ctx, i)
 		if err == nil && live.Count() > 0 {
 			err = merged.Adopt(ctx, t.Gens[i].Indexes[x], live, output, col, e.Config.Workers)
 		}

@@ -11,11 +11,11 @@ import (
 
 	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/retry"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/wal"
 )
 
@@ -166,9 +166,9 @@ func (e *Engine) flush(ctx context.Context, f *freeze) error {
 			tables[i] = ed.Edit(w.table)
 		}
 		var mu sync.Mutex
-		return blob.Each(ctx, len(written), func(ctx context.Context, i int) error {
+		return parallel.Requests(ctx, len(written), func(ctx context.Context, i int) error {
 			at, _ := s.Index(written[i].table)
-			v := snapshot.View{Table: s.Tables[at], Mark: f.ends[written[i].table]}
+			v := s.Tables[at].At(f.ends[written[i].table])
 			live, err := blockedBy(ctx, v)
 			if err != nil {
 				return err
@@ -177,10 +177,12 @@ func (e *Engine) flush(ctx context.Context, f *freeze) error {
 			t.Next, t.Generations = v.Mark, append(t.Generations, g)
 			mu.Lock()
 			for gen, m := range live {
-				ed.Live[t.Generations[gen].Name] = m
+				if m != nil {
+					ed.Live[t.Generations[gen].Name] = m
+				}
 			}
 			ed.Indexes[g.Name] = v.Mems[0].Indexes
-			ed.Live[g.Name], err = v.Live(ctx, len(v.Gens))
+			ed.Live[g.Name], err = v.Live.Mask(ctx, len(v.Gens))
 			mu.Unlock()
 			return errors.Join(err, e.attachDeletions(ctx, j, t, live))
 		})
@@ -204,36 +206,34 @@ func (e *Engine) writeGenerations(ctx context.Context, j *job, f *freeze) ([]new
 	var views []snapshot.View
 	for _, id := range slices.Sorted(maps.Keys(f.ends)) {
 		if at, ok := s.Index(id); ok && s.Tables[at].Next != f.ends[id] {
-			views = append(views, snapshot.View{Table: s.Tables[at], Mark: f.ends[id]})
+			views = append(views, s.Tables[at].At(f.ends[id]))
 		}
 	}
 	written := make([]newGeneration, len(views))
-	return written, blob.Each(ctx, 2*len(views), func(ctx context.Context, i int) error {
+	return written, parallel.Requests(ctx, 2*len(views), func(ctx context.Context, i int) error {
 		if i >= len(views) {
-			return views[i-len(views)].Resolve(ctx)
+			return views[i-len(views)].Live.Resolve(ctx)
 		}
-		m := views[i].Mems[0]
-		info, err := flush.WriteAt(ctx, e.store, j.name(manifest.ExtGeneration), m.View(), m.First.Rows, m.First.Deletes)
+		info, err := flush.Memtable(ctx, e.store, j.name(manifest.ExtGeneration), views[i].Mems[0].View())
 		written[i] = newGeneration{views[i].ID, &manifest.Generation{Info: info}}
 		return err
 	})
 }
 
-// blockedBy returns the live masks of the generations in which a view's
-// unflushed writes block rows.
-func blockedBy(ctx context.Context, v snapshot.View) (live map[int]*mask.Mask, err error) {
-	if err := v.Resolve(ctx); err != nil {
-		return nil, err
-	}
-	live = map[int]*mask.Mask{}
-	for i := range v.Gens {
-		if len(v.Blocked(i)) > 0 {
-			if live[i], err = v.Live(ctx, i); err != nil {
-				return nil, err
-			}
+// blockedBy returns the live masks of the generations in which a view's unflushed writes
+// block rows, and nil for the others.
+func blockedBy(ctx context.Context, v snapshot.View) ([]*scan.Mask, error) {
+	masks := make([]*scan.Mask, len(v.Gens))
+	for i, g := range v.Gens {
+		live, err := v.Live.Live(ctx, i)
+		if err == nil && live < g.Rows-g.Dead() {
+			masks[i], err = v.Live.Mask(ctx, i)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	return live, nil
+	return masks, nil
 }
 
 func (e *Engine) flushed(f *freeze, written []newGeneration) {

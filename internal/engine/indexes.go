@@ -111,9 +111,9 @@ func (e *Engine) step(ctx context.Context, t task) error {
 	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
 		return t.index.Extend(ctx, src, col, min(covered+e.Config.Sizes.IndexStep, t.rows), workers)
 	}
-	x, g := t.index, t.view.Gens[t.source]
+	x := t.index
 	if x.Partitioned {
-		live, err := g.Flushed(ctx)
+		live, err := src.Live(ctx) // its view is of the flushed writes alone
 		if err != nil {
 			return err
 		}
@@ -161,7 +161,7 @@ func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[
 			continue // the memtables' indexes wait for their generation
 		}
 		for m, mem := range v.Mems {
-			rows := min(v.MemtableRows(m), int(end-min(end, mem.First.Rows)))
+			rows := min(v.Live.Span(len(v.Gens)+m).Rows, int(end-min(end, mem.First.Rows)))
 			for _, x := range mem.Indexes {
 				lag := lag
 				if x.Partitioned && x.Overshadowed() {

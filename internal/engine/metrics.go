@@ -4,11 +4,14 @@ import (
 	"math/bits"
 	"sync/atomic"
 	"time"
+
+	"github.com/freshet-db/freshet/internal/snapshot/search"
 )
 
 // Metrics counts what a handle has done. freshet.Stats documents the fields.
 type Metrics struct {
 	WriteLatency, SyncLatency                 Histogram
+	Searches                                  Searches
 	Stalls, StallTime                         atomic.Int64
 	Flushes, Compactions, Failures            atomic.Int64
 	BytesLogged, BytesFlushed, BytesCompacted atomic.Int64
@@ -28,4 +31,25 @@ func Bound(i int) time.Duration { return firstBound << i }
 func (h *Histogram) observe(d time.Duration) {
 	h.Counts[min(bits.Len64(uint64(max(d-1, 0)/firstBound)), len(h.Counts)-1)].Add(1)
 	h.Sum.Add(int64(d))
+}
+
+// Searches adds up what the vector searches of a handle did.
+type Searches struct {
+	Vectors, Partitions, Graph, Codes, Exact, Estimated, Scored atomic.Int64
+}
+
+// Add counts a search for some vectors.
+func (s *Searches) Add(vectors int, u search.Usage) {
+	add := func(total *atomic.Int64, n int) {
+		if n > 0 {
+			total.Add(int64(n))
+		}
+	}
+	add(&s.Vectors, vectors)
+	add(&s.Partitions, u.Partitions)
+	add(&s.Graph, u.Graph)
+	add(&s.Codes, u.Codes)
+	add(&s.Exact, u.Exact)
+	add(&s.Estimated, u.Estimated)
+	add(&s.Scored, u.Scored)
 }

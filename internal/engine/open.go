@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
@@ -58,7 +59,7 @@ func (e *Engine) open(ctx context.Context) error {
 		return e.openBranch(ctx)
 	}
 	e.hints = catalog.NewHinter(ctx)
-	return blob.Each(ctx, 2, func(ctx context.Context, i int) error {
+	return parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
 			return e.openBranch(ctx)
 		}

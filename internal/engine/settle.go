@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
@@ -72,7 +73,7 @@ func (s *settler) view(table uint64) snapshot.View {
 		if !slices.ContainsFunc(s.changes, func(c record.Change) bool { return c.Table == table }) {
 			return s.state.View(at)
 		}
-		if t = (&trial{view: s.state.View(at).Stack()}); s.trials == nil {
+		if t = (&trial{view: s.state.View(at).Trial()}); s.trials == nil {
 			s.trials = map[uint64]*trial{}
 		}
 		s.trials[table] = t
@@ -91,17 +92,17 @@ type standing struct {
 	rank int64 // the least that is not late
 }
 
-func (s *settler) standing(ctx context.Context, v snapshot.View, e snapshot.Entry) (standing, error) {
+func (s *settler) standing(ctx context.Context, v snapshot.View, e scan.Entry) (standing, error) {
 	st := standing{row: e.IsRow(), rank: math.MinInt64}
 	if !e.Found || v.Def.OrderBy < 0 {
 		return st, nil
 	}
 	if e.IsRow() {
-		err := v.Cells(ctx, e, []int{v.Def.OrderBy}, func(_ int, a arrow.Array, row int) { st.rank = column.Rank(a.Data(), row) })
+		err := v.Live.Cells(ctx, e.Row(), []int{v.Def.OrderBy}, func(_ int, a arrow.Array, row int) { st.rank = column.Rank(a.Data(), row) })
 		return st, err
 	}
 	// The period is the same whether or not a compaction has dropped the delete.
-	d, err := v.Deleted(ctx, e)
+	d, err := v.Live.Deleted(ctx, e)
 	if d.ID >= v.DeleteFloor && d.Time > s.now.Add(-v.Def.KeepDeletes).UnixMilli() {
 		st.rank = d.Rank
 	}
@@ -111,9 +112,9 @@ func (s *settler) standing(ctx context.Context, v snapshot.View, e snapshot.Entr
 // winners adds the rows or deletes of a change that are neither late nor patches
 // of an absent key.
 func (s *settler) winners(ctx context.Context, v snapshot.View, kind OpKind, c record.Change) error {
-	entries, err := v.FindAll(ctx, &c.Keys)
+	entries, err := v.Live.FindAll(ctx, &c.Keys, v.Def.Key)
 	if err == nil && v.Def.OrderBy >= 0 {
-		err = v.Prefetch(ctx, snapshot.RowsOf(entries), []int{v.Def.OrderBy})
+		err = v.Live.Prefetch(ctx, []int{v.Def.OrderBy}, scan.RowsOf(entries))
 	}
 	if err != nil {
 		return err
@@ -152,7 +153,7 @@ func (s *settler) winners(ctx context.Context, v snapshot.View, kind OpKind, c r
 }
 
 // complete fills the columns that a patch leaves out from the stored rows.
-func (s *settler) complete(ctx context.Context, v snapshot.View, c *record.Change, entries []snapshot.Entry, won []uint32) error {
+func (s *settler) complete(ctx context.Context, v snapshot.View, c *record.Change, entries []scan.Entry, won []uint32) error {
 	var absent []int
 	for col, data := range c.Cols {
 		if data == nil {
@@ -165,11 +166,11 @@ func (s *settler) complete(ctx context.Context, v snapshot.View, c *record.Chang
 	for i, row := range won {
 		refs[i] = entries[row].Row()
 	}
-	if err := v.Prefetch(ctx, refs, absent); err != nil {
+	if err := v.Live.Prefetch(ctx, absent, refs); err != nil {
 		return err
 	}
 	for _, row := range won {
-		err := v.Cells(ctx, entries[row], absent, func(_ int, a arrow.Array, row int) { s.size += column.Size(a.Data(), row, row+1) })
+		err := v.Live.Cells(ctx, entries[row].Row(), absent, func(_ int, a arrow.Array, row int) { s.size += column.Size(a.Data(), row, row+1) })
 		if err != nil {
 			return err
 		}
@@ -191,11 +192,11 @@ func (s *settler) deleteWhere(ctx context.Context, v snapshot.View, op Op) error
 	if v.Def.OrderBy >= 0 {
 		needed = append(needed, v.Def.OrderBy)
 	}
-	q := snapshot.Query{Where: op.Where, Args: op.Args, Workers: 1}
+	q := read.Query{Where: op.Where, Args: op.Args, Workers: 1}
 	for _, col := range needed {
 		q.Columns = append(q.Columns, v.Def.Fields[col].Name)
 	}
-	r, err := v.Scan(ctx, q, nil)
+	r, err := read.Scan(ctx, v, q, nil)
 	if err != nil {
 		return err
 	}
@@ -220,7 +221,7 @@ func (s *settler) deleteWhere(ctx context.Context, v snapshot.View, op Op) error
 	if r.Err() != nil || !forget {
 		return r.Err()
 	}
-	for deletes, err := range v.Deletes(ctx, 0, len(v.Gens)+len(v.Mems), v.DeleteFloor) {
+	for deletes, err := range v.Live.Deletes(ctx, 0, v.Live.Layers(), v.DeleteFloor) {
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/snapshot/search"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/vecsearch"
@@ -142,7 +143,7 @@ func (e *Engine) awaitLull(ctx context.Context, ref indexRef) error {
 	var before, now int64
 	for range patience {
 		err := e.withIndex(ref, func(v snapshot.View, _ int) (err error) {
-			now, err = v.Len(ctx)
+			now, err = v.Live.Count(ctx)
 			return err
 		})
 		if err != nil || now-before <= now/64 {
@@ -167,7 +168,7 @@ func (e *Engine) sample(ctx context.Context, ref indexRef) (sample *vecsearch.Sa
 			return err
 		}
 		book.Writes = v.Mark.Writes()
-		if book.Rows, err = v.Len(ctx); err != nil {
+		if book.Rows, err = v.Live.Count(ctx); err != nil {
 			return err
 		}
 		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: e.Budget.IndexLimit(), Workers: e.Config.Workers}
@@ -195,10 +196,10 @@ func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eage
 	if writes <= book.Writes+least || !eager && writes <= e.training.checked[book.Name]+least/2 {
 		return false, nil
 	}
-	if rows, err := v.Len(ctx); err != nil || rows > partition.Growth*book.Rows {
+	if rows, err := v.Live.Count(ctx); err != nil || rows > partition.Growth*book.Rows {
 		return err == nil, err
 	}
-	outdated, judged, err := v.Outdated(ctx, x)
+	outdated, judged, err := search.Outdated(ctx, v, x)
 	if errors.Is(err, errs.ErrCorrupt) {
 		return true, nil // a new codebook replaces all the codes, the damaged ones too
 	}

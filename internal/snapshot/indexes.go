@@ -114,15 +114,3 @@ func (m *Memtable) under(def *schema.Table, recipes []index.Recipe) *Memtable {
 	}
 	return &next
 }
-
-// Covered returns how many stored rows index x serves.
-func (v View) Covered(x int) (rows int64) {
-	for _, g := range v.Gens {
-		rows += int64(g.Indexes[x].Serving(g.Rows).Covered(g.Rows))
-	}
-	for i, m := range v.Mems {
-		n := v.MemtableRows(i)
-		rows += int64(m.Indexes[x].Serving(n).Covered(n))
-	}
-	return rows
-}

@@ -1,5 +1,7 @@
-// Package snapshot is the read side of the engine: which sources a table has,
-// which of their rows are live at a given moment, and the reads that follow.
+// Package snapshot says which sources the tables have at one moment, under which
+// definitions, and with which indexes. It gives them to package scan, which decides what is
+// live; its subpackages are the reads. It never writes to a store, and starts no goroutine
+// that outlives a call.
 //
 // Two things change independently. A Layout lists the sources, and is replaced
 // by each freeze, flush and compaction. Progress says how far the writes have
@@ -25,9 +27,8 @@ import (
 
 // Env is what all the layouts of a handle share.
 type Env struct {
-	Pool     *blob.Pool
-	Sizes    *sizes.Table
-	Searches Searches
+	Pool  *blob.Pool
+	Sizes *sizes.Table
 
 	// These are for tests. Partition has vectors of however few dimensions coded.
 	Tuning    hnsw.Tuning
@@ -83,7 +84,17 @@ func (l *Layout) Next(m *manifest.Manifest, known Known, keep bool) *Layout {
 			next.Tables[i] = next.newTable(meta, old, known, keep)
 		}
 	}
-	return next
+	return next.hold()
+}
+
+// hold counts a new layout among those that have its generations.
+func (l *Layout) hold() *Layout {
+	for _, t := range l.Tables {
+		for _, g := range t.Gens {
+			g.layouts.Add(1)
+		}
+	}
+	return l
 }
 
 func (l *Layout) derive(m *manifest.Manifest) *Layout {
@@ -113,7 +124,7 @@ func (l *Layout) Freeze(p *Progress) *Layout {
 	for i, t := range l.Tables {
 		next.Tables[i] = t.freeze(p.Marks[i])
 	}
-	return next
+	return next.hold()
 }
 
 // Flushed returns the state of l's generations alone, with a reference of its own.
@@ -139,10 +150,18 @@ func (l *Layout) Acquire() bool {
 
 // Release drops a reference.
 func (l *Layout) Release() {
-	if l.refs.Add(-1) == 0 {
-		for _, object := range l.objects {
-			object.Release()
+	if l.refs.Add(-1) > 0 {
+		return
+	}
+	for _, t := range l.Tables {
+		for _, g := range t.Gens {
+			if g.layouts.Add(-1) == 0 {
+				_ = g.handle.Close() // it only frees
+			}
 		}
+	}
+	for _, object := range l.objects {
+		object.Release()
 	}
 }
 
@@ -248,4 +267,4 @@ type State struct {
 }
 
 // View returns table i.
-func (s *State) View(i int) View { return View{s.Tables[i], s.Marks[i]} }
+func (s *State) View(i int) View { return s.Tables[i].At(s.Marks[i]) }

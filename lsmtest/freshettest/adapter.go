@@ -229,6 +229,6 @@ func (d deposed) Close() error { return d.db.Close() }
 type graphCounter struct{ a *adapter }
 
 func (g graphCounter) GraphSearches() int {
-	searches := &g.a.core.Env.Searches
+	searches := &g.a.core.Metrics.Searches
 	return int(searches.Graph.Load() + searches.Partitions.Load())
 }

@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // For calls step for 0 … n-1 on all cores, and returns when no call is running.
@@ -51,6 +53,23 @@ func Limit(ctx context.Context, workers, n int, step func(i int) error) error {
 func guarded(step func(int) error, i int) (err error) {
 	defer Guard().End(&err)
 	return step(i)
+}
+
+// MaxRequests bounds the requests that one step makes to a store at a time.
+const MaxRequests = 64
+
+// Requests is for steps that wait on a store. It runs up to MaxRequests at a time, and
+// the first failure cancels the others.
+func Requests(ctx context.Context, n int, step func(ctx context.Context, i int) error) error {
+	if n == 1 {
+		return guarded(func(i int) error { return step(ctx, i) }, 0)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(MaxRequests)
+	for i := range n {
+		group.Go(func() error { return guarded(func(i int) error { return step(ctx, i) }, i) })
+	}
+	return group.Wait()
 }
 
 // Despite is Limit for steps that do not depend on each other: one that fails

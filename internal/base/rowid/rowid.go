@@ -83,6 +83,12 @@ func (s *Set) wordAt(pos int) int {
 // Dense returns the set of rows ids from first upward.
 func Dense(first uint64, rows int) Set { return Set{first: first, rows: rows} }
 
+// Shift returns a set with every id moved up.
+func Shift(s Set, by uint64) Set {
+	s.first += by
+	return s
+}
+
 // Add adds an id above all the others to a set that began as Dense(first, 0).
 func (s *Set) Add(id uint64) {
 	at := id - s.first

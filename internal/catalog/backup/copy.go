@@ -12,6 +12,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
@@ -181,6 +182,6 @@ func (c *copier) copyState(ctx context.Context, s branch.State) (content manifes
 func (c *copier) rename(g *manifest.Generation) {
 	g.File = c.renamed(g.File)
 	if d := g.Deletions; d != nil {
-		g.Deletions = &manifest.Deletions{File: c.renamed(d.File), At: d.At, Rows: d.Rows}
+		g.Deletions = &generation.Deletions{File: c.renamed(d.File), At: d.At, Rows: d.Rows}
 	}
 }

@@ -4,55 +4,83 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
+	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/rowid"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/format/genfile"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/format/record"
-	"github.com/freshet-db/freshet/internal/types/column"
-	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
+	"github.com/freshet-db/freshet/scan"
 )
 
 // deleteChunk is how many deletes share a checksum, and are lost together.
 const deleteChunk = 1 << 12
 
-// A wreck is a generation of which any part but the metadata may be damaged.
+// A wreck is a generation of which any part but the metadata may be damaged. As a layer it
+// shows what can still be read, so that an ordinary merge copies that.
 type wreck struct {
-	*manifest.Generation
-	def     *schema.Table
-	hasher  pkhash.Hasher
-	file    *genfile.File
-	columns *generation.Generation // under def
-	release func()
+	*generation.Generation
+	meta *manifest.Generation
+	// These are set before it is merged.
+	whole *scan.Mask
+	ids   *scan.RowIDs
 }
 
 // openWreck returns nil if the metadata is damaged.
-func (s *salvager) openWreck(ctx context.Context, def *schema.Table, g *manifest.Generation, hasher pkhash.Hasher) (*wreck, error) {
-	needed := g.File
-	needed.Size = g.Meta.Offset + g.Meta.Size // the rest may be cut off
-	object := s.src.Acquire(needed)
-	file, err := genfile.Open(ctx, object, &g.Info)
+func (s *salvager) openWreck(ctx context.Context, def *scan.Definition, g *manifest.Generation) (*wreck, error) {
+	info := g.Info
+	info.Size = g.Meta.Offset + g.Meta.Size // the rest may be cut off
+	handle := generation.NewHandle(s.src, def, info, generation.Options{Deletions: g.Deletions})
+	opened, err := handle.Open(ctx)
 	if err != nil {
-		object.Release()
+		_ = handle.Close() // it only frees
 		_, err = s.note(g.Name, err)
 		return nil, err
 	}
-	return &wreck{g, def, hasher, file, generation.As(def, file, object), object.Release}, nil
+	return &wreck{Generation: opened, meta: g}, nil
 }
 
-// unlessCorrupt returns an error that is not damage.
-func unlessCorrupt(err error) error {
-	if errors.Is(err, errs.ErrCorrupt) {
-		return nil
+func (w *wreck) Mask(context.Context, int) (*scan.Mask, error) { return w.whole, nil }
+
+func (w *wreck) RowIDs(context.Context) (*scan.RowIDs, error) { return w.ids, nil }
+
+// Deletes yields those that are whole.
+func (w *wreck) Deletes(ctx context.Context, _ uint64, _ int) iter.Seq2[pkhash.Delete, error] {
+	return func(yield func(pkhash.Delete, error) bool) {
+		for i := 0; i < w.meta.Deletes; i++ {
+			d, err := w.DeleteAt(ctx, pkhash.DeleteRef(i))
+			if errors.Is(err, errs.ErrCorrupt) {
+				i |= deleteChunk - 1
+			} else if !yield(d, err) || err != nil {
+				return
+			}
+		}
 	}
-	return err
+}
+
+// intact returns live without the rows of the blocks that have a damaged column.
+func (w *wreck) intact(ctx context.Context, live *scan.Mask) (*scan.Mask, error) {
+	var lost []uint32
+	for b, bounds := 0, w.Bounds(); b+1 < len(bounds); b++ {
+		rows := live.AppendLive(nil, bounds[b], bounds[b+1])
+		err := ctx.Err()
+		for col := 0; col < w.Schema().NumFields() && len(rows) > 0 && err == nil; col++ {
+			_, err = w.Column(ctx, b, col)
+		}
+		if errors.Is(err, errs.ErrCorrupt) {
+			for _, row := range rows {
+				lost = append(lost, uint32(bounds[b])+row)
+			}
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return live.Derive(live.Len(), lost), nil
 }
 
 // rewrite stores the live rows and the deletes of generation i that can be read.
@@ -64,14 +92,14 @@ func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, hasher
 		l.Table = t.Def.Name
 		s.Lost = append(s.Lost, l)
 	}
-	w, err := s.openWreck(ctx, t.Def, g, hasher)
+	w, err := s.openWreck(ctx, definition.New(t.Def, hasher, sizes.Default()), g)
 	if w == nil {
 		if err == nil && g.Rows-g.Dead()+g.Deletes > 0 {
 			lose(Loss{Object: g.Name, Rows: g.Rows - g.Dead(), Deletes: g.Deletes, Reason: "nothing in it can be checked without its metadata"})
 		}
 		return nil, err
 	}
-	defer w.release()
+	defer w.Close()
 	live, err := s.live(ctx, w, t.Generations[i+1:])
 	if err != nil {
 		return nil, err
@@ -85,23 +113,25 @@ func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, hasher
 			"the rows of %s are left out, as nothing else tells which %d of its %d were replaced or deleted", g.Name, g.Dead(), g.Rows)})
 		live = mask.Full(g.Rows).From(g.Rows)
 	}
-	ids, err := w.file.IDs(ctx)
+	w.ids, err = w.Generation.RowIDs(ctx)
 	if errors.Is(err, errs.ErrCorrupt) {
 		lose(Loss{Object: g.Name, Reason: "its row ids are lost, so its rows have others"})
-		dense := rowid.Dense(g.IDs.First, g.Rows)
-		ids = &dense
+		w.ids = new(rowid.Dense(g.IDs.First, g.Rows))
 	} else if err != nil {
 		return nil, err
 	}
-	info, err := genfile.Write(ctx, s.dst.Store, s.newName(manifest.ExtGeneration), t.Def, hasher, sizes.Default(), func(out *genfile.Writer) error {
-		if err := w.copyRows(ctx, out, live, ids); err != nil {
-			return err
-		}
-		return w.eachDelete(ctx, out.WriteDelete)
-	})
+	if w.whole, err = w.intact(ctx, live); err != nil {
+		return nil, err
+	}
+	stack, err := scan.NewStack([]scan.Layer{w}, scan.StackOptions{Resolved: 1})
 	if err != nil {
 		return nil, err
 	}
+	merged, err := flush.Merge(ctx, s.dst.Store, s.newName(manifest.ExtGeneration), stack.Now(), flush.Run{To: 1})
+	if err != nil {
+		return nil, err
+	}
+	info := merged.Info
 	if rows, deletes := live.Count()-info.Rows, g.Deletes-info.Deletes; rows+deletes > 0 {
 		lose(Loss{Object: g.Name, Rows: rows, Deletes: deletes, Reason: "the blocks that held them fail their checksums"})
 	}
@@ -109,64 +139,4 @@ func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, hasher
 		return nil, s.dst.Store.Delete(ctx, info.Name)
 	}
 	return &manifest.Generation{Info: info}, nil
-}
-
-// copyRows copies the live rows of each block whose columns are all whole.
-func (w *wreck) copyRows(ctx context.Context, out *genfile.Writer, live *mask.Mask, ids *rowid.Set) error {
-	out.Range = rowid.Range{First: w.IDs.First, End: w.IDs.First}
-	written := 0
-	for b, bounds := 0, w.file.Bounds(); b+1 < len(bounds); b++ {
-		rows := live.AppendLive(nil, bounds[b], bounds[b+1])
-		cols, err := w.take(ctx, b, rows)
-		if cols == nil {
-			if err = unlessCorrupt(err); err != nil {
-				return err
-			}
-			continue
-		}
-		change := record.Change{Def: w.def}
-		change.SetKeys(w.hasher, column.Data(cols))
-		for i, row := range rows {
-			id := ids.ID(uint32(bounds[b]) + row)
-			if written == 0 {
-				out.IDs, out.Range.First = rowid.Dense(id, 0), id
-			}
-			out.IDs.Add(id)
-			out.Range.End = id + 1
-			out.AddKey(change.Keys.Key(i), change.Keys.Hash(i), genfile.RowRef(written))
-			written++
-		}
-		if err := out.WriteBlock(cols); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// take returns some rows of a block, or nil for none.
-func (w *wreck) take(ctx context.Context, block int, rows []uint32) (cols []arrow.Array, err error) {
-	for col := 0; col < len(w.def.Fields) && len(rows) > 0; col++ {
-		a, err := w.columns.Column(ctx, block, col)
-		if err != nil {
-			return nil, err
-		}
-		cols = append(cols, column.Take(a, rows))
-	}
-	return cols, ctx.Err()
-}
-
-// eachDelete calls fn for the deletes that are whole.
-func (w *wreck) eachDelete(ctx context.Context, fn func(genfile.Delete) error) error {
-	for i := 0; i < w.Deletes; i++ {
-		d, err := w.file.Delete(ctx, i)
-		if err == nil {
-			err = fn(d)
-		} else if err = unlessCorrupt(err); err == nil {
-			i |= deleteChunk - 1
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

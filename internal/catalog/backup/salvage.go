@@ -10,14 +10,16 @@ import (
 
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
-	"github.com/freshet-db/freshet/internal/format/genfile"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
+	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -285,12 +287,12 @@ func (s *salvager) indexes(ctx context.Context, def *schema.Table, from, to *man
 }
 
 func (s *salvager) buildIndex(ctx context.Context, def *schema.Table, spec schema.Index, g *manifest.Generation) (blob.File, error) {
-	object := newPool(s.dst.Store).Acquire(g.File)
-	defer object.Release()
-	file, err := genfile.Open(ctx, object, &g.Info)
+	handle := generation.NewHandle(newPool(s.dst.Store), definition.New(def, pkhash.Hasher{}, sizes.Default()), g.Info, generation.Options{})
+	defer handle.Close()
+	rows, err := handle.Open(ctx) // no key is looked up, so any hasher will do
 	if err != nil {
 		return blob.File{}, err
 	}
 	col, _ := def.ByID(spec.Field)
-	return index.New(def, index.Recipe{Spec: spec}).Store(ctx, generation.As(def, file, object), col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
+	return index.New(def, index.Recipe{Spec: spec}).Store(ctx, rows, col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
 }

@@ -11,7 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/format/manifest"
@@ -19,6 +21,7 @@ import (
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -122,7 +125,7 @@ func (w *walk) branch(ctx context.Context, dir manifest.Dir) (*manifest.Manifest
 	files.SetLimit(copyParallelism)
 	versions, chain := int(head.Version-min(head.Floor, head.Version)), &catalog.Chain{Store: w.st, Dir: dir}
 	w.content(ctx, files, &head.Content)
-	err = blob.Each(ctx, versions+len(head.Pins), func(readCtx context.Context, i int) (err error) {
+	err = parallel.Requests(ctx, versions+len(head.Pins), func(readCtx context.Context, i int) (err error) {
 		var m *manifest.Manifest
 		var name string
 		if i < versions {
@@ -185,7 +188,9 @@ func (w *walk) content(ctx context.Context, group *errgroup.Group, c *manifest.C
 			if d := g.Deletions; d != nil {
 				once(part{File: d.File}, func() error { return w.pool.Stream(ctx, d.File, io.Discard) })
 				once(part{d.File, d.At}, func() error {
-					_, err := readDeletions(ctx, w.pool, g)
+					handle := generation.NewHandle(w.pool, nil, g.Info, generation.Options{Deletions: d}) // a mask needs no definition
+					defer handle.Close()
+					_, err := handle.Mask(ctx, scan.All)
 					return err
 				})
 			}
@@ -238,7 +243,10 @@ func (w *walk) generation(ctx context.Context, g *manifest.Generation) error {
 	}
 	object := w.pool.Acquire(g.File)
 	defer object.Release()
-	_, err := genfile.Open(ctx, object, &g.Info) // the bytes are right, but the format may be newer
+	data, _, err := object.Read(ctx, g.Meta)
+	if err == nil {
+		_, err = genfile.Parse(g.Name, data, &g.Info) // the bytes are right, but the format may be newer
+	}
 	return err
 }
 

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
 )
 
 // A Side is the branch that wins a conflict.
@@ -81,7 +82,7 @@ func compare(ctx context.Context, base, source, target *snapshot.State, prefer S
 		return &v
 	}
 	tables := make([]tableMerge, len(names))
-	err := blob.Each(ctx, len(names), func(ctx context.Context, i int) error {
+	err := parallel.Requests(ctx, len(names), func(ctx context.Context, i int) error {
 		name := names[i]
 		tables[i] = tableMerge{name: name, base: view(base, name), source: view(source, name), target: view(target, name), prefer: prefer, now: now}
 		return tables[i].run(ctx)
@@ -158,12 +159,12 @@ func (m *tableMerge) targetUntouched(ctx context.Context) (bool, error) {
 	if !sameTable(m.base, m.target) || !m.base.Def.Equal(m.target.Def) {
 		return false, nil
 	}
-	inBase, err := m.base.Len(ctx)
-	inTarget, targetErr := m.target.Len(ctx)
+	inBase, err := m.base.Live.Count(ctx)
+	inTarget, targetErr := m.target.Live.Count(ctx)
 	if err = errors.Join(err, targetErr); err != nil || inBase != inTarget {
 		return false, err
 	}
-	err = eachBatch(m.base.RowsFrom(ctx, 0, m.base.All()), m.base, m.base.Def, func(batch rows) error {
+	err = eachBatch(read.RowsFrom(ctx, *m.base, 0, m.base.All()), m.base, m.base.Def, func(batch rows) error {
 		there, err := lookUp(ctx, m.target, m.base.Def, &batch.keys)
 		for i := 0; err == nil && i < batch.keys.Len(); i++ {
 			if !batch.equal(i, there) {
@@ -190,7 +191,7 @@ func (m *tableMerge) replace(ctx context.Context) error {
 	}
 	table := &manifest.Table{ID: manifest.NewNumber(), Origin: m.source.Origin, Def: m.source.Def, Earlier: m.source.Earlier}
 	m.Edits = append(m.Edits, func(c *manifest.Content) { c.Tables = append(c.Tables, table) })
-	return eachBatch(m.source.RowsFrom(ctx, 0, m.source.All()), m.source, table.Def, func(batch rows) error {
+	return eachBatch(read.RowsFrom(ctx, *m.source, 0, m.source.All()), m.source, table.Def, func(batch rows) error {
 		return m.add(record.Change{Table: table.ID, Def: table.Def, Keys: batch.keys, Cols: batch.cols})
 	})
 }

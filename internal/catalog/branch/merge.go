@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
@@ -65,7 +66,7 @@ func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 		baseObject = pin.Object
 	}
 	var base, source State
-	err = blob.Each(ctx, 2, func(ctx context.Context, i int) (err error) {
+	err = parallel.Requests(ctx, 2, func(ctx context.Context, i int) (err error) {
 		if i == 0 {
 			base, err = Load(ctx, m.pool, baseObject)
 		} else {
@@ -81,7 +82,7 @@ func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 	// the log that was read.
 	number := int64(manifest.NewNumber())
 	var pinErr, planErr error
-	fault := blob.Each(ctx, 2, func(ctx context.Context, i int) error {
+	fault := parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
 			pinErr = m.pin(ctx, source, strconv.FormatInt(number, 10), baseName, hold)
 		} else {

@@ -42,7 +42,7 @@ func Capture(chain *catalog.Chain) Source {
 	return func(ctx context.Context) (State, error) {
 		head := chain.Known() // if it is stale, the check below finds out
 		for chase := new(catalog.Chase); ; {
-			s, readErr := read(ctx, chain, head)
+			s, readErr := readState(ctx, chain, head)
 			if s.Manifest == nil {
 				return s, readErr
 			}
@@ -68,7 +68,7 @@ func Glance(chain *catalog.Chain) Source {
 	return func(ctx context.Context) (State, error) {
 		if first {
 			first = false
-			if s, err := read(ctx, chain, chain.Known()); err == nil {
+			if s, err := readState(ctx, chain, chain.Known()); err == nil {
 				s.glanced = true
 				return s, nil
 			}
@@ -77,9 +77,9 @@ func Glance(chain *catalog.Chain) Source {
 	}
 }
 
-// read returns a manifest, or for nil the head, with its records. Both those and
+// readState returns a manifest, or for nil the head, with its records. Both those and
 // the error are void unless the replay mark has stayed where it was.
-func read(ctx context.Context, chain *catalog.Chain, m *manifest.Manifest) (s State, err error) {
+func readState(ctx context.Context, chain *catalog.Chain, m *manifest.Manifest) (s State, err error) {
 	if s.Manifest = m; m == nil {
 		if s.Manifest, err = chain.Head(ctx); err != nil {
 			return s, err

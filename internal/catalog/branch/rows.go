@@ -8,13 +8,15 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/wal"
 )
 
@@ -24,7 +26,7 @@ type rows struct {
 	cols []arrow.ArrayData
 	at   []int // for each key its row in cols, or -1; nil if they go in step
 
-	entries []snapshot.Entry // for each key, if they were looked up
+	entries []scan.Entry // for each key, if they were looked up
 }
 
 func (r *rows) row(i int) int {
@@ -86,7 +88,7 @@ func eachBatch(batches iter.Seq2[[]arrow.Array, error], v *snapshot.View, def *s
 
 // lookUp returns a view's rows for some keys.
 func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkhash.Keys) (rows, error) {
-	entries, err := v.FindRows(ctx, keys)
+	entries, err := v.Live.FindAll(ctx, keys, v.All())
 	if err != nil {
 		return rows{}, err
 	}
@@ -97,7 +99,7 @@ func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkha
 			found++
 		}
 	}
-	arrays, err := v.Gather(ctx, v.All(), snapshot.RowsOf(entries))
+	arrays, err := v.Gather(ctx, v.All(), scan.RowsOf(entries))
 	if err != nil {
 		return rows{}, err
 	}
@@ -114,9 +116,9 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 	}
 	written, removed := *m, *m
 	written.Plan, removed.Plan = Plan{}, Plan{}
-	err := blob.Each(ctx, 2, func(ctx context.Context, i int) error {
+	err := parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
-			return eachBatch(m.source.RowsFrom(ctx, m.base.Mark.Rows, m.source.All()), m.source, def, func(source rows) error {
+			return eachBatch(read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.All()), m.source, def, func(source rows) error {
 				base, target, err := m.lookUpBeside(ctx, m.base, def, &source.keys)
 				if err != nil {
 					return err
@@ -128,7 +130,7 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 		if m.base.Mark.Deletes == m.source.Mark.Deletes {
 			return nil
 		}
-		return eachBatch(m.base.RowsGone(ctx, *m.source, m.base.All()), m.base, def, func(base rows) error {
+		return eachBatch(read.RowsGone(ctx, *m.base, *m.source, m.base.All()), m.base, def, func(base rows) error {
 			source, target, err := m.lookUpBeside(ctx, m.source, def, &base.keys)
 			if err != nil {
 				return err
@@ -137,7 +139,7 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 			c.SetDeletes(base.cols, m.now)
 			for i := range c.Ranks { // so that an event is as late in the target as in the source
 				if e := source.entries[i]; e.Found && !e.IsRow() {
-					d, err := m.source.Deleted(ctx, e)
+					d, err := m.source.Live.Deleted(ctx, e)
 					if err != nil {
 						return err
 					}
@@ -156,7 +158,7 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 // lookUpBeside returns the rows of a view and those of the target, read at once.
 func (m *tableMerge) lookUpBeside(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkhash.Keys) (_, target rows, err error) {
 	views, found := [...]*snapshot.View{v, m.target}, [2]rows{}
-	err = blob.Each(ctx, len(views), func(ctx context.Context, i int) (err error) {
+	err = parallel.Requests(ctx, len(views), func(ctx context.Context, i int) (err error) {
 		found[i], err = lookUp(ctx, views[i], def, keys)
 		return err
 	})

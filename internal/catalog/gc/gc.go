@@ -21,7 +21,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/wal"
@@ -173,7 +172,7 @@ func sweep(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) e
 
 // deleteAll deletes as many of some objects as it can.
 func deleteAll(ctx context.Context, st store.Store, names []string) error {
-	workers := blob.Parallelism
+	workers := parallel.MaxRequests
 	if _, local := st.(store.Mapper); local {
 		workers = 1
 	}
@@ -217,7 +216,7 @@ func findNeeded(ctx context.Context, chain *catalog.Chain, head *manifest.Manife
 		names = append(names, pin.Object)
 	}
 	kept := make([]*manifest.Manifest, len(names))
-	err := blob.Each(ctx, len(names), func(ctx context.Context, i int) (err error) {
+	err := parallel.Requests(ctx, len(names), func(ctx context.Context, i int) (err error) {
 		kept[i], err = manifest.Read(ctx, chain.Store, names[i])
 		return err
 	})

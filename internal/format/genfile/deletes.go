@@ -1,8 +1,6 @@
 package genfile
 
 import (
-	"cmp"
-	"context"
 	"encoding/binary"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -10,6 +8,8 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/wire"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/pkhash"
 )
 
 // deleteOverhead is what a delete takes in a chunk besides its key: id, rank,
@@ -17,7 +17,7 @@ import (
 const deleteOverhead = 8 + 8 + 8 + 4
 
 // encodeDeletes returns a chunk: the fixed part of each delete, then the keys.
-func encodeDeletes(deletes []Delete) []byte {
+func encodeDeletes(deletes []pkhash.Delete) []byte {
 	var p []byte
 	end := len(deletes) * deleteOverhead
 	for _, d := range deletes {
@@ -33,30 +33,29 @@ func encodeDeletes(deletes []Delete) []byte {
 	return p
 }
 
-// Delete returns the i-th delete. Its key is borrowed, as a column is.
-func (f *File) Delete(ctx context.Context, i int) (Delete, error) {
-	if i >= f.info.Deletes {
-		return Delete{}, errs.Corrupt(f.object.Name, "its key index names delete %d of %d", i, f.info.Deletes)
-	}
-	c, i := i>>f.chunkBits, i&(f.deletesPerChunk()-1)
-	chunk, err := f.deleteChunks[c].Load(ctx, f.budget(), func() ([]byte, int, error) {
-		return f.object.Read(ctx, f.deletes[c])
-	})
-	if err := cmp.Or(err, f.object.Uncut()); err != nil {
-		return Delete{}, err
-	}
+// DeleteIn returns the file's i-th delete from its chunk, unless that is malformed. The
+// key lies in the chunk.
+func (f *File) DeleteIn(chunk []byte, i int) (pkhash.Delete, bool) {
+	c, i := i>>f.ChunkBits, i&(f.deletesPerChunk()-1)
 	le := binary.LittleEndian
-	start := min(f.info.Deletes-c*f.deletesPerChunk(), f.deletesPerChunk()) * deleteOverhead
+	start := min(f.Info.Deletes-c*f.deletesPerChunk(), f.deletesPerChunk()) * deleteOverhead
 	if start <= len(chunk) {
 		fixed := chunk[i*deleteOverhead:]
 		if i > 0 {
 			start = int(le.Uint32(chunk[i*deleteOverhead-4:]))
 		}
 		if end := int(le.Uint32(fixed[24:])); start <= end && end <= len(chunk) {
-			return Delete{chunk[start:end:end], le.Uint64(fixed), int64(le.Uint64(fixed[8:])), int64(le.Uint64(fixed[16:]))}, nil
+			return pkhash.Delete{Key: chunk[start:end:end], ID: le.Uint64(fixed), Rank: int64(le.Uint64(fixed[8:])), Time: int64(le.Uint64(fixed[16:]))}, true
 		}
 	}
-	return Delete{}, errs.Corrupt(f.object.Name, "its deletes at offset %d are malformed", f.deletes[c].Offset)
+	return pkhash.Delete{}, false
+}
+
+// Deletions is a deletion vector within an object that holds several.
+type Deletions struct {
+	File blob.File   `json:"file"`
+	At   blob.Extent `json:"at"`
+	Rows int         `json:"rows"`
 }
 
 // EncodeDeletions returns the positions that are not live, as a format version

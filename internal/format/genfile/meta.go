@@ -1,4 +1,5 @@
-// Package genfile writes and reads the file of a generation.
+// Package genfile defines the bytes of a generation's file. It encodes what package flush
+// gives it, and parses what package generation has fetched; it keeps no cache.
 //
 // The file is an Arrow IPC file, a record batch for each block. Freshet's own
 // sections lie between the last batch and the Arrow footer, where other readers
@@ -15,6 +16,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
@@ -63,91 +65,70 @@ func Width(table *schema.Table) (width int) {
 	return width
 }
 
-// A Ref names the newest write of a key within a source: a row by its position,
-// or a delete by its number.
-type Ref uint32
-
-// RowRef refers to the row at a position.
-func RowRef(pos int) Ref { return Ref(pos << 1) }
-
-// DeleteRef refers to the i-th delete.
-func DeleteRef(i int) Ref { return Ref(i<<1 | 1) }
-
-// IsDelete reports whether r refers to a delete.
-func (r Ref) IsDelete() bool { return r&1 != 0 }
-
-// Index returns the position of the row or the number of the delete.
-func (r Ref) Index() uint32 { return uint32(r >> 1) }
-
-// A Delete records that a key was deleted. Live masks do not need it once it is
-// flushed; late events and change feeds do.
-type Delete struct {
-	Key  []byte
-	ID   uint64 // counts the table's deletes, as row ids count its rows
-	Rank int64  // of its ordering value
-	Time int64  // when it was written, in Unix milliseconds
-}
-
-type meta struct {
-	info      Info // without File and Meta
-	table     *schema.Table
-	hasher    pkhash.Hasher
-	deletions blob.Extent
-	ids       blob.Extent
-	homes     int // slots that hashes map to; the last entries may lie past them
-	keys      []blob.Extent
-	deletes   []blob.Extent
-	bounds    []int
-	blocks    [][]byte // encoded []columnMeta, parsed on first use
+// A File is the metadata of a generation's file: where each of its parts lies.
+type File struct {
+	Info      Info          // without File and Meta, which the metadata cannot know of itself
+	Table     *schema.Table // as it was when the file was written
+	Hasher    pkhash.Hasher
+	Deletions blob.Extent
+	IDs       blob.Extent
+	Homes     int           // slots that hashes map to; the last entries may lie past them
+	Keys      []blob.Extent // pages
+	Deletes   []blob.Extent // chunks
+	Bounds    []int         // the first position of each block, then the number of rows
+	Blocks    [][]byte      // each an encoded Column for each field, parsed on first use
 
 	// The sizes of key pages and delete chunks, as powers of two. The format fixes
 	// them, so only the smaller ones of tests are stored.
-	pageBits, chunkBits uint8
+	PageBits, ChunkBits uint8
 }
 
-func (m *meta) keysPerPage() int     { return 1 << m.pageBits }
-func (m *meta) deletesPerChunk() int { return 1 << m.chunkBits }
+func (f *File) keysPerPage() int     { return 1 << f.PageBits }
+func (f *File) deletesPerChunk() int { return 1 << f.ChunkBits }
 
-// pageOf returns the page of the key index that has a slot, and the slot within it.
-func (m *meta) pageOf(slot int) (page, at int) {
-	return slot >> m.pageBits, slot & (m.keysPerPage() - 1)
+// PageOf returns the page of the key index that has a slot, and the slot within it.
+func (f *File) PageOf(slot int) (page, at int) {
+	return slot >> f.PageBits, slot & (f.keysPerPage() - 1)
 }
 
-func (m *meta) encode() ([]byte, error) {
-	info, err := json.Marshal(m.info)
-	table, tableErr := json.Marshal(m.table)
+// Encode returns the stored form.
+func (f *File) Encode() ([]byte, error) {
+	info, err := json.Marshal(f.Info)
+	table, tableErr := json.Marshal(f.Table)
 	p := wire.AppendInt(nil, formatVersion)
 	p = wire.AppendBytes(wire.AppendBytes(p, info), table)
-	p = wire.AppendInt(wire.AppendInt(p, m.hasher.Seed), int(m.hasher.Drop))
-	p = wire.AppendInt(m.ids.Append(m.deletions.Append(p)), m.homes)
-	for _, list := range [][]blob.Extent{m.keys, m.deletes} {
+	p = wire.AppendInt(wire.AppendInt(p, f.Hasher.Seed), int(f.Hasher.Drop))
+	p = wire.AppendInt(f.IDs.Append(f.Deletions.Append(p)), f.Homes)
+	for _, list := range [][]blob.Extent{f.Keys, f.Deletes} {
 		p = wire.AppendInt(p, len(list))
 		for _, e := range list {
 			p = e.Append(p)
 		}
 	}
-	p = wire.AppendInt(p, len(m.blocks))
-	for i, block := range m.blocks {
-		p = wire.AppendBytes(wire.AppendInt(p, m.bounds[i+1]-m.bounds[i]), block)
+	p = wire.AppendInt(p, len(f.Blocks))
+	for i, block := range f.Blocks {
+		p = wire.AppendBytes(wire.AppendInt(p, f.Bounds[i+1]-f.Bounds[i]), block)
 	}
-	if m.pageBits != sizes.MaxKeyPageBits || m.chunkBits != sizes.MaxDeleteChunkBits {
-		p = wire.AppendInt(wire.AppendInt(p, int(m.pageBits)), int(m.chunkBits))
+	if f.PageBits != sizes.MaxKeyPageBits || f.ChunkBits != sizes.MaxDeleteChunkBits {
+		p = wire.AppendInt(wire.AppendInt(p, int(f.PageBits)), int(f.ChunkBits))
 	}
 	return p, errors.Join(err, tableErr)
 }
 
-func parseMeta(name string, data []byte) (*meta, error) {
+// Parse reads the metadata of the file with the given name, in place. If want is not nil,
+// the file must be the one that it describes.
+func Parse(name string, data []byte, want *Info) (*File, error) {
 	r := wire.NewReader(data)
 	if v := r.Int(); v > formatVersion {
 		return nil, errs.NewerFormat(name, v, formatVersion)
 	}
-	m := &meta{table: new(schema.Table), bounds: []int{0}}
-	if err := errors.Join(json.Unmarshal(r.Bytes(), &m.info), m.table.UnmarshalJSON(r.Bytes())); err != nil {
+	m := &File{Table: new(schema.Table), Bounds: []int{0}}
+	if err := errors.Join(json.Unmarshal(r.Bytes(), &m.Info), m.Table.UnmarshalJSON(r.Bytes())); err != nil {
 		return nil, errs.Corrupt(name, "its metadata: %v", err)
 	}
-	m.hasher = pkhash.Hasher{Seed: r.Uint64(), Drop: uint8(r.Int())}
-	m.deletions, m.ids, m.homes = blob.ReadExtent(r), blob.ReadExtent(r), int(r.Uint32())
-	for _, list := range []*[]blob.Extent{&m.keys, &m.deletes} {
+	m.Hasher = pkhash.Hasher{Seed: r.Uint64(), Drop: uint8(r.Int())}
+	m.Deletions, m.IDs, m.Homes = blob.ReadExtent(r), blob.ReadExtent(r), int(r.Uint32())
+	for _, list := range []*[]blob.Extent{&m.Keys, &m.Deletes} {
 		for range r.Count() {
 			*list = append(*list, blob.ReadExtent(r))
 		}
@@ -156,46 +137,51 @@ func parseMeta(name string, data []byte) (*meta, error) {
 	for range r.Count() {
 		n := int(r.Uint32())
 		rows, sound = rows+n, sound && n > 0
-		m.bounds, m.blocks = append(m.bounds, rows), append(m.blocks, r.Bytes())
+		m.Bounds, m.Blocks = append(m.Bounds, rows), append(m.Blocks, r.Bytes())
 	}
-	m.pageBits, m.chunkBits = sizes.MaxKeyPageBits, sizes.MaxDeleteChunkBits
+	m.PageBits, m.ChunkBits = sizes.MaxKeyPageBits, sizes.MaxDeleteChunkBits
 	if r.Len() > 0 {
 		pageBits, chunkBits := r.Int(), r.Int()
 		sound = sound && pageBits <= sizes.MaxKeyPageBits && chunkBits <= sizes.MaxDeleteChunkBits
-		m.pageBits, m.chunkBits = uint8(pageBits), uint8(chunkBits)
+		m.PageBits, m.ChunkBits = uint8(pageBits), uint8(chunkBits)
 	}
-	if r.Err() != nil || !sound || rows != m.info.Rows || rows > math.MaxInt32 ||
-		len(m.deletes) != (m.info.Deletes+m.deletesPerChunk()-1)>>m.chunkBits {
+	if r.Err() != nil || !sound || rows != m.Info.Rows || rows > math.MaxInt32 ||
+		len(m.Deletes) != (m.Info.Deletes+m.deletesPerChunk()-1)>>m.ChunkBits {
 		return nil, errs.Corrupt(name, "its metadata is malformed")
+	}
+	if want != nil && (m.Info.Rows != want.Rows || m.Info.IDs != want.IDs || m.Info.Deletes != want.Deletes) {
+		return nil, errs.Corrupt(name, "it is not the generation that the manifest describes")
 	}
 	return m, nil
 }
 
-// columnMeta describes one column of one block.
-type columnMeta struct {
-	extent blob.Extent
-	stats  column.Stats
+// A Column describes one column of one block.
+type Column struct {
+	Extent blob.Extent
+	Stats  column.Stats
 	// As varints: the rows and NULLs of each Arrow node, and the
 	// offset in the extent and the size of each buffer.
-	nodes, buffers []byte
+	Nodes, Buffers []byte
 }
 
-func (c *columnMeta) append(p []byte) []byte {
-	p = wire.AppendInt(c.extent.Append(p), c.stats.Nulls)
-	for _, field := range [][]byte{c.stats.Min, c.stats.Max, c.nodes, c.buffers} {
+// Append appends the stored form.
+func (c *Column) Append(p []byte) []byte {
+	p = wire.AppendInt(c.Extent.Append(p), c.Stats.Nulls)
+	for _, field := range [][]byte{c.Stats.Min, c.Stats.Max, c.Nodes, c.Buffers} {
 		p = wire.AppendBytes(p, field)
 	}
 	return p
 }
 
-func readColumnMeta(r *wire.Reader) columnMeta {
+// ReadColumn reads what Append wrote.
+func ReadColumn(r *wire.Reader) Column {
 	bound := func() []byte {
 		if b := r.Bytes(); len(b) > 0 {
 			return b
 		}
 		return nil
 	}
-	return columnMeta{blob.ReadExtent(r), column.Stats{Nulls: r.Int(), Min: bound(), Max: bound()}, r.Bytes(), r.Bytes()}
+	return Column{blob.ReadExtent(r), column.Stats{Nulls: r.Int(), Min: bound(), Max: bound()}, r.Bytes(), r.Bytes()}
 }
 
 func appendTrailer(p []byte, meta blob.Extent) []byte {
@@ -204,8 +190,9 @@ func appendTrailer(p []byte, meta blob.Extent) []byte {
 	return append(binary.LittleEndian.AppendUint32(p, meta.CRC), trailerMagic...)
 }
 
-// Describe returns the Info of a whole file, for a reader that has no manifest.
-func Describe(name string, file []byte) (_ Info, _ *schema.Table, err error) {
+// Describe returns the metadata of a whole file, with all of its Info, for a reader that
+// has no manifest. The result does not refer to file.
+func Describe(name string, file []byte) (_ *File, err error) {
 	defer parallel.Guard().End(&err)
 	const arrowTail = 4 + len("ARROW1") // the size of the footer, and the magic
 	end := len(file) - arrowTail
@@ -213,19 +200,19 @@ func Describe(name string, file []byte) (_ Info, _ *schema.Table, err error) {
 		end -= int(binary.LittleEndian.Uint32(file[end:]))
 	}
 	if end < trailerSize || string(file[end-len(trailerMagic):end]) != trailerMagic {
-		return Info{}, nil, errs.Corrupt(name, "it does not end as a generation does")
+		return nil, errs.Corrupt(name, "it does not end as a generation does")
 	}
 	trailer := file[end-trailerSize:]
 	offset, size := binary.LittleEndian.Uint64(trailer), binary.LittleEndian.Uint64(trailer[8:])
 	crc := binary.LittleEndian.Uint32(trailer[16:])
 	if offset > uint64(end) || size > uint64(end)-offset || wire.Checksum(file[offset:][:size]) != crc {
-		return Info{}, nil, errs.Corrupt(name, "its metadata fails its checksum")
+		return nil, errs.Corrupt(name, "its metadata fails its checksum")
 	}
-	m, err := parseMeta(name, file[offset:][:size])
+	m, err := Parse(name, slices.Clone(file[offset:][:size]), nil)
 	if err != nil {
-		return Info{}, nil, err
+		return nil, err
 	}
-	m.info.File = blob.File{Name: name, Size: int64(len(file)), CRC: wire.Checksum(file)}
-	m.info.Meta = blob.Extent{Offset: int64(offset), Size: int64(size), CRC: crc}
-	return m.info, m.table, nil
+	m.Info.File = blob.File{Name: name, Size: int64(len(file)), CRC: wire.Checksum(file)}
+	m.Info.Meta = blob.Extent{Offset: int64(offset), Size: int64(size), CRC: crc}
+	return m, nil
 }

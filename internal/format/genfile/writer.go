@@ -16,9 +16,9 @@ import (
 	"github.com/freshet-db/freshet/internal/base/rowid"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/base/wire"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/column"
-	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
 )
@@ -37,17 +37,18 @@ type Writer struct {
 	arrow   *ipc.FileWriter
 	staged  bytes.Buffer // what the Arrow writer has produced and out has not seen
 	footer  []byte       // set once the blocks are done
-	meta    meta
+	meta    File
 	keys    keyWriter
-	deletes []Delete // of the chunk under way
+	deletes []pkhash.Delete // of the chunk under way
 }
 
 // Write stores the generation that fill describes.
-func Write(ctx context.Context, st store.Store, name string, table *schema.Table, hasher pkhash.Hasher, t *sizes.Table, fill func(*Writer) error) (Info, error) {
+func Write(ctx context.Context, st store.Store, name string, def *definition.Definition, fill func(*Writer) error) (Info, error) {
+	table, t := definition.Table(def), definition.Sizes(def)
 	var info Info
 	file, err := blob.Upload(ctx, st, name, func(out *blob.Writer) (err error) {
-		w := &Writer{out: out, sizes: t, meta: meta{table: table, hasher: hasher, bounds: []int{0}}}
-		w.meta.pageBits, w.meta.chunkBits = t.KeyPageBits, t.DeleteChunkBits
+		w := &Writer{out: out, sizes: t, meta: File{Table: table, Hasher: def.Hasher(), Bounds: []int{0}}}
+		w.meta.PageBits, w.meta.ChunkBits = t.KeyPageBits, t.DeleteChunkBits
 		opts := []ipc.Option{ipc.WithSchema(table.Arrow())}
 		if table.Zstd {
 			opts = append(opts, ipc.WithZstd())
@@ -68,14 +69,14 @@ func Write(ctx context.Context, st store.Store, name string, table *schema.Table
 // WriteBlock writes the next rows, of which there is at least one.
 func (w *Writer) WriteBlock(cols []arrow.Array) error {
 	rows := cols[0].Len()
-	batch := array.NewRecordBatch(w.meta.table.Arrow(), cols, int64(rows))
+	batch := array.NewRecordBatch(w.meta.Table.Arrow(), cols, int64(rows))
 	defer batch.Release()
 	w.staged.Reset()
 	if err := w.arrow.Write(batch); err != nil {
 		return err
 	}
 	staged, at := w.staged.Bytes(), 0
-	if len(w.meta.blocks) == 0 {
+	if len(w.meta.Blocks) == 0 {
 		const magicSize = 8
 		_, at = message(staged, magicSize) // the schema
 	}
@@ -90,14 +91,14 @@ func (w *Writer) WriteBlock(cols []arrow.Array) error {
 			return fmt.Errorf("the Arrow writer laid out %s in an unknown way", col.DataType())
 		}
 		c := describeColumn(staged[body:], nodes[:nNodes], buffers[:nBuffers])
-		c.extent.Offset += w.out.Offset() + int64(body)
-		c.stats = column.StatsOf(col.Data())
-		block = c.append(block)
+		c.Extent.Offset += w.out.Offset() + int64(body)
+		c.Stats = column.StatsOf(col.Data())
+		block = c.Append(block)
 		nodes, buffers = nodes[nNodes:], buffers[nBuffers:]
-		w.meta.info.Bytes += int64(column.Size(col.Data(), 0, rows))
+		w.meta.Info.Bytes += int64(column.Size(col.Data(), 0, rows))
 	}
-	w.meta.info.Rows += rows
-	w.meta.blocks, w.meta.bounds = append(w.meta.blocks, block), append(w.meta.bounds, w.meta.info.Rows)
+	w.meta.Info.Rows += rows
+	w.meta.Blocks, w.meta.Bounds = append(w.meta.Blocks, block), append(w.meta.Bounds, w.meta.Info.Rows)
 	_, err := w.out.Write(staged)
 	return err
 }
@@ -129,19 +130,19 @@ func batchLayout(header []byte) (nodes, buffers [][2]int64) {
 }
 
 // describeColumn returns the layout of a column, with an extent within body.
-func describeColumn(body []byte, nodes, buffers [][2]int64) (c columnMeta) {
+func describeColumn(body []byte, nodes, buffers [][2]int64) (c Column) {
 	for _, node := range nodes {
-		c.nodes = wire.AppendInt(wire.AppendInt(c.nodes, node[0]), node[1])
+		c.Nodes = wire.AppendInt(wire.AppendInt(c.Nodes, node[0]), node[1])
 	}
 	if len(buffers) == 0 {
 		return c
 	}
 	start, last := buffers[0][0], buffers[len(buffers)-1]
 	for _, buffer := range buffers {
-		c.buffers = wire.AppendInt(wire.AppendInt(c.buffers, buffer[0]-start), buffer[1])
+		c.Buffers = wire.AppendInt(wire.AppendInt(c.Buffers, buffer[0]-start), buffer[1])
 	}
 	data := body[start : last[0]+last[1]]
-	c.extent = blob.Extent{Offset: start, Size: int64(len(data)), CRC: wire.Checksum(data)}
+	c.Extent = blob.Extent{Offset: start, Size: int64(len(data)), CRC: wire.Checksum(data)}
 	return c
 }
 
@@ -164,9 +165,9 @@ func (w *Writer) endBlocks() error {
 
 // WriteDelete writes the next delete, with its key. Ids ascend. The Writer
 // keeps d.Key until it ends.
-func (w *Writer) WriteDelete(d Delete) error {
-	info := &w.meta.info
-	w.AddKey(d.Key, w.meta.hasher.Sum(d.Key), DeleteRef(info.Deletes))
+func (w *Writer) WriteDelete(d pkhash.Delete) error {
+	info := &w.meta.Info
+	w.AddKey(d.Key, w.meta.Hasher.Sum(d.Key), pkhash.DeleteRef(info.Deletes))
 	info.Deletes++
 	info.DeleteBytes += int64(len(d.Key) + deleteOverhead)
 	info.DeleteEnd, info.DeleteTime = d.ID+1, max(info.DeleteTime, d.Time)
@@ -181,7 +182,7 @@ func (w *Writer) endChunk() error {
 		return err
 	}
 	extent, err := w.out.Section(encodeDeletes(w.deletes))
-	w.meta.deletes, w.deletes = append(w.meta.deletes, extent), w.deletes[:0]
+	w.meta.Deletes, w.deletes = append(w.meta.Deletes, extent), w.deletes[:0]
 	return err
 }
 
@@ -196,25 +197,25 @@ func (w *Writer) finish() (Info, error) {
 	var deletions []byte
 	var err error
 	if w.Live != nil && w.Live.Count() < w.Live.Len() {
-		m.info.Replaced = w.Live.Len() - w.Live.Count()
+		m.Info.Replaced = w.Live.Len() - w.Live.Count()
 		if deletions, err = EncodeDeletions(w.Live); err != nil {
 			return Info{}, err
 		}
 	}
-	if m.ids, err = w.out.Section(w.IDs.Bytes()); err != nil {
+	if m.IDs, err = w.out.Section(w.IDs.Bytes()); err != nil {
 		return Info{}, err
 	}
-	if m.deletions, err = w.out.Section(deletions); err != nil {
+	if m.Deletions, err = w.out.Section(deletions); err != nil {
 		return Info{}, err
 	}
-	m.info.IDs, m.info.Schema, m.info.Width = w.Range, m.table.Version, Width(m.table)
-	encoded, err := m.encode()
+	m.Info.IDs, m.Info.Schema, m.Info.Width = w.Range, m.Table.Version, Width(m.Table)
+	encoded, err := m.Encode()
 	if err != nil {
 		return Info{}, err
 	}
-	if m.info.Meta, err = w.out.Section(encoded); err != nil {
+	if m.Info.Meta, err = w.out.Section(encoded); err != nil {
 		return Info{}, err
 	}
-	_, err = w.out.Write(append(appendTrailer(nil, m.info.Meta), w.footer...))
-	return m.info, err
+	_, err = w.out.Write(append(appendTrailer(nil, m.Info.Meta), w.footer...))
+	return m.Info, err
 }

@@ -37,7 +37,7 @@ func FuzzDecode(f *testing.F) {
 		Content: manifest.Content{Tail: &file, Offsets: map[string]int64{"s": 1}, Tables: []*manifest.Table{{
 			ID: 1, Def: def, Next: manifest.Mark{Rows: 9}, Generations: []*manifest.Generation{{
 				Info:      genfile.Info{File: file, Rows: 5, IDs: rowid.Range{First: 1, End: 8}},
-				Deletions: &manifest.Deletions{File: file, Rows: 2},
+				Deletions: &genfile.Deletions{File: file, Rows: 2},
 				Indexes:   map[uint32]manifest.Index{def.Indexes[0].ID: {File: file}},
 			}},
 		}}},

@@ -107,15 +107,8 @@ type Generation struct {
 	genfile.Info
 	// Deletions, if set, replaces the file's own deletion vector: it also has
 	// the rows that newer generations block.
-	Deletions *Deletions       `json:"deletions,omitempty"`
-	Indexes   map[uint32]Index `json:"indexes,omitempty"` // by index id
-}
-
-// Deletions is a deletion vector within an object that holds several.
-type Deletions struct {
-	File blob.File   `json:"file"`
-	At   blob.Extent `json:"at"`
-	Rows int         `json:"rows"`
+	Deletions *genfile.Deletions `json:"deletions,omitempty"`
+	Indexes   map[uint32]Index   `json:"indexes,omitempty"` // by index id
 }
 
 // Dead returns the number of rows that flushed writes have replaced or deleted.

@@ -35,7 +35,7 @@ func ReadTail(ctx context.Context, pool *blob.Pool, tail *blob.File) (records []
 	if tail == nil {
 		return nil, nil
 	}
-	data, err := pool.Get(ctx, *tail)
+	data, err := pool.Fetch(ctx, *tail)
 	if err != nil {
 		return nil, err
 	}

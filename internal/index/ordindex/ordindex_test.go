@@ -54,7 +54,7 @@ func stored(t testing.TB, index io.WriterTo) []byte {
 	return buf.Bytes()
 }
 
-func (r column.Range) holds(key []byte) bool {
+func holds(r column.Range, key []byte) bool {
 	low, high := bytes.Compare(key, r.Low), bytes.Compare(key, r.High)
 	return (r.Low == nil || low > 0 || low == 0 && !r.LowOpen) && (r.High == nil || high < 0 || high == 0 && !r.HighOpen)
 }
@@ -73,7 +73,7 @@ func randomRange(r *rand.Rand, keys [][]byte) column.Range {
 	if key := bound(); r.IntN(2) == 0 {
 		return column.Range{Low: key, High: key}
 	}
-	return column.Range{bound(), bound(), r.IntN(2) == 0, r.IntN(2) == 0}
+	return column.Range{Low: bound(), High: bound(), LowOpen: r.IntN(2) == 0, HighOpen: r.IntN(2) == 0}
 }
 
 func TestAgainstAScan(t *testing.T) {
@@ -108,7 +108,7 @@ func TestAgainstAScan(t *testing.T) {
 				}
 				var want []uint32
 				for row, key := range keys {
-					if key != nil && slices.ContainsFunc(ranges, func(r column.Range) bool { return r.holds(key) }) {
+					if key != nil && slices.ContainsFunc(ranges, func(r column.Range) bool { return holds(r, key) }) {
 						want = append(want, uint32(row))
 					}
 				}

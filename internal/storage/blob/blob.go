@@ -11,8 +11,6 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
@@ -20,9 +18,6 @@ import (
 	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/store"
 )
-
-// Parallelism bounds the requests that one step makes to a store at a time.
-const Parallelism = 64
 
 // A File describes a whole object.
 type File struct {
@@ -51,10 +46,10 @@ func ReadExtent(r *wire.Reader) Extent {
 	return Extent{int64(r.Int()), int64(r.Int()), r.Uint32()}
 }
 
-// A Pool shares open objects among the layouts that use them.
+// A Pool is a store that shares its open objects, and one cache, among all who read them.
 type Pool struct {
 	sizes.Carrier
-	Store  store.Store
+	store.Store
 	Budget *budget.Budget
 	// Missing, if set, gives the error for an object that is not in the store.
 	Missing func(ctx context.Context, name string) error
@@ -94,8 +89,8 @@ func (p *Pool) InUse() []string {
 	return slices.Sorted(maps.Keys(p.open))
 }
 
-// Get returns a checked copy of a whole object.
-func (p *Pool) Get(ctx context.Context, f File) ([]byte, error) {
+// Fetch returns a checked copy of a whole object.
+func (p *Pool) Fetch(ctx context.Context, f File) ([]byte, error) {
 	data, err := p.Store.Get(ctx, f.Name)
 	if err != nil {
 		return nil, p.explain(ctx, f.Name, err)
@@ -239,34 +234,10 @@ func (o *Object) noteEnd(data []byte) (err error) {
 	return nil
 }
 
-// Each calls fn for 0 to n-1, at most Parallelism at a time, and returns the
-// first error. Each call has a [parallel.Guard].
-func Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
-	if n == 1 {
-		return guarded(ctx, fn, 0)
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(Parallelism)
-	for i := range n {
-		group.Go(func() error { return guarded(ctx, fn, i) })
-	}
-	return group.Wait()
-}
-
-// Each is the function Each where reads are requests, and otherwise a loop.
+// Each is parallel.Requests where reads are requests, and otherwise a loop.
 func (p *Pool) Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
 	if p.Remote() {
-		return Each(ctx, n, fn)
+		return parallel.Requests(ctx, n, fn)
 	}
-	for i := range n {
-		if err := guarded(ctx, fn, i); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func guarded(ctx context.Context, fn func(context.Context, int) error, i int) (err error) {
-	defer parallel.Guard().End(&err)
-	return fn(ctx, i)
+	return parallel.Limit(context.WithoutCancel(ctx), 1, n, func(i int) error { return fn(ctx, i) })
 }

@@ -53,7 +53,7 @@ func TestReadsAreChecked(t *testing.T) {
 				}
 			}
 			var streamed bytes.Buffer
-			whole, err := pool.Get(ctx, file)
+			whole, err := pool.Fetch(ctx, file)
 			if err := errors.Join(err, pool.Stream(ctx, file, &streamed)); err != nil || !bytes.Equal(whole, streamed.Bytes()) {
 				t.Fatalf("Get and Stream differ, or fail: %v", err)
 			}
@@ -76,7 +76,7 @@ func TestReadsAreChecked(t *testing.T) {
 				}
 				_, err = read(extents[2])
 				wantCorrupt(what, err)
-				_, err = pool.Get(ctx, file)
+				_, err = pool.Fetch(ctx, file)
 				wantCorrupt(what, err)
 				wantCorrupt(what, pool.Stream(ctx, file, io.Discard))
 			}
@@ -114,7 +114,7 @@ func TestLastReleaseUnmaps(t *testing.T) {
 
 func TestOwnerExplainsAMissingObject(t *testing.T) {
 	pool := &Pool{Store: store.NewMemory(), Missing: func(context.Context, string) error { return errs.ErrExpired }}
-	if _, err := pool.Get(t.Context(), File{Name: "gone"}); !errors.Is(err, errs.ErrExpired) {
+	if _, err := pool.Fetch(t.Context(), File{Name: "gone"}); !errors.Is(err, errs.ErrExpired) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -8,7 +8,7 @@ type passing struct {
 func (p passing) Live(context.Context) (*scan.Mask, error) { return p.rows, nil }
 
 // newestThatPass shows, of each key that is not deleted, the newest row that passes f.
-func (v View) newestThatPass(ctx context.Context, sources []scan.Source, f *scan.Filter) ([]scan.Source, error) {
+func newestThatPass(ctx context.Context, v snapshot.View, sources []scan.Source, f *scan.Filter) ([]scan.Source, error) {
 	sources, seen := slices.Clone(sources), map[string]bool{}
 	for i, s := range slices.Backward(sources) {
 		n := s.Bounds()[len(s.Bounds())-1]
@@ -26,7 +26,7 @@ func (v View) newestThatPass(ctx context.Context, sources []scan.Source, f *scan
 			for _, part := range parts {
 				key = column.AppendOrdered(key, part.Data(), 0)
 			}
-			newest, err := v.Find(ctx, key)
+			newest, err := v.Live.Find(ctx, key, nil)
 			if err != nil {
 				return nil, err
 			}

@@ -1,6 +1,7 @@
-package genfile
+package generation
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -17,6 +18,8 @@ import (
 	"github.com/freshet-db/freshet/internal/base/rowid"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/base/wire"
+	"github.com/freshet-db/freshet/internal/format/definition"
+	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/column"
@@ -47,8 +50,8 @@ func must[T any](v T, err error) T {
 
 func keyOf(id int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(id)) }
 
-func open(st store.Store, info Info) (*File, error) {
-	return Open(ctx, (&blob.Pool{Store: st, Budget: budget.New(1 << 20)}).Acquire(info.File), &info)
+func open(st store.Store, info Info) (*file, error) {
+	return readFile(ctx, (&blob.Pool{Store: st, Budget: budget.New(1 << 20)}).Acquire(info.File), &info)
 }
 
 // However hashes crowd, across the end of a page or past the last home, each key
@@ -66,26 +69,32 @@ func TestKeyIndex(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ids := array.NewUint32Builder(memory.DefaultAllocator)
 			st := store.NewMemory()
-			f := must(open(st, must(Write(ctx, st, "g", table, pkhash.Hasher{}, sizes.Default(), func(w *Writer) error {
+			f := must(open(st, must(genfile.Write(ctx, st, "g", definition.New(table, pkhash.Hasher{}, sizes.Default()), func(w *genfile.Writer) error {
 				for pos := range n {
 					ids.Append(uint32(2 * pos)) // the odd keys are absent
-					w.AddKey(keyOf(2*pos), hashOf(2*pos), RowRef(pos))
+					w.AddKey(keyOf(2*pos), hashOf(2*pos), pkhash.RowRef(pos))
 				}
 				return w.WriteBlock([]arrow.Array{ids.NewArray(), column.Nulls(columns.Field(1).Type, n)})
 			}))))
 			var keys pkhash.Keys
-			var probes []uint64
+			probes := pkhash.NewProbes(&keys, 2*n)
 			for id := range 2 * n {
-				if ref, ok, err := f.Find(ctx, keyOf(id), hashOf(id)); err != nil || ok != (id%2 == 0) || ok && ref != RowRef(id/2) {
+				if ref, ok, err := f.find(ctx, keyOf(id), hashOf(id)); err != nil || ok != (id%2 == 0) || ok && ref != pkhash.RowRef(id/2) {
 					t.Fatalf("key %d is %v, %v, %v", id, ref, ok, err)
 				}
 				keys.Add(keyOf(id), hashOf(id))
-				probes = append(probes, uint64(hashOf(id))<<32|uint64(id))
+				probes.Add(id)
 			}
-			slices.Sort(probes)
-			matches := must(f.Confirm(ctx, &keys, probes, must(f.Match(ctx, probes, nil))))
-			if len(matches) != n || slices.ContainsFunc(matches, func(m Match) bool { return uint32(probes[m.Probe]) != 2*m.Ref.Index() }) {
-				t.Errorf("%d matches of %d, or a wrong one", len(matches), n)
+			probes.Sort()
+			found := 0
+			err := f.findAll(ctx, probes, func(j int, ref pkhash.Ref) error {
+				if found++; !bytes.Equal(probes.Key(j), keyOf(2*int(ref.Index()))) {
+					t.Fatalf("key %x is %v", probes.Key(j), ref)
+				}
+				return nil
+			})
+			if found != n || err != nil {
+				t.Errorf("%d matches of %d, and %v", found, n, err)
 			}
 		})
 	}
@@ -95,16 +104,16 @@ func TestKeyIndex(t *testing.T) {
 func sample(zstd bool, deletes int) (store.Store, Info) {
 	table, st := must(schema.New("t", schema.Spec{Schema: columns, Key: []string{"id"}, Zstd: zstd})), store.NewMemory()
 	rows, _, _ := array.RecordFromJSON(memory.DefaultAllocator, columns, strings.NewReader(`[{"id": 0, "words": ["a", null]}, {"id": 1}, {"id": 0, "words": []}]`))
-	return st, must(Write(ctx, st, "g", table, pkhash.Hasher{}, sizes.Default(), func(w *Writer) error {
+	return st, must(genfile.Write(ctx, st, "g", definition.New(table, pkhash.Hasher{}, sizes.Default()), func(w *genfile.Writer) error {
 		err := w.WriteBlock(rows.Columns())
 		w.Live, w.Range = mask.Full(3).From(1), rowid.Range{End: 100}
 		for pos, id := range []uint64{0, 5, 99} {
 			if w.IDs.Add(id); pos > 0 {
-				w.AddKey(keyOf(pos%2), pkhash.Hasher{}.Sum(keyOf(pos%2)), RowRef(pos))
+				w.AddKey(keyOf(pos%2), pkhash.Hasher{}.Sum(keyOf(pos%2)), pkhash.RowRef(pos))
 			}
 		}
 		for i := range deletes {
-			err = errors.Join(err, w.WriteDelete(Delete{keyOf(2 + i), uint64(2 * i), int64(-i), int64(i % 9)}))
+			err = errors.Join(err, w.WriteDelete(pkhash.Delete{Key: keyOf(2 + i), ID: uint64(2 * i), Rank: int64(-i), Time: int64(i % 9)}))
 		}
 		return err
 	}))
@@ -115,11 +124,11 @@ func TestDeletesAcrossChunks(t *testing.T) {
 		st, info := sample(false, n)
 		f := must(open(st, info))
 		for i := range n {
-			if d := must(f.Delete(ctx, i)); string(d.Key) != string(keyOf(2+i)) || d.ID != uint64(2*i) || d.Rank != int64(-i) || d.Time != int64(i%9) {
+			if d := must(f.deleteAt(ctx, i)); string(d.Key) != string(keyOf(2+i)) || d.ID != uint64(2*i) || d.Rank != int64(-i) || d.Time != int64(i%9) {
 				t.Fatalf("delete %d of %d is %+v", i, n, d)
 			}
 		}
-		if _, err := f.Delete(ctx, n); !errors.Is(err, errs.ErrCorrupt) || info.DeleteEnd != uint64(2*n-1) || info.DeleteTime != 8 {
+		if _, err := f.deleteAt(ctx, n); !errors.Is(err, errs.ErrCorrupt) || info.DeleteEnd != uint64(2*n-1) || info.DeleteTime != 8 {
 			t.Errorf("past the last delete: %v, in %+v", err, info)
 		}
 	}
@@ -146,10 +155,10 @@ func FuzzFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, which uint8, encoded []byte, at uint16, patch []byte) {
 		body := slices.Clone(bodies[which%2])
 		copy(body[int(at)%len(body):], patch)
-		m, err := parseMeta("g", encoded)
-		if err == nil && m.info.Rows < 1<<16 {
+		m, err := genfile.Parse("g", encoded, nil)
+		if err == nil && m.Info.Rows < 1<<16 {
 			reseal(m, body)
-			encoded, st, info := must(m.encode()), store.NewMemory(), m.info
+			encoded, st, info := must(m.Encode()), store.NewMemory(), m.Info
 			info.File = blob.File{Name: "g", Size: int64(len(body) + len(encoded))}
 			info.Meta = blob.Extent{Offset: int64(len(body)), Size: int64(len(encoded)), CRC: wire.Checksum(encoded)}
 			err = errors.Join(st.Put(ctx, "g", append(body, encoded...)), readAll(st, info))
@@ -160,25 +169,25 @@ func FuzzFile(f *testing.F) {
 	})
 }
 
-func reseal(m *meta, body []byte) {
+func reseal(m *genfile.File, body []byte) {
 	seal := func(e *blob.Extent) {
 		if e.Offset+e.Size <= int64(len(body)) {
 			e.CRC = wire.Checksum(body[e.Offset:][:e.Size])
 		}
 	}
-	seal(&m.ids)
-	seal(&m.deletions)
-	for _, list := range [][]blob.Extent{m.keys, m.deletes} {
+	seal(&m.IDs)
+	seal(&m.Deletions)
+	for _, list := range [][]blob.Extent{m.Keys, m.Deletes} {
 		for i := range list {
 			seal(&list[i])
 		}
 	}
-	for i, block := range m.blocks {
+	for i, block := range m.Blocks {
 		r := wire.NewReader(block)
-		for m.blocks[i] = nil; r.Len() > 0; {
-			c := readColumnMeta(r)
-			seal(&c.extent)
-			m.blocks[i] = c.append(m.blocks[i])
+		for m.Blocks[i] = nil; r.Len() > 0; {
+			c := genfile.ReadColumn(r)
+			seal(&c.Extent)
+			m.Blocks[i] = c.Append(m.Blocks[i])
 		}
 	}
 }
@@ -188,45 +197,23 @@ func readAll(st store.Store, info Info) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.Live(ctx)
-	for block := range len(f.Bounds()) - 1 {
-		for col, field := range f.Table().Fields {
-			a, colErr := f.Column(ctx, block, col)
+	_, err = f.live(ctx)
+	for block := range len(f.Bounds) - 1 {
+		for col, field := range f.Table.Fields {
+			a, colErr := f.column(ctx, block, col)
 			if err = errors.Join(err, colErr); colErr == nil {
 				column.NewBuilder(field.Type).Append(a.Data(), 0, a.Len())
 			}
 		}
 	}
 	for id := range 5 {
-		_, _, findErr := f.Find(ctx, keyOf(id), pkhash.Hasher{}.Sum(keyOf(id)))
-		_, deleteErr := f.Delete(ctx, min(id, max(info.Deletes-1, 0)))
+		_, _, findErr := f.find(ctx, keyOf(id), pkhash.Hasher{}.Sum(keyOf(id)))
+		_, deleteErr := f.deleteAt(ctx, min(id, max(info.Deletes-1, 0)))
 		err = errors.Join(err, findErr, deleteErr)
 	}
-	ids, idErr := f.IDs(ctx)
+	ids, idErr := f.rowIDs(ctx)
 	if idErr == nil {
 		ids.AppendIDs(nil, 0, info.Rows)
 	}
 	return errors.Join(err, idErr)
-}
-
-func FuzzDeletions(f *testing.F) {
-	const rows = 200_000
-	var scattered []uint32
-	for pos := range uint32(5000) {
-		scattered = append(scattered, 70_000+3*pos)
-	}
-	// Sparse, a long run, and dense.
-	for _, live := range []*mask.Mask{mask.Full(rows).Derive(rows, []uint32{0, 9, rows - 1}), mask.Full(rows).From(70_000), mask.Full(rows).Derive(rows, scattered)} {
-		data := must(EncodeDeletions(live))
-		if got := must(DecodeDeletions("d", data, rows, rows-live.Count())); !slices.Equal(got.Dead(), live.Dead()) {
-			f.Error("a deletion vector changes on its way through")
-		}
-		f.Add(data, rows-live.Count())
-	}
-	f.Fuzz(func(t *testing.T, data []byte, dead int) {
-		live, err := DecodeDeletions("d", data, rows, dead)
-		if err == nil && len(live.AppendLive(nil, 0, rows)) != rows-dead {
-			t.Errorf("%d rows are live, and %d of %d dead", len(live.AppendLive(nil, 0, rows)), dead, rows)
-		}
-	})
 }

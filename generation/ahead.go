@@ -1,9 +1,9 @@
-package genfile
+package generation
 
 import (
 	"context"
 
-	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
@@ -18,7 +18,7 @@ const (
 // readAhead fetches a remote block together with those after it, if the column is
 // being read in order. It takes as many as are at hand before it, so the window
 // doubles as the reader goes on. A failure is left for the block's own read.
-func (f *File) readAhead(ctx context.Context, block, col int) {
+func (f *file) readAhead(ctx context.Context, block, col int) {
 	if !f.object.Pool().Remote() || block < minRun {
 		return
 	}
@@ -36,15 +36,15 @@ func (f *File) readAhead(ctx context.Context, block, col int) {
 	// The columns in use share the requests, and a quarter of the smallest cache.
 	inUse := f.columnsInUse()
 	fit := int(f.budget().LeastCache() / 4 / int64(inUse*size))
-	if n := min(run, len(f.blocks)-block, blob.Parallelism/inUse, fit); n > 1 {
-		_ = blob.Each(ctx, n, func(ctx context.Context, i int) error {
+	if n := min(run, len(f.Blocks)-block, parallel.MaxRequests/inUse, fit); n > 1 {
+		_ = parallel.Requests(ctx, n, func(ctx context.Context, i int) error {
 			_, err := f.load(ctx, block+i, col)
 			return err
 		})
 	}
 }
 
-func (f *File) columnsInUse() (n int) {
+func (f *file) columnsInUse() (n int) {
 	for col := range f.columns {
 		if f.columns[col].Load() != nil {
 			n++

@@ -1,17 +1,19 @@
-package snapshot
+package search
 
 import (
 	"cmp"
 	"context"
 	"math"
-	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/index/hnsw"
+	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
-	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
@@ -19,7 +21,7 @@ import (
 
 // Nearest asks for a vector search. freshet.Nearest documents the fields.
 type Nearest struct {
-	Query
+	read.Query
 	Column      string
 	Vectors     [][]float32
 	Numbered    bool // add the _query column
@@ -37,26 +39,6 @@ type Usage struct {
 	vecsearch.Work
 }
 
-// Searches adds up the Usage of a handle.
-type Searches struct {
-	Vectors, Partitions, Graph, Codes, Exact, Estimated, Scored atomic.Int64
-}
-
-func (s *Searches) add(vectors int, u Usage) {
-	add := func(total *atomic.Int64, n int) {
-		if n > 0 {
-			total.Add(int64(n))
-		}
-	}
-	add(&s.Vectors, vectors)
-	add(&s.Partitions, u.Partitions)
-	add(&s.Graph, u.Graph)
-	add(&s.Codes, u.Codes)
-	add(&s.Exact, u.Exact)
-	add(&s.Estimated, u.Estimated)
-	add(&s.Scored, u.Scored)
-}
-
 func checkVectors(field schema.Field, vectors [][]float32) error {
 	dim := int(field.Type.(*arrow.FixedSizeListType).Len())
 	for i, vector := range vectors {
@@ -72,13 +54,13 @@ func checkVectors(field schema.Field, vectors [][]float32) error {
 	return nil
 }
 
-// Search returns the rows nearest to each vector, and how it found them.
-func (v View) Search(ctx context.Context, n Nearest) (_ arrow.RecordBatch, usage Usage, err error) {
-	q, x, err := v.vectorQuery(n)
+// Vectors returns the rows nearest to each vector, and how it found them.
+func Vectors(ctx context.Context, v snapshot.View, n Nearest) (_ arrow.RecordBatch, usage Usage, err error) {
+	q, x, err := vectorQuery(v, n)
 	if err != nil {
 		return nil, usage, err
 	}
-	sources, opts, err := v.plan(ctx, n.Query)
+	sources, opts, err := read.Plan(ctx, v, n.Query)
 	if err != nil {
 		return nil, usage, err
 	}
@@ -89,10 +71,10 @@ func (v View) Search(ctx context.Context, n Nearest) (_ arrow.RecordBatch, usage
 		parts[i].Source = s
 	}
 	if x >= 0 && n.Unattended {
-		err = v.catchUp(ctx, sources, x, q.Column, n)
+		err = catchUp(ctx, v, sources, x, q.Column, n)
 	}
 	if x >= 0 && err == nil {
-		err = attachIndexes(ctx, parts, func(s *Source) *index.Index { return s.Indexes[x].Serving(s.Rows()) })
+		err = attachIndexes(ctx, parts, func(s *snapshot.Source) *index.Index { return s.Indexes[x].Serving(s.Rows()) })
 	}
 	if err != nil {
 		return nil, usage, err
@@ -103,14 +85,13 @@ func (v View) Search(ctx context.Context, n Nearest) (_ arrow.RecordBatch, usage
 		return nil, usage, err
 	}
 	usage = Usage{routes, work}
-	v.env.Searches.add(len(n.Vectors), usage)
-	batch, err := v.hits(ctx, opts.Columns, hits, n.Numbered)
+	batch, err := batchOf(ctx, v, opts.Columns, hits, n.Numbered)
 	return batch, usage, err
 }
 
 // vectorQuery checks a search. It also returns the index that serves it, or -1.
-func (v View) vectorQuery(n Nearest) (q vecsearch.Query, x int, err error) {
-	col, err := v.searchColumn(n.Column, schema.Vector, schema.IsVector)
+func vectorQuery(v snapshot.View, n Nearest) (q vecsearch.Query, x int, err error) {
+	col, err := searchColumn(v, n.Column, schema.Vector, schema.IsVector)
 	if err != nil {
 		return q, -1, err
 	}
@@ -118,10 +99,10 @@ func (v View) vectorQuery(n Nearest) (q vecsearch.Query, x int, err error) {
 		return q, -1, err
 	}
 	q = vecsearch.Query{Column: col, K: n.K, Ef: n.Ef, MaxDistance: n.MaxDistance, Exact: n.Exact, Workers: n.Workers}
-	if v.env.Tuning == hnsw.AlwaysWalk() {
-		q = hnsw.Tuned(q, v.env.Tuning)
+	if v.Env.Tuning == hnsw.AlwaysWalk() {
+		q = hnsw.Tuned(q, v.Env.Tuning)
 	}
-	if x = v.indexOf(schema.Vector, col); x >= 0 {
+	if x = v.IndexOf(schema.Vector, col); x >= 0 {
 		q.Metric = index.Metric(v.Def.Indexes[x])
 	}
 	indexed := q.Metric
@@ -139,17 +120,17 @@ func (v View) vectorQuery(n Nearest) (q vecsearch.Query, x int, err error) {
 // query vector codes a share of them: a lone search takes a few times longer, and
 // a run of searches is soon as fast as the writer's. A search that finds another at
 // this work does not wait for it.
-func (v View) catchUp(ctx context.Context, sources []scan.Source, x, col int, n Nearest) error {
+func catchUp(ctx context.Context, v snapshot.View, sources []scan.Source, x, col int, n Nearest) error {
 	const share = 16
-	budget := v.env.Pool.Budget
+	budget := v.Env.Pool.Budget
 	for _, s := range sources {
-		s := s.(*Source)
+		s := s.(*snapshot.Source)
 		target, rows := s.Indexes[x], s.Rows()
-		if target.Codebook == nil || rows-target.Serving(rows).Covered(rows) <= v.env.Lag() || budget.Indexes.Load() > budget.IndexLimit() {
+		if target.Codebook == nil || rows-target.Serving(rows).Covered(rows) <= v.Env.Lag() || budget.Indexes.Load() > budget.IndexLimit() {
 			continue
 		}
 		covered, size := target.Covered(rows), target.Size()
-		step := max((rows-covered)/share*min(len(n.Vectors), share), v.Sizes().IndexLag)
+		step := max((rows-covered)/share*min(len(n.Vectors), share), v.Env.Sizes.IndexLag)
 		err := target.TryExtend(ctx, s, col, min(covered+step, rows), n.Workers)
 		if budget.Indexes.Add(target.Size() - size); err != nil {
 			return err
@@ -160,14 +141,14 @@ func (v View) catchUp(ctx context.Context, sources []scan.Source, x, col int, n 
 
 // attachIndexes gives each part an index of its source. Those that must be fetched
 // or checked first are loaded all at once.
-func attachIndexes(ctx context.Context, parts []vecsearch.Part, pick func(*Source) *index.Index) error {
+func attachIndexes(ctx context.Context, parts []vecsearch.Part, pick func(*snapshot.Source) *index.Index) error {
 	type gap struct {
 		part  *vecsearch.Part
 		index *index.Index
 	}
 	var missing []gap
 	for i, p := range parts {
-		x := pick(p.Source.(*Source))
+		x := pick(p.Source.(*snapshot.Source))
 		if r := x.AtHand(); r != nil {
 			parts[i].Index = r.Vector
 		} else if x.Stored() {
@@ -177,14 +158,14 @@ func attachIndexes(ctx context.Context, parts []vecsearch.Part, pick func(*Sourc
 	if missing == nil {
 		return nil
 	}
-	return blob.Each(ctx, len(missing), func(ctx context.Context, i int) error {
+	return parallel.Requests(ctx, len(missing), func(ctx context.Context, i int) error {
 		r, err := missing[i].index.Reader(ctx)
 		missing[i].part.Index = r.Vector
 		return err
 	})
 }
 
-func (v View) hits(ctx context.Context, cols []int, hits [][]vecsearch.Hit, numbered bool) (arrow.RecordBatch, error) {
+func batchOf(ctx context.Context, v snapshot.View, cols []int, hits [][]vecsearch.Hit, numbered bool) (arrow.RecordBatch, error) {
 	total := 0
 	for _, list := range hits {
 		total += len(list)
@@ -199,32 +180,32 @@ func (v View) hits(ctx context.Context, cols []int, hits [][]vecsearch.Hit, numb
 			}
 		}
 	}
-	distance := extra{"_distance", numbers(arrow.PrimitiveTypes.Float32, distances)}
+	distance := read.Extra{Name: "_distance", Values: column.Numbers(arrow.PrimitiveTypes.Float32, distances)}
 	if numbered {
-		return v.result(ctx, cols, refs, extra{"_query", numbers(arrow.PrimitiveTypes.Int64, queries)}, distance)
+		return read.Result(ctx, v, cols, refs, read.Extra{Name: "_query", Values: column.Numbers(arrow.PrimitiveTypes.Int64, queries)}, distance)
 	}
-	return v.result(ctx, cols, refs, distance)
+	return read.Result(ctx, v, cols, refs, distance)
 }
 
 // Outdated reports whether the codebook of index x no longer suits the table. It
 // judges only if most rows are coded by it.
-func (v View) Outdated(ctx context.Context, x int) (outdated, judged bool, err error) {
+func Outdated(ctx context.Context, v snapshot.View, x int) (outdated, judged bool, err error) {
 	sources, err := v.Sources(ctx)
 	if err != nil {
 		return false, false, err
 	}
 	parts, rows, coded := make([]vecsearch.Part, len(sources)), 0, 0
 	for i, s := range sources {
-		s := s.(*Source)
+		s := s.(*snapshot.Source)
 		parts[i].Source, rows, coded = s, rows+s.Rows(), coded+s.Indexes[x].Covered(s.Rows())
 	}
-	if rows-coded > rows/8+v.Sizes().IndexLag {
+	if rows-coded > rows/8+v.Env.Sizes.IndexLag {
 		return false, false, nil
 	}
 	book, err := v.Recipes[x].Codebook.Load(ctx)
 	if err == nil {
 		// A stand-in has another codebook, and says nothing of this one.
-		err = attachIndexes(ctx, parts, func(s *Source) *index.Index { return s.Indexes[x] })
+		err = attachIndexes(ctx, parts, func(s *snapshot.Source) *index.Index { return s.Indexes[x] })
 	}
 	if err == nil {
 		outdated, err = book.Outdated(ctx, parts)

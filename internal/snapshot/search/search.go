@@ -1,4 +1,7 @@
-package snapshot
+// Package search answers vector and text searches over one view of a table. It chooses each
+// source's index and builds the result; packages vecsearch and textindex do the ranking. It
+// may extend an index in memory, and never stores one.
+package search
 
 import (
 	"context"
@@ -7,7 +10,11 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/textindex"
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -21,20 +28,20 @@ func checkK(k int) error {
 
 // searchColumn returns the named column, or without a name the only one that
 // has an index of the kind, or failing that the only one that fits.
-func (t *Table) searchColumn(name string, kind schema.IndexKind, fits func(arrow.DataType) bool) (int, error) {
+func searchColumn(v snapshot.View, name string, kind schema.IndexKind, fits func(arrow.DataType) bool) (int, error) {
 	if name != "" {
-		col, ok := t.Def.Lookup(name)
+		col, ok := v.Def.Lookup(name)
 		if !ok {
-			return 0, t.noColumn(name)
+			return 0, read.NoColumn(v, name)
 		}
-		if dt := t.Def.Fields[col].Type; !fits(dt) {
+		if dt := v.Def.Fields[col].Type; !fits(dt) {
 			return 0, errs.Invalid("column %q has type %s, which %s search does not take", name, dt, kind)
 		}
 		return col, nil
 	}
 	var indexed, fitting []int
-	for col, f := range t.Def.Fields {
-		if t.indexOf(kind, col) >= 0 {
+	for col, f := range v.Def.Fields {
+		if v.IndexOf(kind, col) >= 0 {
 			indexed = append(indexed, col)
 		} else if fits(f.Type) {
 			fitting = append(fitting, col)
@@ -45,36 +52,36 @@ func (t *Table) searchColumn(name string, kind schema.IndexKind, fits func(arrow
 	}
 	switch len(indexed) {
 	case 0:
-		return 0, errs.Invalid("table %q has no column for %s search", t.Def.Name, kind)
+		return 0, errs.Invalid("table %q has no column for %s search", v.Def.Name, kind)
 	case 1:
 		return indexed[0], nil
 	default:
-		return 0, errs.Invalid("table %q has %d columns for %s search; name one", t.Def.Name, len(indexed), kind)
+		return 0, errs.Invalid("table %q has %d columns for %s search; name one", v.Def.Name, len(indexed), kind)
 	}
 }
 
 func isText(dt arrow.DataType) bool { return dt.ID() == arrow.STRING || dt.ID() == arrow.LARGE_STRING }
 
-// SearchText returns the k rows that best match some words.
-func (v View) SearchText(ctx context.Context, q Query, column, text string, k int) (arrow.RecordBatch, error) {
-	col, err := v.searchColumn(column, schema.Text, isText)
+// Text returns the k rows that best match some words.
+func Text(ctx context.Context, v snapshot.View, q read.Query, name, text string, k int) (arrow.RecordBatch, error) {
+	col, err := searchColumn(v, name, schema.Text, isText)
 	if err != nil {
 		return nil, err
 	}
-	x := v.indexOf(schema.Text, col)
+	x := v.IndexOf(schema.Text, col)
 	if x < 0 {
 		return nil, errs.Invalid("column %q of table %q has no text index; add one to search it", v.Def.Fields[col].Name, v.Def.Name)
 	}
 	if err := checkK(k); err != nil {
 		return nil, err
 	}
-	sources, opts, err := v.plan(ctx, q)
+	sources, opts, err := read.Plan(ctx, v, q)
 	if err != nil {
 		return nil, err
 	}
 	parts := make([]textindex.Part, len(sources))
-	err = v.env.Pool.Each(ctx, len(parts), func(ctx context.Context, i int) (err error) {
-		parts[i], err = sources[i].(*Source).textPart(ctx, x, col, opts.Filter)
+	err = v.Env.Pool.Each(ctx, len(parts), func(ctx context.Context, i int) (err error) {
+		parts[i], err = textPart(ctx, sources[i].(*snapshot.Source), x, col, opts.Filter)
 		return err
 	})
 	if err != nil {
@@ -88,12 +95,12 @@ func (v View) SearchText(ctx context.Context, q Query, column, text string, k in
 	for i, hit := range hits {
 		refs[i], scores[i] = scan.Ref{Source: hit.Part, Position: hit.Position}, hit.Score
 	}
-	return v.result(ctx, opts.Columns, refs, extra{"_score", numbers(arrow.PrimitiveTypes.Float64, scores)})
+	return read.Result(ctx, v, opts.Columns, refs, read.Extra{Name: "_score", Values: column.Numbers(arrow.PrimitiveTypes.Float64, scores)})
 }
 
 // textPart brings a text index up to date, since scores depend on every live
 // row, and indexing the rest costs no more than reading it would.
-func (s *Source) textPart(ctx context.Context, x, col int, filter *scan.Filter) (p textindex.Part, err error) {
+func textPart(ctx context.Context, s *snapshot.Source, x, col int, filter *scan.Filter) (p textindex.Part, err error) {
 	if err := s.Indexes[x].Extend(ctx, s, col, s.Rows(), 1); err != nil {
 		return p, err
 	}
@@ -101,7 +108,7 @@ func (s *Source) textPart(ctx context.Context, x, col int, filter *scan.Filter) 
 	if err != nil {
 		return p, err
 	}
-	p.Index, p.Carrier = r.Text, s.Carrier
+	p.Index, p.Carrier = r.Text, sizes.Carry(sizes.Of(s))
 	if p.Live, err = s.Live(ctx); err != nil {
 		return p, err
 	}

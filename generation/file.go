@@ -1,4 +1,4 @@
-package genfile
+package generation
 
 import (
 	"context"
@@ -15,19 +15,19 @@ import (
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/rowid"
 	"github.com/freshet-db/freshet/internal/base/wire"
+	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/column"
-	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
-// A File reads a generation's file. Each part is fetched and checked when it is
-// first used. What a File returns is valid while its object is acquired. It may
-// lie in a mapping, so both the call and the use need a parallel.Guard.
-type File struct {
-	*meta
+// A file reads the parts of a generation's file, with the columns numbered as they were
+// written. What it returns is valid while its object is acquired. That may lie in a
+// mapping, so both the call and the use need a parallel.Guard.
+type file struct {
+	*genfile.File
 	object       *blob.Object
-	metas        []atomic.Pointer[[]columnMeta]                // by block, then column
+	metas        []atomic.Pointer[[]genfile.Column]            // by block, then column
 	columns      []atomic.Pointer[[]budget.Slot[loadedColumn]] // by column, then block
 	keyPages     []budget.Slot[[]uint64]
 	deleteChunks []budget.Slot[[]byte]
@@ -39,49 +39,43 @@ type loadedColumn struct {
 	column.Locator
 }
 
-// Open reads the metadata of a file.
-func Open(ctx context.Context, object *blob.Object, info *Info) (_ *File, err error) {
+// readFile reads the metadata.
+func readFile(ctx context.Context, object *blob.Object, info *Info) (_ *file, err error) {
 	defer parallel.Guard().End(&err)
 	data, _, err := object.Read(ctx, info.Meta)
 	if err != nil {
 		return nil, err
 	}
-	m, err := parseMeta(object.Name, data)
+	m, err := genfile.Parse(object.Name, data, info)
 	if err != nil {
 		return nil, err
 	}
-	if m.info.Rows != info.Rows || m.info.IDs != info.IDs || m.info.Deletes != info.Deletes {
-		return nil, errs.Corrupt(object.Name, "it is not the generation that the manifest describes")
-	}
-	return &File{
-		meta:         m,
-		object:       object,
-		metas:        make([]atomic.Pointer[[]columnMeta], len(m.blocks)),
-		columns:      make([]atomic.Pointer[[]budget.Slot[loadedColumn]], len(m.table.Fields)),
-		keyPages:     make([]budget.Slot[[]uint64], len(m.keys)),
-		deleteChunks: make([]budget.Slot[[]byte], len(m.deletes)),
-	}, nil
+	return newFile(m, object), nil
 }
 
-func (f *File) budget() *budget.Budget { return f.object.Pool().Budget }
+func newFile(m *genfile.File, object *blob.Object) *file {
+	return &file{
+		File:         m,
+		object:       object,
+		metas:        make([]atomic.Pointer[[]genfile.Column], len(m.Blocks)),
+		columns:      make([]atomic.Pointer[[]budget.Slot[loadedColumn]], len(m.Table.Fields)),
+		keyPages:     make([]budget.Slot[[]uint64], len(m.Keys)),
+		deleteChunks: make([]budget.Slot[[]byte], len(m.Deletes)),
+	}
+}
 
-// Table returns the table as it was when the file was written. Columns are
-// numbered as its fields are.
-func (f *File) Table() *schema.Table { return f.table }
+func (f *file) budget() *budget.Budget { return f.object.Pool().Budget }
 
-// Bounds returns the first position of each block, then the number of rows.
-func (f *File) Bounds() []int { return f.bounds }
-
-func (f *File) columnMeta(block, col int) (*columnMeta, error) {
+func (f *file) columnMeta(block, col int) (*genfile.Column, error) {
 	if err := f.object.Uncut(); err != nil {
 		return nil, err
 	}
 	if metas := f.metas[block].Load(); metas != nil {
 		return &(*metas)[col], nil
 	}
-	metas, r := make([]columnMeta, len(f.table.Fields)), wire.NewReader(f.blocks[block])
+	metas, r := make([]genfile.Column, len(f.Table.Fields)), wire.NewReader(f.Blocks[block])
 	for i := range metas {
-		metas[i] = readColumnMeta(r)
+		metas[i] = genfile.ReadColumn(r)
 	}
 	if r.Err() != nil {
 		return nil, errs.Corrupt(f.object.Name, "the metadata of block %d is malformed", block)
@@ -90,34 +84,34 @@ func (f *File) columnMeta(block, col int) (*columnMeta, error) {
 	return f.columnMeta(block, col)
 }
 
-// Stats returns the statistics of a column of a block, or nil.
-func (f *File) Stats(block, col int) *column.Stats {
+// stats returns the statistics of a column of a block, or nil.
+func (f *file) stats(block, col int) *column.Stats {
 	m, err := f.columnMeta(block, col)
 	if err != nil {
-		return nil // Column reports it
+		return nil // column reports it
 	}
-	return &m.stats
+	return &m.Stats
 }
 
-// loaded returns a column of a block if Column would not have to read it.
-func (f *File) loaded(block, col int) *loadedColumn {
+// loaded returns a column of a block if column would not have to read it.
+func (f *file) loaded(block, col int) *loadedColumn {
 	if slots := f.columns[col].Load(); slots != nil && f.object.Uncut() == nil {
 		return (*slots)[block].Peek()
 	}
 	return nil
 }
 
-// Locate returns where the rows of a column of a block lie, or nil if Column
+// locate returns where the rows of a column of a block lie, or nil if column
 // would have to read them.
-func (f *File) Locate(block, col int) *column.Locator {
+func (f *file) locate(block, col int) *column.Locator {
 	if c := f.loaded(block, col); c != nil {
 		return &c.Locator
 	}
 	return nil
 }
 
-// Column returns a column of a block.
-func (f *File) Column(ctx context.Context, block, col int) (arrow.Array, error) {
+// column returns a column of a block.
+func (f *file) column(ctx context.Context, block, col int) (arrow.Array, error) {
 	if c := f.loaded(block, col); c != nil {
 		return c.array, nil
 	}
@@ -125,49 +119,49 @@ func (f *File) Column(ctx context.Context, block, col int) (arrow.Array, error) 
 	return f.load(ctx, block, col)
 }
 
-func (f *File) load(ctx context.Context, block, col int) (arrow.Array, error) {
+func (f *file) load(ctx context.Context, block, col int) (arrow.Array, error) {
 	m, err := f.columnMeta(block, col)
 	if err != nil {
 		return nil, err
 	}
 	if f.columns[col].Load() == nil {
-		slots := make([]budget.Slot[loadedColumn], len(f.blocks))
+		slots := make([]budget.Slot[loadedColumn], len(f.Blocks))
 		f.columns[col].CompareAndSwap(nil, &slots)
 	}
 	c, err := (*f.columns[col].Load())[block].Load(ctx, f.budget(), func() (loadedColumn, int, error) { return f.readColumn(ctx, m, block, col) })
 	return c.array, err
 }
 
-func (f *File) readColumn(ctx context.Context, m *columnMeta, block, col int) (c loadedColumn, heap int, err error) {
-	body, heap, err := f.object.Read(ctx, m.extent)
+func (f *file) readColumn(ctx context.Context, m *genfile.Column, block, col int) (c loadedColumn, heap int, err error) {
+	body, heap, err := f.object.Read(ctx, m.Extent)
 	if err != nil {
 		return c, 0, err
 	}
-	p := &parts{body: body, zstd: f.table.Zstd, nodes: wire.NewReader(m.nodes), buffers: wire.NewReader(m.buffers)}
-	data, err := column.Assemble(f.table.Fields[col].Type, p)
-	if err = errors.Join(err, p.err); err == nil && data.Len() != f.bounds[block+1]-f.bounds[block] {
+	p := &parts{body: body, zstd: f.Table.Zstd, nodes: wire.NewReader(m.Nodes), buffers: wire.NewReader(m.Buffers)}
+	data, err := column.Assemble(f.Table.Fields[col].Type, p)
+	if err = errors.Join(err, p.err); err == nil && data.Len() != f.Bounds[block+1]-f.Bounds[block] {
 		err = errors.New("it has the wrong number of rows")
 	}
 	if err != nil {
-		return c, 0, errs.Corrupt(f.object.Name, "the column at offset %d: %v", m.extent.Offset, err)
+		return c, 0, errs.Corrupt(f.object.Name, "the column at offset %d: %v", m.Extent.Offset, err)
 	}
-	if f.table.Zstd {
+	if f.Table.Zstd {
 		heap = p.inflated
 	}
 	return loadedColumn{array.MakeFromData(data), column.Locate(data)}, heap, nil
 }
 
-// IDs returns the row ids.
-func (f *File) IDs(ctx context.Context) (*rowid.Set, error) {
+// rowIDs returns the row ids.
+func (f *file) rowIDs(ctx context.Context) (*rowid.Set, error) {
 	if set := f.idSet.Peek(); set != nil {
 		return *set, f.object.Uncut()
 	}
 	return f.idSet.Load(ctx, f.budget(), func() (*rowid.Set, int, error) {
-		data, heap, err := f.object.Read(ctx, f.ids)
+		data, heap, err := f.object.Read(ctx, f.IDs)
 		if err != nil {
 			return nil, 0, err
 		}
-		set, err := rowid.Load(f.info.IDs.First, f.info.Rows, data)
+		set, err := rowid.Load(f.Info.IDs.First, f.Info.Rows, data)
 		if err != nil {
 			return nil, 0, errs.Corrupt(f.object.Name, "%v", err)
 		}
@@ -175,16 +169,16 @@ func (f *File) IDs(ctx context.Context) (*rowid.Set, error) {
 	})
 }
 
-// Live returns the rows that the file's own deletion vector leaves.
-func (f *File) Live(ctx context.Context) (*mask.Mask, error) {
-	if f.info.Replaced == 0 {
-		return mask.Full(f.info.Rows), nil
+// live returns the rows that the file's own deletion vector leaves.
+func (f *file) live(ctx context.Context) (*mask.Mask, error) {
+	if f.Info.Replaced == 0 {
+		return mask.Full(f.Info.Rows), nil
 	}
-	data, _, err := f.object.Read(ctx, f.deletions)
+	data, _, err := f.object.Read(ctx, f.Deletions)
 	if err != nil {
 		return nil, err
 	}
-	return DecodeDeletions(f.object.Name, data, f.info.Rows, f.info.Replaced)
+	return genfile.DecodeDeletions(f.object.Name, data, f.Info.Rows, f.Info.Replaced)
 }
 
 // parts cuts the buffers of a column out of its bytes.

@@ -1,0 +1,215 @@
+package generation
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/format/genfile"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/storage/budget"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/scan"
+	"github.com/freshet-db/freshet/store"
+)
+
+// cacheSize is the budget of a generation that shares no cache with others.
+const cacheSize = 64 << 20
+
+// Info describes a generation well enough to count its rows and route keys without
+// opening it. Keep it whole, as JSON. Of its fields, Name, Size, Rows and Deletes are for
+// use; the others belong to the format.
+type Info = genfile.Info
+
+// Deletions names a stored live mask. Keep it whole, as JSON.
+type Deletions = genfile.Deletions
+
+// Options give a generation what has become of its rows since it was written.
+type Options struct {
+	// Deletions, if set, takes the place of the file's own deletion vector.
+	Deletions *Deletions
+	// Live, if set, is the mask that would otherwise be read from the one or the other.
+	Live *scan.Mask
+}
+
+// A Handle is a generation that is opened on first use. It is a [scan.Layer], and safe for
+// concurrent use.
+type Handle struct {
+	def    *scan.Definition
+	info   Info
+	stored *Deletions
+
+	object    *blob.Object
+	deletions *blob.Object // of stored
+	closed    atomic.Bool
+
+	// Handles that With has made share the first two, for as long as they hold the same.
+	opened *budget.Slot[*file]
+	live   *budget.Slot[*scan.Mask]
+	shown  budget.Slot[*Generation]
+}
+
+var _ scan.Layer = (*Handle)(nil)
+
+// NewHandle returns a generation in st, under the definition that it was written with or a
+// later one of its table. It does no I/O. The caller must close it.
+//
+// The handle keeps a cache of its own, unless st is a database's, which has one for all.
+func NewHandle(st store.Store, def *scan.Definition, info Info, opts Options) *Handle {
+	pool, shared := st.(*blob.Pool)
+	if !shared {
+		pool = &blob.Pool{Store: st, Budget: budget.New(cacheSize)}
+	}
+	h := &Handle{
+		def: def, info: info, stored: opts.Deletions, object: pool.Acquire(info.File),
+		opened: new(budget.Slot[*file]), live: new(budget.Slot[*scan.Mask]),
+	}
+	if opts.Deletions != nil {
+		h.deletions = pool.Acquire(opts.Deletions.File)
+	}
+	if opts.Live != nil {
+		h.live.Set(opts.Live)
+	}
+	return h
+}
+
+// With returns another handle on the same file, which shares what h has read. It must be
+// closed too, and h must still be open.
+func (h *Handle) With(def *scan.Definition, opts Options) *Handle {
+	next := NewHandle(h.object.Pool(), def, h.info, opts)
+	next.opened = h.opened
+	if a, b := h.stored, opts.Deletions; opts.Live == nil && (a == b || a != nil && b != nil && *a == *b) {
+		next.live = h.live
+	}
+	if shown := h.shown.Peek(); shown != nil && def == h.def {
+		g := **shown
+		g.Handle = next
+		next.shown.Set(&g)
+	}
+	return next
+}
+
+// Close ends the use of the generation and of the arrays that it returned.
+func (h *Handle) Close() error {
+	if h.closed.Swap(true) {
+		return nil
+	}
+	h.object.Release()
+	if h.deletions != nil {
+		h.deletions.Release()
+	}
+	return nil
+}
+
+// Open reads the generation's metadata, unless that is done. Closing the result closes h.
+func (h *Handle) Open(ctx context.Context) (*Generation, error) {
+	if shown := h.shown.Peek(); shown != nil {
+		return *shown, nil
+	}
+	return h.shown.Load(ctx, nil, func() (*Generation, int, error) {
+		f, err := h.openFile(ctx)
+		if err != nil {
+			return nil, 0, err
+		}
+		return h.show(f), 0, nil
+	})
+}
+
+func (h *Handle) openFile(ctx context.Context) (*file, error) {
+	if f := h.opened.Peek(); f != nil {
+		return *f, nil
+	}
+	return h.opened.Load(ctx, nil, func() (*file, int, error) {
+		f, err := readFile(ctx, h.object, &h.info)
+		return f, 0, err
+	})
+}
+
+// Definition returns the one that the generation is shown under.
+func (h *Handle) Definition() *scan.Definition { return h.def }
+
+// Span counts the rows and deletes.
+func (h *Handle) Span(int) scan.Span {
+	info := &h.info
+	return scan.Span{
+		Writes: info.Rows + info.Deletes, Rows: info.Rows, Live: info.Rows - h.dead(),
+		FirstID: info.IDs.First, EndID: info.IDs.End, Fixed: true,
+	}
+}
+
+func (h *Handle) dead() int {
+	if h.stored != nil {
+		return h.stored.Rows
+	}
+	return h.info.Replaced
+}
+
+// Source is Open.
+func (h *Handle) Source(ctx context.Context, _ int) (scan.Source, error) {
+	g, err := h.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Mask returns the rows that are not in the generation's deletion vector: the stored one
+// that its Options name, or else the file's own.
+func (h *Handle) Mask(ctx context.Context, _ int) (*scan.Mask, error) {
+	if live := h.live.Peek(); live != nil {
+		return *live, nil
+	}
+	return h.live.Load(ctx, nil, func() (_ *scan.Mask, _ int, err error) {
+		defer parallel.Guard().End(&err)
+		live, err := h.readMask(ctx)
+		return live, 0, err
+	})
+}
+
+func (h *Handle) readMask(ctx context.Context) (*scan.Mask, error) {
+	switch {
+	case h.dead() == 0:
+		return mask.Full(h.info.Rows), nil
+	case h.stored == nil:
+		f, err := h.openFile(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return f.live(ctx)
+	default:
+		data, _, err := h.deletions.Read(ctx, h.stored.At)
+		if err != nil {
+			return nil, err
+		}
+		return genfile.DecodeDeletions(h.deletions.Name, data, h.info.Rows, h.dead())
+	}
+}
+
+// RowIDs returns the ids of the rows. Only a merge leaves holes in them, which are stored.
+func (h *Handle) RowIDs(ctx context.Context) (_ *scan.RowIDs, err error) {
+	if ids := h.info.IDs; ids.End-ids.First == uint64(h.info.Rows) {
+		return new(rowid.Dense(ids.First, h.info.Rows)), nil
+	}
+	defer parallel.Guard().End(&err)
+	f, err := h.openFile(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return f.rowIDs(ctx)
+}
+
+// RowAt returns the open generation, the block that holds a position, and the row in it.
+func (h *Handle) RowAt(ctx context.Context, pos uint32) (_ scan.Blocks, block, row int, err error) {
+	if int(pos) >= h.info.Rows {
+		return nil, 0, 0, errs.Invalid("no position %d in %s, which has %d rows", pos, h.info.Name, h.info.Rows)
+	}
+	g, err := h.Open(ctx)
+	if err != nil {
+		return nil, 0, 0, err
+	}
+	block = column.BlockOf(g.Bounds(), pos)
+	return g, block, int(pos) - g.Bounds()[block], nil
+}

@@ -1,0 +1,165 @@
+package generation
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/pkhash"
+	"github.com/freshet-db/freshet/scan"
+)
+
+// Lookup returns the newest write of a key in the generation, and readies its row. A row
+// that is in the deletion vector gives [pkhash.Forgotten]: the write that replaced it was
+// in a newer layer, which a stack asks first.
+func (h *Handle) Lookup(ctx context.Context, key []byte, hash uint32, _ int) (_ pkhash.Ref, _ bool, err error) {
+	if !h.info.MayHold(key, key) {
+		return 0, false, nil
+	}
+	f, err := h.openFile(ctx)
+	if err != nil {
+		return 0, false, err
+	}
+	ref, ok, err := f.find(ctx, key, hash)
+	if ok {
+		ref, err = h.unlessDead(ctx, ref)
+	}
+	return ref, ok && err == nil, err
+}
+
+func (h *Handle) unlessDead(ctx context.Context, ref pkhash.Ref) (pkhash.Ref, error) {
+	if ref.IsDelete() || h.dead() == 0 {
+		return ref, nil
+	}
+	live, err := h.Mask(ctx, scan.All)
+	if err != nil || !live.Has(ref.Index()) {
+		return pkhash.Forgotten, err
+	}
+	return ref, nil
+}
+
+// LookupAll is Lookup for many keys. It reads the key index from front to back.
+func (h *Handle) LookupAll(ctx context.Context, probes *pkhash.Probes, _ int) (err error) {
+	if !h.info.MayHold(probes.Sort()) {
+		return nil
+	}
+	defer parallel.Guard().End(&err)
+	f, err := h.openFile(ctx)
+	if err != nil {
+		return err
+	}
+	return f.findAll(ctx, probes, func(probe int, ref pkhash.Ref) error {
+		ref, err := h.unlessDead(ctx, ref)
+		probes.Found(probe, ref)
+		return err
+	})
+}
+
+// BlockList returns a probe for each of the generation's keys. It encodes them again from
+// the key columns, which a stack spares the layers that it is told are resolved.
+func (h *Handle) BlockList(ctx context.Context, _, _ int) (_ *pkhash.Probes, err error) {
+	defer parallel.Guard().End(&err)
+	g, err := h.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := g.file.live(ctx) // its own, whatever newer layers have done since
+	if err != nil {
+		return nil, err
+	}
+	keys, hasher := new(pkhash.Keys), h.def.Hasher()
+	cols := make([]arrow.ArrayData, len(h.def.Key()))
+	for block := range g.file.Blocks {
+		for i, col := range h.def.Key() {
+			a, err := g.Column(ctx, block, col)
+			if err != nil {
+				return nil, err
+			}
+			cols[i] = a.Data()
+		}
+		keys.AddRows(hasher, cols)
+	}
+	for d, err := range h.Deletes(ctx, 0, scan.All) {
+		if err != nil {
+			return nil, err
+		}
+		keys.Add(d.Key, hasher.Sum(d.Key))
+	}
+	probes := pkhash.NewProbes(keys, keys.Len())
+	for i := range keys.Len() {
+		if i >= h.info.Rows || newest.Has(uint32(i)) {
+			probes.Add(i)
+		}
+	}
+	return probes, nil
+}
+
+// Remote reports whether reads are requests, and not loads from a mapping.
+func (h *Handle) Remote() bool { return h.object.Pool().Remote() }
+
+// Cached reports whether a Lookup can start without a request.
+func (h *Handle) Cached(key []byte, hash uint32) bool {
+	if !h.info.MayHold(key, key) {
+		return true
+	}
+	f := h.opened.Peek()
+	return f != nil && (*f).hasKeyPage(hash)
+}
+
+// Warm fetches what LookupAll will read for sorted probes, and some columns of the rows that
+// it will find, in as few round trips as it can.
+func (h *Handle) Warm(ctx context.Context, probes *pkhash.Probes, cols []int) error {
+	if !h.info.MayHold(probes.Sort()) {
+		return nil
+	}
+	steps := 1
+	if h.dead() > 0 && h.live.Peek() == nil {
+		steps = 2
+	}
+	return parallel.Requests(ctx, steps, func(ctx context.Context, step int) error {
+		if step == 1 {
+			_, _ = h.Mask(ctx, scan.All) // a failure is left for the lookup to report
+			return nil
+		}
+		f, err := h.openFile(ctx)
+		if err != nil {
+			return err
+		}
+		if err := f.prefetchKeys(ctx, probes); err != nil {
+			return err
+		}
+		var positions []uint32
+		err = f.match(ctx, probes, func(m match) error {
+			if !m.ref.IsDelete() {
+				positions = append(positions, m.ref.Index())
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return h.PrefetchRows(ctx, positions, cols)
+	})
+}
+
+// PrefetchRows fetches columns of the blocks that hold some positions, all at once. A block
+// that fails is left for its read to report.
+func (h *Handle) PrefetchRows(ctx context.Context, positions []uint32, cols []int) error {
+	g, err := h.Open(ctx)
+	if err != nil {
+		return err
+	}
+	var blocks []int
+	seen := make([]bool, len(g.Bounds()))
+	for _, pos := range positions {
+		if b := column.BlockOf(g.Bounds(), pos); int(pos) < h.info.Rows && !seen[b] {
+			seen[b], blocks = true, append(blocks, b)
+		}
+	}
+	return parallel.Requests(ctx, len(blocks), func(ctx context.Context, i int) error {
+		g.Prefetch(ctx, blocks[i], cols)
+		return nil
+	})
+}

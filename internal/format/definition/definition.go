@@ -1,0 +1,42 @@
+// Package definition has what the sources of one table must agree on: its columns and
+// key, how keys are hashed, and the thresholds of its handle.
+//
+// Package scan publishes the type. So its methods are promises to users, and whatever
+// is not a promise is a function here.
+package definition
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/types/schema"
+	"github.com/freshet-db/freshet/pkhash"
+)
+
+// A Definition is immutable.
+type Definition struct {
+	table  *schema.Table
+	hasher pkhash.Hasher
+	sizes  *sizes.Table
+}
+
+// New returns the Definition of a table.
+func New(table *schema.Table, hasher pkhash.Hasher, t *sizes.Table) *Definition {
+	return &Definition{table, hasher, t}
+}
+
+// Schema returns the columns.
+func (d *Definition) Schema() *arrow.Schema { return d.table.Arrow() }
+
+// Key returns the numbers of the key's columns, in the key's order. The caller must not
+// change them.
+func (d *Definition) Key() []int { return d.table.Key }
+
+// Hasher returns the hasher of the keys.
+func (d *Definition) Hasher() pkhash.Hasher { return d.hasher }
+
+// Table returns all that is stored of the table's definition.
+func Table(d *Definition) *schema.Table { return d.table }
+
+// Sizes returns the thresholds.
+func Sizes(d *Definition) *sizes.Table { return d.sizes }

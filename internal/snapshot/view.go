@@ -1,0 +1,113 @@
+package snapshot
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/format/record"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/scan"
+)
+
+// A View is one table at one moment. It is valid while its layout is acquired.
+type View struct {
+	*Table
+	Mark manifest.Mark
+	// Live is where every read starts: the table's sources, stacked into live masks.
+	Live scan.View
+}
+
+// At returns the table with the writes before a mark, which is not before its flushed ones.
+func (t *Table) At(mark manifest.Mark) View {
+	return View{t, mark, t.stack.At(int(mark.Writes() - t.Mems[0].First.Writes()))}
+}
+
+// Trial returns the view with an empty memtable of its own on top, for trying out writes
+// that may yet be abandoned. The view must be of the latest write, and stay so.
+func (v View) Trial() View {
+	return v.with(append(slices.Clone(v.Mems), v.newMemtable(v.Mark, 0)), v.stack).At(v.Mark)
+}
+
+// Try returns a view from Trial with a change applied.
+func (v View) Try(c *record.Change) View {
+	v.apply(c, &v.Mark)
+	return v.At(v.Mark)
+}
+
+// Covered returns how many stored rows index x serves.
+func (v View) Covered(x int) (total int64) {
+	for source := range v.Live.Layers() {
+		rows := v.Live.Span(source).Rows
+		total += int64(v.IndexesOf(source)[x].Serving(rows).Covered(rows))
+	}
+	return total
+}
+
+// sourceList is what Sources last returned for a table. Most reads are of the latest
+// moment, so they share one list, and the masks in it.
+type sourceList struct {
+	mark manifest.Mark
+	list []scan.Source
+}
+
+// Source returns one source, and opens no other.
+func (v View) Source(ctx context.Context, i int) (*Source, error) {
+	stacked, err := v.Live.Source(ctx, i)
+	if err != nil {
+		return nil, err
+	}
+	return &Source{stacked, v.IndexesOf(i), v, i}, nil
+}
+
+// Sources returns every source, each a *Source. The caller must not change the slice.
+func (v View) Sources(ctx context.Context) ([]scan.Source, error) {
+	if last := v.sources.Load(); last != nil && last.mark == v.Mark {
+		return last.list, nil
+	}
+	list, err := v.Live.Sources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, stacked := range list {
+		list[i] = &Source{stacked.(*scan.Stacked), v.IndexesOf(i), v, i}
+	}
+	v.sources.Store(&sourceList{v.Mark, list})
+	return list, nil
+}
+
+// Gather copies columns of some rows, among which may be that of RowID.
+func (v View) Gather(ctx context.Context, cols []int, refs []scan.Ref) ([]arrow.Array, error) {
+	if at := slices.Index(cols, len(v.all)); at >= 0 {
+		return v.gatherWithIDs(ctx, cols, at, refs)
+	}
+	last := v.sources.Load()
+	if last == nil || last.mark != v.Mark {
+		return v.Live.Gather(ctx, cols, refs)
+	}
+	if err := v.Live.Prefetch(ctx, cols, refs); err != nil {
+		return nil, err
+	}
+	return scan.Gather(ctx, v.schema, last.list, cols, refs)
+}
+
+// gatherWithIDs is Gather where cols[at] is RowID. Read as a column, that would be
+// worked out for the whole block of each row.
+func (v View) gatherWithIDs(ctx context.Context, cols []int, at int, refs []scan.Ref) ([]arrow.Array, error) {
+	arrays, err := v.Gather(ctx, slices.Concat(cols[:at], cols[at+1:]), refs)
+	if err != nil {
+		return nil, err
+	}
+	ids, sets := make([]uint64, len(refs)), make([]*scan.RowIDs, v.Live.Layers())
+	for i, ref := range refs {
+		if sets[ref.Source] == nil {
+			if sets[ref.Source], err = v.Live.RowIDs(ctx, ref.Source); err != nil {
+				return nil, err
+			}
+		}
+		ids[i] = sets[ref.Source].ID(ref.Position)
+	}
+	return slices.Insert(arrays, at, column.Numbers(arrow.PrimitiveTypes.Uint64, ids)), nil
+}
