@@ -61,7 +61,7 @@ func (t *Table) listParquet(ctx context.Context) ([]*dataFile, error) {
 }
 
 func (t *Table) listObjects(ctx context.Context) ([]store.Object, error) {
-	if local, ok := t.store.(*disk.Store); ok && t.origin.File != "" {
+	if local, ok := t.store.(store.Disk); ok && t.origin.File != "" {
 		// The file's folder may be huge, or closed to listing.
 		if err := disk.CheckName(t.origin.File); err != nil {
 			return nil, err
@@ -88,7 +88,7 @@ func hidden(name string) bool {
 // stamp identifies the content of a file by its size and its time of change. A
 // store tells no times, so there the end of the file, with the footer, stands in.
 func (t *Table) stamp(ctx context.Context, f *dataFile) error {
-	if local, ok := t.store.(*disk.Store); ok {
+	if local, ok := t.store.(store.Disk); ok {
 		info, err := os.Stat(local.Path(f.Name))
 		if err == nil {
 			f.stamp = fmt.Sprint(f.Size, " at ", info.ModTime().UnixNano())

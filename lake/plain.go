@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/lake/internal/delta"
+	"github.com/freshet-db/freshet/store"
 )
 
 // errHasLog stops the files of a Delta table, replaced ones among them, from
@@ -39,7 +39,7 @@ func (t *Table) checkPlain(name string) error {
 
 // checkNotPartition refuses a local folder such as day=1 within a Delta table.
 func (t *Table) checkNotPartition() error {
-	local, ok := t.store.(*disk.Store)
+	local, ok := t.store.(store.Disk)
 	if !ok || t.origin.File != "" {
 		return nil
 	}

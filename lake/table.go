@@ -23,7 +23,6 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
 )
@@ -67,7 +66,7 @@ func OpenStore(ctx context.Context, st store.Store, origin Origin) (*Table, erro
 	if st == nil {
 		return nil, errs.Invalid("the store is nil")
 	}
-	if local, ok := st.(*disk.Store); ok && origin.Location == "" {
+	if local, ok := st.(store.Disk); ok && origin.Location == "" {
 		origin.Location = local.Path("")
 	}
 	t := &Table{store: st, origin: origin}

@@ -110,7 +110,7 @@ func Trim(ctx context.Context, st store.Store, dir string, before Position) erro
 		return err
 	}
 	workers := maxRequests
-	if _, ok := st.(*disk.Store); ok {
+	if _, ok := st.(store.Disk); ok {
 		workers = 1
 	}
 	// The writer renames a segment before it reuses it, so each name is either

@@ -6,12 +6,12 @@ import (
 	"fmt"
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/vfs"
+	"github.com/freshet-db/freshet/store"
 )
 
 // openSegments replays a log on a disk, and returns a writer at its end.
-func openSegments(ctx context.Context, st *disk.Store, dir string, opts Options, replay func([]byte) error) (*segmentWriter, error) {
+func openSegments(ctx context.Context, st store.Disk, dir string, opts Options, replay func([]byte) error) (*segmentWriter, error) {
 	files, err := list(ctx, st, dir)
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (w *segmentWriter) settleTail(s *segment, off int64) error {
 }
 
 // relink finishes a rotation that may have stopped after it made a segment.
-func relink(st *disk.Store, dir string, made header) error {
+func relink(st store.Disk, dir string, made header) error {
 	s, err := openSegment(st, dir, made.pos-1, vfs.Write, sizes.Default())
 	if err != nil {
 		return err

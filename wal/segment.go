@@ -7,8 +7,8 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/vfs"
+	"github.com/freshet-db/freshet/store"
 )
 
 // A segment is a segment file that is open for reading. It may be growing.
@@ -23,7 +23,7 @@ type segment struct {
 	readAhead int64 // the least that is read into the window
 }
 
-func openSegment(st *disk.Store, dir string, pos Position, mode vfs.Mode, t *sizes.Table) (*segment, error) {
+func openSegment(st store.Disk, dir string, pos Position, mode vfs.Mode, t *sizes.Table) (*segment, error) {
 	s := &segment{path: st.Path(fileName(dir, pos, extSegment)), readAhead: t.SegmentWindow}
 	var err error
 	if s.file, err = st.FS().Open(s.path, mode); errors.Is(err, fs.ErrNotExist) {

@@ -5,13 +5,13 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/vfs"
+	"github.com/freshet-db/freshet/store"
 )
 
 // A segmentReader walks the segments of a log. It holds no file between calls.
 type segmentReader struct {
-	st    *disk.Store
+	st    store.Disk
 	dir   string
 	sizes *sizes.Table
 	cursor
@@ -21,7 +21,7 @@ type segmentReader struct {
 	tailing  bool      // an earlier call reached the tail, so a mark of the end is believed
 }
 
-func newSegmentReader(st *disk.Store, dir string, from Position, t *sizes.Table) *segmentReader {
+func newSegmentReader(st store.Disk, dir string, from Position, t *sizes.Table) *segmentReader {
 	return &segmentReader{st: st, dir: dir, sizes: t, cursor: cursor{pos: from}, off: headerSize}
 }
 

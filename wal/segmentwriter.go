@@ -7,8 +7,8 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/vfs"
+	"github.com/freshet-db/freshet/store"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 // A segmentWriter is the medium of a log on a disk.
 type segmentWriter struct {
-	st          *disk.Store
+	st          store.Disk
 	dir         string
 	epoch       uint64
 	segmentSize int64

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/store"
 )
 
 // Spares take at most the space of this many segments, and a half for their overshoot.
@@ -14,7 +14,7 @@ const spareSegments = 4
 // spares keeps released segments for reuse, since overwriting a file syncs
 // faster than growing one.
 type spares struct {
-	st          *disk.Store
+	st          store.Disk
 	dir         string
 	from        Position // earlier files were not checked by Open, and are not reused
 	segmentSize int64
@@ -27,7 +27,7 @@ type spares struct {
 	closed bool
 }
 
-func (s *spares) init(st *disk.Store, dir string, opts Options) {
+func (s *spares) init(st store.Disk, dir string, opts Options) {
 	s.st, s.dir, s.from, s.segmentSize = st, dir, opts.From, opts.SegmentSize
 	s.ready = make(chan file, 2*spareSegments)
 }

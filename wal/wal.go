@@ -18,7 +18,6 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -73,7 +72,7 @@ func Open(ctx context.Context, st store.Store, dir string, opts Options, replay 
 	if opts.SegmentSize == 0 {
 		opts.SegmentSize = defaultSegmentSize
 	}
-	if d, ok := st.(*disk.Store); ok {
+	if d, ok := st.(store.Disk); ok {
 		w, err := openSegments(ctx, d, dir, opts, replay)
 		if err != nil {
 			return nil, err
@@ -96,7 +95,7 @@ type Reader struct {
 
 // NewReader returns a reader of the records from a mark on.
 func NewReader(st store.Store, dir string, from Position) *Reader {
-	if d, ok := st.(*disk.Store); ok {
+	if d, ok := st.(store.Disk); ok {
 		r := newSegmentReader(d, dir, from, sizes.Default())
 		return &Reader{r.read, &r.cursor}
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -255,7 +254,7 @@ func (c *Chain) missing(ctx context.Context) error {
 // Sync makes the versions that are visible on a disk durable, since whoever
 // created one may not have got that far.
 func (c *Chain) Sync() error {
-	if d, ok := c.Store.(*disk.Store); ok {
+	if d, ok := c.Store.(store.Disk); ok {
 		return d.SyncDir(c.Dir.Manifests())
 	}
 	return nil

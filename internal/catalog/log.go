@@ -6,7 +6,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/wal"
 )
 
@@ -35,7 +35,7 @@ func (c *Chase) Lost(ctx context.Context, chain *Chain, head *manifest.Manifest)
 // Evict fences the log of a deleted branch on an object store, if its head says
 // that a writer may still be there.
 func (c *Chain) Evict(ctx context.Context, head *manifest.Manifest) error {
-	if _, local := c.Store.(*disk.Store); local || !head.Writer.Open {
+	if _, local := c.Store.(store.Disk); local || !head.Writer.Open {
 		return nil
 	}
 	for {

@@ -17,7 +17,6 @@ import (
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/probe"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
@@ -30,7 +29,7 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{Config: cfg, Budget: budget.New(cfg.MemoryBudget), store: st}
-	_, e.local = st.(*disk.Store)
+	_, e.local = st.(store.Disk)
 	e.life, e.end = context.WithCancel(context.Background())
 	e.initWorkers()
 	e.pool = &blob.Pool{Carrier: sizes.Carry(cfg.Sizes), Store: st, Budget: e.Budget, Missing: e.missing, Released: e.collector.wake}
@@ -103,7 +102,7 @@ func (e *Engine) openBranch(ctx context.Context) (err error) {
 	if m := main.Known(); m != nil {
 		e.committer.format = m.Format
 	}
-	if d, ok := e.store.(*disk.Store); ok {
+	if d, ok := e.store.(store.Disk); ok {
 		return e.openOnDisk(ctx, d)
 	}
 	return e.openOnObjects(ctx)
@@ -134,7 +133,7 @@ func (e *Engine) head(ctx context.Context) (head *manifest.Manifest, epoch uint6
 
 // openOnDisk replays before it commits, as the lock already keeps others out, so
 // that finding damage changes nothing.
-func (e *Engine) openOnDisk(ctx context.Context, d *disk.Store) (err error) {
+func (e *Engine) openOnDisk(ctx context.Context, d store.Disk) (err error) {
 	if e.Config.MustExist { // the lock would make a folder
 		if _, err := e.chain.Head(ctx); err != nil {
 			return err

@@ -18,8 +18,8 @@ import (
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/storage/blob"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/probe"
+	"github.com/freshet-db/freshet/store"
 )
 
 // copyParallelism bounds the files in flight, each with buffers of some megabytes.
@@ -79,7 +79,7 @@ func newCopier(ctx context.Context, src *blob.Pool, dst *catalog.Chain) (*copier
 
 // commit makes the destination a database.
 func (c *copier) commit(ctx context.Context, first *manifest.Manifest) error {
-	if d, ok := c.dst.Store.(*disk.Store); ok { // an attempt that was cut short may not have synced its files
+	if d, ok := c.dst.Store.(store.Disk); ok { // an attempt that was cut short may not have synced its files
 		if err := d.SyncDir(path.Dir(c.newName(""))); err != nil {
 			return err
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/types/schema"
+	"github.com/freshet-db/freshet/store"
 )
 
 // MainName is the name of the branch that every database has.
@@ -158,7 +158,7 @@ func remove(ctx context.Context, from, main *catalog.Chain, b manifest.Branch, t
 		return errs.Invalid("branch %q cannot be deleted through a handle on itself", name)
 	}
 	var head *manifest.Manifest // of the branch, if it may have a writer
-	if d, ok := main.Store.(*disk.Store); ok {
+	if d, ok := main.Store.(store.Disk); ok {
 		unlock, err := d.Lock(b.Dir.Lock())
 		if err != nil {
 			return fmt.Errorf("branch %q cannot be deleted: %w", name, err)

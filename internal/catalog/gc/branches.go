@@ -12,6 +12,7 @@ import (
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/storage/disk"
+	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/wal"
 )
 
@@ -99,7 +100,7 @@ func empty(ctx context.Context, chain *catalog.Chain) error {
 	if err != nil {
 		return err
 	}
-	_, local := st.(*disk.Store)
+	_, local := st.(store.Disk)
 	var made []string
 	for _, o := range objects {
 		if dir.Parse(o.Name).Kind != manifest.Unknown || disk.FinalName(o.Name) == dir.Hint() ||

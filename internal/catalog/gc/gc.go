@@ -35,7 +35,7 @@ const (
 
 // Reserve puts the reserve on a disk, if it is missing and there is room.
 func Reserve(ctx context.Context, st store.Store) {
-	if _, local := st.(*disk.Store); local && st.ReadAt(ctx, reserveName, make([]byte, 1), reserveSize-1) != nil {
+	if _, local := st.(store.Disk); local && st.ReadAt(ctx, reserveName, make([]byte, 1), reserveSize-1) != nil {
 		_ = st.Put(ctx, reserveName, make([]byte, reserveSize))
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/wire"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -40,12 +39,15 @@ func (w *Writer) Section(p []byte) (Extent, error) {
 
 // Upload stores what write produces.
 func Upload(ctx context.Context, st store.Store, name string, write func(*Writer) error) (File, error) {
-	upload := st.Upload
-	if d, ok := st.(*disk.Store); ok { // a flush has an upload for each table, and each takes a descriptor
-		upload = d.UploadInTurn
+	if d, ok := st.(store.Disk); ok { // a flush has an upload for each table, and each takes a descriptor
+		done, err := d.Turn(ctx)
+		if err != nil {
+			return File{}, fmt.Errorf("writing %s: %w", name, err)
+		}
+		defer done()
 	}
 	var out Writer
-	err := upload(ctx, name, func(w io.Writer) (err error) {
+	err := st.Upload(ctx, name, func(w io.Writer) (err error) {
 		defer parallel.Guard().End(&err) // here, so that the store clears up
 		out = Writer{w, File{Name: name}}
 		return write(&out)

@@ -28,12 +28,12 @@ type Object = struct {
 	Size int64
 }
 
-// maxOpen bounds the files that UploadInTurn holds open, and again those of a store's
+// maxOpen bounds the uploads that have a Turn, and again a store's
 // brief calls, whatever the number of callers. Uploads are counted apart since they
 // last long, and may make other calls meanwhile.
 const maxOpen = 16
 
-// A Store is a store.Store and a store.Mapper.
+// A Store is a store.Disk.
 type Store struct {
 	fs       vfs.FS
 	root     string

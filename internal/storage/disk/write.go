@@ -51,14 +51,12 @@ func (s *Store) Create(ctx context.Context, name string, data []byte) error {
 	return nil
 }
 
-// UploadInTurn is Upload for a caller that may start very many, none of which waits
-// for another. Upload itself cannot know that, and so never waits.
-func (s *Store) UploadInTurn(ctx context.Context, name string, write func(io.Writer) error) error {
+// Turn implements store.Disk.
+func (s *Store) Turn(ctx context.Context) (done func(), err error) {
 	if err := s.uploads.Acquire(ctx, 1); err != nil {
-		return err
+		return nil, err
 	}
-	defer s.uploads.Release(1)
-	return s.Upload(ctx, name, write)
+	return func() { s.uploads.Release(1) }, nil
 }
 
 // Upload implements store.Store.

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -32,7 +31,7 @@ var ErrIgnored = errs.Invalid("the store ignores create-if-absent (If-None-Match
 // store refused the second, ErrIgnored if it did not, or else the store's error. A
 // disk passes without a request.
 func Check(ctx context.Context, st store.Store, dir string) error {
-	if _, local := st.(*disk.Store); local {
+	if _, local := st.(store.Disk); local {
 		return nil
 	}
 	name := path.Join(dir, "probe-"+rand.Text())
@@ -49,7 +48,7 @@ func Check(ctx context.Context, st store.Store, dir string) error {
 // with the same bytes. That takes one request less, and no pause on a store that
 // allows a name only one write a second.
 func CheckOn(ctx context.Context, st store.Store, dir, name string) error {
-	if _, local := st.(*disk.Store); local {
+	if _, local := st.(store.Disk); local {
 		return nil
 	}
 	data, err := st.Get(ctx, name)
