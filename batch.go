@@ -106,6 +106,6 @@ func (db *DB) Write(ctx context.Context, b *Batch) (Result, error) {
 			return Result{}, errs.Invalid("table %q is from another handle", t.ref.Name)
 		}
 	}
-	result, err := db.engine.Write(ctx, b.ops, b.advances)
+	result, err := db.write(ctx, b.ops, b.advances)
 	return Result(result), err
 }

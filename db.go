@@ -1,6 +1,7 @@
 package freshet
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -55,6 +56,23 @@ func apply[T any, O ~func(*T)](target *T, opts []O) {
 // snapshots, scans and feeds stay valid.
 func (db *DB) Close() error { return db.engine.Close() }
 
+// asWriter runs fn, if the handle is open for writing.
+func (db *DB) asWriter(fn func(*engine.Writer) error) error {
+	w, err := db.engine.Writer()
+	if err != nil {
+		return err
+	}
+	return fn(w)
+}
+
+func (db *DB) write(ctx context.Context, ops []engine.Op, advances []engine.Advance) (engine.Result, error) {
+	w, err := db.engine.Writer()
+	if err != nil {
+		return engine.Result{}, cmp.Or(ctx.Err(), err)
+	}
+	return w.Write(ctx, ops, advances)
+}
+
 // EnsureTable returns the named table, and creates it if it is absent. A stored
 // table must serve spec: it may have more nullable columns, wider types and more
 // indexes, and is otherwise [ErrConflict].
@@ -104,7 +122,7 @@ func (db *DB) DropTable(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return db.engine.DropTable(ctx, t.ref)
+	return db.asWriter(func(w *engine.Writer) error { return w.DropTable(ctx, t.ref) })
 }
 
 // Offsets returns the stored offset of each source.
@@ -118,25 +136,35 @@ func (db *DB) Offsets(ctx context.Context) (map[string]int64, error) {
 }
 
 // Sync makes buffered writes durable.
-func (db *DB) Sync(ctx context.Context) error { return db.engine.Sync(ctx) }
+func (db *DB) Sync(ctx context.Context) error {
+	return db.asWriter(func(w *engine.Writer) error { return w.Sequencer.Sync(ctx) })
+}
 
 // Flush moves every write before the call from the memtables to generations.
 // Durability does not need it, and the engine flushes by itself.
-func (db *DB) Flush(ctx context.Context) error { return db.engine.Flush(ctx) }
+func (db *DB) Flush(ctx context.Context) error {
+	return db.asWriter(func(w *engine.Writer) error { return w.Flusher.Flush(ctx) })
+}
 
 // WaitForIndexes returns when the indexes cover the rows written before the call.
 // Answers do not depend on it, only speed.
-func (db *DB) WaitForIndexes(ctx context.Context) error { return db.engine.WaitForIndexes(ctx) }
+func (db *DB) WaitForIndexes(ctx context.Context) error {
+	return db.asWriter(func(w *engine.Writer) error { return w.Indexer.WaitForIndexes(ctx) })
+}
 
 // Compact flushes, rewrites each table into as few generations as the size cap
 // allows, without its dead rows, and waits for the indexes.
-func (db *DB) Compact(ctx context.Context) error { return db.engine.Compact(ctx) }
+func (db *DB) Compact(ctx context.Context) error {
+	return db.asWriter(func(w *engine.Writer) error { return w.Compact(ctx) })
+}
 
 // Upgrade moves the database, with all its branches, to the newest stored format.
 // Until then it keeps the format that it was made in, and so stays open to the
 // release that made it. Afterwards older releases refuse it, running ones too, and
 // there is no way back. It takes a writer, rewrites no data, and may be repeated.
-func (db *DB) Upgrade(ctx context.Context) error { return db.engine.Upgrade(ctx) }
+func (db *DB) Upgrade(ctx context.Context) error {
+	return db.asWriter(func(w *engine.Writer) error { return w.Upgrade(ctx) })
+}
 
 // Refresh brings a follower up to the writes that were acknowledged before the
 // call. On a writer it does nothing.

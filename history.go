@@ -22,17 +22,17 @@ type Tag struct {
 // CreateTag names the state with every write that was acknowledged before the
 // call. A name in use is [ErrConflict], and a bare number is not a name.
 func (db *DB) CreateTag(ctx context.Context, name string) error {
-	return db.engine.CreateTag(ctx, name)
+	return db.engine.History.CreateTag(ctx, name)
 }
 
 // DeleteTag removes a tag.
 func (db *DB) DeleteTag(ctx context.Context, name string) error {
-	return db.engine.DeleteTag(ctx, name)
+	return db.engine.History.DeleteTag(ctx, name)
 }
 
 // Tags returns the tags of the handle's branch, by name.
 func (db *DB) Tags(ctx context.Context) (tags []Tag, err error) {
-	head, err := db.engine.Head(ctx, false)
+	head, err := db.engine.History.Head(ctx, false)
 	if err != nil {
 		return nil, err
 	}
@@ -56,19 +56,19 @@ type Branch struct {
 // CreateBranch forks the handle's branch, with every write that was acknowledged
 // before the call. The two share their files, so it copies no data.
 func (db *DB) CreateBranch(ctx context.Context, name string) error {
-	return db.engine.CreateBranch(ctx, name)
+	return db.engine.History.CreateBranch(ctx, name)
 }
 
 // DeleteBranch removes a branch that has no forks. The next collection of its
 // parent frees its data. While the branch has a writer that is [ErrLocked], unless
 // this handle has [WithTakeover] on an object store, which fences the writer.
 func (db *DB) DeleteBranch(ctx context.Context, name string) error {
-	return db.engine.DeleteBranch(ctx, name)
+	return db.engine.History.DeleteBranch(ctx, name)
 }
 
 // Branches returns the branches of the database: "main", then the others by name.
 func (db *DB) Branches(ctx context.Context) ([]Branch, error) {
-	head, err := db.engine.Head(ctx, true)
+	head, err := db.engine.History.Head(ctx, true)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,11 @@ type MergeResult struct {
 func (db *DB) MergeBranch(ctx context.Context, name string, opts ...MergeOption) (MergeResult, error) {
 	var cfg mergeConfig
 	apply(&cfg, opts)
-	plan, err := db.engine.Merge(ctx, name, cfg.prefer)
+	w, err := db.engine.Writer()
+	if err != nil {
+		return MergeResult{}, err
+	}
+	plan, err := w.Merge(ctx, name, cfg.prefer)
 	if err != nil {
 		return MergeResult{}, err
 	}
@@ -141,5 +145,5 @@ func (db *DB) CopyTo(ctx context.Context, dst store.Store, opts ...AtOption) err
 	if dst == nil {
 		return errs.Invalid("the destination is nil")
 	}
-	return db.engine.Copy(ctx, dst, p)
+	return db.engine.History.Copy(ctx, dst, p)
 }

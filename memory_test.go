@@ -106,7 +106,7 @@ func TestCompactionLeavesWhatItCannotShrink(t *testing.T) {
 	check(t, r.db.Compact(t.Context()))
 
 	r.hours.Store(2) // the delete has expired, and is most of its generation
-	check(t, e.CompactDue(t.Context()))
+	check(t, writerOf(t, e).Compactor.CompactDue(t.Context()))
 	same(t, r.db.Stats().Compactions, 2)
 	r.holds("live")
 }

@@ -130,7 +130,7 @@ func TestGraphMovesToItsGenerationAndIsNotRebuilt(t *testing.T) {
 	put(0, 140)
 	check(t, r.db.Flush(t.Context()))
 	check(t, r.db.WaitForIndexes(t.Context()))
-	check(t, e.CompactDue(t.Context()))
+	check(t, writerOf(t, e).Compactor.CompactDue(t.Context()))
 	same(t, covered(), "150/150")
 }
 

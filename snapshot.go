@@ -60,7 +60,7 @@ func (db *DB) Snapshot(ctx context.Context, opts ...AtOption) (*Snapshot, error)
 	if err != nil {
 		return nil, err
 	}
-	s, err := db.engine.At(ctx, p)
+	s, err := db.engine.History.At(ctx, p)
 	if err != nil {
 		return nil, err
 	}

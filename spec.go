@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
@@ -148,5 +149,5 @@ func (t *Table) Alter(ctx context.Context, changes ...Change) error {
 	for i, c := range changes {
 		list[i] = c.change
 	}
-	return t.db.engine.Alter(ctx, t.ref, list)
+	return t.db.asWriter(func(w *engine.Writer) error { return w.Alter(ctx, t.ref, list) })
 }

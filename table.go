@@ -123,5 +123,5 @@ func (t *Table) write(ctx context.Context, op engine.Op) (engine.Result, error) 
 		return engine.Result{}, err
 	}
 	op.Table = t.ref
-	return t.db.engine.Write(ctx, []engine.Op{op}, nil)
+	return t.db.write(ctx, []engine.Op{op}, nil)
 }

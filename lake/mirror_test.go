@@ -137,7 +137,7 @@ func (s *source) alter(changes ...freshet.Change) { check(s.Alter(s.t.Context(),
 
 // compactNewest merges the last two generations, and leaves the memtables alone.
 func (s *source) compactNewest() {
-	must(s.engine.CompactOnce(s.t.Context(), s.engine.Peek().Tables[0].ID, func(_ compact.Policy, t *manifest.Table) (compact.Run, bool) {
+	must(must(s.engine.Writer()).Compactor.CompactOnce(s.t.Context(), s.engine.Peek().Tables[0].ID, func(_ compact.Policy, t *manifest.Table) (compact.Run, bool) {
 		return compact.Run{From: len(t.Generations) - 2, To: len(t.Generations)}, len(t.Generations) >= 2
 	}, nil))
 }
@@ -154,7 +154,7 @@ func (s *source) churn() {
 		case n < 15:
 			s.flush()
 		case n == 15:
-			check(s.engine.Freeze(s.t.Context()))
+			check(must(s.engine.Writer()).Sequencer.Freeze(s.t.Context()))
 		case n == 16:
 			s.compactNewest()
 		case n == 17:

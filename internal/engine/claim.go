@@ -6,10 +6,9 @@ import (
 	"sync"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/catalog"
-	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/snapshot"
 )
 
 // departed has the IDs of this process's writers that have ended, and that a
@@ -17,69 +16,26 @@ import (
 // process knows that they are gone, so it replaces them without being asked to.
 var departed sync.Map
 
-// openOnObjects commits a higher epoch, which stops an earlier writer's flushes,
-// and then fences its log.
-func (e *Engine) openOnObjects(ctx context.Context) (err error) {
-	var found uint64
-	if head := e.chain.Known(); head != nil {
-		found = head.Writer.Epoch
-	} else if _, found, err = e.head(ctx); err != nil {
-		return err
-	}
-	id := manifest.NewID()
-	head, last, err := e.claim(ctx, id, found)
-	defer func() {
-		switch {
-		case err == nil || head == nil && !errors.Is(err, errs.ErrUnknownOutcome):
-		case last.Open: // it may be alive and unfenced, so the branch must not pass for closed
-			departed.Store(id, nil)
-		default:
-			_ = e.disclaim(ctx, id) // err says what matters
-		}
-	}()
-	if err != nil {
-		return err
-	}
-	return parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
-		if i == 0 { // whoever deletes the branch from now on sees that it has a writer
-			return branch.Check(ctx, e.chain, e.Config.Branch)
-		}
-		// A writer that has committed nothing may still be opening.
-		if err := e.replay(ctx, head, last.Open && last.Commits == 0); err != nil {
-			return e.unlessFenced(ctx, err)
-		}
-		if !last.Open {
-			return nil // nobody was writing, so the next slot was either free or a successor's fence
-		}
-		// Had we stalled, a successor could have collected the slot that we fenced.
-		head, err := e.chain.Head(ctx)
-		if err != nil {
-			return err
-		}
-		return e.committer.check(head)
-	})
-}
-
 // claim commits the next epoch, and returns the writer that it replaces. Found is
-// the epoch that the opener first saw.
-func (e *Engine) claim(ctx context.Context, id string, found uint64) (head *manifest.Manifest, last manifest.Writer, err error) {
-	head, err = e.chain.Commit(ctx, func(next *manifest.Manifest) error {
+// the epoch that the opener first saw, and format the least that it may commit.
+func (c *committer) claim(ctx context.Context, id string, found uint64, format int) (head *manifest.Manifest, last manifest.Writer, err error) {
+	head, err = c.chain.Commit(ctx, func(next *manifest.Manifest) error {
 		if next.Writer.ID == id {
 			return catalog.ErrUnchanged
 		}
 		last = next.Writer
-		if err := e.mayReplace(last, found); err != nil {
+		if err := c.mayReplace(last, found); err != nil {
 			return err
 		}
 		next.Writer = manifest.Writer{Epoch: last.Epoch + 1, ID: id, Open: true}
-		next.Base, next.Format = next.Version, max(next.Format, e.committer.format)
-		if e.Config.Retention != nil {
-			next.Retention = *e.Config.Retention
+		next.Base, next.Format = next.Version, max(next.Format, format)
+		if c.Config.Retention != nil {
+			next.Retention = *c.Config.Retention
 		}
 		return nil
 	})
 	if err == nil {
-		e.committer.epoch = head.Writer.Epoch
+		c.epoch = head.Writer.Epoch
 		departed.Delete(last.ID)
 	}
 	return head, last, err
@@ -87,12 +43,12 @@ func (e *Engine) claim(ctx context.Context, id string, found uint64) (head *mani
 
 // mayReplace returns nil if an opener may follow a writer. A takeover is of the
 // writer that the opener found: however long it stalls, it leaves a later one alone.
-func (e *Engine) mayReplace(w manifest.Writer, found uint64) error {
+func (c *committer) mayReplace(w manifest.Writer, found uint64) error {
 	_, gone := departed.Load(w.ID)
 	switch {
-	case !w.Open || gone || e.local:
+	case !w.Open || gone || c.local:
 		return nil
-	case !e.Config.Takeover:
+	case !c.Config.Takeover:
 		return errs.New(errs.ErrLocked, "another writer has the database open, or ended without closing it; ask for a takeover to replace it")
 	case w.Epoch > found:
 		return errs.New(errs.ErrFenced, "another writer has opened the database since this takeover began (epoch %d after %d)", w.Epoch, found)
@@ -105,10 +61,10 @@ func (e *Engine) mayReplace(w manifest.Writer, found uint64) error {
 // open need not be a takeover. It commits nothing of the writer's state, which after
 // a failure may not be what is stored. A commit of the writer that is still on its
 // way either lands first or finds its number taken.
-func (e *Engine) disclaim(ctx context.Context, id string) error {
+func (c *committer) disclaim(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	_, err := e.chain.Commit(ctx, func(next *manifest.Manifest) error {
+	_, err := c.chain.Commit(ctx, func(next *manifest.Manifest) error {
 		if next.Writer.ID != id || !next.Writer.Open {
 			return catalog.ErrUnchanged
 		}
@@ -116,6 +72,29 @@ func (e *Engine) disclaim(ctx context.Context, id string) error {
 		return nil
 	})
 	if err != nil {
+		departed.Store(id, nil)
+	}
+	return err
+}
+
+// leave commits that the writer has closed, and lets go of the files that it held.
+// On a disk only the second matters, as the lock tells whether there is a writer.
+// Failure is why the writer has stopped taking writes, or nil.
+func (c *committer) leave(failure error) error {
+	id := c.Peek().Manifest.Writer.ID
+	switch {
+	case errors.Is(failure, errs.ErrFenced), c.local && (failure != nil || !c.heldTooMuch(true)):
+		return nil
+	case failure != nil:
+		return c.disclaim(context.Background(), id)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout) // the last flush may have used up its own
+	defer cancel()
+	err := c.commit(ctx, nil, func(*snapshot.State, *edit) error {
+		c.closed = true
+		return nil
+	})
+	if err != nil && !c.local && !errors.Is(err, errs.ErrFenced) {
 		departed.Store(id, nil)
 	}
 	return err

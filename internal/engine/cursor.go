@@ -56,7 +56,7 @@ func ParseCursor(s *snapshot.State, table int, cursor string) (*manifest.Mark, e
 // cursor of a table. With wait, it is ahead of it.
 func (e *Engine) AwaitChanges(ctx context.Context, ref TableRef, cursor string, wait bool) (*snapshot.State, error) {
 	for refreshed := false; ; {
-		published := e.Published()
+		published := e.published.Next()
 		s, err := e.Acquire()
 		if err != nil {
 			return nil, err
@@ -95,18 +95,4 @@ func (e *Engine) AwaitChanges(ctx context.Context, ref TableRef, cursor string, 
 			return nil, err
 		}
 	}
-}
-
-// FixIDs makes buffered writes durable before a caller learns their ids or a
-// cursor past them, which a crash would otherwise give to other writes.
-func (e *Engine) FixIDs(ctx context.Context) error {
-	if e.Config.SyncInterval == 0 || e.log == nil || e.life.Err() != nil {
-		return nil
-	}
-	if err := e.sequencer.Lock(ctx); err != nil {
-		return err
-	}
-	ticket := e.sequencer.ticket
-	e.sequencer.Unlock()
-	return errs.Without(e.log.Sync(ctx, ticket), errs.ErrUnknownOutcome)
 }

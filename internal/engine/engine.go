@@ -1,28 +1,46 @@
-// Package engine runs a database: it puts writes in order, publishes what
-// readers see, and schedules the work in the background.
+// Package engine runs one open handle on a database. It decides when things happen, and
+// in what order. How a row is stored, found or judged live is for the packages below it.
 //
-// Locks are taken in this order: sequencer; flushing, compacting, training, indexing or
-// collecting; committing; prober; mu. Only mu is never held across I/O. Readers
-// take none.
+// An [Engine] has a [Writer] or a follower, never both. Each of these types has one job,
+// and one lock of its own:
+//
+//	Sequencer   gives writes their order in the log and the memtables, and freezes them
+//	Flusher     turns frozen memtables into generations
+//	Compactor   merges generations
+//	Indexer     builds and stores indexes, with the trainer and the coder (which has no lock)
+//	collector   deletes what no version needs
+//	committer   makes the writer's changes to the manifest
+//	follower    reads the manifest and the log of another handle
+//	scheduler   runs the others in the background, and ends them at Close
+//	current     holds the state that readers see
+//
+// # Lock order
+//
+// A goroutine takes locks only downward in this list:
+//
+//  1. the sequencer's, or the follower's
+//  2. one of the flusher's, compactor's, indexer's, trainer's and collector's
+//  3. the committer's
+//  4. the chain's, and then the prober's
+//  5. any sync.Mutex
+//
+// The first four may be held across I/O, and a wait for them ends with its context. A
+// sync.Mutex never is. Readers take none of this package's locks.
 package engine
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/gate"
-	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/store"
-	"github.com/freshet-db/freshet/wal"
 )
 
 // closeTimeout bounds the work that Close does to leave things tidy.
@@ -32,247 +50,121 @@ var errClosed = errs.New(errs.ErrClosed, "the database is closed")
 
 // An Engine is one open handle on one branch.
 type Engine struct {
+	*handle
+	History *History
+
+	writer    *Writer   // nil unless the mode is ReadWrite
+	follower  *follower // nil if it is
+	collector *collector
+	hints     *catalog.Hinter // nil on a disk, where a hint is not worth a goroutine
+	closing   sync.Once
+}
+
+// A handle is what all the parts of an engine share. Its fields are set before any of
+// them starts.
+type handle struct {
 	Config  Config
 	Budget  *budget.Budget
 	Metrics Metrics
-	Env     snapshot.Env
+	current
+	scheduler
 
-	store  store.Store
-	local  bool // the store is a disk
-	opened bool
-	pool   *blob.Pool
-	chain  *catalog.Chain
-	hints  *catalog.Hinter // nil on a disk, where a hint is not worth a goroutine
-	prober prober
+	env   snapshot.Env
+	store store.Store
+	local bool // the store is a disk
+	pool  *blob.Pool
+	chain *catalog.Chain
 
-	// state is what readers see. It holds a reference to its layout, is replaced
-	// under mu, and is nil once the engine is closed.
-	state     atomic.Pointer[snapshot.State]
-	published gate.Event
-	failure   atomic.Pointer[error] // why no more can be written
-
-	life    context.Context // ends when Close begins
-	end     context.CancelFunc
-	busy    sync.WaitGroup
-	closing sync.Once
-
-	mu     sync.Mutex
-	frozen []*freeze // oldest first
-
-	// The rest is for a writer, or else for a follower.
-	log       *wal.Log
-	unlock    func() error
-	sequencer sequencer
-	committer committer
-	follower  follower
-
-	flushing, compacting, indexing, collecting gate.Lock
-
-	flusher, compactor, indexer, coder, trainer, collector worker
-
-	keeper      worker        // syncs buffered writes, or refreshes a follower
-	reserved    atomic.Int64  // see reserve
-	lastIndexed atomic.Uint64 // the Seq of the last write to a table with an index
-	training    training
-	collected   collected
-}
-
-// Acquire returns the current state. The caller releases its layout.
-func (e *Engine) Acquire() (*snapshot.State, error) {
-	for {
-		s := e.state.Load()
-		if s == nil {
-			return nil, errClosed
-		}
-		if s.Acquire() {
-			return s, nil
-		}
-	}
-}
-
-// Peek returns the current state, or nil, for reading its definitions only.
-func (e *Engine) Peek() *snapshot.State { return e.state.Load() }
-
-// Published returns a channel that is closed when the state next changes.
-func (e *Engine) Published() <-chan struct{} { return e.published.Next() }
-
-// update replaces the state. If next changes the layout, it brings a reference.
-func (e *Engine) update(next func(*snapshot.State) *snapshot.State) {
-	e.mu.Lock()
-	old := e.state.Load()
-	if old == nil {
-		e.mu.Unlock()
-		return
-	}
-	s := next(old)
-	e.state.Store(s)
-	e.mu.Unlock()
-	if s == nil || s.Layout != old.Layout {
-		old.Release()
-	}
-	e.published.Fire()
-}
-
-// publish shows readers the writes up to p.
-func (e *Engine) publish(p *snapshot.Progress) {
-	before := e.state.Load()
-	if before == nil || before.Seq >= p.Seq {
-		return
-	}
-	e.update(func(s *snapshot.State) *snapshot.State {
-		if s.Seq >= p.Seq {
-			return s
-		}
-		return &snapshot.State{Layout: s.Layout, Progress: p}
-	})
-	if e.lastIndexed.Load() > before.Seq { // only now can they see its rows
-		e.indexer.wake()
-		e.coder.wake()
-	}
-}
-
-// do runs work that Close cancels and waits for.
-func (e *Engine) do(ctx context.Context, work func(context.Context) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	e.mu.Lock()
-	if e.life.Err() != nil {
-		e.mu.Unlock()
-		return errClosed
-	}
-	e.busy.Add(1)
-	e.mu.Unlock()
-	defer e.busy.Done()
-
-	inner, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(e.life, cancel)()
-	err := guarded(inner, work)
-	switch {
-	case !errors.Is(err, context.Canceled) || ctx.Err() != nil:
-		return err
-	case errors.Is(err, errs.ErrUnknownOutcome):
-		return errs.New(errs.ErrUnknownOutcome, "%w, and the change may or may not have been made", errClosed)
-	default:
-		return errClosed
-	}
-}
-
-// guarded runs work, for which a fault in a mapped file is then an error.
-func guarded(ctx context.Context, work func(context.Context) error) (err error) {
-	defer parallel.Guard().End(&err)
-	return work(ctx)
+	reserved atomic.Int64 // see reserve
 }
 
 // allowed returns nil if the handle is open with at least the rights of a mode.
-func (e *Engine) allowed(mode Mode) error {
+func (h *handle) allowed(mode Mode) error {
 	switch {
-	case e.life.Err() != nil:
+	case h.life.Err() != nil:
 		return errClosed
-	case e.Config.Mode > mode && e.Config.Mode == ReadOnly:
+	case h.Config.Mode > mode && h.Config.Mode == ReadOnly:
 		return errs.New(errs.ErrReadOnly, "the database is open read-only")
-	case e.Config.Mode > mode:
+	case h.Config.Mode > mode:
 		return errs.New(errs.ErrReadOnly, "the database is open for maintenance, not for writing")
 	default:
 		return nil
 	}
 }
 
-// writable returns nil if the handle can take a write.
-func (e *Engine) writable() error {
+// Writer returns the writer, or why there is none.
+func (e *Engine) Writer() (*Writer, error) {
 	if err := e.allowed(ReadWrite); err != nil {
-		return err
+		return nil, err
 	}
-	return e.Failure()
+	return e.writer, nil
 }
 
 // Failure returns why the handle refuses writes until it is reopened, or nil.
 func (e *Engine) Failure() error {
-	if err := e.failure.Load(); err != nil {
-		return *err
-	}
-	if e.log == nil {
+	if e.writer == nil {
 		return nil
 	}
-	return e.log.Err()
+	return e.writer.Sequencer.failure()
 }
 
-func (e *Engine) fail(err error) {
-	if e.failure.CompareAndSwap(nil, &err) && e.opened { // Open reports its own failure
-		e.Config.Logger.Error("freshet: refusing writes", "error", err)
+// Refresh makes every write that was acknowledged before the call visible.
+func (e *Engine) Refresh(ctx context.Context) error {
+	if e.follower == nil {
+		return e.allowed(ReadWrite)
 	}
+	return e.do(ctx, e.follower.refresh)
+}
+
+// Lag returns the time within which acknowledged writes may not be visible yet.
+func (e *Engine) Lag() time.Duration {
+	if e.follower == nil {
+		return 0
+	}
+	return e.Config.Now().Sub(time.Unix(0, e.follower.asOf.Load()))
+}
+
+// FixIDs makes buffered writes durable before a caller learns their ids or a
+// cursor past them, which a crash would otherwise give to other writes.
+func (e *Engine) FixIDs(ctx context.Context) error {
+	if e.Config.SyncInterval == 0 || e.writer == nil || e.life.Err() != nil {
+		return nil
+	}
+	return e.writer.Sequencer.syncLog(ctx)
+}
+
+// GC collects what no version of the last retention period needs. A negative
+// retention means the stored one.
+func (e *Engine) GC(ctx context.Context, retention time.Duration) error {
+	return e.collector.collect(ctx, retention)
 }
 
 // Close ends the handle. What callers have acquired stays valid.
 func (e *Engine) Close() (err error) {
-	e.closing.Do(func() { err = e.close() })
+	e.closing.Do(func() {
+		if e.writer != nil {
+			e.writer.flushLast()
+		}
+		e.stop()
+		if e.writer != nil {
+			err = e.writer.close()
+		}
+		err = errors.Join(err, e.release())
+	})
 	return err
 }
 
-func (e *Engine) close() (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	if e.log != nil && !e.Config.Manual && e.Failure() == nil {
-		// Or writers that each live for a moment would let the log grow for ever.
-		// A failure loses nothing: the rows are in the log.
-		e.flusher.note(e, e.flushFrozen(ctx))
-	}
-	e.mu.Lock()
-	e.end()
-	e.mu.Unlock()
-	e.busy.Wait()
-
-	if e.log != nil {
-		err = e.closeWriter()
-	}
+// release frees what the handle holds, once nothing runs on it.
+func (e *Engine) release() error {
 	if e.hints != nil {
 		e.hints.Close()
 	}
-	e.follower.reset()
+	if e.follower != nil {
+		e.follower.reset()
+	}
 	e.update(func(*snapshot.State) *snapshot.State { return nil })
-	if e.unlock != nil {
-		err = errors.Join(err, e.unlock())
+	if e.writer != nil && e.writer.unlock != nil {
+		return e.writer.unlock()
 	}
-	return err
-}
-
-func (e *Engine) closeWriter() error {
-	_ = e.sequencer.Lock(context.Background()) // cannot fail
-	defer e.sequencer.Unlock()
-	failed := e.Failure() != nil
-	lost := e.Config.SyncInterval > 0 && e.log.Durable() < e.sequencer.ticket
-	err := e.log.Close()
-	if failed && !lost {
-		err = nil // every writer has been told
-	}
-	if !e.opened {
-		return err // Open has seen to its claim
-	}
-	if leaveErr := e.leave(); leaveErr != nil && !e.local && !errors.Is(leaveErr, errs.ErrFenced) {
-		return errors.Join(err, fmt.Errorf("the database could not be marked as closed, so another process will need a takeover: %w", leaveErr))
-	}
-	return err
-}
-
-// leave commits that the writer has closed, and lets go of the files that it held.
-// On a disk only the second matters, as the lock tells whether there is a writer.
-func (e *Engine) leave() error {
-	id, failure := e.state.Load().Manifest.Writer.ID, e.Failure()
-	switch {
-	case errors.Is(failure, errs.ErrFenced), e.local && (failure != nil || !e.heldTooMuch(true)):
-		return nil
-	case failure != nil:
-		return e.disclaim(context.Background(), id)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout) // the last flush may have used up its own
-	defer cancel()
-	err := e.commit(ctx, nil, func(*snapshot.State, *edit) error {
-		e.committer.closed = true
-		return nil
-	})
-	if err != nil && !e.local && !errors.Is(err, errs.ErrFenced) {
-		departed.Store(id, nil)
-	}
-	return err
+	return nil
 }

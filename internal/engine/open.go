@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +17,7 @@ import (
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/storage/probe"
-	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/store"
-	"github.com/freshet-db/freshet/wal"
 )
 
 // Open opens a branch of the database in a store.
@@ -28,17 +25,13 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 	if err := errors.Join(cfg.complete(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	e := &Engine{Config: cfg, Budget: budget.New(cfg.MemoryBudget), store: st}
-	_, e.local = st.(store.Disk)
-	e.life, e.end = context.WithCancel(context.Background())
-	e.initWorkers()
-	e.pool = &blob.Pool{Carrier: sizes.Carry(cfg.Sizes), Store: st, Budget: e.Budget, Missing: e.missing, Released: e.collector.wake}
-	e.Env.Pool, e.Env.Sizes, e.Env.Tuning, e.Env.Partition = e.pool, cfg.Sizes, cfg.Tuning, cfg.Partition
-	e.state.Store(&snapshot.State{Layout: snapshot.NewLayout(&e.Env, &manifest.Manifest{}), Progress: &snapshot.Progress{}})
-
+	e := newEngine(st, cfg)
 	if err := e.open(ctx); err != nil {
-		e.fail(err)
-		_ = e.Close() // it only frees, and err says what matters
+		e.stop()
+		if e.writer != nil && e.writer.Sequencer.log != nil {
+			_ = e.writer.Sequencer.log.Close() // nothing was appended
+		}
+		_ = e.release() // it only frees, and err says what matters
 		if named, ok := st.(fmt.Stringer); ok {
 			return nil, fmt.Errorf("opening %s: %w", named, err)
 		}
@@ -47,174 +40,98 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 	if cfg.Opened != nil {
 		cfg.Opened(e)
 	}
-	e.startWorkers()
+	switch {
+	case e.writer != nil:
+		e.writer.startWorkers(e.collector)
+	case cfg.RefreshInterval > 0 && !cfg.Manual:
+		e.start(refreshing, cfg.RefreshInterval, e.follower.refresh)
+	}
 	return e, nil
+}
+
+// newEngine puts the parts together. It does no I/O, and starts nothing.
+func newEngine(st store.Store, cfg Config) *Engine {
+	h := &handle{Config: cfg, Budget: budget.New(cfg.MemoryBudget), store: st}
+	e := &Engine{handle: h, collector: &collector{handle: h}}
+	_, h.local = st.(store.Disk)
+	h.scheduler.init(cfg.Logger, &h.Metrics.Failures)
+	h.pool = &blob.Pool{Carrier: sizes.Carry(cfg.Sizes), Store: st, Budget: h.Budget, Missing: e.missing, Released: func() { h.wake(collecting) }}
+	h.env = snapshot.Env{Pool: h.pool, Sizes: cfg.Sizes, Tuning: cfg.Tuning, Partition: cfg.Partition}
+	h.state.Store(&snapshot.State{Layout: snapshot.NewLayout(&h.env, &manifest.Manifest{}), Progress: &snapshot.Progress{}})
+	if cfg.Mode == ReadWrite {
+		e.writer = newWriter(h)
+		e.collector.committer = e.writer.committer
+	} else {
+		e.follower = &follower{handle: h}
+	}
+	e.History = &History{h, e.writer}
+	return e
 }
 
 // open tests the store while it reads the head, which saves the round trips. Every
 // commit waits for a verdict, so a store that gives none may still be read.
 func (e *Engine) open(ctx context.Context) error {
+	p := &prober{store: e.store}
 	if e.local || e.Config.Mode == ReadOnly {
-		return e.openBranch(ctx)
+		return e.openBranch(ctx, p)
 	}
 	e.hints = catalog.NewHinter(ctx)
 	return parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
-			return e.openBranch(ctx)
+			return e.openBranch(ctx, p)
 		}
-		if err := e.probe(ctx); errors.Is(err, probe.ErrIgnored) {
+		if err := p.probe(ctx); errors.Is(err, probe.ErrIgnored) {
 			return err
 		}
 		return nil
 	})
+}
+
+func (e *Engine) openBranch(ctx context.Context, p *prober) (err error) {
+	cfg := &e.Config
+	main := &catalog.Chain{Carrier: e.pool.Carrier, Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: p.probe}
+	if e.chain, err = branch.Open(ctx, main, cfg.Branch, cfg.Mode != ReadOnly); err != nil {
+		return err
+	}
+	if e.follower != nil {
+		return e.follower.refresh(ctx)
+	}
+	format := 0
+	if m := main.Known(); m != nil {
+		format = m.Format
+	}
+	return e.writer.open(ctx, format)
 }
 
 // A prober remembers that the store honours create-if-absent.
 type prober struct {
-	gate.Lock
+	store  store.Store
+	lock   gate.Lock
 	passed bool
 }
 
 // probe tests the store, unless it has passed.
-func (e *Engine) probe(ctx context.Context) error {
-	p := &e.prober
-	if err := p.Lock.Lock(ctx); err != nil {
+func (p *prober) probe(ctx context.Context) error {
+	if err := p.lock.Lock(ctx); err != nil {
 		return err
 	}
-	defer p.Unlock()
+	defer p.lock.Unlock()
 	if p.passed {
 		return nil
 	}
-	err := probe.CheckOn(ctx, e.store, string(manifest.Main), manifest.Main.FirstFence())
+	err := probe.CheckOn(ctx, p.store, string(manifest.Main), manifest.Main.FirstFence())
 	p.passed = err == nil
-	return err
-}
-
-func (e *Engine) openBranch(ctx context.Context) (err error) {
-	cfg := &e.Config
-	main := &catalog.Chain{Carrier: e.pool.Carrier, Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: e.probe}
-	if e.chain, err = branch.Open(ctx, main, cfg.Branch, cfg.Mode != ReadOnly); err != nil {
-		return err
-	}
-	if cfg.Mode != ReadWrite {
-		return e.refresh(ctx)
-	}
-	if m := main.Known(); m != nil {
-		e.committer.format = m.Format
-	}
-	if d, ok := e.store.(store.Disk); ok {
-		return e.openOnDisk(ctx, d)
-	}
-	return e.openOnObjects(ctx)
-}
-
-// head returns the latest manifest, which it creates for a new database, and the
-// epoch of the last writer that there was before the call.
-func (e *Engine) head(ctx context.Context) (head *manifest.Manifest, epoch uint64, err error) {
-	head, err = e.chain.Head(ctx)
-	if err == nil {
-		return head, head.Writer.Epoch, nil
-	}
-	if !errors.Is(err, catalog.ErrNoChain) || e.Config.MustExist || e.chain.Dir != manifest.Main {
-		return nil, 0, err
-	}
-	first := &manifest.Manifest{Content: manifest.Content{
-		Format:    cmp.Or(e.Config.Format, manifest.NewestFormat),
-		Lineage:   manifest.NewID(),
-		Hasher:    pkhash.Hasher{Seed: manifest.NewNumber(), Drop: e.Config.DropHashBits},
-		Retention: defaultRetention,
-	}}
-	if err := e.chain.Start(ctx, first); err != nil && !errors.Is(err, errs.ErrExist) {
-		return nil, 0, err
-	}
-	head, err = e.chain.Head(ctx)
-	return head, 0, err
-}
-
-// openOnDisk replays before it commits, as the lock already keeps others out, so
-// that finding damage changes nothing.
-func (e *Engine) openOnDisk(ctx context.Context, d store.Disk) (err error) {
-	if e.Config.MustExist { // the lock would make a folder
-		if _, err := e.chain.Head(ctx); err != nil {
-			return err
-		}
-	}
-	if e.unlock, err = d.Lock(e.chain.Dir.Lock()); err != nil {
-		return err
-	}
-	if err := branch.Check(ctx, e.chain, e.Config.Branch); err != nil {
-		return err
-	}
-	head, epoch, err := e.head(ctx)
-	if err != nil {
-		return err
-	}
-	if err := e.chain.Sync(); err != nil {
-		return err
-	}
-	if err := e.replay(ctx, head, false); err != nil {
-		return err
-	}
-	if head, _, err = e.claim(ctx, manifest.NewID(), epoch); err != nil {
-		return err
-	}
-	head = head.Clone()
-	head.Tables = e.state.Load().Manifest.Tables // the same, and what the memtables know
-	e.update(func(s *snapshot.State) *snapshot.State {
-		return &snapshot.State{Layout: s.Next(head, snapshot.Known{}, true), Progress: s.Progress}
-	})
-	gc.Reserve(ctx, e.store)
-	return nil
-}
-
-// unlessFenced returns err, or ErrFenced if what looks like damage is the work of
-// a successor.
-func (e *Engine) unlessFenced(ctx context.Context, err error) error {
-	if errors.Is(err, errs.ErrCorrupt) || errors.Is(err, errs.ErrExpired) {
-		if head, headErr := e.chain.Head(ctx); headErr == nil {
-			return cmp.Or(e.committer.check(head), err)
-		}
-	}
 	return err
 }
 
 // unlessDeleted returns err, or ErrNotFound if what looks like damage is the
 // collection of a deleted branch.
-func (e *Engine) unlessDeleted(ctx context.Context, err error) error {
+func (h *handle) unlessDeleted(ctx context.Context, err error) error {
 	if errors.Is(err, errs.ErrCorrupt) || errors.Is(err, errs.ErrNotFound) {
-		if gone := branch.Check(ctx, e.chain, e.Config.Branch); errors.Is(gone, errs.ErrNotFound) {
+		if gone := branch.Check(ctx, h.chain, h.Config.Branch); errors.Is(gone, errs.ErrNotFound) {
 			return gone
 		}
 	}
-	return err
-}
-
-// replay loads a manifest and its log, and leaves the log open for writing.
-func (e *Engine) replay(ctx context.Context, head *manifest.Manifest, contested bool) error {
-	tail, err := manifest.ReadTail(ctx, e.pool, head.Tail)
-	if err != nil {
-		return err
-	}
-	layout, seq := snapshot.NewLayout(&e.Env, head), &e.sequencer
-	seq.tip = layout.Start()
-	defer e.update(func(*snapshot.State) *snapshot.State { return &snapshot.State{Layout: layout, Progress: seq.tip} })
-	apply := func(data []byte) (err error) {
-		var size int
-		seq.tip, size, err = layout.Replay(seq.tip, data)
-		e.account(size, len(data))
-		return err
-	}
-	for _, data := range tail {
-		if err := apply(data); err != nil {
-			return err
-		}
-	}
-	opts := wal.Options{
-		From: head.Log, Epoch: e.committer.epoch, Contested: contested,
-		SegmentSize: e.Config.SegmentSize, OnSync: e.Metrics.SyncLatency.observe,
-	}
-	sizes.Give(&opts, e.Config.Sizes)
-	e.log, err = wal.Open(ctx, e.store, e.chain.Dir.Log(), opts, apply)
 	return err
 }
 
@@ -232,8 +149,10 @@ func (e *Engine) missing(ctx context.Context, name string) error {
 	if gc.Spares(ctx, e.chain, head, name) {
 		return errs.Corrupt(name, "it is missing")
 	}
-	if fenced := e.committer.check(head); fenced != nil && e.log != nil {
-		return errs.New(errs.ErrExpired, "%w, and has collected %s", fenced, name)
+	if e.writer != nil {
+		if fenced := e.writer.committer.check(head); fenced != nil {
+			return errs.New(errs.ErrExpired, "%w, and has collected %s", fenced, name)
+		}
 	}
 	return errs.New(errs.ErrExpired, "%s has been collected: this read is of a version past the retention period", name)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
@@ -19,7 +20,7 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 		return ref, err
 	}
 	find := func() error {
-		s := e.state.Load()
+		s := e.Peek()
 		if s == nil {
 			return errClosed
 		}
@@ -33,12 +34,16 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 	if err := find(); !errors.Is(err, errs.ErrNotFound) {
 		return ref, err
 	}
-	err = e.exclusively(ctx, func(ctx context.Context) error {
+	w, err := e.Writer()
+	if err != nil {
+		return ref, err
+	}
+	err = w.Sequencer.exclusively(ctx, func(ctx context.Context) error {
 		if err := find(); !errors.Is(err, errs.ErrNotFound) {
 			return err
 		}
 		ref = TableRef{manifest.NewNumber(), name}
-		return e.define(ctx, nil, func(c *manifest.Content) error {
+		return w.Sequencer.define(ctx, nil, func(c *manifest.Content) error {
 			c.Tables = append(c.Tables, &manifest.Table{ID: ref.ID, Origin: ref.ID, Def: def})
 			return c.Admit(def, def)
 		})
@@ -47,8 +52,8 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 }
 
 // Alter changes the definition of a table.
-func (e *Engine) Alter(ctx context.Context, ref TableRef, changes []schema.Change) error {
-	return e.redefine(ctx, ref, func(c *manifest.Content) error {
+func (w *Writer) Alter(ctx context.Context, ref TableRef, changes []schema.Change) error {
+	return w.redefine(ctx, ref, func(c *manifest.Content) error {
 		t := c.Edit(ref.ID)
 		def, err := t.Def.Alter(changes...)
 		if err != nil {
@@ -63,8 +68,8 @@ func (e *Engine) Alter(ctx context.Context, ref TableRef, changes []schema.Chang
 }
 
 // DropTable removes a table.
-func (e *Engine) DropTable(ctx context.Context, ref TableRef) error {
-	return e.redefine(ctx, ref, func(c *manifest.Content) error {
+func (w *Writer) DropTable(ctx context.Context, ref TableRef) error {
+	return w.redefine(ctx, ref, func(c *manifest.Content) error {
 		c.Tables = slices.DeleteFunc(c.Tables, func(t *manifest.Table) bool { return t.ID == ref.ID })
 		return nil
 	})
@@ -72,10 +77,10 @@ func (e *Engine) DropTable(ctx context.Context, ref TableRef) error {
 
 // redefine changes or removes a table with nothing left in the log, so that each
 // record past the replay mark is of a definition in the manifest.
-func (e *Engine) redefine(ctx context.Context, ref TableRef, change func(*manifest.Content) error) error {
+func (w *Writer) redefine(ctx context.Context, ref TableRef, change func(*manifest.Content) error) error {
 	check := func() error {
-		s := e.state.Load()
-		if err := e.writable(); err != nil {
+		s := w.Peek()
+		if err := w.Sequencer.writable(); err != nil {
 			return err
 		}
 		if _, err := ref.In(s.Layout); err != nil {
@@ -86,48 +91,75 @@ func (e *Engine) redefine(ctx context.Context, ref TableRef, change func(*manife
 	if err := check(); err != nil {
 		return err
 	}
-	if err := e.Flush(ctx); err != nil { // most of it, while writers go on
+	if err := w.Flusher.Flush(ctx); err != nil { // most of it, while writers go on
 		return errs.Without(err, errs.ErrUnknownOutcome)
 	}
-	return e.exclusively(ctx, func(ctx context.Context) error {
-		if err := errors.Join(check(), e.flushAll(ctx)); err != nil {
+	return w.Sequencer.exclusively(ctx, func(ctx context.Context) error {
+		if err := errors.Join(check(), w.Flusher.flushAll(ctx)); err != nil {
 			return err
 		}
-		return e.define(ctx, nil, change)
+		return w.Sequencer.define(ctx, nil, change)
 	}, false)
 }
 
-// flushAll empties the memtables. The caller holds the sequencer.
-func (e *Engine) flushAll(ctx context.Context) error {
-	e.freeze()
-	return errs.Without(e.flushFrozen(ctx), errs.ErrUnknownOutcome)
+// Merge merges a child into the handle's branch. Writes wait for it.
+func (w *Writer) Merge(ctx context.Context, name string, prefer branch.Side) (plan *branch.Plan, err error) {
+	err = w.Sequencer.exclusively(ctx, func(ctx context.Context) error {
+		s, err := w.Acquire()
+		if err != nil {
+			return err
+		}
+		defer s.Release()
+		// The merge may let go of the base before the last, so the last must be durable.
+		if err := w.Sequencer.drain(ctx, w.Sequencer.tip, w.Sequencer.ticket); err != nil {
+			return errs.Without(err, errs.ErrUnknownOutcome)
+		}
+		target := &snapshot.State{Layout: s.Layout, Progress: w.Sequencer.tip}
+		if plan, err = branch.Merge(ctx, w.chain, w.pool, target, name, prefer); err != nil {
+			return w.unlessFenced(ctx, err)
+		}
+		if len(plan.Edits) == 0 {
+			return w.Sequencer.append(s.Layout, &plan.Batch, plan.Batch.Append(nil))
+		}
+		if err := w.Flusher.flushAll(ctx); err != nil {
+			return err
+		}
+		return w.Sequencer.define(ctx, &plan.Batch, func(c *manifest.Content) error {
+			c.Format = max(c.Format, plan.Format) // an upgrade may have reached the child first
+			for _, edit := range plan.Edits {
+				edit(c)
+			}
+			return nil
+		})
+	}, true)
+	return plan, err
 }
 
 // define commits a change to the set of tables or their definitions. A batch, if
 // given, takes effect with it, and then nothing may be unflushed. The caller
-// holds the sequencer.
-func (e *Engine) define(ctx context.Context, batch *record.Batch, change func(*manifest.Content) error) error {
-	seq := &e.sequencer
-	if err := e.drain(ctx, seq.tip, seq.ticket); err != nil {
+// holds the lock.
+func (q *Sequencer) define(ctx context.Context, batch *record.Batch, change func(*manifest.Content) error) error {
+	if err := q.drain(ctx, q.tip, q.ticket); err != nil {
 		return errs.Without(err, errs.ErrUnknownOutcome)
 	}
-	j := e.begin()
+	j := q.committer.begin()
 	defer j.end(ctx)
-	return e.commit(ctx, j, func(_ *snapshot.State, ed *edit) (err error) {
+	return q.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) (err error) {
 		var data []byte
 		if batch != nil {
 			data = batch.Append(nil)
-			if ed.Tail, err = manifest.WriteTail(ctx, e.store, j.name(manifest.ExtTail), [][]byte{data}); err != nil {
+			if ed.Tail, err = manifest.WriteTail(ctx, q.store, j.name(manifest.ExtTail), [][]byte{data}); err != nil {
 				return err
 			}
 		}
 		ed.progress = func(from, to *snapshot.Layout) *snapshot.Progress {
-			if seq.tip = to.Carry(from, seq.tip); batch != nil {
+			q.tip = to.Carry(from, q.tip)
+			if batch != nil {
 				var size int
-				seq.tip, size = to.Apply(seq.tip, batch)
-				e.account(size, len(data))
+				q.tip, size = to.Apply(q.tip, batch)
+				q.account(size, len(data))
 			}
-			return seq.tip
+			return q.tip
 		}
 		return change(&ed.Content)
 	})

@@ -53,7 +53,11 @@ func (h *held) release(ctx context.Context) error {
 // Freeze holds a real flush at its first write of a generation.
 func (a *adapter) Freeze(ctx context.Context) (lsmtest.Release, error) {
 	// The hold could be reached by background work before the flush has frozen anything.
-	if err := a.core.Freeze(ctx); err != nil {
+	w, err := a.core.Writer()
+	if err == nil {
+		err = w.Sequencer.Freeze(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	db, gate := a.db, a.storage.Inject(Fault{Effect: Hold, Ops: OpChanges &^ (OpRemove | OpDelete), Name: manifest.ExtGeneration, Times: -1})
@@ -69,8 +73,11 @@ func (a *adapter) makeRoom(ctx context.Context) {
 }
 
 func (a *adapter) CompactSpan(ctx context.Context, span lsmtest.Span) (lsmtest.Release, error) {
-	core := a.core
-	state := core.Peek()
+	w, err := a.core.Writer()
+	if err != nil {
+		return nil, err
+	}
+	state := w.Peek()
 	at, err := state.Named(span.Table)
 	if err != nil {
 		return nil, err
@@ -81,7 +88,7 @@ func (a *adapter) CompactSpan(ctx context.Context, span lsmtest.Span) (lsmtest.R
 	}
 	reached, resumed := make(chan struct{}), make(chan struct{})
 	a.compaction = hold(func() error {
-		_, err := core.CompactOnce(ctx, state.Tables[at].ID, choose, func() { close(reached); <-resumed })
+		_, err := w.Compactor.CompactOnce(ctx, state.Tables[at].ID, choose, func() { close(reached); <-resumed })
 		return err
 	}, reached, func() { close(resumed) })
 	return a.compaction.release, nil

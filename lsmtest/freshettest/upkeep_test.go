@@ -56,7 +56,9 @@ func failFlush(t *testing.T, fault freshettest.Fault, heals bool) {
 	must(t, put(ctx, table, first.ID, first.Body))
 	synctest.Wait()
 	injection := d.Inject(fault)
-	must(t, core.Freeze(ctx))
+	w, err := core.Writer()
+	must(t, err)
+	must(t, w.Sequencer.Freeze(ctx))
 	time.Sleep(time.Second) // of the bubble's clock, in which it tries again
 	synctest.Wait()
 	stats := db.Stats()

@@ -174,7 +174,7 @@ func TestDeletionsThatCannotBeRecomputed(t *testing.T) {
 	st := build(plainSpec, func(db *freshet.DB, t *freshet.Table) {
 		twoGenerations(db, t)
 		second := func(compact.Policy, *manifest.Table) (compact.Run, bool) { return compact.Run{From: 1, To: 2}, true }
-		must(e.CompactOnce(ctx, e.Peek().Tables[0].ID, second, nil))
+		must(must(e.Writer()).Compactor.CompactOnce(ctx, e.Peek().Tables[0].ID, second, nil))
 	}, freshet.WithRetention(0), func(c *engine.Config) { c.Opened = func(opened *engine.Engine) { e = opened } })
 	gens := generations(st)
 	if gens[1].Deletes > 0 {

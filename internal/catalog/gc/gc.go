@@ -185,7 +185,7 @@ func settled(n manifest.Name, floor *manifest.Manifest) bool {
 	case manifest.KindManifest, manifest.KindPinned:
 		return n.Major < floor.Version
 	case manifest.KindData:
-		return cmp.Or(cmp.Compare(n.Major, floor.Writer.Epoch), cmp.Compare(n.Minor, floor.Writer.Settled)) < 0
+		return cmp.Or(cmp.Compare(n.Major, floor.Writer.Epoch), cmp.Compare(n.Minor, floor.Writer.Finished)) < 0
 	default:
 		return false
 	}

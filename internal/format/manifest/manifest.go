@@ -70,8 +70,8 @@ type Writer struct {
 	ID      string `json:"id,omitempty"`
 	Open    bool   `json:"open,omitempty"` // it has not closed; on a disk, the lock tells
 	Commits uint64 `json:"commits"`
-	// Settled: its files of a lower serial are either committed or abandoned.
-	Settled uint64 `json:"settled"`
+	// Finished is a serial number: its files below that are either committed or abandoned.
+	Finished uint64 `json:"settled"`
 	// Held lists the files that its snapshots use and the tables no longer do.
 	Held []string `json:"held,omitempty"`
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/catalog"
@@ -12,15 +11,18 @@ import (
 	"github.com/freshet-db/freshet/wal"
 )
 
-// A follower keeps a handle that does not write up with the one that does.
+// A follower keeps a handle that does not write up with the one that does. It changes
+// nothing in the store.
 type follower struct {
-	gate.Lock
+	*handle
+	asOf atomic.Int64 // when the last good refresh began, in Unix nanoseconds
+
+	lock gate.Lock // guards what follows
 	// at is what has been read so far, with a reference of its own, or nil. It is
 	// published once the manifest has vouched for the log that it came from.
 	at     *snapshot.State
 	reader *wal.Reader
-	size   int64
-	asOf   atomic.Int64 // when the last good refresh began, in Unix nanoseconds
+	size   int64 // of at's memtables
 }
 
 func (f *follower) reset() {
@@ -30,57 +32,40 @@ func (f *follower) reset() {
 	f.at, f.reader, f.size = nil, nil, 0
 }
 
-// Lag returns the time within which acknowledged writes may not be visible yet.
-func (e *Engine) Lag() time.Duration {
-	if e.Config.Mode == ReadWrite {
-		return 0
-	}
-	return e.Config.Now().Sub(time.Unix(0, e.follower.asOf.Load()))
-}
-
-// Refresh makes every write that was acknowledged before the call visible.
-func (e *Engine) Refresh(ctx context.Context) error {
-	if e.Config.Mode == ReadWrite {
-		return e.allowed(ReadWrite)
-	}
-	return e.do(ctx, e.refresh)
-}
-
-func (e *Engine) refresh(ctx context.Context) error {
-	f := &e.follower
-	if err := f.Lock.Lock(ctx); err != nil {
+func (f *follower) refresh(ctx context.Context) error {
+	if err := f.lock.Lock(ctx); err != nil {
 		return err
 	}
-	defer f.Unlock()
-	began := e.Config.Now()
-	if err := e.follow(ctx); err != nil {
-		return e.unlessDeleted(ctx, err)
+	defer f.lock.Unlock()
+	began := f.Config.Now()
+	if err := f.follow(ctx); err != nil {
+		return f.unlessDeleted(ctx, err)
 	}
-	if s := e.state.Load(); s.Layout != f.at.Layout || s.Progress != f.at.Progress {
+	if s := f.Peek(); s.Layout != f.at.Layout || s.Progress != f.at.Progress {
 		if s.Layout != f.at.Layout {
 			f.at.Acquire()
 		}
-		e.update(func(*snapshot.State) *snapshot.State { return f.at })
+		f.update(func(*snapshot.State) *snapshot.State { return f.at })
 	}
-	e.Budget.Memtables.Store(f.size)
-	e.accountIndexes()
+	f.Budget.Memtables.Store(f.size)
+	f.accountIndexes()
 	f.asOf.Store(began.UnixNano())
 	return nil
 }
 
 // follow reads on until the follower has every write that was acknowledged before
 // the call, and nothing that the manifest does not vouch for.
-func (e *Engine) follow(ctx context.Context) (err error) {
-	f, head := &e.follower, e.chain.Known() // if it is stale, the check below finds out
+func (f *follower) follow(ctx context.Context) (err error) {
+	head := f.chain.Known() // if it is stale, the check below finds out
 	if head == nil {
-		if head, err = e.chain.Head(ctx); err != nil {
+		if head, err = f.chain.Head(ctx); err != nil {
 			return err
 		}
 	}
 	for chase := new(catalog.Chase); ; {
 		var readErr error
 		if f.at == nil {
-			readErr = e.restart(ctx, head)
+			readErr = f.restart(ctx, head)
 		} else {
 			head = f.at.Manifest
 		}
@@ -90,15 +75,15 @@ func (e *Engine) follow(ctx context.Context) (err error) {
 		// The log may have been flushed and collected under the reader, or hold
 		// records of a table that is newer than the manifest.
 		before := head
-		if head, err = e.chain.Head(ctx); err != nil {
+		if head, err = f.chain.Head(ctx); err != nil {
 			return err
 		}
 		if !head.SameLog(&before.Content) {
 			f.reset()
-			if flushed, err := chase.Lost(ctx, e.chain, head); err != nil {
+			if flushed, err := chase.Lost(ctx, f.chain, head); err != nil {
 				return err
 			} else if flushed && head.Tail == nil {
-				return e.restart(ctx, head)
+				return f.restart(ctx, head)
 			}
 			continue
 		}
@@ -115,17 +100,16 @@ func (e *Engine) follow(ctx context.Context) (err error) {
 }
 
 // restart begins again from a manifest's replay mark.
-func (e *Engine) restart(ctx context.Context, head *manifest.Manifest) (err error) {
-	f := &e.follower
-	tail, err := manifest.ReadTail(ctx, e.pool, head.Tail)
+func (f *follower) restart(ctx context.Context, head *manifest.Manifest) (err error) {
+	tail, err := manifest.ReadTail(ctx, f.pool, head.Tail)
 	if err != nil {
 		return err
 	}
 	//mutant:follower-drops-tail
-	if f.at, err = e.state.Load().Load(head, tail); err != nil {
+	if f.at, err = f.Peek().Load(head, tail); err != nil {
 		return err
 	}
-	f.reader = wal.NewReader(e.store, e.chain.Dir.Log(), head.Log)
+	f.reader = wal.NewReader(f.store, f.chain.Dir.Log(), head.Log)
 	return nil
 }
 

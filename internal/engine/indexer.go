@@ -6,12 +6,23 @@ import (
 	"errors"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
+
+// The Indexer builds each index that a source lacks, a step at a time, and stores those that
+// cover a whole generation. No write, flush or read waits for it.
+type Indexer struct {
+	*handle
+	sequencer *Sequencer
+	committer *committer
+	trainer   *trainer
+	lock      gate.Lock
+}
 
 // A task is one index of one source that has work left.
 type task struct {
@@ -37,21 +48,22 @@ func (t task) urgency() (u int) {
 }
 
 // WaitForIndexes returns when every index covers the rows written before the call.
-func (e *Engine) WaitForIndexes(ctx context.Context) error {
-	s := e.state.Load()
-	if err := e.writable(); err != nil {
+func (ix *Indexer) WaitForIndexes(ctx context.Context) error {
+	s := ix.Peek()
+	if err := ix.sequencer.writable(); err != nil {
 		return err
 	}
 	before := map[uint64]uint64{}
 	for i, t := range s.Tables {
 		before[t.ID] = s.Marks[i].Rows
 	}
-	return e.do(ctx, func(ctx context.Context) (failures error) {
+	return ix.do(ctx, func(ctx context.Context) (failures error) {
 		// Only rows that are coded show whether a codebook still suits them, and only
 		// its use shows that it is damaged.
 		for range 2 {
-			failures = e.trainDue(ctx, true)
-			if failures = errors.Join(failures, e.buildIndexes(ctx, before)); failures != nil && !errors.Is(failures, errs.ErrCorrupt) {
+			failures = ix.trainer.trainDue(ctx, true)
+			failures = errors.Join(failures, ix.buildIndexes(ctx, before))
+			if failures != nil && !errors.Is(failures, errs.ErrCorrupt) {
 				break
 			}
 		}
@@ -60,14 +72,15 @@ func (e *Engine) WaitForIndexes(ctx context.Context) error {
 }
 
 // buildIndexes covers each table's rows below an id, or with nil whatever is due.
-func (e *Engine) buildIndexes(ctx context.Context, before map[uint64]uint64) (failures error) {
+func (ix *Indexer) buildIndexes(ctx context.Context, before map[uint64]uint64) (failures error) {
 	failed := map[*index.Index]bool{} // one damaged generation must not hold up the rest
 	for {
-		x, err := e.indexOnce(ctx, before, failed)
+		x, err := ix.indexOnce(ctx, before, failed)
 		if x != nil && x.Partitioned {
-			e.trainer.wake() // it waits for the table to be coded
+			ix.wake(training) // it waits for the table to be coded
 		}
-		if failures = errors.Join(failures, err); x == nil || fatal(err) || ctx.Err() != nil {
+		failures = errors.Join(failures, err)
+		if x == nil || fatal(err) || ctx.Err() != nil {
 			return cmp.Or(failures, ctx.Err())
 		}
 		if err != nil {
@@ -77,18 +90,18 @@ func (e *Engine) buildIndexes(ctx context.Context, before map[uint64]uint64) (fa
 }
 
 // indexOnce takes one step, and returns the index that it was for, if any.
-func (e *Engine) indexOnce(ctx context.Context, before map[uint64]uint64, skip map[*index.Index]bool) (*index.Index, error) {
-	if err := e.indexing.Lock(ctx); err != nil {
+func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, skip map[*index.Index]bool) (*index.Index, error) {
+	if err := ix.lock.Lock(ctx); err != nil {
 		return nil, err
 	}
-	defer e.indexing.Unlock()
-	defer e.accountIndexes()
-	s, err := e.Acquire()
+	defer ix.lock.Unlock()
+	defer ix.accountIndexes()
+	s, err := ix.Acquire()
 	if err != nil {
 		return nil, err
 	}
 	defer func() { s.Release() }()
-	t, ok := e.nextTask(s, before, skip)
+	t, ok := ix.nextTask(s, before, skip)
 	if !ok {
 		return nil, nil
 	}
@@ -98,18 +111,18 @@ func (e *Engine) indexOnce(ctx context.Context, before map[uint64]uint64, skip m
 		s.Release()
 		s, t.view = flushed, flushed.View(at)
 	}
-	return t.index, e.step(ctx, t)
+	return t.index, ix.step(ctx, t)
 }
 
-func (e *Engine) step(ctx context.Context, t task) error {
+func (ix *Indexer) step(ctx context.Context, t task) error {
 	src, err := t.view.Source(ctx, t.source)
 	if err != nil {
 		return err
 	}
 	col, _ := t.view.Def.ByID(t.index.Spec.Field)
-	covered, workers := t.index.Covered(t.rows), e.Config.Workers
+	covered, workers := t.index.Covered(t.rows), ix.Config.Workers
 	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
-		return t.index.Extend(ctx, src, col, min(covered+e.Config.Sizes.IndexStep, t.rows), workers)
+		return t.index.Extend(ctx, src, col, min(covered+ix.Config.Sizes.IndexStep, t.rows), workers)
 	}
 	x := t.index
 	if x.Partitioned {
@@ -121,22 +134,23 @@ func (e *Engine) step(ctx context.Context, t task) error {
 			return err
 		}
 	}
-	j := e.begin()
+	j := ix.committer.begin()
 	defer j.end(ctx)
-	file, err := x.Store(ctx, src, col, workers, e.store, j.name(manifest.ExtIndex))
+	file, err := x.Store(ctx, src, col, workers, ix.store, j.name(manifest.ExtIndex))
 	if err != nil {
 		return err
 	}
-	if err = e.commit(ctx, j, func(_ *snapshot.State, ed *edit) error { return attach(ed, t, file) }); errors.Is(err, errDropped) {
-		err = nil
+	err = ix.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) error { return attach(ed, t, file) })
+	if errors.Is(err, errDropped) {
+		return nil
 	}
 	return err
 }
 
-func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (best task, ok bool) {
+func (ix *Indexer) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (best task, ok bool) {
 	consider := func(t task) {
 		// Codes by a codebook that is about to be replaced would be work wasted.
-		doomed := before == nil && t.index.Codebook != nil && t.index.Codebook == e.training.replacing.Load()
+		doomed := before == nil && t.index.Codebook != nil && t.index.Codebook == ix.trainer.replacing.Load()
 		if t.index.Ready() && !doomed && !skip[t.index] && (!ok || t.urgency() > best.urgency()) {
 			best, ok = t, true
 		}
@@ -146,18 +160,18 @@ func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[
 			continue
 		}
 		v := s.View(i)
-		end, lag := v.Mark.Rows, e.Env.Lag()
+		end, lag := v.Mark.Rows, ix.env.Lag()
 		if before != nil {
 			end, lag = min(end, before[table.ID]), 0
 		}
 		for source, g := range v.Gens {
 			for _, x := range g.Indexes {
-				if (!x.Stored() || e.littered(g, x)) && g.Rows > 0 && g.IDs.First < end {
+				if (!x.Stored() || ix.littered(g, x)) && g.Rows > 0 && g.IDs.First < end {
 					consider(task{view: v, source: source, index: x, rows: g.Rows})
 				}
 			}
 		}
-		if before == nil && e.Budget.Indexes.Load() > e.Budget.IndexLimit() {
+		if before == nil && ix.Budget.Indexes.Load() > ix.Budget.IndexLimit() {
 			continue // the memtables' indexes wait for their generation
 		}
 		for m, mem := range v.Mems {
@@ -180,9 +194,9 @@ func (e *Engine) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[
 
 // littered reports whether an eighth of the rows in a stored index are dead. Codes
 // are so small that they are worth storing again long before the generation is.
-func (e *Engine) littered(g *snapshot.Generation, x *index.Index) bool {
+func (ix *Indexer) littered(g *snapshot.Generation, x *index.Index) bool {
 	pruned := g.Generation.Indexes[x.Spec.ID].Pruned
-	return x.Partitioned && g.Dead()-pruned > max((g.Rows-pruned)/8, 4*e.Env.Lag())
+	return x.Partitioned && g.Dead()-pruned > max((g.Rows-pruned)/8, 4*ix.env.Lag())
 }
 
 // attach adds a stored index to its generation, if both are still wanted.
@@ -217,36 +231,4 @@ func stored(x *index.Index, file blob.File) manifest.Index {
 		return manifest.Index{File: file, Codebook: x.Codebook.File()}
 	}
 	return manifest.Index{File: file}
-}
-
-// reserve charges the budget for index work outside the layout, until release.
-func (e *Engine) reserve(size int64) (release func()) {
-	e.reserved.Add(size)
-	e.accountIndexes()
-	return func() {
-		e.reserved.Add(-size)
-		e.accountIndexes()
-	}
-}
-
-// accountIndexes charges the budget for the indexes in the making.
-func (e *Engine) accountIndexes() {
-	s, size := e.state.Load(), e.reserved.Load()
-	if s == nil {
-		return
-	}
-	size += s.CodebookBytes()
-	for _, t := range s.Tables {
-		for x := range t.Def.Indexes {
-			for _, g := range t.Gens {
-				size += g.Indexes[x].Size()
-			}
-			for _, m := range t.Mems {
-				size += m.Indexes[x].Size()
-			}
-		}
-	}
-	if e.Budget.Indexes.Swap(size) < size {
-		e.Budget.Trim()
-	}
 }

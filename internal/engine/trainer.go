@@ -25,8 +25,11 @@ import (
 // The trainer gives each partitioned index its first codebook, and a new one when
 // the table has outgrown the last or drifted from it, or it is damaged. Training takes
 // seconds, so it runs beside the coder, which meanwhile codes new rows by the old one.
-type training struct {
-	gate.Lock
+type trainer struct {
+	*handle
+	committer *committer
+
+	lock gate.Lock // guards checked
 	// checked has, by codebook, the table's writes when it was last found to fit.
 	checked map[string]uint64
 	// replacing is the codebook whose successor is being made, if any.
@@ -41,12 +44,12 @@ type indexRef struct {
 
 // trainDue trains what is due. With eager, a table gets its first codebook however
 // few its rows, and no check is put off.
-func (e *Engine) trainDue(ctx context.Context, eager bool) (failures error) {
-	if err := e.training.Lock.Lock(ctx); err != nil {
+func (tr *trainer) trainDue(ctx context.Context, eager bool) (failures error) {
+	if err := tr.lock.Lock(ctx); err != nil {
 		return err
 	}
-	defer e.training.Unlock()
-	s := e.state.Load()
+	defer tr.lock.Unlock()
+	s := tr.Peek()
 	if s == nil {
 		return errClosed
 	}
@@ -56,57 +59,57 @@ func (e *Engine) trainDue(ctx context.Context, eager bool) (failures error) {
 		for _, r := range t.Recipes {
 			if r.Partitioned {
 				name := t.Codebooks[r.Spec.ID].Name
-				refs, checked[name] = append(refs, indexRef{t.ID, r.Spec}), e.training.checked[name]
+				refs, checked[name] = append(refs, indexRef{t.ID, r.Spec}), tr.checked[name]
 			}
 		}
 	}
-	e.training.checked = checked
+	tr.checked = checked
 	for _, ref := range refs { // one damaged table must not hold up the rest
-		if err := e.train(ctx, ref, eager); err != nil && !errors.Is(err, errDropped) {
+		if err := tr.train(ctx, ref, eager); err != nil && !errors.Is(err, errDropped) {
 			failures = errors.Join(failures, err)
 		}
 	}
 	return failures
 }
 
-func (e *Engine) train(ctx context.Context, ref indexRef, eager bool) error {
+func (tr *trainer) train(ctx context.Context, ref indexRef, eager bool) error {
 	var due bool
-	err := e.withIndex(ref, func(v snapshot.View, x int) (err error) {
-		if due, err = e.needsCodebook(ctx, v, x, eager); due {
-			e.training.replacing.Store(v.Recipes[x].Codebook)
+	err := tr.withIndex(ref, func(v snapshot.View, x int) (err error) {
+		if due, err = tr.needsCodebook(ctx, v, x, eager); due {
+			tr.replacing.Store(v.Recipes[x].Codebook)
 		}
 		return err
 	})
 	if !due || err != nil {
 		return err
 	}
-	defer e.indexer.wake()
-	defer e.training.replacing.Store(nil)
-	if !eager && e.training.replacing.Load() != nil {
-		if err := e.awaitLull(ctx, ref); err != nil {
+	defer tr.wake(indexing)
+	defer tr.replacing.Store(nil)
+	if !eager && tr.replacing.Load() != nil {
+		if err := tr.awaitLull(ctx, ref); err != nil {
 			return err
 		}
 	}
-	sample, book, err := e.sample(ctx, ref)
+	sample, book, err := tr.sample(ctx, ref)
 	if err != nil {
 		return err
 	}
-	defer e.reserve(sample.Size())()
+	defer tr.reserve(sample.Size())()
 	trained, err := sample.Train(ctx)
 	if err != nil {
 		return err
 	}
-	j := e.begin()
+	j := tr.committer.begin()
 	defer j.end(ctx)
 	book.Partitions = trained.Partitions()
-	book.File, err = blob.Upload(ctx, e.store, j.name(manifest.ExtIndex), func(w *blob.Writer) error {
+	book.File, err = blob.Upload(ctx, tr.store, j.name(manifest.ExtIndex), func(w *blob.Writer) error {
 		_, err := trained.WriteTo(w)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return e.commit(ctx, j, func(_ *snapshot.State, ed *edit) error {
+	return tr.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) error {
 		t := ed.Edit(ref.table)
 		if t == nil || !slices.Contains(t.Def.Indexes, ref.spec) {
 			return errDropped
@@ -119,8 +122,8 @@ func (e *Engine) train(ctx context.Context, ref indexRef, eager bool) error {
 }
 
 // withIndex calls fn with the table as it is now, and the number of the index in it.
-func (e *Engine) withIndex(ref indexRef, fn func(v snapshot.View, x int) error) error {
-	s, err := e.Acquire()
+func (tr *trainer) withIndex(ref indexRef, fn func(v snapshot.View, x int) error) error {
+	s, err := tr.Acquire()
 	if err != nil {
 		return err
 	}
@@ -138,11 +141,11 @@ func (e *Engine) withIndex(ref indexRef, fn func(v snapshot.View, x int) error) 
 
 // awaitLull waits a few seconds at most, while the table grows so fast that it would
 // outgrow a new codebook as soon as that was ready.
-func (e *Engine) awaitLull(ctx context.Context, ref indexRef) error {
+func (tr *trainer) awaitLull(ctx context.Context, ref indexRef) error {
 	const pause, patience = 50 * time.Millisecond, 60
 	var before, now int64
 	for range patience {
-		err := e.withIndex(ref, func(v snapshot.View, _ int) (err error) {
+		err := tr.withIndex(ref, func(v snapshot.View, _ int) (err error) {
 			now, err = v.Live.Count(ctx)
 			return err
 		})
@@ -161,8 +164,8 @@ func (e *Engine) awaitLull(ctx context.Context, ref indexRef) error {
 
 // sample returns a copy of some rows, so that no source is held while they are
 // trained on, and the manifest's entry for their codebook.
-func (e *Engine) sample(ctx context.Context, ref indexRef) (sample *vecsearch.Sample, book manifest.Codebook, err error) {
-	err = e.withIndex(ref, func(v snapshot.View, _ int) error {
+func (tr *trainer) sample(ctx context.Context, ref indexRef) (sample *vecsearch.Sample, book manifest.Codebook, err error) {
+	err = tr.withIndex(ref, func(v snapshot.View, _ int) error {
 		sources, err := v.Sources(ctx)
 		if err != nil {
 			return err
@@ -171,16 +174,16 @@ func (e *Engine) sample(ctx context.Context, ref indexRef) (sample *vecsearch.Sa
 		if book.Rows, err = v.Live.Count(ctx); err != nil {
 			return err
 		}
-		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: e.Budget.IndexLimit(), Workers: e.Config.Workers}
+		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: tr.Budget.IndexLimit(), Workers: tr.Config.Workers}
 		t.Column, _ = v.Def.ByID(ref.spec.Field)
-		sample, err = vecsearch.NewSample(ctx, sources, hnsw.Tuned(t, e.Config.Tuning))
+		sample, err = vecsearch.NewSample(ctx, sources, hnsw.Tuned(t, tr.Config.Tuning))
 		return err
 	})
 	return sample, book, err
 }
 
-func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eager bool) (bool, error) {
-	lag := uint64(e.Env.Lag())
+func (tr *trainer) needsCodebook(ctx context.Context, v snapshot.View, x int, eager bool) (bool, error) {
+	lag := uint64(tr.env.Lag())
 	book, ok := v.Codebooks[v.Def.Indexes[x].ID]
 	if !ok {
 		unflushed := v.Mark.Rows - v.Next.Rows
@@ -193,7 +196,7 @@ func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eage
 	// However the data moves, each codebook lasts for an eighth as many writes as it
 	// had rows. That bounds the work for each write.
 	least, writes := max(uint64(book.Rows)/8, lag), v.Mark.Writes()
-	if writes <= book.Writes+least || !eager && writes <= e.training.checked[book.Name]+least/2 {
+	if writes <= book.Writes+least || !eager && writes <= tr.checked[book.Name]+least/2 {
 		return false, nil
 	}
 	if rows, err := v.Live.Count(ctx); err != nil || rows > partition.Growth*book.Rows {
@@ -204,7 +207,7 @@ func (e *Engine) needsCodebook(ctx context.Context, v snapshot.View, x int, eage
 		return true, nil // a new codebook replaces all the codes, the damaged ones too
 	}
 	if judged && !outdated {
-		e.training.checked[book.Name] = writes
+		tr.checked[book.Name] = writes
 	}
 	return outdated, err
 }

@@ -12,20 +12,22 @@ import (
 // The coder keeps partitioned indexes up with the log. It is apart from the indexer
 // so that new rows never wait behind a graph, an upload or a commit: until they are
 // coded, every search scans their vectors.
+type coder struct{ *handle }
 
 // codeDue codes the rows that searches would have to scan.
-func (e *Engine) codeDue(ctx context.Context) error {
+func (c coder) codeDue(ctx context.Context) error {
 	for {
-		more, err := e.codeOnce(ctx)
-		if e.trainer.wake(); !more || ctx.Err() != nil {
+		more, err := c.codeOnce(ctx)
+		c.wake(training)
+		if !more || ctx.Err() != nil {
 			return err
 		}
 	}
 }
 
 // codeOnce takes a step in each source that is behind, and reports whether it could.
-func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
-	s, err := e.Acquire()
+func (c coder) codeOnce(ctx context.Context) (more bool, failures error) {
+	s, err := c.Acquire()
 	if err != nil {
 		return false, err
 	}
@@ -33,9 +35,10 @@ func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
 	for i, t := range s.Tables {
 		for x, recipe := range t.Recipes {
 			for source := 0; recipe.Codebook != nil && source < len(t.Gens)+len(t.Mems); source++ {
-				did, err := e.code(ctx, s.View(i), source, x)
+				did, err := c.code(ctx, s.View(i), source, x)
 				// Damage is the indexer's to report. Backing off for it would starve other tables.
-				if more = more || did; !errors.Is(err, errs.ErrCorrupt) {
+				more = more || did
+				if !errors.Is(err, errs.ErrCorrupt) {
 					failures = errors.Join(failures, err)
 				}
 			}
@@ -45,18 +48,18 @@ func (e *Engine) codeOnce(ctx context.Context) (more bool, failures error) {
 		}
 	}
 	if more {
-		e.accountIndexes()
-		e.indexer.wake() // which does the fine work where a stand-in serves
+		c.accountIndexes()
+		c.wake(indexing) // which does the fine work where a stand-in serves
 	}
 	return more, failures
 }
 
 // code takes one step for index x of a source, and reports whether it coded rows.
-func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did bool, err error) {
-	own, rows, lag := v.IndexesOf(source)[x], v.Live.Span(source).Rows, e.Env.Lag()
+func (c coder) code(ctx context.Context, v snapshot.View, source, x int) (did bool, err error) {
+	own, rows, lag := v.IndexesOf(source)[x], v.Live.Span(source).Rows, c.env.Lag()
 	flushed := source < len(v.Gens)
 	if flushed {
-		if own.Stored() || v.Gens[source].Bytes > 2*e.Config.MemtableSize {
+		if own.Stored() || v.Gens[source].Bytes > 2*c.Config.MemtableSize {
 			return false, nil // these are not new rows, though their index may be new
 		}
 		lag = 0
@@ -70,7 +73,7 @@ func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did 
 		warm(ctx, src, col)
 	}
 
-	target, codeStep := own.Serving(rows), e.Config.Sizes.CodeStep
+	target, codeStep := own.Serving(rows), c.Config.Sizes.CodeStep
 	behind := rows - target.Covered(rows)
 	switch {
 	case behind <= lag:
@@ -82,7 +85,7 @@ func (e *Engine) code(ctx context.Context, v snapshot.View, source, x int) (did 
 	}
 	workers := 1 // the other cores are left to searches and writes
 	if behind > codeStep/4 {
-		workers = e.Config.Workers
+		workers = c.Config.Workers
 	}
 	err = target.Extend(ctx, src, col, min(target.Covered(rows)+codeStep, rows), workers)
 	return err == nil, err

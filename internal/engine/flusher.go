@@ -11,12 +11,12 @@ import (
 
 	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/retry"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/scan"
-	"github.com/freshet-db/freshet/wal"
 )
 
 const (
@@ -26,82 +26,41 @@ const (
 	stallAttempts = 4
 )
 
-// A freeze is every table's memtable, ended at one position in the log.
-type freeze struct {
-	log      wal.Position
-	ticket   wal.Ticket
-	progress *snapshot.Progress
-	ends     map[uint64]manifest.Mark // by table
-	bytes    int64
-}
-
-// full reports whether the memtables are due for a freeze by their size or that
-// of their log. The caller holds the sequencer.
-func (e *Engine) full() bool {
-	return e.sequencer.memBytes >= e.Config.MemtableSize || e.sequencer.logBytes >= 2*e.Config.MemtableSize
-}
-
-// freeze ends the memtables, if anything was written. The caller holds the sequencer.
-func (e *Engine) freeze() {
-	seq := &e.sequencer
-	if seq.logBytes == 0 {
-		return
-	}
-	f := &freeze{progress: seq.tip, ends: map[uint64]manifest.Mark{}, bytes: seq.memBytes}
-	f.log, f.ticket = e.log.Cut()
-	seq.memBytes, seq.logBytes = 0, 0
-	e.update(func(s *snapshot.State) *snapshot.State {
-		for i, t := range s.Tables {
-			f.ends[t.ID] = seq.tip.Marks[i]
-		}
-		e.frozen = append(e.frozen, f)
-		return &snapshot.State{Layout: s.Freeze(seq.tip), Progress: s.Progress}
-	})
-	e.Budget.Trim()
-	e.flusher.wake()
-}
-
-// Freeze ends the memtables and leaves their flush to others.
-func (e *Engine) Freeze(ctx context.Context) error {
-	return e.exclusively(ctx, func(context.Context) error { e.freeze(); return nil }, false)
+// The Flusher turns frozen memtables into generations. It commits them in order, so the
+// replay mark never passes one that has failed.
+type Flusher struct {
+	*handle
+	sequencer *Sequencer
+	committer *committer
+	lock      gate.Lock
 }
 
 // Flush puts every write before the call into generations.
-func (e *Engine) Flush(ctx context.Context) error {
-	if err := e.Freeze(ctx); err != nil {
+func (fl *Flusher) Flush(ctx context.Context) error {
+	if err := fl.sequencer.Freeze(ctx); err != nil {
 		return err
 	}
-	return e.do(ctx, e.flushFrozen)
+	return fl.do(ctx, fl.flushFrozen)
 }
 
-// flushDue is the flusher's work.
-func (e *Engine) flushDue(ctx context.Context) error {
-	age := maxObjectLogAge
-	if e.local {
-		age = maxLogAge
-	}
-	if err := e.flushFrozen(ctx); err != nil {
+// flushDue is the worker's duty.
+func (fl *Flusher) flushDue(ctx context.Context) error {
+	if err := fl.flushFrozen(ctx); err != nil {
 		return err
 	}
-	return e.exclusively(ctx, func(context.Context) error {
-		if e.full() || e.Config.Now().Sub(e.sequencer.since) >= age {
-			e.freeze()
-		}
-		return nil
-	}, false)
+	return fl.sequencer.freezeIfDue(ctx)
 }
 
-// waiting returns the freezes that are not flushed, oldest first.
-func (e *Engine) waiting() []*freeze {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return slices.Clone(e.frozen)
+// flushAll empties the memtables. The caller holds the sequencer's lock.
+func (fl *Flusher) flushAll(ctx context.Context) error {
+	fl.sequencer.freeze()
+	return errs.Without(fl.flushFrozen(ctx), errs.ErrUnknownOutcome)
 }
 
 // flushFrozen flushes, in order, what is frozen now.
-func (e *Engine) flushFrozen(ctx context.Context) error {
-	for _, f := range e.waiting() {
-		if err := e.flush(ctx, f); err != nil {
+func (fl *Flusher) flushFrozen(ctx context.Context) error {
+	for _, f := range fl.sequencer.frozen.list() {
+		if err := fl.flush(ctx, f); err != nil {
 			return err
 		}
 	}
@@ -110,24 +69,25 @@ func (e *Engine) flushFrozen(ctx context.Context) error {
 
 // waitForMemory holds a writer back while the memtables are over their share. It
 // waits only for a flush, and runs that itself if nobody else is.
-func (e *Engine) waitForMemory(ctx context.Context) error {
-	limit := min(max(e.Budget.MemtableLimit(), 2*e.Config.MemtableSize), maxMemtables*e.Config.MemtableSize)
-	if e.Budget.Memtables.Load() < limit {
+func (fl *Flusher) waitForMemory(ctx context.Context) error {
+	limit := min(max(fl.Budget.MemtableLimit(), 2*fl.Config.MemtableSize), maxMemtables*fl.Config.MemtableSize)
+	if fl.Budget.Memtables.Load() < limit {
 		return nil
 	}
-	e.Metrics.Stalls.Add(1)
-	defer func(start time.Time) { e.Metrics.StallTime.Add(int64(time.Since(start))) }(time.Now())
-	return e.do(ctx, func(ctx context.Context) error {
-		for failures := 0; e.Budget.Memtables.Load() >= limit; {
-			frozen := e.waiting()
+	fl.Metrics.Stalls.Add(1)
+	defer func(start time.Time) { fl.Metrics.StallTime.Add(int64(time.Since(start))) }(time.Now())
+	return fl.do(ctx, func(ctx context.Context) error {
+		for failures := 0; fl.Budget.Memtables.Load() >= limit; {
+			frozen := fl.sequencer.frozen.list()
 			if len(frozen) == 0 {
 				return nil // the write itself will freeze them
 			}
-			err := e.flush(ctx, frozen[0])
+			err := fl.flush(ctx, frozen[0])
 			if err == nil {
 				continue
 			}
-			if failures++; failures == stallAttempts || fatal(err) || ctx.Err() != nil || errors.Is(err, errs.ErrNoSpace) {
+			failures++
+			if failures == stallAttempts || fatal(err) || ctx.Err() != nil || errors.Is(err, errs.ErrNoSpace) {
 				return fmt.Errorf("nothing was written, as memory is full and cannot be flushed: %w", errs.Without(err, errs.ErrUnknownOutcome))
 			}
 			if err := retry.Wait(ctx, failures, 10*time.Millisecond, time.Second); err != nil {
@@ -139,28 +99,28 @@ func (e *Engine) waitForMemory(ctx context.Context) error {
 }
 
 // flush commits a freeze, unless that is done. All earlier ones must be.
-func (e *Engine) flush(ctx context.Context, f *freeze) error {
-	if err := e.flushing.Lock(ctx); err != nil {
+func (fl *Flusher) flush(ctx context.Context, f *freeze) error {
+	if err := fl.lock.Lock(ctx); err != nil {
 		return err
 	}
-	defer e.flushing.Unlock()
-	if err := e.catchUp(ctx); err != nil || !slices.Contains(e.waiting(), f) {
+	defer fl.lock.Unlock()
+	if err := fl.committer.catchUp(ctx); err != nil || !slices.Contains(fl.sequencer.frozen.list(), f) {
 		return err
 	}
-	if err := e.drain(ctx, f.progress, f.ticket); err != nil {
+	if err := fl.sequencer.drain(ctx, f.progress, f.ticket); err != nil {
 		return err
 	}
-	j := e.begin()
+	j := fl.committer.begin()
 	defer j.end(ctx)
-	written, err := e.writeGenerations(ctx, j, f)
+	written, err := fl.writeGenerations(ctx, j, f)
 	if err != nil {
 		return err
 	}
-	return e.commit(ctx, j, func(s *snapshot.State, ed *edit) error {
+	return fl.committer.commit(ctx, j, func(s *snapshot.State, ed *edit) error {
 		//mutant:flush-forgets-offsets
 		ed.Log, ed.Tail, ed.Offsets = f.log, nil, f.progress.Offsets
 		//mutant:flush-stores-later-offsets
-		ed.installed = func() { e.flushed(f, written) }
+		ed.installed = func() { fl.flushed(f, written) }
 		tables := make([]*manifest.Table, len(written))
 		for i, w := range written {
 			tables[i] = ed.Edit(w.table)
@@ -184,7 +144,7 @@ func (e *Engine) flush(ctx context.Context, f *freeze) error {
 			ed.Indexes[g.Name] = v.Mems[0].Indexes
 			ed.Live[g.Name], err = v.Live.Mask(ctx, len(v.Gens))
 			mu.Unlock()
-			return errors.Join(err, e.attachDeletions(ctx, j, t, live))
+			return errors.Join(err, j.attachDeletions(ctx, t, live))
 		})
 	})
 }
@@ -197,8 +157,8 @@ type newGeneration struct {
 
 // writeGenerations writes the oldest memtable of each table that the freeze
 // found writes in, and resolves its keys.
-func (e *Engine) writeGenerations(ctx context.Context, j *job, f *freeze) ([]newGeneration, error) {
-	s, err := e.Acquire()
+func (fl *Flusher) writeGenerations(ctx context.Context, j *job, f *freeze) ([]newGeneration, error) {
+	s, err := fl.Acquire()
 	if err != nil {
 		return nil, err
 	}
@@ -214,7 +174,7 @@ func (e *Engine) writeGenerations(ctx context.Context, j *job, f *freeze) ([]new
 		if i >= len(views) {
 			return views[i-len(views)].Live.Resolve(ctx)
 		}
-		info, err := flush.Memtable(ctx, e.store, j.name(manifest.ExtGeneration), views[i].Mems[0].View())
+		info, err := flush.Memtable(ctx, fl.store, j.name(manifest.ExtGeneration), views[i].Mems[0].View())
 		written[i] = newGeneration{views[i].ID, &manifest.Generation{Info: info}}
 		return err
 	})
@@ -236,15 +196,13 @@ func blockedBy(ctx context.Context, v snapshot.View) ([]*scan.Mask, error) {
 	return masks, nil
 }
 
-func (e *Engine) flushed(f *freeze, written []newGeneration) {
-	e.mu.Lock()
-	e.frozen = slices.Delete(e.frozen, 0, 1)
-	e.mu.Unlock()
-	e.Budget.Memtables.Add(-f.bytes)
-	e.log.Release(f.log)
-	e.Metrics.Flushes.Add(1)
+func (fl *Flusher) flushed(f *freeze, written []newGeneration) {
+	fl.sequencer.frozen.pop()
+	fl.Budget.Memtables.Add(-f.bytes)
+	fl.sequencer.log.Release(f.log)
+	fl.Metrics.Flushes.Add(1)
 	for _, w := range written {
-		e.Metrics.BytesFlushed.Add(w.generation.Size)
+		fl.Metrics.BytesFlushed.Add(w.generation.Size)
 	}
-	e.collector.wake()
+	fl.wake(collecting)
 }

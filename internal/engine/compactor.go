@@ -1,0 +1,207 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/freshet-db/freshet/flush"
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/engine/compact"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/scan"
+)
+
+// errDropped ends work on a table that is gone.
+var errDropped = errors.New("the table was dropped")
+
+// A Chooser picks the next run of a table to compact, if there is one.
+type Chooser func(compact.Policy, *manifest.Table) (compact.Run, bool)
+
+// The Compactor merges generations, one run at a time. Package compact chooses the runs, and
+// package flush copies them.
+type Compactor struct {
+	*handle
+	sequencer *Sequencer
+	committer *committer
+	lock      gate.Lock
+}
+
+// compactAll merges every table as far as the size cap allows.
+func (c *Compactor) compactAll(ctx context.Context) error {
+	s := c.Peek()
+	if s == nil {
+		return errClosed
+	}
+	for _, t := range s.Manifest.Tables {
+		// Rows that are flushed from now on are left out, or this might never end.
+		// The background may merge meanwhile; it only leaves less to do.
+		end, budget := t.Next, 2*len(t.Generations)
+		choose := func(p compact.Policy, t *manifest.Table) (compact.Run, bool) {
+			n := slices.IndexFunc(t.Generations, func(g *manifest.Generation) bool {
+				return g.IDs.First >= end.Rows && (g.Rows > 0 || g.DeleteEnd > end.Deletes)
+			})
+			if n < 0 {
+				n = len(t.Generations)
+			}
+			run, ok := p.Whole(t, n)
+			budget--
+			return run, ok && budget >= 0
+		}
+		for more := true; more; {
+			var err error
+			if more, err = c.CompactOnce(ctx, t.ID, choose, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// CompactDue runs the compactions that the policy calls for.
+func (c *Compactor) CompactDue(ctx context.Context) (failures error) {
+	failed := map[uint64]bool{} // one damaged table must not hold up the rest
+	for more := true; more; {
+		more = false
+		s := c.Peek()
+		if s == nil {
+			return errClosed
+		}
+		for _, t := range s.Manifest.Tables {
+			if len(t.Generations) == 0 || failed[t.ID] {
+				continue
+			}
+			did, err := c.CompactOnce(ctx, t.ID, compact.Policy.Next, nil)
+			more, failed[t.ID], failures = more || did, err != nil, errors.Join(failures, err)
+		}
+	}
+	return failures
+}
+
+// CompactOnce compacts the chosen run of a table, and reports whether there was
+// one. Hold, if set, is called between the merge and its commit.
+func (c *Compactor) CompactOnce(ctx context.Context, table uint64, choose Chooser, hold func()) (did bool, err error) {
+	if err := c.sequencer.writable(); err != nil {
+		return false, err
+	}
+	err = c.do(ctx, func(ctx context.Context) error {
+		if err := c.lock.Lock(ctx); err != nil {
+			return err
+		}
+		defer c.lock.Unlock()
+		if err := c.committer.catchUp(ctx); err != nil {
+			return err
+		}
+		s, err := c.Acquire()
+		if err != nil {
+			return err
+		}
+		var (
+			policy compact.Policy
+			run    compact.Run
+		)
+		at, ok := s.Index(table)
+		if ok {
+			t := s.Manifest.Tables[at]
+			policy = c.policy(s.Manifest, s.Tables[at])
+			run, did = choose(policy, t)
+		}
+		if !did {
+			s.Release()
+			return nil
+		}
+		flushed := s.Flushed()
+		s.Release()
+		defer flushed.Release()
+		return c.compact(ctx, flushed.Tables[at], run, policy.Expiry, hold)
+	})
+	if errors.Is(err, errDropped) {
+		return false, nil
+	}
+	return did && err == nil, err
+}
+
+func (c *Compactor) policy(m *manifest.Manifest, t *snapshot.Table) compact.Policy {
+	return compact.Policy{
+		Carrier:    c.pool.Carrier,
+		Recipes:    t.Recipes,
+		MaxBytes:   c.Config.GenerationSize,
+		IndexBytes: c.Budget.IndexLimit() / 2, // the indexer may be building another
+		Expiry:     c.Config.Now().Add(-max(m.Retention, t.Def.KeepDeletes)).UnixMilli(),
+	}
+}
+
+func (c *Compactor) compact(ctx context.Context, t *snapshot.Table, run compact.Run, expiry int64, hold func()) error {
+	j := c.committer.begin()
+	defer j.end(ctx)
+	merged, err := c.merge(ctx, j, t, run, expiry)
+	if err != nil {
+		return err
+	}
+	var output []*manifest.Generation
+	if merged.Info.Rows+merged.Info.Deletes > 0 {
+		g := &manifest.Generation{Info: merged.Info}
+		if g.Indexes, err = c.indexOutput(ctx, j, t, run, g.Info); err != nil {
+			return err
+		}
+		output = append(output, g)
+	}
+	if hold != nil {
+		hold()
+	}
+	return c.committer.commit(ctx, j, func(s *snapshot.State, ed *edit) error {
+		at, ok := s.Index(t.ID)
+		if !ok {
+			return errDropped
+		}
+		now, inputs := s.Tables[at], t.Gens[run.From:run.To]
+		from := now.Find(inputs[0].Name)
+		run := compact.Run{From: from, To: from + len(inputs)}
+		if from < 0 || run.To > len(now.Gens) || now.Gens[run.To-1].Name != inputs[len(inputs)-1].Name {
+			return errs.New(errs.ErrConflict, "the generations of table %q changed during their compaction", now.Def.Name)
+		}
+		edited := ed.Edit(t.ID)
+		edited.Generations = slices.Replace(edited.Generations, run.From, run.To, output...)
+		edited.DeleteFloor = max(edited.DeleteFloor, merged.FirstDelete)
+		if edited.Def != t.Def {
+			edited.Redefine(edited.Def) // an index may have been dropped meanwhile
+		}
+		ed.installed = func() {
+			c.Metrics.Compactions.Add(1)
+			for _, g := range output {
+				c.Metrics.BytesCompacted.Add(g.Size)
+			}
+		}
+		if output == nil {
+			return nil
+		}
+		// Flushes may have killed some of the rows meanwhile.
+		live, err := merged.Mask(ctx, now.At(now.Next).Live, from)
+		if err != nil || live.Count() == live.Len() {
+			return err
+		}
+		ed.Live[output[0].Name] = live
+		return j.attachDeletions(ctx, edited, append(make([]*scan.Mask, from), live))
+	})
+}
+
+// merge copies the rows of a run that are live as far as flushed writes go. Unflushed
+// writes find the rows that they replace by id, wherever those are. It writes no file if
+// the manifest shows that nothing is left.
+func (c *Compactor) merge(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, expiry int64) (*flush.Merged, error) {
+	firstDelete, empty := t.DeleteFloor, true
+	for _, g := range t.Gens[run.From:run.To] {
+		empty = empty && g.Rows == g.Dead() && g.DeleteTime <= expiry
+		if g.DeleteTime <= expiry {
+			firstDelete = max(firstDelete, g.DeleteEnd)
+		}
+	}
+	if empty {
+		return &flush.Merged{FirstDelete: firstDelete}, nil
+	}
+	return flush.Merge(ctx, c.store, j.name(manifest.ExtGeneration), t.At(t.Next).Live,
+		flush.Run{From: run.From, To: run.To, FirstDelete: firstDelete, Expiry: time.UnixMilli(expiry)})
+}

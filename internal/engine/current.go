@@ -1,0 +1,50 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/snapshot"
+)
+
+// current holds what readers see. They never wait for it: a change is one pointer swap.
+type current struct {
+	// state holds a reference to its layout, and is nil once the engine is closed.
+	state     atomic.Pointer[snapshot.State]
+	replacing sync.Mutex // so that each change starts from the one before
+	published gate.Event
+}
+
+// Acquire returns the current state. The caller releases its layout.
+func (c *current) Acquire() (*snapshot.State, error) {
+	for {
+		s := c.state.Load()
+		if s == nil {
+			return nil, errClosed
+		}
+		if s.Acquire() {
+			return s, nil
+		}
+	}
+}
+
+// Peek returns the current state, or nil, for reading its definitions only.
+func (c *current) Peek() *snapshot.State { return c.state.Load() }
+
+// update replaces the state. If next changes the layout, it brings a reference.
+func (c *current) update(next func(*snapshot.State) *snapshot.State) {
+	c.replacing.Lock()
+	old := c.state.Load()
+	if old == nil {
+		c.replacing.Unlock()
+		return
+	}
+	s := next(old)
+	c.state.Store(s)
+	c.replacing.Unlock()
+	if s == nil || s.Layout != old.Layout {
+		old.Release()
+	}
+	c.published.Fire()
+}

@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+)
+
+// A Writer is the parts of a handle that change its branch. Its own methods are the
+// operations that take several of them.
+type Writer struct {
+	*handle
+	Sequencer *Sequencer
+	Flusher   *Flusher
+	Compactor *Compactor
+	Indexer   *Indexer
+
+	committer *committer
+	unlock    func() error // of the branch, on a disk
+}
+
+func newWriter(h *handle) *Writer {
+	c := &committer{handle: h}
+	q := &Sequencer{handle: h, committer: c}
+	return &Writer{
+		handle:    h,
+		Sequencer: q,
+		Flusher:   &Flusher{handle: h, sequencer: q, committer: c},
+		Compactor: &Compactor{handle: h, sequencer: q, committer: c},
+		Indexer:   &Indexer{handle: h, sequencer: q, committer: c, trainer: &trainer{handle: h, committer: c}},
+		committer: c,
+	}
+}
+
+func (w *Writer) startWorkers(c *collector) {
+	if w.Config.SyncInterval > 0 {
+		w.start(syncing, w.Config.SyncInterval, w.Sequencer.Sync)
+	}
+	if w.Config.Manual {
+		return
+	}
+	w.start(flushing, idleInterval, w.Flusher.flushDue)
+	w.start(compacting, idleInterval, w.Compactor.CompactDue)
+	w.start(indexing, idleInterval, func(ctx context.Context) error { return w.Indexer.buildIndexes(ctx, nil) })
+	w.start(coding, idleInterval, coder{w.handle}.codeDue)
+	w.start(training, idleInterval, func(ctx context.Context) error { return w.Indexer.trainer.trainDue(ctx, false) })
+	w.start(collecting, idleInterval, c.collectDue)
+	w.wake(flushing, compacting, indexing, coding)
+}
+
+// Write applies operations and moves offsets, all or nothing.
+func (w *Writer) Write(ctx context.Context, ops []Op, advances []Advance) (Result, error) {
+	began := time.Now()
+	if err := cmp.Or(ctx.Err(), checkAdvances(advances)); err != nil {
+		return Result{}, err
+	}
+	s := w.Peek()
+	if s == nil {
+		return Result{}, errClosed
+	}
+	batch := writes.Get().(*write)
+	batch.ops, batch.began = append(batch.ops[:0], ops...), began
+	if err := batch.prepare(s.Layout, w.Config.Now); err != nil {
+		return Result{}, err
+	}
+	if err := w.Flusher.waitForMemory(ctx); err != nil {
+		return Result{}, err
+	}
+	return w.Sequencer.write(ctx, batch, advances)
+}
+
+// Compact flushes, merges every table as far as the size cap allows, and waits
+// for the indexes.
+func (w *Writer) Compact(ctx context.Context) error {
+	if err := w.Flusher.Flush(ctx); err != nil {
+		return err
+	}
+	if err := w.Compactor.compactAll(ctx); err != nil {
+		return err
+	}
+	return w.Indexer.WaitForIndexes(ctx)
+}
+
+// Upgrade gives the database the newest format. It is for a writer, which cannot
+// be open beside one of an older release on the same branch.
+func (w *Writer) Upgrade(ctx context.Context) error {
+	if err := w.Sequencer.writable(); err != nil {
+		return err
+	}
+	return w.do(ctx, func(ctx context.Context) error {
+		if err := branch.Upgrade(ctx, w.chain); err != nil || w.Peek().Manifest.Format == manifest.NewestFormat {
+			return err
+		}
+		return w.committer.touch(ctx) // for the handle to see it
+	})
+}
+
+// flushLast flushes what is frozen before Close, or writers that each live for a moment
+// would let the log grow for ever. A failure loses nothing: the rows are in the log.
+func (w *Writer) flushLast() {
+	if w.Config.Manual || w.Sequencer.failure() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	w.note(flushing, w.Flusher.flushFrozen(ctx))
+}
+
+// close ends the log, and gives up the claim on the branch. No work may be running.
+func (w *Writer) close() error {
+	q := w.Sequencer
+	_ = q.lock.Lock(context.Background()) // cannot fail
+	defer q.lock.Unlock()
+	failed := q.failure() != nil
+	lost := w.Config.SyncInterval > 0 && q.log.Durable() < q.ticket
+	err := q.log.Close()
+	if failed && !lost {
+		err = nil // every writer has been told
+	}
+	leaveErr := w.committer.leave(q.failure())
+	if leaveErr != nil && !w.local && !errors.Is(leaveErr, errs.ErrFenced) {
+		return errors.Join(err, fmt.Errorf("the database could not be marked as closed, so another process will need a takeover: %w", leaveErr))
+	}
+	return err
+}
