@@ -37,6 +37,7 @@ const (
 	Buffered    Capability = "buffered"     // [Bufferer]
 	Versions    Capability = "versions"     // [Historian]
 	Contention  Capability = "contention"   // [Contender]
+	Catalog     Capability = "catalog"      // [Cataloger]
 )
 
 // Capabilities that an engine has by listing them as a [Declarer].
@@ -65,6 +66,8 @@ const (
 	Projections  Capability = "projections"   // honours [Query.Select], and its like in searches
 	Patterns     Capability = "patterns"      // filters by [Like]
 	SchemaMerge  Capability = "schema-merge"  // merges a branch when one side has all the other's alterations, or more
+	FullMerge    Capability = "full-merge"    // merges whole tables too, and the ordering values of deletes: see [Brancher]
+	StrictFeed   Capability = "strict-feed"   // has a feed that serves a copy which is told nothing else: see [Feeder]
 	Large        Capability = "large"         // is quick enough for tens of thousands of rows
 )
 
@@ -76,12 +79,13 @@ var implemented = map[Capability]func(Engine) bool{
 	Offsets: is[OffsetKeeper], OffsetReset: is[OffsetResetter], Alter: is[Alterer], Changes: is[Feeder],
 	Branches: is[Brancher], Takeover: is[Rival], Followers: is[Leader],
 	Time: is[Clock], Buffered: is[Bufferer], Versions: is[Historian], Contention: is[Contender],
+	Catalog: is[Cataloger],
 }
 
 var declarable = []Capability{
 	Limit, MultiTable, Lists, Ordering, Patch, DeleteWhere, Truncate, OrderedIndex, ExactSearch, Expiry, Concurrent,
 	Floats, Bools, Decimals, Dates, Timestamps, UUIDs, Binaries, TypedKeys, Cosine, Dot, Projections, Large,
-	Patterns, SchemaMerge,
+	Patterns, SchemaMerge, FullMerge, StrictFeed,
 }
 
 func is[T any](e Engine) bool {

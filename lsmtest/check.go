@@ -233,12 +233,12 @@ func (c *checker) record(s Script, out outcome) {
 		c.used[capability] = c.used[capability] || needed
 	}
 	for i := range s.steps {
-		// These three change how a step is judged, and no script needs them.
+		// These change how a step is judged, and no script needs them.
 		switch step := &s.steps[i]; step.verb {
 		case doSearch:
 			c.used[ExactSearch], c.used[Graph] = true, c.used[Graph] || step.graph
 		case doChanges, doFollow:
-			c.used[Expiry] = true
+			c.used[Expiry], c.used[StrictFeed] = true, c.used[StrictFeed] || step.verb == doChanges
 		}
 	}
 	for l, n := range out.layouts {

@@ -52,7 +52,7 @@ func TestEachBugIsCaught(t *testing.T) {
 		{frozenUnread, 6, nil},
 		{holdsForgotten, 6, nil},
 		{movingSnapshot, 6, []string{"isolation"}},
-		{offsetsLost, 6, []string{"durability", "offsets", "versions"}},
+		{offsetsLost, 6, []string{"durability", "offsets", "versions", "fencing"}},
 		{idsRenumbered, 6, []string{"row-ids"}},
 		{feedWithoutDeletes, 6, []string{"change-feed"}},
 		{droppedValuesStay, 6, []string{"live-rows"}},
@@ -89,6 +89,9 @@ func TestEachBugIsCaught(t *testing.T) {
 		{versionsMove, 6, []string{"versions"}},
 		{versionsStandStill, 6, []string{"versions"}},
 		{fenceAfterReplay, 2, []string{"fencing"}},
+		{droppedRowsReturn, 6, []string{"live-rows"}},
+		{mergeIgnoresDrops, 9, []string{"schema", "write-result"}},
+		{cursorOutlivesName, 4, []string{"change-feed"}},
 	} {
 		t.Run(string(c.bug), func(t *testing.T) {
 			cfg := lsmtest.Config{Seed: *seed}
@@ -130,7 +133,7 @@ func TestScenariosAloneCatchTheirBugs(t *testing.T) {
 		offsetsLost, droppedValuesStay, deadRowsScored, unfenced, staleMergeBase,
 		nanBelowAll, zeroLosesSign, falseIsNull, decimalsAsFloats, unsignedDates, nullBefore1970, signedUUIDs,
 		emptyBinaryIsNull, selectBeforeFilter, holdsEndEarly, cursorsEndEarly, followerMissesAlter, offsetsAhead,
-		versionsMove, fenceAfterReplay,
+		versionsMove, fenceAfterReplay, droppedRowsReturn, mergeIgnoresDrops, cursorOutlivesName,
 	} {
 		cfg := lsmtest.Config{Histories: -1}
 		if b != dedupAmongHits && b != fixedOverFetch && b != frozenUnread {

@@ -1,6 +1,8 @@
 package lsmtest
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -104,16 +106,34 @@ func (m *Model) checkGet(table string, key, got Row) *Failure {
 
 // A dump is all that a reader gave.
 type dump struct {
-	rows       [][]Row // for each table in turn
+	rows       map[string][]Row // by table
 	offsets    map[string]int64
 	hasOffsets bool
 }
 
-// dump reads the tables of m from the engine, or with isView from one of its views.
+// tableNames returns those that a reader lists, or if they never change those of m.
+func (r *runner) tableNames(from Reader, m *Model) ([]string, error) {
+	if !r.caps[Catalog] {
+		return m.names(), nil
+	}
+	lister, ok := from.(interface {
+		TableNames(context.Context) ([]string, error)
+	})
+	if !ok {
+		return nil, errors.New("a View of a Cataloger has no method TableNames")
+	}
+	return lister.TableNames(r.ctx)
+}
+
+// dump reads all tables of the engine, or with isView of one of its views.
 func (r *runner) dump(from Reader, m *Model, isView bool) (d dump, err error) {
-	d.rows = make([][]Row, len(m.tables))
-	for i, t := range m.tables {
-		if d.rows[i], err = from.Scan(r.ctx, Query{Table: t.Name}); err != nil {
+	names, err := r.tableNames(from, m)
+	if err != nil {
+		return d, err
+	}
+	d.rows = make(map[string][]Row, len(names))
+	for _, name := range names {
+		if d.rows[name], err = from.Scan(r.ctx, Query{Table: name}); err != nil {
 			return d, err
 		}
 	}
@@ -130,8 +150,11 @@ func (r *runner) dump(from Reader, m *Model, isView bool) (d dump, err error) {
 }
 
 func (m *Model) checkDump(d dump) *Failure {
-	for i, t := range m.tables {
-		if f := m.checkScan(Query{Table: t.Name}, d.rows[i]); f != nil {
+	if has, want := sortedKeys(d.rows), m.names(); !slices.Equal(has, want) {
+		return broke(ruleSchema, "the tables are %q, want %q", has, want)
+	}
+	for _, t := range m.tables {
+		if f := m.checkScan(Query{Table: t.Name}, d.rows[t.Name]); f != nil {
 			return f
 		}
 	}
@@ -172,7 +195,11 @@ func (r *runner) findState(v View, states []*Model) (int, *Failure) {
 
 // verify compares the engine's definitions, rows and offsets with m.
 func (r *runner) verify(m *Model) *Failure {
-	if r.caps[Alter] {
+	d, err := r.dump(r.engine, m, false)
+	if err != nil {
+		return failed(err)
+	}
+	if r.caps[Alter] && slices.Equal(sortedKeys(d.rows), m.names()) {
 		for _, want := range m.tables {
 			got, err := r.engine.(Alterer).Describe(r.ctx, want.Name)
 			if err != nil {
@@ -183,7 +210,7 @@ func (r *runner) verify(m *Model) *Failure {
 			}
 		}
 	}
-	return r.checkState(r.engine, m, false)
+	return m.checkDump(d)
 }
 
 // definition lists what an engine must remember of a table's columns and indexes.

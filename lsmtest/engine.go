@@ -119,6 +119,6 @@ var (
 	// ErrExpired is for a cursor or follower whose data has been collected. It
 	// is accepted only from an engine that declares [Expiry], from a [Clock] whose
 	// retention has passed, or for a cursor from before a column's name went to
-	// another column.
+	// another column, or a table's to another table.
 	ErrExpired = errors.New("expired")
 )

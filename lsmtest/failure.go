@@ -54,7 +54,7 @@ var rules = map[string]string{
 	ruleRetention:    "a cursor, version or follower does not expire before its time",
 	ruleResult:       "a write reports conflicts, duplicates, and late and missing rows",
 	ruleOffsets:      "offsets are stored with their rows",
-	ruleSchema:       "a table has the definition that its alterations gave it",
+	ruleSchema:       "the tables are those that were created, as their alterations left them",
 	ruleDurable:      "a restart changes nothing that was acknowledged",
 	ruleAtomic:       "a failed write is absent or, if its outcome is unknown, whole",
 	ruleIsolation:    "a snapshot or tag never changes",

@@ -18,6 +18,7 @@ var weights = []struct {
 	{doTake, 5}, {doChanges, 6}, {doAlter, 6}, {doReset, 1},
 	{doFork, 4}, {doSwitch, 9}, {doMerge, 12}, {doUnfork, 1}, {doTakeover, 2}, {doStale, 4}, {doFollow, 4}, {doCatchUp, 2},
 	{doWait, 6}, {doBuffer, 3}, {doSync, 2}, {doContend, 4}, {doStored, 4},
+	{doCreate, 4}, {doDrop, 3},
 }
 
 var sortedCapabilities = KnownCapabilities()
@@ -41,7 +42,9 @@ func (g *generator) narrow() {
 	}
 	g.caps[Contention] = all[Contention] && g.caps[Takeover]
 	g.caps[SchemaMerge] = all[SchemaMerge] && g.caps[Branches] && g.caps[Alter]
-	if g.caps[Branches] && !g.caps[SchemaMerge] && g.oneIn(2) {
+	g.caps[Catalog] = g.caps[Catalog] && all[MultiTable]
+	g.caps[FullMerge] = all[FullMerge] && g.caps[Branches] && (g.caps[Catalog] || !g.oneIn(3))
+	if g.caps[Branches] && !g.caps[SchemaMerge] && !g.caps[FullMerge] && g.oneIn(2) {
 		g.caps[Alter] = false // it rules out merges
 	}
 	if g.caps[Buffered] {
@@ -62,6 +65,19 @@ func (g *generator) chooseTables() []Table {
 		return []Table{g.table("t"), g.table("u")}
 	}
 	return []Table{g.table("t")}
+}
+
+// newTable takes the first of a few names that is free, so often a dropped table's.
+func (g *generator) newTable() Table {
+	if len(g.tables) > 0 {
+		return pick(g, g.tables...)
+	}
+	for _, name := range []string{"t", "u"} {
+		if !g.world.model.table(name).exists() {
+			return g.table(name)
+		}
+	}
+	return g.table("w")
 }
 
 func (g *generator) history(maxSteps int) Script {
@@ -116,6 +132,16 @@ func (g *generator) phrase(v verb) []verb {
 		switch {
 		case v == doMerge && len(g.world.branches) == 1:
 			return []verb{doFork}
+		case v == doMerge && g.world.parent == nil && g.caps[Catalog] && g.caps[FullMerge]:
+			change := func() verb { return pick(g, doDrop, doCreate, doWrite, doAlter) }
+			return []verb{doSwitch, change(), change(), doWrite, doSwitch, change(), doChanges, doFollow, doMerge, doCatchUp, doChanges, doWrite}
+		case v == doDrop:
+			reader := pick(g, doChanges, doTake, doFollow, doSnapshot, doTag, doStored)
+			return []verb{doWrite, reader, doDrop, doCreate, doWrite, pick(g, doGC, doCrash, doFlush, doWrite), reader}
+		case v == doCreate:
+			return []verb{doWrite, pick(g, doFreeze, doFollow, doSpan), doCreate, doWrite, doWrite, pick(g, doThaw, doFollow, doCrash, doStored)}
+		case v == doAlter && g.caps[Changes] && g.oneIn(2):
+			return []verb{doChanges, doAlter, doAlter, doWrite, doAlter, doAlter, doChanges}
 		case v == doMerge && g.world.parent == nil && g.caps[SchemaMerge]:
 			return []verb{doSwitch, doAlter, doWrite, doAlter, doSwitch, doFollow, doWrite, doMerge, doCatchUp, doChanges}
 		case v == doMerge && g.world.parent == nil:
@@ -163,7 +189,9 @@ func (g *generator) step(v verb) step {
 		s.alter = g.alteration(pick(g, w.model.tables...).Table)
 	case doSpan:
 		s.table, s.n, s.skip, s.held = pick(g, w.model.tables...).Name, pick(g, 2, 2, 1, 3), pick(g, 0, 0, 1), !g.sweeping && g.oneIn(2)
-	case doTake:
+	case doCreate:
+		s.def = g.newTable()
+	case doTake, doDrop:
 		s.table = pick(g, w.model.tables...).Name
 	case doChanges:
 		s.table, s.name = pick(g, w.model.tables...).Name, pick(g, "c1", "c1", "c2")
@@ -181,7 +209,11 @@ func (g *generator) step(v verb) step {
 		s.name = g.otherBranch()
 	case doMerge:
 		s.name, s.prefer = g.otherBranch(), pick(g, Neither, Source, Target)
-		s.altered = g.caps[SchemaMerge]
+		for _, r := range []reach{acrossAlters, acrossCatalog} {
+			if g.caps[reachNeeds[r]] {
+				s.reach = r
+			}
+		}
 	}
 	if v.has(reads) {
 		g.read(&s)

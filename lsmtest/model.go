@@ -16,20 +16,30 @@ type Model struct {
 	tables  []modelTable
 	offsets map[string]int64
 	clock   int           // the number of row versions so far
-	alters  []Alteration  // all that it has had
 	now     time.Duration // the time that has passed
 }
 
 type modelTable struct {
 	Table
+	lineage
 	entries map[string]entry
 	// sorted returns the entries in the order of their keys. It remembers them, so it
 	// must not be called before the change that makes this table is complete.
 	sorted func() []entry
 }
 
-func newModelTable(t Table, entries map[string]entry) modelTable {
-	return modelTable{t, entries, sync.OnceValue(func() []entry {
+// A lineage tells a table from others of its name, in the past and on other branches.
+type lineage struct {
+	// Only the addresses count, and both are nil for a table that a script starts with.
+	// A merge that copies a whole table keeps its origin, and gives it a new id.
+	origin, id *int
+	alters     []Alteration
+	earlier    []Table // the definition before each of alters
+	writes     int     // those that may have touched it
+}
+
+func newModelTable(t Table, l lineage, entries map[string]entry) modelTable {
+	return modelTable{t, l, entries, sync.OnceValue(func() []entry {
 		sorted := make([]entry, 0, len(entries))
 		for _, k := range sortedKeys(entries) {
 			sorted = append(sorted, entries[k])
@@ -64,7 +74,7 @@ func NewModel(tables ...Table) (*Model, error) {
 		if m.table(t.Name).entries != nil {
 			return nil, fmt.Errorf("table %s is defined twice", t.Name)
 		}
-		m.tables = append(m.tables, newModelTable(t.clone(), map[string]entry{}))
+		m.tables = append(m.tables, newModelTable(t.clone(), lineage{}, map[string]entry{}))
 	}
 	return m, nil
 }
@@ -76,7 +86,7 @@ func (m *Model) table(name string) modelTable {
 			return t
 		}
 	}
-	return newModelTable(Table{}, nil)
+	return newModelTable(Table{}, lineage{}, nil)
 }
 
 func (m *Model) find(name string) (modelTable, error) {
@@ -91,7 +101,7 @@ func (m *Model) clone() *Model {
 	c := *m
 	c.offsets, c.tables = maps.Clone(m.offsets), slices.Clone(m.tables)
 	for i, t := range c.tables {
-		c.tables[i] = newModelTable(t.Table, maps.Clone(t.entries))
+		c.tables[i] = newModelTable(t.Table, t.lineage, maps.Clone(t.entries))
 	}
 	return &c
 }
@@ -171,6 +181,8 @@ func (m *Model) apply(op Op, res *Result) error {
 	if err := t.validateOp(op); err != nil {
 		return err
 	}
+	t.writes++
+	m.set(t)
 	switch op.Kind {
 	case OpTruncate:
 		clear(t.entries)
@@ -225,88 +237,10 @@ func (m *Model) write(t modelTable, kind OpKind, r Row, res *Result) error {
 	return nil
 }
 
-// Alter returns the model after a. With an error, it returns m.
-func (m *Model) Alter(a Alteration) (*Model, error) {
-	t, err := m.find(a.Table)
-	if err != nil {
-		return m, err
-	}
-	def, err := t.altered(a)
-	if err != nil {
-		return m, err
-	}
-	next := m.clone()
-	next.alters = append(slices.Clip(m.alters), a)
-	at := slices.IndexFunc(next.tables, func(t modelTable) bool { return t.Name == a.Table })
-	next.tables[at].Table = def
-	for k, e := range t.entries {
-		e.row = a.applyTo(e.row)
-		next.tables[at].entries[k] = e
-	}
-	return next, nil
-}
-
-// Merge returns m after taking what source has changed since base, its state at
-// the fork or the last merge. Rows are compared by value, and the ordering
-// column has no say. A key that both sides changed differently goes to the
-// preferred side. The offsets stay those of m. With an error, it returns m.
-//
-// Merging across an alteration is not modelled, and neither is a later write,
-// in a table with an ordering column, to a key that a merge deleted.
-func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
-	if len(m.alters) != len(base.alters) || len(source.alters) != len(base.alters) {
-		return m, errors.New("the model does not merge across an alteration")
-	}
-	next := m.clone()
-	for _, t := range next.tables {
-		was, theirs := base.table(t.Name), source.table(t.Name)
-		for _, k := range append(sortedKeys(was.entries), sortedKeys(theirs.entries)...) {
-			old, e, ours := was.entries[k], theirs.entries[k], t.entries[k]
-			if e.row.Equal(old.row) || e.row.Equal(ours.row) {
-				continue
-			}
-			if conflict := !ours.row.Equal(old.row); conflict && prefer == Target {
-				continue
-			} else if conflict && prefer != Source {
-				return m, fmt.Errorf("%w on key %s of table %s", ErrConflict, k, t.Name)
-			}
-			if e.row == nil {
-				e = entry{key: old.key, merged: true}
-			}
-			next.clock++
-			e.version = next.clock
-			t.entries[k] = e
-		}
-	}
-	return next, nil
-}
-
-// mergeAltered is Merge, once each of the three has the alterations of the side that has
-// most. The other side's must be the first of those.
-func (m *Model) mergeAltered(base, source *Model, prefer Side) (*Model, error) {
-	all, states := m.alters, []*Model{m, base, source}
-	if len(source.alters) > len(all) {
-		all = source.alters
-	}
-	for i, state := range states {
-		if len(state.alters) > len(all) || !slices.Equal(state.alters, all[:len(state.alters)]) {
-			return m, errors.New("the model does not merge sides that were altered in different ways")
-		}
-		for _, a := range all[len(state.alters):] {
-			states[i], _ = states[i].Alter(a) // the same definition has taken it before
-		}
-	}
-	next, err := states[0].Merge(states[1], states[2], prefer)
-	if err != nil {
-		return m, err
-	}
-	return next, nil
-}
-
 // same reports whether no later step can tell m from other, row ids apart.
 func (m *Model) same(other *Model) bool {
 	return maps.Equal(m.offsets, other.offsets) && slices.EqualFunc(m.tables, other.tables, func(a, b modelTable) bool {
-		return maps.EqualFunc(a.entries, b.entries, func(x, y entry) bool {
+		return a.Name == b.Name && a.id == b.id && maps.EqualFunc(a.entries, b.entries, func(x, y entry) bool {
 			expiresAlike := x.written == y.written || x.row != nil || a.KeepDeletes == 0
 			return x.row.Equal(y.row) && sameValue(x.order, y.order) && x.merged == y.merged && expiresAlike
 		})

@@ -212,70 +212,30 @@ type Alterer interface {
 	Describe(ctx context.Context, table string) (Table, error)
 }
 
+// A Cataloger creates and drops tables, and must declare [MultiTable]. Its views
+// must have TableNames too.
+//
+// A new table is empty, whatever had its name. A cursor of an earlier one is
+// [ErrExpired], or its feed empties the copy. Both calls make buffered writes durable.
+// CreateTable may come while a flush is held, and a stored version may have the new
+// table without the writes before it.
+type Cataloger interface {
+	CreateTable(ctx context.Context, t Table) error
+	DropTable(ctx context.Context, name string) error
+	// TableNames returns the names in any order.
+	TableNames(ctx context.Context) ([]string, error)
+}
+
 // A Feeder returns the upserts, deletes and truncations that bring a copy of a
 // table from cursor to the present, and the cursor for the present. The empty
 // cursor stands for an empty copy. Cursors outlive reopens and crashes. The kit
 // applies alterations to its copy by itself.
+//
+// With [StrictFeed], a feed names no key twice and gives each delete its ordering
+// value. A cursor is [ErrExpired] if a column's name now means another column, since
+// a copy that goes by names would keep the old values.
 type Feeder interface {
 	Changes(ctx context.Context, table, cursor string) (ops []Op, next string, err error)
-}
-
-// A Side settles the keys that both sides of a merge have changed.
-type Side string
-
-// The sides of a merge.
-const (
-	Neither Side = "" // fail with ErrConflict and change nothing
-	Source  Side = "source"
-	Target  Side = "target"
-)
-
-// A Brancher has branches over all its tables. It starts on "main".
-type Brancher interface {
-	// Fork makes a branch from the current one, and stays where it is.
-	Fork(ctx context.Context, name string) error
-	// Switch makes a branch the current one.
-	Switch(ctx context.Context, name string) error
-	// Merge merges a child of the current branch into it, as [Model.Merge] does.
-	Merge(ctx context.Context, name string, prefer Side) error
-	// DeleteBranch deletes a branch that is not current and has no children.
-	DeleteBranch(ctx context.Context, name string) error
-}
-
-// A Deposed writer has lost its storage to a rival without being told. A write
-// that it still acknowledges must not be lost. Errors from Close are ignored.
-type Deposed interface {
-	Writer
-	io.Closer
-}
-
-// A Rival opens a second writer on its storage, goes on as that writer, and
-// returns the first one, still open.
-type Rival interface {
-	Takeover(ctx context.Context) (Deposed, error)
-}
-
-// A Contender is a [Rival] that can hold its takeover before the n-th storage
-// operation, counting from 1, or at its end if it has fewer. Until the release the
-// kit makes one call: a write by the first writer.
-type Contender interface {
-	Rival
-	HoldTakeover(ctx context.Context, n int) (Deposed, Release, error)
-}
-
-// A Follower reads beside the writer and may lag. Each of its snapshots shows
-// the state after some whole batch, no older than the follower's opening or its
-// previous snapshot.
-type Follower interface {
-	Snapshotter
-	// CatchUp waits until the follower sees every acknowledged write.
-	CatchUp(ctx context.Context) error
-	io.Closer
-}
-
-// A Leader opens followers of its current branch.
-type Leader interface {
-	Follow(ctx context.Context) (Follower, error)
 }
 
 // A Clock is an engine whose time the kit can move. Its time outlasts restarts, is

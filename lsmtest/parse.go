@@ -182,10 +182,15 @@ func (p *parser) arguments(s *step) {
 		p.expect("last")
 		s.n, s.skip, s.held = p.count(), p.option("skip"), p.accept("held")
 	case doMerge:
-		if s.altered = p.acceptNew("altered"); p.accept("prefer") {
+		if r := reach(p.peek()); reachNeeds[r] != base && p.acceptNew(string(r)) {
+			s.reach = r
+		}
+		if p.accept("prefer") {
 			s.prefer = oneOf(p, Source, Target)
 		}
-	case doTake, doChanges:
+	case doCreate:
+		s.def = p.table()
+	case doTake, doChanges, doDrop:
 		s.table = p.name()
 	case doGet:
 		s.table, s.key = p.tableName(), p.row()

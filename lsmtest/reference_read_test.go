@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -221,8 +220,12 @@ func (t tree) Take(ctx context.Context, table string, ids []uint64) (rows []lsmt
 }
 
 func (t tree) Changes(_ context.Context, table, cursor string) (ops []lsmtest.Op, next string, _ error) {
-	since, _ := strconv.ParseUint(cursor, 10, 64)
-	if cursor != "" && since < t.floors[table] {
+	var since uint64
+	var seen int
+	_, _ = fmt.Sscan(cursor, &since, &seen) // the empty cursor leaves them zero
+	alters := t.altersOf(table)
+	reused := t.bug != cursorOutlivesName && reusesName(alters[min(seen, len(alters)):])
+	if cursor != "" && (since < t.floors[table] || reused) {
 		return nil, "", lsmtest.ErrExpired
 	}
 	for _, v := range slices.Backward(t.newest(table, t.sources())) {
@@ -236,7 +239,7 @@ func (t tree) Changes(_ context.Context, table, cursor string) (ops []lsmtest.Op
 			ops = append(ops, lsmtest.Op{Kind: lsmtest.OpDelete, Rows: []lsmtest.Row{v.key}})
 		}
 	}
-	return ops, strconv.FormatUint(t.seq, 10), nil
+	return ops, fmt.Sprint(t.seq, len(alters)), nil
 }
 
 func (e *reference) view() tree {

@@ -72,6 +72,9 @@ const (
 	versionsMove        bug = "every version is the latest"
 	versionsStandStill  bug = "the latest version is the first"
 	fenceAfterReplay    bug = "no replay after the fence"
+	droppedRowsReturn   bug = "a new table has a dropped one's rows"
+	mergeIgnoresDrops   bug = "merge keeps a dropped table"
+	cursorOutlivesName  bug = "cursor outlives a column's name"
 )
 
 // A version is a row, a delete (no row) or a truncation (no key).
@@ -90,6 +93,7 @@ type version struct {
 type tree struct {
 	bug            bug
 	defs           map[string]lsmtest.Table
+	origins        map[string]int // by table: 0, or which creation made it
 	alters         []lsmtest.Alteration
 	gens           [][]version // oldest first
 	frozen, active []version
@@ -132,6 +136,7 @@ type disk struct {
 	tags     map[string]tree
 	versions []tree
 	epoch    int
+	created  int // tables
 	elapsed  time.Duration
 	buffered bool
 	fault    lsmtest.Fault
@@ -169,7 +174,7 @@ type reference struct {
 
 func referenceWith(b bug) lsmtest.Factory {
 	return func(_ context.Context, s lsmtest.Setup) (lsmtest.Engine, error) {
-		t := tree{bug: b, defs: map[string]lsmtest.Table{}, offsets: map[string]int64{}}
+		t := tree{bug: b, defs: map[string]lsmtest.Table{}, origins: map[string]int{}, offsets: map[string]int64{}}
 		for _, def := range s.Tables {
 			t.defs[def.Name] = def
 		}

@@ -225,46 +225,6 @@ func (e *reference) DeleteBranch(_ context.Context, name string) error {
 	return e.do(func() { delete(e.branches, name) })
 }
 
-func (e *reference) Merge(ctx context.Context, name string, prefer lsmtest.Side) error {
-	if err := e.Flush(ctx); err != nil {
-		return err
-	}
-	from, next := e.branches[name], e.tree
-	next.now = e.elapsed
-	source := from.replay(len(from.log))
-	base, theirTree := from.base, source
-	all := slices.MaxFunc([]tree{next, source}, func(a, b tree) int { return len(a.alters) - len(b.alters) }).alters
-	for _, t := range []*tree{&next, &base, &theirTree} {
-		for _, a := range all[len(t.alters):] {
-			*t = t.altered(a)
-		}
-	}
-	for _, table := range slices.Sorted(maps.Keys(e.defs)) {
-		was, theirs, ours := base.byKey(table), theirTree.byKey(table), next.byKey(table)
-		either := maps.Clone(was)
-		maps.Copy(either, theirs)
-		for _, k := range slices.Sorted(maps.Keys(either)) {
-			v := either[k]
-			v.row = theirs[k].row
-			switch {
-			case v.row.Equal(was[k].row), v.row.Equal(ours[k].row):
-			case ours[k].row.Equal(was[k].row), prefer == lsmtest.Source:
-				next.add(v)
-			case prefer == lsmtest.Neither:
-				return lsmtest.ErrConflict
-			}
-		}
-	}
-	if next.active != nil {
-		next.gens, next.active = append(slices.Clone(next.gens), next.active), nil
-	}
-	return e.do(func() {
-		if e.stored().manifest, e.tree = next, next; e.bug != staleMergeBase {
-			from.base = source
-		}
-	})
-}
-
 // A follower reads one more log record for each snapshot.
 type follower struct {
 	tree

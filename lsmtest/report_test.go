@@ -29,10 +29,12 @@ func weakened(r lsmtest.Report, words string) (times int) {
 	return times
 }
 
-// modest has every method, and says that it lacks two. Its snapshots only get and scan.
+// modest has every method, and says that it lacks three. Its snapshots only get and scan.
 type modest struct{ *reference }
 
-func (modest) Lacks(c lsmtest.Capability) bool { return c == lsmtest.Graph || c == lsmtest.Freeze }
+func (modest) Lacks(c lsmtest.Capability) bool {
+	return c == lsmtest.Graph || c == lsmtest.Freeze || c == lsmtest.Catalog
+}
 
 func (e modest) Snapshot(context.Context) (lsmtest.View, error) {
 	return struct{ lsmtest.View }{e.tree}, nil

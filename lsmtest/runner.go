@@ -181,7 +181,7 @@ func (r *runner) take(s *step, p plan) *Failure {
 	switch s.verb {
 	case doReopen, doCrash, doTakeover, doBuffer:
 		return r.checkDurable()
-	case doSwitch, doMerge:
+	case doSwitch, doMerge, doCreate, doDrop:
 		return r.verify(r.world.model)
 	}
 	return nil
@@ -199,9 +199,7 @@ func (r *runner) commit(s *step, p plan) {
 		r.unsynced = append(r.unsynced, r.world.model)
 	}
 	if s.verb == doAlter || s.verb == doMerge {
-		for _, a := range p.model.alters[len(r.world.model.alters):] {
-			r.alterCopies(a)
-		}
+		r.alterCopies(p.model)
 	}
 	r.world.commit(s, p)
 	if r.follower != nil {

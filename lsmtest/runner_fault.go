@@ -126,6 +126,7 @@ func (r *runner) fallBack(planned *Model) bool {
 	if len(possible) > 1 {
 		clear(r.ids)
 		r.lost = slices.ContainsFunc(possible, func(m *Model) bool { return !m.same(possible[0]) })
+		possible[0] = possible[0].stirred()
 	}
 	r.world.model, r.lenient = possible[0], true
 	return true

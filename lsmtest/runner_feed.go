@@ -1,6 +1,7 @@
 package lsmtest
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -12,6 +13,8 @@ type feedCopy struct {
 	cursor string
 	taken  time.Duration // when the cursor was given
 	rows   map[string]Row
+	table  *int              // its id, at the cursor
+	names  map[string]string // of its columns then, and now; "" if dropped
 	// Since the cursor: the names that columns gave up, and whether one is in use again.
 	freed  []string
 	reused bool
@@ -25,7 +28,7 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 	c := r.copies[at]
 	ops, next, err := r.engine.(Feeder).Changes(r.ctx, t.Name, c.cursor)
 	if errors.Is(err, ErrExpired) && c.cursor != "" {
-		if f := r.checkExpiry(err, c.taken, t.KeepDeletes); f != nil && !c.reused {
+		if f := r.checkExpiry(err, c.taken, t.KeepDeletes); f != nil && !c.reused && c.table == t.id {
 			return f
 		}
 		r.weakened["a cursor had expired, so its copy was made again from nothing"]++
@@ -35,7 +38,15 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 	if err != nil {
 		return failed(err)
 	}
-	c.cursor, c.taken, c.freed, c.reused = next, r.world.model.now, nil, false
+	if r.caps[StrictFeed] {
+		if f := cmp.Or(c.checkNames(t), t.checkNet(ops)); f != nil {
+			return f
+		}
+	}
+	*c = feedCopy{cursor: next, taken: r.world.model.now, rows: c.rows, table: t.id, names: map[string]string{}}
+	for _, column := range t.Columns {
+		c.names[column.Name] = column.Name
+	}
 	for _, op := range ops {
 		switch op.Kind {
 		case OpTruncate:
@@ -55,6 +66,35 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 	return r.world.model.checkScan(Query{Table: t.Name}, slices.Collect(maps.Values(c.rows))).under(ruleFeed)
 }
 
+// checkNames judges a cursor that was accepted.
+func (c *feedCopy) checkNames(t modelTable) *Failure {
+	for _, column := range t.Columns {
+		if now, was := c.names[column.Name]; was && now != column.Name && c.table == t.id {
+			return broke(ruleFeed, "the cursor was accepted, though the name %q has gone to another column since", column.Name)
+		}
+	}
+	return nil
+}
+
+// checkNet requires that a feed has each key once, and its deletes as they were written.
+func (t modelTable) checkNet(ops []Op) *Failure {
+	seen := map[string]bool{}
+	for _, op := range ops {
+		for _, row := range op.Rows {
+			k := t.KeyOf(row)
+			e := t.entries[k]
+			switch {
+			case seen[k]:
+				return broke(ruleFeed, "the feed has the key of %v twice", row)
+			case op.Kind == OpDelete && e.order != nil && !sameValue(e.order, row[t.OrderBy]):
+				return broke(ruleFeed, "the feed deletes %v, want %s=%s", row, t.OrderBy, formatValue(e.order))
+			}
+			seen[k] = true
+		}
+	}
+	return nil
+}
+
 // checkExpiry judges the expiry of a cursor, version or follower that was last up to
 // date at the time since, and must last for at least keep.
 func (r *runner) checkExpiry(err error, since, keep time.Duration) *Failure {
@@ -72,9 +112,14 @@ func (r *runner) checkExpiry(err error, since, keep time.Duration) *Failure {
 	return nil
 }
 
-func (r *runner) alterCopies(a Alteration) {
+// alterCopies gives the branch's copies the alterations that next adds.
+func (r *runner) alterCopies(next *Model) {
 	for at, c := range r.copies {
-		if at.branch == r.world.name && at.table == a.Table {
+		was, t := r.world.model.table(at.table), next.table(at.table)
+		if at.branch != r.world.name || !related(was, t) || was.id != t.id {
+			continue
+		}
+		for _, a := range t.alters[len(was.alters):] {
 			c.alter(a)
 		}
 	}
@@ -92,5 +137,10 @@ func (c *feedCopy) alter(a Alteration) {
 		fallthrough
 	case DropColumn:
 		c.freed = append(c.freed, a.Column.Name)
+		for was, now := range c.names {
+			if now == a.Column.Name {
+				c.names[was] = a.NewName
+			}
+		}
 	}
 }

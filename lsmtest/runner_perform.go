@@ -17,6 +17,10 @@ func (r *runner) perform(s *step) (res Result, err error) {
 		err = e.(OffsetResetter).ResetOffset(ctx, s.name)
 	case doAlter:
 		err = e.(Alterer).Alter(ctx, s.alter)
+	case doCreate:
+		err = e.(Cataloger).CreateTable(ctx, s.def.clone())
+	case doDrop:
+		err = e.(Cataloger).DropTable(ctx, s.table)
 	case doIndex:
 		err = e.(Indexer).WaitForIndexes(ctx)
 	case doFlush:

@@ -99,14 +99,15 @@ type place struct{ branch, table, cursor string }
 
 // An idBook pairs the row ids seen so far with the model's row versions.
 type idBook struct {
+	table    *int // its id: another table of the name may use the same row ids
 	versions map[uint64]int
 	ids      map[int]uint64
 }
 
 func (r *runner) checkIDs(t modelTable) *Failure {
 	at := place{branch: r.world.name, table: t.Name}
-	if r.ids[at] == nil {
-		r.ids[at] = &idBook{map[uint64]int{}, map[int]uint64{}}
+	if r.ids[at] == nil || r.ids[at].table != t.id {
+		r.ids[at] = &idBook{t.id, map[uint64]int{}, map[int]uint64{}}
 	}
 	book, taker := r.ids[at], r.engine.(Taker)
 	live, err := taker.RowIDs(r.ctx, t.Name)

@@ -45,7 +45,7 @@ func (s Script) rows() (n int) {
 func (s Script) String() string {
 	var lines []string
 	for _, t := range s.tables {
-		lines = append(lines, formatTable(t))
+		lines = append(lines, "table "+formatTable(t))
 	}
 	for i := range s.steps {
 		lines = append(lines, s.steps[i].String())
@@ -64,7 +64,7 @@ func (s Script) String() string {
 
 func formatTable(t Table) string {
 	var l line
-	l.add("table", formatName(t.Name), "("+join(t.Columns, ", ", formatColumn)+")", "key", formatNames(t.Key))
+	l.add(formatName(t.Name), "("+join(t.Columns, ", ", formatColumn)+")", "key", formatNames(t.Key))
 	l.addIf(t.OrderBy != "", "order", formatName(t.OrderBy))
 	l.addIf(t.KeepDeletes > 0, "keep", formatDuration(t.KeepDeletes))
 	for _, ix := range t.Indexes {
@@ -143,6 +143,8 @@ func (s *step) String() string {
 		l.add(formatValue(s.name))
 	case doAlter:
 		l.add(formatAlteration(s.alter))
+	case doCreate:
+		l.add(formatTable(s.def))
 	case doSpan:
 		l.add(doCompact, table, "last", s.n)
 		l.addIf(s.skip > 0, "skip", s.skip)
@@ -150,7 +152,7 @@ func (s *step) String() string {
 	case doWait:
 		l.add(formatDuration(s.wait))
 	case doMerge:
-		l.addIf(s.altered, "altered")
+		l.addIf(s.reach != rowsOnly, s.reach)
 		l.addIf(s.prefer != Neither, "prefer", s.prefer)
 	case doGet:
 		l.add(table, s.key)
@@ -158,7 +160,7 @@ func (s *step) String() string {
 		l.add(table, column, formatValue(s.vector), "top", s.n)
 	case doMatch:
 		l.add(table, column, formatValue(s.text), "top", s.n)
-	case doScan, doCount, doTake, doChanges:
+	case doScan, doCount, doTake, doChanges, doDrop:
 		l.add(table)
 	}
 	l.addIf(s.selected != nil, "select", formatNames(s.selected.Names()))

@@ -60,7 +60,7 @@ func (sh *shrinker) simplifications(s step) []func(*step) {
 	add(s.finds > 0, func(s *step) { s.finds = 0 })
 	add(s.selected != nil, func(s *step) { s.selected = nil })
 	add((s.verb == doSearch || s.verb == doMatch) && s.n > 1, func(s *step) { s.n, s.finds = s.n/2, min(s.finds, s.n/2) })
-	add(s.altered, func(s *step) { s.altered = false })
+	add(s.reach != rowsOnly, func(s *step) { s.reach = rowsOnly })
 	add(s.held, func(s *step) { s.held = false })
 	add(s.verb == doScan && s.n > 0, func(s *step) { s.n = 0 })
 	add(s.where != nil, func(s *step) { s.where = nil })
@@ -78,38 +78,77 @@ func (sh *shrinker) simplifications(s step) []func(*step) {
 }
 
 func (sh *shrinker) simplifyTables() {
-	for i := len(sh.best.Script.tables) - 1; i >= 0; i-- {
-		t := sh.best.Script.tables[i]
-		if len(sh.best.Script.tables) > 1 && sh.try(func(s *Script) { s.tables = slices.Delete(s.tables, i, i+1) }) {
+	for _, t := range slices.Backward(sh.best.Script.definitions()) {
+		named := func(o Table) bool { return o.Name == t.Name }
+		first := sh.best.Script.tables
+		if len(first) > 1 && slices.ContainsFunc(first, named) && sh.try(func(s *Script) { s.tables = slices.DeleteFunc(s.tables, named) }) {
 			continue
 		}
+		spare := len(t.Columns) - len(t.Key) - 1
 		for _, c := range t.Columns {
-			if !slices.Contains(t.Key, c.Name) && len(sh.best.Script.tables[i].Columns) > len(t.Key)+1 {
-				sh.try(func(s *Script) { s.dropColumn(i, c.Name) })
+			if !slices.Contains(t.Key, c.Name) && spare > 0 && sh.tryTables(func(s *Script) { s.dropColumn(t.Name, c.Name) }) {
+				spare--
 			}
 		}
-		if t.KeepDeletes > 0 {
-			sh.try(func(s *Script) { s.tables[i].KeepDeletes = 0 })
-		}
-		for j := len(sh.best.Script.tables[i].Indexes) - 1; j >= 0; j-- {
-			sh.try(func(s *Script) { s.tables[i].Indexes = slices.Delete(s.tables[i].clone().Indexes, j, j+1) })
+		sh.tryTables(func(s *Script) { s.editTables(t.Name, func(t *Table) { t.KeepDeletes = 0 }) })
+		for _, ix := range slices.Backward(t.Indexes) {
+			sh.tryTables(func(s *Script) { s.editTables(t.Name, func(t *Table) { t.unindex(ix.Column) }) })
 		}
 	}
 }
 
-func (s *Script) dropColumn(table int, name string) {
-	t := s.tables[table].clone()
-	t.Columns = slices.DeleteFunc(t.Columns, func(c Column) bool { return c.Name == name })
-	t.Indexes = slices.DeleteFunc(t.Indexes, func(ix Index) bool { return ix.Column == name })
-	if t.OrderBy == name {
-		t.OrderBy = ""
+// tryTables is try for an edit of the definitions, which an earlier one may have made needless.
+func (sh *shrinker) tryTables(edit func(*Script)) bool {
+	s := sh.best.Script
+	s.tables, s.steps = slices.Clone(s.tables), slices.Clone(s.steps)
+	edit(&s)
+	same := join(s.definitions(), "\n", formatTable) == join(sh.best.Script.definitions(), "\n", formatTable)
+	return !same && sh.try(func(best *Script) { *best = s })
+}
+
+// definitions returns the tables that s starts with, and those that it creates.
+func (s Script) definitions() []Table {
+	all := slices.Clone(s.tables)
+	for i := range s.steps {
+		if s.steps[i].verb == doCreate {
+			all = append(all, s.steps[i].def)
+		}
 	}
-	s.tables[table] = t
+	return all
+}
+
+// editTables edits every definition of a name alike, since its rows are edited alike.
+func (s *Script) editTables(name string, edit func(*Table)) {
+	each := func(t *Table) {
+		if t.Name == name {
+			*t = t.clone()
+			edit(t)
+		}
+	}
+	for i := range s.tables {
+		each(&s.tables[i])
+	}
+	for i := range s.steps {
+		each(&s.steps[i].def)
+	}
+}
+
+func (t *Table) unindex(column string) {
+	t.Indexes = slices.DeleteFunc(t.Indexes, func(ix Index) bool { return ix.Column == column })
+}
+
+func (s *Script) dropColumn(table, name string) {
+	s.editTables(table, func(t *Table) {
+		t.Columns = slices.DeleteFunc(t.Columns, func(c Column) bool { return c.Name == name })
+		if t.unindex(name); t.OrderBy == name {
+			t.OrderBy = ""
+		}
+	})
 	for i := range s.steps {
 		s.steps[i].batch = s.steps[i].batch.clone()
 		for _, op := range s.steps[i].batch.Ops {
 			for _, row := range op.Rows {
-				maps.DeleteFunc(row, func(column string, _ any) bool { return column == name && op.Table == t.Name })
+				maps.DeleteFunc(row, func(column string, _ any) bool { return column == name && op.Table == table })
 			}
 		}
 	}

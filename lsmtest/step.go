@@ -10,6 +10,8 @@ const (
 	doStale    verb = "deposed"
 	doReset    verb = "reset"
 	doAlter    verb = "alter"
+	doCreate   verb = "create"
+	doDrop     verb = "drop"
 	doGet      verb = "get"
 	doScan     verb = "scan"
 	doCount    verb = "count"
@@ -66,6 +68,8 @@ var verbs = map[verb]struct {
 	doStale:    {Takeover, 0},
 	doReset:    {OffsetReset, faultable},
 	doAlter:    {Alter, faultable | thaws | syncs},
+	doCreate:   {Catalog, faultable | syncs},
+	doDrop:     {Catalog, faultable | thaws | syncs},
 	doGet:      {base, reads},
 	doScan:     {base, reads},
 	doCount:    {Count, reads},
@@ -127,7 +131,8 @@ type step struct {
 	wait     time.Duration
 	alter    Alteration
 	prefer   Side
-	altered  bool // the merge may cross alterations
+	reach    reach
+	def      Table // the one to create
 	want     *answer
 	source   string // the text that it was parsed from, which may be shorter than its expansion
 }
@@ -165,8 +170,11 @@ func (s *step) addNeeds(needs capSet) {
 	switch {
 	case len(s.batch.Advances) > 0:
 		needs[Offsets] = true
-	case s.altered:
-		needs[SchemaMerge] = true
+	case s.verb == doMerge:
+		needs[reachNeeds[s.reach]] = true
+	case s.verb == doCreate:
+		needs[MultiTable] = true
+		s.def.addNeeds(needs)
 	case s.verb == doScan && s.n > 0:
 		needs[Limit] = true
 	case s.verb == doAlter:

@@ -63,6 +63,10 @@ func (w *world) plan(s *step) (plan, error) {
 		delete(p.model.offsets, s.name)
 	case doAlter:
 		p.model, err = w.model.Alter(s.alter)
+	case doCreate:
+		p.model, err = w.model.create(s.def)
+	case doDrop:
+		p.model, err = w.model.drop(s.table)
 	case doTakeover, doContend:
 		if w.buffered {
 			return p, errors.New("the model does not say what a takeover does to buffered writes")
@@ -88,11 +92,7 @@ func (w *world) plan(s *step) (plan, error) {
 		if other == nil || other.parent != w.branch {
 			return p, fmt.Errorf("this branch has no child %s", s.name)
 		}
-		merge := w.model.Merge
-		if s.altered {
-			merge = w.model.mergeAltered
-		}
-		p.model, err = merge(other.base, other.model, s.prefer)
+		p.model, err = w.model.merge(other.base, other.model, s.prefer, s.reach)
 	default:
 		p.model, err = w.planRead(s)
 	}
@@ -156,6 +156,13 @@ func (w *world) commit(s *step, p plan) {
 	switch s.verb {
 	case doFlush:
 		w.past = []*Model{w.model}
+	case doCreate:
+		// The table may be stored ahead of the writes before it.
+		for _, m := range w.past {
+			if !m.table(s.def.Name).exists() {
+				w.past = append(w.past, m.with(w.model.table(s.def.Name)))
+			}
+		}
 	case doSnapshot:
 		w.used[s.name], w.snapshots[s.name] = true, w.model
 	case doClose:

@@ -126,8 +126,8 @@ func freshet() (lsmtest.Factory, protocol.Hello) {
 	return factory, hello
 }
 
-// notOffered are capabilities with no call of their own.
-var notOffered = []lsmtest.Capability{lsmtest.ExactSearch, lsmtest.Large}
+// notOffered are capabilities with no call of their own, or none in the protocol.
+var notOffered = []lsmtest.Capability{lsmtest.ExactSearch, lsmtest.Large, lsmtest.Catalog}
 
 // A modelEngine is right, unless it is forgetful: then it ignores deletes.
 type modelEngine struct {

@@ -43,6 +43,7 @@ func TestBabbleIsNamed(t *testing.T) {
 		{"hello", `{"id":ID,"error":"x","kind":"busy"}`, `"kind" is none of ["conflict" "expired" "unknown-outcome"]`},
 		{"hello", `{"id":ID,"result":{"protocol":2}}`, `"protocol" must be 1`},
 		{"hello", `{"id":ID,"result":{"protocol":1,"capabilities":["flsuh"]}}`, `no capability is called "flsuh"`},
+		{"hello", `{"id":ID,"result":{"protocol":1,"capabilities":["catalog"]}}`, "only for adapters in Go"},
 		{"hello", `{"id":ID,"result":{"protocol":1,"capabilities":["faults"]}}`, `"faults" needs "reopen"`},
 		{"hello", `{"id":ID,"result":{"protocol":1,"recall_floor":80}}`, "from 0 to 1"},
 		{"write", `{"id":ID,"result":true}`, "wrong kind of result (unexpected bool)"},

@@ -23,6 +23,7 @@ type adapter struct {
 	storage *storage
 	inputs  *memory.CheckedAllocator
 	branch  string
+	seed    uint64
 	// faulted is set if the open handle may have met a fault, and need not close well.
 	faulted  bool
 	buffered bool
@@ -51,7 +52,7 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 		lsmtest.DeleteWhere, lsmtest.Truncate, lsmtest.OrderedIndex, lsmtest.Concurrent,
 		lsmtest.Floats, lsmtest.Bools, lsmtest.Decimals, lsmtest.Dates, lsmtest.Timestamps, lsmtest.UUIDs,
 		lsmtest.Binaries, lsmtest.TypedKeys, lsmtest.Cosine, lsmtest.Dot, lsmtest.Projections,
-		lsmtest.Patterns, lsmtest.SchemaMerge,
+		lsmtest.Patterns, lsmtest.SchemaMerge, lsmtest.FullMerge, lsmtest.StrictFeed,
 	}
 	// Each of these options makes a large table slow.
 	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.Partitions {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"iter"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -72,17 +71,12 @@ func Variants() iter.Seq2[string, Options] {
 func Factory(o Options) lsmtest.Factory {
 	return func(ctx context.Context, setup lsmtest.Setup) (lsmtest.Engine, error) {
 		rng := rand.New(rand.NewPCG(setup.Seed, 0))
-		a := &adapter{opts: o, storage: newStorage(o.ObjectStore, rng), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator), branch: "main"}
+		a := &adapter{opts: o, storage: newStorage(o.ObjectStore, rng), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator), branch: "main", seed: setup.Seed}
 		if err := a.open(ctx, false); err != nil {
 			return nil, err
 		}
 		for _, t := range setup.Tables {
-			// The kit lists the key and the ordering column first, which users need not.
-			t.Columns = slices.Clone(t.Columns)
-			if setup.Seed%2 == 1 {
-				slices.Reverse(t.Columns)
-			}
-			if _, err := a.db.EnsureTable(ctx, t.Name, o.spec(t)); err != nil {
+			if err := a.CreateTable(ctx, t); err != nil {
 				return nil, errors.Join(err, a.Close())
 			}
 		}

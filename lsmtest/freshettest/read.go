@@ -19,6 +19,7 @@ const rowID = "_rowid"
 type reader struct {
 	tables interface {
 		Table(name string) (*freshet.Table, error)
+		Tables() []string
 	}
 	exact bool // the adapter declares lsmtest.ExactSearch
 }
@@ -33,6 +34,8 @@ func (r reader) viewOf(s *freshet.Snapshot, err error) (lsmtest.View, error) {
 		io.Closer
 	}{reader{s, r.exact}, s, s}, kindOf(err)
 }
+
+func (r reader) TableNames(context.Context) ([]string, error) { return r.tables.Tables(), nil }
 
 // from calls read with the named table.
 func from[T any](r reader, table string, read func(*freshet.Table) (T, error)) (result T, err error) {

@@ -55,6 +55,20 @@ func (o Options) index(index lsmtest.Index) freshet.Index {
 	return freshet.VectorIndex(index.Column, metrics[index.Metric])
 }
 
+func (a *adapter) CreateTable(ctx context.Context, t lsmtest.Table) error {
+	// The kit lists the key and the ordering column first, which users need not.
+	t.Columns = slices.Clone(t.Columns)
+	if a.seed%2 == 1 {
+		slices.Reverse(t.Columns)
+	}
+	_, err := a.db.EnsureTable(ctx, t.Name, a.opts.spec(t))
+	return kindOf(err)
+}
+
+func (a *adapter) DropTable(ctx context.Context, name string) error {
+	return kindOf(a.db.DropTable(ctx, name))
+}
+
 func (a *adapter) Alter(ctx context.Context, alteration lsmtest.Alteration) error {
 	t, err := a.db.Table(alteration.Table)
 	if err != nil {

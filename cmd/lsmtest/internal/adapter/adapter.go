@@ -70,6 +70,9 @@ var presumes = map[lsmtest.Capability][]lsmtest.Capability{
 	lsmtest.Contention:  {lsmtest.Takeover},
 }
 
+// notCarried lists the capabilities that the protocol has no calls or values for.
+var notCarried = []lsmtest.Capability{lsmtest.Catalog}
+
 func checkHello(h protocol.Hello) error {
 	switch {
 	case h.Protocol != protocol.Version:
@@ -82,6 +85,9 @@ func checkHello(h protocol.Hello) error {
 	for _, c := range h.Capabilities {
 		if !slices.Contains(lsmtest.KnownCapabilities(), c) {
 			return fmt.Errorf("no capability is called %q", c)
+		}
+		if slices.Contains(notCarried, c) {
+			return fmt.Errorf("the capability %q is only for adapters in Go", c)
 		}
 		for _, needed := range presumes[c] {
 			if !slices.Contains(h.Capabilities, needed) {
