@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet/internal/errs"
+	"github.com/freshet-db/freshet/internal/retry"
 	"github.com/freshet-db/freshet/internal/sizes"
 	"github.com/freshet-db/freshet/store"
 )
@@ -139,10 +140,8 @@ func (w *slotWriter) claim(ctx context.Context, h header, data []byte) (owner he
 			}
 			return header{}, unknown, err
 		}
-		select {
-		case <-time.After(rand.N(pause)):
-		case <-ctx.Done():
-			return header{}, unknown, ctx.Err()
+		if err := retry.Wait(ctx, 0, pause, pause); err != nil {
+			return header{}, unknown, err
 		}
 	}
 }

@@ -113,6 +113,7 @@ type Fault struct {
 // An Injection is a Fault in force.
 type Injection struct {
 	fault    Fault
+	dormant  int // operations of any kind that are still to pass before it counts
 	seen     int
 	hits     int
 	target   string // the first operation struck; set before reached is closed

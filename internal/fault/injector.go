@@ -61,7 +61,11 @@ func newInjector(seed uint64) *Injector {
 }
 
 // Inject puts a fault in force. Where several are due, the earliest injected strikes.
-func (in *Injector) Inject(f Fault) *Injection {
+func (in *Injector) Inject(f Fault) *Injection { return InjectAfter(in, 0, f) }
+
+// InjectAfter puts a fault in force once n more operations of any kind have begun. It
+// is no method, since the methods of an Injector are public.
+func InjectAfter(in *Injector, n int, f Fault) *Injection {
 	if f.Ops == 0 {
 		f.Ops = Any
 	}
@@ -71,7 +75,7 @@ func (in *Injector) Inject(f Fault) *Injection {
 	if f.Err == nil {
 		f.Err = ErrInjected
 	}
-	j := &Injection{fault: f, reached: make(chan struct{}), released: make(chan struct{})}
+	j := &Injection{fault: f, dormant: n, reached: make(chan struct{}), released: make(chan struct{})}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.injections = append(in.injections, j)
@@ -175,6 +179,10 @@ func (in *Injector) begin(op operation) (hit *Injection, depth int, latency time
 	defer in.mu.Unlock()
 	in.stats.counts[bits.TrailingZeros32(uint32(op.kind))]++
 	for _, j := range in.injections {
+		if j.dormant > 0 {
+			j.dormant--
+			continue
+		}
 		f := &j.fault
 		if f.Ops&op.kind == 0 || !strings.Contains(op.name, f.Name) || j.hits == f.Times || isClosed(j.released) {
 			continue
