@@ -180,7 +180,8 @@ type Crasher interface {
 type Fault struct {
 	At int
 	// Crash makes that operation and all later ones fail, until the kit calls
-	// Crash. Otherwise it alone fails, whether or not it took effect.
+	// Crash. Otherwise it fails, whether or not it took effect, and the adapter
+	// may fail later ones too until the fault is disarmed, as in an outage.
 	Crash bool
 }
 

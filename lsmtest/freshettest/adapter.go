@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/retry"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
@@ -89,7 +90,8 @@ func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error)
 		// No history lasts this long, so only its steps sync.
 		opts = append(opts, freshet.WithBufferedWrites(time.Hour))
 	}
-	w.db, err = freshet.OpenStore(ctx, a.storage.store, opts...)
+	// The log keeps this context's values, so an outage costs its retries no time.
+	w.db, err = freshet.OpenStore(retry.Hurry(ctx), a.storage.store, opts...)
 	return w, err
 }
 
@@ -124,7 +126,7 @@ func (a *adapter) BufferWrites(ctx context.Context) error {
 	return a.Reopen(ctx)
 }
 
-func (a *adapter) SyncWrites(ctx context.Context) error { return kindOf(a.db.Sync(ctx)) }
+func (a *adapter) SyncWrites(ctx context.Context) error { return kindOf(a.db.Sync(retry.Hurry(ctx))) }
 
 // restart asks for a takeover only after a fault, since a clean close needs none.
 func (a *adapter) restart(ctx context.Context, branch string) error {

@@ -4,21 +4,40 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"syscall"
 
+	"github.com/freshet-db/freshet/internal/fault"
 	"github.com/freshet-db/freshet/lsmtest"
 	"github.com/freshet-db/freshet/store"
 )
 
-// The ways in which one operation fails.
-var (
-	diskFailures = []Fault{{}, {}, {Effect: ShortWrite}, {After: true}, {Err: store.ErrNoSpace}}
+// A failure is the faults that come into force at one operation. Where several are due,
+// the first strikes.
+type failure []Fault
 
-	objectFailures = []Fault{
-		{Err: errors.New("409 conflicting request")},
-		{Err: errors.New("429 too many requests")},
-		{Err: errors.New("500 internal error")},
-		{Err: errors.New("500 internal error"), After: true},
-		{Err: errors.New("no reply"), After: true},
+// lasting is more operations than any retry loop makes for one request.
+const lasting = 24
+
+var (
+	errServer  = errors.New("500 internal error")
+	errNoReply = errors.New("no reply")
+
+	// The first five of each strike one operation, and the others are outages.
+	diskFailures = []failure{
+		{{}}, {{}}, {{Effect: ShortWrite}}, {{After: true}}, {{Err: store.ErrNoSpace}},
+		{{Times: 3}},
+		{{Err: store.ErrNoSpace, Ops: OpChanges, Times: lasting}},
+		{{Err: syscall.EMFILE, Ops: OpOpen | OpCreateFile, Times: lasting}},
+	}
+	objectFailures = []failure{
+		{{Err: errors.New("409 conflicting request")}},
+		{{Err: errors.New("429 too many requests")}},
+		{{Err: errServer}},
+		{{Err: errServer, After: true}},
+		{{Err: errNoReply, After: true}},
+		{{Err: errNoReply, After: true, Times: 3}},
+		{{Err: errNoReply, After: true}, {Err: errServer, Ops: OpAny &^ OpChanges, Times: lasting}},
+		{{Err: errNoReply, After: true}, {Err: errServer, Times: lasting}},
 	}
 )
 
@@ -36,10 +55,11 @@ type storage struct {
 
 // A trap is an armed fault. It follows the database through restarts.
 type trap struct {
-	Fault
-	injection *Injection
-	start     int // the injector's count of operations
-	struck    bool
+	failure
+	at         int // the operation at which it starts, from 1
+	injections []*Injection
+	start      int // the injector's count of operations
+	struck     bool
 }
 
 func newStorage(objects bool, rng *rand.Rand) *storage {
@@ -102,9 +122,9 @@ func (s *storage) arm(f lsmtest.Fault) (disarm func() bool) {
 	if s.bucket != nil {
 		failures = objectFailures
 	}
-	t := &trap{Fault: failures[s.rng.IntN(len(failures))]}
-	if t.Nth = f.At; f.Crash {
-		t.Effect, t.Err = Crash, nil
+	t := &trap{failure: failures[s.rng.IntN(len(failures))], at: f.At}
+	if f.Crash {
+		t.failure = failure{{Effect: Crash, After: t.failure[0].After}}
 	}
 	s.trap = t
 	s.set()
@@ -116,16 +136,21 @@ func (s *storage) arm(f lsmtest.Fault) (disarm func() bool) {
 }
 
 func (s *storage) set() {
-	s.trap.start = s.Stats().Count(OpAny)
-	s.trap.injection = s.Inject(s.trap.Fault)
+	t := s.trap
+	t.start, t.injections = s.Stats().Count(OpAny), nil
+	for _, f := range t.failure {
+		t.injections = append(t.injections, fault.InjectAfter(s.Injector, t.at-1, f))
+	}
 }
 
 // lift goes by the count of operations, since one in the background may have been
 // chosen and not yet been struck.
 func (s *storage) lift() {
 	t := s.trap
-	t.injection.Release()
-	t.struck = t.struck || s.Stats().Count(OpAny)-t.start >= t.Nth
+	for _, j := range t.injections {
+		j.Release()
+	}
+	t.struck = t.struck || s.Stats().Count(OpAny)-t.start >= t.at
 }
 
 func (s *storage) checkReleased() error {

@@ -9,12 +9,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/retry"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
 func (a *adapter) Write(ctx context.Context, b lsmtest.Batch) (lsmtest.Result, error) {
 	a.makeRoom(ctx)
-	return a.writeTo(ctx, a.db, b)
+	return a.writeTo(retry.Hurry(ctx), a.db, b)
 }
 
 func (a *adapter) Offsets(ctx context.Context) (map[string]int64, error) { return a.db.Offsets(ctx) }
@@ -23,7 +24,7 @@ func (a *adapter) ResetOffset(ctx context.Context, source string) error {
 	a.makeRoom(ctx)
 	var b freshet.Batch
 	b.ResetOffset(source)
-	_, err := a.db.Write(ctx, &b)
+	_, err := a.db.Write(retry.Hurry(ctx), &b)
 	return kindOf(err)
 }
 
