@@ -65,6 +65,7 @@ const (
 	Dot          Capability = "dot"           // searches by [MetricDot]
 	Projections  Capability = "projections"   // honours [Query.Select], and its like in searches
 	Patterns     Capability = "patterns"      // filters by [Like]
+	Predicates   Capability = "predicates"    // filters by [ILike] and [Contains], and compares a column with a [Ref]
 	SchemaMerge  Capability = "schema-merge"  // merges a branch when one side has all the other's alterations, or more
 	FullMerge    Capability = "full-merge"    // merges whole tables too, and the ordering values of deletes: see [Brancher]
 	StrictFeed   Capability = "strict-feed"   // has a feed that serves a copy which is told nothing else: see [Feeder]
@@ -85,7 +86,7 @@ var implemented = map[Capability]func(Engine) bool{
 var declarable = []Capability{
 	Limit, MultiTable, Lists, Ordering, Patch, DeleteWhere, Truncate, OrderedIndex, ExactSearch, Expiry, Concurrent,
 	Floats, Bools, Decimals, Dates, Timestamps, UUIDs, Binaries, TypedKeys, Cosine, Dot, Projections, Large,
-	Patterns, SchemaMerge, FullMerge, StrictFeed,
+	Patterns, Predicates, SchemaMerge, FullMerge, StrictFeed,
 }
 
 func is[T any](e Engine) bool {

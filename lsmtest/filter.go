@@ -2,6 +2,7 @@ package lsmtest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +19,8 @@ const (
 	Ge     Operator = ">="
 	In     Operator = "in"      // Column and one or more Values
 	Like   Operator = "like"    // a String Column and one pattern, with % and _ and no escape; only with [Patterns]
+	ILike Operator = "ilike" // Like, on the lower case of each character; only with [Predicates]
+	Contains Operator = "contains" // a List Column and one of Values; only with [Predicates]
 	IsNull Operator = "is null" // Column
 	Not    Operator = "not"     // one of Operands
 	And    Operator = "and"     // two or more Operands
@@ -33,8 +36,20 @@ const (
 type Filter struct {
 	Op       Operator
 	Column   string
-	Values   []any // of the column's type, or nil
+	Values   []any // of the column's type, or nil, or a Ref
 	Operands []*Filter
+}
+
+// A Ref stands, among the Values of a Filter, for the row's value in the column that it
+// names. Both columns have the same Go type. It comes only with [Predicates], and never
+// as a pattern.
+type Ref string
+
+func (r Row) resolve(v any) any {
+	if name, ok := v.(Ref); ok {
+		return r[string(name)]
+	}
+	return v
 }
 
 // truth is ordered so that AND is min, OR is max and NOT is negation.
@@ -61,11 +76,23 @@ func (f *Filter) eval(r Row) truth {
 	switch f.Op {
 	case IsNull:
 		t = truthOf(r[f.Column] == nil)
-	case Like:
-		t = unknown
-		if text, ok := r[f.Column].(string); ok {
-			t = truthOf(like([]rune(text), []rune(f.Values[0].(string))))
+	case Like, ILike:
+		text, ok := r[f.Column].(string)
+		if !ok {
+			return unknown
 		}
+		pattern := f.Values[0].(string)
+		if f.Op == ILike {
+			text, pattern = strings.ToLower(text), strings.ToLower(pattern)
+		}
+		t = truthOf(like([]rune(text), []rune(pattern)))
+	case Contains:
+		list, isList := r[f.Column].([]int64)
+		item, isItem := r.resolve(f.Values[0]).(int64)
+		if !isList || !isItem {
+			return unknown
+		}
+		t = truthOf(slices.Contains(list, item))
 	case And, Not:
 		t = yes
 		for _, o := range f.Operands {
@@ -80,7 +107,7 @@ func (f *Filter) eval(r Row) truth {
 		}
 	default:
 		for _, v := range f.Values {
-			t = max(t, f.Op.compare(r[f.Column], v))
+			t = max(t, f.Op.compare(r[f.Column], r.resolve(v)))
 		}
 	}
 	return t
@@ -122,17 +149,25 @@ func (op Operator) compare(a, b any) truth {
 // are those of DuckDB.
 func (f *Filter) SQL() string {
 	name := func(s string) string { return quoteSQL(s, `"`) }
-	return dialect{keyword: strings.ToUpper, name: name, value: sqlValue}.format(f)
+	return dialect{keyword: strings.ToUpper, name: name, literal: sqlValue, ref: "%s", contains: "list_contains(%s, %s)"}.format(f)
 }
 
 // String returns f as a script spells it.
 func (f *Filter) String() string {
-	return dialect{keyword: strings.ToLower, name: formatName, value: formatValue}.format(f)
+	return dialect{keyword: strings.ToLower, name: formatName, literal: formatValue, ref: "column(%s)", contains: "%s contains %s"}.format(f)
 }
 
 type dialect struct {
 	keyword, name func(string) string
-	value         func(any) string
+	literal       func(any) string
+	ref, contains string // formats
+}
+
+func (d dialect) value(v any) string {
+	if name, ok := v.(Ref); ok {
+		return fmt.Sprintf(d.ref, d.name(string(name)))
+	}
+	return d.literal(v)
 }
 
 func (d dialect) format(f *Filter) string {
@@ -148,6 +183,8 @@ func (d dialect) format(f *Filter) string {
 		return d.name(f.Column) + d.keyword(isNull)
 	case In:
 		return d.name(f.Column) + d.keyword(in) + join(f.Values, ", ", d.value) + ")"
+	case Contains:
+		return fmt.Sprintf(d.contains, d.name(f.Column), join(f.Values, ", ", d.value))
 	case Not:
 		return d.keyword("not (") + join(f.Operands, d.keyword(" and "), d.format) + ")"
 	case And, Or:
@@ -177,11 +214,23 @@ func (f *Filter) validate(t Table) error {
 	if !ok {
 		return fmt.Errorf("table %s has no column %q", t.Name, f.Column)
 	}
-	if f.Op == Like && (c.Type != String || len(f.Values) != 1 || f.Values[0] == nil) {
-		return fmt.Errorf("like takes a string column and a pattern, not %s column %q and (%s)", c.Type, c.Name, join(f.Values, ", ", formatValue))
+	pattern := f.Op == Like || f.Op == ILike
+	if pattern && (c.Type != String || len(f.Values) != 1 || f.Values[0] == nil) {
+		return fmt.Errorf("%s takes a string column and a pattern, not %s column %q and (%s)", f.Op, c.Type, c.Name, join(f.Values, ", ", formatValue))
+	}
+	if f.Op == Contains {
+		if c.Type != List {
+			return fmt.Errorf("contains takes a list column, not %s column %q", c.Type, c.Name)
+		}
+		c.Type = Int64
 	}
 	for _, v := range f.Values {
-		if !c.Type.ordered() || !c.accepts(v) {
+		fits := c.accepts(v)
+		if name, isRef := v.(Ref); isRef && !pattern {
+			other, _ := t.column(string(name))
+			fits = c.Type.alike(other.Type)
+		}
+		if !c.Type.ordered() || !fits {
 			return fmt.Errorf("%s column %q cannot be compared with %s", c.Type, c.Name, formatValue(v))
 		}
 	}

@@ -154,49 +154,6 @@ func (g *generator) index(kind IndexKind, column string) Index {
 	return ix
 }
 
-func (g *generator) filter(t Table, depth int) *Filter {
-	if depth > 0 && g.oneIn(3) {
-		f := &Filter{Op: pick(g, Not, And, Or), Operands: []*Filter{g.filter(t, depth-1)}}
-		if f.Op != Not {
-			f.Operands = append(f.Operands, g.filter(t, depth-1))
-		}
-		return f
-	}
-	c := pick(g, t.Columns...)
-	if t.required(c.Name) { // mostly filter on what an update can change
-		c = pick(g, t.Columns...)
-	}
-	if ix := g.pickIndex(t, IndexOrdered); ix.Column != "" && g.oneIn(3) {
-		c, _ = t.column(ix.Column)
-	}
-	if c.Type == String && g.caps[Patterns] && g.oneIn(3) {
-		return &Filter{Op: Like, Column: c.Name, Values: []any{g.pattern(t, c)}}
-	}
-	f := &Filter{Column: c.Name, Op: pick(g, Eq, Eq, Ne, Lt, Le, Gt, Ge, In, IsNull)}
-	if !c.Type.ordered() {
-		f.Op = IsNull
-	}
-	for n := 0; f.Op != IsNull && (n == 0 || f.Op == In && n < 3 && g.oneIn(2)); n++ {
-		v := g.operand(t, c)
-		if v == nil && f.Op != In {
-			v = g.operand(t, c)
-		}
-		f.Values = append(f.Values, v)
-	}
-	if f.Op == In && g.oneIn(4) {
-		// Engines test a long list in another way than a short one.
-		for n := range int64(12) {
-			if v := numbered(c.Type, 3*n-7); c.accepts(v) {
-				f.Values = append(f.Values, v)
-			}
-		}
-	}
-	if (f.Op == IsNull || f.Op == In) && g.oneIn(2) {
-		return negate(f)
-	}
-	return f
-}
-
 func (g *generator) ops(tables []modelTable) []Op {
 	ops := make([]Op, pick(g, 1, 1, 1, 1, 2, 2, 3))
 	for i := range ops {

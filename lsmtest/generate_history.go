@@ -32,7 +32,7 @@ func (g *generator) narrow() {
 	odds := pick(g, 2, 2, 3, 4)
 	for _, c := range sortedCapabilities {
 		switch c {
-		case Flush, Count, Limit, IndexWait, Graph, Projections, Cosine, Dot, Versions, Patterns:
+		case Flush, Count, Limit, IndexWait, Graph, Projections, Cosine, Dot, Versions, Patterns, Predicates:
 			g.caps[c] = all[c]
 		case Compact, CompactSpan, Reopen, Crash, GC:
 			g.caps[c] = all[c] && (g.oneIn(2) || g.sweeping)

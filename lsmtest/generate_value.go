@@ -3,7 +3,6 @@ package lsmtest
 import (
 	"math"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -108,7 +107,7 @@ func (g *generator) value(t Table, c Column) any {
 	case c.Type == Vector:
 		return g.vector(c.Dim, t.indexOn(c.Name).Metric)
 	case c.Type == List:
-		return []int64{1, 2, 3}[g.intN(4):]
+		return []int64{1, 2, 0, 3}[g.intN(3) : 2+g.intN(3)]
 	case c.Type == String && (c.Name == "body" || t.indexOn(c.Name).Kind == IndexText):
 		return g.text(g.intN(5))
 	case c.Type == String:
@@ -123,33 +122,6 @@ func (g *generator) value(t Table, c Column) any {
 		return pick(g, values...)
 	}
 	return pick(g, first(values, 4)...)
-}
-
-// operand returns a value to compare a column with, which rows are likely to have.
-func (g *generator) operand(t Table, c Column) any {
-	switch {
-	case c.Name == t.OrderBy && g.oneIn(2):
-		return order(c, g.now-int64(g.intN(6)))
-	case c.Name != t.OrderBy && t.required(c.Name) && g.oneIn(2):
-		// SQL has no way to spell a NUL.
-		if v := g.key(t)[c.Name]; c.Type != String || !strings.Contains(v.(string), "\x00") {
-			return v
-		}
-	}
-	c.NotNull = false
-	return g.value(t, c)
-}
-
-// pattern returns a string that rows are likely to have, with some of it left open.
-func (g *generator) pattern(t Table, c Column) string {
-	text, _ := g.operand(t, c).(string)
-	pattern := []rune(text)
-	for range 1 + g.intN(3) {
-		from := g.intN(len(pattern) + 1)
-		to := pick(g, min(from+1, len(pattern)), from, len(pattern))
-		pattern = slices.Replace(pattern, from, to, pick(g, '%', '_'))
-	}
-	return string(pattern)
 }
 
 // vector is now and then far away, so that an update leaves a top k.

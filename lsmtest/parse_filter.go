@@ -47,15 +47,28 @@ func (p *parser) condition(depth int) *Filter {
 		p.expect("null")
 	case p.acceptNew(string(Like)):
 		f.Op, f.Values = Like, []any{p.text()}
+	case p.acceptNew(string(ILike)):
+		f.Op, f.Values = ILike, []any{p.text()}
+	case p.acceptNew(string(Contains)):
+		f.Op, f.Values = Contains, []any{p.operand(f.Column)}
 	case p.peek() == "not" || p.peek() == "in":
 		f.Op, negated = In, p.accept("not")
 		p.expect("in")
-		f.Values = commaList(p, func() any { return p.valueOf(f.Column) })
+		f.Values = commaList(p, func() any { return p.operand(f.Column) })
 	default:
-		f.Op, f.Values = oneOf(p, Eq, Ne, Lt, Le, Gt, Ge), []any{p.valueOf(f.Column)}
+		f.Op, f.Values = oneOf(p, Eq, Ne, Lt, Le, Gt, Ge), []any{p.operand(f.Column)}
 	}
 	if negated {
 		return negate(f)
 	}
 	return f
+}
+
+func (p *parser) operand(column string) any {
+	if !p.acceptNew("column") {
+		return p.valueOf(column)
+	}
+	p.expect("(")
+	defer p.expect(")")
+	return Ref(p.name())
 }

@@ -54,7 +54,7 @@ func TestFilter(t *testing.T) {
 	row := Row{
 		"v": int64(5), "s": "it's", "nan2": math.NaN(), "zero": math.Copysign(0, -1), "ok": false,
 		"price": big.NewRat(3, 2), "day": Day(-1), "at": time.Unix(-1, 999_999_000).In(time.FixedZone("", 3600)),
-		"id": [16]byte{0x80}, "blob": []byte{0},
+		"id": [16]byte{0x80}, "blob": []byte{0}, "items": []int64{4, 5},
 	}
 	for _, c := range []struct {
 		script, sql string
@@ -84,6 +84,12 @@ func TestFilter(t *testing.T) {
 		{`at = timestamp("1969-12-31T23:59:59.999999Z")`, `"at" = TIMESTAMP '1969-12-31 23:59:59.999999'`, yes},
 		{`id > uuid("7fffffff-0000-0000-0000-000000000000")`, `"id" > UUID '7fffffff-0000-0000-0000-000000000000'`, yes},
 		{`blob in (binary(""), binary("00ff"))`, `"blob" IN (BLOB '', BLOB '\x00\xFF')`, no},
+		{`s ilike "IT_S"`, `"s" ILIKE 'IT_S'`, yes},
+		{`items contains column(v)`, `list_contains("items", "v")`, yes},
+		{`items contains 3`, `list_contains("items", 3)`, no},
+		{`items contains null`, `list_contains("items", NULL)`, unknown},
+		{`zero < column(nan2)`, `"zero" < "nan2"`, yes},
+		{`v in (1, column(n))`, `"v" IN (1, "n")`, unknown},
 		{`"a \"b\"" is null`, `"a ""b""" IS NULL`, yes},
 	} {
 		p := newParser(2)

@@ -1,6 +1,9 @@
 package lsmtest
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A verb is the kind of a step. Most are the step's first word in a script.
 type verb string
@@ -200,6 +203,8 @@ func (f *Filter) addNeeds(needs capSet) {
 		return
 	}
 	needs[Patterns] = needs[Patterns] || f.Op == Like
+	refers := slices.ContainsFunc(f.Values, func(v any) bool { _, ok := v.(Ref); return ok })
+	needs[Predicates] = needs[Predicates] || f.Op == ILike || f.Op == Contains || refers
 	for _, o := range f.Operands {
 		o.addNeeds(needs)
 	}

@@ -42,6 +42,13 @@ func (t Type) ordered() bool { return t != Vector && t != List }
 
 func (t Type) float() bool { return t == Float64 || t == Float32 }
 
+func (t Type) integer() bool { return t == Int64 || t == Int32 }
+
+// alike reports whether two types have the same Go type.
+func (t Type) alike(other Type) bool {
+	return t == other || t.float() && other.float() || t.integer() && other.integer()
+}
+
 // A Day is a date, as the number of days since 1 January 1970.
 type Day int32
 

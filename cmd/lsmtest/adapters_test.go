@@ -127,7 +127,7 @@ func freshet() (lsmtest.Factory, protocol.Hello) {
 }
 
 // notOffered are capabilities with no call of their own, or none in the protocol.
-var notOffered = []lsmtest.Capability{lsmtest.ExactSearch, lsmtest.Large, lsmtest.Catalog}
+var notOffered = []lsmtest.Capability{lsmtest.ExactSearch, lsmtest.Large, lsmtest.Catalog, lsmtest.Predicates}
 
 // A modelEngine is right, unless it is forgetful: then it ignores deletes.
 type modelEngine struct {

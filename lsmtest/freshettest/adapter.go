@@ -53,7 +53,7 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 		lsmtest.DeleteWhere, lsmtest.Truncate, lsmtest.OrderedIndex, lsmtest.Concurrent,
 		lsmtest.Floats, lsmtest.Bools, lsmtest.Decimals, lsmtest.Dates, lsmtest.Timestamps, lsmtest.UUIDs,
 		lsmtest.Binaries, lsmtest.TypedKeys, lsmtest.Cosine, lsmtest.Dot, lsmtest.Projections,
-		lsmtest.Patterns, lsmtest.SchemaMerge, lsmtest.FullMerge, lsmtest.StrictFeed,
+		lsmtest.Patterns, lsmtest.Predicates, lsmtest.SchemaMerge, lsmtest.FullMerge, lsmtest.StrictFeed,
 	}
 	// Each of these options makes a large table slow.
 	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.Partitions {

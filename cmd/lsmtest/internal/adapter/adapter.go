@@ -71,7 +71,7 @@ var presumes = map[lsmtest.Capability][]lsmtest.Capability{
 }
 
 // notCarried lists the capabilities that the protocol has no calls or values for.
-var notCarried = []lsmtest.Capability{lsmtest.Catalog}
+var notCarried = []lsmtest.Capability{lsmtest.Catalog, lsmtest.Predicates}
 
 func checkHello(h protocol.Hello) error {
 	switch {
