@@ -216,7 +216,7 @@ func TestErrorsThatAreNotTheEnginesFault(t *testing.T) {
 	}
 	noEngine := func(context.Context, lsmtest.Setup) (lsmtest.Engine, error) { return nil, errDisk }
 	play := func(steps string) error { return lsmtest.Play(t.Context(), openMap, parse(t, header+steps)) }
-	idle := lsmtest.Config{Histories: -1, Require: []lsmtest.Capability{lsmtest.RowIDs}, Skip: []lsmtest.Capability{lsmtest.Search}}
+	idle := lsmtest.Config{Histories: -1, SkipScenarios: true, Require: []lsmtest.Capability{lsmtest.RowIDs}, Skip: []lsmtest.Capability{lsmtest.Search}}
 	for want, err := range map[string]error{
 		"lacks the required capabilities [flush]": check(t.Context(), openMap, lsmtest.Config{Require: []lsmtest.Capability{lsmtest.Flush}}),
 		"[row-ids] were not put to use":           check(t.Context(), referenceWith(""), idle),

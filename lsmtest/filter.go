@@ -11,20 +11,20 @@ type Operator string
 
 // The operators.
 const (
-	Eq     Operator = "=" // Column and one of Values, as are the next five
-	Ne     Operator = "!="
-	Lt     Operator = "<"
-	Le     Operator = "<="
-	Gt     Operator = ">"
-	Ge     Operator = ">="
-	In     Operator = "in"      // Column and one or more Values
-	Like   Operator = "like"    // a String Column and one pattern, with % and _ and no escape; only with [Patterns]
-	ILike Operator = "ilike" // Like, on the lower case of each character; only with [Predicates]
+	Eq       Operator = "=" // Column and one of Values, as are the next five
+	Ne       Operator = "!="
+	Lt       Operator = "<"
+	Le       Operator = "<="
+	Gt       Operator = ">"
+	Ge       Operator = ">="
+	In       Operator = "in"       // Column and one or more Values
+	Like     Operator = "like"     // a String Column and one pattern, with % and _ and no escape; only with [Patterns]
+	ILike    Operator = "ilike"    // Like, on the lower case of each character; only with [Predicates]
 	Contains Operator = "contains" // a List Column and one of Values; only with [Predicates]
-	IsNull Operator = "is null" // Column
-	Not    Operator = "not"     // one of Operands
-	And    Operator = "and"     // two or more Operands
-	Or     Operator = "or"      // two or more Operands
+	IsNull   Operator = "is null"  // Column
+	Not      Operator = "not"      // one of Operands
+	And      Operator = "and"      // two or more Operands
+	Or       Operator = "or"       // two or more Operands
 )
 
 // A Filter is a condition on a row, in SQL's three-valued logic. An adapter can

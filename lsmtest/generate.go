@@ -47,6 +47,7 @@ type generator struct {
 	keys     int   // distinct keys in a table
 	width    int   // the most rows in an Op
 	now      int64 // drifts upward, as the ordering values of a stream do
+	runs     bool  // the rows of an Op have neighbouring keys
 	sweeping bool  // leave out what a sweep does not need
 	noNUL    bool
 	tables   []Table // the user's, if any
@@ -63,6 +64,8 @@ func pick[T any](g *generator, choices ...T) T { return choices[g.intN(len(choic
 // oneIn is true one time in n.
 func (g *generator) oneIn(n int) bool { return g.intN(n) == n-1 }
 
+var keyShapes = [][]Type{{Int64}, {Int64}, {Int64}, {String}, {String, String}, {Int64, String}, {String, Int64}}
+
 func (g *generator) table(name string) Table {
 	t := Table{Name: name}
 	add := func(name string, typ Type, index IndexKind) {
@@ -78,7 +81,10 @@ func (g *generator) table(name string) Table {
 		return ""
 	}
 	keyTypes := slices.DeleteFunc(g.declaredTypes(), Type.float)
-	for i, typ := range pick(g, []Type{Int64}, []Type{Int64}, []Type{String}, []Type{String, String}, []Type{Int64, String}) {
+	if g.caps[Alter] {
+		keyTypes = append(keyTypes, Int32)
+	}
+	for i, typ := range pick(g, keyShapes...) {
 		if g.caps[TypedKeys] && len(keyTypes) > 0 && !g.oneIn(3) {
 			typ = pick(g, keyTypes...)
 		}
@@ -87,9 +93,12 @@ func (g *generator) table(name string) Table {
 	}
 	if g.caps[Ordering] && g.oneIn(2) {
 		t.OrderBy = "ts"
-		if g.caps[Timestamps] {
+		switch {
+		case g.caps[Timestamps]:
 			add("ts", Timestamp, "")
-		} else {
+		case g.caps[TypedKeys] && g.caps[Alter]:
+			add("ts", Int32, "")
+		default:
 			add("ts", Int64, "")
 		}
 	}
@@ -104,8 +113,10 @@ func (g *generator) table(name string) Table {
 		add("n", Int32, maybeOrdered())
 	}
 	if typed := g.declaredTypes(); len(typed) > 0 {
+		typ := pick(g, typed...)
 		for _, name := range first([]string{"x", "y"}, g.intN(3)) {
-			add(name, pick(g, typed...), maybeOrdered())
+			add(name, typ, maybeOrdered())
+			typ = pick(g, typ, pick(g, typed...)) // two of a kind can be compared
 		}
 	}
 	if g.caps[Search] {
@@ -182,8 +193,15 @@ func (g *generator) op(t Table) Op {
 	})
 	g.now += int64(g.intN(2))
 	op.Rows = make([]Row, 1+g.intN(g.width))
+	if g.runs && g.oneIn(2) {
+		op.Rows = first(op.Rows, 3)
+	}
+	start := g.intN(g.keys)
 	for i := range op.Rows {
 		r := g.key(t)
+		if g.runs {
+			r = g.nthKey(t, (start+i)%g.keys)
+		}
 		if c, ok := t.column(t.OrderBy); ok {
 			r[c.Name] = order(c, g.now-int64(g.intN(6)))
 		}

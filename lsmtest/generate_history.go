@@ -86,6 +86,10 @@ func (g *generator) history(maxSteps int) Script {
 	if g.oneIn(8) || g.caps[Search] && g.oneIn(4) {
 		g.keys, g.width = 40, 24
 	}
+	if g.runs = !g.sweeping && g.oneIn(25); g.runs {
+		// Whole words of a bitmap fill and empty only if many neighbours are written together.
+		g.keys, g.width = 260, 200
+	}
 	s := Script{seed: uint64(g.intN(1000)), tables: g.chooseTables()}
 	m, _ := NewModel(s.tables...) // they are valid
 	g.world = newWorld(m)
@@ -266,7 +270,7 @@ func (g *generator) alteration(t Table) Alteration {
 	case DropColumn:
 		a.Column.Name = c.Name
 	case WidenColumn:
-		if at := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Type == Int32 }); at >= 0 {
+		if at := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Type == Int32 && !t.required(c.Name) }); at >= 0 {
 			c = t.Columns[at]
 		}
 		a.Column.Name = c.Name

@@ -44,7 +44,7 @@ func (g *generator) read(s *step) {
 		s.graph = g.caps[Graph] && s.at == "" && !s.follower && g.oneIn(2)
 	case doMatch:
 		s.column, s.n = g.pickIndex(t, IndexText).Column, pick(g, 1, 2, 10)
-		s.text = pick(g, "red", "SHOE", "red hat", "blue wool shoe", "absent")
+		s.text = pick(g, "red", "SHOE", "red hat", "blue wool shoe", "absent", "shoemaker reds", "hat wool blue red shoe")
 	}
 }
 

@@ -5,7 +5,7 @@ package lsmtest
 // three seldom meet. These put every edge of a type against every other.
 func (g *generator) typeHistories() []Script {
 	var all []Script
-	for _, typ := range g.declaredTypes() {
+	for _, typ := range append(g.declaredTypes(), Int64, String) {
 		if typ != Decimal {
 			all = append(all, g.typeHistory(Column{Type: typ}))
 			continue
@@ -64,5 +64,24 @@ func (g *generator) typeHistory(c Column) Script {
 			}
 		}
 	}
+	if g.caps[Predicates] && g.caps[OrderedIndex] {
+		s.steps = append(s.steps, pairSteps(t, values)...)
+	}
 	return s
+}
+
+// pairSteps compares two columns, in rows that have every pair of values.
+func pairSteps(t Table, values []any) []step {
+	id, op := t.Columns[0], Op{Kind: OpUpsert, Table: t.Name}
+	values = append(values, nil)
+	for _, x := range values {
+		for _, y := range values {
+			op.Rows = append(op.Rows, Row{"id": numbered(id.Type, int64(len(op.Rows))), "x": x, "y": y})
+		}
+	}
+	steps := []step{{verb: doWrite, batch: Batch{Ops: []Op{op}}}}
+	for _, op := range []Operator{Eq, Ne, Lt, Le, Gt, Ge} {
+		steps = append(steps, step{verb: doScan, table: t.Name, where: &Filter{Op: op, Column: "x", Values: []any{Ref("y")}}})
+	}
+	return steps
 }

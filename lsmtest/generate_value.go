@@ -1,6 +1,7 @@
 package lsmtest
 
 import (
+	"bytes"
 	"math"
 	"math/big"
 	"strconv"
@@ -15,14 +16,22 @@ var (
 		{"a", "bc"}, {"ab", "c"}, {"", "abc"}, {"a\x00", "b"}, {"a", "\x00b"}, {"A", "bc"}, {"é", ""},
 		{"a long key, shared up to its last byte: 1", "x"}, {"a long key, shared up to its last byte: 2", "x"},
 	}
-	strs       = []string{"a", "b", "", "ab", "it's", "é", `%_\`}
-	vocabulary = []string{"red", "shoe", "blue", "Red", "hat", "wool"}
+	strs = []string{"a", "b", "", "ab", "it's", "é", `%_\`}
+	// These differ only past the 8 or 32 bytes that an index or a statistic may keep.
+	longStrs   = []string{"Émile, a", "Émile, ab", longPrefix, longPrefix + "a", longPrefix + "b"}
+	vocabulary = []string{"red", "shoe", "blue", "Red", "hat", "wool", "reds", "shoemakers", "shoemaker"}
 )
 
+const longPrefix = "https://example.com/a/long/shared/path/"
+
 // edges returns distinct values of a column where its order or encoding is most
-// likely to go wrong, the plainest first. It serves the types that have no list above.
+// likely to go wrong, the plainest first.
 func edges(c Column) []any {
 	switch c.Type {
+	case Int64:
+		return []any{int64(1), int64(0), int64(-1), int64(1 << 32), int64(1<<53 + 1), int64(math.MinInt64), int64(math.MaxInt64)}
+	case String:
+		return []any{"a", "", "ab", "é", "Émile, a", "Émile, ab", longPrefix, longPrefix + "a", longPrefix + "b"}
 	case Int32:
 		return []any{int64(1), int64(2), int64(0), int64(-1), int64(math.MinInt32), int64(math.MaxInt32)}
 	case Float64:
@@ -49,7 +58,10 @@ func edges(c Column) []any {
 	case UUID:
 		return []any{[16]byte{15: 1}, [16]byte{}, [16]byte{0: 0x80}, [16]byte{0: 0x7f, 15: 0xff}, [16]byte{8: 0x80}, [16]byte{0: 0xff, 15: 0xff}}
 	case Binary:
-		return []any{[]byte("a"), []byte{}, []byte{0}, []byte{0, 0}, []byte{0xff}, []byte("a\x00"), []byte{0x80, '\''}}
+		return []any{
+			[]byte("a"), []byte{}, []byte{0}, []byte{0, 0}, []byte{0xff}, []byte("a\x00"), []byte{0x80, '\''},
+			bytes.Repeat([]byte{0xff}, 40), append([]byte{1}, bytes.Repeat([]byte{0xff}, 40)...),
+		}
 	}
 	return nil
 }
@@ -75,8 +87,10 @@ func (g *generator) keyValue(c Column, i, n int) any {
 }
 
 // key draws one of g.keys keys. Those of several columns often share the first.
-func (g *generator) key(t Table) Row {
-	n, key := g.intN(g.keys), make(Row, len(t.Columns))
+func (g *generator) key(t Table) Row { return g.nthKey(t, g.intN(g.keys)) }
+
+func (g *generator) nthKey(t Table, n int) Row {
+	key := make(Row, len(t.Columns))
 	for i, name := range t.Key {
 		switch c, _ := t.column(name); {
 		case c.Type == String || len(t.Key) == 1:
@@ -110,6 +124,8 @@ func (g *generator) value(t Table, c Column) any {
 		return []int64{1, 2, 0, 3}[g.intN(3) : 2+g.intN(3)]
 	case c.Type == String && (c.Name == "body" || t.indexOn(c.Name).Kind == IndexText):
 		return g.text(g.intN(5))
+	case c.Type == String && g.oneIn(4):
+		return pick(g, longStrs...)
 	case c.Type == String:
 		return pick(g, strs...)
 	case c.Type == Int64 && g.oneIn(12):
