@@ -60,7 +60,7 @@ func TestReportSaysWhatWasCheckedLess(t *testing.T) {
 
 	cfg := lsmtest.Config{Histories: -1, Sweeps: -1, Skip: []lsmtest.Capability{lsmtest.Search}, SkipNamed: []string{"late-event"}}
 	r, err = lsmtest.Check(t.Context(), factory, cfg)
-	if err != nil || weakened(r, `"all frozen", which needs [freeze]`) == 0 || weakened(r, "row-ids") != 1 ||
+	if err != nil || weakened(r, `"all frozen", which needs [freeze]`) == 0 || weakened(r, "offset-reset") != 1 ||
 		!slices.Contains(r.SkippedScenarios, "late-event") || slices.Contains(r.SkippedScenarios, "idle-table") {
 		t.Errorf("got %v and %v", err, r)
 	}

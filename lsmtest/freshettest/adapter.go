@@ -56,10 +56,10 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 		lsmtest.Patterns, lsmtest.Predicates, lsmtest.SchemaMerge, lsmtest.FullMerge, lsmtest.StrictFeed,
 	}
 	// Each of these options makes a large table slow.
-	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.Partitions {
+	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.OwnGraph && !a.opts.Partitions {
 		list = append(list, lsmtest.Large)
 	}
-	if !a.opts.AlwaysWalk {
+	if a.opts.exact() {
 		list = append(list, lsmtest.ExactSearch)
 	}
 	if a.opts.NoRetention {
@@ -97,7 +97,7 @@ func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error)
 
 func (a *adapter) adopt(w writer, err error) error {
 	if a.faulted = err != nil || a.storage.trap != nil; err == nil {
-		a.db, a.core, a.reader = w.db, w.core, reader{w.db, !a.opts.AlwaysWalk}
+		a.db, a.core, a.reader = w.db, w.core, reader{w.db, a.opts.exact(), a.seed}
 	}
 	return kindOf(err)
 }
@@ -161,6 +161,10 @@ func (a *adapter) Inject(f lsmtest.Fault) func() bool {
 
 func (a *adapter) Close() error {
 	err := errors.Join(a.dismissMaintainer(), a.db.Close())
+	if err == nil && a.seed%5 == 1 {
+		// It reads what no step may have: each retained version, and every branch.
+		_, err = freshet.Verify(context.Background(), a.storage.store)
+	}
 	if n := a.inputs.CurrentAlloc(); n != 0 {
 		err = errors.Join(err, fmt.Errorf("%d bytes of input are still retained", n))
 	}

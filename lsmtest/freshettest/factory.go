@@ -35,6 +35,8 @@ type Options struct {
 	AlwaysWalk bool
 	// CoderGraph gives vector indexes [freshet.WithCoderGraph].
 	CoderGraph bool
+	// OwnGraph gives vector indexes Freshet's graph, whatever their dimension.
+	OwnGraph bool
 	// Partitions gives vector indexes codes in partitions of a few rows, as they
 	// would have with many more rows and dimensions. It needs AlwaysWalk.
 	Partitions bool
@@ -52,10 +54,10 @@ type Options struct {
 func Variants() iter.Seq2[string, Options] {
 	return func(yield func(string, Options) bool) {
 		_ = yield("disk", Options{}) &&
-			yield("disk-tiny", Options{Tiny: true, WeakHash: true, AlwaysWalk: true, NoRetention: true}) &&
+			yield("disk-tiny", Options{Tiny: true, WeakHash: true, AlwaysWalk: true, OwnGraph: true, NoRetention: true}) &&
 			yield("disk-zstd-coder", Options{Zstd: true, AlwaysWalk: true, CoderGraph: true}) &&
 			yield("disk-background", Options{Background: true, Tiny: true, NoRetention: true}) &&
-			yield("objects", Options{ObjectStore: true, WeakHash: true, AlwaysWalk: true, NoRetention: true}) &&
+			yield("objects", Options{ObjectStore: true, WeakHash: true, AlwaysWalk: true, OwnGraph: true, NoRetention: true}) &&
 			yield("objects-background", Options{ObjectStore: true, Background: true, Tiny: true, Zstd: true, NoRetention: true}) &&
 			yield("disk-partitions", Options{Tiny: true, AlwaysWalk: true, Partitions: true, NoRetention: true, Maintenance: true}) &&
 			yield("objects-maintenance", Options{ObjectStore: true, Maintenance: true}) &&
@@ -65,8 +67,8 @@ func Variants() iter.Seq2[string, Options] {
 
 // Factory returns a factory of Freshet databases in memory. They have every
 // capability, except that [lsmtest.Takeover] and [lsmtest.Contention] need ObjectStore,
-// [lsmtest.Graph] needs AlwaysWalk and [lsmtest.ExactSearch] its absence, and [lsmtest.Expiry]
-// needs NoRetention. Tiny, WeakHash, CoderGraph and Partitions rule out [lsmtest.Large].
+// [lsmtest.Graph] needs AlwaysWalk and [lsmtest.Expiry] NoRetention. AlwaysWalk and OwnGraph rule out
+// [lsmtest.ExactSearch], and Tiny, WeakHash, either graph and Partitions rule out [lsmtest.Large].
 // Closing one fails if it has leaked a file, a mapping, a lock or a buffer of its input.
 func Factory(o Options) lsmtest.Factory {
 	return func(ctx context.Context, setup lsmtest.Setup) (lsmtest.Engine, error) {
@@ -101,6 +103,8 @@ func Factory(o Options) lsmtest.Factory {
 		return a, nil
 	}
 }
+
+func (o Options) exact() bool { return !o.AlwaysWalk && !o.OwnGraph }
 
 // configure is the [freshet.Option] that o stands for.
 func (o Options) configure(c *engine.Config) {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -81,6 +82,33 @@ func TestTrueSize(t *testing.T) {
 			t.Log(r.Recall)
 		})
 	}
+	t.Run("sketches", func(t *testing.T) {
+		t.Parallel()
+		must(t, lsmtest.Play(t.Context(), freshettest.Factory(freshettest.Options{OwnGraph: true}), sketchScript(t)))
+	})
+}
+
+// sketchScript has enough rows and dimensions for a graph to get sketches, of which a
+// few axes hold most. A filter leaves few rows, so their codes are scanned.
+func sketchScript(t *testing.T) lsmtest.Script {
+	terms := make([]string, 384)
+	for n := range terms {
+		terms[n] = fmt.Sprintf("%d*i%%%d", n+1, 3+n%5)
+		if n < 40 {
+			terms[n] = fmt.Sprintf("%d*i%%%d", 7*n+3, 23+n)
+		}
+	}
+	script, err := lsmtest.Parse(strings.ReplaceAll(`lsmtest 2
+		table t (id int64, v int64, vec vector 384) key (id) index vector vec
+		put t for 1..2200 {id=i v=i%4 vec=VECTOR}
+		flush
+		for 3000..3005 search t vec VECTOR top 10 where v = 1 graph finds 10
+		delete t for 1..2200 by 3 {id=i}
+		reopen
+		for 3000..3005 search t vec VECTOR top 10 where v = 2 graph finds 10
+		for 3000..3005 search t vec VECTOR top 10 graph finds 8`, "VECTOR", "["+strings.Join(terms, " ")+"]"))
+	must(t, err)
+	return script
 }
 
 // A bubble fails if a goroutine is left in it, and takes no time over a retry.

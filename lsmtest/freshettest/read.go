@@ -3,7 +3,7 @@ package freshettest
 import (
 	"context"
 	"fmt"
-	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -22,17 +22,7 @@ type reader struct {
 		Tables() []string
 	}
 	exact bool // the adapter declares lsmtest.ExactSearch
-}
-
-// wide is the dimension beyond which Freshet may prefer its index for a few dozen rows.
-const wide = 256
-
-func (r reader) viewOf(s *freshet.Snapshot, err error) (lsmtest.View, error) {
-	return struct {
-		reader
-		lsmtest.OffsetKeeper
-		io.Closer
-	}{reader{s, r.exact}, s, s}, kindOf(err)
+	seed  uint64
 }
 
 func (r reader) TableNames(context.Context) ([]string, error) { return r.tables.Tables(), nil }
@@ -48,66 +38,111 @@ func from[T any](r reader, table string, read func(*freshet.Table) (T, error)) (
 
 func (r reader) Get(ctx context.Context, table string, key lsmtest.Row) (lsmtest.Row, error) {
 	return from(r, table, func(t *freshet.Table) (lsmtest.Row, error) {
-		spec, err := t.Spec()
-		if err != nil {
-			return nil, err
-		}
-		values := make([]any, len(spec.Key))
-		for i, name := range spec.Key {
-			values[i] = key[name]
-			if day, ok := key[name].(lsmtest.Day); ok {
-				values[i] = day.Time()
-			}
-		}
-		got, ok, err := t.Get(ctx, values...)
-		if !ok {
+		got, err := getRow(ctx, t, key, diceFor(r.seed, key.String()))
+		if err != nil || !got.Exists() {
 			return nil, err
 		}
 		row := lsmtest.Row{}
 		for i, v := range got.Values() {
 			f := got.Schema().Field(i)
-			row[f.Name] = plain(f.Type, v)
+			row[f.Name] = plain(&f, v)
 		}
+		return row, nil
+	})
+}
+
+// getRow at times asks for the key in a batch, among others that may come twice.
+func getRow(ctx context.Context, t *freshet.Table, key lsmtest.Row, d dice) (freshet.Row, error) {
+	spec, err := t.Spec()
+	if err != nil {
+		return freshet.Row{}, err
+	}
+	partsOf := func(row lsmtest.Row) (parts []any) {
+		for _, name := range spec.Key {
+			parts = append(parts, argument(row[name]))
+		}
+		return parts
+	}
+	if !d.oneIn(12) {
+		row, _, err := t.Get(ctx, partsOf(key)...)
 		return row, err
-	})
+	}
+	others, err := drain(t.Scan(ctx, freshet.Query{Columns: spec.Key, Limit: 4}))
+	if err != nil {
+		return freshet.Row{}, err
+	}
+	at := d.IntN(len(others) + 1)
+	var keys []any
+	for _, row := range slices.Insert(others, at, key) {
+		if parts := partsOf(row); len(parts) == 1 {
+			keys = append(keys, parts[0])
+		} else {
+			keys = append(keys, parts)
+		}
+	}
+	rows, err := t.GetMany(ctx, keys...)
+	if err != nil {
+		return freshet.Row{}, err
+	}
+	return rows[at], nil
 }
 
-func (r reader) Scan(ctx context.Context, q lsmtest.Query) ([]lsmtest.Row, error) {
-	return from(r, q.Table, func(t *freshet.Table) ([]lsmtest.Row, error) {
-		return drain(t.Scan(ctx, freshet.Query{Where: q.Where.SQL(), Limit: q.Limit, Columns: q.Select.Names()}))
-	})
+// eachPart calls read with q or, at times on a snapshot, with each part of the table in turn.
+func (r reader) eachPart(ctx context.Context, q lsmtest.Query, read func(*freshet.Table, freshet.Query) error) error {
+	t, err := r.tables.Table(q.Table)
+	if err != nil {
+		return kindOf(err)
+	}
+	query := freshet.Query{Limit: q.Limit, Columns: q.Select.Names()}
+	query.Where, query.Args = spell(r.seed, q.Where)
+	if _, fixed := r.tables.(*freshet.Snapshot); !fixed || q.Limit > 0 || !diceFor(r.seed, query.Where).oneIn(4) {
+		return kindOf(read(t, query))
+	}
+	parts, err := t.Parts(ctx)
+	for part := 0; part < parts && err == nil; part++ {
+		query.Parts = []int{part}
+		err = read(t, query)
+	}
+	return kindOf(err)
 }
 
-func (r reader) Count(ctx context.Context, q lsmtest.Query) (int, error) {
-	return from(r, q.Table, func(t *freshet.Table) (int, error) {
-		n, err := t.Count(ctx, freshet.Query{Where: q.Where.SQL()})
-		return int(n), err
+func (r reader) Scan(ctx context.Context, q lsmtest.Query) (rows []lsmtest.Row, _ error) {
+	err := r.eachPart(ctx, q, func(t *freshet.Table, query freshet.Query) error {
+		more, err := drain(t.Scan(ctx, query))
+		rows = append(rows, more...)
+		return err
 	})
+	return rows, err
 }
 
-func (r reader) Search(ctx context.Context, q lsmtest.Nearest) ([]lsmtest.Hit, error) {
-	return from(r, q.Table, func(t *freshet.Table) ([]lsmtest.Hit, error) {
-		batch, err := t.Search(ctx, freshet.Nearest{
-			Column: q.Column, Vector: q.Vector, K: q.K, Where: q.Where.SQL(), Columns: q.Select.Names(),
-			Exact: r.exact && len(q.Vector) > wide,
-		})
-		return hitsOf(batch, "_distance", err)
+// Count also tries a limit, which the kit never gives it.
+func (r reader) Count(ctx context.Context, q lsmtest.Query) (total int, _ error) {
+	err := r.eachPart(ctx, q, func(t *freshet.Table, query freshet.Query) error {
+		n, err := t.Count(ctx, query)
+		if total += int(n); err != nil {
+			return err
+		}
+		query.Limit = 1 + diceFor(r.seed, query.Where).IntN(int(n)+1)
+		limited, err := t.Count(ctx, query)
+		if err == nil && limited != min(n, int64(query.Limit)) {
+			return fmt.Errorf("%d rows count as %d under a limit of %d", n, limited, query.Limit)
+		}
+		return err
 	})
-}
-
-func (r reader) SearchText(ctx context.Context, q lsmtest.Match) ([]lsmtest.Hit, error) {
-	return from(r, q.Table, func(t *freshet.Table) ([]lsmtest.Hit, error) {
-		batch, err := t.SearchText(ctx, freshet.Match{Column: q.Column, Text: q.Text, K: q.K, Where: q.Where.SQL(), Columns: q.Select.Names()})
-		return hitsOf(batch, "_score", err)
-	})
+	return total, err
 }
 
 func (a *adapter) RowIDs(ctx context.Context, table string) (map[uint64]lsmtest.Row, error) {
 	return from(a.reader, table, func(t *freshet.Table) (map[uint64]lsmtest.Row, error) {
 		rows, err := drain(t.Scan(ctx, freshet.Query{Columns: withRowID(t)}))
 		byID := make(map[uint64]lsmtest.Row, len(rows))
+		var next uint64
 		for _, row := range rows {
-			byID[cut(row, rowID).(uint64)] = row
+			id := cut(row, rowID).(uint64)
+			if id < next {
+				return nil, fmt.Errorf("a scan gave row id %d after %d, not in the order of the writes", id, next-1)
+			}
+			byID[id], next = row, id+1
 		}
 		return byID, err
 	})
@@ -169,17 +204,6 @@ func drain(r array.RecordReader, err error) (rows []lsmtest.Row, _ error) {
 	return rows, r.Err()
 }
 
-func hitsOf(batch arrow.RecordBatch, score string, err error) (hits []lsmtest.Hit, _ error) {
-	if err != nil {
-		return nil, err
-	}
-	defer batch.Release()
-	for _, row := range decode(nil, batch) {
-		hits = append(hits, lsmtest.Hit{Row: row, Score: cut(row, score).(float64)})
-	}
-	return hits, nil
-}
-
 // cut takes a column out of a row.
 func cut(row lsmtest.Row, column string) any {
 	defer delete(row, column)
@@ -187,10 +211,11 @@ func cut(row lsmtest.Row, column string) any {
 }
 
 func decode(rows []lsmtest.Row, batch arrow.RecordBatch) []lsmtest.Row {
+	fields := batch.Schema().Fields()
 	for i := range int(batch.NumRows()) {
 		row := make(lsmtest.Row, batch.NumCols())
 		for col, values := range batch.Columns() {
-			row[batch.ColumnName(col)] = plain(values.DataType(), govalue.Get(values, i))
+			row[fields[col].Name] = plain(&fields[col], govalue.Get(values, i))
 		}
 		rows = append(rows, row)
 	}

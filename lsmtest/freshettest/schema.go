@@ -2,6 +2,7 @@ package freshettest
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,14 +15,15 @@ import (
 // forEver stands for what the kit means by keeping deletes for no set time.
 const forEver = 100 * 365 * 24 * time.Hour
 
-func (o Options) spec(t lsmtest.Table) freshet.TableSpec {
+func (a *adapter) spec(t lsmtest.Table) freshet.TableSpec {
+	o := a.opts
 	spec := freshet.TableSpec{Key: t.Key, OrderBy: t.OrderBy, Zstd: o.Zstd, KeepDeletes: t.KeepDeletes}
 	if t.OrderBy != "" && t.KeepDeletes == 0 {
 		spec.KeepDeletes = forEver
 	}
 	fields := make([]arrow.Field, len(t.Columns))
 	for i, c := range t.Columns {
-		fields[i] = fieldOf(c)
+		fields[i] = a.field(c)
 		fields[i].Nullable = !c.NotNull && c.Name != t.OrderBy && !slices.Contains(t.Key, c.Name)
 	}
 	spec.Schema = arrow.NewSchema(fields, nil)
@@ -51,6 +53,8 @@ func (o Options) index(index lsmtest.Index) freshet.Index {
 		return freshet.OrderedIndex(index.Column)
 	case o.CoderGraph:
 		return freshet.VectorIndex(index.Column, metrics[index.Metric], freshet.WithCoderGraph())
+	case o.OwnGraph: // any option asks for a graph
+		return freshet.VectorIndex(index.Column, metrics[index.Metric], freshet.WithGraphLinks(16))
 	}
 	return freshet.VectorIndex(index.Column, metrics[index.Metric])
 }
@@ -61,7 +65,7 @@ func (a *adapter) CreateTable(ctx context.Context, t lsmtest.Table) error {
 	if a.seed%2 == 1 {
 		slices.Reverse(t.Columns)
 	}
-	_, err := a.db.EnsureTable(ctx, t.Name, a.opts.spec(t))
+	_, err := a.db.EnsureTable(ctx, t.Name, a.spec(t))
 	return kindOf(err)
 }
 
@@ -74,22 +78,63 @@ func (a *adapter) Alter(ctx context.Context, alteration lsmtest.Alteration) erro
 	if err != nil {
 		return err
 	}
-	var change freshet.Change
-	switch c := alteration.Column; alteration.Kind {
-	case lsmtest.AddColumn:
-		change = freshet.AddColumn(fieldOf(c))
-	case lsmtest.DropColumn:
-		change = freshet.DropColumn(c.Name)
-	case lsmtest.RenameColumn:
-		change = freshet.RenameColumn(c.Name, alteration.NewName)
-	case lsmtest.WidenColumn:
-		change = freshet.WidenColumn(c.Name, arrow.PrimitiveTypes.Int64)
-	case lsmtest.AddIndex:
-		change = freshet.AddIndex(a.opts.index(alteration.Index))
-	case lsmtest.DropIndex:
-		change = freshet.DropIndex(a.opts.index(alteration.Index))
+	spec, err := t.Spec()
+	if err != nil {
+		return err
 	}
-	return kindOf(t.Alter(ctx, change))
+	// Branches that take the same alterations must get the same changes.
+	d := diceFor(a.seed, fmt.Sprint(alteration))
+	return kindOf(t.Alter(ctx, append(a.unseenChanges(spec, d), a.changes(alteration, d)...)...))
+}
+
+// changes at times takes a column by way of another name, all in one call.
+func (a *adapter) changes(alteration lsmtest.Alteration, d dice) []freshet.Change {
+	const interim = "for a moment"
+	var changes []freshet.Change
+	name := alteration.Column.Name
+	detour := name != "" && d.oneIn(3)
+	if detour && alteration.Kind != lsmtest.AddColumn {
+		changes, name = append(changes, freshet.RenameColumn(name, interim)), interim
+	}
+	switch alteration.Kind {
+	case lsmtest.AddColumn:
+		f := a.field(alteration.Column)
+		if detour {
+			f.Name = interim
+			return []freshet.Change{freshet.AddColumn(f), freshet.RenameColumn(interim, name)}
+		}
+		changes = append(changes, freshet.AddColumn(f))
+	case lsmtest.DropColumn:
+		changes = append(changes, freshet.DropColumn(name))
+	case lsmtest.RenameColumn:
+		changes = append(changes, freshet.RenameColumn(name, alteration.NewName))
+	case lsmtest.WidenColumn:
+		if changes = append(changes, freshet.WidenColumn(name, arrow.PrimitiveTypes.Int64)); detour {
+			changes = append(changes, freshet.RenameColumn(interim, alteration.Column.Name))
+		}
+	case lsmtest.AddIndex:
+		changes = append(changes, freshet.AddIndex(a.opts.index(alteration.Index)))
+	case lsmtest.DropIndex:
+		changes = append(changes, freshet.DropIndex(a.opts.index(alteration.Index)))
+	}
+	return changes
+}
+
+// unseenChanges returns some that no read may notice.
+func (a *adapter) unseenChanges(spec freshet.TableSpec, d dice) (changes []freshet.Change) {
+	if d.oneIn(4) {
+		changes = append(changes, freshet.SetZstd(!spec.Zstd))
+	}
+	for _, index := range spec.Indexes {
+		again := index
+		if a.opts.OwnGraph && indexOf(index).Kind == lsmtest.IndexVector {
+			again = freshet.VectorIndex(index.Column(), index.Metric(), freshet.WithGraphLinks(pick(d, 16, 20)))
+		}
+		if d.oneIn(4) {
+			changes = append(changes, freshet.DropIndex(index), freshet.AddIndex(again))
+		}
+	}
+	return changes
 }
 
 func (a *adapter) Describe(_ context.Context, table string) (lsmtest.Table, error) {
@@ -99,11 +144,7 @@ func (a *adapter) Describe(_ context.Context, table string) (lsmtest.Table, erro
 	}
 	t := lsmtest.Table{Name: table, Key: spec.Key, OrderBy: spec.OrderBy}
 	for _, f := range spec.Schema.Fields() {
-		c, exact := columnOf(f)
-		if !exact {
-			c.Type = lsmtest.Type(f.Type.String())
-		}
-		t.Columns = append(t.Columns, c)
+		t.Columns = append(t.Columns, a.column(f))
 	}
 	for _, index := range spec.Indexes {
 		t.Indexes = append(t.Indexes, indexOf(index))

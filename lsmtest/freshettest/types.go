@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/arrow-go/v18/arrow/decimal256"
 
 	"github.com/freshet-db/freshet/lsmtest"
 )
@@ -132,50 +130,12 @@ func unitsOf(v any, dt arrow.DataType) *big.Int {
 	return one.Mul(one, v.(*big.Rat)).Num()
 }
 
-// appendValue does without Freshet's own conversions, which reads then put to the test.
-func appendValue(b array.Builder, v any) {
-	if v == nil {
-		b.AppendNull()
-		return
-	}
-	switch b := b.(type) {
-	case *array.Int64Builder:
-		b.Append(v.(int64))
-	case *array.Int32Builder:
-		b.Append(int32(v.(int64)))
-	case *array.StringBuilder:
-		b.Append(v.(string))
-	case *array.ListBuilder:
-		b.Append(true)
-		b.ValueBuilder().(*array.Int64Builder).AppendValues(v.([]int64), nil)
-	case *array.FixedSizeListBuilder:
-		b.Append(true)
-		b.ValueBuilder().(*array.Float32Builder).AppendValues(v.([]float32), nil)
-	case *array.Float64Builder:
-		b.Append(v.(float64))
-	case *array.Float32Builder:
-		b.Append(float32(v.(float64)))
-	case *array.BooleanBuilder:
-		b.Append(v.(bool))
-	case *array.Decimal128Builder:
-		b.Append(decimal128.FromBigInt(unitsOf(v, b.Type())))
-	case *array.Decimal256Builder:
-		b.Append(decimal256.FromBigInt(unitsOf(v, b.Type())))
-	case *array.Date32Builder:
-		b.Append(arrow.Date32(v.(lsmtest.Day)))
-	case *array.TimestampBuilder:
-		b.AppendTime(v.(time.Time))
-	case *array.FixedSizeBinaryBuilder:
-		id := v.([16]byte)
-		b.Append(id[:])
-	case *array.BinaryBuilder:
-		b.Append(v.([]byte))
-	}
-}
-
 // plain turns a value of a [freshet.Row] into one of an [lsmtest.Row].
-func plain(dt arrow.DataType, v any) any {
+func plain(f *arrow.Field, v any) any {
+	dt := f.Type
 	switch v := v.(type) {
+	case []float32:
+		return stretchOf(*f).undo(v)
 	case int32:
 		return int64(v)
 	case float32:
@@ -192,7 +152,7 @@ func plain(dt arrow.DataType, v any) any {
 			return r
 		}
 	case time.Time:
-		if dt.ID() == arrow.DATE32 {
+		if dt.ID() == arrow.DATE32 || dt.ID() == arrow.DATE64 {
 			return lsmtest.Day(arrow.Date32FromTime(v))
 		}
 	case []byte:

@@ -109,20 +109,12 @@ func (a *adapter) Layout() string {
 	return strings.Join(parts, ", ")
 }
 
-func (a *adapter) Snapshot(ctx context.Context) (lsmtest.View, error) {
-	return a.viewOf(a.db.Snapshot(ctx))
-}
-
-func (a *adapter) At(ctx context.Context, name string) (lsmtest.View, error) {
-	return a.viewOf(a.db.Snapshot(ctx, freshet.At(name)))
-}
-
 func (a *adapter) LatestVersion(context.Context) (string, error) {
 	return strconv.FormatUint(a.db.Stats().Version, 10), nil
 }
 
 func (a *adapter) AtVersion(ctx context.Context, name string) (lsmtest.View, error) {
-	return a.At(ctx, name)
+	return a.viewOf(a.db.Snapshot(ctx, freshet.At(name)))
 }
 
 func (a *adapter) Merge(ctx context.Context, name string, prefer lsmtest.Side) error {

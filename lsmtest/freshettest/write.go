@@ -2,11 +2,7 @@ package freshettest
 
 import (
 	"context"
-	"slices"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
+	"strconv"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/retry"
@@ -38,7 +34,8 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 		}
 		switch op.Kind {
 		case lsmtest.OpDeleteWhere:
-			batch.DeleteWhere(t, op.Where.SQL())
+			where, args := spell(a.seed, op.Where)
+			batch.DeleteWhere(t, where, args...)
 			continue
 		case lsmtest.OpTruncate:
 			batch.Truncate(t)
@@ -48,7 +45,7 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 		if err != nil {
 			return lsmtest.Result{}, err
 		}
-		rows := encode(a.inputs, present.Schema(), op)
+		rows := encode(a.inputs, present.Schema(), op, diceFor(a.seed, string(op.Kind)+strconv.Itoa(len(op.Rows))))
 		defer discard(rows)
 		switch {
 		case op.Kind == lsmtest.OpPatch:
@@ -72,44 +69,4 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 func neverLate(t *freshet.Table) bool {
 	spec, err := t.Spec()
 	return err == nil && spec.OrderBy == ""
-}
-
-// encode returns the rows of op with the columns that they name.
-func encode(mem memory.Allocator, schema *arrow.Schema, op lsmtest.Op) arrow.RecordBatch {
-	fields := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
-		return !slices.ContainsFunc(op.Rows, func(r lsmtest.Row) bool { _, named := r[f.Name]; return named })
-	})
-	b := array.NewRecordBuilder(mem, arrow.NewSchema(fields, nil))
-	defer b.Release()
-	for i, f := range fields {
-		for row := -op.Padding; row < len(op.Rows)+op.Padding; row++ {
-			if row >= 0 && row < len(op.Rows) {
-				appendValue(b.Field(i), op.Rows[row][f.Name])
-			} else {
-				appendValue(b.Field(i), padding(f))
-			}
-		}
-	}
-	padded := b.NewRecordBatch()
-	defer padded.Release()
-	return padded.NewSlice(int64(op.Padding), int64(op.Padding+len(op.Rows)))
-}
-
-// discard overwrites the buffers of a batch, as a caller that reuses them would.
-func discard(rows arrow.RecordBatch) {
-	for _, col := range rows.Columns() {
-		overwrite(col.Data())
-	}
-	rows.Release()
-}
-
-func overwrite(data arrow.ArrayData) {
-	for _, buf := range data.Buffers() {
-		if buf != nil {
-			memory.Set(buf.Bytes(), 0x5a)
-		}
-	}
-	for _, child := range data.Children() {
-		overwrite(child)
-	}
 }
