@@ -48,6 +48,10 @@ func TestKit(t *testing.T) {
 	for name, o := range freshettest.Variants() {
 		seed++
 		cfg := lsmtest.Config{Seed: seed, Histories: 100, Sweeps: -1, LargeHistories: -1, Require: capabilities(o)}
+		if o.ObjectStore && !o.AlwaysWalk {
+			// The longest are about the index, and a disk has them without it.
+			cfg.SkipNamed = []string{"fewer-than-k", "fewer-than-k-filtered", "unchanged-vector-rewritten"}
+		}
 		if underRaceDetector() {
 			cfg.Histories, cfg.SkipScenarios, cfg.Require = 10, true, []lsmtest.Capability{lsmtest.Concurrent}
 			if o.Background {
@@ -57,6 +61,8 @@ func TestKit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			lsmtest.Run(t, freshettest.Factory(o), cfg)
+			// These are scenarios too, of what Freshet promises and the kit asks of no other engine.
+			lsmtest.Replay(t, freshettest.Factory(o), os.DirFS("testdata/promises"))
 		})
 	}
 }
@@ -132,6 +138,9 @@ func TestSweeps(t *testing.T) {
 			t.Skip("too slow under the race detector")
 		}
 		for _, name := range names {
+			if filepath.Base(name) == "merge.lsm" && (o.Tiny || o.AlwaysWalk) {
+				continue // it has many operations, and one run on each kind of storage meets them all
+			}
 			text, err := os.ReadFile(name)
 			must(t, err)
 			script, err := lsmtest.Parse(string(text))

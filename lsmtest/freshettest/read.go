@@ -178,8 +178,22 @@ func withRowID(t *freshet.Table) []string {
 }
 
 func (a *adapter) Changes(ctx context.Context, table, cursor string) (ops []lsmtest.Op, next string, err error) {
-	rows, err := from(a.reader, table, func(t *freshet.Table) ([]lsmtest.Row, error) {
-		feed, err := t.Changes(ctx, freshet.ChangeQuery{Since: cursor})
+	d, r := diceFor(a.seed, table), a.reader
+	if d.oneIn(4) {
+		s, err := a.db.Snapshot(ctx)
+		if err != nil {
+			return nil, "", err
+		}
+		defer s.Close()
+		r.tables = s
+	}
+	rows, err := from(r, table, func(t *freshet.Table) ([]lsmtest.Row, error) {
+		q := freshet.ChangeQuery{Since: cursor}
+		if d.oneIn(3) {
+			q.Columns = withRowID(t)[1:]
+			slices.Reverse(q.Columns)
+		}
+		feed, err := t.Changes(ctx, q)
 		if err != nil {
 			return nil, err
 		}

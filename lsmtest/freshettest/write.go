@@ -60,6 +60,10 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 		}
 	}
 	for _, advance := range b.Advances {
+		if a.seed%2 == 1 && advance.From+1 < advance.To { // as two batches that were joined would have it
+			batch.Advance(advance.Source, advance.From, advance.From+1)
+			advance.From++
+		}
 		batch.Advance(advance.Source, advance.From, advance.To)
 	}
 	result, err := db.Write(ctx, &batch)
