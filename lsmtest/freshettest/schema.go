@@ -84,7 +84,7 @@ func (a *adapter) Alter(ctx context.Context, alteration lsmtest.Alteration) erro
 	}
 	// Branches that take the same alterations must get the same changes.
 	d := diceFor(a.seed, fmt.Sprint(alteration))
-	return kindOf(t.Alter(ctx, append(a.unseenChanges(spec, d), a.changes(alteration, d)...)...))
+	return kindOf(t.Alter(ctx, append(a.unseenChanges(spec, alteration.Column.Name, d), a.changes(alteration, d)...)...))
 }
 
 // changes at times takes a column by way of another name, all in one call.
@@ -120,8 +120,9 @@ func (a *adapter) changes(alteration lsmtest.Alteration, d dice) []freshet.Chang
 	return changes
 }
 
-// unseenChanges returns some that no read may notice.
-func (a *adapter) unseenChanges(spec freshet.TableSpec, d dice) (changes []freshet.Change) {
+// unseenChanges returns some that no read may notice. The index of the column that is
+// being altered stays, since a new one would hide a fault in keeping the old.
+func (a *adapter) unseenChanges(spec freshet.TableSpec, altered string, d dice) (changes []freshet.Change) {
 	if d.oneIn(4) {
 		changes = append(changes, freshet.SetZstd(!spec.Zstd))
 	}
@@ -130,7 +131,7 @@ func (a *adapter) unseenChanges(spec freshet.TableSpec, d dice) (changes []fresh
 		if a.opts.OwnGraph && indexOf(index).Kind == lsmtest.IndexVector {
 			again = freshet.VectorIndex(index.Column(), index.Metric(), freshet.WithGraphLinks(pick(d, 16, 20)))
 		}
-		if d.oneIn(4) {
+		if index.Column() != altered && d.oneIn(4) {
 			changes = append(changes, freshet.DropIndex(index), freshet.AddIndex(again))
 		}
 	}

@@ -16,15 +16,26 @@ import (
 // Freshet has several ways to say most things, and the kit has one. Dice choose
 // among them. They follow from the script's seed and from what is said, never from
 // the calls before, so a step is spelt alike while the script around it shrinks.
-type dice struct{ *rand.Rand }
-
-func diceFor(seed uint64, subject string) dice {
-	return dice{rand.New(rand.NewPCG(seed, xxhash.Sum64String(subject)))}
+//
+// Without a seed they choose the plainest way. Such a script is aimed at one fault, which
+// another spelling might step around.
+type dice struct {
+	*rand.Rand
+	plain bool
 }
 
-func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+func diceFor(seed uint64, subject string) dice {
+	return dice{rand.New(rand.NewPCG(seed, xxhash.Sum64String(subject))), seed == 0}
+}
 
-func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+func (d dice) oneIn(n int) bool { return !d.plain && d.IntN(n) == 0 }
+
+func pick[T any](d dice, choices ...T) T {
+	if d.plain {
+		return choices[0]
+	}
+	return choices[d.IntN(len(choices))]
+}
 
 // A speller writes a filter in some of the forms of docs/filters.md.
 type speller struct {
@@ -196,7 +207,7 @@ func quoted(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""
 func spellWords(d dice, text string) string {
 	words := strings.Fields(text)
 	plain := !strings.ContainsFunc(text, func(r rune) bool { return r != ' ' && (r|0x20 < 'a' || r|0x20 > 'z') })
-	if !plain || len(words) == 0 || d.oneIn(2) {
+	if !plain || len(words) == 0 || !d.oneIn(2) {
 		return text
 	}
 	const toFullWidth = '\uff21' - 'A'
