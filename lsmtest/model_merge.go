@@ -85,7 +85,7 @@ func (tm tableMerge) run() error {
 		return errors.New("the model does not merge a table that a merge has put in the place of its like")
 	case !theirs.exists() && !related(was, ours):
 		return nil
-	case was.exists() && !(related(was, ours) && was.readsLike(ours)), !was.exists() && ours.exists():
+	case was.exists() && (!related(was, ours) || !was.readsLike(ours)), !was.exists() && ours.exists():
 		return tm.settle()
 	case !slices.Equal(was.alters, ours.alters):
 		return errUndone

@@ -58,7 +58,7 @@ var mutants = []mutant{
 	{"drop-leaves-ordering-column", force(false), "disk", 6},
 	{"widening-keeps-index", instead("_ = n"), "disk", 6},
 	{"stored-index-forgets-strays", before("h.Strays = false"), "objects", 6},
-	{"follower-drops-tail", before("tail = nil"), "objects-maintenance", 6},
+	{"follower-drops-tail", before("tail = nil"), "objects-maintenance", 7},
 	{"empty-write-takes-no-slot", before("return nil"), "objects", 6},
 	{"last-word-of-mask-cut-short", instead("dst[len(dst)-1] >>= shift"), "true-size", 6},
 	{"version-expires-early", after("floor = max(floor, m.Base+1)"), "disk", 0},
