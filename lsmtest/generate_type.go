@@ -5,7 +5,11 @@ package lsmtest
 // three seldom meet. These put every edge of a type against every other.
 func (g *generator) typeHistories() []Script {
 	var all []Script
-	for _, typ := range append(g.declaredTypes(), Int64, String) {
+	compared := g.declaredTypes()
+	if len(g.tables) == 0 { // an engine that declares no type then gets only the user's tables
+		compared = append(compared, Int64, String)
+	}
+	for _, typ := range compared {
 		if typ != Decimal {
 			all = append(all, g.typeHistory(Column{Type: typ}))
 			continue
