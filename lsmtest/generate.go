@@ -47,6 +47,7 @@ type generator struct {
 	keys     int   // distinct keys in a table
 	width    int   // the most rows in an Op
 	now      int64 // drifts upward, as the ordering values of a stream do
+	runs     bool  // the rows of an Op have neighbouring keys
 	sweeping bool  // leave out what a sweep does not need
 	noNUL    bool
 	tables   []Table // the user's, if any
@@ -63,6 +64,8 @@ func pick[T any](g *generator, choices ...T) T { return choices[g.intN(len(choic
 // oneIn is true one time in n.
 func (g *generator) oneIn(n int) bool { return g.intN(n) == n-1 }
 
+var keyShapes = [][]Type{{Int64}, {Int64}, {Int64}, {String}, {String, String}, {Int64, String}, {String, Int64}}
+
 func (g *generator) table(name string) Table {
 	t := Table{Name: name}
 	add := func(name string, typ Type, index IndexKind) {
@@ -78,7 +81,10 @@ func (g *generator) table(name string) Table {
 		return ""
 	}
 	keyTypes := slices.DeleteFunc(g.declaredTypes(), Type.float)
-	for i, typ := range pick(g, []Type{Int64}, []Type{Int64}, []Type{String}, []Type{String, String}, []Type{Int64, String}) {
+	if g.caps[Alter] {
+		keyTypes = append(keyTypes, Int32)
+	}
+	for i, typ := range pick(g, keyShapes...) {
 		if g.caps[TypedKeys] && len(keyTypes) > 0 && !g.oneIn(3) {
 			typ = pick(g, keyTypes...)
 		}
@@ -87,9 +93,12 @@ func (g *generator) table(name string) Table {
 	}
 	if g.caps[Ordering] && g.oneIn(2) {
 		t.OrderBy = "ts"
-		if g.caps[Timestamps] {
+		switch {
+		case g.caps[Timestamps]:
 			add("ts", Timestamp, "")
-		} else {
+		case g.caps[TypedKeys] && g.caps[Alter]:
+			add("ts", Int32, "")
+		default:
 			add("ts", Int64, "")
 		}
 	}
@@ -104,8 +113,10 @@ func (g *generator) table(name string) Table {
 		add("n", Int32, maybeOrdered())
 	}
 	if typed := g.declaredTypes(); len(typed) > 0 {
+		typ := pick(g, typed...)
 		for _, name := range first([]string{"x", "y"}, g.intN(3)) {
-			add(name, pick(g, typed...), maybeOrdered())
+			add(name, typ, maybeOrdered())
+			typ = pick(g, typ, pick(g, typed...)) // two of a kind can be compared
 		}
 	}
 	if g.caps[Search] {
@@ -154,49 +165,6 @@ func (g *generator) index(kind IndexKind, column string) Index {
 	return ix
 }
 
-func (g *generator) filter(t Table, depth int) *Filter {
-	if depth > 0 && g.oneIn(3) {
-		f := &Filter{Op: pick(g, Not, And, Or), Operands: []*Filter{g.filter(t, depth-1)}}
-		if f.Op != Not {
-			f.Operands = append(f.Operands, g.filter(t, depth-1))
-		}
-		return f
-	}
-	c := pick(g, t.Columns...)
-	if t.required(c.Name) { // mostly filter on what an update can change
-		c = pick(g, t.Columns...)
-	}
-	if ix := g.pickIndex(t, IndexOrdered); ix.Column != "" && g.oneIn(3) {
-		c, _ = t.column(ix.Column)
-	}
-	if c.Type == String && g.caps[Patterns] && g.oneIn(3) {
-		return &Filter{Op: Like, Column: c.Name, Values: []any{g.pattern(t, c)}}
-	}
-	f := &Filter{Column: c.Name, Op: pick(g, Eq, Eq, Ne, Lt, Le, Gt, Ge, In, IsNull)}
-	if !c.Type.ordered() {
-		f.Op = IsNull
-	}
-	for n := 0; f.Op != IsNull && (n == 0 || f.Op == In && n < 3 && g.oneIn(2)); n++ {
-		v := g.operand(t, c)
-		if v == nil && f.Op != In {
-			v = g.operand(t, c)
-		}
-		f.Values = append(f.Values, v)
-	}
-	if f.Op == In && g.oneIn(4) {
-		// Engines test a long list in another way than a short one.
-		for n := range int64(12) {
-			if v := numbered(c.Type, 3*n-7); c.accepts(v) {
-				f.Values = append(f.Values, v)
-			}
-		}
-	}
-	if (f.Op == IsNull || f.Op == In) && g.oneIn(2) {
-		return negate(f)
-	}
-	return f
-}
-
 func (g *generator) ops(tables []modelTable) []Op {
 	ops := make([]Op, pick(g, 1, 1, 1, 1, 2, 2, 3))
 	for i := range ops {
@@ -225,8 +193,15 @@ func (g *generator) op(t Table) Op {
 	})
 	g.now += int64(g.intN(2))
 	op.Rows = make([]Row, 1+g.intN(g.width))
+	if g.runs && g.oneIn(2) {
+		op.Rows = first(op.Rows, 3)
+	}
+	start := g.intN(g.keys)
 	for i := range op.Rows {
 		r := g.key(t)
+		if g.runs {
+			r = g.nthKey(t, (start+i)%g.keys)
+		}
 		if c, ok := t.column(t.OrderBy); ok {
 			r[c.Name] = order(c, g.now-int64(g.intN(6)))
 		}

@@ -1,9 +1,9 @@
 package lsmtest
 
 import (
+	"bytes"
 	"math"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,14 +16,22 @@ var (
 		{"a", "bc"}, {"ab", "c"}, {"", "abc"}, {"a\x00", "b"}, {"a", "\x00b"}, {"A", "bc"}, {"é", ""},
 		{"a long key, shared up to its last byte: 1", "x"}, {"a long key, shared up to its last byte: 2", "x"},
 	}
-	strs       = []string{"a", "b", "", "ab", "it's", "é", `%_\`}
-	vocabulary = []string{"red", "shoe", "blue", "Red", "hat", "wool"}
+	strs = []string{"a", "b", "", "ab", "it's", "é", `%_\`}
+	// These differ only past the 8 or 32 bytes that an index or a statistic may keep.
+	longStrs   = []string{"Émile, a", "Émile, ab", longPrefix, longPrefix + "a", longPrefix + "b"}
+	vocabulary = []string{"red", "shoe", "blue", "Red", "hat", "wool", "reds", "shoemakers", "shoemaker"}
 )
 
+const longPrefix = "https://example.com/a/long/shared/path/"
+
 // edges returns distinct values of a column where its order or encoding is most
-// likely to go wrong, the plainest first. It serves the types that have no list above.
+// likely to go wrong, the plainest first.
 func edges(c Column) []any {
 	switch c.Type {
+	case Int64:
+		return []any{int64(1), int64(0), int64(-1), int64(1 << 32), int64(1<<53 + 1), int64(math.MinInt64), int64(math.MaxInt64)}
+	case String:
+		return []any{"a", "", "ab", "é", "Émile, a", "Émile, ab", longPrefix, longPrefix + "a", longPrefix + "b"}
 	case Int32:
 		return []any{int64(1), int64(2), int64(0), int64(-1), int64(math.MinInt32), int64(math.MaxInt32)}
 	case Float64:
@@ -50,7 +58,10 @@ func edges(c Column) []any {
 	case UUID:
 		return []any{[16]byte{15: 1}, [16]byte{}, [16]byte{0: 0x80}, [16]byte{0: 0x7f, 15: 0xff}, [16]byte{8: 0x80}, [16]byte{0: 0xff, 15: 0xff}}
 	case Binary:
-		return []any{[]byte("a"), []byte{}, []byte{0}, []byte{0, 0}, []byte{0xff}, []byte("a\x00"), []byte{0x80, '\''}}
+		return []any{
+			[]byte("a"), []byte{}, []byte{0}, []byte{0, 0}, []byte{0xff}, []byte("a\x00"), []byte{0x80, '\''},
+			bytes.Repeat([]byte{0xff}, 40), append([]byte{1}, bytes.Repeat([]byte{0xff}, 40)...),
+		}
 	}
 	return nil
 }
@@ -76,8 +87,10 @@ func (g *generator) keyValue(c Column, i, n int) any {
 }
 
 // key draws one of g.keys keys. Those of several columns often share the first.
-func (g *generator) key(t Table) Row {
-	n, key := g.intN(g.keys), make(Row, len(t.Columns))
+func (g *generator) key(t Table) Row { return g.nthKey(t, g.intN(g.keys)) }
+
+func (g *generator) nthKey(t Table, n int) Row {
+	key := make(Row, len(t.Columns))
 	for i, name := range t.Key {
 		switch c, _ := t.column(name); {
 		case c.Type == String || len(t.Key) == 1:
@@ -108,9 +121,11 @@ func (g *generator) value(t Table, c Column) any {
 	case c.Type == Vector:
 		return g.vector(c.Dim, t.indexOn(c.Name).Metric)
 	case c.Type == List:
-		return []int64{1, 2, 3}[g.intN(4):]
+		return []int64{1, 2, 0, 3}[g.intN(3) : 2+g.intN(3)]
 	case c.Type == String && (c.Name == "body" || t.indexOn(c.Name).Kind == IndexText):
 		return g.text(g.intN(5))
+	case c.Type == String && g.oneIn(4):
+		return pick(g, longStrs...)
 	case c.Type == String:
 		return pick(g, strs...)
 	case c.Type == Int64 && g.oneIn(12):
@@ -123,33 +138,6 @@ func (g *generator) value(t Table, c Column) any {
 		return pick(g, values...)
 	}
 	return pick(g, first(values, 4)...)
-}
-
-// operand returns a value to compare a column with, which rows are likely to have.
-func (g *generator) operand(t Table, c Column) any {
-	switch {
-	case c.Name == t.OrderBy && g.oneIn(2):
-		return order(c, g.now-int64(g.intN(6)))
-	case c.Name != t.OrderBy && t.required(c.Name) && g.oneIn(2):
-		// SQL has no way to spell a NUL.
-		if v := g.key(t)[c.Name]; c.Type != String || !strings.Contains(v.(string), "\x00") {
-			return v
-		}
-	}
-	c.NotNull = false
-	return g.value(t, c)
-}
-
-// pattern returns a string that rows are likely to have, with some of it left open.
-func (g *generator) pattern(t Table, c Column) string {
-	text, _ := g.operand(t, c).(string)
-	pattern := []rune(text)
-	for range 1 + g.intN(3) {
-		from := g.intN(len(pattern) + 1)
-		to := pick(g, min(from+1, len(pattern)), from, len(pattern))
-		pattern = slices.Replace(pattern, from, to, pick(g, '%', '_'))
-	}
-	return string(pattern)
 }
 
 // vector is now and then far away, so that an update leaves a top k.

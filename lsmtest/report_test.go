@@ -29,10 +29,12 @@ func weakened(r lsmtest.Report, words string) (times int) {
 	return times
 }
 
-// modest has every method, and says that it lacks two. Its snapshots only get and scan.
+// modest has every method, and says that it lacks three. Its snapshots only get and scan.
 type modest struct{ *reference }
 
-func (modest) Lacks(c lsmtest.Capability) bool { return c == lsmtest.Graph || c == lsmtest.Freeze }
+func (modest) Lacks(c lsmtest.Capability) bool {
+	return c == lsmtest.Graph || c == lsmtest.Freeze || c == lsmtest.Catalog
+}
 
 func (e modest) Snapshot(context.Context) (lsmtest.View, error) {
 	return struct{ lsmtest.View }{e.tree}, nil
@@ -58,7 +60,7 @@ func TestReportSaysWhatWasCheckedLess(t *testing.T) {
 
 	cfg := lsmtest.Config{Histories: -1, Sweeps: -1, Skip: []lsmtest.Capability{lsmtest.Search}, SkipNamed: []string{"late-event"}}
 	r, err = lsmtest.Check(t.Context(), factory, cfg)
-	if err != nil || weakened(r, `"all frozen", which needs [freeze]`) == 0 || weakened(r, "row-ids") != 1 ||
+	if err != nil || weakened(r, `"all frozen", which needs [freeze]`) == 0 || weakened(r, "offset-reset") != 1 ||
 		!slices.Contains(r.SkippedScenarios, "late-event") || slices.Contains(r.SkippedScenarios, "idle-table") {
 		t.Errorf("got %v and %v", err, r)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/retry"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/lsmtest"
 )
@@ -23,6 +24,7 @@ type adapter struct {
 	storage *storage
 	inputs  *memory.CheckedAllocator
 	branch  string
+	seed    uint64
 	// faulted is set if the open handle may have met a fault, and need not close well.
 	faulted  bool
 	buffered bool
@@ -51,13 +53,13 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 		lsmtest.DeleteWhere, lsmtest.Truncate, lsmtest.OrderedIndex, lsmtest.Concurrent,
 		lsmtest.Floats, lsmtest.Bools, lsmtest.Decimals, lsmtest.Dates, lsmtest.Timestamps, lsmtest.UUIDs,
 		lsmtest.Binaries, lsmtest.TypedKeys, lsmtest.Cosine, lsmtest.Dot, lsmtest.Projections,
-		lsmtest.Patterns, lsmtest.SchemaMerge,
+		lsmtest.Patterns, lsmtest.Predicates, lsmtest.SchemaMerge, lsmtest.FullMerge, lsmtest.StrictFeed,
 	}
 	// Each of these options makes a large table slow.
-	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.Partitions {
+	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.OwnGraph && !a.opts.Partitions {
 		list = append(list, lsmtest.Large)
 	}
-	if !a.opts.AlwaysWalk {
+	if a.opts.exact() {
 		list = append(list, lsmtest.ExactSearch)
 	}
 	if a.opts.NoRetention {
@@ -88,13 +90,14 @@ func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error)
 		// No history lasts this long, so only its steps sync.
 		opts = append(opts, freshet.WithBufferedWrites(time.Hour))
 	}
-	w.db, err = freshet.OpenStore(ctx, a.storage.store, opts...)
+	// The log keeps this context's values, so an outage costs its retries no time.
+	w.db, err = freshet.OpenStore(retry.Hurry(ctx), a.storage.store, opts...)
 	return w, err
 }
 
 func (a *adapter) adopt(w writer, err error) error {
 	if a.faulted = err != nil || a.storage.trap != nil; err == nil {
-		a.db, a.core, a.reader = w.db, w.core, reader{w.db, !a.opts.AlwaysWalk}
+		a.db, a.core, a.reader = w.db, w.core, reader{w.db, a.opts.exact(), a.seed}
 	}
 	return kindOf(err)
 }
@@ -123,7 +126,7 @@ func (a *adapter) BufferWrites(ctx context.Context) error {
 	return a.Reopen(ctx)
 }
 
-func (a *adapter) SyncWrites(ctx context.Context) error { return kindOf(a.db.Sync(ctx)) }
+func (a *adapter) SyncWrites(ctx context.Context) error { return kindOf(a.db.Sync(retry.Hurry(ctx))) }
 
 // restart asks for a takeover only after a fault, since a clean close needs none.
 func (a *adapter) restart(ctx context.Context, branch string) error {
@@ -158,6 +161,10 @@ func (a *adapter) Inject(f lsmtest.Fault) func() bool {
 
 func (a *adapter) Close() error {
 	err := errors.Join(a.dismissMaintainer(), a.db.Close())
+	if err == nil && a.seed%5 == 1 {
+		// It reads what no step may have: each retained version, and every branch.
+		_, err = freshet.Verify(context.Background(), a.storage.store)
+	}
 	if n := a.inputs.CurrentAlloc(); n != 0 {
 		err = errors.Join(err, fmt.Errorf("%d bytes of input are still retained", n))
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"iter"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -36,6 +35,8 @@ type Options struct {
 	AlwaysWalk bool
 	// CoderGraph gives vector indexes [freshet.WithCoderGraph].
 	CoderGraph bool
+	// OwnGraph gives vector indexes Freshet's graph, whatever their dimension.
+	OwnGraph bool
 	// Partitions gives vector indexes codes in partitions of a few rows, as they
 	// would have with many more rows and dimensions. It needs AlwaysWalk.
 	Partitions bool
@@ -53,10 +54,10 @@ type Options struct {
 func Variants() iter.Seq2[string, Options] {
 	return func(yield func(string, Options) bool) {
 		_ = yield("disk", Options{}) &&
-			yield("disk-tiny", Options{Tiny: true, WeakHash: true, AlwaysWalk: true, NoRetention: true}) &&
+			yield("disk-tiny", Options{Tiny: true, WeakHash: true, AlwaysWalk: true, OwnGraph: true, NoRetention: true}) &&
 			yield("disk-zstd-coder", Options{Zstd: true, AlwaysWalk: true, CoderGraph: true}) &&
 			yield("disk-background", Options{Background: true, Tiny: true, NoRetention: true}) &&
-			yield("objects", Options{ObjectStore: true, WeakHash: true, AlwaysWalk: true, NoRetention: true}) &&
+			yield("objects", Options{ObjectStore: true, WeakHash: true, AlwaysWalk: true, OwnGraph: true, NoRetention: true}) &&
 			yield("objects-background", Options{ObjectStore: true, Background: true, Tiny: true, Zstd: true, NoRetention: true}) &&
 			yield("disk-partitions", Options{Tiny: true, AlwaysWalk: true, Partitions: true, NoRetention: true, Maintenance: true}) &&
 			yield("objects-maintenance", Options{ObjectStore: true, Maintenance: true}) &&
@@ -66,23 +67,18 @@ func Variants() iter.Seq2[string, Options] {
 
 // Factory returns a factory of Freshet databases in memory. They have every
 // capability, except that [lsmtest.Takeover] and [lsmtest.Contention] need ObjectStore,
-// [lsmtest.Graph] needs AlwaysWalk and [lsmtest.ExactSearch] its absence, and [lsmtest.Expiry]
-// needs NoRetention. Tiny, WeakHash, CoderGraph and Partitions rule out [lsmtest.Large].
+// [lsmtest.Graph] needs AlwaysWalk and [lsmtest.Expiry] NoRetention. AlwaysWalk and OwnGraph rule out
+// [lsmtest.ExactSearch], and Tiny, WeakHash, either graph and Partitions rule out [lsmtest.Large].
 // Closing one fails if it has leaked a file, a mapping, a lock or a buffer of its input.
 func Factory(o Options) lsmtest.Factory {
 	return func(ctx context.Context, setup lsmtest.Setup) (lsmtest.Engine, error) {
 		rng := rand.New(rand.NewPCG(setup.Seed, 0))
-		a := &adapter{opts: o, storage: newStorage(o.ObjectStore, rng), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator), branch: "main"}
+		a := &adapter{opts: o, storage: newStorage(o.ObjectStore, rng), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator), branch: "main", seed: setup.Seed}
 		if err := a.open(ctx, false); err != nil {
 			return nil, err
 		}
 		for _, t := range setup.Tables {
-			// The kit lists the key and the ordering column first, which users need not.
-			t.Columns = slices.Clone(t.Columns)
-			if setup.Seed%2 == 1 {
-				slices.Reverse(t.Columns)
-			}
-			if _, err := a.db.EnsureTable(ctx, t.Name, o.spec(t)); err != nil {
+			if err := a.CreateTable(ctx, t); err != nil {
 				return nil, errors.Join(err, a.Close())
 			}
 		}
@@ -107,6 +103,8 @@ func Factory(o Options) lsmtest.Factory {
 		return a, nil
 	}
 }
+
+func (o Options) exact() bool { return !o.AlwaysWalk && !o.OwnGraph }
 
 // configure is the [freshet.Option] that o stands for.
 func (o Options) configure(c *engine.Config) {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -47,6 +48,10 @@ func TestKit(t *testing.T) {
 	for name, o := range freshettest.Variants() {
 		seed++
 		cfg := lsmtest.Config{Seed: seed, Histories: 100, Sweeps: -1, LargeHistories: -1, Require: capabilities(o)}
+		if o.ObjectStore && !o.AlwaysWalk {
+			// The longest are about the index, and a disk has them without it.
+			cfg.SkipNamed = []string{"fewer-than-k", "fewer-than-k-filtered", "unchanged-vector-rewritten"}
+		}
 		if underRaceDetector() {
 			cfg.Histories, cfg.SkipScenarios, cfg.Require = 10, true, []lsmtest.Capability{lsmtest.Concurrent}
 			if o.Background {
@@ -56,6 +61,8 @@ func TestKit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			lsmtest.Run(t, freshettest.Factory(o), cfg)
+			// These are scenarios too, of what Freshet promises and the kit asks of no other engine.
+			lsmtest.Replay(t, freshettest.Factory(o), os.DirFS("testdata/promises"))
 		})
 	}
 }
@@ -81,6 +88,33 @@ func TestTrueSize(t *testing.T) {
 			t.Log(r.Recall)
 		})
 	}
+	t.Run("sketches", func(t *testing.T) {
+		t.Parallel()
+		must(t, lsmtest.Play(t.Context(), freshettest.Factory(freshettest.Options{OwnGraph: true}), sketchScript(t)))
+	})
+}
+
+// sketchScript has enough rows and dimensions for a graph to get sketches, of which a
+// few axes hold most. A filter leaves few rows, so their codes are scanned.
+func sketchScript(t *testing.T) lsmtest.Script {
+	terms := make([]string, 384)
+	for n := range terms {
+		terms[n] = fmt.Sprintf("%d*i%%%d", n+1, 3+n%5)
+		if n < 40 {
+			terms[n] = fmt.Sprintf("%d*i%%%d", 7*n+3, 23+n)
+		}
+	}
+	script, err := lsmtest.Parse(strings.ReplaceAll(`lsmtest 2
+		table t (id int64, v int64, vec vector 384) key (id) index vector vec
+		put t for 1..2200 {id=i v=i%4 vec=VECTOR}
+		flush
+		for 3000..3005 search t vec VECTOR top 10 where v = 1 graph finds 10
+		delete t for 1..2200 by 3 {id=i}
+		reopen
+		for 3000..3005 search t vec VECTOR top 10 where v = 2 graph finds 10
+		for 3000..3005 search t vec VECTOR top 10 graph finds 8`, "VECTOR", "["+strings.Join(terms, " ")+"]"))
+	must(t, err)
+	return script
 }
 
 // A bubble fails if a goroutine is left in it, and takes no time over a retry.
@@ -104,6 +138,9 @@ func TestSweeps(t *testing.T) {
 			t.Skip("too slow under the race detector")
 		}
 		for _, name := range names {
+			if filepath.Base(name) == "merge.lsm" && (o.Tiny || o.AlwaysWalk) {
+				continue // it has many operations, and one run on each kind of storage meets them all
+			}
 			text, err := os.ReadFile(name)
 			must(t, err)
 			script, err := lsmtest.Parse(string(text))

@@ -2,19 +2,16 @@ package freshettest
 
 import (
 	"context"
-	"slices"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
+	"strconv"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/retry"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
 func (a *adapter) Write(ctx context.Context, b lsmtest.Batch) (lsmtest.Result, error) {
 	a.makeRoom(ctx)
-	return a.writeTo(ctx, a.db, b)
+	return a.writeTo(retry.Hurry(ctx), a.db, b)
 }
 
 func (a *adapter) Offsets(ctx context.Context) (map[string]int64, error) { return a.db.Offsets(ctx) }
@@ -23,7 +20,7 @@ func (a *adapter) ResetOffset(ctx context.Context, source string) error {
 	a.makeRoom(ctx)
 	var b freshet.Batch
 	b.ResetOffset(source)
-	_, err := a.db.Write(ctx, &b)
+	_, err := a.db.Write(retry.Hurry(ctx), &b)
 	return kindOf(err)
 }
 
@@ -37,7 +34,8 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 		}
 		switch op.Kind {
 		case lsmtest.OpDeleteWhere:
-			batch.DeleteWhere(t, op.Where.SQL())
+			where, args := spell(a.seed, op.Where)
+			batch.DeleteWhere(t, where, args...)
 			continue
 		case lsmtest.OpTruncate:
 			batch.Truncate(t)
@@ -47,7 +45,7 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 		if err != nil {
 			return lsmtest.Result{}, err
 		}
-		rows := encode(a.inputs, present.Schema(), op)
+		rows := encode(a.inputs, present.Schema(), op, diceFor(a.seed, string(op.Kind)+strconv.Itoa(len(op.Rows))))
 		defer discard(rows)
 		switch {
 		case op.Kind == lsmtest.OpPatch:
@@ -62,6 +60,10 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 		}
 	}
 	for _, advance := range b.Advances {
+		if a.seed%2 == 1 && advance.From+1 < advance.To { // as two batches that were joined would have it
+			batch.Advance(advance.Source, advance.From, advance.From+1)
+			advance.From++
+		}
 		batch.Advance(advance.Source, advance.From, advance.To)
 	}
 	result, err := db.Write(ctx, &batch)
@@ -71,44 +73,4 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 func neverLate(t *freshet.Table) bool {
 	spec, err := t.Spec()
 	return err == nil && spec.OrderBy == ""
-}
-
-// encode returns the rows of op with the columns that they name.
-func encode(mem memory.Allocator, schema *arrow.Schema, op lsmtest.Op) arrow.RecordBatch {
-	fields := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
-		return !slices.ContainsFunc(op.Rows, func(r lsmtest.Row) bool { _, named := r[f.Name]; return named })
-	})
-	b := array.NewRecordBuilder(mem, arrow.NewSchema(fields, nil))
-	defer b.Release()
-	for i, f := range fields {
-		for row := -op.Padding; row < len(op.Rows)+op.Padding; row++ {
-			if row >= 0 && row < len(op.Rows) {
-				appendValue(b.Field(i), op.Rows[row][f.Name])
-			} else {
-				appendValue(b.Field(i), padding(f))
-			}
-		}
-	}
-	padded := b.NewRecordBatch()
-	defer padded.Release()
-	return padded.NewSlice(int64(op.Padding), int64(op.Padding+len(op.Rows)))
-}
-
-// discard overwrites the buffers of a batch, as a caller that reuses them would.
-func discard(rows arrow.RecordBatch) {
-	for _, col := range rows.Columns() {
-		overwrite(col.Data())
-	}
-	rows.Release()
-}
-
-func overwrite(data arrow.ArrayData) {
-	for _, buf := range data.Buffers() {
-		if buf != nil {
-			memory.Set(buf.Bytes(), 0x5a)
-		}
-	}
-	for _, child := range data.Children() {
-		overwrite(child)
-	}
 }
