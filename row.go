@@ -153,7 +153,7 @@ func scanStructs[T any](ctx context.Context, t *Table, q Query, yield func(T, er
 		if err != nil {
 			return err
 		}
-		binding, err := govalue.Bind(reflect.TypeFor[T](), v.Schema())
+		binding, err := govalue.Bind(reflect.TypeFor[T](), v.Schema)
 		if s.Release(); err != nil {
 			return err
 		}

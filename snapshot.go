@@ -1,11 +1,13 @@
 package freshet
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
@@ -54,10 +56,7 @@ func pointOf(opts []AtOption) (engine.Point, error) {
 // Snapshot returns the present state, or the one that an option chooses.
 func (db *DB) Snapshot(ctx context.Context, opts ...AtOption) (*Snapshot, error) {
 	p, err := pointOf(opts)
-	if err == nil {
-		err = ctx.Err()
-	}
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 	s, err := db.engine.History.At(ctx, p)
@@ -96,7 +95,7 @@ func (s *Snapshot) Offsets(ctx context.Context) (map[string]int64, error) {
 		return nil, err
 	}
 	defer state.Release()
-	return engine.SourceOffsets(state.Offsets), ctx.Err()
+	return branch.SourceOffsets(state.Offsets), ctx.Err()
 }
 
 // Close releases the snapshot. Scans that are under way go on.

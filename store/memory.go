@@ -21,15 +21,8 @@ type memory struct {
 	objects map[string][]byte // the bytes never change
 }
 
-func check(ctx context.Context, name string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return disk.CheckName(name)
-}
-
 func (m *memory) load(ctx context.Context, name string) ([]byte, error) {
-	if err := check(ctx, name); err != nil {
+	if err := disk.CheckCall(ctx, name); err != nil {
 		return nil, err
 	}
 	m.mu.RLock()
@@ -42,7 +35,7 @@ func (m *memory) load(ctx context.Context, name string) ([]byte, error) {
 }
 
 func (m *memory) save(ctx context.Context, name string, data []byte, replace bool) error {
-	if err := check(ctx, name); err != nil {
+	if err := disk.CheckCall(ctx, name); err != nil {
 		return err
 	}
 	data = slices.Clip(bytes.Clone(data))
@@ -96,7 +89,7 @@ func (m *memory) Upload(ctx context.Context, name string, write func(io.Writer) 
 }
 
 func (m *memory) Delete(ctx context.Context, name string) error {
-	if err := check(ctx, name); err != nil {
+	if err := disk.CheckCall(ctx, name); err != nil {
 		return err
 	}
 	m.mu.Lock()

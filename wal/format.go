@@ -2,9 +2,9 @@ package wal
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/wire"
 )
 
 // Every file begins with a header. Numbers are little-endian, and checksums CRC32C.
@@ -31,12 +31,11 @@ const (
 )
 
 var (
-	le         = binary.LittleEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	zeros      [64 << 10]byte
+	le    = binary.LittleEndian
+	zeros [64 << 10]byte
 )
 
-func checksum(crc uint32, p []byte) uint32 { return crc32.Update(crc, castagnoli, p) }
+func checksum(crc uint32, p []byte) uint32 { return wire.Update(crc, p) }
 
 type fileKind uint16
 

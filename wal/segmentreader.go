@@ -46,11 +46,11 @@ func (r *segmentReader) readListed(ctx context.Context, files []file, fn func([]
 		return false, nil
 	}
 	for ; r.pos < newest; r.pos, r.off, r.previous = r.pos+1, headerSize, 0 {
-		if err := r.readFinished(ctx, fn); err != nil {
+		if err := r.readSegment(ctx, fn, r.checkFinished); err != nil {
 			return false, err
 		}
 	}
-	if err := r.readNewest(ctx, fn); err != nil {
+	if err := r.readSegment(ctx, fn, r.checkNewest); err != nil {
 		return false, err
 	}
 	if r.ending == frameLink {
@@ -69,16 +69,8 @@ func (r *segmentReader) endOf(pos Position) (int64, error) {
 	return int64(next.header.extent), next.file.Close()
 }
 
-// readFinished reads a segment that has a successor, and so may not end badly.
-func (r *segmentReader) readFinished(ctx context.Context, fn func([]byte) error) error {
-	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read, r.sizes)
-	if err != nil {
-		return err
-	}
-	defer s.file.Close()
-	if err := r.readGroups(ctx, s, fn); err != nil {
-		return err
-	}
+// checkFinished judges the end of a segment that has a successor, and so may not end badly.
+func (r *segmentReader) checkFinished(s *segment) error {
 	end, err := r.endOf(r.pos)
 	if err != nil {
 		// Damage in this segment comes first.
@@ -93,16 +85,8 @@ func (r *segmentReader) readFinished(ctx context.Context, fn func([]byte) error)
 	return nil
 }
 
-// readNewest reads a segment that may have a torn tail or a write in progress.
-func (r *segmentReader) readNewest(ctx context.Context, fn func([]byte) error) error {
-	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read, r.sizes)
-	if err != nil {
-		return err
-	}
-	defer s.file.Close()
-	if err := r.readGroups(ctx, s, fn); err != nil {
-		return err
-	}
+// checkNewest judges the end of a segment that may have a torn tail or a write in progress.
+func (r *segmentReader) checkNewest(s *segment) (err error) {
 	if r.ending == 0 || !r.tailing {
 		err = r.checkTail(s)
 	}
@@ -110,8 +94,14 @@ func (r *segmentReader) readNewest(ctx context.Context, fn func([]byte) error) e
 	return err
 }
 
-// readGroups delivers groups up to the first thing that is not one.
-func (r *segmentReader) readGroups(ctx context.Context, s *segment, fn func([]byte) error) error {
+// readSegment delivers the groups of the segment at the cursor, up to the first thing that
+// is not one, and then has checkEnd judge that.
+func (r *segmentReader) readSegment(ctx context.Context, fn func([]byte) error, checkEnd func(*segment) error) error {
+	s, err := openSegment(r.st, r.dir, r.pos, vfs.Read, r.sizes)
+	if err != nil {
+		return err
+	}
+	defer s.file.Close()
 	for {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -119,7 +109,10 @@ func (r *segmentReader) readGroups(ctx context.Context, s *segment, fn func([]by
 		f, p, err := s.frame(r.off)
 		if f.kind != frameGroup {
 			r.ending = f.kind
-			return err
+			if err != nil {
+				return err
+			}
+			return checkEnd(s)
 		}
 		if err := r.deliver(s.path, r.off+frameSize, p[frameSize:], fn); err != nil {
 			return err

@@ -219,14 +219,20 @@ func (c *Chain) list(ctx context.Context) (*manifest.Manifest, error) {
 }
 
 // last returns the highest version in a listing, or zero.
-func (c *Chain) last(ctx context.Context) (last uint64, err error) {
+func (c *Chain) last(ctx context.Context) (uint64, error) {
+	versions, err := c.Versions(ctx)
+	return slices.Max(append(versions, 0)), err
+}
+
+// Versions lists those that are stored, genuine or not, in no order.
+func (c *Chain) Versions(ctx context.Context) (versions []uint64, err error) {
 	objects, err := c.Store.List(ctx, c.Dir.Manifests())
 	for _, o := range objects {
 		if n := c.Dir.Parse(o.Name); n.Kind == manifest.KindManifest && !n.Temporary {
-			last = max(last, n.Major)
+			versions = append(versions, n.Major)
 		}
 	}
-	return last, err
+	return versions, err
 }
 
 // missing tells a place that never had a database from one whose manifests are

@@ -21,7 +21,7 @@
 //  1. the sequencer's, or the follower's
 //  2. one of the flusher's, compactor's, indexer's, trainer's and collector's
 //  3. the committer's
-//  4. the chain's, and then the prober's
+//  4. the chain's, and then that of the store's probe
 //  5. any sync.Mutex
 //
 // The first four may be held across I/O, and a wait for them ends with its context. A

@@ -107,9 +107,8 @@ func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, skip
 	}
 	if t.source < len(t.view.Gens) {
 		at, _ := s.Index(t.view.ID)
-		flushed := s.Flushed()
-		s.Release()
-		s, t.view = flushed, flushed.View(at)
+		s = s.WithoutMemtables()
+		t.view = s.View(at)
 	}
 	return t.index, ix.step(ctx, t)
 }

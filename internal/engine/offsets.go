@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -87,12 +86,4 @@ func advance(stored map[string]int64, advances []Advance) (offsets []record.Offs
 		return nil, false, conflict("the batch is a duplicate for source %q and new for %q", repeated, offsets[0].Source)
 	}
 	return offsets, len(offsets) == 0 && (idle || repeated != ""), nil
-}
-
-// SourceOffsets returns a copy of offsets without the engine's own.
-func SourceOffsets(offsets map[string]int64) map[string]int64 {
-	own := map[string]int64{}
-	maps.Copy(own, offsets)
-	maps.DeleteFunc(own, func(source string, _ int64) bool { return strings.HasPrefix(source, "\x00") })
-	return own
 }

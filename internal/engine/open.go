@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/catalog"
@@ -71,25 +70,31 @@ func newEngine(st store.Store, cfg Config) *Engine {
 // open tests the store while it reads the head, which saves the round trips. Every
 // commit waits for a verdict, so a store that gives none may still be read.
 func (e *Engine) open(ctx context.Context) error {
-	p := &prober{store: e.store}
+	var passed budget.Slot[bool] // a pass is remembered, and anything else tried again
+	test := func(ctx context.Context) error {
+		_, err := passed.Load(ctx, nil, func() (bool, int, error) {
+			return true, 0, probe.CheckOn(ctx, e.store, string(manifest.Main), manifest.Main.FirstFence())
+		})
+		return err
+	}
 	if e.local || e.Config.Mode == ReadOnly {
-		return e.openBranch(ctx, p)
+		return e.openBranch(ctx, test)
 	}
 	e.hints = catalog.NewHinter(ctx)
 	return parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
-			return e.openBranch(ctx, p)
+			return e.openBranch(ctx, test)
 		}
-		if err := p.probe(ctx); errors.Is(err, probe.ErrIgnored) {
+		if err := test(ctx); errors.Is(err, probe.ErrIgnored) {
 			return err
 		}
 		return nil
 	})
 }
 
-func (e *Engine) openBranch(ctx context.Context, p *prober) (err error) {
+func (e *Engine) openBranch(ctx context.Context, test func(context.Context) error) (err error) {
 	cfg := &e.Config
-	main := &catalog.Chain{Carrier: e.pool.Carrier, Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: p.probe}
+	main := &catalog.Chain{Carrier: e.pool.Carrier, Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: test}
 	if e.chain, err = branch.Open(ctx, main, cfg.Branch, cfg.Mode != ReadOnly); err != nil {
 		return err
 	}
@@ -101,27 +106,6 @@ func (e *Engine) openBranch(ctx context.Context, p *prober) (err error) {
 		format = m.Format
 	}
 	return e.writer.open(ctx, format)
-}
-
-// A prober remembers that the store honours create-if-absent.
-type prober struct {
-	store  store.Store
-	lock   gate.Lock
-	passed bool
-}
-
-// probe tests the store, unless it has passed.
-func (p *prober) probe(ctx context.Context) error {
-	if err := p.lock.Lock(ctx); err != nil {
-		return err
-	}
-	defer p.lock.Unlock()
-	if p.passed {
-		return nil
-	}
-	err := probe.CheckOn(ctx, p.store, string(manifest.Main), manifest.Main.FirstFence())
-	p.passed = err == nil
-	return err
 }
 
 // unlessDeleted returns err, or ErrNotFound if what looks like damage is the

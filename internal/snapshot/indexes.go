@@ -31,10 +31,8 @@ func (l *Layout) recipes(meta *manifest.Table) (recipes []index.Recipe) {
 
 // shareCodebooks gives l those of its manifest, which are from's where it has them.
 func (l *Layout) shareCodebooks(from *Layout) {
+	l.codebooks = map[string]*index.Codebook{}
 	for f := range l.Manifest.Codebooks() {
-		if l.codebooks == nil {
-			l.codebooks = map[string]*index.Codebook{}
-		}
 		if book := from.codebooks[f.Name]; book != nil {
 			l.codebooks[f.Name] = book
 		} else if l.codebooks[f.Name] == nil {

@@ -127,10 +127,11 @@ func (l *Layout) Freeze(p *Progress) *Layout {
 	return next.hold()
 }
 
-// Flushed returns the state of l's generations alone, with a reference of its own.
-// Long work on them holds that and lets go of l, whose memtables would otherwise
-// stay in memory after their flush, outside the budget.
-func (l *Layout) Flushed() *State {
+// WithoutMemtables trades the caller's reference to l for one to the state of its
+// generations alone. Long work on them holds that, since l would keep its memtables
+// in memory after their flush, outside the budget.
+func (l *Layout) WithoutMemtables() *State {
+	defer l.Release()
 	bare := l.Next(l.Manifest, Known{}, false)
 	return &State{Layout: bare, Progress: bare.Start()}
 }
@@ -219,13 +220,7 @@ func (l *Layout) Apply(p *Progress, b *record.Batch) (next *Progress, size int) 
 	if len(b.Offsets) > 0 {
 		next.Offsets = make(map[string]int64, len(p.Offsets)+1)
 		maps.Copy(next.Offsets, p.Offsets)
-	}
-	for _, o := range b.Offsets {
-		if o.Clear {
-			delete(next.Offsets, o.Source)
-		} else {
-			next.Offsets[o.Source] = o.Value
-		}
+		b.MoveOffsets(next.Offsets)
 	}
 	return next, size
 }

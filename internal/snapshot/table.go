@@ -32,9 +32,9 @@ type Table struct {
 
 	// These three pass from layout to layout until the table is altered. By the first,
 	// a generation sees at a glance that it is shown as before.
-	definition *scan.Definition
-	schema     *arrow.Schema // the columns, then RowID
-	all        []int         // the numbers of the columns, without RowID
+	Definition *scan.Definition
+	Schema     *arrow.Schema // the columns, then RowID
+	All        []int         // the numbers of the columns, without RowID
 
 	stack   *scan.Stack
 	sources atomic.Pointer[sourceList]
@@ -46,12 +46,12 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 	t := &Table{Table: meta, Hasher: l.Manifest.Hasher, Recipes: l.recipes(meta), Env: l.env}
 	sameDef := old != nil && old.Def.Equal(meta.Def)
 	if sameDef {
-		t.definition, t.schema, t.all = old.definition, old.schema, old.all
+		t.Definition, t.Schema, t.All = old.Definition, old.Schema, old.All
 	} else {
-		t.definition = definition.New(meta.Def, t.Hasher, l.env.Sizes)
-		t.schema = arrow.NewSchema(append(meta.Def.Arrow().Fields(), arrow.Field{Name: RowID, Type: arrow.PrimitiveTypes.Uint64}), nil)
+		t.Definition = definition.New(meta.Def, t.Hasher, l.env.Sizes)
+		t.Schema = arrow.NewSchema(append(meta.Def.Arrow().Fields(), arrow.Field{Name: RowID, Type: arrow.PrimitiveTypes.Uint64}), nil)
 		for col := range meta.Def.Fields {
-			t.all = append(t.all, col)
+			t.All = append(t.All, col)
 		}
 	}
 	before := map[string]*Generation{}
@@ -92,7 +92,7 @@ func (t *Table) with(mems []*Memtable, previous *scan.Stack) *Table {
 	stack, _ := scan.NewStack(layers, scan.StackOptions{Resolved: len(t.Gens), Previous: previous}) // they have one definition
 	return &Table{
 		Table: t.Table, Gens: t.Gens, Mems: mems, Hasher: t.Hasher, Recipes: t.Recipes, Env: t.Env,
-		definition: t.definition, schema: t.schema, all: t.all, stack: stack,
+		Definition: t.Definition, Schema: t.Schema, All: t.All, stack: stack,
 	}
 }
 
@@ -120,15 +120,6 @@ func (t *Table) apply(c *record.Change, mark *manifest.Mark) (size int) {
 	return t.Mems[len(t.Mems)-1].Apply(c)
 }
 
-// Definition returns what the table's sources share.
-func (t *Table) Definition() *scan.Definition { return t.definition }
-
-// All returns the numbers of the table's columns. The caller must not change them.
-func (t *Table) All() []int { return t.all }
-
-// Schema returns the table's columns, and then RowID.
-func (t *Table) Schema() *arrow.Schema { return t.schema }
-
 // IndexOf returns the number of a column's index of some kind, or -1.
 func (t *Table) IndexOf(kind schema.IndexKind, col int) int {
 	return slices.IndexFunc(t.Def.Indexes, func(x schema.Index) bool {
@@ -155,7 +146,7 @@ type Memtable struct {
 
 func (t *Table) newMemtable(first manifest.Mark, expected int) *Memtable {
 	opts := memtable.Options{FirstRow: first.Rows, FirstDelete: first.Deletes, Writes: expected}
-	m := &Memtable{Table: memtable.Start(t.definition, opts), First: first, expected: expected}
+	m := &Memtable{Table: memtable.Start(t.Definition, opts), First: first, expected: expected}
 	return m.under(t.Def, t.Recipes)
 }
 
@@ -172,9 +163,9 @@ func (l *Layout) newGeneration(t *Table, meta *manifest.Generation, old *Generat
 	g, indexes := &Generation{Generation: meta}, known.Indexes[meta.Name]
 	opts := generation.Options{Deletions: meta.Deletions, Live: known.Live[meta.Name]}
 	if old != nil {
-		g.handle, indexes = old.handle.With(t.definition, opts), old.Indexes
+		g.handle, indexes = old.handle.With(t.Definition, opts), old.Indexes
 	} else {
-		g.handle = generation.NewHandle(l.env.Pool, t.definition, meta.Info, opts)
+		g.handle = generation.NewHandle(l.env.Pool, t.Definition, meta.Info, opts)
 	}
 	for _, r := range t.Recipes {
 		g.Indexes = append(g.Indexes, l.generationIndex(t.Def, r, meta, indexes))

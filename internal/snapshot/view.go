@@ -8,7 +8,9 @@ import (
 
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -80,7 +82,7 @@ func (v View) Sources(ctx context.Context) ([]scan.Source, error) {
 
 // Gather copies columns of some rows, among which may be that of RowID.
 func (v View) Gather(ctx context.Context, cols []int, refs []scan.Ref) ([]arrow.Array, error) {
-	if at := slices.Index(cols, len(v.all)); at >= 0 {
+	if at := slices.Index(cols, len(v.All)); at >= 0 {
 		return v.gatherWithIDs(ctx, cols, at, refs)
 	}
 	last := v.sources.Load()
@@ -90,7 +92,7 @@ func (v View) Gather(ctx context.Context, cols []int, refs []scan.Ref) ([]arrow.
 	if err := v.Live.Prefetch(ctx, cols, refs); err != nil {
 		return nil, err
 	}
-	return scan.Gather(ctx, v.schema, last.list, cols, refs)
+	return scan.Gather(ctx, v.Schema, last.list, cols, refs)
 }
 
 // gatherWithIDs is Gather where cols[at] is RowID. Read as a column, that would be
@@ -110,4 +112,56 @@ func (v View) gatherWithIDs(ctx context.Context, cols []int, at int, refs []scan
 		ids[i] = sets[ref.Source].ID(ref.Position)
 	}
 	return slices.Insert(arrays, at, column.Numbers(arrow.PrimitiveTypes.Uint64, ids)), nil
+}
+
+// A Source adds to a stacked source what only a database has: indexes, and the column of
+// row ids, which comes after the table's own.
+type Source struct {
+	*scan.Stacked
+	Indexes []*index.Index // as in the table's definition
+
+	view   View
+	number int
+}
+
+var _ scan.RangeIndexed = (*Source)(nil)
+
+// Rows returns the number of positions.
+func (s *Source) Rows() int { return s.Bounds()[len(s.Bounds())-1] }
+
+// Column returns one column of one block.
+func (s *Source) Column(ctx context.Context, block, col int) (arrow.Array, error) {
+	if col < len(s.view.All) {
+		return s.Stacked.Column(ctx, block, col)
+	}
+	set, err := s.view.Live.RowIDs(ctx, s.number)
+	if err != nil {
+		return nil, err
+	}
+	ids := set.AppendIDs(nil, s.Bounds()[block], s.Bounds()[block+1])
+	return column.Numbers(arrow.PrimitiveTypes.Uint64, ids), nil
+}
+
+// Stats returns what is known of one column of one block, or nil.
+func (s *Source) Stats(block, col int) *scan.Stats {
+	if col < len(s.view.All) {
+		return s.Stacked.Stats(block, col)
+	}
+	return nil
+}
+
+// Indexed implements scan.RangeIndexed.
+func (s *Source) Indexed(col int) bool { return s.view.IndexOf(schema.Ordered, col) >= 0 }
+
+// LookupRanges implements scan.RangeIndexed.
+func (s *Source) LookupRanges(ctx context.Context, col int, ranges []scan.Range, limit int) (positions []uint32, covered int, ok bool, err error) {
+	x := s.Indexes[s.view.IndexOf(schema.Ordered, col)]
+	r, err := x.Reader(ctx)
+	covered = x.Covered(s.Rows())
+	if err != nil || covered == 0 {
+		return nil, 0, false, err
+	}
+	positions, ok = r.Ordered.Lookup(ranges, limit)
+	n, _ := slices.BinarySearch(positions, uint32(covered)) // it may have grown since
+	return positions[:n], covered, ok, nil
 }

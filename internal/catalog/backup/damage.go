@@ -76,15 +76,9 @@ func newest(ctx context.Context, st store.Store, dir manifest.Dir) (m *manifest.
 }
 
 func newestWhole(ctx context.Context, chain *catalog.Chain) (*manifest.Manifest, []Damage, error) {
-	objects, err := chain.Store.List(ctx, chain.Dir.Manifests())
+	versions, err := chain.Versions(ctx)
 	if err != nil {
 		return nil, nil, err
-	}
-	var versions []uint64
-	for _, o := range objects {
-		if n := chain.Dir.Parse(o.Name); n.Kind == manifest.KindManifest && !n.Temporary {
-			versions = append(versions, n.Major)
-		}
 	}
 	if len(versions) == 0 {
 		return nil, []Damage{{chain.Dir.Manifests(), "every manifest is missing"}}, nil
@@ -116,8 +110,8 @@ func readLog(ctx context.Context, st store.Store, dir manifest.Dir, from wal.Pos
 }
 
 // replay decodes the records of an object in order, and returns how many of them
-// fit the content. It passes their offsets to fn.
-func replay(c *manifest.Content, object string, records [][]byte, fn func(record.Offset)) (int, error) {
+// fit the content. It applies their offsets to the map.
+func replay(c *manifest.Content, object string, records [][]byte, offsets map[string]int64) (int, error) {
 	tableOf := func(id uint64) *schema.Table {
 		if t := c.Table(id); t != nil {
 			return t.Def
@@ -129,9 +123,7 @@ func replay(c *manifest.Content, object string, records [][]byte, fn func(record
 		if err != nil {
 			return i, errs.Corrupt(object, "record %d of %d does not replay: %v", i+1, len(records), err)
 		}
-		for _, o := range b.Offsets {
-			fn(o)
-		}
+		b.MoveOffsets(offsets)
 	}
 	return len(records), nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -146,11 +145,7 @@ func (s *salvager) records(ctx context.Context, dir manifest.Dir, head *manifest
 	s.Offsets = map[string]int64{}
 	maps.Copy(s.Offsets, head.Offsets)
 	take := func(object string, records [][]byte, readErr error) (whole bool, err error) {
-		n, err := replay(&head.Content, object, records, func(o record.Offset) {
-			if s.Offsets[o.Source] = o.Value; o.Clear {
-				delete(s.Offsets, o.Source)
-			}
-		})
+		n, err := replay(&head.Content, object, records, s.Offsets)
 		kept, s.Records = append(kept, records[:n]...), s.Records+n
 		damaged, err := s.note(object, errors.Join(err, readErr))
 		if damaged {
@@ -177,7 +172,7 @@ func (s *salvager) records(ctx context.Context, dir manifest.Dir, head *manifest
 // settleOffsets clears the offsets if flushed rows are lost. Nothing says which
 // source those came from, and an offset would turn them away as duplicates.
 func (s *salvager) settleOffsets(records [][]byte) [][]byte {
-	maps.DeleteFunc(s.Offsets, func(source string, _ int64) bool { return strings.HasPrefix(source, "\x00") }) // the engine's own
+	s.Offsets = branch.SourceOffsets(s.Offsets)
 	if len(s.Offsets) == 0 || !slices.ContainsFunc(s.Lost, func(l Loss) bool { return l.Rows > 0 }) {
 		return records
 	}

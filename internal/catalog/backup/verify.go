@@ -17,7 +17,6 @@ import (
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -156,7 +155,7 @@ func (w *walk) log(ctx context.Context, dir manifest.Dir, head *manifest.Manifes
 	if damage != nil {
 		w.add(*damage)
 	}
-	n, err := replay(&later.Content, dir.Log(), records, func(record.Offset) {})
+	n, err := replay(&later.Content, dir.Log(), records, map[string]int64{})
 	w.Records += n
 	return w.note(dir.Log(), err)
 }
@@ -232,7 +231,7 @@ func (w *walk) claim(p part) bool {
 func (w *walk) tail(ctx context.Context, c *manifest.Content) error {
 	records, err := manifest.ReadTail(ctx, w.pool, c.Tail)
 	if err == nil {
-		_, err = replay(c, c.Tail.Name, records, func(record.Offset) {})
+		_, err = replay(c, c.Tail.Name, records, map[string]int64{})
 	}
 	return err
 }

@@ -78,8 +78,7 @@ func compare(ctx context.Context, base, source, target *snapshot.State, prefer S
 		if err != nil {
 			return nil
 		}
-		v := s.View(at)
-		return &v
+		return new(s.View(at))
 	}
 	tables := make([]tableMerge, len(names))
 	err := parallel.Requests(ctx, len(names), func(ctx context.Context, i int) error {
@@ -164,7 +163,7 @@ func (m *tableMerge) targetUntouched(ctx context.Context) (bool, error) {
 	if err = errors.Join(err, targetErr); err != nil || inBase != inTarget {
 		return false, err
 	}
-	err = eachBatch(read.RowsFrom(ctx, *m.base, 0, m.base.All()), m.base, m.base.Def, func(batch rows) error {
+	err = eachBatch(read.RowsFrom(ctx, *m.base, 0, m.base.All), m.base, m.base.Def, func(batch rows) error {
 		there, err := lookUp(ctx, m.target, m.base.Def, &batch.keys)
 		for i := 0; err == nil && i < batch.keys.Len(); i++ {
 			if !batch.equal(i, there) {
@@ -191,7 +190,7 @@ func (m *tableMerge) replace(ctx context.Context) error {
 	}
 	table := &manifest.Table{ID: manifest.NewNumber(), Origin: m.source.Origin, Def: m.source.Def, Earlier: m.source.Earlier}
 	m.Edits = append(m.Edits, func(c *manifest.Content) { c.Tables = append(c.Tables, table) })
-	return eachBatch(read.RowsFrom(ctx, *m.source, 0, m.source.All()), m.source, table.Def, func(batch rows) error {
+	return eachBatch(read.RowsFrom(ctx, *m.source, 0, m.source.All), m.source, table.Def, func(batch rows) error {
 		return m.add(record.Change{Table: table.ID, Def: table.Def, Keys: batch.keys, Cols: batch.cols})
 	})
 }

@@ -3,8 +3,10 @@ package branch
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
@@ -19,6 +21,14 @@ import (
 // fork. The branch pins each state that is merged, under a number, and the target
 // stores that number as an offset, so that it changes atomically with the rows.
 func baseOffset(dir manifest.Dir) string { return "\x00" + string(dir) }
+
+// SourceOffsets returns a copy of offsets without those that name the base of a merge.
+func SourceOffsets(offsets map[string]int64) map[string]int64 {
+	users := map[string]int64{}
+	maps.Copy(users, offsets)
+	maps.DeleteFunc(users, func(source string, _ int64) bool { return strings.HasPrefix(source, baseOffset("")) })
+	return users
+}
 
 // Merge plans the merge of a branch into its parent, whose writes stand still at
 // target. Nothing changes until the caller applies the plan.

@@ -57,6 +57,17 @@ type Batch struct {
 	Offsets []Offset
 }
 
+// MoveOffsets sets and clears the batch's offsets in a map of them by source.
+func (b *Batch) MoveOffsets(offsets map[string]int64) {
+	for _, o := range b.Offsets {
+		if o.Clear {
+			delete(offsets, o.Source)
+		} else {
+			offsets[o.Source] = o.Value
+		}
+	}
+}
+
 // SetKeys fills Keys from the key columns among cols.
 func (c *Change) SetKeys(h pkhash.Hasher, cols []arrow.ArrayData) {
 	var few [4]arrow.ArrayData

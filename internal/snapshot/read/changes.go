@@ -39,7 +39,7 @@ func Changes(ctx context.Context, v snapshot.View, since *manifest.Mark, names [
 	}
 	fields := make([]arrow.Field, len(cols))
 	for i, col := range cols {
-		fields[i] = v.Schema().Field(col)
+		fields[i] = v.Schema.Field(col)
 		fields[i].Nullable = !slices.Contains(v.Def.Key, col)
 	}
 	out := arrow.NewSchema(append(fields, arrow.Field{Name: "_op", Type: arrow.BinaryTypes.String}), nil)
@@ -109,7 +109,7 @@ func deletedRows(v snapshot.View, deletes []pkhash.Delete, cols []int) ([]arrow.
 		if b := builders[col]; b != nil {
 			arrays[i] = b.Finish()
 		} else {
-			arrays[i] = column.Nulls(v.Schema().Field(col).Type, len(deletes))
+			arrays[i] = column.Nulls(v.Schema.Field(col).Type, len(deletes))
 		}
 	}
 	return arrays, nil

@@ -28,13 +28,13 @@ type Query struct {
 // columns returns the numbers of the named columns. No names means all of them.
 func columns(v snapshot.View, names []string) ([]int, error) {
 	if len(names) == 0 {
-		return v.All(), nil
+		return v.All, nil
 	}
 	cols := make([]int, len(names))
 	for i, name := range names {
 		col, ok := v.Def.Lookup(name)
 		if name == snapshot.RowID {
-			col, ok = len(v.All()), true
+			col, ok = len(v.All), true
 		}
 		if !ok {
 			return nil, NoColumn(v, name)
@@ -50,10 +50,10 @@ func columns(v snapshot.View, names []string) ([]int, error) {
 // NoColumn returns the error for a name that is not a column of a table.
 func NoColumn(v snapshot.View, name string) error {
 	var names []string
-	for _, f := range v.Def.Fields[:min(len(v.All()), 30)] {
+	for _, f := range v.Def.Fields[:min(len(v.All), 30)] {
 		names = append(names, f.Name)
 	}
-	if len(names) < len(v.All()) {
+	if len(names) < len(v.All) {
 		names = append(names, "…")
 	}
 	return errs.Invalid("table %q has no column %q (it has %s)", v.Def.Name, name, strings.Join(names, ", "))
@@ -68,7 +68,7 @@ func Plan(ctx context.Context, v snapshot.View, q Query) (sources []scan.Source,
 	if opts.Columns, err = columns(v, q.Columns); err != nil {
 		return nil, opts, err
 	}
-	if opts.Filter, err = scan.Compile(v.Schema(), q.Where, q.Args...); err != nil {
+	if opts.Filter, err = scan.Compile(v.Schema, q.Where, q.Args...); err != nil {
 		return nil, opts, err
 	}
 	if len(q.Parts) > 0 {
@@ -103,7 +103,7 @@ func Scan(ctx context.Context, v snapshot.View, q Query, done func()) (*scan.Rea
 		return nil, err
 	}
 	opts.Done = done
-	return scan.New(ctx, v.Schema(), sources, opts), nil
+	return scan.New(ctx, v.Schema, sources, opts), nil
 }
 
 // Count returns the number of rows that Scan would.
@@ -135,7 +135,7 @@ func Result(ctx context.Context, v snapshot.View, cols []int, refs []scan.Ref, e
 	}
 	fields := make([]arrow.Field, 0, len(cols)+len(extras))
 	for _, col := range cols {
-		fields = append(fields, v.Schema().Field(col))
+		fields = append(fields, v.Schema.Field(col))
 	}
 	for _, x := range extras {
 		fields, arrays = append(fields, arrow.Field{Name: x.Name, Type: x.Values.DataType()}), append(arrays, x.Values)

@@ -84,7 +84,7 @@ func rowsWhere(ctx context.Context, v snapshot.View, first int, cols []int, pick
 			}
 			sources = append(sources, n)
 		}
-		r := scan.New(ctx, v.Schema(), sources, scan.Options{Columns: cols, Workers: 1})
+		r := scan.New(ctx, v.Schema, sources, scan.Options{Columns: cols, Workers: 1})
 		defer r.Release()
 		for r.Next() {
 			if !yield(r.RecordBatch().Columns(), nil) {

@@ -6,6 +6,7 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,7 +117,7 @@ func (s *Store) Map(ctx context.Context, name string) ([]byte, func() error, err
 		return nil, nil, err
 	}
 	defer s.calls.Release(1)
-	if err := check(ctx, name); err != nil {
+	if err := CheckCall(ctx, name); err != nil {
 		return nil, nil, err
 	}
 	data, unmap, err := s.fs.Map(s.Path(name))
@@ -155,7 +156,7 @@ func (s *Store) list(ctx context.Context, objects []Object, prefix string) ([]Ob
 }
 
 func (s *Store) open(ctx context.Context, name string) (vfs.File, error) {
-	if err := check(ctx, name); err != nil {
+	if err := CheckCall(ctx, name); err != nil {
 		return nil, err
 	}
 	// Reading an object back after a failed Create must prove that it is durable.
@@ -169,12 +170,8 @@ func (s *Store) open(ctx context.Context, name string) (vfs.File, error) {
 	return f, readError(name, err)
 }
 
-func check(ctx context.Context, name string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return CheckName(name)
-}
+// CheckCall refuses a call whose context has ended, or whose name CheckName refuses.
+func CheckCall(ctx context.Context, name string) error { return cmp.Or(ctx.Err(), CheckName(name)) }
 
 func readError(name string, err error) error {
 	switch {

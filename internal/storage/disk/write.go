@@ -82,7 +82,7 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 		return err
 	}
 	defer s.calls.Release(1)
-	if err := check(ctx, name); err != nil {
+	if err := CheckCall(ctx, name); err != nil {
 		return err
 	}
 	if err := unlessMissing(s.fs.Remove(s.Path(name))); err != nil {
@@ -112,7 +112,7 @@ func (s *Store) replace(ctx context.Context, name string, durable bool, write fu
 
 // writeTemp fills a temporary file beside name and returns its path.
 func (s *Store) writeTemp(ctx context.Context, name string, durable bool, write func(io.Writer) error) (temp string, err error) {
-	if err := check(ctx, name); err != nil {
+	if err := CheckCall(ctx, name); err != nil {
 		return "", err
 	}
 	name = tempName(name)
