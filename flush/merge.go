@@ -221,6 +221,9 @@ func (m *Merged) Mask(ctx context.Context, later scan.View, from int) (_ *scan.M
 		if err != nil {
 			return nil, err
 		}
+		if live.Len() != copied.Len() {
+			return nil, errs.Invalid("layer %d has %d rows, and is not the one of %d that was merged", from+i, live.Len(), copied.Len())
+		}
 		//mutant:compaction-carries-nothing-over
 		if live.Count() == copied.Count() {
 			continue
@@ -230,7 +233,10 @@ func (m *Merged) Mask(ctx context.Context, later scan.View, from int) (_ *scan.M
 			return nil, err
 		}
 		for pos := range copied.Minus(live) {
-			moved, _ := m.ids.Position(ids.ID(pos))
+			moved, ok := m.ids.Position(ids.ID(pos))
+			if !ok {
+				return nil, errs.Invalid("layer %d has other row ids than the one that was merged", from+i)
+			}
 			killed = append(killed, moved)
 		}
 	}

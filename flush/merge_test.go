@@ -16,6 +16,8 @@ import (
 	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
@@ -167,3 +169,100 @@ func TestPartsRefuseWhatWouldBringRowsBack(t *testing.T) {
 		}
 	}
 }
+
+// twoGenerations returns a pile whose key 1 is in both of its generations, with no stored mask.
+func twoGenerations(ctx context.Context) *pile {
+	p := &pile{st: store.NewMemory(), def: must(scan.Define(pairs, "id"))}
+	p.mem = memtable.Start(p.def, p.next)
+	p.restack()
+	for v := range int64(2) {
+		p.mem.Apply(must(p.mem.PrepareUpsert(pair(1, v))))
+		p.flush(ctx)
+	}
+	return p
+}
+
+func TestAtAllIsNow(t *testing.T) {
+	p := twoGenerations(t.Context())
+	p.mem.Apply(must(p.mem.PrepareUpsert(pair(2, 7))))
+	checkView(t, p.stack.At(scan.All), map[int64]int64{1: 1, 2: 7}, 3)
+}
+
+func TestLayerThatCannotBeComparedIsRestacked(t *testing.T) {
+	type labelled struct {
+		scan.Layer
+		labels []string
+	}
+	p := twoGenerations(t.Context())
+	layers := []scan.Layer{labelled{p.gens[1], []string{"hot"}}}
+	first := must(scan.NewStack(layers, scan.StackOptions{}))
+	checkView(t, must(scan.NewStack(layers, scan.StackOptions{Previous: first})).Now(), map[int64]int64{1: 1}, 2)
+}
+
+func TestGenerationUnderAnotherKeyIsRefused(t *testing.T) {
+	ctx, st := t.Context(), store.NewMemory()
+	mem := must(memtable.New(pairs, "id"))
+	mem.Apply(must(mem.PrepareUpsert(pair(1, 2))))
+	info := must(flush.Memtable(ctx, st, "g", mem.View()))
+	narrow := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int32}, pairs.Field(1)}, nil)
+	for name, def := range map[string]*scan.Definition{
+		"column": must(scan.Define(pairs, "v")),
+		"length": must(scan.Define(pairs, "id", "v")),
+		"type":   must(scan.Define(narrow, "id")),
+		"hasher": definition.New(definition.Table(mem.Definition()), pkhash.Hasher{Seed: 1}, sizes.Default()),
+	} {
+		g := generation.NewHandle(st, def, info, generation.Options{})
+		if _, err := g.Open(ctx); !errors.Is(errors.Join(err, g.Close()), errs.ErrInvalid) {
+			t.Errorf("another %s: got %v", name, err)
+		}
+	}
+}
+
+func TestMergedMaskIsOfItsOwnRun(t *testing.T) {
+	ctx := t.Context()
+	p := twoGenerations(ctx)
+	p.mem.Apply(must(p.mem.PrepareUpsert(pair(2, 0))))
+	ofGeneration := must(flush.Merge(ctx, p.st, p.name(), p.stack.Now(), flush.Run{From: 1, To: 2}))
+	ofMemtable := must(flush.Merge(ctx, p.st, p.name(), p.stack.Now(), flush.Run{From: 2, To: 3}))
+	p.mem.Apply(must(p.mem.PrepareUpsert(pair(2, 1)))) // as many rows are live as before
+	_, elsewhere := ofGeneration.Mask(ctx, p.stack.Now(), 0)
+	_, grown := ofMemtable.Mask(ctx, p.stack.Now(), 2)
+	if !errors.Is(elsewhere, errs.ErrInvalid) || !errors.Is(grown, errs.ErrInvalid) {
+		t.Errorf("for another layer: %v; for one that has grown: %v", elsewhere, grown)
+	}
+}
+
+func TestViewRefusesWhatItDoesNotHave(t *testing.T) {
+	ctx := t.Context()
+	p := twoGenerations(ctx)
+	view, ignore := p.stack.Now(), func(int, arrow.Array, int) {}
+	want := func(what string, err error) {
+		t.Helper()
+		if !errors.Is(err, errs.ErrInvalid) {
+			t.Errorf("%s: got %v", what, err)
+		}
+	}
+	for _, i := range []int{-1, view.Layers()} {
+		want("Mask", errorOf(view.Mask(ctx, i)))
+		want("Live", errorOf(view.Live(ctx, i)))
+		want("Source", errorOf(view.Source(ctx, i)))
+		want("RowIDs", errorOf(view.RowIDs(ctx, i)))
+		want("Gather", errorOf(view.Gather(ctx, []int{0}, []scan.Ref{{Source: i}})))
+		want("Deleted", errorOf(view.Deleted(ctx, scan.Entry{Found: true, Ref: pkhash.DeleteRef(0), Source: i})))
+		want("Cells of a layer", view.Cells(ctx, scan.Ref{Source: i}, []int{0}, ignore))
+		want("Cells of a column", view.Cells(ctx, scan.Ref{}, []int{i}, ignore))
+		var last error
+		for _, last = range view.Deletes(ctx, i, i+1, 0) {
+		}
+		want("Deletes", last)
+	}
+	want("a nil layer", errorOf(scan.NewStack([]scan.Layer{p.mem, nil}, scan.StackOptions{})))
+
+	p.mem.Apply(must(p.mem.PrepareUpsert(pair(1, 2))))
+	keys := must(pkhash.Encode(pkhash.Hasher{}, pair(1, 0).Column(0)))
+	if _, found, _ := p.mem.Lookup(ctx, keys.Key(0), keys.Hash(0), -1); found {
+		t.Error("a key is among fewer than no writes")
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }

@@ -2,12 +2,14 @@ package generation
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
@@ -124,7 +126,19 @@ func (h *Handle) openFile(ctx context.Context) (*file, error) {
 	}
 	return h.opened.Load(ctx, nil, func() (*file, int, error) {
 		f, err := readFile(ctx, h.object, &h.info)
+		if err == nil && !f.keyedAs(h.def) {
+			err = errs.Invalid("%s was written with another key or another hasher than its definition has", h.info.Name)
+		}
 		return f, 0, err
+	})
+}
+
+// keyedAs reports whether the keys of a definition can be looked up in the file. If not,
+// they would all seem absent, and the rows that they replace would stay live.
+func (f *file) keyedAs(def *scan.Definition) bool {
+	return f.Hasher == def.Hasher() && slices.EqualFunc(f.Table.Key, def.Key(), func(stored, shown int) bool {
+		a, b := f.Table.Fields[stored], definition.Table(def).Fields[shown]
+		return a.ID == b.ID && a.Type.ID() == b.Type.ID()
 	})
 }
 

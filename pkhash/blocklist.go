@@ -96,7 +96,7 @@ func (b *BlockList) Find(key []byte, hash uint32, n int) (write int, ok bool) {
 		return 0, false
 	}
 	write = int(uint32(*b.slot(key, hash))) - 1
-	for write >= n {
+	for write >= max(n, 0) {
 		write = int(b.prev[write])
 	}
 	return write, write >= 0

@@ -12,8 +12,8 @@ import (
 
 // Deleted returns the delete that an entry names. Its key is borrowed.
 func (v View) Deleted(ctx context.Context, e Entry) (pkhash.Delete, error) {
-	if !e.Found || e.IsRow() {
-		return pkhash.Delete{}, errs.Invalid("the entry is not a delete")
+	if !e.Found || e.IsRow() || v.has(e.Source) != nil {
+		return pkhash.Delete{}, errs.Invalid("the entry is not a delete of this view")
 	}
 	return v.stack.layers[e.Source].DeleteAt(ctx, e.Ref)
 }
@@ -25,8 +25,12 @@ func (v View) Deletes(ctx context.Context, from, to int, since uint64) iter.Seq2
 	return func(yield func([]pkhash.Delete, error) bool) {
 		size := definition.Sizes(v.stack.def).DeleteBatch
 		for i := from; i < to; i++ {
+			if err := v.has(i); err != nil {
+				yield(nil, err)
+				return
+			}
 			var batch []pkhash.Delete
-			end := func() bool {
+			end := func() (more bool) {
 				newest, err := v.unhidden(ctx, i, batch)
 				batch = nil
 				return len(newest) == 0 && err == nil || yield(newest, err) && err == nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/pkhash"
 )
@@ -127,7 +128,10 @@ func (v View) warm(ctx context.Context, probes *pkhash.Probes, from, to int, col
 // The arrays are borrowed. [View.Gather] copies rows instead.
 func (v View) Cells(ctx context.Context, ref Ref, cols []int, fn func(col int, a arrow.Array, row int)) (err error) {
 	defer parallel.Guard().End(&err)
-	l := &v.stack.layers[ref.Source]
+	if err := v.has(ref.Source); err != nil {
+		return err
+	}
+	l, width := &v.stack.layers[ref.Source], v.stack.def.Schema().NumFields()
 	blocks, block, row, err := l.RowAt(ctx, ref.Position)
 	if err != nil {
 		return err
@@ -136,6 +140,9 @@ func (v View) Cells(ctx context.Context, ref Ref, cols []int, fn func(col int, a
 		prefetch(ctx, blocks, block, cols)
 	}
 	for _, col := range cols {
+		if col < 0 || col >= width {
+			return errs.Invalid("no column %d in a schema of %d columns", col, width)
+		}
 		a, err := blocks.Column(ctx, block, col)
 		if err != nil {
 			return err

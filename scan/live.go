@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -47,7 +48,7 @@ type blocked struct {
 
 // Mask returns the live mask of layer i.
 func (v View) Mask(ctx context.Context, i int) (*Mask, error) {
-	if err := v.Resolve(ctx); err != nil {
+	if err := cmp.Or(v.has(i), v.Resolve(ctx)); err != nil {
 		return nil, err
 	}
 	own, err := v.stack.layers[i].Mask(ctx, v.sees(i))
@@ -61,7 +62,7 @@ func (v View) Mask(ctx context.Context, i int) (*Mask, error) {
 // Live returns the number of live rows in layer i. Unlike Mask, it reads nothing once
 // the view is resolved.
 func (v View) Live(ctx context.Context, i int) (int, error) {
-	if err := v.Resolve(ctx); err != nil {
+	if err := cmp.Or(v.has(i), v.Resolve(ctx)); err != nil {
 		return 0, err
 	}
 	return v.Span(i).Live - len(v.hidden(i)), nil

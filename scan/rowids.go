@@ -11,6 +11,9 @@ import (
 // RowIDs returns the row ids of layer i. They are the layer's own, unless those do not lie
 // above the ids of the layers below: the stack then moves them up.
 func (v View) RowIDs(ctx context.Context, i int) (*RowIDs, error) {
+	if err := v.has(i); err != nil {
+		return nil, err
+	}
 	l := &v.stack.layers[i]
 	set, err := l.RowIDs(ctx)
 	if err != nil || l.shift == 0 {

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"reflect"
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -50,10 +51,13 @@ type StackOptions struct {
 }
 
 // NewStack stacks some layers, oldest first. It does no I/O. It fails only if there is
-// none, or they differ in their columns, key or hasher.
+// none, one is nil, or they differ in their columns, key or hasher.
 func NewStack(layers []Layer, opts StackOptions) (*Stack, error) {
 	if len(layers) == 0 || opts.Resolved < 0 || opts.Resolved > len(layers) {
 		return nil, errs.Invalid("a stack needs at least one layer, and cannot have %d of %d resolved", opts.Resolved, len(layers))
+	}
+	if i := slices.Index(layers, nil); i >= 0 {
+		return nil, errs.Invalid("layer %d is nil", i)
 	}
 	s := &Stack{def: layers[0].Definition(), layers: make([]layer, len(layers)), resolved: opts.Resolved}
 	s.blocking.layers = make([]blocked, len(layers))
@@ -100,6 +104,9 @@ func (s *Stack) inherit(previous *Stack) {
 		return
 	}
 	for _, old := range previous.layers[previous.resolved:] {
+		if !reflect.ValueOf(old.Layer).Comparable() {
+			continue // a caller's wrapper, on which == would panic
+		}
 		for i := s.resolved; i < len(s.layers); i++ {
 			if s.layers[i].Layer == old.Layer {
 				s.layers[i].victims = old.victims
@@ -119,8 +126,13 @@ func (s *Stack) Now() View {
 
 // At returns the table as it was after the first n writes to the memtables on top of the
 // stack, which must have had that many. A writer that reads only up to its last
-// finished batch shows no part of the next.
-func (s *Stack) At(n int) View { return View{s, s.least + max(n, 0)} }
+// finished batch shows no part of the next. At([All]) is Now.
+func (s *Stack) At(n int) View {
+	if n >= All-s.least {
+		return s.Now()
+	}
+	return View{s, s.least + max(n, 0)}
+}
 
 // A View is a table at one moment. It never changes, costs nothing to make, and is
 // valid for as long as its layers are open.
@@ -142,8 +154,16 @@ func (v View) Layers() int { return len(v.stack.layers) }
 // Resolved returns the number of layers that the stack was told are resolved.
 func (v View) Resolved() int { return v.stack.resolved }
 
-// Span returns what the view sees of layer i, with the stack's row ids. Live is by the
-// layer's own mask.
+// has returns an error unless there is a layer i.
+func (v View) has(i int) error {
+	if i < 0 || i >= v.Layers() {
+		return errs.Invalid("no source %d among %d sources", i, v.Layers())
+	}
+	return nil
+}
+
+// Span returns what the view sees of layer i, which must exist, with the stack's row ids.
+// Live is by the layer's own mask.
 func (v View) Span(i int) Span {
 	l := &v.stack.layers[i]
 	span := l.Span(v.sees(i))

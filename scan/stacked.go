@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/definition"
@@ -32,6 +31,9 @@ var _ KeyIndexed = (*Stacked)(nil)
 
 // Source returns layer i. It opens no other.
 func (v View) Source(ctx context.Context, i int) (*Stacked, error) {
+	if err := v.has(i); err != nil {
+		return nil, err
+	}
 	src, err := v.stack.layers[i].Source(ctx, v.sees(i))
 	if err != nil {
 		return nil, err
@@ -73,9 +75,6 @@ func (v View) Gather(ctx context.Context, cols []int, refs []Ref) ([]arrow.Array
 	for i, ref := range refs {
 		n, ok := numbers[ref.Source]
 		if !ok {
-			if ref.Source < 0 || ref.Source >= v.Layers() {
-				return nil, errs.Invalid("no source %d among %d sources", ref.Source, v.Layers())
-			}
 			src, err := v.Source(ctx, ref.Source)
 			if err != nil {
 				return nil, err

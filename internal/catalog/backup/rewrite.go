@@ -13,8 +13,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/rowid"
-	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
@@ -88,13 +86,13 @@ func (w *wreck) intact(ctx context.Context, live *scan.Mask) (*scan.Mask, error)
 // rewrite stores the live rows and the deletes of generation i that can be read.
 // It returns nil if there are none. The older versions of the other rows stay
 // dead, since each older generation has a deletion vector of its own.
-func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, hasher pkhash.Hasher) (*manifest.Generation, error) {
+func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, def *scan.Definition) (*manifest.Generation, error) {
 	g := t.Generations[i]
 	lose := func(l Loss) {
 		l.Table = t.Def.Name
 		s.Lost = append(s.Lost, l)
 	}
-	w, err := s.openWreck(ctx, definition.New(t.Def, hasher, sizes.Default()), g)
+	w, err := s.openWreck(ctx, def, g)
 	if w == nil {
 		if err == nil && g.Rows-g.Dead()+g.Deletes > 0 {
 			lose(Loss{Object: g.Name, Rows: g.Rows - g.Dead(), Deletes: g.Deletes, Reason: "nothing in it can be checked without its metadata"})

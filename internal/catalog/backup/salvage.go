@@ -18,7 +18,7 @@ import (
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
-	"github.com/freshet-db/freshet/pkhash"
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -205,6 +205,7 @@ func (s *salvager) tags(ctx context.Context, head, first *manifest.Manifest) err
 
 // table returns the generations of a table as the destination has them.
 func (s *salvager) table(ctx context.Context, t *manifest.Table, head *manifest.Manifest) (kept []*manifest.Generation, err error) {
+	def := definition.New(t.Def, head.Hasher, sizes.Default())
 	for i, from := range t.Generations {
 		g := &manifest.Generation{Info: from.Info, Deletions: from.Deletions}
 		whole, err := s.copyIfWhole(ctx, g.File)
@@ -214,11 +215,11 @@ func (s *salvager) table(ctx context.Context, t *manifest.Table, head *manifest.
 		if whole {
 			s.rename(g)
 		} else if err == nil {
-			g, err = s.rewrite(ctx, t, i, head.Hasher)
+			g, err = s.rewrite(ctx, t, i, def)
 		}
 		if err == nil && g != nil {
 			kept, s.Rows = append(kept, g), s.Rows+int64(g.Rows-g.Dead())
-			err = s.indexes(ctx, t.Def, from, g, whole)
+			err = s.indexes(ctx, def, from, g, whole)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("salvaging table %q: %w", t.Def.Name, err)
@@ -254,9 +255,9 @@ func (s *salvager) copyIfWhole(ctx context.Context, f blob.File) (bool, error) {
 // indexes gives a generation the indexes that its source had: copies if they are
 // whole and the positions are the same, and otherwise new ones. Codes are quick to
 // make, and are left to the first writer.
-func (s *salvager) indexes(ctx context.Context, def *schema.Table, from, to *manifest.Generation, samePositions bool) (err error) {
+func (s *salvager) indexes(ctx context.Context, def *scan.Definition, from, to *manifest.Generation, samePositions bool) (err error) {
 	to.Indexes = map[uint32]manifest.Index{}
-	for _, spec := range def.Indexes {
+	for _, spec := range definition.Table(def).Indexes {
 		f, had := from.Indexes[spec.ID]
 		if !had || to.Rows == 0 {
 			continue
@@ -281,13 +282,13 @@ func (s *salvager) indexes(ctx context.Context, def *schema.Table, from, to *man
 	return nil
 }
 
-func (s *salvager) buildIndex(ctx context.Context, def *schema.Table, spec schema.Index, g *manifest.Generation) (blob.File, error) {
-	handle := generation.NewHandle(newPool(s.dst.Store), definition.New(def, pkhash.Hasher{}, sizes.Default()), g.Info, generation.Options{})
+func (s *salvager) buildIndex(ctx context.Context, def *scan.Definition, spec schema.Index, g *manifest.Generation) (blob.File, error) {
+	handle := generation.NewHandle(newPool(s.dst.Store), def, g.Info, generation.Options{})
 	defer handle.Close()
-	rows, err := handle.Open(ctx) // no key is looked up, so any hasher will do
+	rows, err := handle.Open(ctx)
 	if err != nil {
 		return blob.File{}, err
 	}
-	col, _ := def.ByID(spec.Field)
-	return index.New(def, index.Recipe{Spec: spec}).Store(ctx, rows, col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
+	col, _ := definition.Table(def).ByID(spec.Field)
+	return index.New(definition.Table(def), index.Recipe{Spec: spec}).Store(ctx, rows, col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
 }
