@@ -55,7 +55,8 @@ func (b *Batch) add(t *Table, op engine.Op) {
 		b.err = errs.Invalid("operation %d has a nil table", len(b.ops))
 		return
 	}
-	if op.Table = t.ref; op.Kind <= engine.Delete {
+	op.Table = t.ref
+	if op.Kind <= engine.Delete {
 		def, err := t.def()
 		if b.err = err; err == nil {
 			op, b.err = engine.Detach(def, len(b.ops), op)

@@ -28,8 +28,8 @@ type ChangeQuery struct {
 // Changes returns the net changes from a cursor up to now: for each key that was
 // written, its live row or a delete. Applying them to a copy of the table as it
 // was at the cursor gives the table as it is. The copy needs no ordering column,
-// and must not have one: the order is settled. To follow a table, call Changes in
-// a loop, with Wait and each feed's cursor.
+// and must not have one: late events are already left out. To follow a table, call
+// Changes in a loop, with Wait and each feed's cursor.
 //
 // Cursors outlive restarts. One is [ErrExpired] once a compaction has dropped a
 // delete after it, which takes the retention period or [TableSpec.KeepDeletes],
@@ -50,6 +50,8 @@ func (t *Table) Changes(ctx context.Context, q ChangeQuery) (feed *Feed, err err
 	return feed, err
 }
 
+// feed starts a feed over s, which it then releases at its end. After an error that is
+// left to the caller.
 func (t *Table) feed(ctx context.Context, s *snapshot.State, q ChangeQuery) (*Feed, error) {
 	at, _ := s.Index(t.ref.ID)
 	since, err := engine.ParseCursor(s, at, q.Since)
@@ -105,7 +107,8 @@ func (f *Feed) Next() (ok bool) {
 	if f.stop == nil {
 		return false
 	}
-	if f.batch, f.err, ok = f.next(); !ok {
+	f.batch, f.err, ok = f.next()
+	if !ok {
 		f.cursor = f.end
 	}
 	if !ok || f.err != nil {

@@ -89,18 +89,18 @@ type MergeOption func(*mergeConfig)
 
 type mergeConfig struct{ prefer branch.Side }
 
-// PreferSource settles conflicts for the branch that is merged. A table whose
+// PreferSource decides conflicts for the branch that is merged. A table whose
 // schema is in conflict is replaced by that branch's, whole.
 func PreferSource() MergeOption { return func(c *mergeConfig) { c.prefer = branch.SourceSide } }
 
-// PreferTarget settles conflicts for the handle's branch. A table whose schema is
+// PreferTarget decides conflicts for the handle's branch. A table whose schema is
 // in conflict is left as it is.
 func PreferTarget() MergeOption { return func(c *mergeConfig) { c.prefer = branch.TargetSide } }
 
 // A MergeResult says what a merge did.
 type MergeResult struct {
 	Upserted, Deleted int
-	Conflicts         []Conflict // settled for the preferred side
+	Conflicts         []Conflict // decided for the preferred side
 }
 
 // MergeBranch brings what a fork of the handle's branch has changed, since the

@@ -15,7 +15,8 @@ type Option func(*engine.Config)
 // positive returns an Option that stores a value, or reports that it is not positive.
 func positive[T int | int64 | time.Duration](name string, value T, field func(*engine.Config) *T) Option {
 	return func(c *engine.Config) {
-		if *field(c) = value; value <= 0 {
+		*field(c) = value
+		if value <= 0 {
 			c.Err = errors.Join(c.Err, errs.Invalid("%s is %v, and must be positive", name, value))
 		}
 	}
@@ -59,7 +60,8 @@ func WithBufferedWrites(interval time.Duration) Option {
 // database. A new database has one hour.
 func WithRetention(d time.Duration) Option {
 	return func(c *engine.Config) {
-		if c.Retention = &d; d < 0 {
+		c.Retention = &d
+		if d < 0 {
 			c.Err = errors.Join(c.Err, errs.Invalid("the retention is %v, and must not be negative", d))
 		}
 	}
@@ -92,7 +94,8 @@ func WithMaintenance() Option { return func(c *engine.Config) { c.Mode = engine.
 // second. With zero, only [DB.Refresh] does.
 func WithRefreshInterval(d time.Duration) Option {
 	return func(c *engine.Config) {
-		if c.RefreshInterval = d; d <= 0 {
+		c.RefreshInterval = d
+		if d <= 0 {
 			c.RefreshInterval = -1
 		}
 	}

@@ -65,7 +65,7 @@ func TestPartitionsOfOddVectors(t *testing.T) {
 				t.Parallel()
 				s := newSpace(t, dim, metric)
 				s.fill(0, 1500, func(id int64) []float32 { return vector(s, id) })
-				s.settle()
+				s.finishWork()
 				for _, by := range scales {
 					s.agrees(s.scaled(by), 3)
 				}
@@ -80,7 +80,7 @@ func TestPartitionsOfTheWidestVectors(t *testing.T) {
 	s := newSpace(t, 16_384, freshet.L2)
 	for _, rows := range []int64{1, 300} {
 		s.fill(0, rows, func(int64) []float32 { return s.gaussian() })
-		s.settle()
+		s.finishWork()
 		s.agrees(s.live[0], 1)
 		same(t, s.index().Partitions > 1, rows > 1)
 	}
@@ -103,7 +103,7 @@ func TestDamagedCodebookIsReplaced(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 32, freshet.L2)
 	s.fill(0, 3000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	s.damage(s.codebooks()...)
 	s.fill(0, 100, s.anyTopic)
 	check(t, s.db.Compact(t.Context()))
@@ -115,7 +115,7 @@ func TestDamagedCodebookIsReplacedInTheBackground(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSpace(t, 32, freshet.L2)
 		s.fill(0, 3000, s.anyTopic)
-		s.settle()
+		s.finishWork()
 		s.opts = append(s.opts, func(c *engine.Config) { c.Manual = false })
 		s.damage(s.codebooks()...)
 		_, err := s.Search(t.Context(), freshet.Nearest{Vector: s.topic(0), K: 1})
@@ -136,7 +136,7 @@ func TestDamagedCodesHoldUpNoIndexing(t *testing.T) {
 			t.Parallel()
 			s := newSpace(t, 32, freshet.L2)
 			s.fill(0, 3000, s.anyTopic)
-			s.settle()
+			s.finishWork()
 			objects, err := s.store.List(t.Context(), "main/data")
 			check(t, err)
 			var codes []string
@@ -147,7 +147,7 @@ func TestDamagedCodesHoldUpNoIndexing(t *testing.T) {
 			}
 			s.damage(codes...)
 			change(s)
-			s.settle()
+			s.finishWork()
 			s.byPartitions(s.Table)
 		})
 	}
@@ -156,7 +156,7 @@ func TestDamagedCodesHoldUpNoIndexing(t *testing.T) {
 func TestRowIDsOfHitsCostNoWholeBlocks(t *testing.T) {
 	s := newSpace(t, 24, freshet.L2)
 	s.fill(0, 10_000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	q := freshet.Nearest{Vector: s.topic(0), K: 10, Columns: []string{"_rowid", "id"}}
 	least := uint64(math.MaxUint64)
 	for range 20 { // a search that finds no working memory in the pools allocates more

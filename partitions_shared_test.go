@@ -33,11 +33,11 @@ func TestForkKeepsTheCodesThatItsParentHasLeft(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 32, freshet.L2, freshet.WithRetention(0))
 	s.fill(0, 2000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	child := s.fork("child")
 	s.remove(0, 1000)
 	s.fill(2000, 8000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	check(t, s.db.Compact(t.Context()))
 	check(t, s.db.GC(t.Context()))
 
@@ -53,7 +53,7 @@ func TestIndexReplacedByAMergeServesOn(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 32, freshet.L2)
 	s.fill(0, 2000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	child, next := s.fork("child"), freshet.VectorIndex("v", freshet.L2, freshet.WithGraphLinks(8))
 	check(t, child.Alter(t.Context(), freshet.DropIndex(next), freshet.AddIndex(next)))
 	_, err := s.db.MergeBranch(t.Context(), "child")
@@ -93,7 +93,7 @@ func TestSearchesBesideAllTheBackgroundWork(t *testing.T) {
 	for round := range int64(12) {
 		s.fill(500+round*500, 1500+round*1000, s.anyTopic)
 		if round%4 == 2 {
-			s.settle()
+			s.finishWork()
 		}
 	}
 	check(t, s.db.Stats().BackgroundError)

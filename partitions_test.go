@@ -108,7 +108,7 @@ func (s *space) remove(from, to int64) {
 	maps.DeleteFunc(s.live, func(id int64, _ []float32) bool { return from <= id && id < to })
 }
 
-func (s *space) settle() {
+func (s *space) finishWork() {
 	s.Helper()
 	check(s.T, s.db.Flush(s.Context()))
 	check(s.T, s.db.WaitForIndexes(s.Context()))
@@ -196,12 +196,12 @@ func TestPartitionsInEveryLayout(t *testing.T) {
 			check(t, s.db.WaitForIndexes(t.Context()))
 			s.byPartitions(s.Table)
 
-			s.settle()
+			s.finishWork()
 			s.fill(1000, 3000, s.anyTopic)
 			s.fill(3000, 3100, func(int64) []float32 { return nil })
 			s.remove(0, 500)
 			s.finds(s.Table, 0, s.anyTopic)
-			s.settle()
+			s.finishWork()
 			s.byPartitions(s.Table)
 			s.finds(s.Table, 2500, s.anyTopic)
 			s.finds(s.Table, 3970, s.anyTopic)
@@ -251,9 +251,9 @@ func TestPartitionsFindRowsUnlikeTheRest(t *testing.T) {
 			s := newSpace(t, 32, c.metric)
 			// The codebook has seen none of the later rows.
 			s.fill(0, 5000, func(id int64) []float32 { return c.vector(s, id) })
-			s.settle()
+			s.finishWork()
 			s.fill(5000, 10_000, func(id int64) []float32 { return c.vector(s, id) })
-			s.settle()
+			s.finishWork()
 			s.finds(s.Table, 0, func(i int64) []float32 { return s.live[(9999/c.every-i%(10_000/c.every))*c.every] })
 			s.finds(s.Table, 0, func(i int64) []float32 { return s.live[2*i*70+1] })
 		})
@@ -276,14 +276,14 @@ func TestCodebookFollowsTheTable(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 48, freshet.L2, freshet.WithRetention(0))
 	s.fill(0, 2000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	first := s.index().Partitions
 	s.fill(0, 4000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	same(t, len(s.codebooks()), 1)
 
 	s.fill(4000, 10_000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	if now := s.index().Partitions; now < 2*first {
 		t.Fatalf("%d partitions for five times the rows that had %d", now, first)
 	}
@@ -291,7 +291,7 @@ func TestCodebookFollowsTheTable(t *testing.T) {
 
 	newTopic := func(int64) []float32 { return s.topic(99) }
 	s.fill(0, 3000, newTopic)
-	s.settle()
+	s.finishWork()
 	same(t, len(s.codebooks()), 3)
 	s.finds(s.Table, 0, newTopic)
 
@@ -306,9 +306,9 @@ func TestCodebookFollowsVectorsThatComeLate(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 48, freshet.Cosine)
 	s.fill(0, 3000, func(int64) []float32 { return nil })
-	s.settle()
+	s.finishWork()
 	s.fill(0, 3000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	if n := s.index().Partitions; n < 50 {
 		t.Fatalf("it has %d partitions", n)
 	}
@@ -341,7 +341,7 @@ func TestReplacedIndexServesUntilItsSuccessorIsReady(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 32, freshet.L2)
 	s.fill(0, 3000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	replace := func(opts ...freshet.IndexOption) {
 		next := freshet.VectorIndex("v", freshet.L2, opts...)
 		check(t, s.Alter(t.Context(), freshet.DropIndex(next), freshet.AddIndex(next)))
@@ -357,7 +357,7 @@ func TestReplacedIndexServesUntilItsSuccessorIsReady(t *testing.T) {
 	replace(freshet.WithGraphLinks(8))
 	s.byPartitions(s.Table)
 	same(t, s.index().Covered, 4000)
-	s.settle()
+	s.finishWork()
 	byGraph()
 
 	replace(freshet.WithGraphLinks(12))
@@ -366,7 +366,7 @@ func TestReplacedIndexServesUntilItsSuccessorIsReady(t *testing.T) {
 	byGraph()
 	_, err := freshet.Verify(t.Context(), s.store)
 	check(t, err)
-	s.settle()
+	s.finishWork()
 	s.byPartitions(s.Table)
 }
 
@@ -374,7 +374,7 @@ func TestFormat1KeepsItsGraphs(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 32, freshet.L2, func(c *engine.Config) { c.Format = 1 })
 	s.fill(0, 3000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	same(t, len(s.codebooks()), 0)
 	_, err := s.db.EnsureTable(t.Context(), "halves", vectorSpec(32, arrow.FixedWidthTypes.Float16, freshet.L2))
 	refused(t, err, freshet.ErrInvalid, "float16", "freshet upgrade")
@@ -383,7 +383,7 @@ func TestFormat1KeepsItsGraphs(t *testing.T) {
 	if work := s.finds(s.Table, 0, s.anyTopic); work.Graph == 0 || work.Exact > 0 {
 		t.Fatalf("just after the upgrade, the searches took %+v", work)
 	}
-	s.settle()
+	s.finishWork()
 	s.byPartitions(s.Table)
 }
 
@@ -395,7 +395,7 @@ func TestHalfVectorsAreSearched(t *testing.T) {
 		check(t, err)
 		s.fill(0, 3000, s.anyTopic)
 		same(t, s.finds(s.Table, 0, s.anyTopic).Exact, 40)
-		s.settle()
+		s.finishWork()
 		same(t, s.finds(s.Table, 0, s.anyTopic).Exact, 0)
 	}
 }
@@ -416,7 +416,7 @@ func TestCopiesKeepTheirCodes(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 32, freshet.L2)
 	s.fill(0, 3000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	source := s.store
 	s.store = store.NewMemory()
 	check(t, s.db.CopyTo(t.Context(), s.store))
@@ -437,7 +437,7 @@ func TestCopiesKeepTheirCodes(t *testing.T) {
 	_, err = freshet.Salvage(t.Context(), source, s.store)
 	check(t, err)
 	s.reopen()
-	s.settle()
+	s.finishWork()
 	s.byPartitions(s.Table)
 }
 
@@ -445,7 +445,7 @@ func TestColdSearchReadsPartOfTheIndex(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 64, freshet.L2)
 	s.fill(0, 30_000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	remote := fault.NewStore(store.NewMemory(), 1)
 	check(t, s.db.CopyTo(t.Context(), remote))
 	objects, err := remote.List(t.Context(), "main/data")
@@ -490,13 +490,13 @@ func TestDeadCodesArePruned(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, 64, freshet.L2)
 	s.fill(0, 6000, s.anyTopic)
-	s.settle()
+	s.finishWork()
 	before, whole := maps.Clone(s.live), s.index().Bytes
 	snap, err := s.db.Snapshot(t.Context())
 	check(t, err)
 	defer snap.Close()
 	s.remove(0, 2000)
-	s.settle()
+	s.finishWork()
 	if now := s.index().Bytes; now > whole*4/5 {
 		t.Errorf("the index had %d bytes, and has %d without a third of its rows", whole, now)
 	}

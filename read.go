@@ -51,6 +51,7 @@ func withView[T any](ctx context.Context, t *Table, columns []string, fn func(sn
 	return fn(v)
 }
 
+// fixIDs makes the row ids durable if a read is about to show them.
 func (t *Table) fixIDs(ctx context.Context, columns []string) error {
 	if !slices.Contains(columns, snapshot.RowID) {
 		return nil

@@ -154,7 +154,8 @@ func scanStructs[T any](ctx context.Context, t *Table, q Query, yield func(T, er
 			return err
 		}
 		binding, err := govalue.Bind(reflect.TypeFor[T](), v.Schema)
-		if s.Release(); err != nil {
+		s.Release()
+		if err != nil {
 			return err
 		}
 		q.Columns = binding.Columns()

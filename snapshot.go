@@ -47,7 +47,8 @@ func AtVersion(version uint64) AtOption {
 
 func pointOf(opts []AtOption) (engine.Point, error) {
 	var p point
-	if apply(&p, opts); p.chosen && p.Point == (engine.Point{}) {
+	apply(&p, opts)
+	if p.chosen && p.Point == (engine.Point{}) {
 		return p.Point, errs.Invalid("a tag is not empty, and versions start at 1")
 	}
 	return p.Point, nil

@@ -131,7 +131,8 @@ func (db *DB) Stats() Stats {
 func histogramOf(h *engine.Histogram) Histogram {
 	out := Histogram{Sum: time.Duration(h.Sum.Load())}
 	for i := range h.Counts {
-		if out.Count += h.Counts[i].Load(); i+1 < len(h.Counts) {
+		out.Count += h.Counts[i].Load()
+		if i+1 < len(h.Counts) {
 			out.Buckets = append(out.Buckets, Bucket{engine.Bound(i), out.Count})
 		}
 	}

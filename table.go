@@ -113,7 +113,7 @@ func (t *Table) Delete(ctx context.Context, keys arrow.RecordBatch) error {
 // DeleteWhere deletes the rows that pass a filter, and returns their number. The
 // filter must not be empty. Each delete has its row's ordering value.
 func (t *Table) DeleteWhere(ctx context.Context, where string, args ...any) (int, error) {
-	// Fixed here, no Value method of the caller's runs while other writers wait.
+	// The arguments are fixed here, so that no Value method runs while other writers wait.
 	result, err := t.write(ctx, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: filter.Fix(args)})
 	return result.Deleted, err
 }

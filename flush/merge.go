@@ -40,8 +40,8 @@ type Merged struct {
 	// than the run's.
 	FirstDelete uint64
 
-	copied []*scan.Mask // of each input
-	ids    rowid.Set
+	copied []*scan.Mask // the rows taken from each layer of the run
+	ids    rowid.Set    // of the rows written
 }
 
 // Merge stores the rows of a run that are live in a view, and its deletes that are still
@@ -186,6 +186,7 @@ func (o *output) endBlock() error {
 	return o.WriteBlock(cols)
 }
 
+// copyDeletes keeps the deletes that late events and change feeds may still need.
 func (m *Merged) copyDeletes(ctx context.Context, w *genfile.Writer, view scan.View, run Run) error {
 	expiry := run.Expiry.UnixMilli()
 	var next uint64

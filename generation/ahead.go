@@ -44,6 +44,7 @@ func (f *file) readAhead(ctx context.Context, block, col int) {
 	}
 }
 
+// columnsInUse counts the columns of which any block has been read.
 func (f *file) columnsInUse() (n int) {
 	for col := range f.columns {
 		if f.columns[col].Load() != nil {

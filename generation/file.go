@@ -139,7 +139,8 @@ func (f *file) readColumn(ctx context.Context, m *genfile.Column, block, col int
 	}
 	p := &parts{body: body, zstd: f.Table.Zstd, nodes: wire.NewReader(m.Nodes), buffers: wire.NewReader(m.Buffers)}
 	data, err := column.Assemble(f.Table.Fields[col].Type, p)
-	if err = errors.Join(err, p.err); err == nil && data.Len() != f.Bounds[block+1]-f.Bounds[block] {
+	err = errors.Join(err, p.err)
+	if err == nil && data.Len() != f.Bounds[block+1]-f.Bounds[block] {
 		err = errors.New("it has the wrong number of rows")
 	}
 	if err != nil {
@@ -181,7 +182,7 @@ func (f *file) live(ctx context.Context) (*mask.Mask, error) {
 	return genfile.DecodeDeletions(f.object.Name, data, f.Info.Rows, f.Info.Replaced)
 }
 
-// parts cuts the buffers of a column out of its bytes.
+// parts cuts the buffers of a column out of its bytes, for column.Assemble.
 type parts struct {
 	body           []byte
 	zstd           bool

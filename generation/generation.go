@@ -98,7 +98,8 @@ func (h *Handle) show(f *file) *Generation {
 	}
 	for col, field := range fields {
 		at, ok := f.Table.ByID(field.ID)
-		if g.stored[col] = at; !ok {
+		g.stored[col] = at
+		if !ok {
 			g.stored[col] = -1
 		}
 		if !ok || !arrow.TypeEqual(f.Table.Fields[at].Type, field.Type) {

@@ -45,10 +45,10 @@ type Handle struct {
 	stored *Deletions
 
 	object    *blob.Object
-	deletions *blob.Object // of stored
+	deletions *blob.Object // the one that stored names, if any
 	closed    atomic.Bool
 
-	// Handles that With has made share the first two, for as long as they hold the same.
+	// With shares opened between handles, and live too if their deletions are the same.
 	opened *budget.Slot[*file]
 	live   *budget.Slot[*scan.Mask]
 	shown  budget.Slot[*Generation]
@@ -154,6 +154,7 @@ func (h *Handle) Span(int) scan.Span {
 	}
 }
 
+// dead returns the number of rows that Mask leaves out.
 func (h *Handle) dead() int {
 	if h.stored != nil {
 		return h.stored.Rows
@@ -161,7 +162,7 @@ func (h *Handle) dead() int {
 	return h.info.Replaced
 }
 
-// Source is Open.
+// Source implements [scan.Layer], by Open.
 func (h *Handle) Source(ctx context.Context, _ int) (scan.Source, error) {
 	g, err := h.Open(ctx)
 	if err != nil {

@@ -16,7 +16,8 @@ import (
 // touchColumns is about as many cache misses as a core can have under way.
 const touchColumns = 16
 
-// find returns the newest write of a key in the file, and readies its row.
+// find returns the newest write of a key in the file, and starts to bring its row into the
+// processor's cache.
 func (f *file) find(ctx context.Context, key []byte, hash uint32) (pkhash.Ref, bool, error) {
 	for slot := f.Home(hash); ; slot++ {
 		entry, err := f.keySlot(ctx, slot)

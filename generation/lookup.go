@@ -11,9 +11,10 @@ import (
 	"github.com/freshet-db/freshet/scan"
 )
 
-// Lookup returns the newest write of a key in the generation, and readies its row. A row
-// that is in the deletion vector gives [pkhash.Forgotten]: the write that replaced it was
-// in a newer layer, which a stack asks first.
+// Lookup returns the newest write of a key in the generation. A row that is in the deletion
+// vector gives [pkhash.Forgotten]: the write that replaced it was in a newer layer, which a
+// stack asks first. It reads a mapped file in place, so like [Generation.Column]'s arrays it
+// faults if that is truncated, unless it is called through a stack.
 func (h *Handle) Lookup(ctx context.Context, key []byte, hash uint32, _ int) (_ pkhash.Ref, _ bool, err error) {
 	if !h.info.MayHold(key, key) {
 		return 0, false, nil

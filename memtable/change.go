@@ -63,6 +63,7 @@ func (t *Table) write(c *Change, err error) error {
 
 // Replay applies the changes in a log record of a table with the same columns and key.
 // If the record does not decode, it applies none of them and returns freshet.ErrCorrupt.
+// A record has no checksum of its own: that is the log's job.
 func (t *Table) Replay(data []byte) error {
 	batch, err := record.Decode(data, t.def.Hasher(), func(id uint64) *schema.Table {
 		if id != 0 {

@@ -38,7 +38,7 @@ func (t *Table) count(n int) (writes, rows, replaced int) {
 	return n, n - deletes, replaced
 }
 
-// Source is ViewAt.
+// Source implements [scan.Layer], by ViewAt.
 func (t *Table) Source(_ context.Context, n int) (scan.Source, error) { return t.ViewAt(n), nil }
 
 // Mask returns the rows that none of the first n writes has replaced or deleted.
@@ -65,7 +65,8 @@ func (t *Table) RowAt(_ context.Context, pos uint32) (_ scan.Blocks, block, row 
 	return b, 0, row, nil
 }
 
-// row returns nil for a row that was added since the open block was last viewed.
+// row is RowAt for a caller that holds mu. It returns nil for a row that was added since
+// the open block was last viewed.
 func (t *Table) row(pos uint32) (*block, int) {
 	b := column.BlockOf(t.starts, pos)
 	row := int(pos) - t.starts[b]

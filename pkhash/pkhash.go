@@ -3,7 +3,8 @@
 //
 // A key is the values of its columns, one after another, in an encoding that is
 // injective and orders as the values do. A hash only narrows a search: every
-// match is confirmed on the key itself.
+// match is confirmed on the key itself. The package does no I/O, and leaves it to
+// package scan to decide which rows are live.
 package pkhash
 
 import (

@@ -84,10 +84,11 @@ func (s *selector) release() {
 
 // An outcome is what came of a step.
 type outcome struct {
-	read    bool
+	read    bool // the block was not pruned
 	matched int
 }
 
+// visit finds the rows of a step that are live and pass, and keeps them until the next.
 func (s *selector) visit(at step, f *Filter) (outcome, error) {
 	s.step, s.loaded = at, s.loaded[:0]
 	if err := s.ctx.Err(); err != nil {
@@ -177,7 +178,8 @@ func (s *selector) found(n int) []uint32 {
 			four[1], w = base+uint32(bits.TrailingZeros64(w)), w&(w-1)
 			four[2], w = base+uint32(bits.TrailingZeros64(w)), w&(w-1)
 			four[3], w = base+uint32(bits.TrailingZeros64(w)), w&(w-1)
-			if at += 4; w == 0 {
+			at += 4
+			if w == 0 {
 				break
 			}
 		}

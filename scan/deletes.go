@@ -33,7 +33,10 @@ func (v View) Deletes(ctx context.Context, from, to int, since uint64) iter.Seq2
 			end := func() (more bool) {
 				newest, err := v.unhidden(ctx, i, batch)
 				batch = nil
-				return len(newest) == 0 && err == nil || yield(newest, err) && err == nil
+				if len(newest) == 0 && err == nil {
+					return true
+				}
+				return yield(newest, err) && err == nil
 			}
 			for d, err := range v.stack.layers[i].Deletes(ctx, since, v.sees(i)) {
 				if err != nil {

@@ -93,7 +93,8 @@ func (r Ref) block(sources []Source) (block int, bounds []int, err error) {
 	if r.Source < 0 || r.Source >= len(sources) {
 		return 0, nil, errs.Invalid("no source %d among %d sources", r.Source, len(sources))
 	}
-	if bounds = sources[r.Source].Bounds(); int(r.Position) >= rowsOf(bounds) {
+	bounds = sources[r.Source].Bounds()
+	if int(r.Position) >= rowsOf(bounds) {
 		return 0, nil, errs.Invalid("no position %d in %s, which has %d rows", r.Position, sources[r.Source].Name(), rowsOf(bounds))
 	}
 	block, _ = slices.BinarySearch(bounds, int(r.Position)+1)

@@ -71,7 +71,8 @@ type Layer interface {
 	// BlockList returns a probe for each key that was first written by one of the
 	// writes [from, n). A key's number is that of the write.
 	BlockList(ctx context.Context, from, n int) (*pkhash.Probes, error)
-	// Lookup returns the newest write of a key, if the layer has one.
+	// Lookup returns the newest write of a key, if the layer has one. The hash is by the
+	// Definition's hasher.
 	Lookup(ctx context.Context, key []byte, hash uint32, n int) (pkhash.Ref, bool, error)
 	// LookupAll is Lookup for many keys. It marks those that it finds.
 	LookupAll(ctx context.Context, probes *pkhash.Probes, n int) error

@@ -34,7 +34,7 @@ type victims struct {
 // advancing may take a victims' lock, and then mu, which is never held across I/O.
 type blocking struct {
 	advancing gate.Lock
-	upTo      atomic.Int64 // the writes before it are in layers
+	upTo      atomic.Int64 // the victims of the writes before it are listed in layers
 	mu        sync.Mutex   // guards the lists
 	layers    []blocked
 }
@@ -42,7 +42,7 @@ type blocking struct {
 // blocked lists the rows of one layer that newer ones hide. The lists only grow.
 type blocked struct {
 	positions []uint32
-	by        []int // for each, the write in the stack's sequence
+	by        []int // for each, the write that hides it, by its number in the stack
 	masks     mask.Tracker
 }
 

@@ -21,7 +21,7 @@ type pipeline struct {
 	slots  chan struct{} // one for each task that may run; nil for a single worker
 	queue  []*task
 	ahead  *batch // finished, but not yet handed over
-	failed error  // of the planner; due after the queued tasks
+	failed error  // of the planner; reported once the queued tasks are handed over
 }
 
 func newPipeline(ctx context.Context, q query, sources []Source, limit, workers int) *pipeline {
@@ -75,7 +75,8 @@ func (p *pipeline) nextTask() (*batch, error) {
 	if p.wanted == 0 {
 		return nil, nil
 	}
-	if p.plan(); len(p.queue) == 0 {
+	p.plan()
+	if len(p.queue) == 0 {
 		return nil, p.failed
 	}
 	t := p.queue[0]
@@ -108,7 +109,8 @@ func (p *pipeline) plan() {
 		t := &task{limit: p.wanted}
 		for cost, ok := 0, true; ok && cost < p.span; {
 			var s step
-			if s, ok, p.failed = p.planner.next(p.ctx); ok {
+			s, ok, p.failed = p.planner.next(p.ctx)
+			if ok {
 				if t.steps == nil { // the other steps and sources will be much like this one
 					t.steps = make([]step, 0, min(p.span/max(s.cost(), 1)+1, s.report.Blocks*(len(p.planner.waiting)+1)))
 				}
@@ -118,7 +120,8 @@ func (p *pipeline) plan() {
 		if len(t.steps) == 0 {
 			return
 		}
-		if p.queue = append(p.queue, t); len(p.queue) > 1 {
+		p.queue = append(p.queue, t)
+		if len(p.queue) > 1 {
 			p.start(t)
 		}
 	}

@@ -42,7 +42,7 @@ type step struct {
 // place. It is low, since waking another core takes as long as fetching hundreds.
 const scatteredCost = 32
 
-// cost is in rows scanned.
+// cost estimates the work of a step, as the number of rows that a scan covers in that time.
 func (s step) cost() int {
 	if s.candidates != nil && s.inPlace {
 		return min(len(s.candidates)*scatteredCost, s.bounds[s.block+1]-s.bounds[s.block])
@@ -69,7 +69,8 @@ func (p *planner) next(ctx context.Context) (step, bool, error) {
 				s := step{target: t, block: p.block}
 				p.block++
 				if end := t.bounds[p.block]; end <= p.candidates.covered {
-					if s.candidates = p.candidates.cut(end); len(s.candidates) == 0 {
+					s.candidates = p.candidates.cut(end)
+					if len(s.candidates) == 0 {
 						t.report.Pruned++
 						continue
 					}
@@ -86,6 +87,7 @@ func (p *planner) next(ctx context.Context) (step, bool, error) {
 	}
 }
 
+// open moves on to the next source, and asks its statistics and indexes what to skip.
 func (p *planner) open(ctx context.Context) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err

@@ -161,7 +161,7 @@ func (r *run) end(err error) {
 }
 
 // Count returns the number of live rows that pass a filter. It reads no column
-// for a nil filter, nor where statistics settle the matter. Zero workers means
+// for a nil filter, nor where statistics give the answer. Zero workers means
 // GOMAXPROCS.
 func Count(ctx context.Context, sources []Source, f *Filter, workers int) (int64, error) {
 	if f == nil {

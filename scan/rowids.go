@@ -58,7 +58,8 @@ func (c idCache) of(ctx context.Context, layer int) (_ *RowIDs, err error) {
 
 // locate returns where the row with an id is stored, live or not.
 func (c idCache) locate(ctx context.Context, id uint64) (ref Ref, ok bool, err error) {
-	if ref.Source = c.stack.ids.Source(id); ref.Source < 0 {
+	ref.Source = c.stack.ids.Source(id)
+	if ref.Source < 0 {
 		return ref, false, nil
 	}
 	set, err := c.of(ctx, ref.Source)

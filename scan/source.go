@@ -46,7 +46,7 @@ type Source interface {
 	Stats(block, col int) *Stats
 }
 
-// sizesOf returns the thresholds for a read of some sources, which have one handle.
+// sizesOf returns the thresholds for a read. Its sources are of one table, so they agree.
 func sizesOf(sources []Source) *sizes.Table {
 	if len(sources) == 0 {
 		return sizes.Default()

@@ -19,8 +19,8 @@ type Stack struct {
 	ids    rowid.Index
 	remote bool // some layer is
 
-	// The writes of the layers that are not resolved are numbered in one sequence, and a
-	// moment is a length of it. Fixed layers are seen whole, so least is the shortest.
+	// The writes to the layers from resolved upward are numbered in one sequence, and a view
+	// is a prefix of it. Generations are always seen whole, so the shortest has least writes.
 	resolved, least int
 	blocking        blocking
 

@@ -89,7 +89,8 @@ func (t *task) run(ctx context.Context, q *query) {
 		if out, t.err = s.visit(at, q.filter); t.err != nil {
 			return
 		}
-		if t.outcomes = append(t.outcomes, out); out.matched == 0 {
+		t.outcomes = append(t.outcomes, out)
+		if out.matched == 0 {
 			continue
 		}
 		first := t.batch.rows == 0
@@ -133,7 +134,8 @@ func (t *task) reserve(times float64) {
 // take copies the rows that a selector has found, up to the limit.
 func (t *task) take(s *selector, cols []int, matched int) error {
 	n := min(matched, t.limit-t.batch.rows)
-	if t.batch.rows += n; len(cols) == 0 {
+	t.batch.rows += n
+	if len(cols) == 0 {
 		return nil
 	}
 	var rows []uint32

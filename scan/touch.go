@@ -22,7 +22,8 @@ func touch(steps []step, q *query) (n int) {
 	const fewColumns = 16
 	for rows := 0; n < len(steps); n++ {
 		s := &steps[n]
-		if rows += len(s.candidates); s.locator == nil || s.candidates == nil || s.target != steps[0].target || rows > touchRows {
+		rows += len(s.candidates)
+		if s.locator == nil || s.candidates == nil || s.target != steps[0].target || rows > touchRows {
 			break
 		}
 	}

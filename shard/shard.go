@@ -3,7 +3,7 @@
 // The shards of a set are ordinary databases, side by side under one root: a folder, or a prefix
 // of an object store. [Ensure] records their number there, [Name] says where each one is, and a
 // [Router] says which one has a key. The freshet command, and so the Spark package, route with
-// this package, so a Go service finds what a Spark job wrote.
+// this package, so a Go service finds what a Spark job wrote. It never opens a shard.
 package shard
 
 import (
@@ -65,7 +65,8 @@ func Ensure(ctx context.Context, root store.Store, shards int) error {
 	if errors.Is(err, errs.ErrNotFound) {
 		// Whatever create says, the record decides: a rival may have won, or a reply been lost.
 		createErr := create(ctx, root, shards)
-		if stored, err = Count(ctx, root); err != nil && createErr != nil {
+		stored, err = Count(ctx, root)
+		if err != nil && createErr != nil {
 			return createErr
 		}
 	}

@@ -1,5 +1,6 @@
 // Package store defines where a database keeps its objects, and implements
-// that for a local directory and for memory.
+// that for a local directory and for memory. A store knows names and bytes, and
+// nothing of what they mean.
 package store
 
 import (

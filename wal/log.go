@@ -171,8 +171,8 @@ func (l *Log) Begin(t Ticket) {
 	_, _, _ = l.request(t, false) // Sync reports any error
 }
 
-// request sees to it that t gets committed. It returns a channel to wait on,
-// or tells a caller that can be kept for as long as the I/O takes to do it.
+// request sees to it that t gets committed, and returns a channel to wait on. If nobody is
+// committing and the caller cannot be cancelled, it tells that to lead, and spares a goroutine.
 func (l *Log) request(t Ticket, canLead bool) (done <-chan struct{}, lead bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

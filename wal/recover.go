@@ -39,10 +39,11 @@ func openSegments(ctx context.Context, st store.Disk, dir string, opts Options, 
 		return nil, err
 	}
 	w.use(s.file, s.header, r.off, s.size)
-	if w.sealed = r.ending == frameSeal && s.size == r.off+frameSize; w.sealed {
+	w.sealed = r.ending == frameSeal && s.size == r.off+frameSize
+	if w.sealed {
 		return w, nil
 	}
-	err = w.settleTail(s, r.previous)
+	err = w.repairTail(s, r.previous)
 	if err == nil && r.previous == 0 && r.pos > opts.From {
 		err = relink(st, dir, s.header)
 	}
@@ -52,10 +53,10 @@ func openSegments(ctx context.Context, st store.Disk, dir string, opts Options, 
 	return w, nil
 }
 
-// settleTail cuts what follows the last group, which is at off unless that is
+// repairTail cuts what follows the last group, which is at off unless that is
 // 0, and makes the rest durable. Syncing alone would not do: after a failed
 // fsync the group may be in pages that are clean and yet unwritten.
-func (w *segmentWriter) settleTail(s *segment, off int64) error {
+func (w *segmentWriter) repairTail(s *segment, off int64) error {
 	if off > 0 {
 		_, p, err := s.frame(off)
 		if err != nil {

@@ -65,7 +65,8 @@ func (s *segment) refresh() (err error) {
 // bytes returns n bytes at off, or fewer where the file ends. They are valid
 // until the next read.
 func (s *segment) bytes(off, n int64) ([]byte, error) {
-	if n = min(n, s.size-off); n <= 0 {
+	n = min(n, s.size-off)
+	if n <= 0 {
 		return nil, nil
 	}
 	if off < s.start || off+n > s.start+int64(len(s.window)) {

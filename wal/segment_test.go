@@ -97,7 +97,7 @@ func TestRecordsCannotPassForFrames(t *testing.T) {
 	wantRecords(t, got)
 }
 
-func TestFailedSyncIsSettledByOpen(t *testing.T) {
+func TestFailedSyncIsRepairedByOpen(t *testing.T) {
 	for seed := range uint64(20) {
 		d := fault.NewDisk(seed)
 		l, _ := open(t, d.Store(), Options{})

@@ -18,7 +18,7 @@ type segmentReader struct {
 	off      int64     // of the next frame
 	previous int64     // offset of the frame before it, or 0
 	ending   frameKind // what was found at off; 0 for a torn tail or nothing
-	tailing  bool      // an earlier call reached the tail, so a mark of the end is believed
+	tailing  bool      // an earlier call checked the tail, so an end frame needs no search past it
 }
 
 func newSegmentReader(st store.Disk, dir string, from Position, t *sizes.Table) *segmentReader {

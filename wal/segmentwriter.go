@@ -119,7 +119,8 @@ func (w *segmentWriter) zeroAhead() {
 	// count a whole one as dirty at each commit.
 	for w.size < target {
 		n, err := w.file.WriteAt(zeros[:min(target-w.size, pageSize-w.size%pageSize)], w.size)
-		if w.size += int64(n); err != nil {
+		w.size += int64(n)
+		if err != nil {
 			return
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/retry"
 )
 
-// errSetback marks a commit that wrote nothing of its group and left storage sound.
+// errSetback marks a commit that ran out of file descriptors before it wrote any of its group.
 // Unlike any other failure it does not end the log.
 var errSetback = errors.New("setback")
 

@@ -61,7 +61,8 @@ func (r *slotReader) catchUp(ctx context.Context, fn func([]byte) error) (end Po
 	if err != nil {
 		return 0, err
 	}
-	if files, err = live(files, extSlot, r.pos); err != nil || len(files) == 0 {
+	files, err = live(files, extSlot, r.pos)
+	if err != nil || len(files) == 0 {
 		return r.pos, err
 	}
 	end = files[len(files)-1].pos + 1

@@ -6,6 +6,9 @@
 // saves their effect elsewhere together with the position of the cut, its mark,
 // and opens the log from that mark the next time.
 //
+// The package owns the files in the log's folder. It never looks into a record, and
+// leaves the keeping of the mark to its caller.
+//
 // Errors match those of the root package: ErrCorrupt, ErrFenced, ErrFailed,
 // ErrUnknownOutcome and so on. docs/log.md has the formats and the protocols.
 package wal

@@ -96,7 +96,7 @@ func (c *Chain) decode(version uint64, data []byte) (*manifest.Manifest, error) 
 // Head returns the latest version, or ErrNoChain.
 func (c *Chain) Head(ctx context.Context) (*manifest.Manifest, error) { return c.head(ctx, false) }
 
-// head is Head for a caller that may know that the chain has moved on.
+// head is Head. Moved says that the caller has just lost a race, so Known is not the head.
 func (c *Chain) head(ctx context.Context, moved bool) (*manifest.Manifest, error) {
 	known := c.Known()
 	m, err := c.find(ctx, known, moved)
@@ -143,7 +143,8 @@ func (c *Chain) probe(ctx context.Context, version uint64, m *manifest.Manifest,
 			if i > 0 || m == nil && data == nil {
 				found[i], err = c.Store.Get(ctx, c.Dir.Manifest(version+uint64(i)))
 			}
-			if missing[i] = errors.Is(err, errs.ErrNotFound); missing[i] {
+			missing[i] = errors.Is(err, errs.ErrNotFound)
+			if missing[i] {
 				return nil
 			}
 			return err

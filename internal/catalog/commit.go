@@ -44,9 +44,9 @@ func (c *Chain) Commit(ctx context.Context, change func(next *manifest.Manifest)
 		}
 		return nil, err
 	}
-	head := c.Known()
+	head := c.Known() // it saves a request, but may be stale
 	for faults, lost := 0, false; ; {
-		fresh := head == nil
+		fresh := head == nil // the head is read from the store for this attempt
 		if fresh {
 			var err error
 			if head, err = c.head(ctx, lost); err != nil {
@@ -74,13 +74,15 @@ func (c *Chain) Commit(ctx context.Context, change func(next *manifest.Manifest)
 			c.rivalry = max(c.rivalry-1, 0)
 			return next, nil
 		case errors.Is(err, errs.ErrExist):
-			if lost = true; !fresh {
+			lost = true
+			if !fresh {
 				head = nil // it was behind, which is no race
 				continue
 			}
 		case errors.Is(err, errs.ErrUnknownOutcome):
 			doubt = true
-			if faults++; faults == maxFaults {
+			faults++
+			if faults == maxFaults {
 				return nil, err
 			}
 		default:
@@ -129,8 +131,8 @@ func (c *Chain) attempt(ctx context.Context, m *manifest.Manifest) error {
 	return nil
 }
 
-// create stores a version under a new ID, and settles a lost reply by reading
-// that back. No ID is ever sent twice: a second copy, landing after the first
+// create stores a version under a new ID, and after a lost reply reads that
+// back. No ID is ever sent twice: a second copy, landing after the first
 // was collected, could vouch for a child that is not genuine.
 func (c *Chain) create(ctx context.Context, m *manifest.Manifest) error {
 	if c.Probe != nil {

@@ -11,8 +11,8 @@ import (
 )
 
 // A Chase bounds the attempts of a reader whose log keeps being flushed under it.
-// Each flush voids what it read, but also brings the mark nearer to the last
-// write that it must see. The zero Chase is ready.
+// Each flush voids what it read, but also brings the replay mark nearer to the last
+// write that it must see. Once the mark is past that, it needs no log. The zero Chase is ready.
 type Chase struct {
 	losses int
 	end    wal.Position
@@ -22,7 +22,8 @@ type Chase struct {
 // reports whether that head has, without its log, every write that was
 // acknowledged before the first call.
 func (c *Chase) Lost(ctx context.Context, chain *Chain, head *manifest.Manifest) (flushed bool, err error) {
-	switch c.losses++; c.losses {
+	c.losses++
+	switch c.losses {
 	case 1: // a follower's usual way of learning of a flush
 	case 2:
 		c.end, err = wal.End(ctx, chain.Store, chain.Dir.Log())

@@ -36,20 +36,20 @@ func (c coder) codeOnce(ctx context.Context) (more bool, failures error) {
 		for x, recipe := range t.Recipes {
 			for source := 0; recipe.Codebook != nil && source < len(t.Gens)+len(t.Mems); source++ {
 				did, err := c.code(ctx, s.View(i), source, x)
-				// Damage is the indexer's to report. Backing off for it would starve other tables.
 				more = more || did
+				// Damage is the indexer's to report. Backing off for it would starve other tables.
 				if !errors.Is(err, errs.ErrCorrupt) {
 					failures = errors.Join(failures, err)
 				}
 			}
 			if more && recipe.Codebook != nil {
-				_ = s.View(i).Live.Resolve(ctx) // or the next search must, which then meets any failure
+				_ = s.View(i).Live.Resolve(ctx) // it spares the next search, which reports any failure
 			}
 		}
 	}
 	if more {
 		c.accountIndexes()
-		c.wake(indexing) // which does the fine work where a stand-in serves
+		c.wake(indexing) // where a rough index serves, the indexer makes the real one
 	}
 	return more, failures
 }

@@ -18,7 +18,7 @@ type collector struct {
 	committer *committer // nil unless the handle writes
 	lock      gate.Lock
 
-	// last is the worker's own memory of its last run.
+	// last is the last collection in the background. Only that worker touches it.
 	last struct {
 		done bool
 		at   time.Time
@@ -44,7 +44,8 @@ func (c *collector) collect(ctx context.Context, retention time.Duration) error 
 }
 
 // letGo tells collectors of the files that snapshots have stopped using, and of
-// those that failed jobs have left. With large it commits only for the sake of a generation.
+// those that failed jobs have left. That takes a commit, which with large it makes only
+// if a generation is among the former.
 func (c *collector) letGo(ctx context.Context, large bool) error {
 	if c.committer == nil {
 		return nil

@@ -45,6 +45,7 @@ func (c *committer) check(m *manifest.Manifest) error {
 	return nil
 }
 
+// fail ends all commits, and so all writes, until the database is reopened.
 func (c *committer) fail(err error) {
 	if c.failure.CompareAndSwap(nil, &err) {
 		c.Config.Logger.Error("freshet: refusing writes", "error", err)
@@ -55,8 +56,8 @@ func (c *committer) fail(err error) {
 type edit struct {
 	manifest.Content
 	snapshot.Known
-	// progress, if set, gives the progress that goes with the new layout. Such an
-	// edit is made under the sequencer.
+	// progress, if set, gives the progress that goes with the new layout. Such an edit
+	// changes the tables, and is made under the sequencer's lock.
 	progress func(from, to *snapshot.Layout) *snapshot.Progress
 	// installed, if set, is called when readers see the edit.
 	installed func()
@@ -64,7 +65,8 @@ type edit struct {
 	writer manifest.Writer
 }
 
-// commit builds an edit on the current state, stores it and shows it to readers.
+// commit builds an edit on the current state, stores it and shows it to readers. The job,
+// which may be nil, is the one whose files the edit brings in.
 func (c *committer) commit(ctx context.Context, j *job, build func(*snapshot.State, *edit) error) error {
 	if err := c.lock.Lock(ctx); err != nil {
 		return err
@@ -92,7 +94,7 @@ func (c *committer) commit(ctx context.Context, j *job, build func(*snapshot.Sta
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		// A caller that gives up must not cost the handle its certainty.
+		// An unknown outcome would end the handle's writing, so the caller may not cancel.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 		defer cancel()
@@ -117,7 +119,7 @@ func (c *committer) touch(ctx context.Context) error {
 	return c.commit(ctx, nil, func(*snapshot.State, *edit) error { return nil })
 }
 
-// catchUp carries through an undecided edit, so that a job starts from the truth.
+// catchUp carries through an undecided edit, so that a job starts from what is stored.
 func (c *committer) catchUp(ctx context.Context) error {
 	if err := c.lock.Lock(ctx); err != nil {
 		return err
@@ -162,7 +164,7 @@ func (c *committer) install(ctx context.Context, ed *edit) error {
 		return err
 	}
 	head = head.Clone()
-	head.Content = ed.Content // the same, with the pointers that the layout knows
+	head.Content = ed.Content // equal, but Next knows an unchanged table by its pointer
 	c.update(func(s *snapshot.State) *snapshot.State {
 		next := &snapshot.State{Layout: s.Next(head, ed.Known, true), Progress: s.Progress}
 		if ed.progress != nil {

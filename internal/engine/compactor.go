@@ -131,6 +131,7 @@ func (c *Compactor) policy(m *manifest.Manifest, t *snapshot.Table) compact.Poli
 	}
 }
 
+// compact merges a run of t, which has no memtable rows, and commits the output in its place.
 func (c *Compactor) compact(ctx context.Context, t *snapshot.Table, run compact.Run, expiry int64, hold func()) error {
 	j := c.committer.begin()
 	defer j.end(ctx)
@@ -229,8 +230,8 @@ func (c *Compactor) indexOutput(ctx context.Context, j *job, t *snapshot.Table, 
 	return files, nil
 }
 
-// worthRebuilding reports whether the run had index x, and a third of the table
-// does: compaction must not fall behind with a graph that cannot keep up with the writes.
+// worthRebuilding reports whether index x is stored for some of the run, and for a third of
+// the table's rows: compaction must not fall behind with a graph that cannot keep up with the writes.
 func worthRebuilding(t *snapshot.Table, run compact.Run, x int) bool {
 	had, balance := false, 0
 	for i, g := range t.Gens {

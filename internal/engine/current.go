@@ -29,10 +29,12 @@ func (c *current) Acquire() (*snapshot.State, error) {
 	}
 }
 
-// Peek returns the current state, or nil, for reading its definitions only.
+// Peek returns the current state, or nil after Close. It takes no reference, so the
+// caller must not read the state's files.
 func (c *current) Peek() *snapshot.State { return c.state.Load() }
 
-// update replaces the state. If next changes the layout, it brings a reference.
+// update replaces the state, unless the engine is closed. If next returns another layout,
+// update takes over a reference to that, and releases the old one.
 func (c *current) update(next func(*snapshot.State) *snapshot.State) {
 	c.replacing.Lock()
 	old := c.state.Load()

@@ -17,6 +17,7 @@ import (
 // of the lineage and the table, the schema version, the mark, and a checksum.
 const cursorFormat = 1
 
+// history tells a table apart from those of other names, branches and copies.
 func history(s *snapshot.State, table int) uint64 {
 	return xxhash.Sum64String(s.Manifest.Lineage) ^ s.Tables[table].ID
 }

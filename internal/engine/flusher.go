@@ -43,7 +43,7 @@ func (fl *Flusher) Flush(ctx context.Context) error {
 	return fl.do(ctx, fl.flushFrozen)
 }
 
-// flushDue is the worker's duty.
+// flushDue flushes what is frozen, and then freezes again if that is due.
 func (fl *Flusher) flushDue(ctx context.Context) error {
 	if err := fl.flushFrozen(ctx); err != nil {
 		return err
@@ -98,7 +98,7 @@ func (fl *Flusher) waitForMemory(ctx context.Context) error {
 	})
 }
 
-// flush commits a freeze, unless that is done. All earlier ones must be.
+// flush commits a freeze, unless another caller has. All earlier ones must be committed.
 func (fl *Flusher) flush(ctx context.Context, f *freeze) error {
 	if err := fl.lock.Lock(ctx); err != nil {
 		return err
@@ -196,6 +196,7 @@ func blockedBy(ctx context.Context, v snapshot.View) ([]*scan.Mask, error) {
 	return masks, nil
 }
 
+// flushed frees the memory and the log of a freeze, once readers see its generations.
 func (fl *Flusher) flushed(f *freeze, written []newGeneration) {
 	fl.sequencer.frozen.pop()
 	fl.Budget.Memtables.Add(-f.bytes)

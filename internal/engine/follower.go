@@ -25,6 +25,7 @@ type follower struct {
 	size   int64 // of at's memtables
 }
 
+// reset forgets what has been read, so that the next refresh starts from the manifest.
 func (f *follower) reset() {
 	if f.at != nil {
 		f.at.Release()

@@ -46,7 +46,7 @@ func (h *History) capture(ctx context.Context) (branch.State, error) {
 	if err := h.writer.committer.check(m); err != nil {
 		return branch.State{}, err
 	}
-	tail, err := manifest.ReadTail(ctx, h.pool, m.Tail) // of a merge just now
+	tail, err := manifest.ReadTail(ctx, h.pool, m.Tail) // a merge since the flush may have left one
 	return branch.State{Manifest: m, Records: tail}, err
 }
 
@@ -167,8 +167,8 @@ func (h *History) At(ctx context.Context, p Point) (s *snapshot.State, err error
 	return s, err
 }
 
-// spare tells collectors of the files that a writer's snapshot of the past uses.
-// A writer that cannot commit leaves it with the safety of a follower's.
+// spare tells collectors of the files that a writer's snapshot of the past uses. If the
+// writer cannot commit, the snapshot is safe only for the retention period, as a follower's is.
 func (h *History) spare(ctx context.Context, p Point) error {
 	if h.writer == nil {
 		return nil
@@ -188,7 +188,7 @@ func (h *History) spare(ctx context.Context, p Point) error {
 	return reachable(h.chain.Known(), p)
 }
 
-// Copy makes a new database of the state at a point: for now, with the tags.
+// Copy makes a new database of the state at a point. A copy of the present has the tags too.
 func (h *History) Copy(ctx context.Context, to store.Store, p Point) error {
 	dst := &catalog.Chain{Store: to, Dir: manifest.Main, NoHint: h.Config.NoHint, Now: h.Config.Now}
 	return h.do(ctx, func(ctx context.Context) (err error) {

@@ -71,7 +71,8 @@ func (ix *Indexer) WaitForIndexes(ctx context.Context) error {
 	})
 }
 
-// buildIndexes covers each table's rows below an id, or with nil whatever is due.
+// buildIndexes indexes the rows of each table below its id in before. If that is nil, it
+// does whatever is due in the background.
 func (ix *Indexer) buildIndexes(ctx context.Context, before map[uint64]uint64) (failures error) {
 	failed := map[*index.Index]bool{} // one damaged generation must not hold up the rest
 	for {
@@ -113,6 +114,7 @@ func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, skip
 	return t.index, ix.step(ctx, t)
 }
 
+// step extends an index by some rows, or stores it if it can be finished for a generation.
 func (ix *Indexer) step(ctx context.Context, t task) error {
 	src, err := t.view.Source(ctx, t.source)
 	if err != nil {
@@ -146,6 +148,7 @@ func (ix *Indexer) step(ctx context.Context, t task) error {
 	return err
 }
 
+// nextTask returns the most urgent task, other than those in skip.
 func (ix *Indexer) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (best task, ok bool) {
 	consider := func(t task) {
 		// Codes by a codebook that is about to be replaced would be work wasted.
@@ -180,7 +183,7 @@ func (ix *Indexer) nextTask(s *snapshot.State, before map[uint64]uint64, skip ma
 				if x.Partitioned && x.Overshadowed() {
 					lag = 0 // or it would never overtake its stand-in
 				} else if x.Partitioned && before == nil {
-					continue // the coder's
+					continue // the coder keeps this one up
 				}
 				if rows-x.Covered(rows) > lag {
 					consider(task{view: v, source: len(v.Gens) + m, index: x, rows: rows})

@@ -12,9 +12,9 @@ import (
 // A job makes files for one commit. Until it ends, no collector takes them.
 type job struct {
 	c         *committer
-	first     uint64
+	first     uint64 // no file of the job has a lower serial
 	files     []string
-	committed bool // or it may be
+	committed bool // a manifest names its files, or may
 }
 
 func (c *committer) begin() *job {
@@ -46,7 +46,8 @@ func (j *job) end(ctx context.Context) {
 	c.jobs = slices.DeleteFunc(c.jobs, func(other *job) bool { return other == j })
 }
 
-// finished returns the serial below which no file is under way, once j commits.
+// finished returns the serial below which every file is committed or abandoned, counting
+// those of j, which may be nil, as committed.
 func (c *committer) finished(j *job) uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -70,7 +70,7 @@ func advance(stored map[string]int64, advances []Advance) (offsets []record.Offs
 		switch {
 		case a.Reset:
 			offsets = append(offsets, record.Offset{Source: a.Source, Clear: true})
-		case known && a.From == at && a.To == at: // it says nothing of the other sources
+		case known && a.From == at && a.To == at: // neither new nor repeated, so it goes with either
 			idle = true
 		case known && a.To <= at:
 			repeated = a.Source

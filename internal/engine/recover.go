@@ -18,8 +18,8 @@ import (
 	"github.com/freshet-db/freshet/wal"
 )
 
-// open claims the branch and replays its log. A fork's writer commits no older format than
-// main's, which is given.
+// open claims the branch and replays its log. Format is main's, to which the claim raises
+// a branch that an upgrade has missed.
 func (w *Writer) open(ctx context.Context, format int) error {
 	if d, ok := w.store.(store.Disk); ok {
 		return w.openOnDisk(ctx, d, format)
@@ -78,7 +78,7 @@ func (w *Writer) openOnDisk(ctx context.Context, d store.Disk, format int) (err 
 		return err
 	}
 	head = head.Clone()
-	head.Tables = w.Peek().Manifest.Tables // the same, and what the memtables know
+	head.Tables = w.Peek().Manifest.Tables // equal, but Next keeps a table that has the same pointer
 	w.update(func(s *snapshot.State) *snapshot.State {
 		return &snapshot.State{Layout: s.Next(head, snapshot.Known{}, true), Progress: s.Progress}
 	})

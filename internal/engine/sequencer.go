@@ -22,7 +22,8 @@ type Sequencer struct {
 	committer *committer
 	log       *wal.Log
 	frozen    backlog
-	// lastIndexed is the Seq of the last write to a table with an index.
+	// lastIndexed is the Seq of the last write to a table with an index, so that other
+	// writes wake no indexer.
 	lastIndexed atomic.Uint64
 
 	lock   gate.Latch         // guards what follows
@@ -63,7 +64,7 @@ func (q *Sequencer) write(ctx context.Context, w *write, advances []Advance) (Re
 			return Result{}, err
 		}
 	} else {
-		w.record = nil // the log still has it
+		w.record = nil // the log keeps the buffer until its sync, so it is not reused
 	}
 	q.publish(tip)
 	q.Metrics.WriteLatency.observe(time.Since(w.began))
@@ -71,7 +72,8 @@ func (q *Sequencer) write(ctx context.Context, w *write, advances []Advance) (Re
 	return result, err
 }
 
-// sequence gives a write its turn. The caller holds the lock.
+// sequence checks a write's offsets, settles what depends on stored rows, and appends the
+// outcome. The caller holds the lock.
 func (q *Sequencer) sequence(ctx context.Context, w *write, advances []Advance) (result Result, err error) {
 	if err := q.writable(); err != nil {
 		return result, err
@@ -86,7 +88,8 @@ func (q *Sequencer) sequence(ctx context.Context, w *write, advances []Advance) 
 		}
 	}
 	batch := record.Batch{Changes: w.changes}
-	if batch.Offsets, result.Duplicate, err = advance(q.tip.Offsets, advances); err != nil || result.Duplicate {
+	batch.Offsets, result.Duplicate, err = advance(q.tip.Offsets, advances)
+	if err != nil || result.Duplicate {
 		return result, cmp.Or(q.append(s.Layout, &record.Batch{}, nil), err)
 	}
 	if w.independent {
@@ -113,8 +116,8 @@ func (q *Sequencer) append(l *snapshot.Layout, batch *record.Batch, data []byte)
 		if q.local {
 			return nil
 		}
-		// That nothing was to be done rests on what is stored. Only a slot in the
-		// log proves that no other writer has taken over and changed that.
+		// The answer "nothing to do" is true only if no other writer has taken over
+		// and changed the data. Only winning a slot in the log proves that.
 		//mutant:empty-write-takes-no-slot
 		data = record.Nothing()
 	}

@@ -34,6 +34,7 @@ type settler struct {
 	trials map[uint64]*trial
 }
 
+// A trial is a table with the batch's changes so far on top, which no one else sees.
 type trial struct {
 	view snapshot.View
 	next int // the first change that it has not seen
@@ -73,7 +74,8 @@ func (s *settler) view(table uint64) snapshot.View {
 		if !slices.ContainsFunc(s.changes, func(c record.Change) bool { return c.Table == table }) {
 			return s.state.View(at)
 		}
-		if t = (&trial{view: s.state.View(at).Trial()}); s.trials == nil {
+		t = (&trial{view: s.state.View(at).Trial()})
+		if s.trials == nil {
 			s.trials = map[uint64]*trial{}
 		}
 		s.trials[table] = t
@@ -86,10 +88,10 @@ func (s *settler) view(table uint64) snapshot.View {
 	return t.view
 }
 
-// A standing is what a write of a key is up against.
+// A standing is the state of a key, as a new write of it is judged.
 type standing struct {
-	row  bool
-	rank int64 // the least that is not late
+	row  bool  // it has a live row
+	rank int64 // a write with a lower ordering value is late
 }
 
 func (s *settler) standing(ctx context.Context, v snapshot.View, e scan.Entry) (standing, error) {
@@ -101,7 +103,7 @@ func (s *settler) standing(ctx context.Context, v snapshot.View, e scan.Entry) (
 		err := v.Live.Cells(ctx, e.Row(), []int{v.Def.OrderBy}, func(_ int, a arrow.Array, row int) { st.rank = column.Rank(a.Data(), row) })
 		return st, err
 	}
-	// The period is the same whether or not a compaction has dropped the delete.
+	// A delete stops holding off late events when it expires, not when a compaction drops it.
 	d, err := v.Live.Deleted(ctx, e)
 	if d.ID >= v.DeleteFloor && d.Time > s.now.Add(-v.Def.KeepDeletes).UnixMilli() {
 		st.rank = d.Rank
@@ -209,10 +211,12 @@ func (s *settler) deleteWhere(ctx context.Context, v snapshot.View, op Op) error
 		}
 		c := record.Change{Table: v.ID, Def: v.Def}
 		c.SetKeys(v.Hasher, cols)
-		if c.SetDeletes(cols, s.now); forget {
+		c.SetDeletes(cols, s.now)
+		if forget {
 			c.Ranks = slices.Repeat([]int64{math.MinInt64}, c.Keys.Len())
 		}
-		if size += c.Size(); size > wal.MaxRecord {
+		size += c.Size()
+		if size > wal.MaxRecord {
 			return errs.Invalid("the keys to delete from table %q take over %d bytes; delete them in parts, or drop the table", v.Def.Name, wal.MaxRecord)
 		}
 		s.result.Deleted += c.Keys.Len()

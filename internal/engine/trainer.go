@@ -75,7 +75,8 @@ func (tr *trainer) trainDue(ctx context.Context, eager bool) (failures error) {
 func (tr *trainer) train(ctx context.Context, ref indexRef, eager bool) error {
 	var due bool
 	err := tr.withIndex(ref, func(v snapshot.View, x int) (err error) {
-		if due, err = tr.needsCodebook(ctx, v, x, eager); due {
+		due, err = tr.needsCodebook(ctx, v, x, eager)
+		if due {
 			tr.replacing.Store(v.Recipes[x].Codebook)
 		}
 		return err

@@ -60,7 +60,7 @@ type Result struct {
 type write struct {
 	ops         []Op
 	changes     []record.Change // for each op, as far as it is known before its turn
-	independent bool            // that is all of it: no op depends on what is stored
+	independent bool            // no op depends on stored rows, so changes is complete
 	record      []byte
 	began       time.Time
 }
@@ -140,7 +140,7 @@ func Bind(def *schema.Table, i int, op Op) ([]arrow.ArrayData, error) {
 	return cols, err
 }
 
-// Detach returns op with a checked copy of its rows, which owes the caller nothing.
+// Detach returns op with a checked copy of its rows, so that the caller may reuse them.
 func Detach(def *schema.Table, i int, op Op) (Op, error) {
 	cols, err := Bind(def, i, op)
 	if err != nil {

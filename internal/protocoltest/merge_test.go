@@ -17,19 +17,19 @@ import (
 type pair struct {
 	st           store.Store
 	main, branch *freshet.DB
-	// settle does upkeep on both, or nothing.
-	settle func()
+	// maintain does upkeep on both, or nothing.
+	maintain func()
 }
 
 func onEachPair(t *testing.T, test func(*testing.T, pair)) {
-	for _, settled := range []bool{false, true} {
-		t.Run(fmt.Sprintf("upkeep=%t", settled), func(t *testing.T) {
+	for _, withUpkeep := range []bool{false, true} {
+		t.Run(fmt.Sprintf("upkeep=%t", withUpkeep), func(t *testing.T) {
 			onEachStore(t, func(t *testing.T, st store.Store) {
 				p := pair{st: st, main: open(t, st, noRetention)}
 				put(t, p.main, "t", span(1, 4, 1, 0))
 				p.branch = fork(t, st, p.main, "b")
-				p.settle = func() {
-					if settled {
+				p.maintain = func() {
+					if withUpkeep {
 						upkeep(t, p.main)
 						upkeep(t, p.branch)
 					}
@@ -42,7 +42,7 @@ func onEachPair(t *testing.T, test func(*testing.T, pair)) {
 
 func (p pair) merge(t *testing.T, upserted, deleted int, opts ...freshet.MergeOption) []freshet.Conflict {
 	t.Helper()
-	p.settle()
+	p.maintain()
 	result, err := p.main.MergeBranch(ctx, "b", opts...)
 	if check(t, err); result.Upserted != upserted || result.Deleted != deleted {
 		t.Fatalf("the merge did %+v, want %d upserts and %d deletes", result, upserted, deleted)
@@ -52,7 +52,7 @@ func (p pair) merge(t *testing.T, upserted, deleted int, opts ...freshet.MergeOp
 
 func (p pair) wantConflicts(t *testing.T, want string) {
 	t.Helper()
-	p.settle()
+	p.maintain()
 	_, err := p.main.MergeBranch(ctx, "b")
 	wantError(t, err, freshet.ErrConflict)
 	listed, _ := errors.AsType[*freshet.MergeError](err)
@@ -228,7 +228,7 @@ func TestNestedMerge(t *testing.T) {
 		remove(t, leaf, "t", 5, 6, 7, 8)
 		_, err := p.main.MergeBranch(ctx, "leaf")
 		wantError(t, err, freshet.ErrInvalid)
-		p.settle()
+		p.maintain()
 		must(p.branch.MergeBranch(ctx, "leaf"))
 		p.merge(t, 4, 0)
 		p.want(t, "t", "v", rows{1: 2, 2: 1, 3: 1, 4: 1})

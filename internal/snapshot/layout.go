@@ -87,7 +87,7 @@ func (l *Layout) Next(m *manifest.Manifest, known Known, keep bool) *Layout {
 	return next.hold()
 }
 
-// hold counts a new layout among those that have its generations.
+// hold gives a new layout a reference to each of its generations, which Release drops.
 func (l *Layout) hold() *Layout {
 	for _, t := range l.Tables {
 		for _, g := range t.Gens {
@@ -97,6 +97,7 @@ func (l *Layout) hold() *Layout {
 	return l
 }
 
+// derive returns a layout of m that holds its files, and has no tables yet.
 func (l *Layout) derive(m *manifest.Manifest) *Layout {
 	next := &Layout{
 		Manifest: m,
@@ -183,7 +184,7 @@ func (l *Layout) Named(name string) (int, error) {
 
 // Progress is how far the writes have got. It is immutable.
 type Progress struct {
-	Seq     uint64          // orders the values of one handle
+	Seq     uint64          // is higher in each later Progress of one handle
 	Marks   []manifest.Mark // by table
 	Offsets map[string]int64
 }
@@ -197,7 +198,7 @@ func (l *Layout) Start() *Progress {
 	return p
 }
 
-// Carry returns the progress of an earlier layout, numbered as l's tables are.
+// Carry returns the progress of an earlier layout for l, which may have other tables.
 func (l *Layout) Carry(from *Layout, p *Progress) *Progress {
 	next := l.Start()
 	next.Seq, next.Offsets = p.Seq+1, p.Offsets

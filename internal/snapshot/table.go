@@ -30,8 +30,8 @@ type Table struct {
 	Recipes []index.Recipe // as the definition's indexes
 	Env     *Env
 
-	// These three pass from layout to layout until the table is altered. By the first,
-	// a generation sees at a glance that it is shown as before.
+	// Layouts share these three until the table is altered. A generation that meets the
+	// same Definition again keeps the columns that it has adapted to it.
 	Definition *scan.Definition
 	Schema     *arrow.Schema // the columns, then RowID
 	All        []int         // the numbers of the columns, without RowID
@@ -79,8 +79,8 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 	return t.with(mems, previous)
 }
 
-// with returns the table with other memtables. Each flush stores the masks that it
-// changes, so the generations are resolved.
+// with returns the table with other memtables, on a new stack that continues previous. Each
+// flush stores the masks that it changes, so the generations count as resolved.
 func (t *Table) with(mems []*Memtable, previous *scan.Stack) *Table {
 	layers := make([]scan.Layer, 0, len(t.Gens)+len(mems))
 	for _, g := range t.Gens {
@@ -89,7 +89,7 @@ func (t *Table) with(mems []*Memtable, previous *scan.Stack) *Table {
 	for _, m := range mems {
 		layers = append(layers, m.Table)
 	}
-	stack, _ := scan.NewStack(layers, scan.StackOptions{Resolved: len(t.Gens), Previous: previous}) // they have one definition
+	stack, _ := scan.NewStack(layers, scan.StackOptions{Resolved: len(t.Gens), Previous: previous}) // cannot fail: they share a definition
 	return &Table{
 		Table: t.Table, Gens: t.Gens, Mems: mems, Hasher: t.Hasher, Recipes: t.Recipes, Env: t.Env,
 		Definition: t.Definition, Schema: t.Schema, All: t.All, stack: stack,

@@ -98,7 +98,8 @@ func (s *Store) ReadAt(ctx context.Context, name string, p []byte, off int64) er
 	span := fmt.Sprintf("%d-%d", off, uint64(off)+uint64(max(len(p), 1))-1)
 	var got string
 	err := s.download(ctx, name, aws.String("bytes="+span), func(out *s3.GetObjectOutput) error {
-		if got = aws.ToString(out.ContentRange); strings.HasPrefix(got, "bytes "+span+"/") {
+		got = aws.ToString(out.ContentRange)
+		if strings.HasPrefix(got, "bytes "+span+"/") {
 			if _, err := io.ReadFull(out.Body, p); err != nil {
 				return err
 			}
@@ -183,7 +184,8 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucket, Key: key}); isMissing(err) {
+	_, err = s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucket, Key: key})
+	if isMissing(err) {
 		return nil
 	}
 	return s.explain("delete", name, err)

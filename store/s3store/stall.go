@@ -39,7 +39,8 @@ func (c impatient) Do(r *http.Request) (*http.Response, error) {
 	w := &watch{ctx: ctx, cancel: cancel, limit: c.limit}
 	alarm := w.arm()
 	defer alarm.Stop()
-	if r = r.WithContext(ctx); r.Body != nil && r.Body != http.NoBody {
+	r = r.WithContext(ctx)
+	if r.Body != nil && r.Body != http.NoBody {
 		r.Body = sentBody{r.Body, alarm, c.limit}
 	}
 	reply, err := c.HTTPClient.Do(r)

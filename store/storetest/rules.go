@@ -192,7 +192,8 @@ func mappings(c *checker) {
 	for _, want := range [][]byte{nil, bytes.Repeat([]byte("mapped"), 1000)} {
 		name := c.create("mapped", want)
 		got, unmap, err := m.Map(c.ctx, name)
-		if c.must("Map", err); err != nil {
+		c.must("Map", err)
+		if err != nil {
 			return
 		}
 		_ = c.st.Delete(c.ctx, name) // Windows may refuse until the unmap

@@ -1,4 +1,5 @@
-// Package backup copies, checks and salvages whole databases.
+// Package backup copies, checks and salvages whole databases. It only reads its source,
+// and writes only to a destination that holds no database.
 package backup
 
 import (
@@ -117,7 +118,8 @@ func (c *copier) renamed(f blob.File) blob.File {
 }
 
 func (c *copier) renamedIndex(x manifest.Index) manifest.Index {
-	if x.File = c.renamed(x.File); x.Codebook != nil {
+	x.File = c.renamed(x.File)
+	if x.Codebook != nil {
 		x.Codebook = new(c.renamed(*x.Codebook))
 	}
 	return x

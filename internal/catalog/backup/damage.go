@@ -60,7 +60,7 @@ func newPool(st store.Store) *blob.Pool {
 // newest returns the latest version of a branch that can be read, or nil, and
 // what is wrong with those after it.
 func newest(ctx context.Context, st store.Store, dir manifest.Dir) (m *manifest.Manifest, damage []Damage, err error) {
-	// Only the hint outlives a newest version, and it is written after that.
+	// If the newest version is lost, only the hint, which is written after it, can tell.
 	var hint struct{ Version uint64 }
 	if data, err := st.Get(ctx, dir.Hint()); err == nil {
 		_ = json.Unmarshal(data, &hint) // a malformed hint is no hint

@@ -90,7 +90,7 @@ func (s *salvager) run(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	if first.Tail, err = manifest.WriteTail(ctx, s.dst.Store, s.newName(manifest.ExtTail), s.settleOffsets(records)); err != nil {
+	if first.Tail, err = manifest.WriteTail(ctx, s.dst.Store, s.newName(manifest.ExtTail), s.clearOffsetsIfLost(records)); err != nil {
 		return err
 	}
 	if err := s.tags(ctx, head, first); err != nil {
@@ -115,7 +115,8 @@ func findBranch(ctx context.Context, st store.Store, name string) (dir manifest.
 			return "", nil, nil, errs.New(errs.ErrNotFound, "there is no branch %q in version %d of the database", name, m.Version)
 		}
 		dir = b.Dir
-		if m, damage, err = newest(ctx, st, dir); errors.Is(err, catalog.ErrNoChain) || m == nil && err == nil {
+		m, damage, err = newest(ctx, st, dir)
+		if errors.Is(err, catalog.ErrNoChain) || m == nil && err == nil {
 			if m, err = manifest.Read(ctx, st, b.Pin); err == nil {
 				m.Log = 0 // as it was forked
 			}
@@ -169,9 +170,9 @@ func (s *salvager) records(ctx context.Context, dir manifest.Dir, head *manifest
 	return kept, err
 }
 
-// settleOffsets clears the offsets if flushed rows are lost. Nothing says which
-// source those came from, and an offset would turn them away as duplicates.
-func (s *salvager) settleOffsets(records [][]byte) [][]byte {
+// clearOffsetsIfLost adds a record that clears the offsets if flushed rows are lost. Nothing
+// says which source those came from, and an offset would turn them away as duplicates.
+func (s *salvager) clearOffsetsIfLost(records [][]byte) [][]byte {
 	s.Offsets = branch.SourceOffsets(s.Offsets)
 	if len(s.Offsets) == 0 || !slices.ContainsFunc(s.Lost, func(l Loss) bool { return l.Rows > 0 }) {
 		return records
@@ -236,7 +237,8 @@ func (s *salvager) codebooks(ctx context.Context, t *manifest.Table) (map[uint32
 		if err != nil {
 			return nil, err
 		}
-		if book.File = s.renamed(book.File); whole {
+		book.File = s.renamed(book.File)
+		if whole {
 			kept[id] = book
 		}
 	}

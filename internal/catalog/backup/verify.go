@@ -203,7 +203,7 @@ func (w *walk) content(ctx context.Context, group *errgroup.Group, c *manifest.C
 }
 
 func (w *walk) index(ctx context.Context, def *schema.Table, spec schema.Index, f manifest.Index) error {
-	if f.Codebook != nil { // codes are of a version with their codebook, which is parsed
+	if f.Codebook != nil { // parsing the codebook has checked the format of its codes
 		return w.pool.Stream(ctx, f.File, io.Discard)
 	}
 	if f.Former != nil {
@@ -222,7 +222,8 @@ func (w *walk) claim(p part) bool {
 	if w.seen[p] || !w.counts(p.Name) {
 		return false
 	}
-	if w.seen[p] = true; p.at == (blob.Extent{}) {
+	w.seen[p] = true
+	if p.at == (blob.Extent{}) {
 		w.Files, w.Bytes = w.Files+1, w.Bytes+p.Size
 	}
 	return true

@@ -140,7 +140,7 @@ func Delete(ctx context.Context, from *catalog.Chain, name string, takeover bool
 	}
 	main := from.Of(manifest.Main)
 	if known := main.Known(); known != nil && known.Branch(name) != nil {
-		// What is known is mostly so, and the commit finds out if not.
+		// Trusting the known head saves a request. If it is stale, the commit finds out.
 		if err := remove(ctx, from, main, *known.Branch(name), takeover); !errors.Is(err, errs.ErrNotFound) {
 			return err
 		}
@@ -152,6 +152,7 @@ func Delete(ctx context.Context, from *catalog.Chain, name string, takeover bool
 	return remove(ctx, from, main, b, takeover)
 }
 
+// remove takes a branch out of main's directory, drops its parent's pin, and fences its writer.
 func remove(ctx context.Context, from, main *catalog.Chain, b manifest.Branch, takeover bool) (err error) {
 	name, chain := b.Name, from.Of(b.Dir)
 	if b.Dir == from.Dir {
@@ -191,7 +192,8 @@ func remove(ctx context.Context, from, main *catalog.Chain, b manifest.Branch, t
 		}
 		return drop(next)
 	})
-	if err = unlessRemoved(err); err == nil && b.Parent != manifest.Main {
+	err = unlessRemoved(err)
+	if err == nil && b.Parent != manifest.Main {
 		if _, err := from.Of(b.Parent).Commit(ctx, drop); err != nil {
 			return errs.New(errs.ErrUnknownOutcome, "branch %q is deleted, but its data may stay for a week: %w", name, err)
 		}

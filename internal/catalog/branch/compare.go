@@ -48,7 +48,7 @@ func (e *ConflictError) Error() string {
 	if len(e.Conflicts) > shown {
 		list = append(list, fmt.Sprintf("and %d more", len(e.Conflicts)-shown))
 	}
-	return "both branches changed " + strings.Join(list, ", ") + "; nothing was merged (pick a side to settle it)"
+	return "both branches changed " + strings.Join(list, ", ") + "; nothing was merged (pick a side to decide it)"
 }
 
 // Unwrap returns errs.ErrConflict.
@@ -61,7 +61,7 @@ type Plan struct {
 	Batch record.Batch
 	// Format is that of the merged branch, which the edits may need.
 	Format int
-	// Conflicts are those that the preferred side settled.
+	// Conflicts are those that were decided for the preferred side.
 	Conflicts []Conflict
 }
 
@@ -141,7 +141,8 @@ func (m *tableMerge) run(ctx context.Context) error {
 		})
 		return m.mergeRows(ctx, target.ID, source.Def)
 	}
-	if m.Conflicts = append(m.Conflicts, Conflict{Table: m.name}); m.prefer == SourceSide {
+	m.Conflicts = append(m.Conflicts, Conflict{Table: m.name})
+	if m.prefer == SourceSide {
 		return m.replace(ctx)
 	}
 	return nil
@@ -160,7 +161,8 @@ func (m *tableMerge) targetUntouched(ctx context.Context) (bool, error) {
 	}
 	inBase, err := m.base.Live.Count(ctx)
 	inTarget, targetErr := m.target.Live.Count(ctx)
-	if err = errors.Join(err, targetErr); err != nil || inBase != inTarget {
+	err = errors.Join(err, targetErr)
+	if err != nil || inBase != inTarget {
 		return false, err
 	}
 	err = eachBatch(read.RowsFrom(ctx, *m.base, 0, m.base.All), m.base, m.base.Def, func(batch rows) error {

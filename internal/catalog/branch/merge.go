@@ -64,6 +64,7 @@ type merger struct {
 	prefer Side
 }
 
+// try pins the branch as it is now, and compares that with the base and the target.
 func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 	head := m.chain.Known()
 	baseObject, baseName := m.branch.Pin, ""

@@ -3,6 +3,9 @@
 //
 // All rest on pins. A pin is a copy of a manifest, with the unflushed records in
 // a tail, that an entry in the chain keeps from collection.
+//
+// Any process may run these beside the writer, so they never change a branch's tables
+// or log a write. A merge is only planned here, for the writer to apply.
 package branch
 
 import (
@@ -30,7 +33,8 @@ type State struct {
 	*manifest.Manifest
 	Records [][]byte
 
-	// glanced: it is right only if the writer has committed nothing since.
+	// glanced says that the head was not checked after the records were read. The state
+	// is then right only if the writer has committed nothing since.
 	glanced bool
 }
 
@@ -80,7 +84,8 @@ func Glance(chain *catalog.Chain) Source {
 // readState returns a manifest, or for nil the head, with its records. Both those and
 // the error are void unless the replay mark has stayed where it was.
 func readState(ctx context.Context, chain *catalog.Chain, m *manifest.Manifest) (s State, err error) {
-	if s.Manifest = m; m == nil {
+	s.Manifest = m
+	if m == nil {
 		if s.Manifest, err = chain.Head(ctx); err != nil {
 			return s, err
 		}
@@ -150,6 +155,7 @@ func persist(ctx context.Context, chain *catalog.Chain, try func(hold string) er
 	}
 }
 
+// release removes a hold from a manifest.
 func release(next *manifest.Manifest, hold string) error {
 	i := slices.IndexFunc(next.Holds, func(h manifest.Hold) bool { return h.ID == hold })
 	if i < 0 {
@@ -218,7 +224,8 @@ func Unpin(ctx context.Context, chain *catalog.Chain, kind manifest.PinKind, nam
 			next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool { return p.Object == object })
 			return nil
 		})
-		if err = unlessRemoved(err); object == "" || !errors.Is(err, errs.ErrNotFound) {
+		err = unlessRemoved(err)
+		if object == "" || !errors.Is(err, errs.ErrNotFound) {
 			return err
 		}
 	}

@@ -94,7 +94,8 @@ func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkha
 	}
 	r, found := rows{keys: *keys, at: make([]int, len(entries)), entries: entries}, 0
 	for i, e := range entries {
-		if r.at[i] = -1; e.IsRow() {
+		r.at[i] = -1
+		if e.IsRow() {
 			r.at[i] = found
 			found++
 		}
@@ -165,8 +166,8 @@ func (m *tableMerge) lookUpBeside(ctx context.Context, v *snapshot.View, def *sc
 	return found[0], found[1], err
 }
 
-// decide returns the keys for which the target takes what the source has, among
-// those that the source has a row for, or else has none.
+// decide returns the keys for which the target takes what the source has, and notes the
+// conflicts. It looks only at keys that the source has a row for, or without present, lacks.
 func (m *tableMerge) decide(def *schema.Table, base, source, target rows, present bool) (take []uint32) {
 	for i := range source.keys.Len() {
 		if (source.row(i) >= 0) != present || source.equal(i, base) || source.equal(i, target) {
@@ -181,7 +182,8 @@ func (m *tableMerge) decide(def *schema.Table, base, source, target rows, presen
 			for _, col := range def.Key {
 				conflict.Key = append(conflict.Key, govalue.Get(array.MakeFromData(side.cols[col]), i))
 			}
-			if m.Conflicts = append(m.Conflicts, conflict); m.prefer != SourceSide {
+			m.Conflicts = append(m.Conflicts, conflict)
+			if m.prefer != SourceSide {
 				continue
 			}
 		}
@@ -195,7 +197,8 @@ func (m *tableMerge) add(c record.Change) error {
 		return nil
 	}
 	m.Batch.Changes = append(m.Batch.Changes, c)
-	if m.size += c.Size(); m.size > wal.MaxRecord {
+	m.size += c.Size()
+	if m.size > wal.MaxRecord {
 		return errs.Invalid("the changes to table %q take over %d bytes, the most that one merge applies", m.name, wal.MaxRecord)
 	}
 	return nil

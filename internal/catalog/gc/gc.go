@@ -4,10 +4,10 @@
 // only what it made; what its children share with it is held by their pins.
 //
 // Collection first commits a floor, the oldest version that stays readable. A
-// file is part of an unbroken run of versions, so it is garbage if it was
-// settled by the floor version and neither that, a pin, nor a snapshot of the
-// writer refers to it. A pin can only be committed on a version at or above the
-// floor, so none can appear for a file that is being deleted.
+// file is part of an unbroken run of versions, so it is garbage if it is older
+// than the floor version and neither that, a pin, nor a snapshot of the writer
+// refers to it. A pin can only be committed on a version at or above the floor,
+// so none can appear for a file that is being deleted.
 package gc
 
 import (
@@ -66,6 +66,7 @@ func Run(ctx context.Context, chain *catalog.Chain, retention time.Duration) err
 	return errors.Join(trimErr, err)
 }
 
+// collect raises the floor, forgets the pins and branches that are finished with, and sweeps.
 func collect(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, retention time.Duration) error {
 	floor, err := findFloor(ctx, chain, head, chain.Now().Add(-retention))
 	if err != nil {
@@ -153,7 +154,7 @@ func sweep(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) e
 		// A hint that is being written just now is no loss.
 		strayHint := o.Name != chain.Dir.Hint() && disk.FinalName(o.Name) == chain.Dir.Hint()
 		switch {
-		case !settled(n, floor) && !strayHint || needed[o.Name]:
+		case !predates(n, floor) && !strayHint || needed[o.Name]:
 		case n.Kind == manifest.KindManifest:
 			versions = append(versions, o.Name)
 		default:
@@ -179,8 +180,9 @@ func deleteAll(ctx context.Context, st store.Store, names []string) error {
 	return parallel.Despite(ctx, workers, len(names), func(i int) error { return st.Delete(ctx, names[i]) })
 }
 
-// settled reports whether no version after the floor can bring in an object.
-func settled(n manifest.Name, floor *manifest.Manifest) bool {
+// predates reports whether an object is older than the floor: it had been committed or
+// abandoned by then, so no later version can bring it in.
+func predates(n manifest.Name, floor *manifest.Manifest) bool {
 	switch n.Kind {
 	case manifest.KindManifest, manifest.KindPinned:
 		return n.Major < floor.Version
@@ -191,8 +193,8 @@ func settled(n manifest.Name, floor *manifest.Manifest) bool {
 	}
 }
 
-// Spares reports whether collection is sure to have left an object alone, up to
-// a head.
+// Spares reports whether no collection up to a head can have deleted an object. If
+// such an object is missing, that is damage and not expiry.
 func Spares(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, name string) bool {
 	if slices.ContainsFunc(head.Pins, func(p manifest.Pin) bool { return p.Object == name }) {
 		return true
@@ -204,10 +206,10 @@ func Spares(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, 
 	}
 	floor, needed, err := findNeeded(ctx, chain, head)
 	n := chain.Dir.Parse(name)
-	return err == nil && (needed[name] || n.Kind != manifest.Unknown && !settled(n, floor))
+	return err == nil && (needed[name] || n.Kind != manifest.Unknown && !predates(n, floor))
 }
 
-// findNeeded returns the floor version, and the settled files that it, the pins
+// findNeeded returns the floor version, and the files that it, the pins
 // and the head refer to.
 func findNeeded(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) (*manifest.Manifest, map[string]bool, error) {
 	names := []string{chain.Dir.Manifest(head.Floor)}

@@ -1,4 +1,5 @@
-// Package compact chooses generations to merge, and merges them.
+// Package compact chooses generations to merge, from the manifest alone. It reads no
+// file: package flush does the merging.
 //
 // Only neighbours are merged, so generations stay in order of age and cover
 // disjoint ranges of row ids. A generation is rewritten for one of two reasons,
@@ -49,7 +50,8 @@ type load struct {
 	bytes, dead int64 // that stay, and that go
 }
 
-// loadOf takes all rows to be of one size, and wider by any columns added since.
+// loadOf estimates a generation's load. It takes all rows to be of one size, plus that of
+// the columns that the table has gained since.
 func (p Policy) loadOf(g *manifest.Generation, width int) (l load) {
 	if g.Rows > 0 {
 		size := max(float64(g.Bytes)/float64(g.Rows), 1) + float64(max(width-g.Width, 0))
@@ -102,6 +104,7 @@ func (p Policy) Next(t *manifest.Table) (Run, bool) {
 	return pl.smallest()
 }
 
+// mostWasteful returns a run around the generation whose garbage most exceeds what stays.
 func (p *planner) mostWasteful() (Run, bool) {
 	best := -1
 	for i, l := range p.loads {

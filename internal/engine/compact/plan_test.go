@@ -77,8 +77,8 @@ func (s *simulation) merge(t *testing.T, r Run) {
 	s.table.Generations = slices.Replace(s.table.Generations, r.From, r.To, []*manifest.Generation{out}[:min(size, 1)]...)
 }
 
-// settle compacts for as long as choose wants, which must not be for ever.
-func (s *simulation) settle(t *testing.T, choose func(*manifest.Table) (Run, bool)) {
+// compactAll compacts for as long as choose wants, which must not be for ever.
+func (s *simulation) compactAll(t *testing.T, choose func(*manifest.Table) (Run, bool)) {
 	for left := 2 * len(s.table.Generations); ; left-- {
 		r, ok := choose(&s.table)
 		if !ok {
@@ -128,7 +128,7 @@ func TestPolicyBounds(t *testing.T) {
 			s, most := newSimulation(c.maxBytes), 0
 			for range c.flushes {
 				s.flush(c.rows, c.next)
-				s.settle(t, s.Next)
+				s.compactAll(t, s.Next)
 				most = max(most, len(s.table.Generations))
 				if stored, needed := s.size(); stored > 2*needed {
 					t.Fatalf("%d bytes are stored for %d", stored, needed)
@@ -139,7 +139,7 @@ func TestPolicyBounds(t *testing.T) {
 				t.Errorf("want at most %.2f and %d", c.copies, c.generations)
 			}
 
-			s.settle(t, func(t *manifest.Table) (Run, bool) { return s.Whole(t, len(t.Generations)) })
+			s.compactAll(t, func(t *manifest.Table) (Run, bool) { return s.Whole(t, len(t.Generations)) })
 			if stored, needed := s.size(); stored != needed || int64(len(s.table.Generations)) > 2*stored/c.maxBytes+1 {
 				t.Errorf("a full compaction leaves %d generations and %d bytes for %d", len(s.table.Generations), stored, needed)
 			}

@@ -171,7 +171,8 @@ func (w *Writer) WriteDelete(d pkhash.Delete) error {
 	info.Deletes++
 	info.DeleteBytes += int64(len(d.Key) + deleteOverhead)
 	info.DeleteEnd, info.DeleteTime = d.ID+1, max(info.DeleteTime, d.Time)
-	if w.deletes = append(w.deletes, d); len(w.deletes) < w.meta.deletesPerChunk() {
+	w.deletes = append(w.deletes, d)
+	if len(w.deletes) < w.meta.deletesPerChunk() {
 		return nil
 	}
 	return w.endChunk()

@@ -94,7 +94,7 @@ type Table struct {
 	// Earlier has a hash of each definition that Def was made from.
 	Earlier []uint64 `json:"earlier,omitempty"`
 	Next    Mark     `json:"next"`
-	// DeleteFloor: deletes with a lower id have expired and may be gone.
+	// Deletes with an id below DeleteFloor have expired, and may be gone.
 	DeleteFloor uint64        `json:"deleteFloor,omitempty"`
 	Generations []*Generation `json:"generations,omitempty"` // oldest first
 	// Codebooks has, by index id, the one by which new rows are coded. The map is

@@ -1,6 +1,7 @@
 // Package record defines what one write puts in the log: whole rows, deleted
 // keys and source offsets. Predicates, patches and late events are settled
 // before, so whoever replays a record knows one rule: the newest write wins.
+// Framing, checksums and durability are package wal's.
 package record
 
 import (
@@ -95,7 +96,8 @@ func (c *Change) SetDeletes(cols []arrow.ArrayData, now time.Time) {
 // list of columns of its own, but may share their data.
 func (c *Change) Take(rows []uint32) Change {
 	out := *c
-	if out.Cols = slices.Clone(c.Cols); len(rows) == c.Keys.Len() {
+	out.Cols = slices.Clone(c.Cols)
+	if len(rows) == c.Keys.Len() {
 		return out
 	}
 	out.Keys, out.Ranks = pkhash.Keys{}, nil
@@ -191,7 +193,8 @@ func Decode(data []byte, h pkhash.Hasher, tableOf func(id uint64) *schema.Table)
 			b.Offsets = append(b.Offsets, Offset{Source: string(r.Bytes()), Clear: true})
 		case kindRows, kindDeletes:
 			c := Change{Table: r.Uint64()}
-			if c.Def = tableOf(c.Table); c.Def == nil || c.Def.Version != r.Uint32() {
+			c.Def = tableOf(c.Table)
+			if c.Def == nil || c.Def.Version != r.Uint32() {
 				return nil, fmt.Errorf("table %x, or its schema, is not in the manifest", c.Table)
 			}
 			if kind == kindDeletes {

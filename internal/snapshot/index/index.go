@@ -1,6 +1,7 @@
 // Package index gives vector, text and ordered indexes one life cycle: an index
 // grows in memory behind the writes to its source, and is stored as an object
-// of its own once it covers a whole generation.
+// of its own once it covers a whole generation. The engine decides when each
+// step happens, and records the object; this package changes no manifest.
 package index
 
 import (
@@ -151,7 +152,8 @@ func (x *Index) Reader(ctx context.Context) (Reader, error) {
 }
 
 func (x *Index) vectorConfig(ctx context.Context) (cfg vecsearch.Config, err error) {
-	if cfg = graphConfig(x.Spec, x.dt); x.coarse {
+	cfg = graphConfig(x.Spec, x.dt)
+	if x.coarse {
 		cfg.Codebook, err = x.Codebook.loadCoarse(ctx)
 	} else if x.Partitioned {
 		cfg.Codebook, err = x.Codebook.Load(ctx)
@@ -218,7 +220,7 @@ func (x *Index) extend(ctx context.Context, src scan.Source, col, upTo, workers 
 	}
 	err = r.Vector.Extend(ctx, src, col, upTo, workers)
 	if x.Serving(math.MaxInt) == x && x.Covered(upTo) == src.Bounds()[len(src.Bounds())-1] {
-		x.former.Store(nil)
+		x.former.Store(nil) // it has overtaken its stand-ins
 		x.rough.Store(nil)
 	}
 	return err
@@ -244,9 +246,9 @@ func (x *Index) Pruned(ctx context.Context, live *scan.Mask, src scan.Source, co
 	return pruned, nil
 }
 
-// Adopt extends a partitioned index of a compaction's output over the next rows,
-// which are those in keep of the source that from is an index of. It takes from's
-// codes if it can, and otherwise makes them. Nothing else may be using x.
+// Adopt extends a partitioned index of a compaction's output, src, over the rows that one
+// input gave it. From is that input's index, and keep its rows that were copied. Adopt takes
+// from's codes if it can, and otherwise makes them. Nothing else may be using x.
 func (x *Index) Adopt(ctx context.Context, from *Index, keep *scan.Mask, src scan.Source, col, workers int) error {
 	to, err := x.Reader(ctx)
 	if err != nil {
@@ -263,6 +265,7 @@ func (x *Index) Adopt(ctx context.Context, from *Index, keep *scan.Mask, src sca
 	return to.Vector.Extend(ctx, src, col, to.Vector.Covered()+keep.Count(), workers)
 }
 
+// add gives a builder the rows [from, to) of a column.
 func add(ctx context.Context, b adder, src scan.Source, col, from, to int) (err error) {
 	defer parallel.Guard().End(&err)
 	for bounds := src.Bounds(); from < to; {

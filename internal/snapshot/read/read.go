@@ -1,5 +1,6 @@
 // Package read answers scans, counts, gets and change feeds over one view of a table. It
-// turns users' names and values into columns and keys, and leaves liveness to the view.
+// turns users' names and values into columns and keys, and leaves it to the view to say
+// which rows are live. It changes nothing.
 package read
 
 import (
@@ -115,7 +116,8 @@ func Count(ctx context.Context, v snapshot.View, q Query) (n int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if n, err = scan.Count(ctx, sources, opts.Filter, q.Workers); q.Limit > 0 {
+	n, err = scan.Count(ctx, sources, opts.Filter, q.Workers)
+	if q.Limit > 0 {
 		n = min(n, int64(q.Limit))
 	}
 	return n, err

@@ -50,7 +50,7 @@ func RowsGone(ctx context.Context, v, later snapshot.View, cols []int) iter.Seq2
 // A narrowing picks some of a source's live rows.
 type narrowing func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error)
 
-// A narrowed source shows only those.
+// A narrowed source shows only the rows that a narrowing has picked.
 type narrowed struct {
 	*snapshot.Source
 	mask *scan.Mask

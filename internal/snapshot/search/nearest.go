@@ -102,7 +102,8 @@ func vectorQuery(v snapshot.View, n Nearest) (q vecsearch.Query, x int, err erro
 	if v.Env.Tuning == hnsw.AlwaysWalk() {
 		q = hnsw.Tuned(q, v.Env.Tuning)
 	}
-	if x = v.IndexOf(schema.Vector, col); x >= 0 {
+	x = v.IndexOf(schema.Vector, col)
+	if x >= 0 {
 		q.Metric = index.Metric(v.Def.Indexes[x])
 	}
 	indexed := q.Metric
@@ -132,7 +133,8 @@ func catchUp(ctx context.Context, v snapshot.View, sources []scan.Source, x, col
 		covered, size := target.Covered(rows), target.Size()
 		step := max((rows-covered)/share*min(len(n.Vectors), share), v.Env.Sizes.IndexLag)
 		err := target.TryExtend(ctx, s, col, min(covered+step, rows), n.Workers)
-		if budget.Indexes.Add(target.Size() - size); err != nil {
+		budget.Indexes.Add(target.Size() - size)
+		if err != nil {
 			return err
 		}
 	}
@@ -187,8 +189,8 @@ func batchOf(ctx context.Context, v snapshot.View, cols []int, hits [][]vecsearc
 	return read.Result(ctx, v, cols, refs, distance)
 }
 
-// Outdated reports whether the codebook of index x no longer suits the table. It
-// judges only if most rows are coded by it.
+// Outdated reports whether the codebook of index x no longer suits the table. Judged is
+// false, and there is no answer yet, unless most rows are coded by it.
 func Outdated(ctx context.Context, v snapshot.View, x int) (outdated, judged bool, err error) {
 	sources, err := v.Sources(ctx)
 	if err != nil {

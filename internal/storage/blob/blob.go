@@ -1,5 +1,6 @@
 // Package blob reads checksummed parts of stored objects, from a mapping where
-// the store offers one, and tracks which objects are in use.
+// the store offers one. It owns the mappings, and so knows which objects are in
+// use. It parses no format, and deletes nothing.
 package blob
 
 import (
@@ -51,7 +52,8 @@ type Pool struct {
 	sizes.Carrier
 	store.Store
 	Budget *budget.Budget
-	// Missing, if set, gives the error for an object that is not in the store.
+	// Missing, if set, gives the error for an object that is not in the store, which
+	// may have been collected. Otherwise that is damage.
 	Missing func(ctx context.Context, name string) error
 	// Released, if set, is called when an object is no longer in use.
 	Released func()
@@ -98,6 +100,7 @@ func (p *Pool) Fetch(ctx context.Context, f File) ([]byte, error) {
 	return data, check(f.Name, data, f.All())
 }
 
+// explain turns a store's error for an object that should be whole into a database's.
 func (p *Pool) explain(ctx context.Context, name string, err error) error {
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
@@ -126,7 +129,7 @@ type Object struct {
 	whole budget.Slot[[]byte] // the mapping, or a small remote object
 	unmap func() error
 
-	// The last byte of the mapping that is not zero, and its value.
+	// The last byte of the mapping that is not zero, and its value, for Uncut.
 	last    *byte
 	lastWas byte
 }
@@ -228,7 +231,8 @@ func (o *Object) load(ctx context.Context) ([]byte, int, error) {
 
 func (o *Object) noteEnd(data []byte) (err error) {
 	defer parallel.Guard().End(&err)
-	if data = bytes.TrimRight(data, "\x00"); len(data) > 0 {
+	data = bytes.TrimRight(data, "\x00")
+	if len(data) > 0 {
 		o.last, o.lastWas = &data[len(data)-1], data[len(data)-1]
 	}
 	return nil

@@ -1,5 +1,6 @@
 // Package budget divides one amount of memory among memtables, indexes in the
-// making and the cache.
+// making and the cache. It evicts only from the cache: the owners of the other
+// two report their sizes, and keep to their limits themselves.
 package budget
 
 import (
@@ -103,8 +104,9 @@ func (s *Slot[T]) Peek() *T {
 // Set fills the slot with a value that is never evicted.
 func (s *Slot[T]) Set(v T) { s.value.Store(&v) }
 
-// Load returns the value, calling load if need be. Load reports the heap bytes
-// that the value holds; one that holds none is never evicted.
+// Load returns the value. If that is absent, one caller at a time calls load, and an
+// error is not remembered. Load reports the heap bytes to charge to b. A value of
+// none is never evicted, and b may then be nil.
 func (s *Slot[T]) Load(ctx context.Context, b *Budget, load func() (T, int, error)) (T, error) {
 	if v := s.Peek(); v != nil {
 		return *v, nil

@@ -1,4 +1,5 @@
-// Package disk is the store of a local directory.
+// Package disk is the store of a local directory, and has the rules for the names in
+// every store. It reaches files only through a vfs.FS, and never looks into them.
 //
 // An object is written as "<name>.tmp-<random>" and then given its name. List
 // shows such files and Delete removes them, so that collection clears up after
@@ -29,9 +30,9 @@ type Object = struct {
 	Size int64
 }
 
-// maxOpen bounds the uploads that have a Turn, and again a store's
-// brief calls, whatever the number of callers. Uploads are counted apart since they
-// last long, and may make other calls meanwhile.
+// maxOpen bounds a store's open files, whatever the number of callers: so many for the
+// uploads that have a Turn, and as many for all other calls. Uploads are counted apart
+// since they last long, and may make other calls meanwhile.
 const maxOpen = 16
 
 // A Store is a store.Disk.

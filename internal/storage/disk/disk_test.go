@@ -95,7 +95,7 @@ func checkCrashed(t *testing.T, st store.Store, known map[string]bool) {
 }
 
 func TestWhatIsSeenAfterACreateIsDurable(t *testing.T) {
-	for name, settle := range map[string]func(*fault.Disk) *fault.Disk{
+	for name, observe := range map[string]func(*fault.Disk) *fault.Disk{
 		"read back": func(d *fault.Disk) *fault.Disk {
 			_, err := d.Store().Get(ctx, "a/b/1")
 			must(t, err)
@@ -120,7 +120,7 @@ func TestWhatIsSeenAfterACreateIsDurable(t *testing.T) {
 			if err := d.Store().Create(ctx, "a/b/1", payload); !errors.Is(err, fault.ErrInjected) {
 				t.Fatal(err)
 			}
-			d = settle(d)
+			d = observe(d)
 			for seed := range uint64(20) {
 				checkCrashed(t, d.CrashCopy(seed).Store(), map[string]bool{"a/b/1": true})
 			}

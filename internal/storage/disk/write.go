@@ -156,7 +156,8 @@ type chunkWriter struct {
 func (w *chunkWriter) Write(p []byte) (done int, err error) {
 	for done < len(p) && w.err == nil {
 		n := min(len(p)-done, chunkSize-len(w.buf))
-		if w.buf, done = append(w.buf, p[done:done+n]...), done+n; len(w.buf) == chunkSize {
+		w.buf, done = append(w.buf, p[done:done+n]...), done+n
+		if len(w.buf) == chunkSize {
 			w.err = w.flush()
 		}
 	}
@@ -171,7 +172,8 @@ func (w *chunkWriter) flush() error {
 	}
 	at := w.size
 	n, err := w.file.WriteAt(w.buf, at)
-	if w.size, w.buf = at+int64(n), w.buf[:0]; err != nil || n < chunkSize {
+	w.size, w.buf = at+int64(n), w.buf[:0]
+	if err != nil || n < chunkSize {
 		return err
 	}
 	if at > 0 {

@@ -1,4 +1,5 @@
-// Package probe tests that a store refuses to create an object twice.
+// Package probe tests that a store refuses to create an object twice. It changes no
+// object but its own.
 //
 // All safety between processes rests on that, and some stores, and proxies before
 // them, ignore the condition without a word. Files can be moved to such a store, so
@@ -70,7 +71,8 @@ func create(ctx context.Context, st store.Store, name string, data []byte, exist
 		case err == nil:
 			exists = true
 		default:
-			if faults++; faults == maxFaults || ctx.Err() != nil {
+			faults++
+			if faults == maxFaults || ctx.Err() != nil {
 				return fmt.Errorf("testing create-if-absent: %w", err)
 			}
 		}

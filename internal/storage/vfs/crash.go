@@ -92,7 +92,8 @@ func (m *Mem) copyTree(fill func(dst, src *node, copyOf func(*node) *node)) *Mem
 // count derives the references and the space in use from the names below dir.
 func (m *Mem) count(dir *node) {
 	for _, n := range dir.entries {
-		if n.refs++; n.refs == 1 {
+		n.refs++
+		if n.refs == 1 {
 			m.used += int64(len(n.data))
 			m.count(n)
 		}

@@ -96,14 +96,16 @@ func (m *Mem) find(path string) (dir *node, name string, n *node) {
 }
 
 func (m *Mem) findFile(op, path string) (dir *node, name string, n *node, err error) {
-	if dir, name, n = m.find(path); n == nil || n.isDir() {
+	dir, name, n = m.find(path)
+	if n == nil || n.isDir() {
 		err = pathError(op, path, fs.ErrNotExist)
 	}
 	return dir, name, n, err
 }
 
 func (m *Mem) findDir(op, path string) (dir *node, name string, n *node, err error) {
-	if dir, name, n = m.find(path); !n.isDir() {
+	dir, name, n = m.find(path)
+	if !n.isDir() {
 		err = pathError(op, path, fs.ErrNotExist)
 	}
 	return dir, name, n, err
@@ -137,7 +139,8 @@ func (m *Mem) alter(dir *node, c change) {
 }
 
 func (m *Mem) unref(n *node) {
-	if n.refs--; n.refs == 0 {
+	n.refs--
+	if n.refs == 0 {
 		m.used -= int64(len(n.data))
 	}
 }

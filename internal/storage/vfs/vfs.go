@@ -1,5 +1,6 @@
 // Package vfs is the file system under the local store and the log: the
-// operating system's, or one in memory that can lose power.
+// operating system's, or for tests one in memory that can lose power. It knows
+// paths and bytes, and leaves the order of writes and syncs to its callers.
 package vfs
 
 import "io"
