@@ -202,10 +202,3 @@ func storageType(t testing.TB, dt arrow.DataType) arrow.DataType {
 	check(t, err)
 	return stored
 }
-
-func writerOf(t *testing.T, e *engine.Engine) *engine.Writer {
-	t.Helper()
-	w, err := e.Writer()
-	check(t, err)
-	return w
-}

@@ -15,9 +15,11 @@ const modulePath = "github.com/freshet-db/freshet"
 // docs/architecture.md does. A package imports only from the layers below its own.
 // A folder that is not listed goes with its parent, and those two may import each other.
 var layers = []string{
+	// Helpers for tests come first, so nothing can link them but the kit's adapter.
+	"lsmtest/freshettest",
+	"internal/testing",
 	"cmd/freshet",
-	"lake shard metrics lsmtest/freshettest",
-	"internal/testing", // for tests and their adapter, so nothing below can link it
+	"lake shard metrics",
 	".",
 	"internal/engine",
 	"internal/catalog",
@@ -33,7 +35,7 @@ var layers = []string{
 	"pkhash store",
 	"internal/storage",
 	"internal/types",
-	"internal/base internal/protocoltest",
+	"internal/base",
 	// The test kit and its command are last, so they import nothing of the engine.
 	"cmd/lsmtest",
 	"lsmtest",

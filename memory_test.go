@@ -3,18 +3,13 @@ package freshet_test
 import (
 	"context"
 	"errors"
-	"runtime"
-	"strings"
 	"testing"
 	"testing/synctest"
-	"weak"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
@@ -94,23 +89,6 @@ func TestBackgroundWorkFollowsLiveData(t *testing.T) {
 	})
 }
 
-func TestCompactionLeavesWhatItCannotShrink(t *testing.T) {
-	var e *engine.Engine
-	r := newRig(t, freshet.TableSpec{Schema: columns("id", text)}, func(c *engine.Config) { c.Opened = func(opened *engine.Engine) { e = opened } })
-	long := strings.Repeat("k", 500)
-	check(t, r.Delete(t.Context(), r.rows("id", long)))
-	check(t, r.db.Compact(t.Context()))
-	same(t, r.db.Stats().Compactions, 0)
-	r.put("id", "live")
-	check(t, r.Delete(t.Context(), r.rows("id", long)))
-	check(t, r.db.Compact(t.Context()))
-
-	r.hours.Store(2) // the delete has expired, and is most of its generation
-	check(t, writerOf(t, e).Compactor.CompactDue(t.Context()))
-	same(t, r.db.Stats().Compactions, 2)
-	r.holds("live")
-}
-
 func TestSizeCapCountsAddedColumns(t *testing.T) {
 	s := columns("id", i64)
 	r := newRig(t, freshet.TableSpec{Schema: s}, freshet.WithGenerationSize(1<<20))
@@ -122,47 +100,4 @@ func TestSizeCapCountsAddedColumns(t *testing.T) {
 	check(t, r.Alter(t.Context(), freshet.AddColumn(arrow.Field{Name: "vec", Type: arrow.FixedSizeListOf(768, arrow.PrimitiveTypes.Float32)})))
 	check(t, r.db.Compact(t.Context()))
 	same(t, r.db.Stats().Tables[0].Generations, 2)
-}
-
-func TestWorkOnGenerationsHoldsNoMemtable(t *testing.T) {
-	for name, c := range map[string]struct {
-		upload string
-		work   func(*freshet.DB, context.Context) error
-	}{
-		"compaction": {manifest.ExtGeneration, (*freshet.DB).Compact},
-		"index":      {manifest.ExtIndex, (*freshet.DB).WaitForIndexes},
-	} {
-		t.Run(name, func(t *testing.T) {
-			var core *engine.Engine
-			ctx, st := t.Context(), fault.NewStore(store.NewMemory(), 1)
-			db, err := freshet.OpenStore(ctx, st, func(c *engine.Config) {
-				c.Manual, c.Opened = true, func(e *engine.Engine) { core = e }
-			})
-			check(t, err)
-			defer db.Close()
-			s := columns("id", i64)
-			table, err := db.EnsureTable(ctx, "t", freshet.TableSpec{Schema: s, Key: []string{"id"}, Indexes: []freshet.Index{freshet.OrderedIndex("id")}})
-			check(t, err)
-			flush := func() {
-				check(t, table.Upsert(ctx, array.NewRecordBatch(s, []arrow.Array{numbers(100)}, 100)))
-				check(t, db.Flush(ctx))
-			}
-			flush()
-			flush()
-			state, err := core.Acquire()
-			check(t, err)
-			memtable := weak.Make(state.Tables[0].Mems[0])
-			state.Release()
-
-			held, done := st.Inject(fault.Fault{Effect: fault.Hold, Ops: fault.Upload, Name: c.upload}), make(chan error)
-			go func() { done <- c.work(db, ctx) }()
-			<-held.Reached()
-			flush()
-			if runtime.GC(); memtable.Value() != nil {
-				t.Error("a flushed memtable is still in memory")
-			}
-			held.Release()
-			check(t, <-done)
-		})
-	}
 }

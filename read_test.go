@@ -1,7 +1,6 @@
 package freshet_test
 
 import (
-	"fmt"
 	"math"
 	"testing"
 
@@ -9,7 +8,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/testing/fault"
 )
 
@@ -100,38 +98,6 @@ func TestSearchMetrics(t *testing.T) {
 			same(t, show(hits), want)
 		})
 	}
-}
-
-func TestGraphMovesToItsGenerationAndIsNotRebuilt(t *testing.T) {
-	var e *engine.Engine
-	r := newRig(t, freshet.TableSpec{Schema: columns("id", i64, "vec", vec2), Indexes: []freshet.Index{freshet.VectorIndex("vec", freshet.L2)}},
-		func(c *engine.Config) { c.Opened = func(opened *engine.Engine) { e = opened } })
-	covered := func() string {
-		table := r.db.Stats().Tables[0]
-		return fmt.Sprint(table.Indexes[0].Covered, "/", table.Rows)
-	}
-	put := func(from, to int) {
-		var values []any
-		for i := from; i < to; i++ {
-			values = append(values, i, []float32{float32(i), 0})
-		}
-		r.put("id vec", values...)
-	}
-	put(0, 100)
-	check(t, r.db.WaitForIndexes(t.Context()))
-	put(50, 150)
-	check(t, r.db.Flush(t.Context()))
-	same(t, covered(), "100/200")
-	check(t, r.db.WaitForIndexes(t.Context()))
-	r.reopen()
-	same(t, covered(), "200/200")
-
-	// A compaction brings its own graph, so there is no moment without one.
-	put(0, 140)
-	check(t, r.db.Flush(t.Context()))
-	check(t, r.db.WaitForIndexes(t.Context()))
-	check(t, writerOf(t, e).Compactor.CompactDue(t.Context()))
-	same(t, covered(), "150/150")
 }
 
 func TestResultsOutliveClose(t *testing.T) {

@@ -58,7 +58,9 @@ func TestTruncationFailsBackgroundWork(t *testing.T) {
 	check(t, errorOf(r.GetMany(t.Context(), 7, 8)))
 	r.cut(manifest.ExtGeneration, nothing)
 	r.put("id n text v", 7, 1, "", randomVectors(1)[0])
-	check(t, writerOf(t, e).Sequencer.Freeze(t.Context()))
+	w, err := e.Writer()
+	check(t, err)
+	check(t, w.Sequencer.Freeze(t.Context()))
 	<-rung.Done()
 	refused(t, db.Stats().BackgroundError, freshet.ErrCorrupt)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine"
+	. "github.com/freshet-db/freshet/internal/testing/dbtest"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -27,17 +28,10 @@ func (s *stubborn) Delete(ctx context.Context, name string) error {
 	return s.Store.Delete(ctx, name)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func names(t *testing.T, st store.Store) (names []string) {
 	t.Helper()
 	objects, err := st.List(t.Context(), "")
-	check(t, err)
+	Check(t, err)
 	for _, o := range objects {
 		names = append(names, o.Name)
 	}
@@ -50,26 +44,26 @@ func littered(t *testing.T, st store.Store) *freshet.DB {
 	t.Helper()
 	type row struct{ ID int64 }
 	schema, err := freshet.SchemaOf[row]()
-	check(t, err)
+	Check(t, err)
 	ctx := t.Context()
 	fill := func(branch string) *freshet.DB {
 		db, err := freshet.OpenStore(ctx, st, freshet.WithBranch(branch), func(c *engine.Config) { c.Manual = true })
-		check(t, err)
+		Check(t, err)
 		table, err := db.EnsureTable(ctx, "t", freshet.TableSpec{Schema: schema, Key: []string{schema.Field(0).Name}})
-		check(t, err)
+		Check(t, err)
 		for id := range int64(3) {
-			check(t, freshet.UpsertStructs(ctx, table, []row{{id}}))
-			check(t, db.Flush(ctx))
+			Check(t, freshet.UpsertStructs(ctx, table, []row{{id}}))
+			Check(t, db.Flush(ctx))
 		}
-		check(t, db.Compact(ctx))
+		Check(t, db.Compact(ctx))
 		return db
 	}
 	db := fill("main")
-	t.Cleanup(func() { check(t, db.Close()) })
+	t.Cleanup(func() { Check(t, db.Close()) })
 	for _, branch := range []string{"a", "b"} {
-		check(t, db.CreateBranch(ctx, branch))
-		check(t, fill(branch).Close())
-		check(t, db.DeleteBranch(ctx, branch))
+		Check(t, db.CreateBranch(ctx, branch))
+		Check(t, fill(branch).Close())
+		Check(t, db.DeleteBranch(ctx, branch))
 	}
 	return db
 }
@@ -91,14 +85,14 @@ func TestCollectionGoesOnPastAnObjectThatStays(t *testing.T) {
 			}
 			left := names(t, st)
 			st.kept = ""
-			check(t, db.GC(t.Context(), freshet.Retain(0)))
+			Check(t, db.GC(t.Context(), freshet.Retain(0)))
 			needed := names(t, st)
 			late := slices.DeleteFunc(left, func(name string) bool { return slices.Contains(needed, name) })
 			if !slices.Equal(late, []string{kept}) {
 				t.Errorf("the second collection took %q, want only %s", late, kept)
 			}
 			_, err := freshet.Verify(t.Context(), st)
-			check(t, err)
+			Check(t, err)
 		})
 	}
 }

@@ -1,4 +1,4 @@
-package protocoltest
+package engine_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet"
+	. "github.com/freshet-db/freshet/internal/testing/dbtest"
 	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
@@ -22,7 +23,7 @@ var bubbleName = regexp.MustCompile(`synctest bubble \d+\b`)
 func goroutines(t *testing.T) (n int, stacks string) {
 	synctest.Wait()
 	var dump bytes.Buffer
-	check(t, pprof.Lookup("goroutine").WriteTo(&dump, 2))
+	Check(t, pprof.Lookup("goroutine").WriteTo(&dump, 2))
 	names := bubbleName.FindAllString(dump.String(), -1)
 	for _, name := range names {
 		if name == names[0] { // the caller comes first
@@ -49,37 +50,37 @@ func wantAllEnded(t *testing.T, begin func() *freshet.DB) {
 func TestCloseOfFailedWriterLeavesNothing(t *testing.T) {
 	outage := fault.Fault{Ops: fault.Changes, Times: -1}
 	for name, strike := range map[string]func(*freshet.DB) error{
-		"log":   func(db *freshet.DB) error { return tryPut(db, "t", rows{2: 2}) },
+		"log":   func(db *freshet.DB) error { return TryPut(db, "t", Rows{2: 2}) },
 		"flush": func(db *freshet.DB) error { return db.Flush(ctx) },
-		"table": func(db *freshet.DB) error { return tryPut(db, "new", rows{2: 2}) },
+		"table": func(db *freshet.DB) error { return TryPut(db, "new", Rows{2: 2}) },
 	} {
 		fail := func(t *testing.T, st store.Store, in *fault.Injector) {
 			wantAllEnded(t, func() *freshet.DB {
-				db := open(t, st, background)
-				put(t, db, "t", rows{1: 1})
+				db := Open(t, st, Background)
+				Put(t, db, "t", Rows{1: 1})
 				in.Inject(outage)
-				wantError(t, strike(db), fault.ErrInjected)
+				WantError(t, strike(db), fault.ErrInjected)
 				return db
 			})
 		}
-		bubble(t, name+" on a disk", func(t *testing.T) {
+		Bubble(t, name+" on a disk", func(t *testing.T) {
 			d := fault.NewDisk(1)
 			if fail(t, d.Store(), d.Injector); d.Handles() != 0 {
 				t.Errorf("%d files, mappings or locks outlive Close", d.Handles())
 			}
 		})
-		bubble(t, name+" on objects", func(t *testing.T) {
-			st := newObjectStore()
+		Bubble(t, name+" on objects", func(t *testing.T) {
+			st := NewObjectStore()
 			fail(t, st, st.Injector)
 		})
 	}
-	bubble(t, "fenced", func(t *testing.T) {
-		st := newObjectStore()
+	Bubble(t, "fenced", func(t *testing.T) {
+		st := NewObjectStore()
 		wantAllEnded(t, func() *freshet.DB {
-			db := open(t, st, background)
-			put(t, db, "t", rows{1: 1})
-			check(t, open(t, st, takeover).Close())
-			wantError(t, tryPut(db, "t", rows{2: 2}), freshet.ErrFenced)
+			db := Open(t, st, Background)
+			Put(t, db, "t", Rows{1: 1})
+			Check(t, Open(t, st, Takeover).Close())
+			WantError(t, TryPut(db, "t", Rows{2: 2}), freshet.ErrFenced)
 			return db
 		})
 	})
@@ -89,15 +90,15 @@ func TestCloseOfFailedWriterLeavesNothing(t *testing.T) {
 func TestCloseOfFollowerLeavesNothing(t *testing.T) {
 	for name, effect := range map[string]fault.Effect{"held": fault.Hold, "failing": fault.Fail} {
 		t.Run(name, func(t *testing.T) {
-			atEachRequest(t, effect, func(t *testing.T, f fault.Fault) bool {
+			AtEachRequest(t, effect, func(t *testing.T, f fault.Fault) bool {
 				shared := store.NewMemory()
-				db, st := open(t, process(shared)), process(shared)
-				put(t, db, "t", rows{1: 1})
+				db, st := Open(t, Process(shared)), Process(shared)
+				Put(t, db, "t", Rows{1: 1})
 				var trouble *fault.Injection
 				wantAllEnded(t, func() *freshet.DB {
-					follower := open(t, st, readOnly, background)
-					upkeep(t, db)
-					put(t, db, "t", rows{2: 2})
+					follower := Open(t, st, ReadOnly, Background)
+					Upkeep(t, db)
+					Put(t, db, "t", Rows{2: 2})
 					f.Times = -1
 					trouble = st.Inject(f)
 					time.Sleep(1500 * time.Millisecond)
@@ -112,15 +113,15 @@ func TestCloseOfFollowerLeavesNothing(t *testing.T) {
 // Close gives up on a flush that takes too long, and still lets the next writer in.
 func TestCloseBesideSlowFlush(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		st := newObjectStore()
-		db := open(t, st, background, freshet.WithMemtableSize(1<<10))
-		put(t, db, "t", rows{-1: 1})
+		st := NewObjectStore()
+		db := Open(t, st, Background, freshet.WithMemtableSize(1<<10))
+		Put(t, db, "t", Rows{-1: 1})
 		slow := st.Inject(fault.Fault{Effect: fault.Hold, Name: ".arrow", Times: -1})
-		put(t, db, "t", span(0, 1000, 1, 1))
+		Put(t, db, "t", Span(0, 1000, 1, 1))
 		<-slow.Reached()
-		check(t, db.Close())
+		Check(t, db.Close())
 		slow.Release()
-		wantRows(t, open(t, st), "t", span(-1, 1001, 1, 1))
+		WantRows(t, Open(t, st), "t", Span(-1, 1001, 1, 1))
 	})
 }
 
@@ -128,7 +129,7 @@ func TestCallsThatRaceClose(t *testing.T) {
 	t.Parallel()
 	for name, call := range map[string]func(*freshet.DB, *freshet.Table) error{
 		"GC":           func(db *freshet.DB, _ *freshet.Table) error { return db.GC(ctx, freshet.Retain(0)) },
-		"Alter":        func(_ *freshet.DB, t *freshet.Table) error { return t.Alter(ctx, freshet.AddColumn(field("w"))) },
+		"Alter":        func(_ *freshet.DB, t *freshet.Table) error { return t.Alter(ctx, freshet.AddColumn(Field("w"))) },
 		"Compact":      func(db *freshet.DB, _ *freshet.Table) error { return db.Compact(ctx) },
 		"DropTable":    func(db *freshet.DB, _ *freshet.Table) error { return db.DropTable(ctx, "t") },
 		"CreateTag":    func(db *freshet.DB, _ *freshet.Table) error { return db.CreateTag(ctx, "new") },
@@ -140,18 +141,18 @@ func TestCallsThatRaceClose(t *testing.T) {
 		"Upgrade":      func(db *freshet.DB, _ *freshet.Table) error { return db.Upgrade(ctx) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			atEachRequest(t, fault.Hold, func(t *testing.T, f fault.Fault) bool {
-				st := newObjectStore()
-				db := open(t, st, inFormat1)
-				put(t, db, "t", rows{1: 1})
-				check(t, errors.Join(db.CreateTag(ctx, "old"), db.CreateBranch(ctx, "old")))
-				put(t, db, "t", rows{2: 2})
-				table, closed := must(db.Table("t")), make(chan error)
-				struck, err := stall(st, f, func() error { return call(db, table) }, func() {
+			AtEachRequest(t, fault.Hold, func(t *testing.T, f fault.Fault) bool {
+				st := NewObjectStore()
+				db := Open(t, st, InFormat1)
+				Put(t, db, "t", Rows{1: 1})
+				Check(t, errors.Join(db.CreateTag(ctx, "old"), db.CreateBranch(ctx, "old")))
+				Put(t, db, "t", Rows{2: 2})
+				table, closed := Must(db.Table("t")), make(chan error)
+				struck, err := Stall(st, f, func() error { return call(db, table) }, func() {
 					go func() { closed <- db.Close() }()
 					synctest.Wait()
 				})
-				check(t, <-closed)
+				Check(t, <-closed)
 				if err != nil && (!errors.Is(err, freshet.ErrClosed) || errors.Is(err, context.Canceled)) {
 					t.Errorf("got the error %v", err)
 				}
@@ -159,4 +160,21 @@ func TestCallsThatRaceClose(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCloseLeavesAHintIfThatIsQuick(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		st := NewObjectStore()
+		st.SetLatency(Latency)
+		Check(t, Open(t, st).Close())
+		WantHintAtHead(t, st)
+
+		st.Inject(fault.Fault{Effect: fault.Hold, Ops: fault.Put, Times: -1})
+		start := time.Now()
+		wantAllEnded(t, func() *freshet.DB { return Open(t, st) })
+		if waited := time.Since(start); waited > time.Second {
+			t.Errorf("a hint that hangs held things up for %v", waited)
+		}
+	})
 }

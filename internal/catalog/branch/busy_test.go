@@ -1,4 +1,4 @@
-package protocoltest
+package branch_test
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet"
+	. "github.com/freshet-db/freshet/internal/testing/dbtest"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -33,9 +34,9 @@ func churn(t *testing.T, db *freshet.DB) (acked *atomic.Int64, stop func()) {
 		})
 	}
 	acked = new(atomic.Int64)
-	table := must(db.EnsureTable(ctx, "t", spec))
+	table := Must(db.EnsureTable(ctx, "t", Spec))
 	loop(func() error {
-		if err := table.Upsert(ctx, batch(rows{acked.Load(): 1})); err != nil {
+		if err := table.Upsert(ctx, Batch(Rows{acked.Load(): 1})); err != nil {
 			return err
 		}
 		acked.Add(1)
@@ -51,15 +52,7 @@ func churn(t *testing.T, db *freshet.DB) (acked *atomic.Int64, stop func()) {
 	return acked, stop
 }
 
-// wantPrefix checks for what churn wrote, with at least so many writes.
-func wantPrefix(t *testing.T, from reader, least int64) {
-	t.Helper()
-	got, err := read(from, "t")
-	check(t, err)
-	wantRows(t, from, "t", span(0, max(least, int64(len(got))), 1, 1))
-}
-
-// A process that is further from the store than the writer finds, at each attempt,
+// A Process that is further from the store than the writer finds, at each attempt,
 // that the log has been flushed and the version collected.
 func TestBusyWriterStarvesNobody(t *testing.T) {
 	t.Parallel()
@@ -67,31 +60,31 @@ func TestBusyWriterStarvesNobody(t *testing.T) {
 		patience context.Context
 		db       *freshet.DB
 	}
-	for name, work := range map[string]func(*testing.T, call, store.Store) (result func() reader){
-		"refresh": func(t *testing.T, c call, _ store.Store) func() reader {
-			check(t, c.db.Refresh(c.patience))
+	for name, work := range map[string]func(*testing.T, call, store.Store) (result func() Reader){
+		"refresh": func(t *testing.T, c call, _ store.Store) func() Reader {
+			Check(t, c.db.Refresh(c.patience))
 			return nil
 		},
-		"tag": func(t *testing.T, c call, _ store.Store) func() reader {
-			check(t, c.db.CreateTag(c.patience, "x"))
-			return func() reader { return snapshot(t, c.db, freshet.At("x")) }
+		"tag": func(t *testing.T, c call, _ store.Store) func() Reader {
+			Check(t, c.db.CreateTag(c.patience, "x"))
+			return func() Reader { return Snapshot(t, c.db, freshet.At("x")) }
 		},
-		"fork": func(t *testing.T, c call, shared store.Store) func() reader {
-			check(t, c.db.CreateBranch(c.patience, "x"))
-			return func() reader { return open(t, shared, freshet.WithBranch("x")) }
+		"fork": func(t *testing.T, c call, shared store.Store) func() Reader {
+			Check(t, c.db.CreateBranch(c.patience, "x"))
+			return func() Reader { return Open(t, shared, freshet.WithBranch("x")) }
 		},
-		"copy": func(t *testing.T, c call, _ store.Store) func() reader {
+		"copy": func(t *testing.T, c call, _ store.Store) func() Reader {
 			dst := store.NewMemory()
-			check(t, c.db.CopyTo(c.patience, dst))
-			return func() reader { return open(t, dst) }
+			Check(t, c.db.CopyTo(c.patience, dst))
+			return func() Reader { return Open(t, dst) }
 		},
 	} {
-		bubble(t, name, func(t *testing.T) {
+		Bubble(t, name, func(t *testing.T) {
 			shared := store.NewMemory()
-			near, far := process(shared), process(shared)
-			writer, db := open(t, near, noRetention), open(t, far, maintenance)
-			near.SetLatency(latency)
-			far.SetLatency(latency)
+			near, far := Process(shared), Process(shared)
+			writer, db := Open(t, near, NoRetention), Open(t, far, Maintenance)
+			near.SetLatency(Latency)
+			far.SetLatency(Latency)
 			acked, stop := churn(t, writer)
 			time.Sleep(time.Second)
 			patience, cancel := context.WithTimeout(ctx, starved)
@@ -105,19 +98,19 @@ func TestBusyWriterStarvesNobody(t *testing.T) {
 				}
 				return
 			}
-			upkeep(t, writer)
-			wantPrefix(t, result(), before)
+			Upkeep(t, writer)
+			WantPrefix(t, result(), before)
 		})
 	}
 }
 
 func TestMergeOfBusyBranch(t *testing.T) {
 	t.Parallel()
-	bubble(t, "objects", func(t *testing.T) {
-		st := newObjectStore()
-		db := open(t, st)
-		child := fork(t, st, db, "b")
-		st.SetLatency(latency)
+	Bubble(t, "objects", func(t *testing.T) {
+		st := NewObjectStore()
+		db := Open(t, st)
+		child := Fork(t, st, db, "b")
+		st.SetLatency(Latency)
 		acked, _ := churn(t, child)
 		for range 3 {
 			time.Sleep(time.Second)
@@ -125,8 +118,8 @@ func TestMergeOfBusyBranch(t *testing.T) {
 			patience, cancel := context.WithTimeout(ctx, starved)
 			_, err := db.MergeBranch(patience, "b")
 			cancel()
-			check(t, err)
-			wantPrefix(t, db, before)
+			Check(t, err)
+			WantPrefix(t, db, before)
 		}
 	})
 }
