@@ -153,8 +153,9 @@ func scanStructs[T any](ctx context.Context, t *Table, q Query, yield func(T, er
 		if err != nil {
 			return err
 		}
-		binding, err := govalue.Bind(reflect.TypeFor[T](), v.Schema())
-		if s.Release(); err != nil {
+		binding, err := govalue.Bind(reflect.TypeFor[T](), v.Schema)
+		s.Release()
+		if err != nil {
 			return err
 		}
 		q.Columns = binding.Columns()

@@ -1,11 +1,13 @@
 package freshet
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
@@ -45,7 +47,8 @@ func AtVersion(version uint64) AtOption {
 
 func pointOf(opts []AtOption) (engine.Point, error) {
 	var p point
-	if apply(&p, opts); p.chosen && p.Point == (engine.Point{}) {
+	apply(&p, opts)
+	if p.chosen && p.Point == (engine.Point{}) {
 		return p.Point, errs.Invalid("a tag is not empty, and versions start at 1")
 	}
 	return p.Point, nil
@@ -54,10 +57,7 @@ func pointOf(opts []AtOption) (engine.Point, error) {
 // Snapshot returns the present state, or the one that an option chooses.
 func (db *DB) Snapshot(ctx context.Context, opts ...AtOption) (*Snapshot, error) {
 	p, err := pointOf(opts)
-	if err == nil {
-		err = ctx.Err()
-	}
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 	s, err := db.engine.History.At(ctx, p)
@@ -96,7 +96,7 @@ func (s *Snapshot) Offsets(ctx context.Context) (map[string]int64, error) {
 		return nil, err
 	}
 	defer state.Release()
-	return engine.SourceOffsets(state.Offsets), ctx.Err()
+	return branch.SourceOffsets(state.Offsets), ctx.Err()
 }
 
 // Close releases the snapshot. Scans that are under way go on.

@@ -40,8 +40,8 @@ type Merged struct {
 	// than the run's.
 	FirstDelete uint64
 
-	copied []*scan.Mask // of each input
-	ids    rowid.Set
+	copied []*scan.Mask // the rows taken from each layer of the run
+	ids    rowid.Set    // of the rows written
 }
 
 // Merge stores the rows of a run that are live in a view, and its deletes that are still
@@ -186,6 +186,7 @@ func (o *output) endBlock() error {
 	return o.WriteBlock(cols)
 }
 
+// copyDeletes keeps the deletes that late events and change feeds may still need.
 func (m *Merged) copyDeletes(ctx context.Context, w *genfile.Writer, view scan.View, run Run) error {
 	expiry := run.Expiry.UnixMilli()
 	var next uint64
@@ -221,6 +222,9 @@ func (m *Merged) Mask(ctx context.Context, later scan.View, from int) (_ *scan.M
 		if err != nil {
 			return nil, err
 		}
+		if live.Len() != copied.Len() {
+			return nil, errs.Invalid("layer %d has %d rows, and is not the one of %d that was merged", from+i, live.Len(), copied.Len())
+		}
 		//mutant:compaction-carries-nothing-over
 		if live.Count() == copied.Count() {
 			continue
@@ -230,7 +234,10 @@ func (m *Merged) Mask(ctx context.Context, later scan.View, from int) (_ *scan.M
 			return nil, err
 		}
 		for pos := range copied.Minus(live) {
-			moved, _ := m.ids.Position(ids.ID(pos))
+			moved, ok := m.ids.Position(ids.ID(pos))
+			if !ok {
+				return nil, errs.Invalid("layer %d has other row ids than the one that was merged", from+i)
+			}
 			killed = append(killed, moved)
 		}
 	}

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -33,7 +34,7 @@ type victims struct {
 // advancing may take a victims' lock, and then mu, which is never held across I/O.
 type blocking struct {
 	advancing gate.Lock
-	upTo      atomic.Int64 // the writes before it are in layers
+	upTo      atomic.Int64 // the victims of the writes before it are listed in layers
 	mu        sync.Mutex   // guards the lists
 	layers    []blocked
 }
@@ -41,13 +42,13 @@ type blocking struct {
 // blocked lists the rows of one layer that newer ones hide. The lists only grow.
 type blocked struct {
 	positions []uint32
-	by        []int // for each, the write in the stack's sequence
+	by        []int // for each, the write that hides it, by its number in the stack
 	masks     mask.Tracker
 }
 
 // Mask returns the live mask of layer i.
 func (v View) Mask(ctx context.Context, i int) (*Mask, error) {
-	if err := v.Resolve(ctx); err != nil {
+	if err := cmp.Or(v.has(i), v.Resolve(ctx)); err != nil {
 		return nil, err
 	}
 	own, err := v.stack.layers[i].Mask(ctx, v.sees(i))
@@ -61,7 +62,7 @@ func (v View) Mask(ctx context.Context, i int) (*Mask, error) {
 // Live returns the number of live rows in layer i. Unlike Mask, it reads nothing once
 // the view is resolved.
 func (v View) Live(ctx context.Context, i int) (int, error) {
-	if err := v.Resolve(ctx); err != nil {
+	if err := cmp.Or(v.has(i), v.Resolve(ctx)); err != nil {
 		return 0, err
 	}
 	return v.Span(i).Live - len(v.hidden(i)), nil

@@ -11,6 +11,9 @@ import (
 // RowIDs returns the row ids of layer i. They are the layer's own, unless those do not lie
 // above the ids of the layers below: the stack then moves them up.
 func (v View) RowIDs(ctx context.Context, i int) (*RowIDs, error) {
+	if err := v.has(i); err != nil {
+		return nil, err
+	}
 	l := &v.stack.layers[i]
 	set, err := l.RowIDs(ctx)
 	if err != nil || l.shift == 0 {
@@ -55,7 +58,8 @@ func (c idCache) of(ctx context.Context, layer int) (_ *RowIDs, err error) {
 
 // locate returns where the row with an id is stored, live or not.
 func (c idCache) locate(ctx context.Context, id uint64) (ref Ref, ok bool, err error) {
-	if ref.Source = c.stack.ids.Source(id); ref.Source < 0 {
+	ref.Source = c.stack.ids.Source(id)
+	if ref.Source < 0 {
 		return ref, false, nil
 	}
 	set, err := c.of(ctx, ref.Source)

@@ -96,7 +96,7 @@ func (c *Chain) decode(version uint64, data []byte) (*manifest.Manifest, error) 
 // Head returns the latest version, or ErrNoChain.
 func (c *Chain) Head(ctx context.Context) (*manifest.Manifest, error) { return c.head(ctx, false) }
 
-// head is Head for a caller that may know that the chain has moved on.
+// head is Head. Moved says that the caller has just lost a race, so Known is not the head.
 func (c *Chain) head(ctx context.Context, moved bool) (*manifest.Manifest, error) {
 	known := c.Known()
 	m, err := c.find(ctx, known, moved)
@@ -143,7 +143,8 @@ func (c *Chain) probe(ctx context.Context, version uint64, m *manifest.Manifest,
 			if i > 0 || m == nil && data == nil {
 				found[i], err = c.Store.Get(ctx, c.Dir.Manifest(version+uint64(i)))
 			}
-			if missing[i] = errors.Is(err, errs.ErrNotFound); missing[i] {
+			missing[i] = errors.Is(err, errs.ErrNotFound)
+			if missing[i] {
 				return nil
 			}
 			return err
@@ -219,14 +220,20 @@ func (c *Chain) list(ctx context.Context) (*manifest.Manifest, error) {
 }
 
 // last returns the highest version in a listing, or zero.
-func (c *Chain) last(ctx context.Context) (last uint64, err error) {
+func (c *Chain) last(ctx context.Context) (uint64, error) {
+	versions, err := c.Versions(ctx)
+	return slices.Max(append(versions, 0)), err
+}
+
+// Versions lists those that are stored, genuine or not, in no order.
+func (c *Chain) Versions(ctx context.Context) (versions []uint64, err error) {
 	objects, err := c.Store.List(ctx, c.Dir.Manifests())
 	for _, o := range objects {
 		if n := c.Dir.Parse(o.Name); n.Kind == manifest.KindManifest && !n.Temporary {
-			last = max(last, n.Major)
+			versions = append(versions, n.Major)
 		}
 	}
-	return last, err
+	return versions, err
 }
 
 // missing tells a place that never had a database from one whose manifests are

@@ -87,7 +87,7 @@ func (l *Layout) Next(m *manifest.Manifest, known Known, keep bool) *Layout {
 	return next.hold()
 }
 
-// hold counts a new layout among those that have its generations.
+// hold gives a new layout a reference to each of its generations, which Release drops.
 func (l *Layout) hold() *Layout {
 	for _, t := range l.Tables {
 		for _, g := range t.Gens {
@@ -97,6 +97,7 @@ func (l *Layout) hold() *Layout {
 	return l
 }
 
+// derive returns a layout of m that holds its files, and has no tables yet.
 func (l *Layout) derive(m *manifest.Manifest) *Layout {
 	next := &Layout{
 		Manifest: m,
@@ -127,10 +128,11 @@ func (l *Layout) Freeze(p *Progress) *Layout {
 	return next.hold()
 }
 
-// Flushed returns the state of l's generations alone, with a reference of its own.
-// Long work on them holds that and lets go of l, whose memtables would otherwise
-// stay in memory after their flush, outside the budget.
-func (l *Layout) Flushed() *State {
+// WithoutMemtables trades the caller's reference to l for one to the state of its
+// generations alone. Long work on them holds that, since l would keep its memtables
+// in memory after their flush, outside the budget.
+func (l *Layout) WithoutMemtables() *State {
+	defer l.Release()
 	bare := l.Next(l.Manifest, Known{}, false)
 	return &State{Layout: bare, Progress: bare.Start()}
 }
@@ -182,7 +184,7 @@ func (l *Layout) Named(name string) (int, error) {
 
 // Progress is how far the writes have got. It is immutable.
 type Progress struct {
-	Seq     uint64          // orders the values of one handle
+	Seq     uint64          // is higher in each later Progress of one handle
 	Marks   []manifest.Mark // by table
 	Offsets map[string]int64
 }
@@ -196,7 +198,7 @@ func (l *Layout) Start() *Progress {
 	return p
 }
 
-// Carry returns the progress of an earlier layout, numbered as l's tables are.
+// Carry returns the progress of an earlier layout for l, which may have other tables.
 func (l *Layout) Carry(from *Layout, p *Progress) *Progress {
 	next := l.Start()
 	next.Seq, next.Offsets = p.Seq+1, p.Offsets
@@ -219,13 +221,7 @@ func (l *Layout) Apply(p *Progress, b *record.Batch) (next *Progress, size int) 
 	if len(b.Offsets) > 0 {
 		next.Offsets = make(map[string]int64, len(p.Offsets)+1)
 		maps.Copy(next.Offsets, p.Offsets)
-	}
-	for _, o := range b.Offsets {
-		if o.Clear {
-			delete(next.Offsets, o.Source)
-		} else {
-			next.Offsets[o.Source] = o.Value
-		}
+		b.MoveOffsets(next.Offsets)
 	}
 	return next, size
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -19,7 +18,7 @@ import (
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
-	"github.com/freshet-db/freshet/pkhash"
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -91,7 +90,7 @@ func (s *salvager) run(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	if first.Tail, err = manifest.WriteTail(ctx, s.dst.Store, s.newName(manifest.ExtTail), s.settleOffsets(records)); err != nil {
+	if first.Tail, err = manifest.WriteTail(ctx, s.dst.Store, s.newName(manifest.ExtTail), s.clearOffsetsIfLost(records)); err != nil {
 		return err
 	}
 	if err := s.tags(ctx, head, first); err != nil {
@@ -116,7 +115,8 @@ func findBranch(ctx context.Context, st store.Store, name string) (dir manifest.
 			return "", nil, nil, errs.New(errs.ErrNotFound, "there is no branch %q in version %d of the database", name, m.Version)
 		}
 		dir = b.Dir
-		if m, damage, err = newest(ctx, st, dir); errors.Is(err, catalog.ErrNoChain) || m == nil && err == nil {
+		m, damage, err = newest(ctx, st, dir)
+		if errors.Is(err, catalog.ErrNoChain) || m == nil && err == nil {
 			if m, err = manifest.Read(ctx, st, b.Pin); err == nil {
 				m.Log = 0 // as it was forked
 			}
@@ -146,11 +146,7 @@ func (s *salvager) records(ctx context.Context, dir manifest.Dir, head *manifest
 	s.Offsets = map[string]int64{}
 	maps.Copy(s.Offsets, head.Offsets)
 	take := func(object string, records [][]byte, readErr error) (whole bool, err error) {
-		n, err := replay(&head.Content, object, records, func(o record.Offset) {
-			if s.Offsets[o.Source] = o.Value; o.Clear {
-				delete(s.Offsets, o.Source)
-			}
-		})
+		n, err := replay(&head.Content, object, records, s.Offsets)
 		kept, s.Records = append(kept, records[:n]...), s.Records+n
 		damaged, err := s.note(object, errors.Join(err, readErr))
 		if damaged {
@@ -174,10 +170,10 @@ func (s *salvager) records(ctx context.Context, dir manifest.Dir, head *manifest
 	return kept, err
 }
 
-// settleOffsets clears the offsets if flushed rows are lost. Nothing says which
-// source those came from, and an offset would turn them away as duplicates.
-func (s *salvager) settleOffsets(records [][]byte) [][]byte {
-	maps.DeleteFunc(s.Offsets, func(source string, _ int64) bool { return strings.HasPrefix(source, "\x00") }) // the engine's own
+// clearOffsetsIfLost adds a record that clears the offsets if flushed rows are lost. Nothing
+// says which source those came from, and an offset would turn them away as duplicates.
+func (s *salvager) clearOffsetsIfLost(records [][]byte) [][]byte {
+	s.Offsets = branch.SourceOffsets(s.Offsets)
 	if len(s.Offsets) == 0 || !slices.ContainsFunc(s.Lost, func(l Loss) bool { return l.Rows > 0 }) {
 		return records
 	}
@@ -210,6 +206,7 @@ func (s *salvager) tags(ctx context.Context, head, first *manifest.Manifest) err
 
 // table returns the generations of a table as the destination has them.
 func (s *salvager) table(ctx context.Context, t *manifest.Table, head *manifest.Manifest) (kept []*manifest.Generation, err error) {
+	def := definition.New(t.Def, head.Hasher, sizes.Default())
 	for i, from := range t.Generations {
 		g := &manifest.Generation{Info: from.Info, Deletions: from.Deletions}
 		whole, err := s.copyIfWhole(ctx, g.File)
@@ -219,11 +216,11 @@ func (s *salvager) table(ctx context.Context, t *manifest.Table, head *manifest.
 		if whole {
 			s.rename(g)
 		} else if err == nil {
-			g, err = s.rewrite(ctx, t, i, head.Hasher)
+			g, err = s.rewrite(ctx, t, i, def)
 		}
 		if err == nil && g != nil {
 			kept, s.Rows = append(kept, g), s.Rows+int64(g.Rows-g.Dead())
-			err = s.indexes(ctx, t.Def, from, g, whole)
+			err = s.indexes(ctx, def, from, g, whole)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("salvaging table %q: %w", t.Def.Name, err)
@@ -240,7 +237,8 @@ func (s *salvager) codebooks(ctx context.Context, t *manifest.Table) (map[uint32
 		if err != nil {
 			return nil, err
 		}
-		if book.File = s.renamed(book.File); whole {
+		book.File = s.renamed(book.File)
+		if whole {
 			kept[id] = book
 		}
 	}
@@ -259,9 +257,9 @@ func (s *salvager) copyIfWhole(ctx context.Context, f blob.File) (bool, error) {
 // indexes gives a generation the indexes that its source had: copies if they are
 // whole and the positions are the same, and otherwise new ones. Codes are quick to
 // make, and are left to the first writer.
-func (s *salvager) indexes(ctx context.Context, def *schema.Table, from, to *manifest.Generation, samePositions bool) (err error) {
+func (s *salvager) indexes(ctx context.Context, def *scan.Definition, from, to *manifest.Generation, samePositions bool) (err error) {
 	to.Indexes = map[uint32]manifest.Index{}
-	for _, spec := range def.Indexes {
+	for _, spec := range definition.Table(def).Indexes {
 		f, had := from.Indexes[spec.ID]
 		if !had || to.Rows == 0 {
 			continue
@@ -286,13 +284,13 @@ func (s *salvager) indexes(ctx context.Context, def *schema.Table, from, to *man
 	return nil
 }
 
-func (s *salvager) buildIndex(ctx context.Context, def *schema.Table, spec schema.Index, g *manifest.Generation) (blob.File, error) {
-	handle := generation.NewHandle(newPool(s.dst.Store), definition.New(def, pkhash.Hasher{}, sizes.Default()), g.Info, generation.Options{})
+func (s *salvager) buildIndex(ctx context.Context, def *scan.Definition, spec schema.Index, g *manifest.Generation) (blob.File, error) {
+	handle := generation.NewHandle(newPool(s.dst.Store), def, g.Info, generation.Options{})
 	defer handle.Close()
-	rows, err := handle.Open(ctx) // no key is looked up, so any hasher will do
+	rows, err := handle.Open(ctx)
 	if err != nil {
 		return blob.File{}, err
 	}
-	col, _ := def.ByID(spec.Field)
-	return index.New(def, index.Recipe{Spec: spec}).Store(ctx, rows, col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
+	col, _ := definition.Table(def).ByID(spec.Field)
+	return index.New(definition.Table(def), index.Recipe{Spec: spec}).Store(ctx, rows, col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -156,7 +155,7 @@ func (w *walk) log(ctx context.Context, dir manifest.Dir, head *manifest.Manifes
 	if damage != nil {
 		w.add(*damage)
 	}
-	n, err := replay(&later.Content, dir.Log(), records, func(record.Offset) {})
+	n, err := replay(&later.Content, dir.Log(), records, map[string]int64{})
 	w.Records += n
 	return w.note(dir.Log(), err)
 }
@@ -204,7 +203,7 @@ func (w *walk) content(ctx context.Context, group *errgroup.Group, c *manifest.C
 }
 
 func (w *walk) index(ctx context.Context, def *schema.Table, spec schema.Index, f manifest.Index) error {
-	if f.Codebook != nil { // codes are of a version with their codebook, which is parsed
+	if f.Codebook != nil { // parsing the codebook has checked the format of its codes
 		return w.pool.Stream(ctx, f.File, io.Discard)
 	}
 	if f.Former != nil {
@@ -223,7 +222,8 @@ func (w *walk) claim(p part) bool {
 	if w.seen[p] || !w.counts(p.Name) {
 		return false
 	}
-	if w.seen[p] = true; p.at == (blob.Extent{}) {
+	w.seen[p] = true
+	if p.at == (blob.Extent{}) {
 		w.Files, w.Bytes = w.Files+1, w.Bytes+p.Size
 	}
 	return true
@@ -232,7 +232,7 @@ func (w *walk) claim(p part) bool {
 func (w *walk) tail(ctx context.Context, c *manifest.Content) error {
 	records, err := manifest.ReadTail(ctx, w.pool, c.Tail)
 	if err == nil {
-		_, err = replay(c, c.Tail.Name, records, func(record.Offset) {})
+		_, err = replay(c, c.Tail.Name, records, map[string]int64{})
 	}
 	return err
 }

@@ -48,7 +48,7 @@ func (e *ConflictError) Error() string {
 	if len(e.Conflicts) > shown {
 		list = append(list, fmt.Sprintf("and %d more", len(e.Conflicts)-shown))
 	}
-	return "both branches changed " + strings.Join(list, ", ") + "; nothing was merged (pick a side to settle it)"
+	return "both branches changed " + strings.Join(list, ", ") + "; nothing was merged (pick a side to decide it)"
 }
 
 // Unwrap returns errs.ErrConflict.
@@ -61,7 +61,7 @@ type Plan struct {
 	Batch record.Batch
 	// Format is that of the merged branch, which the edits may need.
 	Format int
-	// Conflicts are those that the preferred side settled.
+	// Conflicts are those that were decided for the preferred side.
 	Conflicts []Conflict
 }
 
@@ -78,8 +78,7 @@ func compare(ctx context.Context, base, source, target *snapshot.State, prefer S
 		if err != nil {
 			return nil
 		}
-		v := s.View(at)
-		return &v
+		return new(s.View(at))
 	}
 	tables := make([]tableMerge, len(names))
 	err := parallel.Requests(ctx, len(names), func(ctx context.Context, i int) error {
@@ -142,7 +141,8 @@ func (m *tableMerge) run(ctx context.Context) error {
 		})
 		return m.mergeRows(ctx, target.ID, source.Def)
 	}
-	if m.Conflicts = append(m.Conflicts, Conflict{Table: m.name}); m.prefer == SourceSide {
+	m.Conflicts = append(m.Conflicts, Conflict{Table: m.name})
+	if m.prefer == SourceSide {
 		return m.replace(ctx)
 	}
 	return nil
@@ -161,10 +161,11 @@ func (m *tableMerge) targetUntouched(ctx context.Context) (bool, error) {
 	}
 	inBase, err := m.base.Live.Count(ctx)
 	inTarget, targetErr := m.target.Live.Count(ctx)
-	if err = errors.Join(err, targetErr); err != nil || inBase != inTarget {
+	err = errors.Join(err, targetErr)
+	if err != nil || inBase != inTarget {
 		return false, err
 	}
-	err = eachBatch(read.RowsFrom(ctx, *m.base, 0, m.base.All()), m.base, m.base.Def, func(batch rows) error {
+	err = eachBatch(read.RowsFrom(ctx, *m.base, 0, m.base.All), m.base, m.base.Def, func(batch rows) error {
 		there, err := lookUp(ctx, m.target, m.base.Def, &batch.keys)
 		for i := 0; err == nil && i < batch.keys.Len(); i++ {
 			if !batch.equal(i, there) {
@@ -191,7 +192,7 @@ func (m *tableMerge) replace(ctx context.Context) error {
 	}
 	table := &manifest.Table{ID: manifest.NewNumber(), Origin: m.source.Origin, Def: m.source.Def, Earlier: m.source.Earlier}
 	m.Edits = append(m.Edits, func(c *manifest.Content) { c.Tables = append(c.Tables, table) })
-	return eachBatch(read.RowsFrom(ctx, *m.source, 0, m.source.All()), m.source, table.Def, func(batch rows) error {
+	return eachBatch(read.RowsFrom(ctx, *m.source, 0, m.source.All), m.source, table.Def, func(batch rows) error {
 		return m.add(record.Change{Table: table.ID, Def: table.Def, Keys: batch.keys, Cols: batch.cols})
 	})
 }

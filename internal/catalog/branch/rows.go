@@ -88,18 +88,19 @@ func eachBatch(batches iter.Seq2[[]arrow.Array, error], v *snapshot.View, def *s
 
 // lookUp returns a view's rows for some keys.
 func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkhash.Keys) (rows, error) {
-	entries, err := v.Live.FindAll(ctx, keys, v.All())
+	entries, err := v.Live.FindAll(ctx, keys, v.All)
 	if err != nil {
 		return rows{}, err
 	}
 	r, found := rows{keys: *keys, at: make([]int, len(entries)), entries: entries}, 0
 	for i, e := range entries {
-		if r.at[i] = -1; e.IsRow() {
+		r.at[i] = -1
+		if e.IsRow() {
 			r.at[i] = found
 			found++
 		}
 	}
-	arrays, err := v.Gather(ctx, v.All(), scan.RowsOf(entries))
+	arrays, err := v.Gather(ctx, v.All, scan.RowsOf(entries))
 	if err != nil {
 		return rows{}, err
 	}
@@ -118,7 +119,7 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 	written.Plan, removed.Plan = Plan{}, Plan{}
 	err := parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
-			return eachBatch(read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.All()), m.source, def, func(source rows) error {
+			return eachBatch(read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.All), m.source, def, func(source rows) error {
 				base, target, err := m.lookUpBeside(ctx, m.base, def, &source.keys)
 				if err != nil {
 					return err
@@ -130,7 +131,7 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 		if m.base.Mark.Deletes == m.source.Mark.Deletes {
 			return nil
 		}
-		return eachBatch(read.RowsGone(ctx, *m.base, *m.source, m.base.All()), m.base, def, func(base rows) error {
+		return eachBatch(read.RowsGone(ctx, *m.base, *m.source, m.base.All), m.base, def, func(base rows) error {
 			source, target, err := m.lookUpBeside(ctx, m.source, def, &base.keys)
 			if err != nil {
 				return err
@@ -165,8 +166,8 @@ func (m *tableMerge) lookUpBeside(ctx context.Context, v *snapshot.View, def *sc
 	return found[0], found[1], err
 }
 
-// decide returns the keys for which the target takes what the source has, among
-// those that the source has a row for, or else has none.
+// decide returns the keys for which the target takes what the source has, and notes the
+// conflicts. It looks only at keys that the source has a row for, or without present, lacks.
 func (m *tableMerge) decide(def *schema.Table, base, source, target rows, present bool) (take []uint32) {
 	for i := range source.keys.Len() {
 		if (source.row(i) >= 0) != present || source.equal(i, base) || source.equal(i, target) {
@@ -181,7 +182,8 @@ func (m *tableMerge) decide(def *schema.Table, base, source, target rows, presen
 			for _, col := range def.Key {
 				conflict.Key = append(conflict.Key, govalue.Get(array.MakeFromData(side.cols[col]), i))
 			}
-			if m.Conflicts = append(m.Conflicts, conflict); m.prefer != SourceSide {
+			m.Conflicts = append(m.Conflicts, conflict)
+			if m.prefer != SourceSide {
 				continue
 			}
 		}
@@ -195,7 +197,8 @@ func (m *tableMerge) add(c record.Change) error {
 		return nil
 	}
 	m.Batch.Changes = append(m.Batch.Changes, c)
-	if m.size += c.Size(); m.size > wal.MaxRecord {
+	m.size += c.Size()
+	if m.size > wal.MaxRecord {
 		return errs.Invalid("the changes to table %q take over %d bytes, the most that one merge applies", m.name, wal.MaxRecord)
 	}
 	return nil

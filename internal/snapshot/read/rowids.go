@@ -50,7 +50,7 @@ func RowsGone(ctx context.Context, v, later snapshot.View, cols []int) iter.Seq2
 // A narrowing picks some of a source's live rows.
 type narrowing func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error)
 
-// A narrowed source shows only those.
+// A narrowed source shows only the rows that a narrowing has picked.
 type narrowed struct {
 	*snapshot.Source
 	mask *scan.Mask
@@ -84,7 +84,7 @@ func rowsWhere(ctx context.Context, v snapshot.View, first int, cols []int, pick
 			}
 			sources = append(sources, n)
 		}
-		r := scan.New(ctx, v.Schema(), sources, scan.Options{Columns: cols, Workers: 1})
+		r := scan.New(ctx, v.Schema, sources, scan.Options{Columns: cols, Workers: 1})
 		defer r.Release()
 		for r.Next() {
 			if !yield(r.RecordBatch().Columns(), nil) {

@@ -1,4 +1,5 @@
-// Package disk is the store of a local directory.
+// Package disk is the store of a local directory, and has the rules for the names in
+// every store. It reaches files only through a vfs.FS, and never looks into them.
 //
 // An object is written as "<name>.tmp-<random>" and then given its name. List
 // shows such files and Delete removes them, so that collection clears up after
@@ -6,6 +7,7 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,9 +30,9 @@ type Object = struct {
 	Size int64
 }
 
-// maxOpen bounds the uploads that have a Turn, and again a store's
-// brief calls, whatever the number of callers. Uploads are counted apart since they
-// last long, and may make other calls meanwhile.
+// maxOpen bounds a store's open files, whatever the number of callers: so many for the
+// uploads that have a Turn, and as many for all other calls. Uploads are counted apart
+// since they last long, and may make other calls meanwhile.
 const maxOpen = 16
 
 // A Store is a store.Disk.
@@ -116,7 +118,7 @@ func (s *Store) Map(ctx context.Context, name string) ([]byte, func() error, err
 		return nil, nil, err
 	}
 	defer s.calls.Release(1)
-	if err := check(ctx, name); err != nil {
+	if err := CheckCall(ctx, name); err != nil {
 		return nil, nil, err
 	}
 	data, unmap, err := s.fs.Map(s.Path(name))
@@ -155,7 +157,7 @@ func (s *Store) list(ctx context.Context, objects []Object, prefix string) ([]Ob
 }
 
 func (s *Store) open(ctx context.Context, name string) (vfs.File, error) {
-	if err := check(ctx, name); err != nil {
+	if err := CheckCall(ctx, name); err != nil {
 		return nil, err
 	}
 	// Reading an object back after a failed Create must prove that it is durable.
@@ -169,12 +171,8 @@ func (s *Store) open(ctx context.Context, name string) (vfs.File, error) {
 	return f, readError(name, err)
 }
 
-func check(ctx context.Context, name string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return CheckName(name)
-}
+// CheckCall refuses a call whose context has ended, or whose name CheckName refuses.
+func CheckCall(ctx context.Context, name string) error { return cmp.Or(ctx.Err(), CheckName(name)) }
 
 func readError(name string, err error) error {
 	switch {
