@@ -44,7 +44,7 @@ func (s *search) walk(mem *scratch, v []float32) bool {
 		if src := &s.sources[i]; src.index != nil && src.index.graph != nil {
 			mem.request = hnsw.Request{
 				Vector: v, Allow: src.eligible, Limit: src.covered, Eligible: src.indexed,
-				K: s.K, Ef: s.Ef, Horizon: horizon, Tuning: s.tuning, Carrier: sizes.Carry(s.sizes),
+				K: s.K, Ef: s.Ef, Horizon: horizon, Carrier: sizes.Carry(s.sizes),
 			}
 			if w = src.index.graph.search(&mem.request); w == nil {
 				return false

@@ -8,7 +8,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -31,8 +31,6 @@ type Training struct {
 	Memory int64
 	// Workers is the most goroutines to work at once. Zero means one.
 	Workers int
-
-	tuning
 }
 
 // A Sample is a copy of some live rows, so sources need not outlast a training.
@@ -50,10 +48,8 @@ func NewSample(ctx context.Context, sources []scan.Source, t Training) (_ *Sampl
 	if t.Column < 0 || t.Memory < 0 || t.Workers < 0 {
 		return nil, errs.Invalid("Column is %d, Memory %d and Workers %d; none may be negative", t.Column, t.Memory, t.Workers)
 	}
-	plan := partition.Plan{Dim: t.Dim, Dot: t.Metric == Dot, Memory: t.Memory, Workers: t.Workers, Tiny: t.tuning == hnsw.AlwaysWalk()}
-	if plan.Memory == 0 {
-		plan.Memory = 128 << 20
-	}
+	plan := partition.Plan{Dim: t.Dim, Dot: t.Metric == Dot, Memory: cmp.Or(t.Memory, 128<<20), Workers: t.Workers}
+	plan.Tiny = len(sources) > 0 && sizes.Of(sources[0]).AlwaysWalk
 	err = eachLive(ctx, sources, t, true, func(_ *reader, rows []uint32) error {
 		plan.Rows += len(rows)
 		return nil

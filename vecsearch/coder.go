@@ -13,6 +13,7 @@ import (
 	coder "github.com/coder/hnsw"
 
 	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/hnsw"
 )
 
@@ -78,7 +79,7 @@ func (g *coderGraph) search(r *hnsw.Request) walk {
 	w := &coderWalk{done: n == 0} // all its vectors may be NULL
 	for fetch := min(r.Ef, n) * coderOverFetch * ((g.Covered() + r.Eligible/2) / r.Eligible); n > 0; fetch *= 4 {
 		// A node costs as much as some dozens of rows of an exact scan.
-		if 16*fetch > r.Eligible && r.Tuning != hnsw.AlwaysWalk() {
+		if 16*fetch > r.Eligible && !sizes.Of(r.Carrier).AlwaysWalk {
 			break
 		}
 		view.EfSearch = min(fetch, n)

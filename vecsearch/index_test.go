@@ -11,7 +11,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/vecsearch"
 )
 
@@ -118,7 +117,7 @@ func FuzzLoadIndex(f *testing.F) {
 			return
 		}
 		for _, k := range []int{3, 20} {
-			check(t, only(s.tab, x), hnsw.Tuned(vecsearch.Query{Metric: s.cfg.Metric, K: k}, hnsw.AlwaysWalk()), s.tab.vectors[:2])
+			check(t, walking(only(s.tab, x)), vecsearch.Query{Metric: s.cfg.Metric, K: k}, s.tab.vectors[:2])
 		}
 	})
 }
@@ -138,7 +137,7 @@ func TestSearchDuringGrowth(t *testing.T) {
 		}()
 		older := newTable(cfg.Dim, 64, rows[:900]).without(func(p int) bool { return p%2 == 0 })
 		for len(done) == 0 {
-			check(t, only(older, x), hnsw.Tuned(vecsearch.Query{}, hnsw.AlwaysWalk()), rows[:1])
+			check(t, walking(only(older, x)), vecsearch.Query{}, rows[:1])
 		}
 		if err := <-done; err != nil || x.Covered() != len(rows) {
 			t.Fatalf("covered %d, error %v", x.Covered(), err)

@@ -18,7 +18,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/kernel"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/internal/index/kmeans"
 	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/scan"
@@ -59,11 +58,7 @@ type Query struct {
 
 	// Workers is the most goroutines to work at once. Zero means GOMAXPROCS.
 	Workers int
-
-	tuning
 }
-
-type tuning = hnsw.Tuning
 
 // A Hit is a row and its distance. Ref.Source is an index into the parts.
 type Hit struct {
@@ -262,7 +257,7 @@ func (s *search) useIndex(i int, x *Index) {
 // few returns up to how many eligible rows, among those that x covers, are better
 // scanned exactly.
 func (s *search) few(x *Index, covered int) int {
-	if s.tuning == hnsw.AlwaysWalk() {
+	if s.sizes.AlwaysWalk {
 		return 0
 	}
 	few := func(t *sizes.Table) int { return max(t.FewValues/max(s.dim, 8), t.FewPerHit*s.K) }

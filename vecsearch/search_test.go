@@ -14,7 +14,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
 )
@@ -74,8 +73,7 @@ func TestGuarantees(t *testing.T) {
 			})
 			q := vecsearch.Query{Metric: cfg.Metric, K: []int{0, 1, 50, math.MaxInt}[r.IntN(4)], Ef: []int{0, 1, math.MaxInt}[r.IntN(3)]}
 			check(t, parts, q, queries)
-			q = hnsw.Tuned(q, hnsw.AlwaysWalk())
-			check(t, tiny(parts), q, queries)
+			check(t, walking(tiny(parts)), q, queries)
 			q.Exact = true
 			if recall, usage := check(t, parts, q, queries); recall != 1 || usage.Graph+usage.Codes > 0 {
 				t.Fatalf("seed %d: an exact search has recall %v with %+v", seed, recall, usage)
@@ -203,7 +201,7 @@ func TestDistancesDoNotDependOnTheRoute(t *testing.T) {
 	tab, queries := newTable(dim, 70, clustered(9, 200, dim)), clustered(10, 5, dim)
 	for _, m := range metrics {
 		parts := only(tab, tab.index(t, vecsearch.Config{Metric: m}))
-		walked, usage, err1 := vecsearch.Search(t.Context(), parts, hnsw.Tuned(vecsearch.Query{Metric: m, Ef: 150}, hnsw.AlwaysWalk()), queries)
+		walked, usage, err1 := vecsearch.Search(t.Context(), walking(parts), vecsearch.Query{Metric: m, Ef: 150}, queries)
 		exact, _, err2 := vecsearch.Search(t.Context(), parts, vecsearch.Query{Metric: m, Exact: true}, queries)
 		if err := errors.Join(err1, err2); err != nil || usage.Exact > 0 || !reflect.DeepEqual(walked, exact) {
 			t.Errorf("%v: %v with %+v, but exactly %v, error %v", m, walked, usage, exact, err)
@@ -269,8 +267,8 @@ func TestBadQueries(t *testing.T) {
 		t.Errorf("cancelled: got %v", err)
 	}
 	tab.err = errors.New("unreadable")
-	for _, tuning := range []hnsw.Tuning{{}, hnsw.AlwaysWalk()} {
-		if _, _, err := vecsearch.Search(t.Context(), only(tab, x), hnsw.Tuned(vecsearch.Query{}, tuning), line(3, 2)); !errors.Is(err, tab.err) {
+	for _, parts := range [][]vecsearch.Part{only(tab, x), walking(only(tab, x))} {
+		if _, _, err := vecsearch.Search(t.Context(), parts, vecsearch.Query{}, line(3, 2)); !errors.Is(err, tab.err) {
 			t.Errorf("unreadable source: got %v", err)
 		}
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
 )
@@ -185,11 +184,23 @@ func check(t *testing.T, parts []vecsearch.Part, q vecsearch.Query, vectors [][]
 }
 
 // tiny returns the parts with their sources under the tiny sizes.
-func tiny(parts []vecsearch.Part) []vecsearch.Part {
+func tiny(parts []vecsearch.Part) []vecsearch.Part { return under(sizes.Tiny(), parts) }
+
+// walking returns the parts with the exact-scan threshold at zero.
+func walking(parts []vecsearch.Part) []vecsearch.Part {
+	if len(parts) == 0 {
+		return nil
+	}
+	t := *sizes.Of(parts[0].Source)
+	t.AlwaysWalk = true
+	return under(&t, parts)
+}
+
+func under(t *sizes.Table, parts []vecsearch.Part) []vecsearch.Part {
 	parts = slices.Clone(parts)
 	for i, p := range parts {
 		src := *p.Source.(*table)
-		src.Carrier, parts[i].Source = sizes.Carry(sizes.Tiny()), &src
+		src.Carrier, parts[i].Source = sizes.Carry(t), &src
 	}
 	return parts
 }
@@ -197,8 +208,7 @@ func tiny(parts []vecsearch.Part) []vecsearch.Part {
 // wantRecall is check with the exact-scan threshold at zero.
 func wantRecall(t *testing.T, least float64, parts []vecsearch.Part, q vecsearch.Query, vectors [][]float32) vecsearch.Usage {
 	t.Helper()
-	q = hnsw.Tuned(q, hnsw.AlwaysWalk())
-	recall, usage := check(t, tiny(parts), q, vectors)
+	recall, usage := check(t, walking(tiny(parts)), q, vectors)
 	if recall < least || usage.Graph == 0 {
 		t.Errorf("recall %.3f with %+v, want %v from a graph", recall, usage, least)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 )
 
 const (
@@ -69,10 +68,7 @@ type Hooks struct {
 	// DropHashBits weakens the key hash of a new database.
 	DropHashBits uint8
 	// Sizes are the thresholds, if not the default ones.
-	Sizes  *sizes.Table
-	Tuning hnsw.Tuning
-	// Partition gives vectors of however few dimensions codes, and not a graph.
-	Partition   bool
+	Sizes       *sizes.Table
 	SegmentSize int64
 	// Now is the clock for all that is stored or expires: retention, kept deletes,
 	// pins, and the age of the log.

@@ -34,7 +34,7 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 	e.life, e.end = context.WithCancel(context.Background())
 	e.initWorkers()
 	e.pool = &blob.Pool{Carrier: sizes.Carry(cfg.Sizes), Store: st, Budget: e.Budget, Missing: e.missing, Released: e.collector.wake}
-	e.Env.Pool, e.Env.Sizes, e.Env.Tuning, e.Env.Partition = e.pool, cfg.Sizes, cfg.Tuning, cfg.Partition
+	e.Env.Pool, e.Env.Sizes = e.pool, cfg.Sizes
 	e.state.Store(&snapshot.State{Layout: snapshot.NewLayout(&e.Env, &manifest.Manifest{}), Progress: &snapshot.Progress{}})
 
 	if err := e.open(ctx); err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
@@ -173,7 +172,7 @@ func (e *Engine) sample(ctx context.Context, ref indexRef) (sample *vecsearch.Sa
 		}
 		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: e.Budget.IndexLimit(), Workers: e.Config.Workers}
 		t.Column, _ = v.Def.ByID(ref.spec.Field)
-		sample, err = vecsearch.NewSample(ctx, sources, hnsw.Tuned(t, e.Config.Tuning))
+		sample, err = vecsearch.NewSample(ctx, sources, t)
 		return err
 	})
 	return sample, book, err

@@ -22,7 +22,7 @@ func (l *Layout) recipes(meta *manifest.Table) (recipes []index.Recipe) {
 		if book, ok := meta.Codebooks[spec.ID]; ok {
 			r.Partitioned, r.Codebook = true, l.codebooks[book.Name]
 		} else if l.Manifest.Format >= manifest.Format2 {
-			r.Partitioned = index.Partitions(meta.Def, spec, l.env.Partition)
+			r.Partitioned = index.Partitions(meta.Def, spec, l.env.Sizes.Partition)
 		}
 		recipes = append(recipes, r)
 	}

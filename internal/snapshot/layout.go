@@ -19,7 +19,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -29,15 +28,11 @@ import (
 type Env struct {
 	Pool  *blob.Pool
 	Sizes *sizes.Table
-
-	// These are for tests. Partition has vectors of however few dimensions coded.
-	Tuning    hnsw.Tuning
-	Partition bool
 }
 
 // Lag returns the rows of a memtable that are left unindexed: none where a test wants every row indexed.
 func (e *Env) Lag() int {
-	if e.Partition {
+	if e.Sizes.Partition {
 		return 0
 	}
 	return e.Sizes.IndexLag

@@ -4,6 +4,7 @@
 package freshettest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -15,7 +16,6 @@ import (
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/engine"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
@@ -120,7 +120,9 @@ func (o Options) configure(c *engine.Config) {
 		c.DropHashBits = 32 - 4
 	}
 	if o.AlwaysWalk {
-		c.Tuning, c.Partition = hnsw.AlwaysWalk(), o.Partitions
+		table := *cmp.Or(c.Sizes, sizes.Default())
+		table.AlwaysWalk, table.Partition = true, o.Partitions
+		c.Sizes = &table
 	}
 	if o.NoRetention {
 		freshet.WithRetention(0)(c)

@@ -90,6 +90,11 @@ type Table struct {
 	PieceValues int
 	// RescoreStep is how many proposed rows are loaded at once, to overlap their cache misses.
 	RescoreStep int
+
+	// Tests alone set these, on a copy of either table. AlwaysWalk makes a vector search
+	// use an index however few rows are eligible, and whatever it costs. Partition gives
+	// vectors of however few dimensions codes, not a graph, and leaves no row unindexed.
+	AlwaysWalk, Partition bool
 }
 
 // Default returns the table that users get. The caller must not change it.

@@ -9,6 +9,9 @@ import (
 func TestEachThresholdIsSetAndShrunk(t *testing.T) {
 	usual, shrunk := reflect.ValueOf(*Default()), reflect.ValueOf(*Tiny())
 	for i := range usual.NumField() {
+		if usual.Field(i).Kind() == reflect.Bool { // a switch, not a threshold
+			continue
+		}
 		if a, b := usual.Field(i), shrunk.Field(i); a.IsZero() || b.IsZero() || a.Equal(b) {
 			t.Errorf("%s is %v by default, and %v in the tiny table", usual.Type().Field(i).Name, a, b)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/kernel"
 	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 )
 
 // cloud returns points that vary much along a few directions and little along the rest.
@@ -53,14 +54,16 @@ func grown(t testing.TB, rows [][]float32, workers int) *Graph {
 
 // recall returns the share of the ten nearest allowed rows that are candidates,
 // and the mean number of candidates.
-func recall(t *testing.T, g *Graph, rows, queries [][]float32, allow *mask.Mask, tuning Tuning) (share, candidates float64) {
+func recall(t *testing.T, g *Graph, rows, queries [][]float32, allow *mask.Mask, walk bool) (share, candidates float64) {
 	t.Helper()
+	table := *sizes.Default()
+	table.AlwaysWalk = walk
 	for _, q := range queries {
-		w := g.Search(&Request{Vector: q, Allow: allow, Limit: len(rows), Eligible: allow.Count(), K: 10, Ef: 64, Tuning: tuning})
+		w := g.Search(&Request{Vector: q, Allow: allow, Limit: len(rows), Eligible: allow.Count(), K: 10, Ef: 64, Carrier: sizes.Carry(&table)})
 		for w.Step() {
 		}
 		ok := w.Finish()
-		if _, scanned := w.Route(); !ok || scanned == (tuning == AlwaysWalk()) {
+		if _, scanned := w.Route(); !ok || scanned == walk {
 			t.Fatalf("finished %v, scanned %v", ok, scanned)
 		}
 		found := w.Candidates(nil)
@@ -110,7 +113,7 @@ func TestCodesFollowTheData(t *testing.T) {
 			if b := g.builder; b.coded != c.coded || b.refit != c.refit {
 				t.Errorf("coded %v, refit %v", b.coded, b.refit)
 			}
-			if got, candidates := recall(t, g, rows, queries, mask.Full(n), AlwaysWalk()); got < 0.95 || candidates > 20 {
+			if got, candidates := recall(t, g, rows, queries, mask.Full(n), true); got < 0.95 || candidates > 20 {
 				t.Errorf("recall %.3f from %.1f candidates", got, candidates)
 			}
 		})
@@ -125,7 +128,7 @@ func TestLongLine(t *testing.T) {
 			queries = append(queries, []float32{float32(200*i) + 1, 0})
 		}
 	}
-	if got, _ := recall(t, grown(t, rows, 2), rows, queries, mask.Full(n), AlwaysWalk()); got != 1 {
+	if got, _ := recall(t, grown(t, rows, 2), rows, queries, mask.Full(n), true); got != 1 {
 		t.Errorf("recall %.3f", got)
 	}
 }
@@ -138,7 +141,7 @@ func TestNearTwins(t *testing.T) {
 		rows[i][i%32] += float32(i) * 1e-7
 	}
 	g := grown(t, rows, 2)
-	if got, _ := recall(t, g, rows, append(cloud(2, 30, 32), rows[333]), mask.Full(1000), AlwaysWalk()); got < 0.97 || !g.builder.hasTwins {
+	if got, _ := recall(t, g, rows, append(cloud(2, 30, 32), rows[333]), mask.Full(1000), true); got < 0.97 || !g.builder.hasTwins {
 		t.Errorf("recall %.3f, twins %v", got, g.builder.hasTwins)
 	}
 }
@@ -174,7 +177,7 @@ func TestSketchLosesNothing(t *testing.T) {
 		t.Fatalf("no sketch, error %v", err)
 	}
 	allow := mask.FromDead(n, slices.Repeat([]uint64{0x5555555555555555}, n/64))
-	if got, candidates := recall(t, g, rows, queries, allow, Tuning{}); got != 1 || candidates > 20 {
+	if got, candidates := recall(t, g, rows, queries, allow, false); got != 1 || candidates > 20 {
 		t.Errorf("recall %.3f from %.1f candidates", got, candidates)
 	}
 }

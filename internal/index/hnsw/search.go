@@ -7,25 +7,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/sizes"
 )
 
-// Tuning holds test hooks. It has no exported member, so a public struct can
-// embed it, for [Tuned] alone to set.
-type Tuning struct{ alwaysWalk bool }
-
-func (t *Tuning) set(to Tuning) { *t = to }
-
-// Tuned returns a copy of a struct that embeds a Tuning, with that replaced.
-func Tuned[T any, P interface {
-	*T
-	set(Tuning)
-}](v T, t Tuning) T {
-	P(&v).set(t)
-	return v
-}
-
-// AlwaysWalk sets the exact-scan threshold to zero: a graph is walked however
-// few rows are eligible, and whatever it costs.
-func AlwaysWalk() Tuning { return Tuning{alwaysWalk: true} }
-
 // A Request describes a search.
 type Request struct {
 	Vector   []float32
@@ -34,7 +15,6 @@ type Request struct {
 	Eligible int      // how many of those Allow holds; not zero
 	K, Ef    int      // 1 ≤ K ≤ Ef
 	Horizon  *Horizon // nil if this is the only graph searched
-	Tuning   Tuning
 	sizes.Carrier
 }
 
@@ -51,7 +31,7 @@ func (g *Graph) Search(r *Request) *Walk {
 	w.aim(r.Vector)
 	w.outlying = w.nearFringe()
 	w.sizes = sizes.Of(r.Carrier)
-	if r.Tuning != AlwaysWalk() {
+	if !w.sizes.AlwaysWalk {
 		w.budget = w.affordable(r.Eligible)
 	}
 	if w.walked = v.height > 0 && w.budget > 0; w.walked {

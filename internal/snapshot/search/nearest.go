@@ -9,7 +9,6 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/snapshot/read"
@@ -99,9 +98,6 @@ func vectorQuery(v snapshot.View, n Nearest) (q vecsearch.Query, x int, err erro
 		return q, -1, err
 	}
 	q = vecsearch.Query{Column: col, K: n.K, Ef: n.Ef, MaxDistance: n.MaxDistance, Exact: n.Exact, Workers: n.Workers}
-	if v.Env.Tuning == hnsw.AlwaysWalk() {
-		q = hnsw.Tuned(q, v.Env.Tuning)
-	}
 	if x = v.IndexOf(schema.Vector, col); x >= 0 {
 		q.Metric = index.Metric(v.Def.Indexes[x])
 	}
