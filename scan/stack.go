@@ -161,13 +161,9 @@ func (v View) sees(i int) int {
 }
 
 // each calls fn for 0 to n-1: all at once if the stack's reads are requests.
-func (s *Stack) each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) (err error) {
+func (s *Stack) each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
 	if s.remote {
 		return parallel.Requests(ctx, n, fn)
 	}
-	defer parallel.Guard().End(&err)
-	for i := 0; i < n && err == nil; i++ {
-		err = fn(ctx, i)
-	}
-	return err
+	return parallel.Cancelling(ctx, 1, n, fn)
 }

@@ -19,7 +19,7 @@ type Guarded struct{ outer bool }
 //	defer parallel.Guard().End(&err)
 //
 // What lies between that and the read must release its locks by defer. The steps
-// of [For] and [Limit] are guarded already.
+// of this package's loops are guarded already.
 func Guard() Guarded { return Guarded{debug.SetPanicOnFault(true)} }
 
 // End must be deferred directly. After a fault it sets *err to an ErrCorrupt. Any

@@ -1,5 +1,6 @@
-// Package parallel runs the steps of a loop on several goroutines, and guards
-// goroutines against faults in mapped files.
+// Package parallel has the one loop that runs numbered steps on several goroutines,
+// and guards goroutines against faults in mapped files. It starts no goroutine that
+// outlives a call, and knows nothing of what the steps do.
 package parallel
 
 import (
@@ -9,67 +10,94 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 )
 
-// For calls step for 0 … n-1 on all cores, and returns when no call is running.
-// It starts no more calls once one has failed or ctx is done, and returns that
+// Crew calls step for 0 … n-1 on up to workers goroutines, and returns when no call is
+// running. The goroutines are numbered, so that each can have memory of its own, and the
+// caller's is number 0. Crew starts no more calls once one has failed, and returns that
 // first error.
+func Crew(workers, n int, step func(worker, i int) error) error {
+	l := &loop{n: n, step: step}
+	for worker := 1; worker < min(workers, n); worker++ {
+		l.others.Go(func() { l.fail(l.work(worker)) })
+	}
+	l.fail(l.work(0))
+	l.others.Wait()
+	return l.err
+}
+
+type loop struct {
+	n      int
+	step   func(worker, i int) error
+	next   atomic.Int64
+	others sync.WaitGroup
+	failed atomic.Bool
+	err    error // belongs to whoever set failed, until all have ended
+}
+
+func (l *loop) work(worker int) (err error) {
+	defer Guard().End(&err)
+	for err == nil {
+		i := int(l.next.Add(1)) - 1
+		if i >= l.n || l.failed.Load() {
+			break
+		}
+		err = l.step(worker, i)
+	}
+	return err
+}
+
+func (l *loop) fail(err error) {
+	if err != nil && !l.failed.Swap(true) {
+		l.err = err
+	}
+}
+
+// Limit is a [Crew] that also stops once ctx is done.
+func Limit(ctx context.Context, workers, n int, step func(i int) error) error {
+	return Crew(workers, n, func(_, i int) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return step(i)
+	})
+}
+
+// For is [Limit] on all cores.
 func For(ctx context.Context, n int, step func(i int) error) error {
 	return Limit(ctx, runtime.GOMAXPROCS(0), n, step)
 }
 
-// Limit is For with a given number of goroutines, the caller's among them.
-func Limit(ctx context.Context, workers, n int, step func(i int) error) error {
-	var (
-		next  atomic.Int64
-		first atomic.Pointer[error]
-		wg    sync.WaitGroup
-	)
-	work := func() {
-		for i := int(next.Add(1)) - 1; i < n && first.Load() == nil; i = int(next.Add(1)) - 1 {
-			err := ctx.Err()
-			if err == nil {
-				err = guarded(step, i)
-			}
-			if err != nil {
-				failure := err
-				first.CompareAndSwap(nil, &failure)
-			}
+// Cancelling is a [Crew] for steps that wait: the first failure cancels the context of
+// the others. It is for a step to heed that. Since one may be waiting for another, all
+// are called, unless they run one by one.
+func Cancelling(ctx context.Context, workers, n int, step func(ctx context.Context, i int) error) error {
+	if min(workers, n) <= 1 {
+		return Crew(1, n, func(_, i int) error { return step(ctx, i) })
+	}
+	shared, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	guarded := func(i int) (err error) {
+		defer Guard().End(&err)
+		return step(shared, i)
+	}
+	var first loop
+	_ = Crew(workers, n, func(_, i int) error {
+		if err := guarded(i); err != nil {
+			first.fail(err) // before the cancellation makes the others fail too
+			cancel(err)
 		}
-	}
-	for range min(workers, n) - 1 {
-		wg.Go(work)
-	}
-	work()
-	wg.Wait()
-	if err := first.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-func guarded(step func(int) error, i int) (err error) {
-	defer Guard().End(&err)
-	return step(i)
+		return nil
+	})
+	return first.err
 }
 
 // MaxRequests bounds the requests that one step makes to a store at a time.
 const MaxRequests = 64
 
-// Requests is for steps that wait on a store. It runs up to MaxRequests at a time, and
-// the first failure cancels the others.
+// Requests is [Cancelling] for steps that wait on a store, up to MaxRequests at a time.
 func Requests(ctx context.Context, n int, step func(ctx context.Context, i int) error) error {
-	if n == 1 {
-		return guarded(func(i int) error { return step(ctx, i) }, 0)
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(MaxRequests)
-	for i := range n {
-		group.Go(func() error { return guarded(func(i int) error { return step(ctx, i) }, i) })
-	}
-	return group.Wait()
+	return Cancelling(ctx, MaxRequests, n, step)
 }
 
 // Despite is Limit for steps that do not depend on each other: one that fails

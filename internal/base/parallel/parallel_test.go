@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 )
 
@@ -26,4 +27,29 @@ func TestFailureStopsTheLoop(t *testing.T) {
 	if err := For(ctx, 100, func(int) error { return failure }); !errors.Is(err, context.Canceled) {
 		t.Errorf("after cancel: %v", err)
 	}
+}
+
+func TestFailureCancelsTheOtherRequests(t *testing.T) {
+	failure := errors.New("failure")
+	var runs atomic.Int64
+	err := Requests(t.Context(), 2*MaxRequests, func(ctx context.Context, i int) error {
+		runs.Add(1)
+		if i == MaxRequests-1 {
+			return failure
+		}
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	if !errors.Is(err, failure) || runs.Load() != 2*MaxRequests {
+		t.Errorf("%d runs, error %v", runs.Load(), err)
+	}
+}
+
+func TestOneRequestRunsOnTheCaller(t *testing.T) {
+	defer func() {
+		if recover() == nil {
+			t.Error("the step's panic did not reach the caller")
+		}
+	}()
+	_ = Requests(t.Context(), 1, func(context.Context, int) error { panic("step") })
 }

@@ -2,8 +2,9 @@ package hnsw
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
+
+	"github.com/freshet-db/freshet/internal/base/parallel"
 )
 
 // A crew is the goroutines' scratch for one call of Extend.
@@ -39,38 +40,25 @@ func newCrew(n int) *crew {
 	return c
 }
 
-// each calls f for every i below n, on all the workers.
-func (c *crew) each(n int, f func(w *worker, i int)) {
-	var (
-		wg   sync.WaitGroup
-		next atomic.Int64
-	)
-	work := func(w *worker) {
-		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-			f(w, i)
-		}
-	}
-	for _, w := range c.workers[1:] {
-		wg.Go(func() { work(w) })
-	}
-	work(c.workers[0])
-	wg.Wait()
-}
-
 // link adds a batch of nodes in two steps, neither of which needs a lock. First
 // each chooses its neighbours, in a graph that nobody is changing. Then those
-// link back, each in the hands of one worker.
+// link back, each in the hands of one worker. Both read only the builder's own
+// memory, so neither can fail.
 func (b *builder) link(nodes []uint32, c *crew) {
-	c.each(len(nodes), func(w *worker, i int) { w.choose(&b.view, nodes[i], nodes[:i], &c.plans[i]) })
 	shares := len(c.workers)
-	c.each(shares, func(w *worker, share int) {
+	_ = parallel.Crew(shares, len(nodes), func(worker, i int) error {
+		c.workers[worker].choose(&b.view, nodes[i], nodes[:i], &c.plans[i])
+		return nil
+	})
+	_ = parallel.Crew(shares, shares, func(worker, share int) error {
 		for i, node := range nodes {
 			for _, l := range c.plans[i].backLinks {
 				if int(l.from)%shares == share {
-					w.linkBack(&b.view, l, node)
+					c.workers[worker].linkBack(&b.view, l, node)
 				}
 			}
 		}
+		return nil
 	})
 	for i, node := range nodes {
 		b.blurred += one(c.plans[i].blurred)
