@@ -7,9 +7,8 @@ import (
 	"slices"
 	"unsafe"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/store"
 )
@@ -109,21 +108,18 @@ func nextFetch(files []file, pos, end Position, maxFetch int64) (wanted []Positi
 // fetch gets slots in parallel. A missing one is nil.
 func (r *slotReader) fetch(ctx context.Context, wanted []Position) (map[Position][]byte, error) {
 	found := make([][]byte, len(wanted))
-	g, ctx := errgroup.WithContext(ctx)
-	for i, pos := range wanted {
-		g.Go(func() error {
-			data, err := r.st.Get(ctx, fileName(r.dir, pos, extSlot))
-			if errors.Is(err, errs.ErrNotFound) {
-				return nil
-			}
-			if len(data) == 0 || uintptr(unsafe.Pointer(&data[0]))%align != 0 {
-				data = append(alignedBuffer(len(data))[:0], data...)
-			}
-			found[i] = data
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
+	err := parallel.Requests(ctx, len(wanted), func(ctx context.Context, i int) error {
+		data, err := r.st.Get(ctx, fileName(r.dir, wanted[i], extSlot))
+		if errors.Is(err, errs.ErrNotFound) {
+			return nil
+		}
+		if len(data) == 0 || uintptr(unsafe.Pointer(&data[0]))%align != 0 {
+			data = append(alignedBuffer(len(data))[:0], data...)
+		}
+		found[i] = data
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	slots := make(map[Position][]byte, len(wanted))

@@ -7,9 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/store"
 )
@@ -72,22 +71,19 @@ func (w *slotWriter) takeOver(ctx context.Context, from Position, replay func([]
 func (w *slotWriter) fence(ctx context.Context, from, to Position) (Position, error) {
 	for width := Position(4); ; width = min(2*width, maxWindow) {
 		var ahead bool
-		g, ctx := errgroup.WithContext(ctx)
-		g.SetLimit(maxRequests)
-		for pos := from; pos < to; pos++ {
-			g.Go(func() error {
-				h := header{kind: kindFence, pos: pos, epoch: w.epoch, id: rand.Uint64(), extent: uint64(from)}
-				owner, _, err := w.claim(ctx, h, h.encode())
-				if err == nil && owner.epoch > w.epoch {
-					return fenced(fileName(w.dir, pos, extSlot), owner)
-				}
-				if pos == to-1 {
-					ahead = owner == h
-				}
-				return err
-			})
-		}
-		if err := g.Wait(); err != nil || ahead {
+		err := parallel.Requests(ctx, int(to-from), func(ctx context.Context, i int) error {
+			pos := from + Position(i)
+			h := header{kind: kindFence, pos: pos, epoch: w.epoch, id: rand.Uint64(), extent: uint64(from)}
+			owner, _, err := w.claim(ctx, h, h.encode())
+			if err == nil && owner.epoch > w.epoch {
+				return fenced(fileName(w.dir, pos, extSlot), owner)
+			}
+			if pos == to-1 {
+				ahead = owner == h
+			}
+			return err
+		})
+		if err != nil || ahead {
 			return to, err
 		}
 		from, to = to, to+width

@@ -10,10 +10,10 @@ import (
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/format/manifest"
@@ -147,16 +147,15 @@ func (c *copier) copyFile(ctx context.Context, f blob.File) error {
 func (c *copier) copyState(ctx context.Context, s branch.State) (content manifest.Content, err error) {
 	content = s.Clone().Content
 	content.Lineage, content.Log, content.Tail = manifest.NewID(), 0, nil
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(copyParallelism)
-	begun := map[string]bool{}
+	var files []blob.File
+	listed := map[string]bool{}
 	for f := range content.Files() {
-		if !begun[f.Name] {
-			begun[f.Name] = true
-			group.Go(func() error { return c.copyFile(groupCtx, f) })
+		if !listed[f.Name] {
+			listed[f.Name], files = true, append(files, f)
 		}
 	}
-	if err := group.Wait(); err != nil {
+	err = parallel.Cancelling(ctx, copyParallelism, len(files), func(ctx context.Context, i int) error { return c.copyFile(ctx, files[i]) })
+	if err != nil {
 		return content, err
 	}
 	for _, t := range content.Tables {
