@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/topk"
 	"github.com/freshet-db/freshet/lake/internal/ivfpq"
 	"github.com/freshet-db/freshet/vecsearch"
 )
@@ -30,8 +31,8 @@ func (j *join) effort() ivfpq.Effort {
 }
 
 // nearest returns the hits of each query, whose IDs are refs.
-func (j *join) nearest(ctx context.Context, queries [][]float32) ([]ivfpq.Best, error) {
-	best := make([]ivfpq.Best, len(queries))
+func (j *join) nearest(ctx context.Context, queries [][]float32) ([]topk.Best[float32], error) {
+	best := make([]topk.Best[float32], len(queries))
 	for q := range best {
 		best[q].Reset(j.K)
 	}
@@ -67,7 +68,7 @@ func (j *join) score(ctx context.Context, b *block, queries [][]float32) ([][]ve
 
 // searchIndex probes for each query, fetches the vectors of all their
 // candidates together, and scores those.
-func (j *join) searchIndex(ctx context.Context, queries [][]float32, best []ivfpq.Best) error {
+func (j *join) searchIndex(ctx context.Context, queries [][]float32, best []topk.Best[float32]) error {
 	effort, candidates := j.effort(), make([][]ref, len(queries))
 	err := parallel.For(ctx, len(queries), func(q int) error {
 		positions := j.index.Search(j.index.coded(queries[q]), j.live, effort)

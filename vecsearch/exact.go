@@ -79,7 +79,7 @@ func (s *search) scanPiece(ctx context.Context, mem *scratch, task int) error {
 			a.mu.Lock()
 			for i, d := range mem.distances[:len(at)] {
 				if a.wants(d) {
-					a.add(Hit{scan.Ref{Source: src.part, Position: uint32(r.from) + at[i]}, d})
+					a.add(src.part, uint32(r.from)+at[i], d)
 				}
 			}
 			a.mu.Unlock()

@@ -8,7 +8,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/kernel"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/index/partition"
-	"github.com/freshet-db/freshet/scan"
 )
 
 // A candidate is a row that an index proposes. Its Source indexes search.sources.
@@ -95,6 +94,6 @@ func (s *search) score(mem *scratch, a *answer, l *loaded) {
 	}
 	s.Metric.distances(d[:], a.target, v, []uint32{0}, norm[:])
 	if a.work.Scored++; a.wants(d[0]) {
-		a.add(Hit{scan.Ref{Source: s.sources[l.Source].part, Position: l.Position}, d[0]})
+		a.add(s.sources[l.Source].part, l.Position, d[0])
 	}
 }

@@ -99,6 +99,7 @@ func Search(ctx context.Context, parts []Part, q Query, vectors [][]float32) (hi
 	all := make([]Hit, len(vectors)*s.K)
 	for i := range s.answers {
 		s.answers[i].hits = all[i*s.K:][:0:s.K]
+		s.answers[i].best.Reset(s.K)
 	}
 	if err := s.run(ctx); err != nil {
 		return nil, Usage{}, err
@@ -309,7 +310,7 @@ func (s *search) run(ctx context.Context) error {
 		return err
 	}
 	for _, a := range s.pending {
-		a.settle()
+		a.finish()
 	}
 	return nil
 }
@@ -320,8 +321,8 @@ func (s *search) review() {
 	s.pending = s.pending[:0]
 	for i := range s.answers {
 		a := &s.answers[i]
-		if a.doubtful || !a.settle() || strays && a.hits[s.K-1].Distance >= s.Metric.strayDistance(a.target) {
-			a.hits = a.hits[:0]
+		if a.doubtful || !a.finish() || strays && a.hits[s.K-1].Distance >= s.Metric.strayDistance(a.target) {
+			a.best.Reset(s.K)
 			s.pending = append(s.pending, a)
 		}
 	}

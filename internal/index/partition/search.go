@@ -228,7 +228,8 @@ func (s *Searcher) consider(b *kernel.Block, e *kernel.Estimates) {
 	}
 }
 
-// A pool keeps the least of the values that it is offered.
+// A pool keeps the least of the values that it is offered. It is not a topk.Best because
+// it needs no ids, and so sinks without a branch: BenchmarkPool has it 1.4 times as fast.
 type pool struct {
 	values []float32 // a heap with the greatest first; infinite until it is full
 }

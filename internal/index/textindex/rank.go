@@ -1,7 +1,6 @@
 package textindex
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"math/bits"
@@ -10,14 +9,16 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/base/topk"
 )
 
 // A ranker finds the best rows by MaxScore. Once k rows are known, the commonest
 // terms together cannot lift a row among them. Only the other terms, the
 // essential ones, then propose rows, and the common ones are merely probed.
 type ranker struct {
-	best    topK
-	perWord float64 // k1·b / the average length
+	best    topk.Best[float64] // by negated score; an ID is a part above a position
+	floor   float64            // rows come in the order of their IDs, so a later one needs a score above this
+	perWord float64            // k1·b / the average length
 	cursors []cursor
 }
 
@@ -117,10 +118,10 @@ func (r *ranker) accumulate(w *window, c *cursor, base uint32, lengths []uint32)
 // among the best.
 func (r *ranker) reachable(score float64, next int) bool {
 	if next == len(r.cursors) {
-		return score > r.best.floor
+		return score > r.floor
 	}
 	const slack = 1 + 1e-9 // a bound is summed in another order, and rounds otherwise
-	return (score+r.cursors[next].bound)*slack > r.best.floor
+	return (score+r.cursors[next].bound)*slack > r.floor
 }
 
 // complete adds the terms from next onward to a hit, for as long as it has a
@@ -134,7 +135,8 @@ func (r *ranker) complete(h Hit, length uint32, next int) {
 			return
 		}
 	}
-	r.best.add(h)
+	r.best.Offer(-h.Score, uint64(h.Part)<<32|uint64(h.Position))
+	r.floor = max(0, -r.best.Bound())
 }
 
 // seek drops the postings before a position, and reports whether it is next.
@@ -146,50 +148,4 @@ func (c *cursor) seek(position uint32) bool {
 	n, found := slices.BinarySearch(c.positions[reach/2:min(reach, len(c.positions))], position)
 	c.positions, c.counts = c.positions[reach/2+n:], c.counts[reach/2+n:]
 	return found
-}
-
-// topK keeps the best hits of those that it is given in the order of part and
-// position, so that a later hit needs a score above floor.
-type topK struct {
-	k     int
-	hits  []Hit   // from k hits on, a heap with the worst first
-	floor float64 // zero until then
-}
-
-func compareHits(x, y Hit) int {
-	if x.Score != y.Score {
-		return cmp.Compare(y.Score, x.Score)
-	}
-	return cmp.Or(x.Part-y.Part, cmp.Compare(x.Position, y.Position))
-}
-
-func (t *topK) add(h Hit) {
-	if len(t.hits) == t.k {
-		t.hits[0] = h
-		t.sink(0)
-	} else if t.hits = append(t.hits, h); len(t.hits) == t.k {
-		for i := t.k / 2; i >= 0; i-- {
-			t.sink(i)
-		}
-	} else {
-		return
-	}
-	t.floor = t.hits[0].Score
-}
-
-func (t *topK) sink(i int) {
-	for child := 2*i + 1; child < len(t.hits); i, child = child, 2*child+1 {
-		if child+1 < len(t.hits) && compareHits(t.hits[child+1], t.hits[child]) > 0 {
-			child++
-		}
-		if compareHits(t.hits[child], t.hits[i]) <= 0 {
-			return
-		}
-		t.hits[i], t.hits[child] = t.hits[child], t.hits[i]
-	}
-}
-
-func (t *topK) sorted() []Hit {
-	slices.SortFunc(t.hits, compareHits)
-	return t.hits
 }

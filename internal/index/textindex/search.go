@@ -72,13 +72,18 @@ func Search(ctx context.Context, parts []Part, text string, k int) ([]Hit, error
 	if err != nil || len(terms) == 0 {
 		return nil, err
 	}
-	r := ranker{best: topK{k: k}, perWord: saturation * lengthWeight * float64(all.rows) / float64(all.words)}
+	r := ranker{perWord: saturation * lengthWeight * float64(all.rows) / float64(all.words)}
+	r.best.Reset(k)
 	for i, p := range parts {
 		if err := r.rank(ctx, i, terms, lengths[i], cmp.Or(p.Eligible, p.Live), sizes.Of(p.Carrier).TextWindow); err != nil {
 			return nil, err
 		}
 	}
-	return r.best.sorted(), nil
+	hits := slices.Grow([]Hit(nil), len(r.best.Hits()))
+	for _, h := range r.best.Sorted() {
+		hits = append(hits, Hit{int(h.ID >> 32), uint32(h.ID), -h.Distance})
+	}
+	return hits, nil
 }
 
 // resolve returns the terms that some live row holds, rarest first. Scores are

@@ -12,6 +12,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/topk"
 )
 
 func normals(seed uint64, n int, mean float32) []float32 {
@@ -66,7 +67,7 @@ func TestRecall(t *testing.T) {
 			ix := parse(t, build(t, Shape{dim, 8, 4, c.dot}, vectors))
 			found := 0
 			for q := range slices.Chunk(normals(2, queries*dim, c.mean), dim) {
-				var exact Best
+				var exact topk.Best[float32]
 				exact.Reset(k)
 				for i := range rows {
 					var sum float32

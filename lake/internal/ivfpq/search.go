@@ -6,6 +6,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/kernel"
 	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/topk"
 )
 
 // Effort says how far a search goes.
@@ -43,17 +44,17 @@ func (ix *Index) Search(query []float32, live *mask.Mask, effort Effort) []uint3
 		}
 	}
 
-	for _, h := range s.candidates.hits {
+	for _, h := range s.candidates.Hits() {
 		r, row := s.scanned[h.ID>>32], int(uint32(h.ID))
 		kernel.Prefetch(r.nibbles[row*ix.nibbleBytes():][:ix.nibbleBytes()])
 		kernel.Prefetch(r.steps[row:][:1])
 	}
 	s.results.Reset(effort.Results)
-	for _, h := range s.candidates.hits {
+	for _, h := range s.candidates.Hits() {
 		r, row := s.scanned[h.ID>>32], int(uint32(h.ID))
 		s.results.Offer(s.rerank(r, row), uint64(r.positions[row]))
 	}
-	positions := make([]uint32, len(s.results.hits))
+	positions := make([]uint32, len(s.results.Hits()))
 	for i, h := range s.results.Sorted() {
 		positions[i] = uint32(h.ID)
 	}
@@ -76,7 +77,7 @@ type searcher struct {
 	sums    [32 * block]uint16
 
 	scanned                    []scannedRun // a candidate's ID is its index here, then its row
-	order, candidates, results Best
+	order, candidates, results topk.Best[float32]
 }
 
 type scannedRun struct {
@@ -95,7 +96,7 @@ func (ix *Index) newSearcher() *searcher {
 	}
 }
 
-func (s *searcher) nearestLists(n int) []Hit {
+func (s *searcher) nearestLists(n int) []topk.Hit[float32] {
 	s.order.Reset(n)
 	for list, d := range s.toLists[:s.Lists] {
 		s.order.Offer(d, uint64(list))
