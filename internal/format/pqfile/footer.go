@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
-	compact "github.com/apache/thrift/lib/go/thrift"
+	"github.com/apache/thrift/lib/go/thrift"
 )
 
 // ReadFooter returns the metadata of a file, in a form that arrow-go reads as
@@ -24,7 +24,7 @@ func ReadFooter(src *io.SectionReader) (*metadata.FileMetaData, error) {
 	// metadata.NewFileMetaData would build the schema before it is mended.
 	meta := new(metadata.FileMetaData)
 	allocate(&meta.FileMetaData)
-	protocol := compact.NewTCompactProtocolConf(&compact.TMemoryBuffer{Buffer: bytes.NewBuffer(data)}, nil)
+	protocol := thrift.NewTCompactProtocolConf(&thrift.TMemoryBuffer{Buffer: bytes.NewBuffer(data)}, nil)
 	if err := meta.Read(context.Background(), protocol); err != nil {
 		return nil, err
 	}

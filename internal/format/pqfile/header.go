@@ -1,11 +1,16 @@
 package pqfile
 
 import (
+	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"io"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/thrift/lib/go/thrift"
 )
 
 // Page types.
@@ -53,32 +58,95 @@ func (h *pageHeader) verify(body []byte) error {
 	return nil
 }
 
+// A headerReader is Thrift's decoder with its input. It is pooled, since a fetch reads a
+// header for each value.
+type headerReader struct {
+	*thrift.TCompactProtocol
+	input *bytes.Buffer
+}
+
+var headerReaders = sync.Pool{New: func() any {
+	in := thrift.NewTMemoryBuffer()
+	return &headerReader{thrift.NewTCompactProtocolConf(in, nil), in.Buffer}
+}}
+
+// numbers are the integers and booleans of a Thrift struct, by field id. arrow-go does
+// not export the code that is generated for Parquet's structs.
+type numbers struct {
+	value [9]int
+	has   [9]bool
+}
+
+// The fields of a PageHeader that hold the header of each type of page.
+const v1Field, dictionaryField, v2Field = 5, 7, 8
+
 // readHeader returns the header that starts data and its length, or errCut if
 // more bytes might complete it.
 func readHeader(data []byte) (h pageHeader, length int, err error) {
-	t := thrift{rest: data}
-	for id, kind := t.field(0); kind != thriftStop; id, kind = t.field(id) {
-		switch id {
-		case 1:
-			h.kind = t.int()
-		case 2:
-			h.size = t.int()
-		case 3:
-			h.storedSize = t.int()
-		case 4:
-			h.sum, h.hasSum = uint32(t.int()), true
-		case 5, 7:
-			h.readV1(&t, id == 5)
-		case 8:
-			h.readV2(&t)
+	r := headerReaders.Get().(*headerReader)
+	*r.input = *bytes.NewBuffer(data)
+	var outer, inner numbers
+	// After an error the decoder is within a struct, so it does not go back to the pool.
+	if err := r.readStruct(&outer, &inner); isCut(err) {
+		return h, 0, errCut
+	} else if err != nil {
+		return h, 0, errHeader
+	}
+	length = len(data) - r.input.Len()
+	*r.input = bytes.Buffer{}
+	headerReaders.Put(r)
+
+	o, v := outer.value, inner.value
+	h = pageHeader{kind: o[1], size: o[2], storedSize: o[3], sum: uint32(o[4]), hasSum: outer.has[4], values: v[1]}
+	if outer.has[v2Field] {
+		h.nulls, h.rows, h.encoding = v[2], v[3], parquet.Encoding(v[4])
+		h.defBytes, h.repBytes, h.uncompressed = v[5], v[6], inner.has[7] && v[7] == 0
+	} else {
+		h.encoding, h.defEncoding, h.repEncoding = parquet.Encoding(v[2]), parquet.Encoding(v[3]), parquet.Encoding(v[4])
+	}
+	if !h.plausible() {
+		return h, 0, errHeader
+	}
+	return h, length, nil
+}
+
+// isCut reports whether the decoder ran out of bytes, or saw from a length that it would.
+func isCut(err error) bool {
+	fault, ok := errors.AsType[thrift.TProtocolException](err)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || ok && fault.TypeId() == thrift.SIZE_LIMIT
+}
+
+// readStruct fills n, and inner, if it is not nil, from the header of the page's type.
+func (r *headerReader) readStruct(n, inner *numbers) error {
+	ctx := context.Background()
+	_, err := r.ReadStructBegin(ctx)
+	for err == nil {
+		_, kind, id, fieldErr := r.ReadFieldBegin(ctx)
+		known := id > 0 && int(id) < len(n.value)
+		switch {
+		case fieldErr != nil:
+			return fieldErr
+		case kind == thrift.STOP:
+			return r.ReadStructEnd(ctx)
+		case known && kind == thrift.I32:
+			var v int32
+			v, err = r.ReadI32(ctx)
+			n.value[id], n.has[id] = int(v), true
+		case known && kind == thrift.BOOL:
+			var set bool
+			set, err = r.ReadBool(ctx)
+			n.has[id] = true
+			if set {
+				n.value[id] = 1
+			}
+		case inner != nil && kind == thrift.STRUCT && (id == v1Field || id == dictionaryField || id == v2Field):
+			n.has[id] = true
+			err = r.readStruct(inner, nil)
 		default:
-			t.skip(kind, 0)
+			err = r.Skip(ctx, kind)
 		}
 	}
-	if t.err == nil && !h.plausible() {
-		t.err = errHeader
-	}
-	return h, len(data) - len(t.rest), t.err
+	return err
 }
 
 // plausible reports whether the sizes can be used to slice and to allocate.
@@ -89,163 +157,17 @@ func (h *pageHeader) plausible() bool {
 	return min(h.size, h.storedSize, h.values, h.defBytes, h.repBytes) >= 0 && h.defBytes <= h.storedSize-h.repBytes
 }
 
-// readV1 reads a DataPageHeader, or a DictionaryPageHeader, which starts alike.
-func (h *pageHeader) readV1(t *thrift, levels bool) {
-	for id, kind := t.field(0); kind != thriftStop; id, kind = t.field(id) {
-		switch {
-		case id == 1:
-			h.values = t.int()
-		case id == 2:
-			h.encoding = parquet.Encoding(t.int())
-		case id == 3 && levels:
-			h.defEncoding = parquet.Encoding(t.int())
-		case id == 4 && levels:
-			h.repEncoding = parquet.Encoding(t.int())
-		default:
-			t.skip(kind, 0)
-		}
-	}
-}
-
-func (h *pageHeader) readV2(t *thrift) {
-	for id, kind := t.field(0); kind != thriftStop; id, kind = t.field(id) {
-		switch id {
-		case 1:
-			h.values = t.int()
-		case 2:
-			h.nulls = t.int()
-		case 3:
-			h.rows = t.int()
-		case 4:
-			h.encoding = parquet.Encoding(t.int())
-		case 5:
-			h.defBytes = t.int()
-		case 6:
-			h.repBytes = t.int()
-		case 7:
-			h.uncompressed = kind == thriftFalse
-		default:
-			t.skip(kind, 0)
-		}
-	}
-}
-
 // uncompressedV2 encodes the header of a version 2 page, marked as not compressed.
 func (h *pageHeader) uncompressedV2() (b []byte) {
 	// A field starts with its distance from the one before, and its type.
+	const thriftStop, thriftFalse, thriftI32, thriftStruct = 0, 2, 5, 12
 	ints := func(values ...int) {
 		for _, v := range values {
 			b = binary.AppendVarint(append(b, 1<<4|thriftI32), int64(v))
 		}
 	}
 	ints(h.kind, h.size, h.storedSize)
-	b = append(b, (8-3)<<4|thriftStruct)
+	b = append(b, (v2Field-3)<<4|thriftStruct)
 	ints(h.values, h.nulls, h.rows, int(h.encoding), h.defBytes, h.repBytes)
 	return append(b, 1<<4|thriftFalse, thriftStop, thriftStop)
-}
-
-// The types of Thrift's compact protocol that Parquet uses.
-const (
-	thriftStop   = 0
-	thriftTrue   = 1
-	thriftFalse  = 2
-	thriftByte   = 3
-	thriftI16    = 4
-	thriftI32    = 5
-	thriftI64    = 6
-	thriftDouble = 7
-	thriftBinary = 8
-	thriftList   = 9
-	thriftStruct = 12
-)
-
-// thrift reads the compact protocol without allocating, since a fetch reads a
-// header for each value. After an error it gives zeros, which end every struct.
-type thrift struct {
-	rest []byte
-	err  error
-}
-
-func (t *thrift) fail(err error) {
-	if t.err == nil {
-		t.rest, t.err = nil, err
-	}
-}
-
-func (t *thrift) pass(n uint64) {
-	if n > uint64(len(t.rest)) {
-		t.fail(errCut)
-		return
-	}
-	t.rest = t.rest[n:]
-}
-
-func (t *thrift) byte() (b byte) {
-	if len(t.rest) > 0 {
-		b = t.rest[0]
-	}
-	t.pass(1)
-	return b
-}
-
-func (t *thrift) uint() uint64 {
-	v, n := binary.Uvarint(t.rest)
-	switch {
-	case n == 0:
-		t.fail(errCut)
-	case n < 0:
-		t.fail(errHeader)
-	default:
-		t.rest = t.rest[n:]
-	}
-	return v
-}
-
-// int reads a number of 32 bits.
-func (t *thrift) int() int {
-	v := uint32(t.uint())
-	return int(v>>1) ^ -int(v&1)
-}
-
-// field starts the field after the one numbered last.
-func (t *thrift) field(last int) (id int, kind byte) {
-	b := t.byte()
-	if b>>4 == 0 && b != thriftStop {
-		return t.int(), b
-	}
-	return last + int(b>>4), b & 15
-}
-
-func (t *thrift) skip(kind byte, depth int) {
-	const maxDepth = 8
-	if depth > maxDepth {
-		t.fail(errHeader)
-		return
-	}
-	switch kind {
-	case thriftTrue, thriftFalse:
-	case thriftByte:
-		t.pass(1)
-	case thriftI16, thriftI32, thriftI64:
-		t.uint()
-	case thriftDouble:
-		t.pass(8)
-	case thriftBinary:
-		t.pass(t.uint())
-	case thriftList:
-		b := t.byte()
-		n, element := uint64(b>>4), max(b&15, thriftByte) // in a list, a boolean takes a byte
-		if n == 15 {
-			n = t.uint()
-		}
-		for ; n > 0 && t.err == nil; n-- {
-			t.skip(element, depth+1)
-		}
-	case thriftStruct:
-		for id, kind := t.field(0); kind != thriftStop; id, kind = t.field(id) {
-			t.skip(kind, depth+1)
-		}
-	default:
-		t.fail(errHeader)
-	}
 }

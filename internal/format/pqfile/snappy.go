@@ -8,7 +8,8 @@ import (
 
 // An inflater decompresses a Snappy block as far as it is asked to. A fetch
 // spends most of its time here, and on average wants half of a page.
-// BenchmarkInflate compares it with the library's decoder.
+// The library's decoder cannot stop early, which makes a take about 70% slower:
+// BenchmarkTake has both sides.
 type inflater struct {
 	// buffer holds the output, slack, the input, and slack again. With both in
 	// one slice, a literal and a copy differ only in an index, so the loop has

@@ -89,7 +89,7 @@ func sample(t *testing.T, rows int, props ...parquet.WriterProperty) []byte {
 	return file.Bytes()
 }
 
-func open(t *testing.T, st store.Store, data []byte) (*File, error) {
+func open(t testing.TB, st store.Store, data []byte) (*File, error) {
 	t.Helper()
 	if err := st.Put(t.Context(), "f", data); err != nil {
 		t.Fatal(err)
