@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/textfile"
@@ -79,7 +81,8 @@ type Options struct {
 	// Notice is told, once each, of choices that the user might not expect, such as a skipped title.
 	Notice func(message string)
 
-	keysTried int // the most values of a key column that Infer keeps, to compare them
+	encoding  encoding.Encoding // what Encoding names, or nil
+	keysTried int               // the most values of a key column that Infer keeps, to compare them
 }
 
 func (o *Options) setDefaults() {
@@ -122,8 +125,9 @@ func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) 
 	if style.FirstYear = o.YearsFrom; o.YearsFrom != 0 && (o.YearsFrom < 1000 || o.YearsFrom > 9900) {
 		return layout, style, errs.Invalid("--years-from is a year of four digits, such as 1950, not %d", o.YearsFrom)
 	}
-	if o.Encoding != "" {
-		_, err = textfile.Encoding(o.Encoding)
+	// The names are those of the web, where Python's latin-1 has no hyphen.
+	if o.encoding, err = htmlindex.Get(strings.Replace(o.Encoding, "latin-1", "latin1", 1)); err != nil && o.Encoding != "" {
+		return layout, style, errs.Invalid("unknown encoding %q; some known ones: utf-8, utf-16le, windows-1252, windows-1251, shift_jis, gbk", o.Encoding)
 	}
-	return layout, style, err
+	return layout, style, nil
 }

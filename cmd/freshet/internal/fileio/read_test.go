@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
@@ -49,6 +50,9 @@ func TestWaysOfSaving(t *testing.T) {
 		"mark":             "\ufeff" + clean,
 		"utf-16le":         utf16(unicode.LittleEndian, unicode.UseBOM, clean),
 		"utf-16be bare":    utf16(unicode.BigEndian, unicode.IgnoreBOM, clean),
+		"utf-16be":         utf16(unicode.BigEndian, unicode.UseBOM, clean),
+		"utf-16le bare":    utf16(unicode.LittleEndian, unicode.IgnoreBOM, clean),
+		"utf-32le":         must(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewEncoder().String(clean)),
 		"windows-1252":     must(charmap.Windows1252.NewEncoder().String(clean)),
 		"crlf":             edit("\n", "\r\n"),
 		"cr":               edit("\n", "\r"),

@@ -140,7 +140,7 @@ func magic(r *bufio.Reader) (string, error) {
 }
 
 func (in *Input) openText(src *source, content *bufio.Reader, named Format, known *cell.Names) error {
-	text, err := textfile.Decode(content, in.opts.Encoding)
+	text, err := textfile.Decode(content, in.opts.encoding)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,11 @@ import (
 	"unicode/utf8"
 )
 
+// This file cuts JSON without a library. A tokenizer checks each number of a vector
+// before the column parses it again, which makes an ingest of vectors over 30% slower:
+// the command's BenchmarkJSONLibrary has both sides. It would also refuse the bare NaN
+// and Infinity that Python writes.
+
 // ErrShort means that the text ends inside a JSON value.
 var ErrShort = errors.New("the JSON ends in the middle of a value")
 

@@ -6,16 +6,17 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
-
-	"github.com/freshet-db/freshet/internal/base/errs"
 )
+
+// The decoding is all x/text's. This file only chooses among the encodings that
+// docs/files.md promises to read without a flag. Any other needs --encoding.
 
 // Text is a stream that is UTF-8, or else in an encoding that extends ASCII and that nothing has declared.
 type Text struct {
@@ -23,45 +24,23 @@ type Text struct {
 	charset charset
 }
 
-var marks = []struct {
-	bytes    string
-	encoding encoding.Encoding
-}{
-	{"\xef\xbb\xbf", unicode.UTF8},
-	{"\xff\xfe\x00\x00", utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)},
-	{"\x00\x00\xfe\xff", utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)},
-	{"\xff\xfe", unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)},
-	{"\xfe\xff", unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)},
-}
-
-// Decode reads src in the encoding of its byte-order mark, or else in the named one, if a name is given.
-func Decode(src *bufio.Reader, name string) (*Text, error) {
-	var (
-		enc encoding.Encoding
-		err error
-	)
-	if name != "" {
-		if enc, err = Encoding(name); err != nil {
-			return nil, err
-		}
-	}
-	head, err := src.Peek(4)
+// Decode reads src in the encoding of its byte-order mark, or else in enc, which may be nil.
+func Decode(src *bufio.Reader, enc encoding.Encoding) (*Text, error) {
+	peeked, err := src.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if enc == nil && len(head) == 4 { // UTF-16 without a mark still has zeros in its first characters
-		if head[0] != 0 && head[1] == 0 && head[2] != 0 && head[3] == 0 {
-			enc = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-		} else if head[0] == 0 && head[1] != 0 && head[2] == 0 && head[3] != 0 {
-			enc = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-		}
-	}
-	for _, mark := range marks {
-		if bytes.HasPrefix(head, []byte(mark.bytes)) {
-			enc = mark.encoding
-			_, _ = src.Discard(len(mark.bytes)) // they are buffered
-			break
-		}
+	switch head := string(peeked); {
+	case strings.HasPrefix(head, "\ufeff"):
+		enc = unicode.UTF8
+		_, _ = src.Discard(len("\ufeff")) // it is buffered
+	case head == "\xff\xfe\x00\x00" || head == "\x00\x00\xfe\xff":
+		enc = utf32.UTF32(utf32.BigEndian, utf32.UseBOM)
+	case strings.HasPrefix(head, "\xff\xfe") || strings.HasPrefix(head, "\xfe\xff"):
+		enc = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	case enc == nil && strings.Count(head, "\x00") == 2 && len(head) == 4 && (head[0] == 0) == (head[2] == 0):
+		// UTF-16 without a mark: every other byte of its first characters is zero.
+		enc = unicode.UTF16(unicode.Endianness(head[0] != 0), unicode.IgnoreBOM)
 	}
 	if enc == nil || enc == unicode.UTF8 {
 		return &Text{src, charset{isUTF8: enc != nil}}, nil
@@ -69,22 +48,12 @@ func Decode(src *bufio.Reader, name string) (*Text, error) {
 	return &Text{bufio.NewReader(enc.NewDecoder().Reader(src)), charset{isUTF8: true, decoded: true}}, nil
 }
 
-// Encoding looks an encoding up by one of the names that the web uses for it.
-func Encoding(name string) (encoding.Encoding, error) {
-	enc, err := htmlindex.Get(name)
-	if err != nil && name == "latin-1" {
-		return charmap.Windows1252, nil
-	} else if err != nil {
-		return nil, errs.Invalid("unknown encoding %q; some known ones: utf-8, utf-16le, windows-1252, windows-1251, shift_jis, gbk", name)
-	}
-	return enc, nil
-}
-
-// charset settles, row by row, whether undeclared text is UTF-8 or Windows-1252.
+// charset decides, row by row, whether undeclared text is UTF-8 or Windows-1252. A file
+// that proves to be some of each is refused.
 type charset struct {
 	isUTF8  bool // declared, or proved by a character of several bytes
 	decoded bool // by a decoder that puts U+FFFD for what it cannot read
-	guessed bool
+	guessed bool // a row has been read as Windows-1252
 }
 
 var errEncoding = errors.New("the text is not UTF-8 throughout, and does not look like Windows-1252 (name its encoding with --encoding)")
@@ -108,6 +77,7 @@ func (c *charset) recode(row []byte) ([]byte, error) {
 	return charmap.Windows1252.NewDecoder().Bytes(row)
 }
 
+// isASCII goes by words, since it sees every byte of a file.
 func isASCII(s []byte) bool {
 	var all uint64
 	for ; len(s) >= 8; s = s[8:] {
@@ -132,25 +102,4 @@ func western(row []byte) bool {
 		}
 	}
 	return true
-}
-
-// StartsJSON reports whether the first character that is not a space is a brace, or a bracket that opens
-// an array of objects.
-func (t *Text) StartsJSON() (bool, error) {
-	inArray := false
-	for n := 1; n <= t.Size(); n++ {
-		head, err := t.Peek(n)
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return false, err
-		}
-		switch c := head[n-1]; {
-		case c == '[' && !inArray:
-			inArray = true
-		case c != ' ' && c != '\t' && c != '\r' && c != '\n':
-			return c == '{' || inArray && (c == ']' || c == '[' || c == '-' || c-'0' < 10), nil
-		}
-	}
-	return inArray, nil
 }

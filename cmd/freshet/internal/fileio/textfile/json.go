@@ -133,3 +133,24 @@ func (j *jsonReader) members(text []byte) (int, error) {
 }
 
 var errColumns = fmt.Errorf("the row has more than the limit of %d columns", limits.Columns)
+
+// StartsJSON reports whether the first character that is not a space is a brace, or a bracket that opens
+// an array of objects.
+func (t *Text) StartsJSON() (bool, error) {
+	inArray := false
+	for n := 1; n <= t.Size(); n++ {
+		head, err := t.Peek(n)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return false, err
+		}
+		switch c := head[n-1]; {
+		case c == '[' && !inArray:
+			inArray = true
+		case c != ' ' && c != '\t' && c != '\r' && c != '\n':
+			return c == '{' || inArray && (c == ']' || c == '[' || c == '-' || c-'0' < 10), nil
+		}
+	}
+	return inArray, nil
+}
