@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )
@@ -46,7 +47,7 @@ func (s *snapshot) fieldIn(f *dataFile, r *pqfile.File, col int) int {
 	case col >= s.stored || f.partitions[col] != nil:
 		return -1
 	case s.log != nil: // Delta ignores letter case
-		return pqfile.FindField(r.Fields, s.fields[col].Name)
+		return schema.FindField(r.Fields, s.fields[col].Name)
 	}
 	return fieldIndex(r.Fields, s.fields[col].Name)
 }
@@ -71,18 +72,13 @@ func (s *snapshot) implied(f *dataFile, col, n int, row func(i int) int64) arrow
 		for i := range rows {
 			rows[i] = row(i)
 		}
-		return newArray(field.Type, rows)
+		return column.Numbers(field.Type, rows)
 	default:
 		b := array.NewStringBuilder(memory.NewGoAllocator())
 		b.Append(f.Name)
 		value = b.NewArray()
 	}
 	return column.Take(value, make([]uint32, n))
-}
-
-func newArray[T int64 | float32](dt arrow.DataType, values []T) arrow.Array {
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
-	return array.MakeFromData(array.NewData(dt, len(values), buffers, nil, 0, 0))
 }
 
 // readFile is readGroup for each row group in order.

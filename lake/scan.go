@@ -90,10 +90,8 @@ func (sc *scanner) visit(ctx context.Context, b *block, emit func(arrow.RecordBa
 	}
 	n := min(eligible.Count(), sc.left)
 	var rows []uint32
-	for row := uint32(0); n < eligible.Len() && len(rows) < n; row++ {
-		if eligible.Has(row) {
-			rows = append(rows, row)
-		}
+	if n < eligible.Len() {
+		rows = eligible.AppendLive(nil, 0, eligible.Len())[:n]
 	}
 	arrays := make([]arrow.Array, len(sc.columns))
 	for i, col := range sc.columns {

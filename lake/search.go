@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // Nearest says what a search returns and how hard it looks.
@@ -175,7 +176,7 @@ func (j *join) run(ctx context.Context, queries [][]float32, numbers []int64) (a
 		return nil, err
 	}
 	if numbers != nil {
-		arrays = slices.Insert(arrays, 0, newArray(queryField.Type, owners))
+		arrays = slices.Insert(arrays, 0, column.Numbers(queryField.Type, owners))
 	}
-	return array.NewRecordBatch(j.schema, append(arrays, newArray(distanceField.Type, distances)), int64(len(refs))), nil
+	return array.NewRecordBatch(j.schema, append(arrays, column.Numbers(distanceField.Type, distances)), int64(len(refs))), nil
 }

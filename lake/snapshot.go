@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
 )
@@ -74,7 +75,7 @@ func (t *Table) loadDelta(log *delta.Snapshot) (*snapshot, error) {
 		// The protocol forbids changing a data file.
 		files[i] = &dataFile{Object: store.Object{Name: f.Name, Size: f.Size}, stamp: fmt.Sprint(f.Size, " in ", log.Metadata.ID), add: f.Add}
 		for _, name := range log.Metadata.PartitionColumns {
-			col := pqfile.FindField(fields, name)
+			col := schema.FindField(fields, name)
 			if col < 0 {
 				return nil, errs.Corrupt("the Delta log", "the partition column %q is not in the schema", name)
 			}

@@ -19,41 +19,9 @@ import (
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
-// numberReaders gives, for each type of element that a vector may have, the
-// function that reads an array of them as float32.
-var numberReaders = map[arrow.Type]func(arrow.ArrayData) []float32{
-	arrow.FLOAT32: column.Values[float32],
-	arrow.FLOAT64: convert[float64],
-	arrow.FLOAT16: convertHalves,
-	arrow.INT8:    convert[int8],
-	arrow.INT16:   convert[int16],
-	arrow.INT32:   convert[int32],
-	arrow.INT64:   convert[int64],
-	arrow.UINT8:   convert[uint8],
-	arrow.UINT16:  convert[uint16],
-	arrow.UINT32:  convert[uint32],
-	arrow.UINT64:  convert[uint64],
-}
-
-func convertHalves(d arrow.ArrayData) []float32 {
-	floats := make([]float32, d.Len())
-	for i, bits := range column.Values[uint16](d) {
-		floats[i] = column.Half(bits)
-	}
-	return floats
-}
-
-func convert[T arrow.IntType | arrow.UintType | float64](d arrow.ArrayData) []float32 {
-	floats := make([]float32, d.Len())
-	for i, v := range column.Values[T](d) {
-		floats[i] = float32(v)
-	}
-	return floats
-}
-
 func holdsVectors(f arrow.Field) bool {
 	list, ok := f.Type.(arrow.ListLikeType)
-	return ok && numberReaders[list.Elem().ID()] != nil
+	return ok && column.ToFloat32[list.Elem().ID()] != nil
 }
 
 func (s *snapshot) vectorColumn(name string) (int, error) {
@@ -77,7 +45,15 @@ type vectorList struct {
 func newVectorList(a arrow.Array) vectorList {
 	list := a.(array.ListLike)
 	numbers := list.ListValues()
-	return vectorList{list, numbers, numberReaders[numbers.DataType().ID()](numbers.Data())}
+	if floats, ok := numbers.(*array.Float32); ok {
+		return vectorList{list, numbers, floats.Float32Values()}
+	}
+	d, floats := numbers.Data(), make([]float32, numbers.Len())
+	if len(floats) > 0 {
+		width := d.DataType().(arrow.FixedWidthDataType).Bytes()
+		column.ToFloat32[d.DataType().ID()](floats, column.Buffer(d, 1)[d.Offset()*width:])
+	}
+	return vectorList{list, numbers, floats}
 }
 
 // at returns a row's vector, which is empty for NULL, and whether all its
@@ -134,7 +110,7 @@ func everyRow(uint32) bool { return true }
 
 // block returns some of the vectors as a source for vecsearch.
 func (v vectors) block(from, to int) *block {
-	numbers := newArray(arrow.PrimitiveTypes.Float32, v.values[from*v.dim:to*v.dim])
+	numbers := column.Numbers(arrow.PrimitiveTypes.Float32, v.values[from*v.dim:to*v.dim])
 	dt := arrow.FixedSizeListOf(int32(v.dim), arrow.PrimitiveTypes.Float32)
 	d := array.NewData(dt, to-from, []*memory.Buffer{nil}, []arrow.ArrayData{numbers.Data()}, 0, 0)
 	return &block{columns: []arrow.Array{array.MakeFromData(d)}, live: mask.Full(to - from)}

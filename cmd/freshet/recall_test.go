@@ -14,6 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/float16"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // With k = 1, a query that counted its own row would nearly always be right.
@@ -66,8 +68,8 @@ func TestVectorsOfHalves(t *testing.T) {
 		b.ValueBuilder().(*array.Float16Builder).AppendValues([]float16.Num{float16.FromBits(row[0]), float16.FromBits(row[1])}, nil)
 	}
 	lists := b.NewListArray()
-	if _, bad := vectorAt(lists, 0); bad != 1 || !isVector(lists.DataType()) {
-		t.Errorf("the infinity is at %d, and isVector is %v", bad, isVector(lists.DataType()))
+	if _, bad := vectorAt(lists, 0); bad != 1 || !schema.IsVector(lists.DataType()) {
+		t.Errorf("the infinity is at %d, and isVector is %v", bad, schema.IsVector(lists.DataType()))
 	}
 	if got, bad := vectorAt(lists, 1); bad != -1 || !slices.Equal(got, []float32{-2, 1.0 / (1 << 24)}) {
 		t.Errorf("got %v and %d", got, bad)

@@ -15,6 +15,7 @@ import (
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 func init() { register(groupRead, searchCommand) }
@@ -200,16 +201,11 @@ func searchedField(table *freshet.Table, name string) (arrow.Field, error) {
 		name = spec.Indexes[at].Column()
 	}
 	for _, f := range spec.Schema.Fields() {
-		if isVector(f.Type) && (name == "" || name == f.Name) {
+		if schema.IsVector(f.Type) && (name == "" || name == f.Name) {
 			return f, nil
 		}
 	}
 	return arrow.Field{}, fmt.Errorf("table %q has no vector column (the ingest that creates a table makes one with --vector COL)", table.Name())
-}
-
-func isVector(dt arrow.DataType) bool {
-	list, ok := dt.(*arrow.FixedSizeListType)
-	return ok && (list.Elem().ID() == arrow.FLOAT32 || list.Elem().ID() == arrow.FLOAT16)
 }
 
 // openQueries opens a file of queries for a vector column, and returns the schema to read it by.

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"io"
 	"math"
 )
 
@@ -25,6 +26,17 @@ func AppendInt[T ~int | ~int64 | ~uint32 | ~uint64](dst []byte, v T) []byte {
 // AppendBytes appends p after its length.
 func AppendBytes[T ~[]byte | ~string](dst []byte, p T) []byte {
 	return append(AppendInt(dst, len(p)), p...)
+}
+
+// WriteAll writes parts in order, as a WriteTo method does.
+func WriteAll(w io.Writer, parts ...[]byte) (total int64, err error) {
+	for _, part := range parts {
+		n, err := w.Write(part)
+		if total += int64(n); err != nil {
+			return total, err
+		}
+	}
+	return total, nil
 }
 
 var errMalformed = errors.New("a field is cut short or out of range")

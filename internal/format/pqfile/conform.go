@@ -1,15 +1,12 @@
 package pqfile
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // plainField drops what writers disagree on: field ids, extension types, the
@@ -20,8 +17,8 @@ func plainField(f arrow.Field) arrow.Field {
 	switch t := f.Type.(type) {
 	case arrow.ExtensionType:
 		plain.Type = plainField(arrow.Field{Type: t.StorageType()}).Type
-		if t.ExtensionName() == "arrow.uuid" {
-			plain.Metadata = arrow.NewMetadata([]string{"ARROW:extension:name"}, []string{"arrow.uuid"})
+		if t.ExtensionName() == column.UUIDName {
+			plain.Metadata = column.UUIDMetadata
 		}
 	case *arrow.MapType:
 		plain.Type = arrow.MapOfFields(plainChild(t.KeyField(), "key", false), plainChild(t.ItemField(), "value", true))
@@ -42,52 +39,58 @@ func plainChild(f arrow.Field, name string, nullable bool) arrow.Field {
 	return plainField(f)
 }
 
-// FindField returns the index of the field with a name, preferring the same
-// letter case, or -1.
-func FindField(fields []arrow.Field, name string) int {
-	if i := slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == name }); i >= 0 {
-		return i
-	}
-	return slices.IndexFunc(fields, func(f arrow.Field) bool { return strings.EqualFold(f.Name, name) })
-}
-
-// Conform gives an array read from a file the type that its table declares.
-// Structs bind by name, and a field that the file lacks is NULL.
+// Conform gives an array read from a file the type that its table declares. Structs bind
+// by name, a field that the file lacks is NULL, and a timestamp is rounded down to the
+// table's unit. It copies values only for those.
 func Conform(a arrow.Array, want arrow.DataType) (arrow.Array, error) {
-	d, err := conform(a.Data(), want)
+	same, err := match(a.DataType(), want)
 	if err != nil {
 		return nil, err
 	}
-	return array.MakeFromData(d), nil
+	if same {
+		return array.MakeFromData(column.Relabel(a.Data(), want)), nil
+	}
+	if a, err = schema.Cast(a, want, true); err != nil {
+		return nil, errs.Invalid("%w", err)
+	}
+	return a, nil
 }
 
-func conform(d arrow.ArrayData, want arrow.DataType) (arrow.ArrayData, error) {
-	have := d.DataType()
+// match refuses a type that cannot stand for the table's, and reports whether the two
+// have the same bytes.
+func match(have, want arrow.DataType) (same bool, err error) {
 	if ext, ok := have.(arrow.ExtensionType); ok {
 		have = ext.StorageType()
 	}
 	if have.ID() == arrow.NULL {
-		return column.Nulls(want, d.Len()).Data(), nil
+		return false, nil
 	}
 	if !compatible(have, want) {
-		return nil, errs.Invalid("the file holds %s where the table has %s", have, want)
+		return false, errs.Invalid("the file holds %s where the table has %s", have, want)
 	}
-	buffers, children := d.Buffers(), slices.Clone(d.Children())
-	var err error
 	switch want := want.(type) {
 	case arrow.ListLikeType:
-		children[0], err = conform(children[0], want.Elem())
+		return match(have.(arrow.ListLikeType).Elem(), want.Elem())
 	case *arrow.StructType:
-		children, err = conformFields(d, have.(*arrow.StructType).Fields(), want.Fields())
+		return matchFields(have.(*arrow.StructType).Fields(), want.Fields())
 	case *arrow.TimestampType:
-		if from := have.(*arrow.TimestampType).Unit; from != want.Unit {
-			buffers = []*memory.Buffer{buffers[0], rescale(buffers[1], from, want.Unit)}
+		return have.(*arrow.TimestampType).Unit == want.Unit, nil
+	}
+	return true, nil
+}
+
+func matchFields(have, want []arrow.Field) (same bool, err error) {
+	same = len(have) == len(want)
+	for i, f := range want {
+		j, alike := schema.FindField(have, f.Name), false
+		if j >= 0 {
+			if alike, err = match(have[j].Type, f.Type); err != nil {
+				return false, err
+			}
 		}
+		same = same && alike && i == j
 	}
-	if err != nil {
-		return nil, err
-	}
-	return array.NewData(want, d.Len(), buffers, children, d.NullN(), d.Offset()), nil
+	return same, nil
 }
 
 func compatible(have, want arrow.DataType) bool {
@@ -101,33 +104,4 @@ func compatible(have, want arrow.DataType) bool {
 		return ok && have.Scale == w.Scale && have.Precision <= w.Precision
 	}
 	return arrow.TypeEqual(have, want)
-}
-
-func conformFields(d arrow.ArrayData, have, want []arrow.Field) (children []arrow.ArrayData, err error) {
-	children = make([]arrow.ArrayData, len(want))
-	for i, f := range want {
-		if j := FindField(have, f.Name); j < 0 {
-			children[i] = column.Nulls(f.Type, d.Offset()+d.Len()).Data()
-		} else if children[i], err = conform(d.Children()[j], f.Type); err != nil {
-			return nil, err
-		}
-	}
-	return children, nil
-}
-
-// rescale changes the unit of timestamps, rounding down.
-func rescale(values *memory.Buffer, from, to arrow.TimeUnit) *memory.Buffer {
-	if values == nil {
-		return nil
-	}
-	times := slices.Clone(arrow.GetData[int64](values.Bytes()))
-	up, down := int64(from.Multiplier()/to.Multiplier()), int64(to.Multiplier()/from.Multiplier())
-	for i, t := range times {
-		if up > 0 {
-			times[i] = t * up
-		} else if times[i] = t / down; t%down < 0 {
-			times[i]--
-		}
-	}
-	return memory.NewBufferBytes(arrow.GetBytes(times))
 }

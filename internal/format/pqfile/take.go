@@ -140,12 +140,12 @@ func (f *File) takeInOrder(ctx context.Context, group, field int, rows []int64) 
 		if err != nil {
 			return nil, err
 		}
-		batch, err := conform(columns[0].Data(), f.Fields[field].Type)
+		batch, err := Conform(columns[0], f.Fields[field].Type)
 		if err != nil {
 			return nil, err
 		}
 		for ; len(rows) > 0 && rows[0] < start+int64(n); rows = rows[1:] {
-			b.Append(batch, int(rows[0]-start), int(rows[0]-start)+1)
+			b.Append(batch.Data(), int(rows[0]-start), int(rows[0]-start)+1)
 		}
 		start += int64(n)
 	}

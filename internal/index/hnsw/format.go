@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"unsafe"
+
+	"github.com/freshet-db/freshet/internal/base/wire"
 )
 
 // A stored graph is this header and then the view's arrays, in the order of
@@ -81,13 +83,7 @@ func (g *Graph) WriteTo(w io.Writer) (total int64, err error) {
 	for _, s := range v.sections() {
 		pieces = append(pieces, s.bytes(), make([]byte, s.padding()))
 	}
-	for _, p := range pieces {
-		n, err := w.Write(p)
-		if total += int64(n); err != nil {
-			return total, err
-		}
-	}
-	return total, nil
+	return wire.WriteAll(w, pieces...)
 }
 
 // Load returns the graph stored in data, which is 8-aligned. The graph reads it

@@ -55,10 +55,13 @@ func write(w io.Writer, covered int, entries iter.Seq2[[]byte, uint32]) (int64, 
 		}
 	})
 
-	counter := &countingWriter{w: w}
-	out := bufio.NewWriterSize(counter, 64<<10) // keeps its first error for Flush
-	put32 := func(v int) { _, _ = out.Write(binary.LittleEndian.AppendUint32(out.AvailableBuffer(), uint32(v))) }
-	put64 := func(v int) { _, _ = out.Write(binary.LittleEndian.AppendUint64(out.AvailableBuffer(), uint64(v))) }
+	out, size := bufio.NewWriterSize(w, 64<<10), 0
+	put := func(p []byte) {
+		n, _ := out.Write(p) // the first error is kept for Flush
+		size += n
+	}
+	put32 := func(v int) { put(binary.LittleEndian.AppendUint32(out.AvailableBuffer(), uint32(v))) }
+	put64 := func(v int) { put(binary.LittleEndian.AppendUint64(out.AvailableBuffer(), uint64(v))) }
 	for _, v := range []int{formatVersion, covered, n, distinct} {
 		put32(v)
 	}
@@ -76,20 +79,9 @@ func write(w io.Writer, covered int, entries iter.Seq2[[]byte, uint32]) (int64, 
 	for _, position := range entries {
 		put32(int(position))
 	}
-	eachKey(func(key []byte, _ int) { _, _ = out.Write(key) })
+	eachKey(func(key []byte, _ int) { put(key) })
 	err := out.Flush()
-	return counter.n, err
-}
-
-type countingWriter struct {
-	w io.Writer
-	n int64
-}
-
-func (c *countingWriter) Write(p []byte) (int, error) {
-	n, err := c.w.Write(p)
-	c.n += int64(n)
-	return n, err
+	return int64(size - out.Buffered()), err
 }
 
 // A Mapped is a stored Index, read in place.

@@ -26,17 +26,7 @@ func (b *Codebook) WriteTo(w io.Writer) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return writeAll(w, head, arrow.GetBytes(b.origin), arrow.GetBytes(b.spreads), arrow.GetBytes(b.centres.Rows()))
-}
-
-func writeAll(w io.Writer, parts ...[]byte) (total int64, err error) {
-	for _, part := range parts {
-		n, err := w.Write(part)
-		if total += int64(n); err != nil {
-			return total, err
-		}
-	}
-	return total, nil
+	return wire.WriteAll(w, head, arrow.GetBytes(b.origin), arrow.GetBytes(b.spreads), arrow.GetBytes(b.centres.Rows()))
 }
 
 // LoadCodebook returns the one in data, of which it keeps nothing.
@@ -92,7 +82,7 @@ func (c *Codes) WriteTo(w io.Writer) (int64, error) {
 		return 0, err
 	}
 	data = append(data, arrow.GetBytes(s.starts)...)
-	return writeAll(w, little.AppendUint32(data, wire.Checksum(data)), s.body[:cap(s.body)])
+	return wire.WriteAll(w, little.AppendUint32(data, wire.Checksum(data)), s.body[:cap(s.body)])
 }
 
 // readHead returns codes of one segment, which has no body yet.

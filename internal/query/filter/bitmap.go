@@ -5,6 +5,8 @@ import (
 	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // bit compiles to a flag move, not a branch.
@@ -44,7 +46,7 @@ func keep(from int, sel []uint64, pass func(row int) bool) {
 // keepValid clears the rows that are NULL.
 func keepValid(d arrow.ArrayData, from int, sel []uint64) {
 	if d.NullN() != 0 {
-		if valid := buffer(d, 0); len(valid) > 0 {
+		if valid := column.Buffer(d, 0); len(valid) > 0 {
 			keepBits(valid, d.Offset()+from, sel, 0)
 		}
 	}
@@ -65,11 +67,4 @@ func keepBits(bitmap []byte, from int, sel []uint64, flip uint64) {
 		copy(b[:], bitmap)
 		sel[i] &= (binary.LittleEndian.Uint64(b[:])>>shift | uint64(b[8])<<(64-shift)) ^ flip
 	}
-}
-
-func buffer(d arrow.ArrayData, i int) []byte {
-	if b := d.Buffers()[i]; b != nil {
-		return b.Bytes()
-	}
-	return nil
 }

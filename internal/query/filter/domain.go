@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"slices"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,9 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/temporal"
 )
-
-const secondsPerDay = 24 * 60 * 60
 
 // A domain is the values of one Arrow type.
 type domain struct {
@@ -36,7 +34,6 @@ func domainOf(f arrow.Field) domain {
 	if fixed, ok := f.Type.(arrow.FixedWidthDataType); ok {
 		d.width = (fixed.BitWidth() + 7) / 8
 	}
-	perSecond := func(u arrow.TimeUnit) *big.Rat { return big.NewRat(1e9/int64(u.Multiplier()), 1) }
 	switch id := f.Type.ID(); {
 	case id == arrow.NULL:
 		d.kind = kindNull
@@ -48,21 +45,16 @@ func domainOf(f arrow.Field) domain {
 		d.float = true
 	case arrow.IsDecimal(id):
 		d.scale = powerOfTen(int64(f.Type.(arrow.DecimalType).GetScale()))
-	case id == arrow.DATE32:
-		d.kind, d.date, d.scale = kindInstant, true, big.NewRat(1, secondsPerDay)
-	case id == arrow.DATE64:
-		d.kind, d.date, d.scale = kindInstant, true, perSecond(arrow.Millisecond)
-	case id == arrow.TIMESTAMP:
-		d.kind, d.scale = kindInstant, perSecond(f.Type.(arrow.TemporalWithUnit).TimeUnit())
-	case id == arrow.TIME32 || id == arrow.TIME64 || id == arrow.DURATION:
-		d.kind, d.scale = kindDuration, perSecond(f.Type.(arrow.TemporalWithUnit).TimeUnit())
+	case temporal.IsInstant(f.Type):
+		d.kind, d.date, d.scale = kindInstant, id != arrow.TIMESTAMP, big.NewRat(1e9, int64(temporal.Tick(f.Type)))
+	case temporal.Tick(f.Type) != 0:
+		d.kind, d.scale = kindDuration, big.NewRat(1e9, int64(temporal.Tick(f.Type)))
 	case id == arrow.STRING || id == arrow.LARGE_STRING:
 		d.kind = kindText
+	case column.IsUUID(f):
+		d.kind = kindUUID
 	case id == arrow.BINARY || id == arrow.LARGE_BINARY || id == arrow.FIXED_SIZE_BINARY:
 		d.kind = kindBinary
-		if name, _ := f.Metadata.GetValue("ARROW:extension:name"); name == "arrow.uuid" {
-			d.kind = kindUUID
-		}
 	case id == arrow.LIST || id == arrow.LARGE_LIST || id == arrow.FIXED_SIZE_LIST:
 		d.kind = kindList
 	default:
@@ -92,7 +84,7 @@ func (d *domain) point(raw []byte) *point {
 	if d.probe == nil {
 		d.probe = array.NewData(d.dt, 1, []*memory.Buffer{nil, memory.NewBufferBytes(make([]byte, d.width))}, nil, 0, 0)
 	}
-	copy(buffer(d.probe, 1), raw)
+	copy(column.Buffer(d.probe, 1), raw)
 	return &point{raw, column.AppendOrdered(nil, d.probe, 0)}
 }
 
@@ -173,19 +165,14 @@ func (d *domain) locateExact(c constant) (raw []byte, side int) {
 	if !r.IsInt() {
 		n, side = new(big.Int).Div(n, r.Denom()), 1
 	}
-	negative := n.Sign() < 0
+	negative, magnitude := n.Sign() < 0, n
 	if negative {
-		n = new(big.Int).Not(n)
+		magnitude = new(big.Int).Not(n)
 	}
-	if negative && d.unsigned || n.BitLen() > d.valueBits() {
+	if negative && d.unsigned || magnitude.BitLen() > d.valueBits() {
 		return d.extreme(negative)
 	}
-	raw = n.FillBytes(make([]byte, d.width))
-	slices.Reverse(raw)
-	if negative {
-		invert(raw)
-	}
-	return raw, side
+	return column.FillInteger(make([]byte, d.width), n), side
 }
 
 // valueBits returns the bits of a stored integer, less its sign.
@@ -198,21 +185,12 @@ func (d *domain) valueBits() int {
 
 // extreme locates a number that is below or above all values of the domain.
 func (d *domain) extreme(below bool) (raw []byte, side int) {
-	raw = make([]byte, d.width)
-	if below && d.unsigned {
+	raw, past := make([]byte, d.width), new(big.Int).Lsh(big.NewInt(1), uint(d.valueBits()))
+	switch {
+	case !below:
+		return column.FillInteger(raw, past.Sub(past, big.NewInt(1))), 1
+	case d.unsigned:
 		return raw, -1
 	}
-	invert(raw)
-	raw[d.width-1] >>= 8*d.width - d.valueBits()
-	if below {
-		invert(raw)
-		return raw, -1
-	}
-	return raw, 1
-}
-
-func invert(b []byte) {
-	for i := range b {
-		b[i] = ^b[i]
-	}
+	return column.FillInteger(raw, past.Neg(past)), -1
 }

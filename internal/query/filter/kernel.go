@@ -63,7 +63,7 @@ func boolKernel(d *domain, s set) kernel {
 	hasFalse, hasTrue := has(0), has(1)
 	return func(d arrow.ArrayData, from int, sel []uint64) {
 		if hasFalse != hasTrue {
-			keepBits(buffer(d, 1), d.Offset()+from, sel, -bit(hasFalse))
+			keepBits(column.Buffer(d, 1), d.Offset()+from, sel, -bit(hasFalse))
 		} else if !hasTrue {
 			clear(sel)
 		}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 func (b *binder) like(left operand, m *match, not bool) (node, error) {
@@ -141,7 +143,7 @@ func (p *pattern) bounds(d *domain) (s set, exact bool) {
 		return set{{low, low}}, true
 	}
 	var high bound
-	if next := successor(low.raw); next != nil {
+	if next := column.Successor(low.raw); next != nil {
 		high = bound{d.point(next), true}
 	}
 	//mutant:pattern-taken-for-prefix

@@ -3,7 +3,6 @@ package filter
 import (
 	"cmp"
 	"math/big"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -78,7 +77,7 @@ func (d *domain) units() *big.Rat { return cmp.Or(d.scale, one) }
 func (t typed) integers() func(row int) int64 {
 	switch t.valueBits() {
 	case 1:
-		values, offset := buffer(t.data, 1), t.data.Offset()
+		values, offset := column.Buffer(t.data, 1), t.data.Offset()
 		return func(row int) int64 { return int64(bit(bitutil.BitIsSet(values, offset+row))) }
 	case 7:
 		return widen[int8, int64](t.data)
@@ -109,15 +108,10 @@ func (t typed) bigIntegers() func(row int) *big.Int {
 	if small := t.integers(); small != nil {
 		return func(row int) *big.Int { return n.SetInt64(small(row)) }
 	}
-	values, digits := buffer(t.data, 1), make([]byte, t.width)
+	values, digits := column.Buffer(t.data, 1), make([]byte, t.width)
 	return func(row int) *big.Int {
 		copy(digits, values[(t.data.Offset()+row)*t.width:])
-		slices.Reverse(digits)
-		if t.unsigned || digits[0] < 0x80 {
-			return n.SetBytes(digits)
-		}
-		invert(digits)
-		return n.Not(n.SetBytes(digits))
+		return column.SetInteger(n, digits, !t.unsigned)
 	}
 }
 

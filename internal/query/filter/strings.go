@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 func bytesKernel(dom *domain, s set) kernel {
@@ -33,17 +35,7 @@ func prefixOf(s set) (string, bool) {
 		return "", false
 	}
 	prefix := s[0].low.raw
-	return string(prefix), string(successor(prefix)) == string(s[0].high.raw)
-}
-
-// successor returns the least string above all that start with prefix, or nil.
-func successor(prefix []byte) []byte {
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] != 0xFF {
-			return append(prefix[:i:i], prefix[i]+1)
-		}
-	}
-	return nil
+	return string(prefix), string(column.Successor(prefix)) == string(s[0].high.raw)
 }
 
 func prefixKernel(prefix string, inside bool, width int) kernel {
@@ -116,9 +108,9 @@ func extentsOf(d arrow.ArrayData, size int) extents {
 		return extents{first: d.Offset() * size, size: size}
 	}
 	if id := d.DataType().ID(); id == arrow.LARGE_STRING || id == arrow.LARGE_BINARY || id == arrow.LARGE_LIST {
-		return extents{large: arrow.GetData[int64](buffer(d, 1))[d.Offset():]}
+		return extents{large: arrow.GetData[int64](column.Buffer(d, 1))[d.Offset():]}
 	}
-	return extents{small: arrow.GetData[int32](buffer(d, 1))[d.Offset():]}
+	return extents{small: arrow.GetData[int32](column.Buffer(d, 1))[d.Offset():]}
 }
 
 func (x *extents) start(row int) int {
@@ -138,7 +130,7 @@ type byteStrings struct {
 }
 
 func stringsOf(d arrow.ArrayData, width int) byteStrings {
-	data := buffer(d, 1+int(bit(width < 0)))
+	data := column.Buffer(d, 1+int(bit(width < 0)))
 	return byteStrings{extentsOf(d, width), unsafe.String(unsafe.SliceData(data), len(data))}
 }
 

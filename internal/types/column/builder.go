@@ -101,16 +101,16 @@ func (b *Builder) Append(src arrow.ArrayData, from, to int) {
 		return
 	case layoutBits:
 		b.values = growBits(b.values, b.n+n)
-		bitutil.CopyBitmap(buffer(src, 1), at, n, b.values, b.n)
+		bitutil.CopyBitmap(Buffer(src, 1), at, n, b.values, b.n)
 	case layoutFixed:
-		b.appendValues(buffer(src, 1)[at*b.width : (at+n)*b.width])
+		b.appendValues(Buffer(src, 1)[at*b.width : (at+n)*b.width])
 	case layoutBytes:
 		start, end := span(src, b.width, from, to)
-		rebase(b.growOffsets(n), buffer(src, 1)[(at+1)*b.width:], b.width, len(b.values)-start)
-		b.appendValues(buffer(src, 2)[start:end])
+		rebase(b.growOffsets(n), Buffer(src, 1)[(at+1)*b.width:], b.width, len(b.values)-start)
+		b.appendValues(Buffer(src, 2)[start:end])
 	case layoutList:
 		start, end := span(src, b.width, from, to)
-		rebase(b.growOffsets(n), buffer(src, 1)[(at+1)*b.width:], b.width, b.children[0].n-start)
+		rebase(b.growOffsets(n), Buffer(src, 1)[(at+1)*b.width:], b.width, b.children[0].n-start)
 		b.children[0].Append(src.Children()[0], start, end)
 	case layoutFixedList:
 		b.children[0].Append(src.Children()[0], at*b.width, (at+n)*b.width)

@@ -133,14 +133,14 @@ func Encode(dst []byte, d arrow.ArrayData, from, to int) []byte {
 		start, end = span(d, width, from, to)
 		var offsets []byte
 		dst, offsets = encodeRoom(dst, (n+1)*width)
-		rebase(offsets, buffer(d, 1)[at*width:], width, -start)
+		rebase(offsets, Buffer(d, 1)[at*width:], width, -start)
 	}
 	switch l {
 	case layoutBits:
-		dst = encodeBits(dst, buffer(d, 1), at, n)
+		dst = encodeBits(dst, Buffer(d, 1), at, n)
 	case layoutFixed, layoutBytes:
 		dst = binary.AppendUvarint(dst, uint64(end-start))
-		dst = append(dst, buffer(d, len(d.Buffers())-1)[start:end]...)
+		dst = append(dst, Buffer(d, len(d.Buffers())-1)[start:end]...)
 	}
 	for _, child := range d.Children() {
 		dst = Encode(dst, child, start, end)

@@ -60,9 +60,10 @@ func cast[T any](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(zero)))
 }
 
-func buffer(d arrow.ArrayData, i int) []byte {
-	if b := d.Buffers()[i]; b != nil {
-		return b.Bytes()
+// Buffer returns the bytes of buffer i of an array, or nil if it has no such buffer.
+func Buffer(d arrow.ArrayData, i int) []byte {
+	if buffers := d.Buffers(); i < len(buffers) && buffers[i] != nil {
+		return buffers[i].Bytes()
 	}
 	return nil
 }
@@ -73,7 +74,7 @@ func validity(d arrow.ArrayData) []byte {
 	if d.NullN() == 0 || len(d.Buffers()) == 0 {
 		return nil
 	}
-	if b := buffer(d, 0); len(b) > 0 {
+	if b := Buffer(d, 0); len(b) > 0 {
 		return b
 	}
 	return nil
@@ -86,7 +87,7 @@ func Values[T any](d arrow.ArrayData) []T {
 	if d.Len() == 0 {
 		return nil
 	}
-	return cast[T](buffer(d, 1))[d.Offset() : d.Offset()+d.Len()]
+	return cast[T](Buffer(d, 1))[d.Offset() : d.Offset()+d.Len()]
 }
 
 // span returns the range of data bytes, or of child rows, that rows [from, to)
@@ -94,10 +95,10 @@ func Values[T any](d arrow.ArrayData) []T {
 func span(d arrow.ArrayData, width, from, to int) (start, end int) {
 	from, to = from+d.Offset(), to+d.Offset()
 	if width == 4 {
-		offsets := cast[int32](buffer(d, 1))
+		offsets := cast[int32](Buffer(d, 1))
 		return int(offsets[from]), int(offsets[to])
 	}
-	offsets := cast[int64](buffer(d, 1))
+	offsets := cast[int64](Buffer(d, 1))
 	return int(offsets[from]), int(offsets[to])
 }
 
@@ -158,7 +159,3 @@ func extend(b []byte, n int) (whole, added []byte) {
 	whole = b[:len(b)+n]
 	return whole, whole[len(b):]
 }
-
-// ValuerKey is in the metadata of a field that holds what a Go type's Value method
-// gives. Its value names the Arrow type that the Go type has without the method.
-const ValuerKey = "freshet:valuer"

@@ -19,9 +19,9 @@ func Equal(a arrow.ArrayData, i int, b arrow.ArrayData, j int) bool {
 	case nullA || nullB:
 		return nullA == nullB
 	case l == layoutBits:
-		return bit(buffer(a, 1), atA) == bit(buffer(b, 1), atB)
+		return bit(Buffer(a, 1), atA) == bit(Buffer(b, 1), atB)
 	case l == layoutFixed:
-		return bytes.Equal(buffer(a, 1)[atA*width:][:width], buffer(b, 1)[atB*width:][:width])
+		return bytes.Equal(Buffer(a, 1)[atA*width:][:width], Buffer(b, 1)[atB*width:][:width])
 	}
 	n := 1 // bytes or child rows, from atA and atB
 	switch l {
@@ -36,7 +36,7 @@ func Equal(a arrow.ArrayData, i int, b arrow.ArrayData, j int) bool {
 		}
 	}
 	if l == layoutBytes {
-		return bytes.Equal(buffer(a, 2)[atA:][:n], buffer(b, 2)[atB:][:n])
+		return bytes.Equal(Buffer(a, 2)[atA:][:n], Buffer(b, 2)[atB:][:n])
 	}
 	for c, child := range a.Children() {
 		for k := range n {

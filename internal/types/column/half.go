@@ -6,6 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/float16"
+
+	"github.com/freshet-db/freshet/internal/base/kernel"
 )
 
 // Arrow's own conversions of float16 truncate, and lose the values below 2^-14.
@@ -16,13 +18,7 @@ const (
 )
 
 // Half returns the value of a float16.
-func Half(bits uint16) float32 {
-	f := float16.FromBits(bits).Float32()
-	if bits&halfInfinity == 0 {
-		return float32(math.Copysign(float64(bits&0x3ff)/(1<<24), float64(f)))
-	}
-	return f
-}
+func Half(bits uint16) float32 { return kernel.Half(bits) }
 
 // NearestHalf rounds to a float16, ties to even. If a finite number becomes an
 // infinity, it also returns an error.

@@ -23,10 +23,10 @@ func Locate(d arrow.ArrayData) Locator {
 	layout, width := layoutOf(d.DataType())
 	l := Locator{layout: layout, valid: validity(d), offset: d.Offset()}
 	if layout == layoutFixed || layout == layoutBytes || layout == layoutList {
-		l.rows, l.width = buffer(d, 1)[d.Offset()*width:], width
+		l.rows, l.width = Buffer(d, 1)[d.Offset()*width:], width
 	}
 	if layout == layoutBytes {
-		l.data = buffer(d, 2)
+		l.data = Buffer(d, 2)
 	}
 	return l
 }

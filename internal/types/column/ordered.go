@@ -56,27 +56,27 @@ func Ordered(dt arrow.DataType) bool { return orderOf(dt) != unordered }
 func AppendOrdered(dst []byte, d arrow.ArrayData, row int) []byte {
 	dt, at := d.DataType(), d.Offset()+row
 	if _, ok := dt.(*arrow.Int64Type); ok { // the commonest key
-		return binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(buffer(d, 1)[8*at:])^1<<63)
+		return binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(Buffer(d, 1)[8*at:])^1<<63)
 	}
 	_, width := layoutOf(dt)
 	switch o := orderOf(dt); o {
 	case orderBool:
-		return append(dst, buffer(d, 1)[at>>3]>>(at&7)&1)
+		return append(dst, Buffer(d, 1)[at>>3]>>(at&7)&1)
 	case orderSigned, orderUnsigned:
 		first := len(dst)
-		dst = append(dst, buffer(d, 1)[at*width:][:width]...)
+		dst = append(dst, Buffer(d, 1)[at*width:][:width]...)
 		slices.Reverse(dst[first:])
 		if o == orderSigned {
 			dst[first] ^= 0x80
 		}
 		return dst
 	case orderFloat:
-		return binary.BigEndian.AppendUint64(dst, floatKey(floatAt(buffer(d, 1), width, at)))
+		return binary.BigEndian.AppendUint64(dst, floatKey(floatAt(Buffer(d, 1), width, at)))
 	case orderFixedBytes:
-		return append(dst, buffer(d, 1)[at*width:][:width]...)
+		return append(dst, Buffer(d, 1)[at*width:][:width]...)
 	default:
 		start, end := span(d, width, row, row+1)
-		return AppendOrderedBytes(dst, buffer(d, 2)[start:end])
+		return AppendOrderedBytes(dst, Buffer(d, 2)[start:end])
 	}
 }
 
@@ -157,8 +157,7 @@ func (b *Builder) appendDecodedBytes(enc []byte) ([]byte, error) {
 			continue
 		}
 		b.appendValues(enc[:i])
-		rebase(b.growOffsets(1), zeroOffset, b.width, len(b.values))
-		b.addValid(1)
+		b.EndRow(len(b.values))
 		return enc[i+2:], nil
 	}
 }

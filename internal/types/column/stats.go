@@ -41,13 +41,13 @@ func StatsOf(d arrow.ArrayData) Stats {
 func Bounds(least, greatest []byte) (low, high []byte) {
 	low = slices.Clone(least[:min(len(least), boundBytes)])
 	if len(greatest) > boundBytes {
-		return low, successor(greatest[:boundBytes])
+		return low, Successor(greatest[:boundBytes])
 	}
 	return low, slices.Clone(greatest)
 }
 
-// successor returns bytes above everything that starts with prefix, or nil.
-func successor(prefix []byte) []byte {
+// Successor returns the least bytes above everything that starts with prefix, or nil.
+func Successor(prefix []byte) []byte {
 	for i := len(prefix) - 1; i >= 0; i-- {
 		if prefix[i] != 0xFF {
 			return append(slices.Clone(prefix[:i]), prefix[i]+1)
@@ -121,7 +121,7 @@ func numberExtremes[T cmp.Ordered](values []T, first int, valid []byte, offset i
 func isNaN[T cmp.Ordered](v T) bool { return v != v }
 
 func stringExtremes(d arrow.ArrayData, first int, valid []byte) (least, greatest int) {
-	offsets, data := cast[int32](buffer(d, 1))[d.Offset():][:d.Len()+1], buffer(d, 2)
+	offsets, data := cast[int32](Buffer(d, 1))[d.Offset():][:d.Len()+1], Buffer(d, 2)
 	least, greatest = first, first
 	low := data[offsets[first]:offsets[first+1]]
 	high := low

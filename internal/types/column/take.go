@@ -1,8 +1,6 @@
 package column
 
-import (
-	"github.com/apache/arrow-go/v18/arrow"
-)
+import "github.com/apache/arrow-go/v18/arrow"
 
 // Take copies the given rows of src, in the order given.
 func (b *Builder) Take(src arrow.ArrayData, rows []uint32) {
@@ -12,7 +10,7 @@ func (b *Builder) Take(src arrow.ArrayData, rows []uint32) {
 	switch b.layout {
 	case layoutBits:
 		b.values = growBits(b.values, b.n+len(rows))
-		takeBits(b.values, b.n, buffer(src, 1), src.Offset(), rows)
+		takeBits(b.values, b.n, Buffer(src, 1), src.Offset(), rows)
 		b.takeValidity(validity(src), src.Offset(), rows)
 	case layoutFixed, layoutBytes:
 		l := Locate(src)

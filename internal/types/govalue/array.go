@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 var (
@@ -206,13 +207,6 @@ func asBytes(v reflect.Value) ([]byte, bool) {
 	return v.Bytes(), true
 }
 
-const extensionKey, uuidName = "ARROW:extension:name", "arrow.uuid"
-
-func isUUID(f *arrow.Field) bool {
-	name, _ := f.Metadata.GetValue(extensionKey)
-	return name == uuidName
-}
-
 // ParseUUID reads 32 hexadecimal digits with any hyphens, which may be in braces
 // or follow "urn:uuid:".
 func ParseUUID(text string) ([]byte, bool) {
@@ -223,7 +217,7 @@ func ParseUUID(text string) ([]byte, bool) {
 
 func appendFixed(b *array.FixedSizeBinaryBuilder, f *arrow.Field, v reflect.Value) bool {
 	data, ok := asBytes(v)
-	if v.Kind() == reflect.String && isUUID(f) {
+	if v.Kind() == reflect.String && column.IsUUID(*f) {
 		data, ok = ParseUUID(v.String())
 	}
 	if !ok || len(data) != f.Type.(*arrow.FixedSizeBinaryType).ByteWidth {

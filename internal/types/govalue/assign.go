@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
@@ -97,7 +98,7 @@ func assignScalar(dst reflect.Value, f *arrow.Field, v reflect.Value) bool {
 
 func assignBytes(dst reflect.Value, f *arrow.Field, b []byte) bool {
 	switch {
-	case dst.Kind() == reflect.String && isUUID(f) && len(b) == len(uuid.Nil):
+	case dst.Kind() == reflect.String && column.IsUUID(*f) && len(b) == len(uuid.Nil):
 		dst.SetString(uuid.UUID(b).String())
 	case dst.Kind() == reflect.String:
 		dst.SetString(string(b))

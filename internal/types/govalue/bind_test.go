@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 type (
@@ -60,7 +61,7 @@ func TestStructsRoundTrip(t *testing.T) {
 		"price float64 true", "embedding fixed_size_list true", "colour fixed_size_list false", "user_ids list true",
 		"places map true", "origin struct true", "ttl duration false",
 	}
-	if key := s.Field(0); !slices.Equal(got, want) || !isUUID(&key) {
+	if key := s.Field(0); !slices.Equal(got, want) || !column.IsUUID(key) {
 		t.Fatalf("got %q", got)
 	}
 	rows := []item{

@@ -22,7 +22,7 @@ var (
 	vector = field(arrow.FixedSizeListOf(2, prim.Float32))
 	point  = field(arrow.StructOf(arrow.Field{Name: "x", Type: prim.Int8}, arrow.Field{Name: "y", Type: binary.String, Nullable: true}))
 	counts = field(arrow.MapOf(binary.String, prim.Int8))
-	id     = arrow.Field{Name: "c", Type: &arrow.FixedSizeBinaryType{ByteWidth: 16}, Metadata: arrow.NewMetadata([]string{extensionKey}, []string{uuidName})}
+	id     = arrow.Field{Name: "c", Type: &arrow.FixedSizeBinaryType{ByteWidth: 16}, Metadata: arrow.NewMetadata([]string{column.ExtensionKey}, []string{column.UUIDName})}
 
 	idBytes  = [16]byte{0: 0xab, 15: 1}
 	midnight = time.Date(1969, 12, 30, 0, 0, 0, 0, time.UTC)

@@ -136,7 +136,7 @@ func plainFieldOf(f arrow.Field, t reflect.Type, dim int, within []reflect.Type)
 	case isBytes(t):
 		f.Type = &arrow.FixedSizeBinaryType{ByteWidth: t.Len()}
 		if t.Len() == 16 {
-			f.Metadata = arrow.NewMetadata([]string{extensionKey}, []string{uuidName})
+			f.Metadata = column.UUIDMetadata
 		}
 	default:
 		f.Type, err = nestedTypeOf(t, dim, within)

@@ -185,7 +185,7 @@ func driverValue(value any, f *arrow.Field) any {
 		return int64(v.Uint())
 	case v.CanFloat():
 		return v.Float()
-	case value != nil && isUUID(f):
+	case value != nil && column.IsUUID(*f):
 		return uuid.UUID(v.Bytes()).String()
 	}
 	return value

@@ -133,7 +133,7 @@ func damage(r *rand.Rand, d arrow.ArrayData) arrow.ArrayData {
 	buffers, children, values := slices.Clone(d.Buffers()), slices.Clone(d.Children()), d.Dictionary()
 	odd := func() int { return []int{-1, 0, 1, 2, 9, 1 << 31, 1<<63 - 1}[r.IntN(7)] }
 	i := r.IntN(max(len(buffers), 1))
-	switch content, choice := slices.Clone(buffer(d, i)), r.IntN(20); {
+	switch content, choice := slices.Clone(column.Buffer(d, i)), r.IntN(20); {
 	case choice < 10 && len(children) > 0:
 		c := r.IntN(len(children))
 		children[c] = damage(r, children[c])

@@ -2,30 +2,19 @@ package schema
 
 import (
 	"encoding/binary"
-	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // This file reads arrays of any layout. A row is counted from the array's
 // offset, and a slot from the start of its buffers.
 
-func buffer(d arrow.ArrayData, i int) []byte {
-	if buffers := d.Buffers(); i < len(buffers) && buffers[i] != nil {
-		return buffers[i].Bytes()
-	}
-	return nil
-}
-
-func cast[T any](b []byte) []T {
-	var zero T
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(zero)))
-}
-
 // countNulls counts by the validity bitmap, not by the array's own claim.
 func countNulls(d arrow.ArrayData, from, to int) int {
-	valid := buffer(d, 0)
+	valid := column.Buffer(d, 0)
 	if len(valid) == 0 || from == to {
 		return 0
 	}
@@ -35,7 +24,7 @@ func countNulls(d arrow.ArrayData, from, to int) int {
 // nextRun returns the end of the run of rows that starts at from and are all
 // NULL, or all not.
 func nextRun(d arrow.ArrayData, from, to int) (end int, null bool) {
-	valid := buffer(d, 0)
+	valid := column.Buffer(d, 0)
 	if len(valid) == 0 || d.NullN() == 0 {
 		return to, false
 	}
@@ -62,11 +51,11 @@ func signedAt(values []byte, width, slot int) int64 {
 	case 1:
 		return int64(int8(values[slot]))
 	case 2:
-		return int64(cast[int16](values)[slot])
+		return int64(arrow.GetData[int16](values)[slot])
 	case 4:
-		return int64(cast[int32](values)[slot])
+		return int64(arrow.GetData[int32](values)[slot])
 	}
-	return cast[int64](values)[slot]
+	return arrow.GetData[int64](values)[slot]
 }
 
 // integerAt reads an integer or temporal value. A uint64 may come out negative.
@@ -87,11 +76,11 @@ func span(d arrow.ArrayData, dt arrow.DataType, from, to int) (start, end int) {
 		return from * int(fixed.Len()), to * int(fixed.Len())
 	}
 	width := offsetWidth(dt.ID())
-	start = int(signedAt(buffer(d, 1), width, from))
+	start = int(signedAt(column.Buffer(d, 1), width, from))
 	if isListView(dt.ID()) {
-		return start, start + int(signedAt(buffer(d, 2), width, from))
+		return start, start + int(signedAt(column.Buffer(d, 2), width, from))
 	}
-	return start, int(signedAt(buffer(d, 1), width, to))
+	return start, int(signedAt(column.Buffer(d, 1), width, to))
 }
 
 func isListView(id arrow.Type) bool { return id == arrow.LIST_VIEW || id == arrow.LARGE_LIST_VIEW }
@@ -101,12 +90,12 @@ func isBytesView(id arrow.Type) bool { return id == arrow.STRING_VIEW || id == a
 // viewAt returns one value of a string or binary view, if it lies within the
 // array's buffers.
 func viewAt(d arrow.ArrayData, row int) ([]byte, bool) {
-	header := buffer(d, 1)[(d.Offset()+row)*arrow.ViewHeaderSizeBytes:]
+	header := column.Buffer(d, 1)[(d.Offset()+row)*arrow.ViewHeaderSizeBytes:]
 	size := int(binary.LittleEndian.Uint32(header))
 	if arrow.IsViewInline(size) {
 		return header[4:][:size], true
 	}
-	data := buffer(d, 2+int(binary.LittleEndian.Uint32(header[8:])))
+	data := column.Buffer(d, 2+int(binary.LittleEndian.Uint32(header[8:])))
 	start := int(binary.LittleEndian.Uint32(header[12:]))
 	if start+size > len(data) {
 		return nil, false

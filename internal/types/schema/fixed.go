@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
 // This file converts numbers, and the other values of a fixed width.
@@ -74,128 +75,154 @@ func rangeOf(dt arrow.DataType) (least, most *big.Int) {
 
 var significandBits = map[arrow.Type]uint{arrow.FLOAT16: 11, arrow.FLOAT32: 24, arrow.FLOAT64: 53}
 
-func (s *sink) addFixed(values []byte, dt arrow.DataType, width int) error {
-	id := s.dt.ID()
-	if isBinary(id) {
+// addFixed adds values of a type that has width bytes for each.
+func (s sink) addFixed(values []byte, dt arrow.DataType, width int) error {
+	to, n := s.Type(), len(values)/width
+	if isBinary(to.ID()) {
 		for value := range slices.Chunk(values, width) {
-			s.values = append(s.values, value...)
-			s.addOffset(len(s.values))
+			s.addValue(value)
 		}
 		return nil
 	}
-	n, wide, factor := len(values)/width, bitWidth(s.dt)/8, tick(dt)/tick(s.dt)
-	if dt.ID() == id && factor == 1 && scaleOf(dt) == scaleOf(s.dt) {
-		s.values = append(s.values, values...)
-		return nil
-	}
-	s.values = slices.Grow(s.values, n*wide+8)
-	if arrow.IsDecimal(dt.ID()) || arrow.IsDecimal(id) {
-		return s.addScaled(values, dt, width)
-	}
-	for i := range n {
-		switch {
-		case arrow.IsFloating(id):
-			if err := s.addFloat(floatAt(values, dt, i)); err != nil {
+	wide := bitWidth(to) / 8
+	out, _ := s.Extend(n * wide)
+	s.EndRows(n)
+	switch id := to.ID(); {
+	case dt.ID() == id && tick(dt) == tick(to) && scaleOf(dt) == scaleOf(to):
+		copy(out, values)
+	case id == arrow.FLOAT32 && !arrow.IsDecimal(dt.ID()):
+		column.ToFloat32[dt.ID()](arrow.GetData[float32](out), values)
+	case arrow.IsFloating(id) && !arrow.IsDecimal(dt.ID()):
+		for i := range n {
+			if err := putFloat(out[i*wide:][:wide], floatAt(values, dt, i)); err != nil {
 				return err
 			}
-		case id == arrow.INTERVAL_MONTH_DAY_NANO:
-			s.addInterval(cast[int32](values[i*width:][:width]))
-		default:
-			v, limit := integerAt(values, dt, i), int64(math.MaxInt64)>>(64-8*wide)
-			if factor > 1 && (v > limit/factor || v < -limit/factor) {
-				return fmt.Errorf("the %s value %d is outside the range of %s", dt, v, s.dt)
-			}
-			s.values = appendInteger(s.values, wide, v*factor)
+		}
+	case id == arrow.INTERVAL_MONTH_DAY_NANO:
+		for i := range n {
+			arrow.GetData[arrow.MonthDayNanoInterval](out)[i] = intervalOf(arrow.GetData[int32](values[i*width:][:width]))
+		}
+	case temporal.Tick(dt) != 0 && temporal.Tick(to) != 0:
+		return s.putTimes(out, values, dt)
+	case temporal.Tick(dt) != 0, width < wide && scaleOf(dt) == scaleOf(to) && padsTo(dt, to):
+		putPadded(out, wide, values, width, !arrow.IsUnsignedInteger(dt.ID()))
+	default:
+		return s.putScaled(out, values, dt)
+	}
+	return nil
+}
+
+// putFloat stores f in the width of out.
+func putFloat(out []byte, f float64) error {
+	switch len(out) {
+	case 2:
+		half, err := column.NearestHalf(f)
+		binary.LittleEndian.PutUint16(out, half.Uint16())
+		return err
+	case 4:
+		binary.LittleEndian.PutUint32(out, math.Float32bits(float32(f)))
+	default:
+		binary.LittleEndian.PutUint64(out, math.Float64bits(f))
+	}
+	return nil
+}
+
+// intervalOf takes months, or else days and milliseconds.
+func intervalOf(parts []int32) arrow.MonthDayNanoInterval {
+	if len(parts) == 2 {
+		return arrow.MonthDayNanoInterval{Days: parts[0], Nanoseconds: int64(parts[1]) * int64(time.Millisecond)}
+	}
+	return arrow.MonthDayNanoInterval{Months: parts[0]}
+}
+
+// padsTo reports whether every integer or decimal of a narrower type, whatever its
+// digits, is a value of another once it is padded.
+func padsTo(from, to arrow.DataType) bool {
+	return arrow.IsDecimal(to.ID()) || arrow.IsInteger(to.ID()) && arrow.IsInteger(from.ID())
+}
+
+// putPadded gives integers more bytes.
+func putPadded(out []byte, wide int, values []byte, width int, signed bool) {
+	for ; len(values) > 0; out, values = out[wide:], values[width:] {
+		var pad byte
+		if signed && values[width-1] >= 0x80 {
+			pad = 0xff
+		}
+		for i := copy(out, values[:width]); i < wide; i++ {
+			out[i] = pad
+		}
+	}
+}
+
+// A Misfit is a time, in its own units, that another type does not have.
+type Misfit struct {
+	From, To arrow.DataType
+	Value    int64
+}
+
+func (m *Misfit) Error() string {
+	return fmt.Sprintf("the %s value %d is outside the range of %s", m.From, m.Value, m.To)
+}
+
+// putTimes changes the unit of times.
+func (s sink) putTimes(out, values []byte, dt arrow.DataType) error {
+	to := s.Type()
+	width, wide := bitWidth(dt)/8, bitWidth(to)/8
+	up, down := max(tick(dt)/tick(to), 1), max(tick(to)/tick(dt), 1)
+	greatest := int64(math.MaxInt64) >> (64 - 8*wide)
+	least, most := ^greatest/up, greatest/up
+	for i := range len(values) / width {
+		given := signedAt(values, width, i)
+		v, rest := given/down, given%down
+		if rest < 0 {
+			v--
+		}
+		if v < least || v > most || rest != 0 && !s.loose {
+			return &Misfit{dt, to, given}
+		}
+		if wide == 4 {
+			binary.LittleEndian.PutUint32(out[4*i:], uint32(v*up))
+		} else {
+			binary.LittleEndian.PutUint64(out[8*i:], uint64(v*up))
 		}
 	}
 	return nil
 }
 
-func (s *sink) addFloat(f float64) error {
-	switch s.dt.ID() {
-	case arrow.FLOAT16:
-		half, err := column.NearestHalf(f)
-		s.values = binary.LittleEndian.AppendUint16(s.values, half.Uint16())
-		return err
-	case arrow.FLOAT32:
-		s.values = binary.LittleEndian.AppendUint32(s.values, math.Float32bits(float32(f)))
-	default:
-		s.values = binary.LittleEndian.AppendUint64(s.values, math.Float64bits(f))
-	}
-	return nil
-}
-
-// addInterval takes months, or else days and milliseconds.
-func (s *sink) addInterval(parts []int32) {
-	v := arrow.MonthDayNanoInterval{Months: parts[0]}
-	if len(parts) == 2 {
-		v = arrow.MonthDayNanoInterval{Days: parts[0], Nanoseconds: int64(parts[1]) * int64(time.Millisecond)}
-	}
-	s.values = append(s.values, arrow.GetBytes([]arrow.MonthDayNanoInterval{v})...)
-}
-
-// addScaled converts to or from a decimal. Nothing holds a decimal to its
+// putScaled converts to or from a decimal. Nothing holds a decimal to its
 // precision, so each value is checked against the bits that it is to go in.
-func (s *sink) addScaled(values []byte, dt arrow.DataType, width int) error {
+func (s sink) putScaled(out, values []byte, dt arrow.DataType) error {
 	var v, scaled big.Int
-	factor, wide, scratch := powerOfTen(scaleOf(s.dt)-scaleOf(dt)), bitWidth(s.dt)/8, make([]byte, 32)
-	least, most := rangeOf(s.dt)
-	if arrow.IsDecimal(s.dt.ID()) {
+	to, scratch := s.Type(), make([]byte, bitWidth(dt)/8)
+	factor, wide := powerOfTen(scaleOf(to)-scaleOf(dt)), bitWidth(to)/8
+	least, most := rangeOf(to)
+	if arrow.IsDecimal(to.ID()) {
 		least.Lsh(big.NewInt(-1), uint(8*wide-1))
 		most.Not(least)
 	}
-	for value := range slices.Chunk(values, width) {
-		digits := append(scratch[:0], value...)
-		setInteger(&v, digits, !arrow.IsUnsignedInteger(dt.ID()))
-		scaled.Mul(&v, factor)
+	for room := range slices.Chunk(out, wide) {
+		values = values[copy(scratch, values):]
+		scaled.Mul(column.SetInteger(&v, scratch, !arrow.IsUnsignedInteger(dt.ID())), factor)
 		switch {
 		case scaled.Cmp(least) < 0 || scaled.Cmp(most) > 0:
-			return fmt.Errorf("a value has more digits than its type %s allows, and is outside the range of %s", dt, s.dt)
-		case arrow.IsFloating(s.dt.ID()):
-			_ = s.addFloat(float64(scaled.Int64())) // it is in range
+			return fmt.Errorf("a value has more digits than its type %s allows, and is outside the range of %s", dt, to)
+		case arrow.IsFloating(to.ID()):
+			_ = putFloat(room, float64(scaled.Int64())) // it is in range
 		default:
-			s.values = append(s.values, fillInteger(scratch[:wide], &scaled)...)
+			column.FillInteger(room, &scaled)
 		}
 	}
 	return nil
-}
-
-// setInteger reads little-endian two's complement, and spoils b.
-func setInteger(v *big.Int, b []byte, signed bool) {
-	slices.Reverse(b)
-	if !signed || b[0] < 0x80 {
-		v.SetBytes(b)
-		return
-	}
-	v.Not(v.SetBytes(invert(b)))
-}
-
-// fillInteger is the reverse of setInteger, and spoils v.
-func fillInteger(b []byte, v *big.Int) []byte {
-	if v.Sign() < 0 {
-		invert(v.Not(v).FillBytes(b))
-	} else {
-		v.FillBytes(b)
-	}
-	slices.Reverse(b)
-	return b
-}
-
-func invert(b []byte) []byte {
-	for i := range b {
-		b[i] = ^b[i]
-	}
-	return b
 }
 
 func floatAt(values []byte, dt arrow.DataType, slot int) float64 {
 	switch dt.ID() {
 	case arrow.FLOAT16:
-		return float64(column.Half(cast[uint16](values)[slot]))
+		return float64(column.Half(arrow.GetData[uint16](values)[slot]))
 	case arrow.FLOAT32:
-		return float64(cast[float32](values)[slot])
+		return float64(arrow.GetData[float32](values)[slot])
 	case arrow.FLOAT64:
-		return cast[float64](values)[slot]
+		return arrow.GetData[float64](values)[slot]
 	}
 	return float64(integerAt(values, dt, slot))
 }

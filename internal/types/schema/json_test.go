@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // everyType returns a storage type of each kind.
@@ -31,7 +32,7 @@ func everyType() []arrow.DataType {
 }
 
 func wideTable(t testing.TB) *Table {
-	fields := []arrow.Field{{Name: "id", Type: extensionOf(uuidExtension, bytes16), Metadata: arrow.NewMetadata([]string{"z", "a"}, []string{"1", "2"})}}
+	fields := []arrow.Field{{Name: "id", Type: extensionOf(column.UUIDName, bytes16), Metadata: arrow.NewMetadata([]string{"z", "a"}, []string{"1", "2"})}}
 	for i, dt := range everyType() {
 		fields = append(fields, field(fmt.Sprint("c", i), dt))
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // A meter makes the first pass over a caller's arrays, and trusts nothing in
@@ -95,7 +96,7 @@ func (m *meter) measure(d arrow.ArrayData, from, to int, target arrow.DataType) 
 	if isString(dt.ID()) || isBinary(dt.ID()) {
 		return m.bytes(d, dt, from, to, target)
 	}
-	if d.Offset()+to > len(buffer(d, 1))*8/bitWidth(dt) {
+	if d.Offset()+to > len(column.Buffer(d, 1))*8/bitWidth(dt) {
 		return malformed(dt, "its values are cut short")
 	}
 	if isBinary(target.ID()) {
@@ -115,7 +116,7 @@ func checkBounds(d arrow.ArrayData, dt arrow.DataType, from, to int) error {
 	if dt.ID() == arrow.NULL {
 		return nil
 	}
-	valid := buffer(d, 0)
+	valid := column.Buffer(d, 0)
 	switch {
 	case from == to:
 	case len(valid) == 0 && d.NullN() > 0 || len(valid) > 0 && len(valid)*8 < d.Offset()+to:
@@ -129,7 +130,7 @@ func checkBounds(d arrow.ArrayData, dt arrow.DataType, from, to int) error {
 func missing(d arrow.ArrayData) bool { return d == nil || d == (*array.Data)(nil) }
 
 func (m *meter) dictionary(d arrow.ArrayData, dt *arrow.DictionaryType, from, to int, target arrow.DataType) error {
-	indices, values := buffer(d, 1), d.Dictionary()
+	indices, values := column.Buffer(d, 1), d.Dictionary()
 	if d.Offset()+to > len(indices)*8/bitWidth(dt.IndexType) {
 		return malformed(dt, "its indices are cut short")
 	}
@@ -170,12 +171,12 @@ func (m *meter) bytes(d arrow.ArrayData, dt arrow.DataType, from, to int, target
 		if err != nil {
 			return err
 		}
-		if end > len(buffer(d, 2)) {
+		if end > len(column.Buffer(d, 2)) {
 			return malformed(dt, "an offset is past its data")
 		}
 		return m.add(end-start, 1)
 	}
-	if d.Offset()+to > len(buffer(d, 1))/arrow.ViewHeaderSizeBytes {
+	if d.Offset()+to > len(column.Buffer(d, 1))/arrow.ViewHeaderSizeBytes {
 		return malformed(dt, "its views are cut short")
 	}
 	return m.eachValid(d, from, to, target, func(row int) error {
@@ -188,13 +189,13 @@ func (m *meter) bytes(d arrow.ArrayData, dt arrow.DataType, from, to int, target
 }
 
 func checkOffsets(d arrow.ArrayData, dt arrow.DataType, from, to int) (start, end int, err error) {
-	offsets, width := buffer(d, 1), offsetWidth(dt.ID())
+	offsets, width := column.Buffer(d, 1), offsetWidth(dt.ID())
 	if d.Offset()+to >= len(offsets)/width {
 		return 0, 0, malformed(dt, "its offsets are cut short")
 	}
 	start, end = span(d, dt, from, to)
 	offsets = offsets[(d.Offset()+from)*width : (d.Offset()+to+1)*width]
-	if start < 0 || width == 4 && !slices.IsSorted(cast[int32](offsets)) || width == 8 && !slices.IsSorted(cast[int64](offsets)) {
+	if start < 0 || width == 4 && !slices.IsSorted(arrow.GetData[int32](offsets)) || width == 8 && !slices.IsSorted(arrow.GetData[int64](offsets)) {
 		return 0, 0, malformed(dt, "its offsets are out of order")
 	}
 	return start, end, nil
@@ -207,7 +208,7 @@ func (m *meter) list(d arrow.ArrayData, dt arrow.DataType, from, to int, target 
 	}
 	switch width := offsetWidth(dt.ID()); {
 	case isListView(dt.ID()):
-		if d.Offset()+to > min(len(buffer(d, 1)), len(buffer(d, 2)))/width {
+		if d.Offset()+to > min(len(column.Buffer(d, 1)), len(column.Buffer(d, 2)))/width {
 			return malformed(dt, "its offsets or sizes are cut short")
 		}
 		return m.eachValid(d, from, to, target, func(row int) error {

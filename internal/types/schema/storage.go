@@ -15,9 +15,7 @@ import (
 // Extensions are matched by name, since the package that defines them links
 // all of Parquet.
 const (
-	extensionName     = "ARROW:extension:name"
 	extensionMetadata = "ARROW:extension:metadata"
-	uuidExtension     = "arrow.uuid"
 	jsonExtension     = "arrow.json"
 )
 
@@ -40,7 +38,7 @@ func storageField(f arrow.Field, depth int) (arrow.Field, error) {
 	if depth > limits.Nesting {
 		return f, errNesting
 	}
-	extension, _ := f.Metadata.GetValue(extensionName)
+	extension, _ := f.Metadata.GetValue(column.ExtensionKey)
 	for unwrapped := false; !unwrapped; {
 		switch dt := f.Type.(type) {
 		case nil:
@@ -79,11 +77,11 @@ func storageMetadata(f arrow.Field, extension string) (arrow.Metadata, error) {
 		return arrow.Metadata{}, nil
 	}
 	pairs := f.Metadata.ToMap()
-	delete(pairs, extensionName)
+	delete(pairs, column.ExtensionKey)
 	delete(pairs, extensionMetadata)
 	switch fixed, _ := f.Type.(*arrow.FixedSizeBinaryType); {
-	case extension == uuidExtension && fixed != nil && fixed.ByteWidth == 16:
-		pairs[extensionName] = uuidExtension
+	case extension == column.UUIDName && fixed != nil && fixed.ByteWidth == 16:
+		pairs[column.ExtensionKey] = column.UUIDName
 	case extension == "", extension == jsonExtension && isString(f.Type.ID()):
 	default:
 		return f.Metadata, fmt.Errorf("the extension type %q over %s is not supported", extension, f.Type)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 func TestNew(t *testing.T) {
@@ -105,7 +106,7 @@ func TestCheckName(t *testing.T) {
 func TestStorageType(t *testing.T) {
 	given := arrow.StructOf(
 		field("a", arrow.ListViewOf(dict(arrow.BinaryTypes.StringView))),
-		field("b", arrow.MapOf(dict(str), extensionOf(uuidExtension, bytes16))),
+		field("b", arrow.MapOf(dict(str), extensionOf(column.UUIDName, bytes16))),
 		field("c", extensionOf(jsonExtension, str)))
 	want := arrow.StructOf(field("a", arrow.ListOf(str)), field("b", arrow.MapOf(str, bytes16)), field("c", str))
 	got, err := StorageType(given)
@@ -113,7 +114,7 @@ func TestStorageType(t *testing.T) {
 		t.Fatalf("got %v, %v; want %v", got, err, want)
 	}
 	item := got.(*arrow.StructType).Field(1).Type.(*arrow.MapType).ItemField()
-	if name, _ := item.Metadata.GetValue(extensionName); name != uuidExtension {
+	if name, _ := item.Metadata.GetValue(column.ExtensionKey); name != column.UUIDName {
 		t.Errorf("the UUID lost its mark: %v", item)
 	}
 }

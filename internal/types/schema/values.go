@@ -73,9 +73,9 @@ func checkRun(d arrow.ArrayData, from, to int, vector bool) error {
 // the middle of a character.
 func validText(d arrow.ArrayData, from, to int) bool {
 	if d.DataType().ID() == arrow.STRING {
-		return validRows(buffer(d, 2), cast[int32](buffer(d, 1))[d.Offset()+from:d.Offset()+to+1])
+		return validRows(column.Buffer(d, 2), arrow.GetData[int32](column.Buffer(d, 1))[d.Offset()+from:d.Offset()+to+1])
 	}
-	return validRows(buffer(d, 2), cast[int64](buffer(d, 1))[d.Offset()+from:d.Offset()+to+1])
+	return validRows(column.Buffer(d, 2), arrow.GetData[int64](column.Buffer(d, 1))[d.Offset()+from:d.Offset()+to+1])
 }
 
 func validRows[O int32 | int64](data []byte, offsets []O) bool {
@@ -92,7 +92,7 @@ func checkFinite(values []float32) error {
 	// Adding one to an exponent of all ones carries into the sign bit. Two
 	// values fit a word, and four words keep the processor busy.
 	const exponents, ones, signs = 0x7f800000_7f800000, 0x00800000_00800000, 0x80000000_80000000
-	words, carried := cast[uint64](arrow.GetBytes(values)), uint64(0)
+	words, carried := arrow.GetData[uint64](arrow.GetBytes(values)), uint64(0)
 	for ; len(words) >= 4; words = words[4:] {
 		carried |= (words[0]&exponents + ones) | (words[1]&exponents + ones) | (words[2]&exponents + ones) | (words[3]&exponents + ones)
 	}

@@ -3,8 +3,6 @@ package ivfpq
 import (
 	"context"
 	"encoding/binary"
-	"hash"
-	"hash/crc32"
 	"io"
 	"sync"
 
@@ -13,6 +11,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/internal/index/kmeans"
 )
 
@@ -39,8 +38,6 @@ type header struct {
 	Magic, Version, Dim, Lists, SubVectors, Dot, NoteBytes uint32
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // A run is the part of one list that one segment holds.
 type run struct {
 	positions []uint32
@@ -56,7 +53,7 @@ type Writer struct {
 
 	mu   sync.Mutex
 	out  io.Writer
-	sum  hash.Hash32
+	sum  uint32 // of all that is written
 	err  error
 	runs []run
 	rows int
@@ -64,14 +61,14 @@ type Writer struct {
 
 // NewWriter starts a file that carries note for whoever reads it.
 func NewWriter(out io.Writer, m *Model, note []byte) *Writer {
-	w := &Writer{model: m, sum: crc32.New(castagnoli), runs: make([]run, m.Lists)}
-	w.out = io.MultiWriter(out, w.sum)
+	w := &Writer{model: m, out: out, runs: make([]run, m.Lists)}
 	w.segmentRows = max(segmentBytes/(8+m.SubVectors+m.nibbleBytes()), listRows*m.Lists)
 	h := header{magic, version, uint32(m.Dim), uint32(m.Lists), uint32(m.SubVectors), 0, uint32(len(note))}
 	if m.Dot {
 		h.Dot = 1
 	}
-	w.err = binary.Write(w.out, binary.LittleEndian, h)
+	head, _ := binary.Append(nil, binary.LittleEndian, h) // it has a fixed size
+	put(w, head)
 	put(w, note)
 	put(w, m.centroids.Rows())
 	for _, book := range m.codebooks {
@@ -141,7 +138,7 @@ func (w *Writer) Close() error {
 	if w.rows > 0 {
 		w.endSegment()
 	}
-	put(w, []uint32{w.sum.Sum32()})
+	put(w, []uint32{w.sum})
 	return w.err
 }
 
@@ -151,6 +148,7 @@ func put[T element](w *Writer, values []T) {
 	data := arrow.GetBytes(values)
 	for _, part := range [][]byte{data, make([]byte, -len(data)&3)} {
 		if w.err == nil && len(part) > 0 {
+			w.sum = wire.Update(w.sum, part)
 			_, w.err = w.out.Write(part)
 		}
 	}
@@ -175,7 +173,7 @@ func Parse(name string, data []byte) (*Index, error) {
 		return nil, errs.Corrupt(name, "it does not start as a vector index does")
 	}
 	body := data[:len(data)-4]
-	if crc32.Checksum(body, castagnoli) != binary.LittleEndian.Uint32(data[len(body):]) {
+	if wire.Checksum(body) != binary.LittleEndian.Uint32(data[len(body):]) {
 		return nil, errs.Corrupt(name, "its checksum does not match")
 	}
 	if h.Version > version {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/topk"
+	"github.com/freshet-db/freshet/internal/base/wire"
 )
 
 func normals(seed uint64, n int, mean float32) []float32 {
@@ -125,7 +125,7 @@ func TestParseRefusesDamage(t *testing.T) {
 	}
 	newer := slices.Clone(data[:len(data)-4])
 	newer[4]++
-	_, err := Parse("index", binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, castagnoli)))
+	_, err := Parse("index", binary.LittleEndian.AppendUint32(newer, wire.Checksum(newer)))
 	if err == nil || !strings.Contains(err.Error(), "format version 2") {
 		t.Errorf("a newer file: %v", err)
 	}

@@ -66,7 +66,7 @@ func timeAsStored(f arrow.Field) arrow.Field {
 
 // forPqarrow gives a UUID the type that pqarrow marks as one, and a duration one that it can write.
 func forPqarrow(f arrow.Field) arrow.Field {
-	if f.Type.ID() == arrow.FIXED_SIZE_BINARY && TypeName(f) == "uuid" {
+	if column.IsUUID(f) {
 		f.Type = canonical.NewUUIDType()
 	}
 	return columnar.DurationAsCount(f)
@@ -86,7 +86,7 @@ func (e *parquetEncoder) Write(batch arrow.RecordBatch) error {
 		if err != nil {
 			return inColumn(batch.ColumnName(i), err)
 		}
-		columns[i] = array.MakeFromData(columnar.WithType(wide.Data(), e.schema.Field(i).Type))
+		columns[i] = array.MakeFromData(column.Relabel(wide.Data(), e.schema.Field(i).Type))
 		// pyarrow fails on a NULL in what is declared a fixed-size list. Parquet stores both lists alike.
 		if lacksFixedList(a.Data(), false) {
 			e.declared[i] = columnar.Retype(e.declared[i], plainList)

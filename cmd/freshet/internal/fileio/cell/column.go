@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 )
 
@@ -154,7 +155,7 @@ func parser(f arrow.Field, b array.Builder, st *Style) appender {
 	case *array.BinaryBuilder:
 		return scalar(b.Append, parseBytes)
 	case *array.FixedSizeBinaryBuilder:
-		if isUUID(f) {
+		if column.IsUUID(f) {
 			return scalar(b.Append, parseUUID)
 		}
 		return scalar(b.Append, fixedBytes(f.Type.(*arrow.FixedSizeBinaryType).ByteWidth))

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -21,8 +21,8 @@ func unwrap(f arrow.Field) arrow.Field {
 	case *arrow.DictionaryType:
 		f.Type = dt.ValueType
 	case arrow.ExtensionType:
-		if f.Type = dt.StorageType(); dt.ExtensionName() == uuidName {
-			f.Metadata = uuidMetadata
+		if f.Type = dt.StorageType(); dt.ExtensionName() == column.UUIDName {
+			f.Metadata = column.UUIDMetadata
 		}
 	default:
 		return f
@@ -33,8 +33,8 @@ func unwrap(f arrow.Field) arrow.Field {
 // StorageField returns the field under which a table keeps a file's column, or names the type that it
 // cannot keep. Of the column's own metadata only the marks of a UUID and of a Valuer remain.
 func StorageField(f arrow.Field) (_ arrow.Field, err error) {
-	if f = unwrap(f); isUUID(f) {
-		f.Metadata = uuidMetadata
+	if f = unwrap(f); column.IsUUID(f) {
+		f.Metadata = column.UUIDMetadata
 		return f, nil
 	}
 	plain, valued := f.Metadata.GetValue(column.ValuerKey)
@@ -64,7 +64,7 @@ func classOf(f arrow.Field) class {
 	case arrow.STRING, arrow.LARGE_STRING, arrow.STRING_VIEW:
 		return textClass
 	case arrow.BINARY, arrow.LARGE_BINARY, arrow.BINARY_VIEW, arrow.FIXED_SIZE_BINARY:
-		if !isUUID(f) {
+		if !column.IsUUID(f) {
 			return bytesClass
 		}
 	case arrow.DATE32, arrow.DATE64, arrow.TIMESTAMP:
@@ -74,7 +74,7 @@ func classOf(f arrow.Field) class {
 	case arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST, arrow.LIST_VIEW, arrow.LARGE_LIST_VIEW:
 		return listClass
 	default:
-		if arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id) || id == arrow.FLOAT16 {
+		if arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id) {
 			return numberClass
 		}
 	}
@@ -83,7 +83,7 @@ func classOf(f arrow.Field) class {
 
 // copiedClass is classOf for values that are copied and not spelt. A UUID is then its bytes.
 func copiedClass(f arrow.Field) class {
-	if isUUID(unwrap(f)) {
+	if column.IsUUID(unwrap(f)) {
 		return bytesClass
 	}
 	return classOf(f)
@@ -128,7 +128,7 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 		a, from.Type = ext.Storage(), unwrap(from).Type
 	}
 	if arrow.TypeEqual(a.DataType(), to.Type) {
-		return array.MakeFromData(relabel(a.Data(), to.Type)), 0, nil
+		return array.MakeFromData(column.Relabel(a.Data(), to.Type)), 0, nil
 	}
 	if vectors, ok := toVectors(a, to.Type); ok {
 		return vectors, 0, nil
@@ -136,10 +136,10 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 	// What a write would convert needs no way round by text, except to find a row at fault.
 	if schema.Converts(a.DataType(), to.Type) && convertible(from, to, copiedClass) {
 		if converted, err := schema.Convert(a, to.Type); err == nil {
-			return array.MakeFromData(relabel(converted.Data(), to.Type)), 0, nil
+			return array.MakeFromData(column.Relabel(converted.Data(), to.Type)), 0, nil
 		}
 	}
-	style.exact = !isVector(to.Type)
+	style.exact = !schema.IsVector(to.Type)
 	format := spelling{exact: classOf(to) != textClass}.of(from, a)
 	if raw, ok := a.(interface{ Value(int) []byte }); ok && classOf(from) == bytesClass && classOf(to) == textClass {
 		// Older Parquet writers do not mark their text as such.
@@ -165,62 +165,21 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 	return out.Finish(), 0, nil
 }
 
-// relabel gives data a type that differs from its own only in names and metadata.
-func relabel(d arrow.ArrayData, dt arrow.DataType) arrow.ArrayData {
-	nested, ok := dt.(arrow.NestedType)
-	if !ok {
-		return d
-	}
-	children := make([]arrow.ArrayData, nested.NumFields())
-	for i, f := range nested.Fields() {
-		children[i] = relabel(d.Children()[i], f.Type)
-	}
-	return array.NewData(dt, d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
-}
-
-// toVectors is the quick way for lists of plain numbers that all have the right length.
+// toVectors is the quick way for lists of the numbers that embeddings come in. It leaves a
+// NULL element, an overflow or a wrong length to the way by text, which names the row.
 func toVectors(a arrow.Array, dt arrow.DataType) (arrow.Array, bool) {
-	list, ok := a.(array.ListLike)
-	if !ok || !isVector(dt) || column.IsHalfVector(dt) {
+	list, ok := a.DataType().(arrow.ListLikeType)
+	usual := []arrow.Type{arrow.FLOAT32, arrow.FLOAT64, arrow.INT64, arrow.UINT8}
+	if !ok || !slices.Contains(usual, list.Elem().ID()) || !schema.IsVector(dt) || column.IsHalfVector(dt) {
 		return nil, false
 	}
-	switch values := list.ListValues().(type) {
-	case *array.Float32:
-		return gatherVectors(list, values.Float32Values(), dt)
-	case *array.Float64:
-		return gatherVectors(list, values.Float64Values(), dt)
-	case *array.Int64:
-		return gatherVectors(list, values.Int64Values(), dt)
-	case *array.Uint8:
-		return gatherVectors(list, values.Uint8Values(), dt)
+	vectors, err := schema.Cast(a, dt, false)
+	if err != nil {
+		return nil, false
 	}
-	return nil, false
-}
-
-func gatherVectors[T float32 | float64 | int64 | uint8](list array.ListLike, values []T, dt arrow.DataType) (arrow.Array, bool) {
-	fixed := dt.(*arrow.FixedSizeListType)
-	b := array.NewFixedSizeListBuilderWithField(memory.NewGoAllocator(), fixed.Len(), fixed.ElemField())
-	elements, source := b.ValueBuilder().(*array.Float32Builder), list.ListValues()
-	vector, hasNulls := make([]float32, fixed.Len()), source.NullN() > 0
-	for row := range list.Len() {
-		if list.IsNull(row) {
-			b.AppendNull()
-			continue
-		}
-		from, to := list.ValueOffsets(row)
-		if to-from != int64(len(vector)) {
-			return nil, false
-		}
-		for i, x := range values[from:to] {
-			if math.Abs(float64(x)) > math.MaxFloat32 || hasNulls && source.IsNull(int(from)+i) {
-				return nil, false
-			}
-			vector[i] = float32(x)
-		}
-		b.Append(true)
-		elements.AppendValues(vector, nil)
-	}
-	return b.NewArray(), true
+	elements := vectors.(*array.FixedSizeList).ListValues().(*array.Float32)
+	isInf := func(x float32) bool { return math.IsInf(float64(x), 0) }
+	return vectors, elements.NullN() == 0 && !slices.ContainsFunc(elements.Float32Values(), isInf)
 }
 
 // Unify returns a field that holds the values of two, if there is an obvious one.

@@ -12,6 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/google/uuid"
+
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // Formatter appends the text of one row of an array, and says what kind of JSON value it is.
@@ -103,7 +105,7 @@ func (sp spelling) values(f arrow.Field, a arrow.Array) Formatter {
 	case interface{ Value(int) string }:
 		return func(dst []byte, row int) ([]byte, Kind) { return append(dst, a.Value(row)...), String }
 	case interface{ Value(int) []byte }:
-		if isUUID(f) {
+		if column.IsUUID(f) {
 			return each(String, a.Value, func(dst, id []byte) []byte { return append(dst, uuid.UUID(id).String()...) })
 		}
 		return each(String, a.Value, base64.StdEncoding.AppendEncode)

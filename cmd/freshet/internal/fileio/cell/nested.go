@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // nestedParser covers the types that are written as JSON arrays and objects.
@@ -21,7 +22,7 @@ func nestedParser(f arrow.Field, b array.Builder, st *Style) appender {
 	case *array.MapBuilder:
 		return maps(f.Type.(*arrow.MapType), b, st)
 	case *array.FixedSizeListBuilder:
-		if isVector(f.Type) {
+		if schema.IsVector(f.Type) {
 			return vectors(f.Type.(*arrow.FixedSizeListType), b, st)
 		}
 		return lists(f.Type, b, st)

@@ -11,14 +11,9 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
-
-const (
-	extensionKey = "ARROW:extension:name"
-	uuidName     = "arrow.uuid"
-)
-
-var uuidMetadata = arrow.NewMetadata([]string{extensionKey}, []string{uuidName})
 
 // namedTypes lists the types without parameters. The first name of each is the one that is printed.
 var namedTypes = []struct {
@@ -66,7 +61,7 @@ func TypeName(f arrow.Field) string {
 		}
 		return fmt.Sprintf("timestamp(%s, %s)", dt.Unit, dt.TimeZone)
 	case *arrow.FixedSizeBinaryType:
-		if isUUID(f) {
+		if column.IsUUID(f) {
 			return "uuid"
 		}
 		return fmt.Sprintf("binary(%d)", dt.ByteWidth)
@@ -108,7 +103,7 @@ func parseType(text string, depth int) (arrow.Field, error) {
 	var err error
 	switch {
 	case name == "uuid" && args == nil:
-		f.Type, f.Metadata = &arrow.FixedSizeBinaryType{ByteWidth: 16}, uuidMetadata
+		f.Type, f.Metadata = &arrow.FixedSizeBinaryType{ByteWidth: 16}, column.UUIDMetadata
 	case slices.Contains([]string{"list", "large_list", "map", "struct"}, name):
 		f.Type, err = nestedType(name, args, depth)
 	default:
@@ -186,7 +181,7 @@ func vectorType(args []string) arrow.DataType {
 	}
 	n, ok := bounded(args[0], 1, limits.Dimension)
 	elem := flatType(strings.ToLower(args[1]), nil)
-	if !ok || elem == nil || !isVector(arrow.FixedSizeListOf(n, elem)) {
+	if !ok || elem == nil || !schema.IsVector(arrow.FixedSizeListOf(n, elem)) {
 		return nil
 	}
 	return arrow.FixedSizeListOf(n, elem)
@@ -288,15 +283,4 @@ func mapOf(key, item arrow.Field) *arrow.MapType {
 	dt := arrow.MapOfWithMetadata(key.Type, key.Metadata, item.Type, item.Metadata)
 	dt.SetItemNullable(item.Nullable)
 	return dt
-}
-
-func isVector(dt arrow.DataType) bool {
-	list, ok := dt.(*arrow.FixedSizeListType)
-	return ok && (list.Elem().ID() == arrow.FLOAT32 || list.Elem().ID() == arrow.FLOAT16)
-}
-
-func isUUID(f arrow.Field) bool {
-	dt, ok := f.Type.(*arrow.FixedSizeBinaryType)
-	name, _ := f.Metadata.GetValue(extensionKey)
-	return ok && dt.ByteWidth == 16 && name == uuidName
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/freshet-db/freshet/internal/format/pqfile"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 type parquetReader struct {
@@ -68,7 +69,7 @@ func (p *parquetReader) read() (arrow.RecordBatch, error) {
 	p.Done = float64(p.rows) / float64(p.total)
 	columns := make([]arrow.Array, batch.NumCols())
 	for i, a := range batch.Columns() {
-		columns[i] = array.MakeFromData(WithType(a.Data(), p.batchSchema.Field(i).Type))
+		columns[i] = array.MakeFromData(column.Relabel(a.Data(), p.batchSchema.Field(i).Type))
 	}
 	return array.NewRecordBatch(p.batchSchema, columns, batch.NumRows()), nil
 }

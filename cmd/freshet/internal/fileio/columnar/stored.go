@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // The keys under which a Parquet file's footer holds an Arrow schema.
@@ -110,7 +111,7 @@ func storedType(f arrow.Field, stored *arrow.Schema, loss func(arrow.Field) arro
 }
 
 func uuidAsBytes(f arrow.Field) arrow.Field {
-	if dt, ok := f.Type.(arrow.ExtensionType); ok && dt.ExtensionName() == "arrow.uuid" {
+	if dt, ok := f.Type.(arrow.ExtensionType); ok && dt.ExtensionName() == column.UUIDName {
 		f.Type = dt.StorageType()
 	}
 	return f
@@ -156,16 +157,4 @@ func Retype(f arrow.Field, change func(arrow.Field) arrow.Field) arrow.Field {
 		f.Type = arrow.FixedSizeListOfField(dt.Len(), Retype(dt.ElemField(), change))
 	}
 	return change(f)
-}
-
-// WithType gives data another type of the same layout.
-func WithType(d arrow.ArrayData, dt arrow.DataType) arrow.ArrayData {
-	if arrow.TypeEqual(d.DataType(), dt) {
-		return d
-	}
-	var children []arrow.ArrayData
-	for i, child := range d.Children() {
-		children = append(children, WithType(child, dt.(arrow.NestedType).Fields()[i].Type))
-	}
-	return array.NewData(dt, d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
 }
