@@ -18,7 +18,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/kernel"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/internal/index/kmeans"
 	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/scan"
@@ -59,11 +58,7 @@ type Query struct {
 
 	// Workers is the most goroutines to work at once. Zero means GOMAXPROCS.
 	Workers int
-
-	tuning
 }
-
-type tuning = hnsw.Tuning
 
 // A Hit is a row and its distance. Ref.Source is an index into the parts.
 type Hit struct {
@@ -104,6 +99,7 @@ func Search(ctx context.Context, parts []Part, q Query, vectors [][]float32) (hi
 	all := make([]Hit, len(vectors)*s.K)
 	for i := range s.answers {
 		s.answers[i].hits = all[i*s.K:][:0:s.K]
+		s.answers[i].best.Reset(s.K)
 	}
 	if err := s.run(ctx); err != nil {
 		return nil, Usage{}, err
@@ -262,7 +258,7 @@ func (s *search) useIndex(i int, x *Index) {
 // few returns up to how many eligible rows, among those that x covers, are better
 // scanned exactly.
 func (s *search) few(x *Index, covered int) int {
-	if s.tuning == hnsw.AlwaysWalk() {
+	if s.sizes.AlwaysWalk {
 		return 0
 	}
 	few := func(t *sizes.Table) int { return max(t.FewValues/max(s.dim, 8), t.FewPerHit*s.K) }
@@ -314,7 +310,7 @@ func (s *search) run(ctx context.Context) error {
 		return err
 	}
 	for _, a := range s.pending {
-		a.settle()
+		a.finish()
 	}
 	return nil
 }
@@ -325,8 +321,8 @@ func (s *search) review() {
 	s.pending = s.pending[:0]
 	for i := range s.answers {
 		a := &s.answers[i]
-		if a.doubtful || !a.settle() || strays && a.hits[s.K-1].Distance >= s.Metric.strayDistance(a.target) {
-			a.hits = a.hits[:0]
+		if a.doubtful || !a.finish() || strays && a.hits[s.K-1].Distance >= s.Metric.strayDistance(a.target) {
+			a.best.Reset(s.K)
 			s.pending = append(s.pending, a)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/index/hnsw"
 	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
@@ -177,7 +176,7 @@ func (tr *trainer) sample(ctx context.Context, ref indexRef) (sample *vecsearch.
 		}
 		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: tr.Budget.IndexLimit(), Workers: tr.Config.Workers}
 		t.Column, _ = v.Def.ByID(ref.spec.Field)
-		sample, err = vecsearch.NewSample(ctx, sources, hnsw.Tuned(t, tr.Config.Tuning))
+		sample, err = vecsearch.NewSample(ctx, sources, t)
 		return err
 	})
 	return sample, book, err

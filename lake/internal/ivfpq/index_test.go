@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -12,6 +11,8 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/topk"
+	"github.com/freshet-db/freshet/internal/base/wire"
 )
 
 func normals(seed uint64, n int, mean float32) []float32 {
@@ -66,7 +67,7 @@ func TestRecall(t *testing.T) {
 			ix := parse(t, build(t, Shape{dim, 8, 4, c.dot}, vectors))
 			found := 0
 			for q := range slices.Chunk(normals(2, queries*dim, c.mean), dim) {
-				var exact Best
+				var exact topk.Best[float32]
 				exact.Reset(k)
 				for i := range rows {
 					var sum float32
@@ -124,7 +125,7 @@ func TestParseRefusesDamage(t *testing.T) {
 	}
 	newer := slices.Clone(data[:len(data)-4])
 	newer[4]++
-	_, err := Parse("index", binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, castagnoli)))
+	_, err := Parse("index", binary.LittleEndian.AppendUint32(newer, wire.Checksum(newer)))
 	if err == nil || !strings.Contains(err.Error(), "format version 2") {
 		t.Errorf("a newer file: %v", err)
 	}
