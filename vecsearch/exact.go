@@ -77,9 +77,11 @@ func (s *search) scanPiece(ctx context.Context, mem *scratch, task int) error {
 		for _, a := range tile {
 			s.Metric.distances(mem.distances, a.target, rows, picks, mem.norms)
 			a.mu.Lock()
+			bound := a.best.Bound()
 			for i, d := range mem.distances[:len(at)] {
-				if a.wants(d) {
+				if d <= bound { // as a.wants, without a load for each row
 					a.add(src.part, uint32(r.from)+at[i], d)
+					bound = a.best.Bound()
 				}
 			}
 			a.mu.Unlock()
