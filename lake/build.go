@@ -171,7 +171,8 @@ func (s *snapshot) build(ctx context.Context, st store.Store, name string, spec 
 	if err != nil {
 		return err
 	}
-	if shape.Lists = min(shape.Lists, len(sample)/note.Dimension); shape.Lists == 0 {
+	shape.Lists = min(shape.Lists, len(sample)/note.Dimension)
+	if shape.Lists == 0 {
 		return errs.New(errs.ErrConflict, "the table changed while it was indexed")
 	}
 	model, err := ivfpq.Train(ctx, shape, note.coded(sample))
@@ -268,7 +269,8 @@ func (s *snapshot) sample(ctx context.Context, vs vectorScan, n int) ([]float32,
 		for i, row := range v.rows {
 			binary.LittleEndian.PutUint64(key[:], uint64(newRef(file, int64(row))))
 			if hash := xxhash.Sum64(key[:]); hash < bound {
-				if draws = append(draws, draw{hash, slices.Clone(v.values[i*v.dim:][:v.dim])}); len(draws) == 2*n {
+				draws = append(draws, draw{hash, slices.Clone(v.values[i*v.dim:][:v.dim])})
+				if len(draws) == 2*n {
 					trim()
 				}
 			}

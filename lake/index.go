@@ -89,7 +89,8 @@ func readPointer(ctx context.Context, st store.Store) (p pointer, err error) {
 	} else if err != nil {
 		return p, err
 	}
-	if err = json.Unmarshal(data, &p); p.Format > pointerFormat {
+	err = json.Unmarshal(data, &p)
+	if p.Format > pointerFormat {
 		return p, errs.NewerFormat(pointerName, p.Format, pointerFormat)
 	}
 	if err != nil || p.Object == "" {
@@ -272,6 +273,8 @@ func (ix *Index) cover(ctx context.Context) (*coverage, error) {
 	return ix.last, nil
 }
 
+// match finds which indexed files the snapshot still has unchanged. The positions of the
+// others are dead, and the snapshot's remaining files are left to an exact search.
 func (c *coverage) match(ctx context.Context) (err error) {
 	s := c.snapshot
 	if c.col, err = s.vectorColumn(c.index.Column); err != nil {

@@ -18,6 +18,7 @@ import (
 // refined returns how many vectors are read from the table to choose k.
 func refined(k int) int { return k + k/4 + 2 }
 
+// effort scales the search of the index to K and Probes. Some row must be live.
 func (j *join) effort() ivfpq.Effort {
 	lists := j.index.Lists
 	usual := max(4+int(math.Sqrt(float64(lists)))/2, 8)

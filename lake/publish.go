@@ -104,7 +104,8 @@ func publishOnce(ctx context.Context, table *freshet.Table, log delta.Table, opt
 	if err := u.plan(ctx); err != nil {
 		return PublishResult{}, false, err
 	}
-	if u.result.Version = old.Version; len(u.commit.Actions) > 0 {
+	u.result.Version = old.Version
+	if len(u.commit.Actions) > 0 {
 		if err := probe.Check(ctx, log.Store, delta.LogDir); err != nil {
 			return PublishResult{}, false, err
 		}

@@ -95,7 +95,8 @@ func (sc *scanner) visit(ctx context.Context, b *block, emit func(arrow.RecordBa
 	}
 	arrays := make([]arrow.Array, len(sc.columns))
 	for i, col := range sc.columns {
-		if arrays[i] = b.columns[col]; n < eligible.Len() {
+		arrays[i] = b.columns[col]
+		if n < eligible.Len() {
 			arrays[i] = column.Take(arrays[i], rows)
 		}
 	}

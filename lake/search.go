@@ -83,7 +83,8 @@ type join struct {
 }
 
 func (ix *Index) newJoin(ctx context.Context, n Nearest, leading []arrow.Field) (*join, error) {
-	if n.K = cmp.Or(n.K, 10); n.K < 0 || n.K > limits.K {
+	n.K = cmp.Or(n.K, 10)
+	if n.K < 0 || n.K > limits.K {
 		return nil, errs.Invalid("k is %d, and must be from 1 to %d", n.K, limits.K)
 	}
 	if n.Probes < 0 {
@@ -141,7 +142,8 @@ func (j *join) stream(ctx context.Context, queries array.RecordReader, col int, 
 			if err := j.check(query, sound); err != nil {
 				return fmt.Errorf("query %d %w", number, err)
 			}
-			if group, numbers = append(group, slices.Clone(query)), append(numbers, number); len(group) == size {
+			group, numbers = append(group, slices.Clone(query)), append(numbers, number)
+			if len(group) == size {
 				if err := flush(); err != nil {
 					return err
 				}

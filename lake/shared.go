@@ -62,7 +62,8 @@ func (h *holder[T]) close() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	held := h.held
-	if h.held, h.closed = false, true; held {
+	h.held, h.closed = false, true
+	if held {
 		return h.value.drop()
 	}
 	return nil

@@ -72,6 +72,8 @@ type taggedFile struct {
 	tag fileTag
 }
 
+// planFiles keeps each file of the mirror that still stands for a span of the table, plans a
+// new one for every other span, and removes the rest.
 func (u *update) planFiles(ctx context.Context) error {
 	usable, cuts := map[rowid.Range]taggedFile{}, []uint64(nil)
 	for _, f := range u.old.Files {
@@ -103,7 +105,8 @@ func (u *update) planFiles(ctx context.Context) error {
 	return nil
 }
 
-// spans returns the generations, then the memtables in pieces that end at cuts.
+// spans returns the generations, then the memtables in pieces that end at cuts. Those are
+// the ends of the mirror's files, so a file written from a memtable can be kept.
 func (u *update) spans(ctx context.Context, cuts []uint64) (spans []span, err error) {
 	v := u.view
 	masks := make([]*mask.Mask, v.Layers())

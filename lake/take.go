@@ -115,7 +115,8 @@ func (s *snapshot) take(ctx context.Context, refs []ref, columns []int) ([]arrow
 		b := column.NewBuilder(s.fields[columns[i]].Type)
 		b.Reserve(len(places))
 		for _, p := range places {
-			if b.Append(parts[i*len(fetches)+p.fetch].Data(), p.row, p.row+1); b.Size() > maxBytes {
+			b.Append(parts[i*len(fetches)+p.fetch].Data(), p.row, p.row+1)
+			if b.Size() > maxBytes {
 				return errs.Invalid("column %q of these rows takes over 1 GiB; ask for fewer", s.fields[columns[i]].Name)
 			}
 		}

@@ -96,7 +96,8 @@ func searchable(a arrow.Array, dim int, live *mask.Mask, wanted func(row uint32)
 			return v, int(row)
 		}
 	}
-	if v.values = list.floats; len(v.rows)*dim != len(list.floats) {
+	v.values = list.floats
+	if len(v.rows)*dim != len(list.floats) {
 		v.values = make([]float32, 0, len(v.rows)*dim)
 		for _, row := range v.rows {
 			from, to := list.list.ValueOffsets(int(row))

@@ -16,13 +16,27 @@ type proposal struct {
 	source int
 }
 
+// defaultEf returns the Ef for k hits among that many rows. At a fixed Ef, recall
+// falls as the rows grow, first for queries that lie far from every eligible row.
+func defaultEf(m Metric, k, rows int) int {
+	if m == Dot {
+		return 2 * defaultEf(L2, k, rows)
+	}
+	growth := math.Sqrt(max(1, float64(rows)/100_000))
+	return int(48*growth) + k + k/2
+}
+
 // approximate gives the answer of turn i the nearest rows that the indexes can find.
 func (s *search) approximate(ctx context.Context, mem *scratch, i int) error {
 	a := s.turns[i]
 	defer mem.forget()
 	mem.unit = sized(mem.unit, s.dim)
 	v, _ := s.Metric.forIndex(mem.unit, a.vector)
-	if a.doubtful = v == nil || s.graphs > 0 && (!s.walk(mem, v) || !s.finish(mem, a)); a.doubtful {
+	a.doubtful = v == nil
+	if !a.doubtful && s.graphs > 0 {
+		a.doubtful = !s.walk(mem, v) || !s.finish(mem, a)
+	}
+	if a.doubtful {
 		return nil
 	}
 	if err := s.probe(ctx, mem, a, v); err != nil {

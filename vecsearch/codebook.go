@@ -113,7 +113,8 @@ func (s *Sample) Size() int64 {
 // Train returns the codebook, and uses the sample up, even if it fails.
 func (s *Sample) Train(ctx context.Context) (*Codebook, error) {
 	sample := s.sample
-	if s.sample = nil; sample == nil {
+	s.sample = nil
+	if sample == nil {
 		return nil, errs.Invalid("the sample is used up, or is not from NewSample")
 	}
 	book, err := sample.Train(ctx)
@@ -146,7 +147,7 @@ func (c *Codebook) Coarse(ctx context.Context) (*Codebook, error) {
 	return &Codebook{book, c.metric}, nil
 }
 
-// Partitions returns their number.
+// Partitions returns the number of partitions.
 func (c *Codebook) Partitions() int {
 	if c.book == nil {
 		return 0

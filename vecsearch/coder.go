@@ -93,7 +93,8 @@ func (g *coderGraph) search(r *hnsw.Request) walk {
 		if len(nodes) < view.EfSearch {
 			break // the graph is in pieces, and the nearest rows may be in another
 		}
-		if w.done = len(w.found) >= min(r.K, r.Eligible) || len(nodes) == n; w.done {
+		w.done = len(w.found) >= min(r.K, r.Eligible) || len(nodes) == n
+		if w.done {
 			break
 		}
 	}

@@ -33,7 +33,8 @@ func loadCoderGraph(cfg hnsw.Config, data []byte) (graph, error) {
 	g := newCoderGraph(cfg)
 	e := export{rest: data}
 	covered := e.uint32()
-	if g.hollow = len(data) == 4; g.hollow {
+	g.hollow = len(data) == 4
+	if g.hollow {
 		g.covered.Store(int64(covered))
 		return g, nil
 	}
@@ -81,12 +82,15 @@ func (e *export) int() int64 {
 // count reads the number of things to follow, each of a byte or more.
 func (e *export) count() int {
 	n := e.int()
-	if e.bad = e.bad || n < 0 || n > int64(len(e.rest)); e.bad {
+	e.bad = e.bad || n < 0 || n > int64(len(e.rest))
+	if e.bad {
 		return 0
 	}
 	return int(n)
 }
 
+// sound reports whether every layer has nodes of dim dimensions below covered, all of them
+// in the layer beneath, and links only among themselves.
 func (e *export) sound(dim int, covered uint32) bool {
 	e.int()           // version
 	e.int()           // M

@@ -93,7 +93,8 @@ func (s *search) score(mem *scratch, a *answer, l *loaded) {
 		norm[0] = kernel.Dot(v, v)
 	}
 	s.Metric.distances(d[:], a.target, v, []uint32{0}, norm[:])
-	if a.work.Scored++; a.wants(d[0]) {
+	a.work.Scored++
+	if a.wants(d[0]) {
 		a.add(s.sources[l.Source].part, l.Position, d[0])
 	}
 }

@@ -4,6 +4,9 @@
 // distances. A row is eligible if it is live, passes the filter and has a finite
 // vector. Only the choice of neighbours is approximate, and only where an
 // [Index] covers them: all other rows are scanned exactly.
+//
+// The package owns the choice of route and the merging of hits. It takes liveness from
+// each source's mask, and knows nothing of keys, logs, or where an index is kept.
 package vecsearch
 
 import (
@@ -124,7 +127,7 @@ type search struct {
 	dim              int
 	sizes            *sizes.Table
 	sources          []source // those with eligible rows
-	remote           bool     // some source is
+	remote           bool     // some source fetches its blocks by requests
 	indexed          int      // the eligible rows that indexes cover
 	graphs, inGraphs int      // how many sources use a graph, and their share of indexed
 	groups           []group
@@ -159,6 +162,8 @@ type source struct {
 	indexed int    // the eligible rows among them
 }
 
+// plan checks the query, and divides each source's eligible rows between its index and an
+// exact scan. It leaves K at zero if there is nothing to find.
 func (s *search) plan(ctx context.Context, parts []Part, q Query, vectors [][]float32) error {
 	if err := cmp.Or(ctx.Err(), q.validate(), s.aim(vectors)); err != nil || len(vectors) == 0 {
 		return err
@@ -208,21 +213,12 @@ func (q *Query) validate() error {
 	return nil
 }
 
-// defaultEf returns the Ef for k hits among that many rows. At a fixed Ef, recall
-// falls as the rows grow, first for queries that lie far from every eligible row.
-func defaultEf(m Metric, k, rows int) int {
-	if m == Dot {
-		return 2 * defaultEf(L2, k, rows)
-	}
-	growth := math.Sqrt(max(1, float64(rows)/100_000))
-	return int(48*growth) + k + k/2
-}
-
 // aim checks the vectors and gives each an answer.
 func (s *search) aim(vectors [][]float32) error {
 	for i, v := range vectors {
 		norm := kernel.Dot(v, v)
-		switch s.dim = len(vectors[0]); {
+		s.dim = len(vectors[0])
+		switch {
 		case len(v) == 0:
 			return errs.Invalid("query vector %d is empty", i)
 		case len(v) != s.dim:
@@ -248,7 +244,8 @@ func (s *search) useIndex(i int, x *Index) {
 		return
 	}
 	src.index, src.covered, src.indexed = x, covered, indexed
-	if s.indexed += indexed; x.codes != nil {
+	s.indexed += indexed
+	if x.codes != nil {
 		s.join(i)
 	} else {
 		s.graphs, s.inGraphs = s.graphs+1, s.inGraphs+indexed
@@ -315,7 +312,8 @@ func (s *search) run(ctx context.Context) error {
 	return nil
 }
 
-// review leaves pending, and empty, the answers that cannot stand.
+// review finishes the answers that can stand, and leaves the others pending and empty:
+// those that are short or in doubt, or that a vector left out of an index could beat.
 func (s *search) review() {
 	strays := slices.ContainsFunc(s.sources, func(src source) bool { return src.index != nil && src.index.strays.Load() })
 	s.pending = s.pending[:0]

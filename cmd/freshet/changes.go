@@ -61,7 +61,8 @@ func (r *feedReader) run(ctx context.Context, location, name string) error {
 	r.query.Columns = trimmed(r.query.Columns)
 	var refresh time.Duration
 	if r.follow {
-		if refresh = followInterval; r.out.format == string(fileio.Parquet) {
+		refresh = followInterval
+		if r.out.format == string(fileio.Parquet) {
 			return usagef("Parquet cannot be read before its end, so it cannot be followed")
 		}
 	}

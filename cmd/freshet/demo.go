@@ -73,7 +73,8 @@ func (a *app) demo(ctx context.Context) error {
 	for _, step := range demoSteps {
 		var shown, args []string
 		for _, arg := range step.args {
-			if shown = append(shown, arg); strings.Contains(arg, " ") {
+			shown = append(shown, arg)
+			if strings.Contains(arg, " ") {
 				shown[len(args)] = "'" + arg + "'"
 			}
 			if arg == demoDB || demoFiles[arg] != "" {
@@ -84,7 +85,8 @@ func (a *app) demo(ctx context.Context) error {
 		if _, err := fmt.Fprintf(a.stdout, "%s# %s\n$ freshet %s\n", gap, step.comment, strings.Join(shown, " ")); err != nil {
 			return err
 		}
-		if gap = "\n"; run(ctx, args, a.stdin, a.stdout, a.stderr.out) != 0 {
+		gap = "\n"
+		if run(ctx, args, a.stdin, a.stdout, a.stderr.out) != 0 {
 			return fmt.Errorf("the demo's %s failed", args[0])
 		}
 	}

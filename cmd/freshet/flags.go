@@ -27,7 +27,8 @@ func (c choice) String() string { return *c.value }
 func (c choice) Type() string   { return "WORD" }
 
 func (c choice) Set(s string) error {
-	if *c.value = strings.ToLower(s); !slices.Contains(c.allowed, *c.value) {
+	*c.value = strings.ToLower(s)
+	if !slices.Contains(c.allowed, *c.value) {
 		return fmt.Errorf("choose from %s", strings.Join(c.allowed, ", "))
 	}
 	return nil

@@ -104,7 +104,8 @@ func listBranches(ctx context.Context, db *freshet.DB) (any, error) {
 	branches, err := db.Branches(ctx)
 	rows := make([]row, len(branches))
 	for i, b := range branches {
-		if rows[i].Name = b.Name; b.Parent != "" {
+		rows[i].Name = b.Name
+		if b.Parent != "" {
 			rows[i].Parent, rows[i].Created = &b.Parent, new(b.Created.Truncate(time.Second))
 		}
 	}

@@ -81,9 +81,10 @@ not cover yet are read exactly, so they are found, but more slowly.`,
 			lines := info.lines()
 			if format == "jsonl" {
 				object, err := json.Marshal(info)
-				if lines = []string{string(object)}; err != nil {
+				if err != nil {
 					return err
 				}
+				lines = []string{string(object)}
 			}
 			return a.printLines(lines)
 		})
@@ -109,7 +110,8 @@ func describe(ctx context.Context, db *freshet.DB, names []string) (info databas
 	if err != nil {
 		return info, err
 	}
-	if maps.Copy(info.Offsets, offsets); len(names) == 0 {
+	maps.Copy(info.Offsets, offsets)
+	if len(names) == 0 {
 		names = db.Tables()
 	}
 	for _, name := range names {

@@ -99,7 +99,8 @@ func (g *ingestion) run(ctx context.Context) (err error) {
 		return g.failed(err)
 	}
 	verb := "wrote"
-	if g.add = (*freshet.Batch).Upsert; g.read.Patch {
+	g.add = (*freshet.Batch).Upsert
+	if g.read.Patch {
 		verb, g.add = "patched", (*freshet.Batch).Patch
 	}
 	in.show("writing")
@@ -121,7 +122,8 @@ func (g *ingestion) completeSpec() (err error) {
 		g.read.Names = append(g.read.Names, g.spec.OrderBy)
 	}
 	for _, index := range g.spec.Indexes {
-		if g.read.Names = append(g.read.Names, index.Column()); index.Metric() != "" {
+		g.read.Names = append(g.read.Names, index.Column())
+		if index.Metric() != "" {
 			g.read.Vectors = append(g.read.Vectors, index.Column())
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/freshet-db/freshet/lake"
 )
 
-// addInputFlags adds the flags that settle how a file is read.
+// addInputFlags adds the flags that say how a file is read.
 func addInputFlags(cmd *cobra.Command) *fileio.Options {
 	o, f := &fileio.Options{}, cmd.Flags()
 	choiceFlag(cmd, (*string)(&o.Format), "input-format", "csv, tsv, json, jsonl, parquet or arrow (default: by content, then name)",

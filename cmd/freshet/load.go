@@ -65,7 +65,8 @@ func (l *loader) each(ctx context.Context, batches iter.Seq2[*fileio.Batch, erro
 			return err
 		}
 		l.add(&l.pending, l.table, batch.Rows)
-		if l.held = append(l.held, batch); l.offset.source != "" {
+		l.held = append(l.held, batch)
+		if l.offset.source != "" {
 			if err := l.offset.hold(batch); err != nil {
 				return err
 			}
@@ -82,7 +83,8 @@ func (l *loader) each(ctx context.Context, batches iter.Seq2[*fileio.Batch, erro
 
 func (l *loader) begin(first *fileio.Batch) error {
 	prepare := l.prepare
-	if l.prepare = nil; prepare == nil {
+	l.prepare = nil
+	if prepare == nil {
 		return nil
 	}
 	return prepare(first)

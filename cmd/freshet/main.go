@@ -1,6 +1,8 @@
 // Freshet loads files into a Freshet database, queries it and looks after it.
 //
 // Run "freshet demo" for a tour and "freshet --help" for the commands. The manual is docs/cli.md.
+//
+// The command owns flags, messages and exit statuses. It reaches a database only through the public API.
 package main
 
 import (

@@ -60,11 +60,13 @@ are in the column named like the searched one, or else in its only list of numbe
 			return err
 		}
 		if cmd.Flag("max-distance").Changed {
-			if q.MaxDistance = farthest; math.IsNaN(float64(*farthest)) {
+			q.MaxDistance = farthest
+			if math.IsNaN(float64(*farthest)) {
 				return usagef("--max-distance takes a number")
 			}
 		}
-		if q.Columns = trimmed(q.Columns); *near != "" {
+		q.Columns = trimmed(q.Columns)
+		if *near != "" {
 			if q.Vector, err = parseVector(*near); err != nil {
 				return err
 			}

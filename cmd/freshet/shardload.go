@@ -133,7 +133,8 @@ Send a pipe as Arrow, whose end marker shows that the sender was not cut off. Te
 		if !errors.Is(err, errLoaded) {
 			return err
 		}
-		if a.stderr.say("%s: wrote nothing, since %v", s.table, errLoaded); args[2] == "-" {
+		a.stderr.say("%s: wrote nothing, since %v", s.table, errLoaded)
+		if args[2] == "-" {
 			_, err := io.Copy(io.Discard, a.stdin) // spares the sender a broken pipe
 			return err
 		}

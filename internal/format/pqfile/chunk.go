@@ -29,6 +29,8 @@ type chunk struct {
 
 func (c *chunk) size() int64 { return 16 * int64(len(c.offsets)) }
 
+// chunk finds the pages of a column on first use, and keeps them until Close. Of two callers
+// that race, both do the work and one result is kept.
 func (f *File) chunk(ctx context.Context, group, field int, l *leaf) (*chunk, error) {
 	slot := &f.chunks[group*len(f.Fields)+field]
 	if c := slot.Load(); c != nil {

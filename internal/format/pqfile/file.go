@@ -5,6 +5,8 @@
 //
 // Columns have the types that Parquet declares. A stored Arrow schema is
 // ignored, so that files of different writers agree.
+//
+// The package knows one file at a time. Tables, logs and deleted rows are the caller's.
 package pqfile
 
 import (

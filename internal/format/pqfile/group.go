@@ -128,13 +128,15 @@ type pageStream struct {
 	err              error
 }
 
+// advance sets page to the next one, in a form that arrow-go takes, or else sets err.
 func (s *pageStream) advance() {
 	if s.values <= 0 {
 		s.err = io.EOF
 		return
 	}
 	var h pageHeader
-	if h, s.page, s.err = s.next(); s.err != nil {
+	h, s.page, s.err = s.next()
+	if s.err != nil {
 		return
 	}
 	if h.kind == dataPageV2 && h.storedSize == h.repBytes+h.defBytes && h.size == h.storedSize {

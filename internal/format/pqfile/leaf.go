@@ -46,7 +46,8 @@ func (f *File) leaf(field int) *leaf {
 			return nil
 		}
 	case parquet.Types.FixedLenByteArray:
-		if l.width = c.TypeLength(); element.ID() == arrow.DECIMAL128 && l.width > 16 {
+		l.width = c.TypeLength()
+		if element.ID() == arrow.DECIMAL128 && l.width > 16 {
 			return nil
 		}
 	default:

@@ -67,6 +67,8 @@ func levels(data []byte, greatest uint32) runs {
 	return runs{rest: data, width: bits.Len32(greatest)}
 }
 
+// lengthPrefixed takes a part that follows its length off the front of the page. Like the
+// other methods it panics on damage, which File.guard turns into an error.
 func (p *page) lengthPrefixed() []byte {
 	end := 4 + int(binary.LittleEndian.Uint32(p.reach(4)))
 	part := p.reach(end)[4:end:end]
@@ -76,7 +78,8 @@ func (p *page) lengthPrefixed() []byte {
 
 // load decompresses a page, or with Snappy leaves that to reach.
 func (p *page) load(c *chunk, body []byte, size int, buffer *[]byte) (err error) {
-	if p.data = nil; c.snappy && 0 <= size && int64(size) <= parquet.DefaultMaxUncompressedPageSize {
+	p.data = nil
+	if c.snappy && 0 <= size && int64(size) <= parquet.DefaultMaxUncompressedPageSize {
 		p.rest, err = newInflater(body, size, buffer)
 	} else {
 		p.data, err = c.decompress(body, size, buffer)

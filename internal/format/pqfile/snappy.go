@@ -66,7 +66,8 @@ func newInflater(block []byte, size int, buffer *[]byte) (inflater, error) {
 // inflate returns the output so far, having made that n bytes or more, or all.
 func (z *inflater) inflate(n int) ([]byte, error) {
 	for n = min(n, z.size); z.out < n; {
-		if z.in, z.out = inflateShort(z.buffer, z.in, z.out, n); z.out < n && !z.inflateOne() {
+		z.in, z.out = inflateShort(z.buffer, z.in, z.out, n)
+		if z.out < n && !z.inflateOne() {
 			return nil, errSnappy
 		}
 	}

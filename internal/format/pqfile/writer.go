@@ -37,7 +37,8 @@ type outlet struct {
 }
 
 func (s *outlet) Write(p []byte) (int, error) {
-	if s.size += int64(len(p)); s.err == nil {
+	s.size += int64(len(p))
+	if s.err == nil {
 		_, s.err = s.out.Write(p)
 	}
 	return len(p), nil

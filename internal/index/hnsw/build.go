@@ -96,7 +96,7 @@ func newBuilder(cfg Config, coded bool, rows Rows, n int) (b *builder, err error
 	return b, err
 }
 
-// median returns that of each coordinate over a sample of n rows. Unlike the
+// median returns the median of each coordinate over a sample of n rows. Unlike the
 // mean, it ignores outliers.
 func median(rows Rows, n, dim int) ([]float32, error) {
 	var sample []float32

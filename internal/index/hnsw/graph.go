@@ -3,7 +3,7 @@
 //
 // A node is a row's position. The graph only grows, and knows nothing of
 // liveness: each search brings its own mask. It proposes candidates, which the
-// caller scores exactly.
+// caller scores exactly. It reads no source and opens no file.
 //
 // Searches take no lock. They work on a published copy of the graph's header
 // whose arrays the builder goes on filling. A node is written in full before

@@ -85,6 +85,7 @@ func (w *worker) choose(v *view, node uint32, earlier []uint32, p *plan) {
 	}
 }
 
+// approach aims the worker at a node, and brings it down to where a layer's walk starts.
 func (w *worker) approach(v *view, m Metric, node uint32, layer, ef int) {
 	w.start(v, ef)
 	v.aimAt(&w.probe, m, node)
@@ -120,6 +121,7 @@ func (p *plan) assign(v *view, m Metric, layer int, node uint32, chosen []uint32
 	}
 }
 
+// setLinks stores atomically, since searches read the list meanwhile.
 func setLinks(links []uint32, node uint32, chosen []uint32) {
 	for i := range links {
 		to := node
@@ -156,7 +158,8 @@ func (w *worker) diversify(v *view, n int) []uint32 {
 	w.chosen = w.chosen[:0]
 	var picked probe
 	for len(nodes) > 0 {
-		if w.chosen = append(w.chosen, nodes[0]); len(w.chosen) == n {
+		w.chosen = append(w.chosen, nodes[0])
+		if len(w.chosen) == n {
 			break
 		}
 		v.aimAt(&picked, L2, nodes[0])

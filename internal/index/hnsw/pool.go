@@ -18,6 +18,7 @@ const farthest entry = math.MaxUint64
 
 var infinity = float32(math.Inf(1))
 
+// entryOf maps the bits of d so that they sort as the floats do, negative ones too.
 func entryOf(d float32, node uint32) entry {
 	b := math.Float32bits(d)
 	return entry(b^(uint32(int32(b)>>31)|1<<31))<<32 | entry(node)<<2
@@ -42,7 +43,7 @@ func insert(sorted []entry, e entry) ([]entry, int) {
 	return sorted, at
 }
 
-// one compiles to no branch.
+// one returns 1 for true. It compiles to no branch, for tests that no processor could predict.
 func one(b bool) int {
 	if b {
 		return 1
@@ -69,6 +70,7 @@ func (p *pool) reach() float32 {
 	return p.entries[len(p.entries)-1].distance()
 }
 
+// add inserts e, and drops all that then lies beyond the ef-th accepted entry.
 func (p *pool) add(e entry) {
 	var at int
 	p.entries, at = insert(p.entries, e)

@@ -39,6 +39,8 @@ func (w *Walk) scan() bool {
 	return true
 }
 
+// swamped reports whether too many rows are within the error of the k-th to be worth
+// keeping in order. The caller then scans the source exactly.
 func (w *Walk) swamped() bool { return len(w.entries)-w.k > w.sizes.Doubtful }
 
 // listEligible fills w.nodes with the next few thousand allowed positions, and
@@ -74,7 +76,8 @@ func (w *Walk) stream(s *space, p *probe, nodes []uint32, each func(nodes []uint
 		now := nodes[:min(step, len(nodes))]
 		nodes = nodes[len(now):]
 		s.prefetch(nodes[:min(step, len(nodes))])
-		if w.scores = s.score(w.scores, p, now); !each(now, w.scores) {
+		w.scores = s.score(w.scores, p, now)
+		if !each(now, w.scores) {
 			return
 		}
 	}

@@ -95,7 +95,8 @@ func (w *Walk) enter(layer int) {
 	}
 	var hubs [maxHubs + 1]uint32
 	for i, h := range v.hubs {
-		if hubs[i] = h.Node; h.Norm == 0 {
+		hubs[i] = h.Node
+		if h.Norm == 0 {
 			hubs[i] = at
 		}
 	}
@@ -162,7 +163,8 @@ func (w *Walk) score(nodes []uint32) {
 	w.scores = v.score(w.scores, &w.probe, nodes)
 	reach, shared := w.reach(), float32(0)
 	if w.horizon != nil {
-		if shared = w.horizon.nearest.reach(); len(w.entries) >= w.beam {
+		shared = w.horizon.nearest.reach()
+		if len(w.entries) >= w.beam {
 			reach = min(reach, max(shared, w.entries[w.beam-1].distance()))
 		}
 	}

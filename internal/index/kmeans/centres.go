@@ -1,5 +1,6 @@
 // Package kmeans finds the centres of some vectors, and ranks centres by their
 // distance from a vector. Tables' partitions and the lake's index both use it.
+// It is arithmetic alone, and knows nothing of rows, masks or stored formats.
 package kmeans
 
 import (
@@ -63,7 +64,7 @@ type Ranking struct {
 	exact   float32 // distances below this have no error
 }
 
-// Distance returns that to a centre, and the standard deviation of its error.
+// Distance returns the squared distance to a centre, and the standard deviation of its error.
 func (r *Ranking) Distance(centre int) (distance, deviation float32) {
 	distance = max(r.Scores[centre]+r.Offset, 0)
 	if r.step > 0 && distance >= r.exact {
@@ -130,8 +131,8 @@ func (r *Ranker) refine(c *Centres, v []float32, out *Ranking, limit float32) {
 	out.Offset, out.exact, out.Nearest = 0, limit, kernel.Least(out.Scores)
 }
 
-// Median returns that of each coordinate, over some of at least one row. Unlike
-// the mean, it ignores outliers.
+// Median returns the median of each coordinate over a sample of rows, which must not be
+// empty. Unlike the mean, it ignores outliers.
 func Median(rows []float32, dim int) []float32 {
 	const enough = 64
 	n := len(rows) / dim

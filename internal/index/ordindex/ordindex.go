@@ -4,6 +4,7 @@
 //
 // A Builder grows with a memtable, and a Bulk indexes a finished generation.
 // Both write the form that Load reads in place.
+// An index holds dead rows too: the caller applies the live mask, and keeps the bytes.
 package ordindex
 
 import (
@@ -81,7 +82,7 @@ func ascending(positions []uint32, covered int) []uint32 {
 	return positions
 }
 
-// headSize is the bytes of a key that are kept as an integer, which settles
+// headSize is the bytes of a key that are kept as an integer, which decides
 // most comparisons.
 const headSize = 8
 

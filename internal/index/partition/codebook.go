@@ -44,7 +44,8 @@ type facts struct {
 	Dim, Planes, Centres uint32
 	// Dot is 1 if rows rank by their negated inner product, and 0 for their distance.
 	Dot uint32
-	// Rows is how many the sample stood for, and Crowding is theirs. See Crowding.
+	// Rows is how many rows the table had at training, and Crowding how unevenly they
+	// fell into partitions. A Census compares the present rows with both.
 	Rows     uint64
 	Crowding float32
 	// Spill is the greatest loss at which a row gets a second partition. See second.

@@ -131,7 +131,8 @@ func (v *view) keep(ctx context.Context, b *Codebook, rows *mask.Mask, move func
 	return b.merge(v.segments, moved), nil
 }
 
-// push adds the segment of the next n positions.
+// push publishes the segment of the next n positions, merged with as many of the last
+// segments as keeps their sizes apart. The caller holds c.growing.
 func (c *Codes) push(ctx context.Context, s *segment, n int) error {
 	v := c.view.Load()
 	keep, rows := len(v.segments), s.len()

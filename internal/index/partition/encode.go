@@ -48,7 +48,8 @@ func (e *encoder) add(v []float32, w waiter) {
 		w.length = kernel.Dot(v, v)
 	}
 	e.rotation.apply(e.rotated[len(e.waiting)*e.width:][:e.width], e.rest, v, e.origin)
-	if e.waiting = append(e.waiting, w); len(e.waiting) == kmeans.Batch {
+	e.waiting = append(e.waiting, w)
+	if len(e.waiting) == kmeans.Batch {
 		e.flush()
 	}
 }
@@ -108,7 +109,8 @@ func (b *Codebook) second(x, r []float32, ranking *kmeans.Ranking) (best int, lo
 // encode fills one of a row's records, and leaves its offset in e.offset.
 func (e *encoder) encode(w *waiter, which int, x []float32, p int) {
 	record, centre := w.records[which*e.stride():], e.zero
-	if w.partitions[which] = int32(p); p < e.centres.Len() {
+	w.partitions[which] = int32(p)
+	if p < e.centres.Len() {
 		centre = e.centres.At(p)
 	}
 	r, rest := e.offset, e.rest
@@ -123,7 +125,8 @@ func (e *encoder) encode(w *waiter, which int, x []float32, p int) {
 	kernel.Subtract(rest, r, rest)
 	offset, scale := rr-w.length, float32(0)
 	if ur := kernel.Dot(rest, r); ur > 0 {
-		if scale = rr / ur * unit; !e.apart[p] {
+		scale = rr / ur * unit
+		if !e.apart[p] {
 			offset += 2 * (rr / ur) * kernel.Dot(rest, centre)
 		}
 	}

@@ -37,6 +37,7 @@ type probe struct {
 	vector, spare []float32 // the first is the query, rotated
 }
 
+// aim readies p for a query: it rotates it, makes its tables and ranks the centres.
 func (p *probe) aim(b *Codebook, query []float32) {
 	p.book, p.zero, p.unit = b, 0, 1
 	p.vector, p.spare = sized(p.vector, b.width), sized(p.spare, b.signs())
@@ -82,6 +83,7 @@ func (p *probe) anchor(partition int32) int32 {
 	return -1
 }
 
+// tables returns those for an anchor. A partition's own last until another's are asked for.
 func (p *probe) tables(anchor int32) *kernel.Tables {
 	if anchor < 0 {
 		return &p.whole
@@ -122,6 +124,7 @@ func (p *probe) rank() {
 
 var taken = float32(math.NaN())
 
+// lead finds the best partition of a tile that is not in the order yet.
 func (p *probe) lead(tile int) {
 	at := tile*kernel.Tile + kernel.Least(p.keys[tile*kernel.Tile:][:kernel.Tile])
 	p.leaders[tile], p.places[tile] = p.keys[at], int32(at)
@@ -138,8 +141,9 @@ func (p *probe) nearest(n int) []int32 {
 	return p.order[:n]
 }
 
-// terms returns the Base and the Shift of a partition's blocks, such that an estimate
-// is too low by a margin of z deviations of its error: slack - shift·scale.
+// terms returns the Base and the Shift of a partition's blocks. They lower each estimate
+// by z deviations of its error, which makes it a likely lower bound. For a row of a
+// given scale, that margin is slack - shift·scale.
 func (p *probe) terms(partition int32, z float32) (base, shift, slack float32) {
 	distance, deviation := p.length, float32(0)
 	if int(partition) < p.book.centres.Len() {

@@ -35,7 +35,7 @@ type cell struct {
 	rows, row int
 }
 
-// cell returns that of row i of a run of some rows.
+// cell returns where row i lies in a run that has so many rows.
 func (s *segment) cell(run []byte, rows, i int) cell {
 	first := i &^ (kernel.BlockRows - 1)
 	return cell{run[first*s.stride:], min(kernel.BlockRows, rows-first), i - first}
@@ -46,7 +46,7 @@ func (c cell) term(i int) []byte { return c.block[4*(i*c.rows+c.row):][:4] }
 
 func (c cell) position() uint32 { return binary.LittleEndian.Uint32(c.term(2)) }
 
-// set copies a row of so many bytes.
+// set copies a row of stride bytes. A block keeps each byte of its rows side by side.
 func (c cell) set(from cell, stride int) {
 	for i := range 3 {
 		*(*[4]byte)(c.term(i)) = [4]byte(from.term(i))
@@ -100,7 +100,8 @@ func (b *Codebook) merge(segments []*segment, moved []uint32) *segment {
 	var kept []place
 	for p := range sizes {
 		for _, s := range segments {
-			if sizes[p] += uint32(s.rows(p)); moved != nil {
+			sizes[p] += uint32(s.rows(p))
+			if moved != nil {
 				kept = s.places(kept[:0], p, 0, moved)
 				sizes[p] -= uint32(s.rows(p) - len(kept))
 			}

@@ -147,14 +147,16 @@ func medians(centres int, owners []int32, value func(item int) float32) []float3
 	}
 	medians := make([]float32, centres)
 	for p, some := range values {
-		if slices.Sort(some); len(some) > 0 {
+		slices.Sort(some)
+		if len(some) > 0 {
 			medians[p] = some[len(some)/2]
 		}
 	}
 	return medians
 }
 
-// try sets Spill and Crowding by some rotated rows that had no say in the centres.
+// try sets Spill and Crowding by coding some rotated rows that had no say in the centres,
+// as later rows will have had none.
 func (b *Codebook) try(rows []float32) {
 	type spill struct {
 		partition int

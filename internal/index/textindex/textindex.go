@@ -2,6 +2,7 @@
 // ranks the live rows of a table's sources by BM25.
 //
 // A Builder grows with a memtable, and writes the form that Load reads in place.
+// An index holds dead rows too: each search brings the masks. The caller keeps the bytes.
 package textindex
 
 import "math"

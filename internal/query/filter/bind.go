@@ -170,7 +170,8 @@ func among(left operand, items []operand, not bool) (node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if constants = true; side == 0 {
+		constants = true
+		if side == 0 {
 			points = append(points, interval{bound{point: p}, bound{point: p}})
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
-// bit compiles to a flag move, not a branch.
+// bit returns 1 for true. It compiles to a flag move, not a branch.
 func bit(b bool) uint64 {
 	if b {
 		return 1

@@ -182,7 +182,8 @@ func parseBlob(text string) (constant, bool) {
 	var out []byte
 	for {
 		before, after, found := strings.Cut(text, `\`)
-		if out = append(out, before...); !found {
+		out = append(out, before...)
+		if !found {
 			return constant{kind: kindBinary, bytes: string(out)}, true
 		}
 		if len(after) < 3 || after[0] != 'x' {

@@ -5,6 +5,9 @@
 // comparison of a column with constants becomes a set of intervals of the
 // column's own values. Sets on one column merge under AND and OR, and the same
 // set drives the typed kernel, the pruning by statistics and the index lookups.
+//
+// The package sees one block at a time, and knows nothing of sources or liveness: it only
+// clears bits of a selection that the caller has begun from the live mask.
 package filter
 
 import (

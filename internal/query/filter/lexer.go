@@ -138,7 +138,8 @@ func (s *scanner) nest(t lexer.Token) error {
 			s.depth, s.outer = s.outer[last], s.outer[:last]
 		}
 	}
-	if s.nots = nots; s.depth+nots > limits.FilterDepth {
+	s.nots = nots
+	if s.depth+nots > limits.FilterDepth {
 		return faultAt(t.Pos.Offset, "more than %d levels of parentheses and NOT", limits.FilterDepth)
 	}
 	return nil

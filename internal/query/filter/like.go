@@ -42,7 +42,8 @@ func (b *binder) likeEscaped(left operand, m *match, escape operand, not bool) (
 		return truth(p.matches(left.bytes) != not), nil
 	}
 	bounds, exact := p.bounds(&left.ref.domain)
-	if bounds = bounds.complementIf(not); exact {
+	bounds = bounds.complementIf(not)
+	if exact {
 		return within(left.ref, bounds), nil
 	}
 	return join(!not, within(left.ref, bounds), &like{left.ref, p, not}), nil
@@ -103,7 +104,8 @@ func parsePattern(text, escape string, fold bool) (*pattern, error) {
 	for escaped := false; text != ""; {
 		_, size := utf8.DecodeRuneInString(text)
 		c := text[:size]
-		switch text = text[size:]; {
+		text = text[size:]
+		switch {
 		case escaped || c != escape && c != "_" && c != "%":
 			literal.WriteString(c)
 			escaped = false
@@ -115,7 +117,8 @@ func parsePattern(text, escape string, fold bool) (*pattern, error) {
 			endLiteral()
 			current = append(current, "")
 		default:
-			if endLiteral(); len(current) > 0 || len(p.segments) == 0 {
+			endLiteral()
+			if len(current) > 0 || len(p.segments) == 0 {
 				p.segments, current = append(p.segments, current), nil
 			}
 		}

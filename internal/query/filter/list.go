@@ -57,7 +57,8 @@ type contains struct {
 }
 
 func (c *contains) prepare(reads func(int)) {
-	if reads(c.list.col); c.item != nil {
+	reads(c.list.col)
+	if c.item != nil {
 		reads(c.item.col)
 	}
 }

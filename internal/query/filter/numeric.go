@@ -125,6 +125,7 @@ func closeBound[F float](b bound, inward F) F {
 // testing all 64.
 const sparse = 24
 
+// rangeIntegers is a rangeFunc. One unsigned comparison of the distance from low tests both ends.
 func rangeIntegers[U unsigned](values []U, p pass[U], sel []uint64) {
 	low, span := p.low, p.high-p.low
 	for i, w := range sel {

@@ -30,6 +30,7 @@ func (v interval) endsBefore(key []byte) bool {
 	return v.high.point != nil && beyond(bytes.Compare(key, v.high.key), v.high.open)
 }
 
+// beyond reports whether a value that compares so with a bound is outside it.
 func beyond(order int, open bool) bool { return order > 0 || order == 0 && open }
 
 // A set is values of one domain, as ascending intervals that do not touch.

@@ -2,7 +2,8 @@
 // layout, so that the rest of the engine needs no code for each logical type.
 //
 // It handles the storage types only: no dictionaries, views, unions or
-// extensions. Every array that it makes lives on the Go heap.
+// extensions. Every array that it makes lives on the Go heap. It knows no table,
+// and trusts its arrays, but for those that [Assemble] makes of stored bytes.
 package column
 
 import (

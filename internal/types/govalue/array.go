@@ -159,6 +159,8 @@ func appendScalar(b array.Builder, f *arrow.Field, v reflect.Value) bool {
 	return ok && appendDecimal(b, dt, v)
 }
 
+// exact, narrow and ticks append even a value that does not fit, and report that: the
+// builder is thrown away after a failure.
 func exact[T any](add func(T), convert func(reflect.Value) (T, bool), v reflect.Value) bool {
 	x, ok := convert(v)
 	add(x)

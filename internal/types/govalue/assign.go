@@ -210,7 +210,8 @@ func assignMap(dst reflect.Value, dt *arrow.MapType, entries []Entry) error {
 		if !key.Comparable() {
 			return fmt.Errorf("a %T cannot be the key of a Go map", e.Key)
 		}
-		if m.SetMapIndex(key, item); m.Len() != i+1 {
+		m.SetMapIndex(key, item)
+		if m.Len() != i+1 {
 			return fmt.Errorf("the map repeats a key, which %s cannot hold", m.Type())
 		}
 	}

@@ -1,5 +1,6 @@
 // Package govalue converts between Go values and Arrow arrays of storage
-// types. A conversion that would lose information is an error.
+// types. A conversion that would lose information is an error. It knows
+// fields but not tables: whether a row may be written is for package schema to say.
 package govalue
 
 import (

@@ -75,7 +75,8 @@ func (t *Table) Reused(since uint32) (name string, ok bool) {
 // SetKeepDeletes changes how long deletes are kept.
 func SetKeepDeletes(d time.Duration) Change {
 	return Change{func(t *Table) error {
-		if t.KeepDeletes = d; d <= 0 {
+		t.KeepDeletes = d
+		if d <= 0 {
 			return fmt.Errorf("deletes cannot be kept for %v", d)
 		}
 		return nil

@@ -187,7 +187,8 @@ func (t *Table) checkSizes(columns []arrow.ArrayData, from, to int, key bool) er
 	for i, d := range columns {
 		if d != nil && (!key || t.roles[i]&roleKey != 0) {
 			size := column.Size(d, from, to) - (to-from)*offsetWidth(d.DataType().ID())
-			if total += size; size > largest {
+			total += size
+			if size > largest {
 				largest, culprit = size, i
 			}
 		}

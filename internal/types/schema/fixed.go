@@ -48,7 +48,7 @@ func scaleOf(dt arrow.DataType) int {
 	return 0
 }
 
-// powerOfTen is bounded, since the types of a caller's rows may have any numbers in them.
+// powerOfTen caps n, since the type of a caller's rows may claim any scale.
 func powerOfTen(n int) *big.Int {
 	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(min(n, 4*maxScale))), nil)
 }

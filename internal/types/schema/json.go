@@ -92,12 +92,14 @@ func (t *Table) decode(j *tableJSON) error {
 	}
 	position := func(id uint32) int { return slices.IndexFunc(t.Fields, func(f Field) bool { return f.ID == id }) }
 	for _, id := range j.Key {
-		if t.Key = append(t.Key, position(id)); t.Key[len(t.Key)-1] < 0 {
+		t.Key = append(t.Key, position(id))
+		if t.Key[len(t.Key)-1] < 0 {
 			return fmt.Errorf("the key names the unknown field %d", id)
 		}
 	}
 	if j.OrderBy != 0 {
-		if t.OrderBy = position(j.OrderBy); t.OrderBy < 0 {
+		t.OrderBy = position(j.OrderBy)
+		if t.OrderBy < 0 {
 			return fmt.Errorf("the ordering column is the unknown field %d", j.OrderBy)
 		}
 	}

@@ -236,7 +236,7 @@ func (m *meter) list(d arrow.ArrayData, dt arrow.DataType, from, to int, target 
 	return m.measure(child, start, end, elem)
 }
 
-// entries refuses a NULL key even under a NULL map, as Arrow does.
+// entries measures those of a map. It refuses a NULL key even under a NULL map, as Arrow does.
 func (m *meter) entries(d arrow.ArrayData, from, to int, target *arrow.StructType) error {
 	if err := checkBounds(d, d.DataType(), from, to); err != nil || from == to {
 		return err

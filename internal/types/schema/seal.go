@@ -77,10 +77,12 @@ func (t *Table) sealFields() error {
 		if f.Name[0] == '_' {
 			return fmt.Errorf("column %q: names that start with _ are reserved", f.Name)
 		}
-		if t.byName[f.Name] = i; len(t.byName) <= i {
+		t.byName[f.Name] = i
+		if len(t.byName) <= i {
 			return fmt.Errorf("two columns are named %q", f.Name)
 		}
-		if t.byID[f.ID] = i; len(t.byID) <= i || f.ID == 0 || f.ID >= t.NextID {
+		t.byID[f.ID] = i
+		if len(t.byID) <= i || f.ID == 0 || f.ID >= t.NextID {
 			return fmt.Errorf("column %q has the bad id %d", f.Name, f.ID)
 		}
 		fields[i], t.nullSize[i] = f.Field, nullSize(f.Type)

@@ -33,7 +33,8 @@ func StorageType(dt arrow.DataType) (arrow.DataType, error) {
 	return f.Type, nil
 }
 
-// storageField also marks a UUID in the metadata, and sorts that.
+// storageField is StorageType for a field. It also marks a UUID in the metadata, and sorts
+// the metadata by key, so that equal fields are stored alike.
 func storageField(f arrow.Field, depth int) (arrow.Field, error) {
 	if depth > limits.Nesting {
 		return f, errNesting

@@ -1,5 +1,6 @@
 // Package schema describes tables, changes them, and validates the rows that
-// are written to them.
+// are written to them. It owns which types a table can store and how values go from
+// one to another. It holds no rows, and does no I/O.
 package schema
 
 import (

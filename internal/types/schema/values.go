@@ -41,7 +41,7 @@ func checkValues(d arrow.ArrayData, from, to int, nullable, vector bool) error {
 	return nil
 }
 
-// checkRun takes rows that are not NULL.
+// checkRun is checkValues for rows of which none is NULL.
 func checkRun(d arrow.ArrayData, from, to int, vector bool) error {
 	switch dt := d.DataType().(type) {
 	case *arrow.StructType:

@@ -114,7 +114,8 @@ func (c *cursor) date() (m Moment, ok bool) {
 	case len(*c) == 0 || ordinal && isDigit((*c)[0]):
 		return m, false
 	case width == 4 && !negative && sep != " ", width >= 4 && sep == "-", width >= 4 && !negative && sep == "/": // 2024-03-05
-		if m.Year = first; negative {
+		m.Year = first
+		if negative {
 			m.Year = -first
 		}
 		m.Month, _ = c.digits(2)
@@ -144,7 +145,8 @@ func (c *cursor) clock(m *Moment) bool {
 	minute, n := c.digits(2)
 	var second, nano int
 	if n > 0 && c.take(":") {
-		if second, n = c.digits(2); c.take(".,") {
+		second, n = c.digits(2)
+		if c.take(".,") {
 			var places int
 			nano, places = c.digits(9)
 			nano *= int(math.Pow10(9 - places))
@@ -158,7 +160,8 @@ func (c *cursor) clock(m *Moment) bool {
 			if hour > 12 {
 				return false
 			}
-			if hour %= 12; pm {
+			hour %= 12
+			if pm {
 				hour += 12
 			}
 			c.spaces()
@@ -187,7 +190,8 @@ func (c *cursor) offset(m *Moment) bool {
 	hour, n := c.digits(2)
 	c.take(":")
 	minute, k := c.digits(2)
-	if m.Zoned, m.Offset = true, (hour*60+minute)*60; west {
+	m.Zoned, m.Offset = true, (hour*60+minute)*60
+	if west {
 		m.Offset = -m.Offset
 	}
 	if m.Offset == 0 {

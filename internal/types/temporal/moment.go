@@ -1,5 +1,6 @@
 // Package temporal reads dates, times and durations from text. Files, writes, keys
 // and filters all use it, so that one spelling is one value wherever it is given.
+// It never guesses: a text with two readings is reported as such, for the caller to decide.
 package temporal
 
 import (
@@ -70,7 +71,8 @@ func Read(s []byte, firstYear int) (m Moment, order Order, ambiguous, ok bool) {
 	if !ok || named && (m.YearLast || m.Midnight().Weekday() != weekday) {
 		return m, 0, false, false
 	}
-	if m.Timed = c.take("Tt ,"); m.Timed {
+	m.Timed = c.take("Tt ,")
+	if m.Timed {
 		c.spaces()
 		ok = c.clock(&m) && c.zone(&m)
 	}

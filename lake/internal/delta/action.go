@@ -1,6 +1,7 @@
 // Package delta implements the log of a Delta Lake table: its actions and their
 // replay, its commits and checkpoints, its types, statistics, paths and partition
-// values, and deletion vectors. It opens no data file.
+// values, and deletion vectors. It opens no data file, and knows nothing of a
+// Freshet database.
 //
 // The authority is PROTOCOL.md in github.com/delta-io/delta.
 package delta

@@ -120,7 +120,7 @@ func (t Table) confirm(ctx context.Context, version int64) error {
 }
 
 // claim creates an object, and finds out whose it is if no reply says so. A
-// request that failed may still land, so only the object's bytes settle that.
+// request that failed may still land, so only the object's bytes can tell.
 func (t Table) claim(ctx context.Context, name string, data []byte) error {
 	const attempts = 4
 	for attempt := 0; ; attempt++ {

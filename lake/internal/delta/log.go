@@ -244,7 +244,8 @@ func (r *replay) remember(commit []byte) { r.commit = bytes.Clone(commit[:min(le
 func (r *replay) applyCommit(name string, commit []byte) error {
 	number := 0
 	for line := range bytes.Lines(commit) {
-		if number++; len(bytes.TrimSpace(line)) == 0 {
+		number++
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		var a Action

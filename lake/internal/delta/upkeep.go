@@ -164,7 +164,8 @@ func MadeFor(name string) (version int64, ok bool) {
 func (t Table) sweep(ctx context.Context, s *Snapshot) error {
 	kept := map[string]bool{}
 	keep := func(name string, dv *DeletionVector) {
-		if kept[name] = true; dv != nil {
+		kept[name] = true
+		if dv != nil {
 			if name, err := t.fileName(dv); err == nil { // otherwise it is inline, or not in the store
 				kept[name] = true
 			}

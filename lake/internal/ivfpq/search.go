@@ -38,7 +38,8 @@ func (ix *Index) Search(query []float32, live *mask.Mask, effort Effort) []uint3
 	}
 	if !s.candidates.Full() && effort.Probes < ix.Lists {
 		for _, list := range s.nearestLists(ix.Lists)[effort.Probes:] {
-			if s.scan(int(list.ID)); s.candidates.Full() {
+			s.scan(int(list.ID))
+			if s.candidates.Full() {
 				break
 			}
 		}

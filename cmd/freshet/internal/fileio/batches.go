@@ -150,7 +150,8 @@ func (t *target) emit(b *Batch, arrays []arrow.Array, rows int) error {
 	}
 	arrays = slices.DeleteFunc(arrays, func(a arrow.Array) bool { return a == nil })
 	b.Rows = array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, int64(rows))
-	if t.stopped = !t.yield(b, nil); t.stopped {
+	t.stopped = !t.yield(b, nil)
+	if t.stopped {
 		return errStopped
 	}
 	return nil

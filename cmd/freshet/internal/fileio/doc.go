@@ -1,4 +1,5 @@
-// Package fileio reads and writes users' files for the freshet command.
+// Package fileio reads and writes users' files for the freshet command. It gives and takes Arrow
+// batches, and never opens a database.
 //
 // # Reading
 //
@@ -16,7 +17,7 @@
 //		}
 //	}
 //
-// Errors name the flag that settles them, so a command that reads files must offer these:
+// Errors name the flag that would mend them, so a command that reads files must offer these:
 //
 //	--input-format FORMAT   Options.Format
 //	--encoding NAME         Options.Encoding
@@ -24,6 +25,8 @@
 //	--header-line N         Options.HeaderLine
 //	--decimal point|comma   Options.Decimal
 //	--dates dmy|mdy         Options.Dates
+//	--date-numbers WAY      Options.DateNumbers
+//	--years-from YEAR       Options.YearsFrom
 //	--null TEXT             Options.Nulls, repeatable
 //	--rename OLD=NEW        Options.Renames, repeatable
 //	--ignore-unknown        Options.IgnoreUnknown

@@ -192,7 +192,7 @@ func (s *survey) add(src *source) error {
 	if src.batches != nil {
 		return addStored(src, columns)
 	}
-	defer s.settle(src)
+	defer s.endFile(src)
 	var last int64 // the line of the last row
 	sampled := false
 	src.idle = func() error {
@@ -237,17 +237,17 @@ func (s *survey) add(src *source) error {
 	return err
 }
 
-// settle records how the file spells the numbers and dates of each column.
-func (s *survey) settle(src *source) {
+// endFile records how the file spells the numbers and dates of each column.
+func (s *survey) endFile(src *source) {
 	tallies := make([]*cell.Tally, len(s.columns))
 	for i, c := range s.columns {
 		tallies[i] = &c.tally
 	}
 	src.file.styles = map[string]cell.Style{}
-	for i, style := range cell.Settle(tallies, src.style, src.file.layout.Delimiter == ',') {
+	for i, style := range cell.EndFile(tallies, src.style, src.file.layout.Delimiter == ',') {
 		src.file.styles[s.columns[i].name] = style
 		if keys := s.columns[i].keys; keys != nil {
-			keys.Settle(src.file.name, style)
+			keys.EndFile(src.file.name, style)
 		}
 	}
 }

@@ -131,7 +131,8 @@ func (in *Input) spool(src io.Reader) (*os.File, int64, error) {
 func (in *Input) pass(ctx context.Context, known *cell.Names, read func(*source) error) error {
 	var before, total int64
 	for _, f := range in.files {
-		if total += f.size; f.size < 0 {
+		total += f.size
+		if f.size < 0 {
 			total = -1
 			break
 		}
@@ -157,7 +158,8 @@ func (in *Input) pass(ctx context.Context, known *cell.Names, read func(*source)
 		if src.rows != nil && src.rows.GuessedEncoding() {
 			in.notice("%s is not UTF-8, and was read as Windows-1252 (see --encoding)", f.name)
 		}
-		if before += max(f.size, src.position()); in.opts.Progress != nil {
+		before += max(f.size, src.position())
+		if in.opts.Progress != nil {
 			in.opts.Progress(before, total)
 		}
 	}

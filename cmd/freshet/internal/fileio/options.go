@@ -100,7 +100,8 @@ func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) 
 	if !slices.Contains([]Format{"", CSV, TSV, JSON, JSONL, Parquet, Arrow}, o.Format) {
 		return layout, style, errs.Invalid("--input-format is csv, tsv, json, jsonl, parquet or arrow, not %q", o.Format)
 	}
-	if layout.HeaderLine = int64(o.HeaderLine); o.HeaderLine < 0 {
+	layout.HeaderLine = int64(o.HeaderLine)
+	if o.HeaderLine < 0 {
 		return layout, style, errs.Invalid("--header-line counts from 1, and cannot be %d", o.HeaderLine)
 	}
 	switch d := o.Delimiter; {
@@ -119,10 +120,12 @@ func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) 
 		return layout, style, errs.Invalid("--dates is dmy or mdy, not %q", o.Dates)
 	}
 	style.DatesGiven = o.Dates != ""
-	if style.DateNumbers = o.DateNumbers; o.DateNumbers != "" && !slices.Contains(cell.DateNumbers, o.DateNumbers) {
+	style.DateNumbers = o.DateNumbers
+	if o.DateNumbers != "" && !slices.Contains(cell.DateNumbers, o.DateNumbers) {
 		return layout, style, errs.Invalid("--date-numbers is one of %s, not %q", strings.Join(cell.DateNumbers, ", "), o.DateNumbers)
 	}
-	if style.FirstYear = o.YearsFrom; o.YearsFrom != 0 && (o.YearsFrom < 1000 || o.YearsFrom > 9900) {
+	style.FirstYear = o.YearsFrom
+	if o.YearsFrom != 0 && (o.YearsFrom < 1000 || o.YearsFrom > 9900) {
 		return layout, style, errs.Invalid("--years-from is a year of four digits, such as 1950, not %d", o.YearsFrom)
 	}
 	// The names are those of the web, where Python's latin-1 has no hyphen.

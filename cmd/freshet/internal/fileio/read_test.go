@@ -163,7 +163,7 @@ func TestInferenceAcrossFiles(t *testing.T) {
 func TestAmbiguity(t *testing.T) {
 	for _, c := range []struct {
 		content, schema, flag string
-		settled               Options
+		decided               Options
 		rows                  string
 	}{
 		{"k,x\na,01/02/2024\n", "k=string; x=date", "--dates", Options{Dates: "dmy"}, `{"k":"a","x":"2024-02-01"}`},
@@ -176,13 +176,13 @@ func TestAmbiguity(t *testing.T) {
 	} {
 		path := save(t, "x.csv", c.content)
 		load(t, nil, Options{}, path).wantError(t, "x.csv line ", c.flag)
-		load(t, nil, c.settled, path).want(t, c.schema, c.rows)
-		load(t, schemaOf(c.schema), c.settled, path).want(t, "", c.rows)
-		if c.flag != "--header-line" { // a table's names settle that
+		load(t, nil, c.decided, path).want(t, c.schema, c.rows)
+		load(t, schemaOf(c.schema), c.decided, path).want(t, "", c.rows)
+		if c.flag != "--header-line" { // a table's names decide that
 			load(t, schemaOf(c.schema), Options{}, path).wantError(t, "x.csv line 2", c.flag)
 		}
 	}
-	// Another column's decimal comma settles it, however late.
+	// Another column's decimal comma decides it, however late.
 	path := save(t, "x.tsv", "a\tb\n1.234\t\n2\t0,5\n")
 	load(t, schemaOf("a=float64; b=float64"), Options{}, path).want(t, "", `{"a":1234,"b":null}`+"\n"+`{"a":2,"b":0.5}`)
 }

@@ -257,7 +257,8 @@ func (src *source) names() (names []string, unnamed []bool) {
 	}
 	unnamed = make([]bool, len(names))
 	for i, name := range names {
-		if names[i] = strings.TrimSpace(name); names[i] == "" {
+		names[i] = strings.TrimSpace(name)
+		if names[i] == "" {
 			names[i], unnamed[i] = fmt.Sprintf("column_%d", i+1), true
 		}
 		if to, ok := src.renames[names[i]]; ok {

@@ -99,7 +99,8 @@ func pump(src io.Reader, chunks chan<- chunk, done <-chan struct{}, mayEnd bool)
 		case <-done:
 			return
 		}
-		if free = free[n:]; err != nil {
+		free = free[n:]
+		if err != nil {
 			return
 		}
 	}
@@ -116,7 +117,8 @@ func (in *Input) record(f *file) (err error) {
 // rewind ends the recording. A pipe that has ended is from then on a file.
 func (f *file) rewind() {
 	p := f.pipe
-	if p.recording = false; len(p.current.data) == 0 && p.current.err == io.EOF { //nolint:errorlint // as Read gave it
+	p.recording = false
+	if len(p.current.data) == 0 && p.current.err == io.EOF { //nolint:errorlint // as Read gave it
 		f.size = p.spooled
 	}
 }
@@ -142,7 +144,8 @@ func (s *stream) Read(buf []byte) (n int, err error) {
 		}
 	}
 	n = copy(buf, p.current.data)
-	if p.current.data = p.current.data[n:]; p.recording {
+	p.current.data = p.current.data[n:]
+	if p.recording {
 		if _, err := p.spool.Write(buf[:n]); err != nil {
 			p.current = chunk{err: fmt.Errorf("making a temporary copy: %w", err)}
 			return 0, p.current.err
@@ -162,6 +165,7 @@ func (s *stream) stalls() bool {
 	return false
 }
 
+// wait takes the pipe's next chunk, or calls idle if none comes within patience.
 func (s *stream) wait() error {
 	p := s.pipe
 	if len(p.chunks) > 0 {

@@ -60,14 +60,18 @@ func (t *table) Write(batch arrow.RecordBatch) error {
 				text = append(text, "NULL"...)
 			}
 			harmless = cell.AppendHarmless(harmless[:0], text)
-			if cells[i] = string(harmless); t.width > 0 && !t.columns[i].whole {
+			cells[i] = string(harmless)
+			if t.width > 0 && !t.columns[i].whole {
 				cells[i] = strings.Clone(shorten(cells[i], t.width))
 			}
 			t.size += len(cells[i])
 		}
 		if t.started {
 			t.line(cells)
-		} else if t.held = append(t.held, cells); len(t.held) == heldRows || t.size > heldBytes {
+			continue
+		}
+		t.held = append(t.held, cells)
+		if len(t.held) == heldRows || t.size > heldBytes {
 			t.release()
 		}
 	}

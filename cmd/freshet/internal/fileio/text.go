@@ -36,6 +36,8 @@ func readText(t *target, src *source) error {
 	return b.flush()
 }
 
+// rebind follows a change in the names of a row. A patch ends its batch there, so that an
+// absent field keeps its stored value. Otherwise the batch has every field met so far.
 func (b *textBatcher) rebind() (err error) {
 	if b.bound, err = b.bind(b.src); err != nil {
 		return err
@@ -59,6 +61,7 @@ func (b *textBatcher) rebind() (err error) {
 	return nil
 }
 
+// style returns what a survey of the file found for a field, or else what is safe without one.
 func (b *textBatcher) style(field int) cell.Style {
 	f, name := b.src.file, b.fields[field].Name
 	if style, ok := f.styles[name]; ok {

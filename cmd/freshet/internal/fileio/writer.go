@@ -181,7 +181,8 @@ func (e *csvEncoder) appendCell(line, text []byte, isText bool) []byte {
 	}
 	line = append(line, '"')
 	for _, c := range text {
-		if line = append(line, c); c == '"' {
+		line = append(line, c)
+		if c == '"' {
 			line = append(line, c)
 		}
 	}

@@ -42,6 +42,7 @@ func isCode(kind Kind, s []byte, n number) bool {
 	return s[0] == '+' || len(n.whole) > 1 && (n.whole[0] == '0' || lettered)
 }
 
+// isAmount reports whether s is text only for its quotes, or for a currency or per cent sign.
 func isAmount(kind Kind, s []byte) bool {
 	bare := bytes.TrimFunc(s, func(r rune) bool { return r == '%' || unicode.IsSpace(r) || unicode.Is(unicode.Sc, r) })
 	code := len(bare) > 1 && (bare[0] == '+' || bare[0] == '0' && bare[1] != '.')

@@ -21,7 +21,8 @@ func unwrap(f arrow.Field) arrow.Field {
 	case *arrow.DictionaryType:
 		f.Type = dt.ValueType
 	case arrow.ExtensionType:
-		if f.Type = dt.StorageType(); dt.ExtensionName() == column.UUIDName {
+		f.Type = dt.StorageType()
+		if dt.ExtensionName() == column.UUIDName {
 			f.Metadata = column.UUIDMetadata
 		}
 	default:
@@ -38,7 +39,8 @@ func StorageField(f arrow.Field) (_ arrow.Field, err error) {
 		return f, nil
 	}
 	plain, valued := f.Metadata.GetValue(column.ValuerKey)
-	if f.Metadata = (arrow.Metadata{}); valued {
+	f.Metadata = (arrow.Metadata{})
+	if valued {
 		f.Metadata = arrow.NewMetadata([]string{column.ValuerKey}, []string{plain})
 	}
 	f.Type, err = schema.StorageType(f.Type)
@@ -155,7 +157,8 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 	out := NewColumn(to, style)
 	var v Value
 	for row := range a.Len() {
-		if v.Text, v.Kind = format(v.Text[:0], row); !utf8.Valid(v.Text) {
+		v.Text, v.Kind = format(v.Text[:0], row)
+		if !utf8.Valid(v.Text) {
 			return nil, row, errors.New(Quote(v.Text) + " is not UTF-8 text")
 		}
 		if err := out.Append(v); err != nil {
@@ -202,7 +205,8 @@ func Unify(a, b arrow.Field) (arrow.Field, bool) {
 	case arrow.IsUnsignedInteger(x) && arrow.IsUnsignedInteger(y):
 		a.Type = arrow.PrimitiveTypes.Uint64
 	case arrow.IsInteger(x) && arrow.IsInteger(y):
-		if a.Type = arrow.PrimitiveTypes.Int64; x == arrow.UINT64 || y == arrow.UINT64 {
+		a.Type = arrow.PrimitiveTypes.Int64
+		if x == arrow.UINT64 || y == arrow.UINT64 {
 			a.Type = &arrow.Decimal128Type{Precision: 38}
 		}
 	case class == numberClass && !arrow.IsDecimal(x) && !arrow.IsDecimal(y):

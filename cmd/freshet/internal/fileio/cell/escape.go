@@ -44,7 +44,8 @@ func AppendQuoted(dst, s []byte) []byte {
 		for n < len(s) && s[n] >= ' ' && s[n] < 0x7f && s[n] != '"' && s[n] != '\\' {
 			n++
 		}
-		if dst, s = append(dst, s[:n]...), s[n:]; len(s) == 0 {
+		dst, s = append(dst, s[:n]...), s[n:]
+		if len(s) == 0 {
 			return append(dst, '"')
 		}
 		r, size := utf8.DecodeRune(s)

@@ -177,7 +177,8 @@ func timeText(a arrow.Array) Formatter {
 	case *array.Duration:
 		scale := 3 * int(unitOf(a.DataType())-arrow.Second)
 		return each(String, a.Value, func(dst []byte, d arrow.Duration) []byte {
-			if dst = appendScaled(dst, appendInteger(nil, d), scale); scale > 0 {
+			dst = appendScaled(dst, appendInteger(nil, d), scale)
+			if scale > 0 {
 				dst = bytes.TrimSuffix(bytes.TrimRight(dst, "0"), []byte("."))
 			}
 			return append(dst, 's')

@@ -54,14 +54,15 @@ func (k *Keys) Add(v Value, line int64) {
 		k.misshapen = !bytes.Equal(k.shape, appendShape(scratch[:0], v.Text))
 	}
 	const bytesPerKey = 32
-	if k.dropped = k.dropped || len(k.kept) == k.Limit || len(k.text) > bytesPerKey*k.Limit; !k.dropped {
+	k.dropped = k.dropped || len(k.kept) == k.Limit || len(k.text) > bytesPerKey*k.Limit
+	if !k.dropped {
 		k.text = append(k.text, v.Text...)
 		k.kept = append(k.kept, keptKey{line, uint32(len(k.text)), v.Kind})
 	}
 }
 
-// Settle ends a file, whose values are read in a style.
-func (k *Keys) Settle(file string, style Style) {
+// EndFile records the style in which the values since the last call are to be read.
+func (k *Keys) EndFile(file string, style Style) {
 	if len(k.files) > 0 { // one shape may mean other things in another style
 		last := k.files[len(k.files)-1].style
 		k.misshapen = k.misshapen || style.Dates != last.Dates || style.Decimal != last.Decimal

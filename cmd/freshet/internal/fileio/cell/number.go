@@ -168,7 +168,8 @@ func (n number) significant() (digits []byte, power int) {
 // scaled returns n × 10^scale, which must be a whole number of at most the given digits.
 func (n number) scaled(scale, precision int) (*big.Int, error) {
 	digits, power := n.significant()
-	switch power += scale; {
+	power += scale
+	switch {
 	case len(digits) == 0:
 		return new(big.Int), nil
 	case power < 0:

@@ -63,7 +63,7 @@ type Tally struct {
 	firstCode     *Sighting
 	firstText     *Sighting // that is not a code such as 007
 
-	// Doubt is the first value whose reading nothing settled. It does not matter in a text column.
+	// Doubt is the first value that has two readings, with no evidence for either. It does not matter in a text column.
 	Doubt *Sighting
 }
 
@@ -102,7 +102,8 @@ func (t *Tally) Add(v Value, at Place) error {
 	case (v.Kind != String || len(s) == len(v.Text)) && t.addScalar(v.Kind, s, at):
 		t.others++
 	case v.Kind == Untyped && len(s) <= 4 && looksNull(s): // however many, they do not make it plainly text
-		if t.traits |= hasText; t.firstText == nil {
+		t.traits |= hasText
+		if t.firstText == nil {
 			t.firstText = &Sighting{Place: at, Text: Quote(v.Text)}
 		}
 	default:
@@ -111,14 +112,16 @@ func (t *Tally) Add(v Value, at Place) error {
 			t.shortDates++
 		}
 		if isTakenForCode(v.Kind, s) {
-			if t.codes++; t.firstCode == nil {
+			t.codes++
+			if t.firstCode == nil {
 				t.firstCode = &Sighting{Place: at, Text: Quote(v.Text)}
 			}
 		}
 		if isAmount(v.Kind, s) {
 			t.amounts++
 		}
-		if t.texts++; t.firstText == nil && (v.Kind == String || !IsNumber(s) || bytes.ContainsAny(s, ".,eE")) {
+		t.texts++
+		if t.firstText == nil && (v.Kind == String || !IsNumber(s) || bytes.ContainsAny(s, ".,eE")) {
 			t.firstText = &Sighting{Place: at, Text: Quote(v.Text)}
 		}
 	}
@@ -142,6 +145,7 @@ func (t *Tally) addScalar(kind Kind, s []byte, at Place) bool {
 	return true
 }
 
+// addNumber reports whether s is a number, and if so records what it shows of the file's style.
 func (t *Tally) addNumber(kind Kind, s []byte, at Place) bool {
 	var (
 		n             number
@@ -218,12 +222,14 @@ func (t *Tally) addNested(s []byte, at Place) error {
 		return fmt.Errorf("it is nested more than %d deep", limits.Nesting)
 	}
 	if s[0] == '[' {
-		if t.traits |= hasList; t.elem == nil {
+		t.traits |= hasList
+		if t.elem == nil {
 			t.elem = &Tally{depth: t.depth + 1}
 		}
 		return eachElement(s, func(v Value) error { return t.elem.Add(v, at) })
 	}
-	if t.traits |= hasObject; t.fields == nil {
+	t.traits |= hasObject
+	if t.fields == nil {
 		t.fields = map[string]*Tally{}
 	}
 	return eachMember(s, func(name []byte, v Value) error {
@@ -241,10 +247,10 @@ func (t *Tally) addNested(s []byte, at Place) error {
 	})
 }
 
-// Settle ends a file, and returns the style of each of its columns. What is given holds; then what a
+// EndFile returns the style of each column of the file just tallied. What is given holds; then what a
 // column's own values prove; then what the other columns agree on. With commaSeparated, cells like "1,5"
 // are taken for lists, and stay text.
-func Settle(columns []*Tally, given Style, commaSeparated bool) []Style {
+func EndFile(columns []*Tally, given Style, commaSeparated bool) []Style {
 	var file Tally
 	for _, t := range columns {
 		t.mark(hasText, given.Decimal == 0 && commaSeparated && t.has(hasComma))
@@ -262,7 +268,7 @@ func Settle(columns []*Tally, given Style, commaSeparated bool) []Style {
 		if st.Decimal == 0 && st.AssumePoint && t.dot != nil {
 			st.Decimal = '.'
 		}
-		t.settle(st)
+		t.adopt(st)
 		styles[i] = st
 	}
 	return styles
@@ -271,25 +277,29 @@ func Settle(columns []*Tally, given Style, commaSeparated bool) []Style {
 // learn fills in what is unknown, where the evidence is all on one side.
 func (st *Style) learn(t *Tally) {
 	if st.Decimal == 0 && t.has(hasPoint) != t.has(hasComma) {
-		if st.Decimal = '.'; t.has(hasComma) {
+		st.Decimal = '.'
+		if t.has(hasComma) {
 			st.Decimal = ','
 		}
 	}
 	if st.Dates == 0 && t.has(hasDayFirst) != t.has(hasMonthFirst) {
-		if st.Dates = DayFirst; t.has(hasMonthFirst) {
+		st.Dates = DayFirst
+		if t.has(hasMonthFirst) {
 			st.Dates = MonthFirst
 		}
 	}
 }
 
-func (t *Tally) settle(st Style) {
+// adopt makes the column text if a value of the file contradicts st, notes a doubt that st leaves
+// open, and forgets the evidence, since the next file may have another style.
+func (t *Tally) adopt(st Style) {
 	t.mark(hasText, t.has(hasPoint) && st.Decimal != '.' || t.has(hasComma) && st.Decimal != ',')
 	t.mark(hasText, t.has(hasDayFirst) && st.Dates != DayFirst || t.has(hasMonthFirst) && st.Dates != MonthFirst)
 	for _, open := range []struct {
 		first   *Sighting
-		settled bool
+		decided bool
 	}{{t.dot, st.Decimal != 0}, {t.comma, st.Decimal != 0}, {t.date, st.Dates != 0}} {
-		if t.Doubt == nil && !open.settled {
+		if t.Doubt == nil && !open.decided {
 			t.Doubt = open.first
 		}
 	}

@@ -2,7 +2,8 @@
 //
 // CSV cells, JSON values and command-line arguments all become a [Value]. A [Tally] finds the type that
 // holds a column of them, a [Column] parses them into a known type, and a [Formatter] spells a stored
-// value so that a Column reads it back equal. [Convert] joins the last two to change an array's type.
+// value so that a Column reads it back equal. [Convert] joins the last two where package
+// schema has no conversion. The package sees values only, never files or rows.
 package cell
 
 import (

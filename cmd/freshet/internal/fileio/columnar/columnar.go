@@ -2,6 +2,7 @@
 //
 // arrow-go trusts the sizes in a file, panics on some, and takes a cut stream for a whole one. Here each
 // size is checked before it is allocated, each batch is validated, and the end must be where the file says.
+// Columns keep the file's types: fitting them to a table is for the caller.
 package columnar
 
 import (

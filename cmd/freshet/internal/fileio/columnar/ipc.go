@@ -98,7 +98,8 @@ func (m *messages) Message() (*ipc.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.ended = len(meta) == 0; m.ended {
+	m.ended = len(meta) == 0
+	if m.ended {
 		return nil, io.EOF
 	}
 	_, length := m.check.message(meta)

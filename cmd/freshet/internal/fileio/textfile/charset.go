@@ -66,7 +66,8 @@ func (c *charset) recode(row []byte) ([]byte, error) {
 	case c.decoded && bytes.Contains(row, []byte("\ufffd")):
 		return nil, errors.New("the text has a character that its encoding does not (see --encoding)")
 	case utf8.Valid(row):
-		if c.isUTF8 = true; c.guessed {
+		c.isUTF8 = true
+		if c.guessed {
 			return nil, errEncoding
 		}
 		return nil, nil
@@ -94,7 +95,8 @@ func isASCII(s []byte) bool {
 func western(row []byte) bool {
 	run := 0
 	for _, b := range row {
-		if run++; b < utf8.RuneSelf {
+		run++
+		if b < utf8.RuneSelf {
 			run = 0
 		}
 		if run > 3 || b == 0 || charmap.Windows1252.DecodeByte(b) == utf8.RuneError {

@@ -111,7 +111,8 @@ func (j *jsonReader) row() error {
 		j.Names, j.Renamed = j.Names[:len(j.Values)], true
 	}
 	j.Line = in.line
-	if in.advance(n); j.at != outside {
+	in.advance(n)
+	if j.at != outside {
 		j.at = afterRow
 	}
 	return nil

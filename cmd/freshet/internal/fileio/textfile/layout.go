@@ -154,7 +154,7 @@ func likelyLayout(candidates []byte, samples [][]shape, pinned bool) (Layout, er
 }
 
 // breakTie checks best against any delimiter that cuts the same lines as evenly, as a semicolon and a comma do
-// under the header "name;price, EUR". Quotes can settle that, and so can a file name that promises tabs.
+// under the header "name;price, EUR". Quotes can decide that, and so can a file name that promises tabs.
 func breakTie(candidates []byte, samples [][]shape, best int) (int, error) {
 	type fit struct {
 		from  int64 // the first line of the usual width

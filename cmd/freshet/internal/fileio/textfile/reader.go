@@ -1,4 +1,5 @@
 // Package textfile cuts CSV and JSON, as people save them, into rows of named values.
+// It finds the encoding, the delimiter and the header. What a value means is for package cell.
 package textfile
 
 import (
