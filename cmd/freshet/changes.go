@@ -15,8 +15,6 @@ import (
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 )
 
-func init() { register(groupRead, changesCommand) }
-
 // followInterval is how often --follow looks for new writes.
 const followInterval = 250 * time.Millisecond
 
@@ -40,7 +38,6 @@ apart by the column _op. Without a cursor, it starts with all the rows.
 The cursor to go on from follows the rows, on standard error or in --cursor-file.`,
 		Example: `  freshet changes data/shop items --cursor-file items.cursor
   freshet changes data/shop items --follow`,
-		Args: positional,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := nonEmpty(cmd, "cursor-file"); err != nil {
 				return err
@@ -59,10 +56,10 @@ The cursor to go on from follows the rows, on standard error or in --cursor-file
 
 func (r *feedReader) run(ctx context.Context, location, name string) error {
 	r.query.Columns = trimmed(r.query.Columns)
-	var refresh time.Duration
+	opts := readOnly
 	if r.follow {
-		refresh = followInterval
-		if r.out.format == string(fileio.Parquet) {
+		opts = []freshet.Option{freshet.WithReadOnly(), freshet.WithRefreshInterval(followInterval)}
+		if r.out.format == fileio.Parquet {
 			return usagef("Parquet cannot be read before its end, so it cannot be followed")
 		}
 	}
@@ -73,27 +70,23 @@ func (r *feedReader) run(ctx context.Context, location, name string) error {
 		}
 		r.query.Since = strings.TrimSpace(string(saved))
 	}
-	return r.using(ctx, location, func(db *freshet.DB) error {
-		table, err := db.Table(name)
-		if err != nil {
-			return err
-		}
-		feed, err := table.Changes(ctx, r.query)
+	return r.usingTable(ctx, location, name, opts, func(t table) error {
+		feed, err := t.Changes(ctx, r.query)
 		if err != nil {
 			return err
 		}
 		if r.follow {
-			return r.out.rows(feed.Schema(), func(w *fileio.Writer) error { return r.tail(ctx, table, feed, w) })
+			return r.out.rows(feed.Schema(), func(w *fileio.Writer) error { return r.tail(ctx, t, feed, w) })
 		}
 		if err := r.out.stream(feed); err != nil {
 			return err
 		}
 		return r.save(feed.Cursor())
-	}, freshet.WithReadOnly(), freshet.WithRefreshInterval(refresh))
+	})
 }
 
 // tail prints one feed after another. An interrupt between two of them is its normal end.
-func (r *feedReader) tail(ctx context.Context, table *freshet.Table, feed *freshet.Feed, w *fileio.Writer) error {
+func (r *feedReader) tail(ctx context.Context, t table, feed *freshet.Feed, w *fileio.Writer) error {
 	for schema := feed.Schema(); schema.Equal(feed.Schema()); {
 		err := drain(w, feed)
 		feed.Release()
@@ -107,14 +100,14 @@ func (r *feedReader) tail(ctx context.Context, table *freshet.Table, feed *fresh
 			return err
 		}
 		r.query.Since, r.query.Wait = feed.Cursor(), true
-		if feed, err = table.Changes(ctx, r.query); errors.Is(err, context.Canceled) {
+		if feed, err = t.Changes(ctx, r.query); errors.Is(err, context.Canceled) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 	}
 	feed.Release()
-	return fmt.Errorf("the columns of table %q have changed; go on from the last cursor", table.Name())
+	return fmt.Errorf("the columns of table %q have changed; go on from the last cursor", t.Name())
 }
 
 // save hands over a cursor, after the rows before it. A crash leaves the old one or the new.

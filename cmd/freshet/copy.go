@@ -15,8 +15,6 @@ import (
 	"github.com/freshet-db/freshet/internal/storage/probe"
 )
 
-func init() { register(groupKeep, copyCommand) }
-
 func copyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "copy SRC DST",
@@ -26,7 +24,6 @@ func copyCommand(a *app) *cobra.Command {
 DST holds no database until the copy is complete. If it is cut short, the same command goes on from there.`,
 		Example: `  freshet copy data/shop s3://backups/shop
   freshet copy data/shop data/monday --at monday`,
-		Args: positional,
 	}
 	addAtFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -49,11 +46,11 @@ DST holds no database until the copy is complete. If it is cut short, the same c
 			}
 			return err
 		}
-		if err := a.maintaining(ctx, args[0], copyBranch); !isStoreFault(err) && !errors.Is(err, probe.ErrIgnored) {
+		if err := a.using(ctx, args[0], maintenance, copyBranch); !isStoreFault(err) && !errors.Is(err, probe.ErrIgnored) {
 			return err
 		}
 		// Stores refuse a write in many ways. If the fault was another, it comes again.
-		if err = a.reading(ctx, args[0], copyBranch); err == nil {
+		if err = a.using(ctx, args[0], readOnly, copyBranch); err == nil {
 			a.stderr.say("note: %s was copied read-only, since the first attempt failed", args[0])
 		}
 		return err

@@ -47,8 +47,16 @@ func suggestTakeover(err error, location string) error {
 	return err
 }
 
+// The ways to open a database beside its writer.
+var (
+	// readOnly sees the database as it is now, and changes nothing.
+	readOnly = []freshet.Option{freshet.WithReadOnly(), freshet.WithRefreshInterval(0)}
+	// maintenance may tag, fork, copy and collect.
+	maintenance = []freshet.Option{freshet.WithMaintenance(), freshet.WithRefreshInterval(0)}
+)
+
 // using runs fn on a database that exists, and closes it.
-func (a *app) using(ctx context.Context, location string, fn func(*freshet.DB) error, opts ...freshet.Option) error {
+func (a *app) using(ctx context.Context, location string, opts []freshet.Option, fn func(*freshet.DB) error) error {
 	db, err := a.open(ctx, location, append(opts, freshet.WithMustExist())...)
 	if err != nil {
 		return err
@@ -68,29 +76,19 @@ func closing(db *freshet.DB, err error) error {
 	}
 }
 
-// reading runs fn on the database as it is now, and changes nothing.
-func (a *app) reading(ctx context.Context, location string, fn func(*freshet.DB) error) error {
-	return a.using(ctx, location, fn, freshet.WithReadOnly(), freshet.WithRefreshInterval(0))
-}
-
-// maintaining runs fn on a handle that may tag, fork, copy and collect beside the writer.
-func (a *app) maintaining(ctx context.Context, location string, fn func(*freshet.DB) error, opts ...freshet.Option) error {
-	return a.using(ctx, location, fn, append(opts, freshet.WithMaintenance(), freshet.WithRefreshInterval(0))...)
-}
-
 // writerFlags are those of every command that opens a database as its writer.
 type writerFlags struct {
 	takeover         bool
-	memtable, memory byteSize
+	memtable, memory int64
 	retention        period
 }
 
 func addWriterFlags(cmd *cobra.Command) *writerFlags {
 	w, f := &writerFlags{}, cmd.Flags()
 	f.BoolVar(&w.takeover, "takeover", false, "on an object store, replace a writer that has not closed")
-	f.Var(&w.memtable, "memtable-size", "flush after this much has been written (default 64MiB)")
-	f.Var(&w.memory, "memory", "the budget for memtables, index builds and caches (default 1GiB)")
-	f.Var(&w.retention, "retention", "store how long old versions stay readable (1h in a new database)")
+	f.Var(byteSize(&w.memtable), "memtable-size", "flush after this much has been written (default 64MiB)")
+	f.Var(byteSize(&w.memory), "memory", "the budget for memtables, index builds and caches (default 1GiB)")
+	f.Var(w.retention.flag(), "retention", "store how long old versions stay readable (1h in a new database)")
 	return w
 }
 
@@ -99,10 +97,10 @@ func (w *writerFlags) options() (opts []freshet.Option) {
 		opts = append(opts, freshet.WithTakeover())
 	}
 	if w.memtable > 0 {
-		opts = append(opts, freshet.WithMemtableSize(int64(w.memtable)))
+		opts = append(opts, freshet.WithMemtableSize(w.memtable))
 	}
 	if w.memory > 0 {
-		opts = append(opts, freshet.WithMemoryBudget(int64(w.memory)))
+		opts = append(opts, freshet.WithMemoryBudget(w.memory))
 	}
 	if w.retention.given {
 		opts = append(opts, freshet.WithRetention(w.retention.Duration))
@@ -110,19 +108,31 @@ func (w *writerFlags) options() (opts []freshet.Option) {
 	return opts
 }
 
-// writing runs fn as the writer of a database that exists.
-func (a *app) writing(ctx context.Context, location string, w *writerFlags, fn func(*freshet.DB) error) error {
-	return a.using(ctx, location, fn, w.options()...)
+// A table is an open table, with its database and the definition that it had when it was opened.
+type table struct {
+	*freshet.Table
+	db   *freshet.DB
+	spec freshet.TableSpec
 }
 
-// writingTable runs fn as the writer, on the table that the arguments DB TABLE name.
-func (a *app) writingTable(ctx context.Context, args []string, w *writerFlags, fn func(*freshet.DB, *freshet.Table) error) error {
-	return a.writing(ctx, args[0], w, func(db *freshet.DB) error {
-		table, err := db.Table(args[1])
+// openTable opens a table of db by find, which is the Table method of db or of a snapshot of it.
+func openTable(db *freshet.DB, find func(string) (*freshet.Table, error), name string) (table, error) {
+	t, err := find(name)
+	if err != nil {
+		return table{}, err
+	}
+	spec, err := t.Spec()
+	return table{t, db, spec}, err
+}
+
+// usingTable is using for one table.
+func (a *app) usingTable(ctx context.Context, location, name string, opts []freshet.Option, fn func(table) error) error {
+	return a.using(ctx, location, opts, func(db *freshet.DB) error {
+		t, err := openTable(db, db.Table, name)
 		if err != nil {
 			return err
 		}
-		return fn(db, table)
+		return fn(t)
 	})
 }
 
@@ -139,21 +149,21 @@ func atOptions(cmd *cobra.Command) ([]freshet.AtOption, error) {
 }
 
 // readingTable runs fn on the table that the arguments DB TABLE name, as it is now or at --at.
-func (a *app) readingTable(cmd *cobra.Command, args []string, fn func(*freshet.Table) error) error {
+func (a *app) readingTable(cmd *cobra.Command, args []string, fn func(table) error) error {
 	at, err := atOptions(cmd)
 	if err != nil {
 		return err
 	}
-	return a.reading(cmd.Context(), args[0], func(db *freshet.DB) error {
+	return a.using(cmd.Context(), args[0], readOnly, func(db *freshet.DB) error {
 		snap, err := db.Snapshot(cmd.Context(), at...)
 		if err != nil {
 			return err
 		}
 		defer snap.Close()
-		table, err := snap.Table(args[1])
+		t, err := openTable(db, snap.Table, args[1])
 		if err != nil {
 			return err
 		}
-		return fn(table)
+		return fn(t)
 	})
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 )
 
-func init() { register(groupWrite, deleteCommand) }
-
 func deleteCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete DB TABLE [FILE]",
@@ -22,12 +20,11 @@ func deleteCommand(a *app) *cobra.Command {
 FILE has the key columns, and the ordering column if the table has one. Its other columns are ignored.`,
 		Example: `  freshet delete data/shop items gone.csv
   freshet delete data/shop items --where 'stock = 0'`,
-		Args: positional,
 	}
 	l := &loader{add: (*freshet.Batch).Delete}
 	where := cmd.Flags().String("where", "", "delete the rows that pass this `FILTER`")
-	cmd.Flags().Var(&l.offset, "offset", offsetUsage)
-	read, writer := addInputFlags(cmd), addWriterFlags(cmd)
+	cmd.Flags().Var(l.offset.flag(), "offset", offsetUsage)
+	read, writer := addInputFlags(cmd, &fileio.Options{}), addWriterFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("where", "offset")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := nonEmpty(cmd, "where"); err != nil {
@@ -36,14 +33,14 @@ FILE has the key columns, and the ordering column if the table has one. Its othe
 		if (len(args) == 3) == (*where != "") {
 			return usagef("give either a FILE of keys or --where")
 		}
-		return a.writingTable(cmd.Context(), args, writer, func(db *freshet.DB, table *freshet.Table) error {
+		return a.usingTable(cmd.Context(), args[0], args[1], writer.options(), func(t table) error {
 			if *where == "" {
-				l.db, l.table = db, table
+				l.table = t
 				return a.deleteKeys(cmd.Context(), l, args[2:], *read)
 			}
-			n, err := table.DeleteWhere(cmd.Context(), *where)
+			n, err := t.DeleteWhere(cmd.Context(), *where)
 			if err == nil {
-				a.stderr.say("%s: deleted %s", table.Name(), plural(n, "row"))
+				a.stderr.say("%s: deleted %s", t.Name(), plural(n, "row"))
 			}
 			return err
 		})
@@ -52,10 +49,7 @@ FILE has the key columns, and the ordering column if the table has one. Its othe
 }
 
 func (a *app) deleteKeys(ctx context.Context, l *loader, files []string, read fileio.Options) error {
-	spec, err := l.table.Spec()
-	if err != nil {
-		return err
-	}
+	spec := l.table.spec
 	fields := slices.DeleteFunc(spec.Schema.Fields(), func(f arrow.Field) bool {
 		return f.Name != spec.OrderBy && !slices.Contains(spec.Key, f.Name)
 	})
@@ -65,11 +59,11 @@ func (a *app) deleteKeys(ctx context.Context, l *loader, files []string, read fi
 		return err
 	}
 	defer in.Close()
-	in.show("deleting")
+	a.stderr.show("deleting")
 	if err := l.load(ctx, in.Batches(ctx, arrow.NewSchema(fields, nil))); err != nil {
 		return err
 	}
-	a.stderr.endProgress()
+	a.stderr.show("")
 	a.stderr.say("%s", l.summary("deleted", "key"))
 	return nil
 }

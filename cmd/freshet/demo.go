@@ -12,8 +12,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { register(groupOther, demoCommand) }
-
 // demoFiles are the sample, by the names that the steps use.
 var demoFiles = map[string]string{
 	"items.csv": `id,title,price,embedding
@@ -52,7 +50,6 @@ func demoCommand(a *app) *cobra.Command {
 		Short:   "Run an ingest, an overwrite, a filtered scan and a vector search on a sample",
 		Long:    "Run an ingest, an overwrite, a filtered scan and a vector search on a sample, in a temporary folder.",
 		Example: "  freshet demo",
-		Args:    positional,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context()) },
 	}
 }

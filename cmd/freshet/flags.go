@@ -12,70 +12,57 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// choice is a flag that takes one of a few words.
-type choice struct {
-	value   *string
-	allowed []string
+// A flagValue is a flag of a kind that pflag lacks. Only --help reads its kind and its initial value.
+type flagValue struct {
+	kind, initial string
+	set           func(arg string) error
 }
 
-func choiceFlag(cmd *cobra.Command, value *string, name, usage string, allowed ...string) {
-	cmd.Flags().Var(choice{value, allowed}, name, usage)
+func (v flagValue) Type() string         { return v.kind }
+func (v flagValue) String() string       { return v.initial }
+func (v flagValue) Set(arg string) error { return v.set(arg) }
+
+// choiceFlag adds a flag that takes one of a few words.
+func choiceFlag[T ~string](cmd *cobra.Command, value *T, name, usage string, allowed ...string) {
+	cmd.Flags().Var(flagValue{"WORD", string(*value), func(s string) error {
+		*value = T(strings.ToLower(s))
+		if !slices.Contains(allowed, string(*value)) {
+			return fmt.Errorf("choose from %s", strings.Join(allowed, ", "))
+		}
+		return nil
+	}}, name, usage)
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)) // the flag is new
 }
 
-func (c choice) String() string { return *c.value }
-func (c choice) Type() string   { return "WORD" }
-
-func (c choice) Set(s string) error {
-	*c.value = strings.ToLower(s)
-	if !slices.Contains(c.allowed, *c.value) {
-		return fmt.Errorf("choose from %s", strings.Join(c.allowed, ", "))
-	}
-	return nil
-}
-
 // atLeast is an integer flag with a lower bound.
-type atLeast struct {
-	value *int
-	least int
+func atLeast(value *int, least int) flagValue {
+	return flagValue{"N", strconv.Itoa(*value), func(s string) (err error) {
+		*value, err = strconv.Atoi(s)
+		if err != nil || *value < least {
+			return fmt.Errorf("give a whole number from %d up", least)
+		}
+		return nil
+	}}
 }
-
-func (n atLeast) String() string { return strconv.Itoa(*n.value) }
-func (n atLeast) Type() string   { return "N" }
-
-func (n atLeast) Set(s string) (err error) {
-	if *n.value, err = strconv.Atoi(s); err != nil || *n.value < n.least {
-		return fmt.Errorf("give a whole number from %d up", n.least)
-	}
-	return nil
-}
-
-// byteSize is a flag such as 64MiB.
-type byteSize int64
 
 var sizeUnits = map[string]float64{
 	"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9,
 	"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30,
 }
 
-func (b *byteSize) Type() string { return "SIZE" }
-
-func (b *byteSize) Set(s string) error {
-	s = strings.ToLower(s)
-	digits := strings.TrimRight(s, "kmgib")
-	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if n *= sizeUnits[s[len(digits):]]; err != nil || !(n >= 1 && n < math.MaxInt64) {
-		return errors.New("give a size such as 64MiB")
-	}
-	*b = byteSize(n)
-	return nil
-}
-
-func (b *byteSize) String() string {
-	if *b == 0 {
-		return "0"
-	}
-	return sizeText(int64(*b))
+// byteSize is a flag such as 64MiB.
+func byteSize(value *int64) flagValue {
+	return flagValue{kind: "SIZE", set: func(s string) error {
+		s = strings.ToLower(s)
+		digits := strings.TrimRight(s, "kmgib")
+		n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+		n *= sizeUnits[s[len(digits):]]
+		if err != nil || !(n >= 1 && n < math.MaxInt64) {
+			return errors.New("give a size such as 64MiB")
+		}
+		*value = int64(n)
+		return nil
+	}}
 }
 
 func sizeText(bytes int64) string {
@@ -95,16 +82,9 @@ type period struct {
 	given bool
 }
 
-func (p *period) Type() string { return "DURATION" }
+func (p *period) flag() flagValue { return flagValue{kind: "DURATION", set: p.set} }
 
-func (p *period) String() string {
-	if !p.given {
-		return ""
-	}
-	return p.Duration.String()
-}
-
-func (p *period) Set(s string) (err error) {
+func (p *period) set(s string) (err error) {
 	if days, err := strconv.ParseUint(strings.TrimSuffix(s, "d"), 10, 16); err == nil && strings.HasSuffix(s, "d") {
 		s = fmt.Sprintf("%dh", 24*days)
 	}

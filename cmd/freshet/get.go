@@ -15,8 +15,6 @@ import (
 	"github.com/freshet-db/freshet/internal/types/govalue"
 )
 
-func init() { register(groupRead, getCommand) }
-
 func getCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get DB TABLE KEY...",
@@ -27,47 +25,40 @@ If a key has no row, the others are printed and the exit status is 1.`,
 		Example: `  freshet get data/shop items 42 43
   freshet get data/shop stock oslo 42
   freshet get data/shop items -- -7`,
-		Args: positional,
 	}
 	var columns []string
 	addColumnsFlag(cmd, &columns)
 	addAtFlag(cmd)
 	out := a.addOutputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.readingTable(cmd, args, func(table *freshet.Table) error {
-			return get(cmd.Context(), table, args[2:], trimmed(columns), out)
-		})
+		return a.readingTable(cmd, args, func(t table) error { return get(cmd.Context(), t, args[2:], trimmed(columns), out) })
 	}
 	return cmd
 }
 
-func get(ctx context.Context, table *freshet.Table, args, columns []string, out *output) error {
-	spec, err := table.Spec()
+func get(ctx context.Context, t table, args, columns []string, out *output) error {
+	keys, err := parseKeys(t.spec, args)
 	if err != nil {
 		return err
 	}
-	keys, err := parseKeys(spec, args)
-	if err != nil {
-		return err
-	}
-	rows, err := table.GetMany(ctx, keys...)
+	rows, err := t.GetMany(ctx, keys...)
 	if err != nil {
 		return err
 	}
 	var absent []string
 	for i, row := range rows {
-		if n := len(spec.Key); !row.Exists() {
+		if n := len(t.spec.Key); !row.Exists() {
 			absent = append(absent, strings.Join(args[i*n:(i+1)*n], " "))
 		}
 	}
-	batch, err := batchOf(spec.Schema, columns, slices.DeleteFunc(rows, func(r freshet.Row) bool { return !r.Exists() }))
+	batch, err := batchOf(t.spec.Schema, columns, slices.DeleteFunc(rows, func(r freshet.Row) bool { return !r.Exists() }))
 	if err != nil {
 		return err
 	}
 	if err := out.batch(batch); err != nil || len(absent) == 0 {
 		return err
 	}
-	return fmt.Errorf("table %q has no row with the key %s", table.Name(), strings.Join(absent, ", nor "))
+	return fmt.Errorf("table %q has no row with the key %s", t.Name(), strings.Join(absent, ", nor "))
 }
 
 // parseKeys reads arguments as keys for GetMany.

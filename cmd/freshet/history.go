@@ -11,8 +11,6 @@ import (
 	"github.com/freshet-db/freshet"
 )
 
-func init() { register(groupKeep, tagCommand, branchCommand) }
-
 func tagCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "tag",
@@ -68,11 +66,10 @@ func deleteBranchCommand(a *app) *cobra.Command {
 		Use:     "delete DB NAME",
 		Short:   "Delete a branch; the next gc frees its data",
 		Example: "  freshet branch delete data/shop sale",
-		Args:    positional,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.maintaining(cmd.Context(), args[0], func(db *freshet.DB) error {
+			return a.using(cmd.Context(), args[0], append(w.options(), maintenance...), func(db *freshet.DB) error {
 				return suggestTakeover(db.DeleteBranch(cmd.Context(), args[1]), args[0])
-			}, w.options()...)
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&w.takeover, "takeover", false, "on an object store, delete it even if its writer has not closed")
@@ -82,9 +79,9 @@ func deleteBranchCommand(a *app) *cobra.Command {
 // listCommand completes a command that prints a slice of structs.
 func (a *app) listCommand(cmd *cobra.Command, list func(context.Context, *freshet.DB) (any, error)) *cobra.Command {
 	out := a.addOutputFlags(cmd)
-	cmd.Use, cmd.Args = "list DB", positional
+	cmd.Use = "list DB"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.reading(cmd.Context(), args[0], func(db *freshet.DB) error {
+		return a.using(cmd.Context(), args[0], readOnly, func(db *freshet.DB) error {
 			rows, err := list(cmd.Context(), db)
 			if err != nil {
 				return err

@@ -16,8 +16,6 @@ import (
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 )
 
-func init() { register(groupRead, infoCommand) }
-
 // databaseInfo is what info prints. Scripts rely on its JSON names.
 type databaseInfo struct {
 	Branch    string           `json:"branch"`
@@ -67,12 +65,11 @@ Dead rows have been replaced or deleted, and take space until a compaction. Rows
 not cover yet are read exactly, so they are found, but more slowly.`,
 		Example: `  freshet info data/shop
   freshet info data/shop items --format jsonl`,
-		Args: positional,
 	}
 	format := "table"
 	choiceFlag(cmd, &format, "format", "table, or jsonl for one JSON object", "table", "jsonl")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.reading(cmd.Context(), args[0], func(db *freshet.DB) error {
+		return a.using(cmd.Context(), args[0], readOnly, func(db *freshet.DB) error {
 			info, err := describe(cmd.Context(), db, args[1:])
 			if err != nil {
 				return err
@@ -115,12 +112,12 @@ func describe(ctx context.Context, db *freshet.DB, names []string) (info databas
 		names = db.Tables()
 	}
 	for _, name := range names {
-		table, err := db.Table(name)
+		opened, err := openTable(db, db.Table, name)
 		if err != nil {
 			return info, err
 		}
 		at := slices.IndexFunc(stats.Tables, func(t freshet.TableStats) bool { return t.Name == name })
-		t, err := describeTable(ctx, table, stats.Tables[at])
+		t, err := describeTable(ctx, opened, stats.Tables[at])
 		if err != nil {
 			return info, err
 		}
@@ -129,18 +126,14 @@ func describe(ctx context.Context, db *freshet.DB, names []string) (info databas
 	return info, nil
 }
 
-func describeTable(ctx context.Context, table *freshet.Table, stats freshet.TableStats) (tableInfo, error) {
-	spec, err := table.Spec()
-	if err != nil {
-		return tableInfo{}, err
-	}
-	live, err := table.Count(ctx, freshet.Query{})
+func describeTable(ctx context.Context, opened table, stats freshet.TableStats) (tableInfo, error) {
+	live, err := opened.Count(ctx, freshet.Query{})
 	t := tableInfo{
 		Name: stats.Name, LiveRows: live, DeadRows: stats.Rows - live, MemtableRows: stats.MemtableRows,
 		Generations: stats.Generations, Bytes: stats.Bytes,
-		Key: spec.Key, OrderBy: spec.OrderBy, Zstd: spec.Zstd, Indexes: []indexInfo{},
+		Key: opened.spec.Key, OrderBy: opened.spec.OrderBy, Zstd: opened.spec.Zstd, Indexes: []indexInfo{},
 	}
-	for _, f := range spec.Schema.Fields() {
+	for _, f := range opened.spec.Schema.Fields() {
 		t.Columns = append(t.Columns, columnInfo{f.Name, fileio.TypeName(f)})
 	}
 	for _, x := range stats.Indexes {

@@ -17,19 +17,18 @@ import (
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
-func init() { register(groupWrite, ingestCommand) }
-
 // ingestion is one run of ingest.
 type ingestion struct {
 	*app
 	loader
+	db             *freshet.DB // nil until it exists
 	location, name string
 	files          []string
 
 	spec        freshet.TableSpec // as far as the flags give it
 	indexes     *indexFlags
 	keepDeletes period
-	read        *fileio.Options
+	read        fileio.Options
 	writer      *writerFlags
 }
 
@@ -47,7 +46,6 @@ what was written before it.`,
 		Example: `  freshet ingest data/shop items items.jsonl --key id --vector embedding:cosine --text title
   freshet ingest data/shop items prices.csv --patch
   tail -f events.jsonl | freshet ingest data/shop events - --key id --order-by time`,
-		Args: positional,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			g.location, g.name, g.files = args[0], args[1], args[2:]
 			return g.run(cmd.Context())
@@ -56,28 +54,23 @@ what was written before it.`,
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringSliceVar(&g.spec.Key, "key", nil, "the `COLUMNS` of the primary key")
-	rowNumber := f.String("row-number", "", "add a `COLUMN` that numbers the rows, and is the key unless --key is given")
+	f.StringVar(&g.read.RowNumber, "row-number", "", "add a `COLUMN` that numbers the rows, and is the key unless --key is given")
 	f.StringVar(&g.spec.OrderBy, "order-by", "", "an integer or timestamp `COLUMN` by which late rows lose")
-	types := f.StringArray("type", nil, "`COL=TYPE` in place of the inferred type, such as price=float64 (repeatable)")
+	f.StringArrayVar(&g.read.Types, "type", nil, "`COL=TYPE` in place of the inferred type, such as price=float64 (repeatable)")
 	g.indexes = addIndexFlags(cmd)
 	f.BoolVar(&g.spec.Zstd, "zstd", false, "compress the table's generations")
-	f.Var(&g.keepDeletes, "keep-deletes", "how long a delete holds off late rows (default 7d)")
-	patch := f.Bool("patch", false, "update the files' columns in existing rows, and keep the others")
-	ignore := f.Bool("ignore-unknown", false, "skip columns that the table lacks")
-	f.Var(&g.offset, "offset", offsetUsage)
-	g.read, g.writer = addInputFlags(cmd), addWriterFlags(cmd)
+	f.Var(g.keepDeletes.flag(), "keep-deletes", "how long a delete holds off late rows (default 7d)")
+	f.BoolVar(&g.read.Patch, "patch", false, "update the files' columns in existing rows, and keep the others")
+	f.BoolVar(&g.read.IgnoreUnknown, "ignore-unknown", false, "skip columns that the table lacks")
+	f.Var(g.offset.flag(), "offset", offsetUsage)
+	addInputFlags(cmd, &g.read)
+	g.writer = addWriterFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("patch", "row-number")
-	cmd.PreRun = func(*cobra.Command, []string) {
-		g.read.RowNumber, g.read.Types, g.read.Patch, g.read.IgnoreUnknown = *rowNumber, *types, *patch, *ignore
-	}
 	return cmd
 }
 
 func (g *ingestion) run(ctx context.Context) (err error) {
-	if err := g.completeSpec(); err != nil {
-		return err
-	}
-	in, err := g.openInput(g.files, *g.read)
+	in, err := g.start()
 	if err != nil {
 		return err
 	}
@@ -90,7 +83,7 @@ func (g *ingestion) run(ctx context.Context) (err error) {
 	if err := g.findTable(ctx); err != nil {
 		return err
 	}
-	if g.table == nil {
+	if g.table.Table == nil {
 		err = g.planTable(ctx, in)
 	} else {
 		err = g.matchTable(ctx, in)
@@ -103,18 +96,19 @@ func (g *ingestion) run(ctx context.Context) (err error) {
 	if g.read.Patch {
 		verb, g.add = "patched", (*freshet.Batch).Patch
 	}
-	in.show("writing")
+	g.stderr.show("writing")
 	if err := g.load(ctx, in.Batches(ctx, g.spec.Schema)); err != nil {
 		return err
 	}
-	g.stderr.endProgress()
+	g.stderr.show("")
 	g.stderr.say("%s", g.summary(verb, "row"))
 	return nil
 }
 
-func (g *ingestion) completeSpec() (err error) {
+// start completes the spec from the flags, and opens the files.
+func (g *ingestion) start() (_ *fileio.Input, err error) {
 	if g.spec.Indexes, err = g.indexes.list(); err != nil {
-		return err
+		return nil, err
 	}
 	g.spec.Key, g.spec.KeepDeletes = trimmed(g.spec.Key), g.keepDeletes.Duration
 	g.read.Key, g.read.Names = g.spec.Key, nil
@@ -127,7 +121,10 @@ func (g *ingestion) completeSpec() (err error) {
 			g.read.Vectors = append(g.read.Vectors, index.Column())
 		}
 	}
-	return schema.CheckName("table", g.name)
+	if err := schema.CheckName("table", g.name); err != nil {
+		return nil, err
+	}
+	return g.openInput(g.files, g.read)
 }
 
 // findTable opens the database and the table, as far as they exist.
@@ -135,7 +132,7 @@ func (g *ingestion) findTable(ctx context.Context) (err error) {
 	g.db, err = g.open(ctx, g.location, append(g.writer.options(), freshet.WithMustExist())...)
 	switch {
 	case err == nil:
-		g.table, err = g.db.Table(g.name)
+		g.table, err = openTable(g.db, g.db.Table, g.name)
 	case g.branch != "" && g.branch != branch.MainName:
 		return err
 	}
@@ -146,14 +143,14 @@ func (g *ingestion) findTable(ctx context.Context) (err error) {
 }
 
 // planTable finds the schema of a new table. Nothing is created until the first batch has proved good.
-func (g *ingestion) planTable(ctx context.Context, in *input) (err error) {
+func (g *ingestion) planTable(ctx context.Context, in *fileio.Input) (err error) {
 	if len(g.spec.Key) == 0 {
 		if g.read.RowNumber == "" {
 			return usagef("table %q is new and needs a key: name its columns with --key, or number the rows with --row-number COLUMN", g.name)
 		}
 		g.spec.Key = []string{g.read.RowNumber}
 	}
-	in.show("finding types")
+	g.stderr.show("finding types")
 	if g.spec.Schema, err = in.Infer(ctx); err != nil {
 		return err
 	}
@@ -172,7 +169,8 @@ func (g *ingestion) planTable(ctx context.Context, in *input) (err error) {
 				return err
 			}
 		}
-		g.table, err = g.db.EnsureTable(ctx, g.name, g.spec)
+		created, err := g.db.EnsureTable(ctx, g.name, g.spec)
+		g.table = table{created, g.db, g.spec}
 		return err
 	}
 	return nil
@@ -204,11 +202,8 @@ func define(name string, spec freshet.TableSpec) (*schema.Table, error) {
 }
 
 // matchTable checks the flags against a table that exists, and plans the indexes that it lacks.
-func (g *ingestion) matchTable(ctx context.Context, in *input) error {
-	stored, err := g.table.Spec()
-	if err != nil {
-		return err
-	}
+func (g *ingestion) matchTable(ctx context.Context, in *fileio.Input) error {
+	stored := g.table.spec
 	if err := g.agreesWith(stored); err != nil {
 		return fmt.Errorf("table %q exists, and %w", g.name, err)
 	}
@@ -261,8 +256,8 @@ func (g *ingestion) agreesWith(stored freshet.TableSpec) error {
 }
 
 // greatest returns the greatest value of an int64 column, or zero if that is more.
-func greatest(ctx context.Context, table *freshet.Table, name string) (most int64, err error) {
-	r, err := table.Scan(ctx, freshet.Query{Columns: []string{name}})
+func greatest(ctx context.Context, t table, name string) (most int64, err error) {
+	r, err := t.Scan(ctx, freshet.Query{Columns: []string{name}})
 	if err != nil {
 		return 0, err
 	}

@@ -12,14 +12,14 @@ import (
 	"github.com/freshet-db/freshet/lake"
 )
 
-// addInputFlags adds the flags that say how a file is read.
-func addInputFlags(cmd *cobra.Command) *fileio.Options {
-	o, f := &fileio.Options{}, cmd.Flags()
-	choiceFlag(cmd, (*string)(&o.Format), "input-format", "csv, tsv, json, jsonl, parquet or arrow (default: by content, then name)",
+// addInputFlags adds the flags that say how a file is read. It returns o, which they set.
+func addInputFlags(cmd *cobra.Command, o *fileio.Options) *fileio.Options {
+	f := cmd.Flags()
+	choiceFlag(cmd, &o.Format, "input-format", "csv, tsv, json, jsonl, parquet or arrow (default: by content, then name)",
 		"csv", "tsv", "json", "jsonl", "parquet", "arrow")
 	f.StringVar(&o.Encoding, "encoding", "", "the `NAME` of the text's encoding, such as windows-1251")
 	f.StringVar(&o.Delimiter, "delimiter", "", "the `CHAR` between CSV cells, or the word tab")
-	f.Var(atLeast{&o.HeaderLine, 1}, "header-line", "the line of the CSV header")
+	f.Var(atLeast(&o.HeaderLine, 1), "header-line", "the line of the CSV header")
 	choiceFlag(cmd, &o.Decimal, "decimal", "point or comma: which of them starts a fraction", "point", "comma")
 	choiceFlag(cmd, &o.Dates, "dates", "dmy or mdy: how to read 01/02/2024", "dmy", "mdy")
 	choiceFlag(cmd, &o.DateNumbers, "date-numbers", "excel, excel1904, unix, unix-ms or yyyymmdd: how to read a number as a date",
@@ -35,36 +35,19 @@ func addInputFlags(cmd *cobra.Command) *fileio.Options {
 	return o
 }
 
-// input is files being read, with a progress bar.
-type input struct {
-	*fileio.Input
-	console *console
-	step    string // the bar's label, or empty for no bar
-}
-
-func (a *app) openInput(paths []string, opts fileio.Options) (*input, error) {
-	in := &input{console: a.stderr}
-	_, typed := terminalWidth(a.stdin)
-	typed = typed && slices.Contains(paths, "-")
+// openInput opens files to read. How far it has got is shown once the console is given a step.
+func (a *app) openInput(paths []string, opts fileio.Options) (*fileio.Input, error) {
 	opts.Stdin = a.stdin
 	opts.OpenTable = func(ctx context.Context, path string) (array.RecordReader, error) {
 		return scanLake(ctx, path, lake.Query{})
 	}
 	opts.Notice = func(message string) { a.stderr.say("note: %s", message) }
-	opts.Progress = func(read, total int64) {
-		if in.step != "" && !typed {
-			a.stderr.progress(in.step, read, total)
-		}
+	if _, typed := terminalWidth(a.stdin); !typed || !slices.Contains(paths, "-") {
+		opts.Progress = a.stderr.progress
 	}
-	var err error
-	if in.Input, err = fileio.Open(paths, opts); errors.Is(err, fileio.ErrOption) {
+	in, err := fileio.Open(paths, opts)
+	if errors.Is(err, fileio.ErrOption) {
 		err = usageError{err}
 	}
 	return in, err
-}
-
-// show starts a new progress bar.
-func (in *input) show(step string) {
-	in.console.endProgress()
-	in.step = step
 }

@@ -16,8 +16,6 @@ import (
 	"github.com/freshet-db/freshet/lake"
 )
 
-func init() { register(groupOther, lakeCommand) }
-
 func lakeCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "lake",
@@ -65,7 +63,6 @@ func lakeScanCommand(a *app) *cobra.Command {
 		Use:     "scan SOURCE",
 		Short:   "Print the live rows that pass a filter",
 		Example: "  freshet lake scan items.parquet --where 'price < 20' --columns id,title",
-		Args:    positional,
 	}
 	s, out := addSelectionFlags(cmd), a.addOutputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -90,16 +87,14 @@ func lakeIndexCommand(a *app) *cobra.Command {
 
 Searches are right after SOURCE changes, but read its new files in full until the index is built again.`,
 		Example: "  freshet lake index items.parquet items-index --column embedding --metric cosine",
-		Args:    positional,
 	}
-	spec, metric, f := lake.IndexSpec{}, "l2", cmd.Flags()
+	spec, f := lake.IndexSpec{Metric: freshet.L2}, cmd.Flags()
 	f.StringVar(&spec.Column, "column", "", "the `COLUMN` of vectors")
-	choiceFlag(cmd, &metric, "metric", "l2, cosine or dot", metrics...)
-	f.Var(atLeast{&spec.Lists, 1}, "lists", "the number of clusters (default: a quarter of the square root of the rows)")
-	f.Var(atLeast{&spec.SubVectors, 1}, "sub-vectors", "the bytes of a row that a search scans (default: one for eight dimensions)")
+	choiceFlag(cmd, &spec.Metric, "metric", "l2, cosine or dot", metrics...)
+	f.Var(atLeast(&spec.Lists, 1), "lists", "the number of clusters (default: a quarter of the square root of the rows)")
+	f.Var(atLeast(&spec.SubVectors, 1), "sub-vectors", "the bytes of a row that a search scans (default: one for eight dimensions)")
 	cmd.MarkFlagsOneRequired("column")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		spec.Metric = freshet.Metric(metric)
 		return a.indexLake(cmd.Context(), args[0], args[1], spec)
 	}
 	return cmd
@@ -140,15 +135,14 @@ func lakeJoinCommand(a *app) *cobra.Command {
 
 The vectors are in the column named like the indexed one, or else in the file's only list of numbers.`,
 		Example: "  freshet lake join items-index wishes.jsonl -k 3 --columns id,title",
-		Args:    positional,
 	}
 	n, f := lake.Nearest{K: 10}, cmd.Flags()
 	addKFlag(cmd, &n.K)
 	addColumnsFlag(cmd, &n.Columns)
-	f.Var(atLeast{&n.Probes, 1}, "probes", "the lists to scan: more is slower and finds better neighbours")
+	f.Var(atLeast(&n.Probes, 1), "probes", "the lists to scan: more is slower and finds better neighbours")
 	f.BoolVar(&n.Exact, "exact", false, "compare with every row, and leave the index aside")
 	source := f.String("source", "", "the table's `SOURCE`, if it has moved since the index was built")
-	out, read := a.addOutputFlags(cmd), addInputFlags(cmd)
+	out, read := a.addOutputFlags(cmd), addInputFlags(cmd, &fileio.Options{})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		n.Columns = trimmed(n.Columns)
 		return withLakeIndex(cmd.Context(), args[0], *source, func(index *lake.Index) error {
@@ -221,4 +215,51 @@ func (a *app) join(ctx context.Context, index *lake.Index, path string, read fil
 		return err
 	}
 	return out.stream(hits)
+}
+
+func publishCommand(a *app) *cobra.Command {
+	var opts lake.PublishOptions
+	var retention period
+	cmd := &cobra.Command{
+		Use:   "publish DB TABLE DELTA_DIR",
+		Short: "Mirror a table to a Delta table, writing only what has changed",
+		Long: `Mirror a table to a Delta table, writing only what has changed.
+
+DELTA_DIR is a folder or s3://bucket/prefix: empty, or the mirror of this table. Replaced and deleted
+rows become deletion vectors. polars reads those exactly, but deltalake 1.5.0's QueryBuilder silently
+returns wrong rows. For that, and for readers that refuse them, give --rewrite every time, from the
+first publish on: Delta never takes a feature out of a table's protocol.`,
+		Example: `  freshet publish data/shop items lake/items
+  freshet publish data/shop items s3://lake/items --rewrite`,
+	}
+	cmd.Flags().BoolVar(&opts.Rewrite, "rewrite", false, "write files again instead of giving them deletion vectors")
+	cmd.Flags().BoolVar(&opts.RawNanos, "raw-nanos", false, "publish nanosecond timestamps as integers, since Delta's stop at microseconds")
+	cmd.Flags().Var(retention.flag(), "retention", "keep the files of older Delta versions for this long (default: the mirror's own period, or 7 days)")
+	addAtFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		if retention.given {
+			opts.Retention = max(retention.Duration, 1) // zero would mean the default
+		}
+		dst, err := openStore(ctx, args[2])
+		if err != nil {
+			return err
+		}
+		publish := func(t table) error {
+			r, err := lake.Publish(ctx, t.Table, dst, opts)
+			if r.Committed {
+				a.stderr.say("%s: published version %d, with %s: wrote %s and %s, removed %s", args[2], r.Version, plural(r.Rows, "row"),
+					plural(r.FilesWritten, "file"), plural(r.DeletionVectors, "deletion vector"), plural(r.FilesRemoved, "file"))
+			} else if err == nil {
+				a.stderr.say("%s: version %d is up to date, with %s", args[2], r.Version, plural(r.Rows, "row"))
+			}
+			return err
+		}
+		if cmd.Flag("at").Changed {
+			return a.readingTable(cmd, args, publish)
+		}
+		// A snapshot could not catch up with a rival publisher.
+		return a.usingTable(ctx, args[0], args[1], readOnly, publish)
+	}
+	return cmd
 }

@@ -18,10 +18,10 @@ import (
 
 // A loader writes the batches of an input to a table, and keeps count of what is durable.
 type loader struct {
-	db    *freshet.DB
-	table *freshet.Table
+	table table
 	add   func(*freshet.Batch, *freshet.Table, arrow.RecordBatch) // Upsert, Patch or Delete
-	// prepare, if set, gives the loader its table. It sees the first batch, or nil if there is none.
+	// prepare, if set, runs once before any write, and may give the loader its table. It sees the
+	// first batch, or nil if there is none.
 	prepare func(first *fileio.Batch) error
 	// offset, if given, makes the whole input one write.
 	offset offsetFlag
@@ -64,7 +64,7 @@ func (l *loader) each(ctx context.Context, batches iter.Seq2[*fileio.Batch, erro
 		if err != nil {
 			return err
 		}
-		l.add(&l.pending, l.table, batch.Rows)
+		l.add(&l.pending, l.table.Table, batch.Rows)
 		l.held = append(l.held, batch)
 		if l.offset.source != "" {
 			if err := l.offset.hold(batch); err != nil {
@@ -95,7 +95,7 @@ func (l *loader) commit(ctx context.Context) error {
 		return err
 	}
 	// A write under way is seen through, so that after an interrupt it is known what was written.
-	result, err := l.db.Write(context.WithoutCancel(ctx), &l.pending)
+	result, err := l.table.db.Write(context.WithoutCancel(ctx), &l.pending)
 	if bad, ok := errors.AsType[*freshet.RowError](err); ok && bad.Op < len(l.held) {
 		return l.held[bad.Op].Locate(err)
 	} else if err != nil {
@@ -139,10 +139,9 @@ const offsetUsage = "write all the input at once, and only if it moves SOURCE's 
 
 var offsetForm = regexp.MustCompile(`^(.+):(-?\d+):(-?\d+)$`)
 
-func (o *offsetFlag) Type() string   { return "SOURCE:FROM:TO" }
-func (o *offsetFlag) String() string { return o.source }
+func (o *offsetFlag) flag() flagValue { return flagValue{kind: "SOURCE:FROM:TO", set: o.set} }
 
-func (o *offsetFlag) Set(s string) error {
+func (o *offsetFlag) set(s string) error {
 	m := offsetForm.FindStringSubmatch(s)
 	if m == nil {
 		return errors.New("give a source and two offsets, such as orders:1000:1042")

@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 )
 
@@ -44,20 +46,7 @@ type app struct {
 	branch string
 }
 
-// The sections of --help.
-const (
-	groupRead  = "Read, also beside a running writer:"
-	groupWrite = "Write, as the only writer:"
-	groupKeep  = "Look after a database, also beside a running writer:"
-	groupOther = "Other commands:"
-)
-
-var commands = map[string][]func(*app) *cobra.Command{}
-
-// register adds commands to a section of --help. Each file calls it from init.
-func register(group string, build ...func(*app) *cobra.Command) {
-	commands[group] = append(commands[group], build...)
-}
+const groupOther = "Other commands:"
 
 // run executes one command line and returns its exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -71,7 +60,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		}
 	})
 	cmd, err := root.ExecuteContextC(ctx)
-	a.stderr.endProgress()
+	a.stderr.show("")
 	if err == nil {
 		return 0
 	}
@@ -102,17 +91,24 @@ gzipped or not, or - for standard input. The exit status is 0, 1 for a failure, 
 	root.SetErr(a.stderr)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.PersistentFlags().StringVar(&a.branch, "branch", "", "work on the branch `NAME` instead of main")
-	for _, group := range []string{groupWrite, groupRead, groupKeep, groupOther} {
-		root.AddGroup(&cobra.Group{ID: group, Title: group})
-		for _, build := range commands[group] {
+	section := func(title string, commands ...func(*app) *cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, build := range commands {
 			cmd := build(a)
-			cmd.GroupID = group
+			cmd.GroupID = title
 			root.AddCommand(cmd)
 		}
 	}
+	section("Write, as the only writer:", ingestCommand, deleteCommand, alterCommand, dropCommand, flushCommand, compactCommand)
+	section("Read, also beside a running writer:",
+		getCommand, scanCommand, searchCommand, recallCommand, changesCommand, infoCommand, publishCommand)
+	section("Look after a database, also beside a running writer:",
+		tagCommand, branchCommand, copyCommand, gcCommand, upgradeCommand, verifyCommand, salvageCommand)
+	section(groupOther, demoCommand, lakeCommand, shardCommand)
 	addHelp(root)
 	root.SetCompletionCommandGroupID(groupOther)
-	addCompletion(root)
+	root.InitDefaultCompletionCmd()
+	eachCommand(root, fillIn)
 	return root
 }
 
@@ -190,12 +186,11 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" && info.Main.Version != "" {
-		return info.Main.Version
-	} else if version == "" {
-		return "(devel)"
+	module := ""
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
 	}
-	return version
+	return cmp.Or(version, module, "(devel)")
 }
 
 // plural returns a count with its noun, such as "1 row" or "4,812 rows".
@@ -204,4 +199,32 @@ func plural[N int | int64](n N, noun string) string {
 		noun += "s"
 	}
 	return fileio.Thousands(int64(n)) + " " + noun
+}
+
+// fillIn gives a command what follows from its Use: the check of its arguments, and the completion of
+// its TABLE. To cobra's own completion commands it gives examples.
+func fillIn(cmd *cobra.Command) {
+	switch {
+	case cmd.Name() == "completion":
+		parent(cmd).Example = "  source <(freshet completion bash)"
+	case cmd.HasParent() && cmd.Parent().Name() == "completion":
+		cmd.Example = "  freshet completion " + cmd.Name() + " > freshet." + cmd.Name()
+	case cmd.Args == nil:
+		cmd.Args = positional
+	}
+	if strings.Contains(cmd.Use, " DB TABLE") {
+		cmd.ValidArgsFunction = completeTable
+	}
+}
+
+func completeTable(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	if len(args) != 1 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	a := &app{stderr: &console{out: cmd.ErrOrStderr()}, branch: cmd.Flag("branch").Value.String()}
+	_ = a.using(context.Background(), args[0], readOnly, func(db *freshet.DB) error { // a failure offers nothing
+		names = slices.DeleteFunc(db.Tables(), func(name string) bool { return fileio.Escape(name) != name })
+		return nil
+	})
+	return names, cobra.ShellCompDirectiveNoFileComp
 }

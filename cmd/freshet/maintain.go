@@ -8,11 +8,6 @@ import (
 	"github.com/freshet-db/freshet"
 )
 
-func init() {
-	register(groupWrite, flushCommand, compactCommand)
-	register(groupKeep, gcCommand, upgradeCommand)
-}
-
 func flushCommand(a *app) *cobra.Command {
 	return a.writerCommand(&cobra.Command{
 		Use:   "flush DB",
@@ -52,18 +47,16 @@ this release to every process that uses it.`,
 // writerCommand completes a command that runs body as the writer of its first argument, with the others.
 func (a *app) writerCommand(cmd *cobra.Command, body func(context.Context, *freshet.DB, []string) error) *cobra.Command {
 	writer := addWriterFlags(cmd)
-	cmd.Args = positional
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.writing(cmd.Context(), args[0], writer, func(db *freshet.DB) error { return body(cmd.Context(), db, args[1:]) })
+		return a.using(cmd.Context(), args[0], writer.options(), func(db *freshet.DB) error { return body(cmd.Context(), db, args[1:]) })
 	}
 	return cmd
 }
 
 // maintenanceCommand is writerCommand for work that is done beside the writer.
 func (a *app) maintenanceCommand(cmd *cobra.Command, body func(context.Context, *freshet.DB, []string) error) *cobra.Command {
-	cmd.Args = positional
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.maintaining(cmd.Context(), args[0], func(db *freshet.DB) error { return body(cmd.Context(), db, args[1:]) })
+		return a.using(cmd.Context(), args[0], maintenance, func(db *freshet.DB) error { return body(cmd.Context(), db, args[1:]) })
 	}
 	return cmd
 }
@@ -81,6 +74,6 @@ func gcCommand(a *app) *cobra.Command {
 		}
 		return db.GC(ctx)
 	})
-	cmd.Flags().Var(&retention, "retention", "keep the versions of this period (default: the one stored in the database)")
+	cmd.Flags().Var(retention.flag(), "retention", "keep the versions of this period (default: the one stored in the database)")
 	return cmd
 }

@@ -16,7 +16,7 @@ import (
 // output prints rows as a command's flags ask.
 type output struct {
 	app         *app
-	format      string
+	format      fileio.Format
 	spreadsheet bool
 }
 
@@ -29,7 +29,7 @@ func (a *app) addOutputFlags(cmd *cobra.Command) *output {
 }
 
 func (o *output) writer(schema *arrow.Schema) (*fileio.Writer, error) {
-	opts := fileio.WriteOptions{Format: fileio.Format(o.format), Spreadsheet: o.spreadsheet}
+	opts := fileio.WriteOptions{Format: o.format, Spreadsheet: o.spreadsheet}
 	opts.Width, opts.Terminal = terminalWidth(o.app.stdout)
 	switch {
 	case o.spreadsheet && cmp.Or(opts.Format, fileio.CSV) != fileio.CSV:

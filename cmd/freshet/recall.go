@@ -16,8 +16,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/limits"
 )
 
-func init() { register(groupRead, recallCommand) }
-
 const rowID = "_rowid"
 
 func recallCommand(a *app) *cobra.Command {
@@ -31,14 +29,13 @@ A query's own row is left out of both answers, and a row that ties with a true n
 as one. Queries run one at a time. --where filters the hits, and not the sample.`,
 		Example: `  freshet recall data/shop items
   freshet recall data/shop items -k 100 --ef 200,400 --where 'price < 50'`,
-		Args: positional,
 	}
 	q, samples, f := freshet.Nearest{K: 10}, 200, cmd.Flags()
 	f.SortFlags = false
 	f.StringVar(&q.Column, "column", "", "the `COLUMN` to search, if several have an index")
 	addKFlag(cmd, &q.K)
 	addWhereFlag(cmd, &q.Where)
-	f.Var(atLeast{&samples, 1}, "samples", "the number of stored vectors to search for")
+	f.Var(atLeast(&samples, 1), "samples", "the number of stored vectors to search for")
 	efs := f.IntSlice("ef", nil, "the values `N,...` of search --ef to try (default: five, doubling from 2k or 20)")
 	addAtFlag(cmd)
 	out := a.addOutputFlags(cmd)
@@ -53,8 +50,8 @@ as one. Queries run one at a time. --where filters the hits, and not the sample.
 		} else if slices.Min(*efs) < 1 {
 			return usagef("--ef takes whole numbers from 1 up")
 		}
-		return a.readingTable(cmd, args, func(table *freshet.Table) error {
-			t, err := newTrial(cmd.Context(), table, q, samples)
+		return a.readingTable(cmd, args, func(searched table) error {
+			t, err := newTrial(cmd.Context(), searched, q, samples)
 			if err != nil {
 				return err
 			}
@@ -85,28 +82,24 @@ type sample struct {
 
 // A trial searches one table for the same samples in several ways.
 type trial struct {
-	table   *freshet.Table
+	table   table
 	query   freshet.Nearest
 	samples []sample
 }
 
-func newTrial(ctx context.Context, table *freshet.Table, q freshet.Nearest, samples int) (*trial, error) {
+func newTrial(ctx context.Context, table table, q freshet.Nearest, samples int) (*trial, error) {
 	q.Columns = []string{rowID}
-	if _, err := searchedField(table, ""); err != nil {
+	if _, err := table.searchedField(""); err != nil {
 		return nil, err
 	}
 	if _, err := table.SearchMany(ctx, q, nil); err != nil { // checks the query
 		return nil, err
 	}
-	field, err := searchedField(table, q.Column)
+	field, err := table.searchedField(q.Column)
 	if err != nil {
 		return nil, err
 	}
-	spec, err := table.Spec()
-	if err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(spec.Indexes, func(x freshet.Index) bool { return x.Metric() != "" && x.Column() == field.Name }) {
+	if !slices.ContainsFunc(table.spec.Indexes, func(x freshet.Index) bool { return x.Metric() != "" && x.Column() == field.Name }) {
 		return nil, fmt.Errorf("column %q has no vector index, so its searches are exact (add one with alter --add-vector %s)", field.Name, field.Name)
 	}
 	q.Column = field.Name
@@ -122,7 +115,7 @@ func newTrial(ctx context.Context, table *freshet.Table, q freshet.Nearest, samp
 
 // sampleVectors draws up to n of a column's finite vectors, each as likely as
 // any other. The same rows give the same draw, so that runs can be compared.
-func sampleVectors(ctx context.Context, table *freshet.Table, column string, n int) ([]sample, error) {
+func sampleVectors(ctx context.Context, table table, column string, n int) ([]sample, error) {
 	r, err := table.Scan(ctx, freshet.Query{Columns: []string{rowID, column}})
 	if err != nil {
 		return nil, err

@@ -1,16 +1,12 @@
 package main
 
 import (
-	"context"
-
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 )
-
-func init() { register(groupRead, scanCommand) }
 
 // selection is the flags that choose rows and columns.
 type selection struct {
@@ -33,7 +29,7 @@ func addSelectionFlags(cmd *cobra.Command) *selection {
 	s := &selection{}
 	addWhereFlag(cmd, &s.where)
 	addColumnsFlag(cmd, &s.columns)
-	cmd.Flags().Var(atLeast{&s.limit, 0}, "limit", "stop after this many rows; 0 prints only the header or schema")
+	cmd.Flags().Var(atLeast(&s.limit, 0), "limit", "stop after this many rows; 0 prints only the header or schema")
 	cmd.Flags().BoolVar(&s.count, "count", false, "print only the number of rows")
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
 		s.columns, s.none = trimmed(s.columns), s.limit == 0 && cmd.Flag("limit").Changed
@@ -66,7 +62,6 @@ func scanCommand(a *app) *cobra.Command {
 		Short: "Print the live rows that pass a filter",
 		Example: `  freshet scan data/shop items --where "price < 20 AND title ILIKE '%atlas%'" --columns id,title
   freshet scan data/shop items --at monday --format parquet > items.parquet`,
-		Args: positional,
 	}
 	s, out := addSelectionFlags(cmd), a.addOutputFlags(cmd)
 	addAtFlag(cmd)
@@ -79,43 +74,36 @@ func scanCommand(a *app) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		q := freshet.Query{Where: s.where, Columns: s.columns, Limit: s.limit, Parts: *parts}
-		return a.readingTable(cmd, args, func(table *freshet.Table) error {
+		return a.readingTable(cmd, args, func(t table) error {
 			switch {
 			case *countParts:
-				n, err := table.Parts(ctx)
+				n, err := t.Parts(ctx)
 				if err != nil {
 					return err
 				}
 				return out.number(int64(n))
-			case *explain:
-				return explainScan(ctx, table, q, out)
-			case s.count && !s.none:
-				n, err := table.Count(ctx, q)
+			case s.count && !s.none && !*explain:
+				n, err := t.Count(ctx, q)
 				if err != nil {
 					return err
 				}
 				return out.number(n)
 			}
-			r, err := table.Scan(ctx, q)
+			r, err := t.Scan(ctx, q)
 			if err != nil {
 				return err
 			}
-			return s.print(out, r)
+			if !*explain {
+				return s.print(out, r)
+			}
+			defer r.Release()
+			for r.Next() { // only the report is wanted
+			}
+			if err := r.Err(); err != nil {
+				return err
+			}
+			return out.structs(r.Explain())
 		})
 	}
 	return cmd
-}
-
-func explainScan(ctx context.Context, table *freshet.Table, q freshet.Query, out *output) error {
-	r, err := table.Scan(ctx, q)
-	if err != nil {
-		return err
-	}
-	defer r.Release()
-	for r.Next() { // only the report is wanted
-	}
-	if err := r.Err(); err != nil {
-		return err
-	}
-	return out.structs(r.Explain())
 }

@@ -18,8 +18,6 @@ import (
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
-func init() { register(groupRead, searchCommand) }
-
 func searchCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "search DB TABLE",
@@ -32,7 +30,6 @@ are in the column named like the searched one, or else in its only list of numbe
 		Example: `  freshet search data/shop items --near '[0.9, 0.1, 0]' -k 3 --where 'price < 50'
   freshet search data/shop items --queries wishes.parquet --columns id
   freshet search data/shop items --match 'red shoes'`,
-		Args: positional,
 	}
 	q, f := freshet.Nearest{K: 10}, cmd.Flags()
 	f.SortFlags = false
@@ -44,12 +41,12 @@ are in the column named like the searched one, or else in its only list of numbe
 	addWhereFlag(cmd, &q.Where)
 	addColumnsFlag(cmd, &q.Columns)
 	f.BoolVar(&q.Exact, "exact", false, "compare with every row, and leave the index aside")
-	f.Var(atLeast{&q.Ef, 1}, "ef", "the rows that the index considers: more is slower and finds better neighbours")
-	choiceFlag(cmd, (*string)(&q.Metric), "metric", "l2, cosine or dot (default: that of the index, else l2)", metrics...)
+	f.Var(atLeast(&q.Ef, 1), "ef", "the rows that the index considers: more is slower and finds better neighbours")
+	choiceFlag(cmd, &q.Metric, "metric", "l2, cosine or dot (default: that of the index, else l2)", metrics...)
 	farthest := f.Float32("max-distance", 0, "leave out the rows whose _distance is more than `D`")
 	explain := f.Bool("explain", false, "print the routes taken and the rows scored, instead of the rows")
 	addAtFlag(cmd)
-	out, read := a.addOutputFlags(cmd), addInputFlags(cmd)
+	out, read := a.addOutputFlags(cmd), addInputFlags(cmd, &fileio.Options{})
 	cmd.MarkFlagsOneRequired("near", "queries", "match")
 	cmd.MarkFlagsMutuallyExclusive("near", "queries", "match")
 	for _, vectorsOnly := range []string{"ef", "metric", "max-distance", "explain"} {
@@ -71,34 +68,37 @@ are in the column named like the searched one, or else in its only list of numbe
 				return err
 			}
 		}
-		return a.readingTable(cmd, args, func(table *freshet.Table) (err error) {
+		return a.readingTable(cmd, args, func(t table) (err error) {
 			if !cmd.Flag("match").Changed {
-				if _, err := searchedField(table, ""); err != nil {
+				if _, err := t.searchedField(""); err != nil {
 					return err
 				}
 			}
 			var hits arrow.RecordBatch
 			switch ctx := cmd.Context(); {
 			case *queries != "":
-				return a.searchEach(ctx, table, q, *queries, *read, *explain, out)
+				err = a.searchEach(ctx, t, q, *queries, *read, *explain, out)
 			case *explain:
-				return explainSearch(ctx, table, q, out)
+				_, err = t.SearchMany(ctx, q, [][]float32{q.Vector})
 			case *near != "":
-				hits, err = table.Search(ctx, q)
+				hits, err = t.Search(ctx, q)
 			default:
-				hits, err = table.SearchText(ctx, freshet.Match{Column: q.Column, Text: *match, K: q.K, Where: q.Where, Columns: q.Columns})
+				hits, err = t.SearchText(ctx, freshet.Match{Column: q.Column, Text: *match, K: q.K, Where: q.Where, Columns: q.Columns})
 			}
-			if err != nil {
-				return err
+			switch {
+			case err == nil && *explain: // the handle has made no other searches
+				return out.structs([]freshet.SearchStats{t.db.Stats().Search})
+			case err == nil && hits != nil:
+				return out.batch(hits)
 			}
-			return out.batch(hits)
+			return err
 		})
 	}
 	return cmd
 }
 
 func addKFlag(cmd *cobra.Command, k *int) {
-	cmd.Flags().VarP(atLeast{k, 1}, "k", "k", "the number of rows for each search")
+	cmd.Flags().VarP(atLeast(k, 1), "k", "k", "the number of rows for each search")
 }
 
 func parseVector(text string) ([]float32, error) {
@@ -112,39 +112,14 @@ func parseVector(text string) ([]float32, error) {
 	return column.Values[float32](parsed.(*array.List).ListValues().Data()), nil
 }
 
-func explainSearch(ctx context.Context, table *freshet.Table, q freshet.Nearest, out *output) error {
-	var total freshet.SearchStats
-	if err := tally(ctx, table, q, [][]float32{q.Vector}, &total); err != nil {
-		return err
-	}
-	return out.structs([]freshet.SearchStats{total})
-}
-
-// tally searches for some vectors, and adds to total what that took.
-func tally(ctx context.Context, table *freshet.Table, q freshet.Nearest, vectors [][]float32, total *freshet.SearchStats) error {
-	var s freshet.SearchStats
-	q.Explain = &s
-	if _, err := table.SearchMany(ctx, q, vectors); err != nil {
-		return err
-	}
-	total.Searches += s.Searches
-	total.Partitions += s.Partitions
-	total.Graph += s.Graph
-	total.Codes += s.Codes
-	total.Exact += s.Exact
-	total.Estimated += s.Estimated
-	total.Scored += s.Scored
-	return nil
-}
-
-// searchEach prints the hits of each vector in a file, or what they all took to
-// find. A NULL vector has none.
-func (a *app) searchEach(ctx context.Context, table *freshet.Table, q freshet.Nearest, path string, read fileio.Options, explain bool, out *output) error {
-	none, err := table.SearchMany(ctx, q, nil) // checks the query, and gives the schema
+// searchEach searches for each vector in a file, and prints the hits unless it is quiet.
+// A NULL vector has none.
+func (a *app) searchEach(ctx context.Context, t table, q freshet.Nearest, path string, read fileio.Options, quiet bool, out *output) error {
+	none, err := t.SearchMany(ctx, q, nil) // checks the query, and gives the schema
 	if err != nil {
 		return err
 	}
-	field, err := searchedField(table, q.Column)
+	field, err := t.searchedField(q.Column)
 	if err != nil {
 		return err
 	}
@@ -153,65 +128,48 @@ func (a *app) searchEach(ctx context.Context, table *freshet.Table, q freshet.Ne
 		return err
 	}
 	defer in.Close()
-	if explain {
-		var total freshet.SearchStats
-		err := eachQueries(ctx, in, schema, func(vectors [][]float32, _ []int64) error {
-			return tally(ctx, table, q, vectors, &total)
-		})
-		if err != nil {
-			return err
-		}
-		return out.structs([]freshet.SearchStats{total})
-	}
-	return out.rows(none.Schema(), func(w *fileio.Writer) error {
-		return eachQueries(ctx, in, schema, func(vectors [][]float32, numbers []int64) error {
-			hits, err := table.SearchMany(ctx, q, vectors)
+	search := func(emit func(hits arrow.RecordBatch) error) error {
+		var before int64
+		for batch, err := range in.Batches(ctx, schema) {
 			if err != nil {
 				return err
 			}
-			return w.Write(renumber(hits, numbers))
-		})
-	})
-}
-
-// eachQueries calls fn with each batch of a file's vectors, and their numbers.
-func eachQueries(ctx context.Context, in *input, schema *arrow.Schema, fn func(vectors [][]float32, numbers []int64) error) error {
-	var before int64
-	for batch, err := range in.Batches(ctx, schema) {
-		if err != nil {
-			return err
+			vectors, numbers, err := vectorsOf(batch, before)
+			if err != nil {
+				return err
+			}
+			hits, err := t.SearchMany(ctx, q, vectors)
+			if err != nil {
+				return err
+			}
+			if err := emit(renumber(hits, numbers)); err != nil {
+				return err
+			}
+			before += batch.Rows.NumRows()
 		}
-		vectors, numbers, err := vectorsOf(batch, before)
-		if err != nil {
-			return err
-		}
-		if err := fn(vectors, numbers); err != nil {
-			return err
-		}
-		before += batch.Rows.NumRows()
+		return nil
 	}
-	return nil
+	if quiet {
+		return search(func(arrow.RecordBatch) error { return nil })
+	}
+	return out.rows(none.Schema(), func(w *fileio.Writer) error { return search(w.Write) })
 }
 
 // searchedField returns the vector column of a name, or without one the first that is indexed, or the first.
-func searchedField(table *freshet.Table, name string) (arrow.Field, error) {
-	spec, err := table.Spec()
-	if err != nil {
-		return arrow.Field{}, err
+func (t table) searchedField(name string) (arrow.Field, error) {
+	if at := slices.IndexFunc(t.spec.Indexes, func(x freshet.Index) bool { return x.Metric() != "" }); name == "" && at >= 0 {
+		name = t.spec.Indexes[at].Column()
 	}
-	if at := slices.IndexFunc(spec.Indexes, func(x freshet.Index) bool { return x.Metric() != "" }); name == "" && at >= 0 {
-		name = spec.Indexes[at].Column()
-	}
-	for _, f := range spec.Schema.Fields() {
+	for _, f := range t.spec.Schema.Fields() {
 		if schema.IsVector(f.Type) && (name == "" || name == f.Name) {
 			return f, nil
 		}
 	}
-	return arrow.Field{}, fmt.Errorf("table %q has no vector column (the ingest that creates a table makes one with --vector COL)", table.Name())
+	return arrow.Field{}, fmt.Errorf("table %q has no vector column (the ingest that creates a table makes one with --vector COL)", t.Name())
 }
 
 // openQueries opens a file of queries for a vector column, and returns the schema to read it by.
-func (a *app) openQueries(ctx context.Context, path string, read fileio.Options, searched arrow.Field, k int) (*input, *arrow.Schema, error) {
+func (a *app) openQueries(ctx context.Context, path string, read fileio.Options, searched arrow.Field, k int) (*fileio.Input, *arrow.Schema, error) {
 	const hitsAtOnce = 1 << 16
 	read.IgnoreUnknown, read.BatchRows = true, max(1, hitsAtOnce/k)
 	in, err := a.openInput([]string{path}, read)

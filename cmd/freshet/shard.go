@@ -16,8 +16,6 @@ import (
 	"github.com/freshet-db/freshet/shard"
 )
 
-func init() { register(groupOther, shardCommand) }
-
 func shardCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "shard",
@@ -56,13 +54,12 @@ func shardListCommand(a *app) *cobra.Command {
 		Use:     "list ROOT",
 		Short:   "Print where each shard is, or nothing for a database that is not sharded",
 		Example: "  freshet shard list data/big",
-		Args:    positional,
 	}
 	out := a.addOutputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		n, err := countShards(cmd.Context(), args[0])
 		if errors.Is(err, freshet.ErrNotFound) {
-			err = a.reading(cmd.Context(), args[0], func(*freshet.DB) error { return nil })
+			err = a.using(cmd.Context(), args[0], readOnly, func(*freshet.DB) error { return nil })
 		}
 		if err != nil {
 			return err
@@ -122,21 +119,22 @@ func shardBeginCommand(a *app) *cobra.Command {
 		Long: `Create the shards and their table if they are missing, and start a job that replaces any earlier
 one on that table. FILE gives the columns, and needs no rows; none is written.`,
 		Example: "  freshet shard begin data/big items items.parquet --shards 4 --key id",
-		Args:    positional,
 	}
 	var shards int
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.Var(atLeast{&shards, 1}, "shards", "the number of shards, which never changes (default: the recorded one)")
+	f.Var(atLeast(&shards, 1), "shards", "the number of shards, which never changes (default: the recorded one)")
 	f.StringSliceVar(&g.spec.Key, "key", nil, "the `COLUMNS` of the primary key")
 	f.StringVar(&g.spec.OrderBy, "order-by", "", "an integer or timestamp `COLUMN` by which late rows lose")
-	types := f.StringArray("type", nil, "`COL=TYPE` in place of the inferred type (repeatable)")
+	f.StringArrayVar(&g.read.Types, "type", nil, "`COL=TYPE` in place of the inferred type (repeatable)")
 	f.BoolVar(&g.spec.Zstd, "zstd", false, "compress the table's generations")
-	g.indexes, g.read, g.writer = addIndexFlags(cmd), addInputFlags(cmd), addWriterFlags(cmd)
+	g.indexes = addIndexFlags(cmd)
+	addInputFlags(cmd, &g.read)
+	g.writer = addWriterFlags(cmd)
 	out := a.addOutputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, root := cmd.Context(), args[0]
-		g.name, g.files, g.read.Types = args[1], args[2:], *types
+		g.name, g.files = args[1], args[2:]
 		spec, err := planShards(ctx, g, root)
 		if err != nil {
 			return err
@@ -189,15 +187,12 @@ func ensureShards(ctx context.Context, root string, shards int) (int, error) {
 
 // planShards returns the table that every shard must have: that of the first, or else a new one.
 func planShards(ctx context.Context, g *ingestion, root string) (freshet.TableSpec, error) {
-	if err := g.completeSpec(); err != nil {
-		return g.spec, err
-	}
-	in, err := g.openInput(g.files, *g.read)
+	in, err := g.start()
 	if err != nil {
 		return g.spec, err
 	}
 	defer in.Close()
-	stored, err := g.shardSpec(ctx, root, g.name)
+	stored, _, err := g.shardSpec(ctx, root, g.name)
 	if errors.Is(err, freshet.ErrNotFound) && !errors.Is(err, freshet.ErrCorrupt) {
 		if len(g.spec.Key) == 0 {
 			return g.spec, usagef("table %q is new and needs a key (--key)", g.name)
@@ -228,17 +223,15 @@ func planShards(ctx context.Context, g *ingestion, root string) (freshet.TableSp
 	return stored, nil
 }
 
-// shardSpec returns a table as the first shard has it.
-func (a *app) shardSpec(ctx context.Context, root, name string) (spec freshet.TableSpec, err error) {
-	if _, err := countShards(ctx, root); err != nil {
-		return spec, err
+// shardSpec returns a table as the first shard has it, and the number of shards.
+func (a *app) shardSpec(ctx context.Context, root, name string) (spec freshet.TableSpec, shards int, err error) {
+	shards, err = countShards(ctx, root)
+	if err != nil {
+		return spec, 0, err
 	}
-	err = a.reading(ctx, shardLocation(root, 0), func(db *freshet.DB) error {
-		table, err := db.Table(name)
-		if err == nil {
-			spec, err = table.Spec()
-		}
-		return err
+	err = a.usingTable(ctx, shardLocation(root, 0), name, readOnly, func(t table) error {
+		spec = t.spec
+		return nil
 	})
-	return spec, err
+	return spec, shards, err
 }

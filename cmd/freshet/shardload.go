@@ -24,16 +24,11 @@ func shardRouteCommand(a *app) *cobra.Command {
 		Use:     "route ROOT TABLE FILE",
 		Short:   "Print the shard of each row of a file, in order",
 		Example: "  freshet shard route data/big items items.parquet",
-		Args:    positional,
 	}
-	out, read := a.addOutputFlags(cmd), addInputFlags(cmd)
+	out, read := a.addOutputFlags(cmd), addInputFlags(cmd, &fileio.Options{})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		shards, err := countShards(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		spec, err := a.shardSpec(ctx, args[0], args[1])
+		spec, shards, err := a.shardSpec(ctx, args[0], args[1])
 		if err != nil {
 			return err
 		}
@@ -99,15 +94,14 @@ nothing, and once a later job has begun they fail. A row of another shard is an 
 
 Send a pipe as Arrow, whose end marker shows that the sender was not cut off. Text has none.`,
 		Example: "  freshet shard load data/big items part-2.parquet --shard 2 --job 8146203355170",
-		Args:    positional,
 	}
 	f := cmd.Flags()
-	f.Var(atLeast{&s.shard, 0}, "shard", "the shard to write, from 0")
+	f.Var(atLeast(&s.shard, 0), "shard", "the shard to write, from 0")
 	f.Int64Var(&s.id, "job", 0, "the `NUMBER` that begin printed")
-	f.Var(&s.wait, "wait", "how long to wait for another writer of the shard to close")
-	f.Var(&s.silence, "takeover-after", "on an object store, replace a writer once it has shown no life for this long; a load with this flag shows it")
+	f.Var(s.wait.flag(), "wait", "how long to wait for another writer of the shard to close")
+	f.Var(s.silence.flag(), "takeover-after", "on an object store, replace a writer once it has shown no life for this long; a load with this flag shows it")
 	_, _ = cmd.MarkFlagRequired("shard"), cmd.MarkFlagRequired("job") // both exist
-	read := addInputFlags(cmd)
+	read := addInputFlags(cmd, &fileio.Options{})
 	s.writer = addWriterFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("takeover", "takeover-after")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -182,7 +176,7 @@ func (s *shardLoad) whenFree(ctx context.Context, location string, fn func(*fres
 // attempt opens the shard once, in place of its writer if that is dead, and beats while it has it.
 func (s *shardLoad) attempt(ctx context.Context, location string, pulse *heartbeat, dead bool, fn func(*freshet.DB) error) error {
 	// Looking first keeps a run that has nothing to write from taking over a writer that has.
-	if err := s.reading(ctx, location, func(db *freshet.DB) error { return s.check(ctx, db) }); err != nil {
+	if err := s.using(ctx, location, readOnly, func(db *freshet.DB) error { return s.check(ctx, db) }); err != nil {
 		return err
 	}
 	stop := func() {}
@@ -191,7 +185,7 @@ func (s *shardLoad) attempt(ctx context.Context, location string, pulse *heartbe
 	if dead { // beating starts before the open, since replaying the dead writer's log may outlast the silence
 		writer.takeover, stop = true, pulse.start(ctx)
 	}
-	return s.writing(ctx, location, &writer, func(db *freshet.DB) error {
+	return s.using(ctx, location, writer.options(), func(db *freshet.DB) error {
 		if pulse != nil && !dead {
 			stop = pulse.start(ctx)
 		}
@@ -202,22 +196,18 @@ func (s *shardLoad) attempt(ctx context.Context, location string, pulse *heartbe
 	})
 }
 
-func (s *shardLoad) load(ctx context.Context, db *freshet.DB, shards int, in *input) error {
-	table, err := db.Table(s.table)
+func (s *shardLoad) load(ctx context.Context, db *freshet.DB, shards int, in *fileio.Input) error {
+	t, err := openTable(db, db.Table, s.table)
 	if err != nil {
 		return err
 	}
-	spec, err := table.Spec()
+	router, err := shard.NewRouter(shards, t.spec)
 	if err != nil {
 		return err
 	}
-	router, err := shard.NewRouter(shards, spec)
-	if err != nil {
-		return err
-	}
-	l := loader{db: db, table: table, add: (*freshet.Batch).Upsert}
+	l := loader{table: t, add: (*freshet.Batch).Upsert}
 	err = l.load(ctx, func(yield func(*fileio.Batch, error) bool) {
-		for batch, err := range in.Batches(ctx, spec.Schema) {
+		for batch, err := range in.Batches(ctx, t.spec.Schema) {
 			if err == nil {
 				err = s.owns(router, batch)
 			}

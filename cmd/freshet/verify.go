@@ -12,8 +12,6 @@ import (
 	"github.com/freshet-db/freshet"
 )
 
-func init() { register(groupKeep, verifyCommand, salvageCommand) }
-
 func verifyCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "verify DB",
@@ -22,7 +20,6 @@ func verifyCommand(a *app) *cobra.Command {
 
 It changes nothing. After damage, restore a copy or see freshet salvage.`,
 		Example: "  freshet verify data/shop",
-		Args:    positional,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			st, err := openStore(cmd.Context(), args[0])
 			if err != nil {
@@ -59,7 +56,6 @@ func salvageCommand(a *app) *cobra.Command {
 
 Stop the writer of SRC first. SRC is not changed. The exit status is 0 if DST was made, losses or not.`,
 		Example: "  freshet salvage data/shop data/saved",
-		Args:    positional,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			src, err := openStore(cmd.Context(), args[0])
 			if err != nil {
