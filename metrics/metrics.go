@@ -17,124 +17,82 @@ import (
 // To register several databases, give each a label of its own with
 // [prometheus.WrapRegistererWith].
 func NewCollector(db interface{ Stats() freshet.Stats }) prometheus.Collector {
-	return collector{db.Stats}
+	return collector(db.Stats)
 }
 
-type collector struct {
-	stats func() freshet.Stats
-}
+type collector func() freshet.Stats
 
 // Describe cannot go by a collection, since a database may have no table yet.
 func (collector) Describe(ch chan<- *prometheus.Desc) {
-	for _, f := range families {
-		ch <- f.desc
-	}
+	report(freshet.Stats{}, func(desc *prometheus.Desc) { ch <- desc }, func(prometheus.Metric) {})
 }
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	s := c.stats()
-	for _, f := range families {
-		f.collect(sink{ch, f.desc}, &s)
+	report(c(), func(*prometheus.Desc) {}, func(m prometheus.Metric) { ch <- m })
+}
+
+// report declares every family of metrics, whatever s holds, and emits the series that s has.
+func report(s freshet.Stats, declare func(*prometheus.Desc), emit func(prometheus.Metric)) {
+	family := func(name, help string, labels ...string) sink {
+		desc := prometheus.NewDesc("freshet_"+name, help, labels, nil)
+		declare(desc)
+		return sink{emit, desc}
 	}
-}
+	family("write_duration_seconds", "Time that writes took, waits included.").histogram(s.WriteLatency)
+	family("sync_duration_seconds", "Time that the log's group commits took.").histogram(s.SyncLatency)
+	family("write_stalls_total", "Writes that waited for memory.").counter(float64(s.Stalls))
+	family("write_stall_seconds_total", "Time that writes waited for memory.").counter(s.StallTime.Seconds())
+	family("writer_failed", "1 if writes are refused until the database is reopened.").failed(s.WriteError)
 
-// A family is one metric name, and the way to its series.
-type family struct {
-	desc    *prometheus.Desc
-	collect func(sink, *freshet.Stats)
-}
+	family("memory_budget_bytes", "The bound on memtables, indexes in the making and caches together.").gauge(float64(s.MemoryBudget))
+	memory := family("memory_bytes", "Memory that counts against the budget.", "use")
+	memory.gauge(float64(s.MemtableBytes), "memtable")
+	memory.gauge(float64(s.IndexBytes), "index")
+	memory.gauge(float64(s.CacheBytes), "cache")
 
-func newFamily(name, help string, collect func(sink, *freshet.Stats), labels ...string) family {
-	return family{prometheus.NewDesc("freshet_"+name, help, labels, nil), collect}
-}
+	family("flushes_total", "Flushes committed.").counter(float64(s.Flushes))
+	family("compactions_total", "Compactions committed.").counter(float64(s.Compactions))
+	written := family("written_bytes_total", "Bytes written to the store.", "by")
+	written.counter(float64(s.BytesLogged), "log")
+	written.counter(float64(s.BytesFlushed), "flush")
+	written.counter(float64(s.BytesCompacted), "compaction")
+	family("background_failures_total", "Failed attempts at background work.").counter(float64(s.BackgroundFailures))
+	family("background_failing", "1 if there is a background failure that no retry has overcome.").failed(s.BackgroundError)
 
-var families = []family{
-	newFamily("write_duration_seconds", "Time that writes took, waits included.",
-		func(out sink, s *freshet.Stats) { out.histogram(s.WriteLatency) }),
-	newFamily("sync_duration_seconds", "Time that the log's group commits took.",
-		func(out sink, s *freshet.Stats) { out.histogram(s.SyncLatency) }),
-	newFamily("write_stalls_total", "Writes that waited for memory.",
-		func(out sink, s *freshet.Stats) { out.counter(float64(s.Stalls)) }),
-	newFamily("write_stall_seconds_total", "Time that writes waited for memory.",
-		func(out sink, s *freshet.Stats) { out.counter(s.StallTime.Seconds()) }),
-	newFamily("writer_failed", "1 if writes are refused until the database is reopened.",
-		func(out sink, s *freshet.Stats) { out.failed(s.WriteError) }),
+	family("vector_searches_total", "Query vectors searched for.").counter(float64(s.Search.Searches))
+	sources := family("vector_search_sources_total", "Sources searched, once for each query vector and route.", "route")
+	sources.counter(float64(s.Search.Partitions), "partitions")
+	sources.counter(float64(s.Search.Graph), "graph")
+	sources.counter(float64(s.Search.Codes), "codes")
+	sources.counter(float64(s.Search.Exact), "exact")
+	searched := family("vector_search_rows_total", "Rows estimated from their codes, and scored from their vectors.", "work")
+	searched.counter(float64(s.Search.Estimated), "estimated")
+	searched.counter(float64(s.Search.Scored), "scored")
 
-	newFamily("memory_budget_bytes", "The bound on memtables, indexes in the making and caches together.",
-		func(out sink, s *freshet.Stats) { out.gauge(float64(s.MemoryBudget)) }),
-	newFamily("memory_bytes", "Memory that counts against the budget.",
-		func(out sink, s *freshet.Stats) {
-			out.gauge(float64(s.MemtableBytes), "memtable")
-			out.gauge(float64(s.IndexBytes), "index")
-			out.gauge(float64(s.CacheBytes), "cache")
-		}, "use"),
+	family("manifest_version", "The version of the manifest that the handle reads.").gauge(float64(s.Version))
+	family("follower_lag_seconds", "A bound on how far a follower is behind the writer; 0 on the writer.").gauge(s.Lag.Seconds())
 
-	newFamily("flushes_total", "Flushes committed.",
-		func(out sink, s *freshet.Stats) { out.counter(float64(s.Flushes)) }),
-	newFamily("compactions_total", "Compactions committed.",
-		func(out sink, s *freshet.Stats) { out.counter(float64(s.Compactions)) }),
-	newFamily("written_bytes_total", "Bytes written to the store.",
-		func(out sink, s *freshet.Stats) {
-			out.counter(float64(s.BytesLogged), "log")
-			out.counter(float64(s.BytesFlushed), "flush")
-			out.counter(float64(s.BytesCompacted), "compaction")
-		}, "by"),
-	newFamily("background_failures_total", "Failed attempts at background work.",
-		func(out sink, s *freshet.Stats) { out.counter(float64(s.BackgroundFailures)) }),
-	newFamily("background_failing", "1 if there is a background failure that no retry has overcome.",
-		func(out sink, s *freshet.Stats) { out.failed(s.BackgroundError) }),
-
-	newFamily("vector_searches_total", "Query vectors searched for.",
-		func(out sink, s *freshet.Stats) { out.counter(float64(s.Search.Searches)) }),
-	newFamily("vector_search_sources_total", "Sources searched, once for each query vector and route.",
-		func(out sink, s *freshet.Stats) {
-			out.counter(float64(s.Search.Partitions), "partitions")
-			out.counter(float64(s.Search.Graph), "graph")
-			out.counter(float64(s.Search.Codes), "codes")
-			out.counter(float64(s.Search.Exact), "exact")
-		}, "route"),
-	newFamily("vector_search_rows_total", "Rows estimated from their codes, and scored from their vectors.",
-		func(out sink, s *freshet.Stats) {
-			out.counter(float64(s.Search.Estimated), "estimated")
-			out.counter(float64(s.Search.Scored), "scored")
-		}, "work"),
-
-	newFamily("manifest_version", "The version of the manifest that the handle reads.",
-		func(out sink, s *freshet.Stats) { out.gauge(float64(s.Version)) }),
-	newFamily("follower_lag_seconds", "A bound on how far a follower is behind the writer; 0 on the writer.",
-		func(out sink, s *freshet.Stats) { out.gauge(s.Lag.Seconds()) }),
-
-	tableFamily("generations", "Generations of the table.",
-		func(t freshet.TableStats) int64 { return int64(t.Generations) }),
-	tableFamily("rows", "Stored rows, live or not.",
-		func(t freshet.TableStats) int64 { return t.Rows }),
-	tableFamily("dead_rows", "Replaced and deleted rows in generations, awaiting compaction.",
-		func(t freshet.TableStats) int64 { return t.DeadRows }),
-	tableFamily("memtable_rows", "Stored rows that are not flushed.",
-		func(t freshet.TableStats) int64 { return t.MemtableRows }),
-	tableFamily("stored_bytes", "Bytes of the table's generations, deletion vectors and indexes.",
-		func(t freshet.TableStats) int64 { return t.Bytes }),
-	newFamily("index_lag_rows", "Stored rows that an index does not cover yet, and that are read exactly.",
-		func(out sink, s *freshet.Stats) {
-			for _, t := range s.Tables {
-				for _, x := range t.Indexes {
-					out.gauge(float64(t.Rows-x.Covered), t.Name, x.Index.Column(), x.Index.Kind())
-				}
-			}
-		}, "table", "column", "kind"),
-}
-
-func tableFamily(name, help string, value func(freshet.TableStats) int64) family {
-	return newFamily("table_"+name, help, func(out sink, s *freshet.Stats) {
-		for _, t := range s.Tables {
-			out.gauge(float64(value(t)), t.Name)
+	generations := family("table_generations", "Generations of the table.", "table")
+	rows := family("table_rows", "Stored rows, live or not.", "table")
+	dead := family("table_dead_rows", "Replaced and deleted rows in generations, awaiting compaction.", "table")
+	unflushed := family("table_memtable_rows", "Stored rows that are not flushed.", "table")
+	stored := family("table_stored_bytes", "Bytes of the table's generations, deletion vectors and indexes.", "table")
+	lag := family("index_lag_rows", "Stored rows that an index does not cover yet, and that are read exactly.", "table", "column", "kind")
+	for _, t := range s.Tables {
+		generations.gauge(float64(t.Generations), t.Name)
+		rows.gauge(float64(t.Rows), t.Name)
+		dead.gauge(float64(t.DeadRows), t.Name)
+		unflushed.gauge(float64(t.MemtableRows), t.Name)
+		stored.gauge(float64(t.Bytes), t.Name)
+		for _, x := range t.Indexes {
+			lag.gauge(float64(t.Rows-x.Covered), t.Name, x.Index.Column(), x.Index.Kind())
 		}
-	}, "table")
+	}
 }
 
 // A sink takes the series of one family.
 type sink struct {
-	ch   chan<- prometheus.Metric
+	emit func(prometheus.Metric)
 	desc *prometheus.Desc
 }
 
@@ -167,5 +125,5 @@ func (s sink) send(m prometheus.Metric, err error) {
 	if err != nil {
 		m = prometheus.NewInvalidMetric(s.desc, err)
 	}
-	s.ch <- m
+	s.emit(m)
 }
