@@ -68,7 +68,7 @@ func (r *Router) Rows(rows arrow.RecordBatch) ([]int, error) {
 	if rows == nil {
 		return nil, errs.Invalid("the batch is nil")
 	}
-	columns, kinds := make([]arrow.Array, len(r.key)), make([]kind, len(r.key))
+	columns, kinds := make([]arrow.Array, len(r.key)), make([]arrow.Type, len(r.key))
 	for i, f := range r.key {
 		at := rows.Schema().FieldIndices(f.Name)
 		if len(at) != 1 {
@@ -103,42 +103,27 @@ var errNull = errors.New("a key cannot be NULL")
 
 func (r *Router) shard(encoded []byte) int { return int(xxhash.Sum64(encoded) % r.shards) }
 
-// A kind is the types in which equal values have equal encodings.
-type kind int
-
-const (
-	notKey kind = iota
-	boolean
-	integer
-	decimal
-	text
-	blob
-	instant
-	span
-)
-
-func kindOf(storage arrow.DataType) kind {
+// kindOf returns one type for all those in which equal values have equal encodings.
+func kindOf(storage arrow.DataType) arrow.Type {
 	switch id := storage.ID(); {
-	case id == arrow.BOOL:
-		return boolean
 	case arrow.IsInteger(id):
-		return integer
+		return arrow.INT64
 	case arrow.IsDecimal(id):
-		return decimal
-	case id == arrow.STRING, id == arrow.LARGE_STRING:
-		return text
-	case id == arrow.BINARY, id == arrow.LARGE_BINARY, id == arrow.FIXED_SIZE_BINARY:
-		return blob
-	case id == arrow.DATE32, id == arrow.DATE64, id == arrow.TIMESTAMP:
-		return instant
-	case id == arrow.TIME32, id == arrow.TIME64, id == arrow.DURATION:
-		return span
+		return arrow.DECIMAL128
+	case id == arrow.LARGE_STRING:
+		return arrow.STRING
+	case id == arrow.LARGE_BINARY, id == arrow.FIXED_SIZE_BINARY:
+		return arrow.BINARY
+	case id == arrow.DATE32, id == arrow.DATE64:
+		return arrow.TIMESTAMP
+	case id == arrow.TIME32, id == arrow.TIME64:
+		return arrow.DURATION
 	}
-	return notKey
+	return storage.ID()
 }
 
 // appendValue encodes what govalue.Get returns. Stored data depends on every byte of it.
-func appendValue(dst []byte, k kind, value any) []byte {
+func appendValue(dst []byte, kind arrow.Type, value any) []byte {
 	le := binary.LittleEndian
 	switch v := value.(type) {
 	case bool:
@@ -147,7 +132,7 @@ func appendValue(dst []byte, k kind, value any) []byte {
 		}
 		return append(dst, 0)
 	case string:
-		if k == decimal && strings.Contains(v, ".") {
+		if kind == arrow.DECIMAL128 && strings.Contains(v, ".") {
 			v = strings.TrimSuffix(strings.TrimRight(v, "0"), ".")
 		}
 		return append(le.AppendUint32(dst, uint32(len(v))), v...)
