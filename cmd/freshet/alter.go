@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 )
 
 func alterCommand(a *app) *cobra.Command {
@@ -57,7 +57,7 @@ var alterations = []struct {
 	parse       changeParser
 }{
 	{"add", "add `COL=TYPE`, which is NULL in the stored rows", func(arg string) (freshet.Change, error) {
-		f, err := fileio.ParseField(arg)
+		f, err := cell.ParseField(arg)
 		return freshet.AddColumn(f), err
 	}},
 	{"drop", "drop a `COLUMN` and its indexes", func(arg string) (freshet.Change, error) {
@@ -68,7 +68,7 @@ var alterations = []struct {
 		return freshet.RenameColumn(from, to), err
 	}},
 	{"widen", "give a column a type that holds all its values: `COL=TYPE`", func(arg string) (freshet.Change, error) {
-		f, err := fileio.ParseField(arg)
+		f, err := cell.ParseField(arg)
 		return freshet.WidenColumn(f.Name, f.Type), err
 	}},
 	{"add-vector", "index `COL[:METRIC]` for --near, by l2 (the default), cosine or dot", ofVector(freshet.AddIndex)},
@@ -107,5 +107,5 @@ func dropCommand(a *app) *cobra.Command {
 		Use:     "drop DB TABLE",
 		Short:   "Remove a table; tags keep it, and gc frees it",
 		Example: "  freshet drop data/shop items",
-	}, func(ctx context.Context, db *freshet.DB, args []string) error { return db.DropTable(ctx, args[0]) })
+	}, func(ctx context.Context, db *freshet.DB, args []string) error { return db.DropTable(ctx, args[1]) })
 }

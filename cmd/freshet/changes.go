@@ -56,7 +56,7 @@ The cursor to go on from follows the rows, on standard error or in --cursor-file
 
 func (r *feedReader) run(ctx context.Context, location, name string) error {
 	r.query.Columns = trimmed(r.query.Columns)
-	opts := readOnly
+	opts := readOnly()
 	if r.follow {
 		opts = []freshet.Option{freshet.WithReadOnly(), freshet.WithRefreshInterval(followInterval)}
 		if r.out.format == fileio.Parquet {

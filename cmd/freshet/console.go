@@ -10,7 +10,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 )
 
 // console is standard error. It keeps messages and the progress bar off each other's lines.
@@ -32,7 +32,7 @@ func (c *console) Write(p []byte) (int, error) {
 
 // say prints one line. Whatever names or values it quotes cannot drive the terminal.
 func (c *console) say(format string, args ...any) {
-	fmt.Fprintln(c, fileio.Escape(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(c, cell.Escape(fmt.Sprintf(format, args...)))
 }
 
 // progress shows on a terminal how far the step has got. A negative total is unknown.

@@ -46,11 +46,11 @@ DST holds no database until the copy is complete. If it is cut short, the same c
 			}
 			return err
 		}
-		if err := a.using(ctx, args[0], maintenance, copyBranch); !isStoreFault(err) && !errors.Is(err, probe.ErrIgnored) {
+		if err := a.using(ctx, args[0], maintenance(), copyBranch); !isStoreFault(err) && !errors.Is(err, probe.ErrIgnored) {
 			return err
 		}
 		// Stores refuse a write in many ways. If the fault was another, it comes again.
-		if err = a.using(ctx, args[0], readOnly, copyBranch); err == nil {
+		if err = a.using(ctx, args[0], readOnly(), copyBranch); err == nil {
 			a.stderr.say("note: %s was copied read-only, since the first attempt failed", args[0])
 		}
 		return err

@@ -47,13 +47,15 @@ func suggestTakeover(err error, location string) error {
 	return err
 }
 
-// The ways to open a database beside its writer.
-var (
-	// readOnly sees the database as it is now, and changes nothing.
-	readOnly = []freshet.Option{freshet.WithReadOnly(), freshet.WithRefreshInterval(0)}
-	// maintenance may tag, fork, copy and collect.
-	maintenance = []freshet.Option{freshet.WithMaintenance(), freshet.WithRefreshInterval(0)}
-)
+// readOnly opens the database as it is now, and changes nothing.
+func readOnly() []freshet.Option {
+	return []freshet.Option{freshet.WithReadOnly(), freshet.WithRefreshInterval(0)}
+}
+
+// maintenance opens a handle that may tag, fork, copy and collect beside the writer.
+func maintenance() []freshet.Option {
+	return []freshet.Option{freshet.WithMaintenance(), freshet.WithRefreshInterval(0)}
+}
 
 // using runs fn on a database that exists, and closes it.
 func (a *app) using(ctx context.Context, location string, opts []freshet.Option, fn func(*freshet.DB) error) error {
@@ -62,6 +64,22 @@ func (a *app) using(ctx context.Context, location string, opts []freshet.Option,
 		return err
 	}
 	return closing(db, fn(db))
+}
+
+// A dbWork is what a command does with the database that its first argument names.
+type dbWork func(ctx context.Context, db *freshet.DB, args []string) error
+
+// dbCommand completes a command that does some work. It asks for the options once the flags are parsed.
+func (a *app) dbCommand(options func() []freshet.Option, cmd *cobra.Command, work dbWork) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.using(cmd.Context(), args[0], options(), func(db *freshet.DB) error { return work(cmd.Context(), db, args) })
+	}
+	return cmd
+}
+
+// writerCommand is dbCommand for the writer, with its flags.
+func (a *app) writerCommand(cmd *cobra.Command, work dbWork) *cobra.Command {
+	return a.dbCommand(addWriterFlags(cmd).options, cmd, work)
 }
 
 // closing closes a database, and adds a failure of that to err.
@@ -154,7 +172,7 @@ func (a *app) readingTable(cmd *cobra.Command, args []string, fn func(table) err
 	if err != nil {
 		return err
 	}
-	return a.using(cmd.Context(), args[0], readOnly, func(db *freshet.DB) error {
+	return a.using(cmd.Context(), args[0], readOnly(), func(db *freshet.DB) error {
 		snap, err := db.Snapshot(cmd.Context(), at...)
 		if err != nil {
 			return err

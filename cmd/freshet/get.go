@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 )
 
@@ -69,17 +69,13 @@ func parseKeys(spec freshet.TableSpec, args []string) (keys []any, err error) {
 	for texts := range slices.Chunk(args, len(spec.Key)) {
 		key := make([]any, len(texts))
 		for i, text := range texts {
-			value, err := fileio.ParseValue(spec.Schema.Field(spec.Schema.FieldIndices(spec.Key[i])[0]), text)
+			value, err := cell.ParseValue(spec.Schema.Field(spec.Schema.FieldIndices(spec.Key[i])[0]), text)
 			if err != nil {
 				return nil, err
 			}
 			key[i] = govalue.Get(value, 0)
 		}
-		if len(key) == 1 {
-			keys = append(keys, key[0])
-		} else {
-			keys = append(keys, key)
-		}
+		keys = append(keys, key)
 	}
 	return keys, nil
 }

@@ -17,18 +17,18 @@ func tagCommand(a *app) *cobra.Command {
 		Short: "Create, list and delete names for states of the database",
 		Example: `  freshet tag create data/shop monday
   freshet scan data/shop items --at monday`,
-	}, a.maintenanceCommand(&cobra.Command{
+	}, a.dbCommand(maintenance, &cobra.Command{
 		Use:     "create DB NAME",
 		Short:   "Name the present state, and keep it until the tag is deleted",
 		Example: "  freshet tag create data/shop monday",
 	}, func(ctx context.Context, db *freshet.DB, args []string) error {
-		return db.CreateTag(ctx, args[0])
-	}), a.maintenanceCommand(&cobra.Command{
+		return db.CreateTag(ctx, args[1])
+	}), a.dbCommand(maintenance, &cobra.Command{
 		Use:     "delete DB NAME",
 		Short:   "Delete a tag",
 		Example: "  freshet tag delete data/shop monday",
 	}, func(ctx context.Context, db *freshet.DB, args []string) error {
-		return db.DeleteTag(ctx, args[0])
+		return db.DeleteTag(ctx, args[1])
 	}), a.listCommand(&cobra.Command{
 		Short:   "Print the tags",
 		Example: "  freshet tag list data/shop",
@@ -48,12 +48,12 @@ func branchCommand(a *app) *cobra.Command {
 		Example: `  freshet branch create data/shop sale
   freshet ingest data/shop items prices.csv --patch --branch sale
   freshet branch merge data/shop sale`,
-	}, a.maintenanceCommand(&cobra.Command{
+	}, a.dbCommand(maintenance, &cobra.Command{
 		Use:     "create DB NAME",
 		Short:   "Fork every table of the current branch, without copying data",
 		Example: "  freshet branch create data/shop sale",
 	}, func(ctx context.Context, db *freshet.DB, args []string) error {
-		return db.CreateBranch(ctx, args[0])
+		return db.CreateBranch(ctx, args[1])
 	}), deleteBranchCommand(a), a.listCommand(&cobra.Command{
 		Short:   "Print the branches",
 		Example: "  freshet branch list data/shop",
@@ -62,16 +62,13 @@ func branchCommand(a *app) *cobra.Command {
 
 func deleteBranchCommand(a *app) *cobra.Command {
 	var w writerFlags
-	cmd := &cobra.Command{
+	cmd := a.dbCommand(func() []freshet.Option { return append(w.options(), maintenance()...) }, &cobra.Command{
 		Use:     "delete DB NAME",
 		Short:   "Delete a branch; the next gc frees its data",
 		Example: "  freshet branch delete data/shop sale",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.using(cmd.Context(), args[0], append(w.options(), maintenance...), func(db *freshet.DB) error {
-				return suggestTakeover(db.DeleteBranch(cmd.Context(), args[1]), args[0])
-			})
-		},
-	}
+	}, func(ctx context.Context, db *freshet.DB, args []string) error {
+		return suggestTakeover(db.DeleteBranch(ctx, args[1]), args[0])
+	})
 	cmd.Flags().BoolVar(&w.takeover, "takeover", false, "on an object store, delete it even if its writer has not closed")
 	return cmd
 }
@@ -80,16 +77,13 @@ func deleteBranchCommand(a *app) *cobra.Command {
 func (a *app) listCommand(cmd *cobra.Command, list func(context.Context, *freshet.DB) (any, error)) *cobra.Command {
 	out := a.addOutputFlags(cmd)
 	cmd.Use = "list DB"
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.using(cmd.Context(), args[0], readOnly, func(db *freshet.DB) error {
-			rows, err := list(cmd.Context(), db)
-			if err != nil {
-				return err
-			}
-			return out.structs(rows)
-		})
-	}
-	return cmd
+	return a.dbCommand(readOnly, cmd, func(ctx context.Context, db *freshet.DB, _ []string) error {
+		rows, err := list(ctx, db)
+		if err != nil {
+			return err
+		}
+		return out.structs(rows)
+	})
 }
 
 func listBranches(ctx context.Context, db *freshet.DB) (any, error) {
@@ -121,13 +115,13 @@ A key or a schema that both have changed, in different ways, stops the merge unl
 		Example: `  freshet branch merge data/shop sale
   freshet branch merge data/shop sale --prefer source`,
 	}, func(ctx context.Context, db *freshet.DB, args []string) error {
-		result, err := db.MergeBranch(ctx, args[0], sides[prefer])
+		result, err := db.MergeBranch(ctx, args[1], sides[prefer])
 		if _, ok := errors.AsType[*freshet.MergeError](err); ok {
 			return fmt.Errorf("%w (--prefer source or --prefer target)", err)
 		} else if err != nil {
 			return err
 		}
-		summary := fmt.Sprintf("merged %s: wrote %s and deleted %d", args[0], plural(result.Upserted, "row"), result.Deleted)
+		summary := fmt.Sprintf("merged %s: wrote %s and deleted %d", args[1], plural(result.Upserted, "row"), result.Deleted)
 		if len(result.Conflicts) > 0 {
 			summary += fmt.Sprintf("; settled %s for the %s", plural(len(result.Conflicts), "conflict"), prefer)
 		}

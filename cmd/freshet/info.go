@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 )
 
@@ -68,31 +68,27 @@ not cover yet are read exactly, so they are found, but more slowly.`,
 	}
 	format := "table"
 	choiceFlag(cmd, &format, "format", "table, or jsonl for one JSON object", "table", "jsonl")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.using(cmd.Context(), args[0], readOnly, func(db *freshet.DB) error {
-			info, err := describe(cmd.Context(), db, args[1:])
-			if err != nil {
-				return err
-			}
-			info.Branch = cmp.Or(a.branch, branch.MainName)
-			lines := info.lines()
-			if format == "jsonl" {
-				object, err := json.Marshal(info)
-				if err != nil {
-					return err
-				}
-				lines = []string{string(object)}
-			}
-			return a.printLines(lines)
-		})
-	}
-	return cmd
+	return a.dbCommand(readOnly, cmd, func(ctx context.Context, db *freshet.DB, args []string) error {
+		info, err := describe(ctx, db, args[1:])
+		if err != nil {
+			return err
+		}
+		info.Branch = cmp.Or(a.branch, branch.MainName)
+		if format == "table" {
+			return a.printLines(info.lines())
+		}
+		object, err := json.Marshal(info)
+		if err != nil {
+			return err
+		}
+		return a.printLines([]string{string(object)})
+	})
 }
 
 // printLines prints text that may quote stored names. JSON stays valid, since the escapes are its own.
 func (a *app) printLines(lines []string) error {
 	for _, line := range lines {
-		if _, err := fmt.Fprintln(a.stdout, fileio.Escape(line)); err != nil {
+		if _, err := fmt.Fprintln(a.stdout, cell.Escape(line)); err != nil {
 			return err
 		}
 	}
@@ -134,7 +130,7 @@ func describeTable(ctx context.Context, opened table, stats freshet.TableStats) 
 		Key: opened.spec.Key, OrderBy: opened.spec.OrderBy, Zstd: opened.spec.Zstd, Indexes: []indexInfo{},
 	}
 	for _, f := range opened.spec.Schema.Fields() {
-		t.Columns = append(t.Columns, columnInfo{f.Name, fileio.TypeName(f)})
+		t.Columns = append(t.Columns, columnInfo{f.Name, cell.TypeName(f)})
 	}
 	for _, x := range stats.Indexes {
 		t.Indexes = append(t.Indexes, indexInfo{x.Index.Column(), x.Index.Kind(), string(x.Index.Metric()), x.Covered, stats.Rows, x.Bytes, x.Partitions})
@@ -164,7 +160,7 @@ func (t tableInfo) lines() (lines []string) {
 	if t.Zstd {
 		compressed = " with zstd"
 	}
-	add("rows", "%s live, %s dead", fileio.Thousands(t.LiveRows), fileio.Thousands(t.DeadRows))
+	add("rows", "%s live, %s dead", cell.Thousands(t.LiveRows), cell.Thousands(t.DeadRows))
 	add("stored", "%s of %s%s, and %s in the memtable", plural(t.Generations, "generation"), sizeText(t.Bytes), compressed, plural(t.MemtableRows, "row"))
 	add("key", "%s", strings.Join(t.Key, ", "))
 	if t.OrderBy != "" {
@@ -181,7 +177,7 @@ func (t tableInfo) lines() (lines []string) {
 		if x.Covered < x.Rows {
 			percent = 100 * x.Covered / x.Rows
 		}
-		add(label, "%s %s, covers %s of %s (%d%%)", x.Column, strings.TrimSpace(x.Kind+" "+x.Metric), fileio.Thousands(x.Covered), plural(x.Rows, "row"), percent)
+		add(label, "%s %s, covers %s of %s (%d%%)", x.Column, strings.TrimSpace(x.Kind+" "+x.Metric), cell.Thousands(x.Covered), plural(x.Rows, "row"), percent)
 		size := sizeText(x.Bytes)
 		if x.Partitions > 0 {
 			size += " in " + plural(x.Partitions, "partition")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -240,7 +241,7 @@ func (g *ingestion) agreesWith(stored freshet.TableSpec) error {
 		return fmt.Errorf("it keeps deletes for %v (see freshet alter --keep-deletes)", stored.KeepDeletes)
 	}
 	for _, spec := range g.read.Types {
-		want, err := fileio.ParseField(spec)
+		want, err := cell.ParseField(spec)
 		if err != nil {
 			return err
 		}
@@ -248,8 +249,8 @@ func (g *ingestion) agreesWith(stored freshet.TableSpec) error {
 		if !ok {
 			return fmt.Errorf("it has no column %q (see freshet alter --add)", want.Name)
 		}
-		if fileio.TypeName(have[0]) != fileio.TypeName(want) {
-			return fmt.Errorf("its column %q is %s (see freshet alter --widen)", want.Name, fileio.TypeName(have[0]))
+		if cell.TypeName(have[0]) != cell.TypeName(want) {
+			return fmt.Errorf("its column %q is %s (see freshet alter --widen)", want.Name, cell.TypeName(have[0]))
 		}
 	}
 	return nil

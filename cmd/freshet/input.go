@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/lake"
 )
 
@@ -23,7 +24,7 @@ func addInputFlags(cmd *cobra.Command, o *fileio.Options) *fileio.Options {
 	choiceFlag(cmd, &o.Decimal, "decimal", "point or comma: which of them starts a fraction", "point", "comma")
 	choiceFlag(cmd, &o.Dates, "dates", "dmy or mdy: how to read 01/02/2024", "dmy", "mdy")
 	choiceFlag(cmd, &o.DateNumbers, "date-numbers", "excel, excel1904, unix, unix-ms or yyyymmdd: how to read a number as a date",
-		fileio.DateNumbers()...)
+		cell.DateNumbers...)
 	f.IntVar(&o.YearsFrom, "years-from", 0, "read a year of two digits as one of the hundred from this `YEAR`, such as 1950")
 	f.StringArrayVar(&o.Nulls, "null", nil, "CSV `TEXT` that stands for NULL (repeatable)")
 	o.Renames = map[string]string{}

@@ -259,7 +259,7 @@ first publish on: Delta never takes a feature out of a table's protocol.`,
 			return a.readingTable(cmd, args, publish)
 		}
 		// A snapshot could not catch up with a rival publisher.
-		return a.usingTable(ctx, args[0], args[1], readOnly, publish)
+		return a.usingTable(ctx, args[0], args[1], readOnly(), publish)
 	}
 	return cmd
 }

@@ -23,6 +23,8 @@ type loader struct {
 	// prepare, if set, runs once before any write, and may give the loader its table. It sees the
 	// first batch, or nil if there is none.
 	prepare func(first *fileio.Batch) error
+	// check, if set, may refuse a batch.
+	check func(*fileio.Batch) error
 	// offset, if given, makes the whole input one write.
 	offset offsetFlag
 
@@ -58,6 +60,9 @@ func (l *loader) failed(err error) error {
 
 func (l *loader) each(ctx context.Context, batches iter.Seq2[*fileio.Batch, error]) error {
 	for batch, err := range batches {
+		if err == nil && l.check != nil {
+			err = l.check(batch)
+		}
 		if err == nil {
 			err = l.begin(batch)
 		}

@@ -21,7 +21,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 )
 
 const (
@@ -198,7 +198,7 @@ func plural[N int | int64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return fileio.Thousands(int64(n)) + " " + noun
+	return cell.Thousands(int64(n)) + " " + noun
 }
 
 // fillIn gives a command what follows from its Use: the check of its arguments, and the completion of
@@ -222,8 +222,8 @@ func completeTable(cmd *cobra.Command, args []string, _ string) (names []string,
 		return nil, cobra.ShellCompDirectiveDefault
 	}
 	a := &app{stderr: &console{out: cmd.ErrOrStderr()}, branch: cmd.Flag("branch").Value.String()}
-	_ = a.using(context.Background(), args[0], readOnly, func(db *freshet.DB) error { // a failure offers nothing
-		names = slices.DeleteFunc(db.Tables(), func(name string) bool { return fileio.Escape(name) != name })
+	_ = a.using(context.Background(), args[0], readOnly(), func(db *freshet.DB) error { // a failure offers nothing
+		names = slices.DeleteFunc(db.Tables(), func(name string) bool { return cell.Escape(name) != name })
 		return nil
 	})
 	return names, cobra.ShellCompDirectiveNoFileComp

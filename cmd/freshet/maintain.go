@@ -44,26 +44,9 @@ this release to every process that uses it.`,
 	}, func(ctx context.Context, db *freshet.DB, _ []string) error { return db.Upgrade(ctx) })
 }
 
-// writerCommand completes a command that runs body as the writer of its first argument, with the others.
-func (a *app) writerCommand(cmd *cobra.Command, body func(context.Context, *freshet.DB, []string) error) *cobra.Command {
-	writer := addWriterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.using(cmd.Context(), args[0], writer.options(), func(db *freshet.DB) error { return body(cmd.Context(), db, args[1:]) })
-	}
-	return cmd
-}
-
-// maintenanceCommand is writerCommand for work that is done beside the writer.
-func (a *app) maintenanceCommand(cmd *cobra.Command, body func(context.Context, *freshet.DB, []string) error) *cobra.Command {
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.using(cmd.Context(), args[0], maintenance, func(db *freshet.DB) error { return body(cmd.Context(), db, args[1:]) })
-	}
-	return cmd
-}
-
 func gcCommand(a *app) *cobra.Command {
 	var retention period
-	cmd := a.maintenanceCommand(&cobra.Command{
+	cmd := a.dbCommand(maintenance, &cobra.Command{
 		Use:   "gc DB",
 		Short: "Delete the files that no tag, branch or recent version needs",
 		Example: `  freshet gc data/shop

@@ -28,26 +28,22 @@ func (a *app) addOutputFlags(cmd *cobra.Command) *output {
 	return o
 }
 
-func (o *output) writer(schema *arrow.Schema) (*fileio.Writer, error) {
-	opts := fileio.WriteOptions{Format: o.format, Spreadsheet: o.spreadsheet}
-	opts.Width, opts.Terminal = terminalWidth(o.app.stdout)
-	switch {
-	case o.spreadsheet && cmp.Or(opts.Format, fileio.CSV) != fileio.CSV:
-		return nil, usagef("--spreadsheet writes CSV, not %s", o.format)
-	case o.spreadsheet:
-		opts.Format = fileio.CSV
-	case opts.Terminal:
-		opts.Format = cmp.Or(opts.Format, fileio.Table)
-	default:
-		opts.Format = cmp.Or(opts.Format, fileio.JSONL)
-	}
-	return fileio.NewWriter(o.app.stdout, schema, opts)
-}
-
 // rows prints what fill writes. If fill fails, Arrow and Parquet are left without their end, so
 // that they cannot pass for whole.
 func (o *output) rows(schema *arrow.Schema, fill func(*fileio.Writer) error) error {
-	w, err := o.writer(schema)
+	opts := fileio.WriteOptions{Format: o.format, Spreadsheet: o.spreadsheet}
+	opts.Width, opts.Terminal = terminalWidth(o.app.stdout)
+	switch {
+	case o.spreadsheet && cmp.Or(o.format, fileio.CSV) != fileio.CSV:
+		return usagef("--spreadsheet writes CSV, not %s", o.format)
+	case o.spreadsheet:
+		opts.Format = fileio.CSV
+	case opts.Terminal:
+		opts.Format = cmp.Or(o.format, fileio.Table)
+	default:
+		opts.Format = cmp.Or(o.format, fileio.JSONL)
+	}
+	w, err := fileio.NewWriter(o.app.stdout, schema, opts)
 	if err != nil {
 		return err
 	}

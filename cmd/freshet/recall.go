@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
@@ -194,20 +193,14 @@ func (t *trial) run(ctx context.Context, q freshet.Nearest) (distances [][]float
 		if err != nil {
 			return nil, 0, err
 		}
-		others := distancesBut(hits, s.id)
+		others := slices.Clone(hits.Column(1).(*array.Float32).Float32Values())
+		if own := slices.Index(hits.Column(0).(*array.Uint64).Uint64Values(), s.id); own >= 0 {
+			others = slices.Delete(others, own, own+1)
+		}
 		distances = append(distances, others[:min(k, len(others))])
 	}
 	elapsed := max(time.Since(start), time.Microsecond) // some clocks tick slowly
 	return distances, math.Round(10*float64(len(t.samples))/elapsed.Seconds()) / 10, nil
-}
-
-// distancesBut returns the distances of all the hits but the row with an id.
-func distancesBut(hits arrow.RecordBatch, id uint64) []float32 {
-	distances := slices.Clone(hits.Column(1).(*array.Float32).Float32Values())
-	if own := slices.Index(hits.Column(0).(*array.Uint64).Uint64Values(), id); own >= 0 {
-		return slices.Delete(distances, own, own+1)
-	}
-	return distances
 }
 
 // recallOf returns the share of the true neighbours that were found, rounded

@@ -9,11 +9,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
@@ -105,7 +105,7 @@ func parseVector(text string) ([]float32, error) {
 	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "[") {
 		text = "[" + text + "]"
 	}
-	parsed, err := fileio.ParseValue(arrow.Field{Name: "--near", Type: arrow.ListOf(arrow.PrimitiveTypes.Float32)}, text)
+	parsed, err := cell.ParseValue(arrow.Field{Name: "--near", Type: arrow.ListOf(arrow.PrimitiveTypes.Float32)}, text)
 	if err != nil || parsed.(*array.List).ListValues().NullN() > 0 {
 		return nil, usagef("--near takes a list of numbers that fit a float32, such as '[0.5, 1, 2]'")
 	}
@@ -249,10 +249,10 @@ func vectorAt(lists *array.FixedSizeList, row int) (vector []float32, bad int) {
 // renumber replaces each _query of some hits by the number that it indexes.
 func renumber(hits arrow.RecordBatch, numbers []int64) arrow.RecordBatch {
 	columns, at := slices.Clone(hits.Columns()), hits.NumCols()-2
-	b := array.NewInt64Builder(memory.NewGoAllocator())
-	for _, query := range columns[at].(*array.Int64).Int64Values() {
-		b.Append(numbers[query])
+	queries := slices.Clone(columns[at].(*array.Int64).Int64Values())
+	for i, query := range queries {
+		queries[i] = numbers[query]
 	}
-	columns[at] = b.NewArray()
+	columns[at] = column.Numbers(arrow.PrimitiveTypes.Int64, queries)
 	return array.NewRecordBatch(hits.Schema(), columns, hits.NumRows())
 }

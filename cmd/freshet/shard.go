@@ -59,7 +59,7 @@ func shardListCommand(a *app) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		n, err := countShards(cmd.Context(), args[0])
 		if errors.Is(err, freshet.ErrNotFound) {
-			err = a.using(cmd.Context(), args[0], readOnly, func(*freshet.DB) error { return nil })
+			err = a.using(cmd.Context(), args[0], readOnly(), func(*freshet.DB) error { return nil })
 		}
 		if err != nil {
 			return err
@@ -229,7 +229,7 @@ func (a *app) shardSpec(ctx context.Context, root, name string) (spec freshet.Ta
 	if err != nil {
 		return spec, 0, err
 	}
-	err = a.usingTable(ctx, shardLocation(root, 0), name, readOnly, func(t table) error {
+	err = a.usingTable(ctx, shardLocation(root, 0), name, readOnly(), func(t table) error {
 		spec = t.spec
 		return nil
 	})

@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,6 +19,7 @@ import (
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 	"github.com/freshet-db/freshet/shard"
+	"github.com/freshet-db/freshet/store"
 )
 
 func shardRouteCommand(a *app) *cobra.Command {
@@ -176,7 +179,7 @@ func (s *shardLoad) whenFree(ctx context.Context, location string, fn func(*fres
 // attempt opens the shard once, in place of its writer if that is dead, and beats while it has it.
 func (s *shardLoad) attempt(ctx context.Context, location string, pulse *heartbeat, dead bool, fn func(*freshet.DB) error) error {
 	// Looking first keeps a run that has nothing to write from taking over a writer that has.
-	if err := s.using(ctx, location, readOnly, func(db *freshet.DB) error { return s.check(ctx, db) }); err != nil {
+	if err := s.using(ctx, location, readOnly(), func(db *freshet.DB) error { return s.check(ctx, db) }); err != nil {
 		return err
 	}
 	stop := func() {}
@@ -206,17 +209,8 @@ func (s *shardLoad) load(ctx context.Context, db *freshet.DB, shards int, in *fi
 		return err
 	}
 	l := loader{table: t, add: (*freshet.Batch).Upsert}
-	err = l.load(ctx, func(yield func(*fileio.Batch, error) bool) {
-		for batch, err := range in.Batches(ctx, t.spec.Schema) {
-			if err == nil {
-				err = s.owns(router, batch)
-			}
-			if !yield(batch, err) {
-				return
-			}
-		}
-	})
-	if err != nil {
+	l.check = func(batch *fileio.Batch) error { return s.owns(router, batch) }
+	if err := l.load(ctx, in.Batches(ctx, t.spec.Schema)); err != nil {
 		return err
 	}
 	// Every task that reads the shard would otherwise replay the log, and search its rows exactly.
@@ -242,4 +236,58 @@ func (s *shardLoad) owns(router *shard.Router, batch *fileio.Batch) error {
 		return fmt.Errorf("%s: its key belongs to shard %d, not %d", batch.Where(row), shards[row], s.shard)
 	}
 	return nil
+}
+
+// heartbeatName is an object beside a shard's database, which ignores it.
+const heartbeatName = "load.heartbeat"
+
+// beatsMissed is how many beats fit in the silence that counts as death.
+const beatsMissed = 6
+
+// A heartbeat tells a load that is at work from one that was killed, which an object store cannot.
+// The first keeps changing an object. Others watch that by their own clock, so clocks need not agree.
+// It only decides when to take over: what keeps the data right is the fencing of the database.
+type heartbeat struct {
+	store   store.Store
+	silence time.Duration
+
+	seen  string
+	since time.Time // when seen was first read
+}
+
+// start beats until stop is called.
+func (h *heartbeat) start(ctx context.Context) (stop func()) {
+	beating, cancel := context.WithCancel(ctx)
+	var done sync.WaitGroup
+	done.Go(func() {
+		for beating.Err() == nil {
+			// A beat that fails or hangs must not hold up the next.
+			beat, end := context.WithTimeout(beating, h.silence/beatsMissed)
+			_ = h.store.Put(beat, heartbeatName, []byte(rand.Text()))
+			<-beat.Done()
+			end()
+		}
+	})
+	return func() {
+		cancel()
+		done.Wait()
+		_ = h.store.Delete(ctx, heartbeatName) // one that stays is silent
+	}
+}
+
+// listen reports whether there was a beat since its last call, or else none for the whole silence.
+func (h *heartbeat) listen(ctx context.Context) (alive, dead bool, err error) {
+	data, err := h.store.Get(ctx, heartbeatName)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return false, false, err
+	}
+	first := h.since.IsZero()
+	if first || string(data) != h.seen {
+		h.seen, h.since = string(data), time.Now()
+		return !first && len(data) > 0, false, nil
+	}
+	if dead = time.Since(h.since) >= h.silence; dead {
+		h.since = time.Time{} // whoever has the shard next gets a whole silence too
+	}
+	return false, dead, nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -22,7 +21,7 @@ type Batch struct {
 	// It stays valid, and need not be released.
 	Rows arrow.RecordBatch
 
-	file   string
+	file   *file
 	lines  []int64 // of each row of a text file
 	before int64   // the rows before the batch in any other
 }
@@ -30,9 +29,9 @@ type Batch struct {
 // Where returns a row's place, such as "orders.csv line 4,812" or "orders.parquet row 7".
 func (b *Batch) Where(row int) string {
 	if b.lines != nil {
-		return place(b.file, "line", b.lines[row])
+		return b.file.line(b.lines[row]).String()
 	}
-	return place(b.file, "row", b.before+int64(row)+1)
+	return b.file.row(b.before + int64(row))
 }
 
 // Locate rewords an *errs.RowError about the batch in terms of the file. Other errors pass unchanged.
@@ -135,12 +134,12 @@ func (t *target) emit(b *Batch, arrays []arrow.Array, rows int) error {
 		return errStopped
 	}
 	if t.rowNumber >= 0 {
-		numbers := array.NewInt64Builder(memory.NewGoAllocator())
-		for range rows {
+		numbers := make([]int64, rows)
+		for i := range numbers {
 			t.rows++
-			numbers.Append(t.rows)
+			numbers[i] = t.rows
 		}
-		arrays[t.rowNumber] = numbers.NewArray()
+		arrays[t.rowNumber] = column.Numbers(arrow.PrimitiveTypes.Int64, numbers)
 	}
 	var fields []arrow.Field
 	for i, a := range arrays {
@@ -183,7 +182,7 @@ func readColumnar(t *target, src *source) error {
 				slice := array.NewSlice(batch.Column(i), int64(from), int64(from+n))
 				a, row, err := cell.Convert(slice, batch.Schema().Field(i), t.fields[field], src.style)
 				if err != nil {
-					return &rowError{before + int64(from+row) + 1, inColumn(t.fields[field].Name, err)}
+					return &errs.RowError{Row: int(before) + from + row, Column: t.fields[field].Name, Err: err}
 				}
 				arrays[field], size = a, size+column.Size(a.Data(), 0, n)
 			}
@@ -191,7 +190,7 @@ func readColumnar(t *target, src *source) error {
 				step = max(1, n/(size/limit))
 				continue
 			}
-			if err := t.emit(&Batch{file: src.file.name, before: before + int64(from)}, arrays, n); err != nil {
+			if err := t.emit(&Batch{file: src.file, before: before + int64(from)}, arrays, n); err != nil {
 				return err
 			}
 			from += n

@@ -17,23 +17,12 @@
 //		}
 //	}
 //
-// Errors name the flag that would mend them, so a command that reads files must offer these:
-//
-//	--input-format FORMAT   Options.Format
-//	--encoding NAME         Options.Encoding
-//	--delimiter CHAR        Options.Delimiter
-//	--header-line N         Options.HeaderLine
-//	--decimal point|comma   Options.Decimal
-//	--dates dmy|mdy         Options.Dates
-//	--date-numbers WAY      Options.DateNumbers
-//	--years-from YEAR       Options.YearsFrom
-//	--null TEXT             Options.Nulls, repeatable
-//	--rename OLD=NEW        Options.Renames, repeatable
-//	--ignore-unknown        Options.IgnoreUnknown
-//	--type COL=TYPE         Options.Types, repeatable; only where a table can be created
+// Errors name the flag that would mend them, such as --header-line for Options.HeaderLine. So a command
+// that reads files must offer the flag of each option that says how a file is spelt, and of
+// Options.IgnoreUnknown and Options.Types where it leaves those to the user.
 //
 // # Writing
 //
-// [NewWriter] streams batches as a table, JSON Lines, CSV, Arrow or Parquet. [Escape] makes any other
+// [NewWriter] streams batches as a table, JSON Lines, CSV, Arrow or Parquet. [cell.Escape] makes any other
 // text, such as an error message, harmless on a terminal.
 package fileio

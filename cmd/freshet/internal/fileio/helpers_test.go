@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/base/errs"
 )
 
@@ -33,7 +34,7 @@ func save(t testing.TB, name, content string) string {
 func schemaOf(specs string) *arrow.Schema {
 	var fields []arrow.Field
 	for spec := range strings.SplitSeq(specs, "; ") {
-		fields = append(fields, must(ParseField(spec)))
+		fields = append(fields, must(cell.ParseField(spec)))
 	}
 	return arrow.NewSchema(fields, nil)
 }
@@ -41,7 +42,7 @@ func schemaOf(specs string) *arrow.Schema {
 func describe(schema *arrow.Schema) string {
 	var specs []string
 	for _, f := range schema.Fields() {
-		specs = append(specs, f.Name+"="+TypeName(f))
+		specs = append(specs, f.Name+"="+cell.TypeName(f))
 	}
 	return strings.Join(specs, "; ")
 }

@@ -208,7 +208,7 @@ func (s *survey) add(src *source) error {
 				return err
 			}
 		}
-		at := cell.Place{File: src.file.name, Line: src.rows.Line}
+		at := src.file.line(src.rows.Line)
 		if s.first.Line == 0 && src.file.layout.Delimiter != 0 {
 			s.first = at
 		}
@@ -231,7 +231,7 @@ func (s *survey) add(src *source) error {
 		return nil
 	})
 	if sampled && errors.Is(err, errFound) {
-		s.in.notice("%s has not ended, so the types are those of its rows up to line %s (see --type)", src.file.name, Thousands(last))
+		s.in.notice("%s has not ended, so the types are those of its rows up to line %s (see --type)", src.file.name, cell.Thousands(last))
 		return nil
 	}
 	return err
@@ -283,7 +283,7 @@ func addStored(src *source, columns []*surveyed) error {
 				var err error
 				text, kind := format(nil, row)
 				if c.dimension, err = cell.Dimension(cell.Value{Kind: kind, Text: text}, 0); err != nil {
-					return &rowError{before + int64(row) + 1, inColumn(c.name, err)}
+					return &errs.RowError{Row: int(before) + row, Column: c.name, Err: err}
 				}
 			}
 		}

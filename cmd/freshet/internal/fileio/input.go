@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -54,21 +53,20 @@ func Open(paths []string, opts Options) (*Input, error) {
 	}
 	in := &Input{opts: opts, style: style, noticed: map[string]bool{}}
 	for _, spec := range opts.Types {
-		f, err := ParseField(spec)
+		f, err := cell.ParseField(spec)
 		if err != nil {
 			return nil, errs.New(ErrOption, "--type: %w", err)
 		}
 		in.types = append(in.types, f)
 	}
-	stdin := false
-	for _, path := range paths {
+	for i, path := range paths {
 		f := &file{path: path, name: path, size: -1, layout: layout, renamed: map[string]bool{}}
 		in.files = append(in.files, f)
 		if path == "-" {
-			if stdin {
+			if slices.Contains(paths[:i], "-") {
 				return nil, errs.Invalid("standard input is named twice")
 			}
-			f.name, stdin = "standard input", true
+			f.name = "standard input"
 			continue
 		}
 		switch info, err := os.Stat(path); {
@@ -118,13 +116,13 @@ func (in *Input) tempFile() (*os.File, error) {
 }
 
 // spool copies a stream to a temporary file.
-func (in *Input) spool(src io.Reader) (*os.File, int64, error) {
+func (in *Input) spool(src io.Reader) (*io.SectionReader, error) {
 	tmp, err := in.tempFile()
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	size, err := io.Copy(tmp, src)
-	return tmp, size, err
+	return io.NewSectionReader(tmp, 0, size), err
 }
 
 // pass opens each file in turn and hands it to read.
@@ -142,15 +140,11 @@ func (in *Input) pass(ctx context.Context, known *cell.Names, read func(*source)
 		if err != nil {
 			return f.explain(err)
 		}
-		src.report = func() {
-			if in.opts.Progress != nil {
-				in.opts.Progress(before+src.position(), total)
-			}
-		}
+		src.report = func() { in.opts.Progress(before+src.position(), total) }
 		err = read(src)
 		src.close()
 		if f.repeat > 0 {
-			in.notice("%s repeats the header, and is read as a row (name joined files one by one instead)", place(f.name, "line", f.repeat))
+			in.notice("%s repeats the header, and is read as a row (name joined files one by one instead)", f.line(f.repeat))
 		}
 		if err != nil {
 			return f.explain(err)
@@ -159,9 +153,7 @@ func (in *Input) pass(ctx context.Context, known *cell.Names, read func(*source)
 			in.notice("%s is not UTF-8, and was read as Windows-1252 (see --encoding)", f.name)
 		}
 		before += max(f.size, src.position())
-		if in.opts.Progress != nil {
-			in.opts.Progress(before, total)
-		}
+		in.opts.Progress(before, total)
 	}
 	for _, from := range slices.Sorted(maps.Keys(in.opts.Renames)) {
 		if !slices.ContainsFunc(in.files, func(f *file) bool { return f.renamed[from] }) {
@@ -178,33 +170,19 @@ func (in *Input) notice(format string, args ...any) {
 	}
 }
 
-// rowError is a fault in one row of a file that has no lines.
-type rowError struct {
-	row int64
-	err error
-}
-
-func (e *rowError) Error() string { return e.err.Error() }
-
 // explain puts the file, and the line or row if there is one, in front of an error.
 func (f *file) explain(err error) error {
 	if e, ok := errors.AsType[*textfile.Error](err); ok {
-		return errs.Invalid("%s: %w", place(f.name, "line", e.Line), e.Err)
-	} else if e, ok := errors.AsType[*rowError](err); ok {
-		return errs.Invalid("%s: %w", place(f.name, "row", e.row), e.err)
+		return errs.Invalid("%s: %w", f.line(e.Line), e.Err)
+	} else if e, ok := errors.AsType[*errs.RowError](err); ok {
+		return errs.Invalid("%s: %w", f.row(int64(e.Row)), inColumn(e.Column, e.Err))
 	}
 	return fmt.Errorf("%s: %w", f.name, err)
 }
 
 func inColumn(name string, err error) error { return fmt.Errorf("column %q: %w", name, err) }
 
-func place(file, unit string, n int64) string { return file + " " + unit + " " + Thousands(n) }
+func (f *file) line(n int64) cell.Place { return cell.Place{File: f.name, Line: n} }
 
-// Thousands writes a count with commas, such as 4,812.
-func Thousands(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+// row is line for a file that has no lines. It takes an index, and counts from 1.
+func (f *file) row(i int64) string { return f.name + " row " + cell.Thousands(i+1) }

@@ -3,6 +3,8 @@ package fileio
 import (
 	"strings"
 	"testing"
+
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 )
 
 // inferKey loads a file whose key column has the cells.
@@ -46,7 +48,7 @@ func TestKeysThatStayApartKeepTheirType(t *testing.T) {
 		{"2024-01-05T10:00:00Z|2024-01-05T10:00:00.25Z", "timestamp(us, UTC)", 1},
 		{"2024-1-5|2024-01-06|2024-01-05", "string", 2},
 	} {
-		if got := TypeName(inferKey(t, c.cells, Options{keysTried: c.tried}).schema.Field(0)); got != c.want {
+		if got := cell.TypeName(inferKey(t, c.cells, Options{keysTried: c.tried}).schema.Field(0)); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.cells, got, c.want)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/textfile"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
 // Format is a file format, by the name that flags use.
@@ -31,9 +31,6 @@ const (
 	Parquet Format = "parquet"
 )
 
-// DateNumbers returns the ways to write a date as a number.
-func DateNumbers() []string { return slices.Clone(cell.DateNumbers) }
-
 // Options says how to read. Fields hold flags as they were typed, and what is zero is found from the files.
 type Options struct {
 	Format     Format
@@ -44,7 +41,7 @@ type Options struct {
 	Dates      string   // "dmy" or "mdy"
 	Nulls      []string // CSV cells that stand for NULL, besides the empty one
 
-	DateNumbers string // one of [DateNumbers]: what a number means in a column of dates or timestamps
+	DateNumbers string // one of [cell.DateNumbers]: what a number means in a column of dates or timestamps
 	YearsFrom   int    // the first of the hundred years that two digits can stand for
 
 	// Renames gives columns other names than the files do, before anything else refers to them.
@@ -68,7 +65,7 @@ type Options struct {
 	BatchRows  int // 65,536 by default
 	BatchBytes int // roughly; 8 MiB by default
 
-	Stdin io.Reader // what "-" reads; os.Stdin by default
+	Stdin io.Reader // what "-" reads
 	// RefuseEmptyPipe makes it an error if a pipe ends before its first byte. That is what a sender leaves
 	// if it is killed with its rows still in a buffer, and it would pass for text with no rows.
 	RefuseEmptyPipe bool
@@ -90,8 +87,8 @@ func (o *Options) setDefaults() {
 	o.BatchBytes = cmp.Or(max(o.BatchBytes, 0), 8<<20)
 	o.keysTried = cmp.Or(o.keysTried, 1<<21)
 	o.Format = Format(strings.ToLower(string(o.Format)))
-	if o.Stdin == nil {
-		o.Stdin = os.Stdin
+	if o.Progress == nil {
+		o.Progress = func(_, _ int64) {}
 	}
 }
 
@@ -116,7 +113,7 @@ func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) 
 	if style.Decimal, ok = map[string]byte{"": 0, "point": '.', ".": '.', "comma": ',', ",": ','}[o.Decimal]; !ok {
 		return layout, style, errs.Invalid("--decimal is point or comma, not %q", o.Decimal)
 	}
-	if style.Dates, ok = map[string]cell.DateOrder{"": 0, "dmy": cell.DayFirst, "mdy": cell.MonthFirst}[o.Dates]; !ok {
+	if style.Dates, ok = map[string]temporal.Order{"": 0, "dmy": temporal.DayFirst, "mdy": temporal.MonthFirst}[o.Dates]; !ok {
 		return layout, style, errs.Invalid("--dates is dmy or mdy, not %q", o.Dates)
 	}
 	style.DatesGiven = o.Dates != ""

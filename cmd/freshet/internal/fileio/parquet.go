@@ -38,10 +38,10 @@ func newParquet(out io.Writer, table *arrow.Schema) (_ *parquetEncoder, err erro
 		wide := columnar.Retype(f, widenDecimal)
 		given := columnar.Retype(wide, forPqarrow)
 		if _, err := pqarrow.ToParquet(arrow.NewSchema([]arrow.Field{given}, nil), props, arrowProps); err != nil {
-			return nil, errs.Invalid("column %q: the type %s cannot be written as Parquet (leave it out, or use --format arrow)", f.Name, TypeName(f))
+			return nil, errs.Invalid("column %q: the type %s cannot be written as Parquet (leave it out, or use --format arrow)", f.Name, cell.TypeName(f))
 		}
 		e.widened, fields = append(e.widened, wide), append(fields, given)
-		e.declared = append(e.declared, columnar.Retype(wide, timeAsStored))
+		e.declared = append(e.declared, columnar.Retype(wide, columnar.TimeAsStored))
 	}
 	e.schema = arrow.NewSchema(fields, nil)
 	e.FileWriter, err = pqarrow.NewFileWriter(e.schema, out, props, arrowProps)
@@ -52,14 +52,6 @@ func newParquet(out io.Writer, table *arrow.Schema) (_ *parquetEncoder, err erro
 func widenDecimal(f arrow.Field) arrow.Field {
 	if d, ok := f.Type.(arrow.DecimalType); ok && d.BitWidth() < 128 {
 		f.Type = &arrow.Decimal128Type{Precision: d.GetPrecision(), Scale: d.GetScale()}
-	}
-	return f
-}
-
-// timeAsStored declares seconds as the milliseconds that Parquet holds, or polars reads NULLs.
-func timeAsStored(f arrow.Field) arrow.Field {
-	if f.Type.ID() == arrow.TIME32 {
-		f.Type = arrow.FixedWidthTypes.Time32ms
 	}
 	return f
 }
@@ -89,7 +81,7 @@ func (e *parquetEncoder) Write(batch arrow.RecordBatch) error {
 		columns[i] = array.MakeFromData(column.Relabel(wide.Data(), e.schema.Field(i).Type))
 		// pyarrow fails on a NULL in what is declared a fixed-size list. Parquet stores both lists alike.
 		if lacksFixedList(a.Data(), false) {
-			e.declared[i] = columnar.Retype(e.declared[i], plainList)
+			e.declared[i] = columnar.Retype(e.declared[i], columnar.PlainList)
 		}
 		e.held += column.Size(a.Data(), 0, a.Len())
 	}
@@ -102,13 +94,6 @@ func lacksFixedList(d arrow.ArrayData, inNullStruct bool) bool {
 	return id == arrow.FIXED_SIZE_LIST && null || slices.ContainsFunc(d.Children(), func(child arrow.ArrayData) bool {
 		return lacksFixedList(child, id == arrow.STRUCT && null)
 	})
-}
-
-func plainList(f arrow.Field) arrow.Field {
-	if list, ok := f.Type.(*arrow.FixedSizeListType); ok {
-		f.Type = arrow.ListOfField(list.ElemField())
-	}
-	return f
 }
 
 func (e *parquetEncoder) Close() error {

@@ -46,28 +46,25 @@ var unsupported = map[string]string{
 }
 
 func (in *Input) open(ctx context.Context, f *file, known *cell.Names) (*source, error) {
+	src := &source{file: f, style: in.style, renames: in.opts.Renames, report: func() {}}
 	if f.table {
-		return in.openTable(ctx, f)
+		r, err := in.opts.OpenTable(ctx, f.path)
+		if err != nil {
+			return nil, err
+		}
+		src.stream, src.batches = &stream{ctx: ctx, close: r.Release}, columnar.Trust(r)
+		return src, nil
 	}
 	bytes, err := in.openBytes(ctx, f)
 	if err != nil {
 		return nil, err
 	}
-	src := &source{stream: bytes, file: f, style: in.style, renames: in.opts.Renames, report: func() {}}
-	src.style.AssumePoint = true
+	src.stream, src.style.AssumePoint = bytes, true
 	if err := in.recognize(src, known); err != nil {
 		src.close()
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return src, nil
-}
-
-func (in *Input) openTable(ctx context.Context, f *file) (*source, error) {
-	r, err := in.opts.OpenTable(ctx, f.path)
-	if err != nil {
-		return nil, err
-	}
-	return &source{stream: &stream{ctx: ctx, close: r.Release}, file: f, batches: columnar.Trust(r), style: in.style, renames: in.opts.Renames}, nil
 }
 
 // recognize gives the source its reader. What the content proves counts for more than the file's name.
@@ -113,11 +110,9 @@ func (in *Input) recognize(src *source, known *cell.Names) error {
 		return err
 	}
 	if section == nil { // these two are read from their end
-		spool, size, err := in.spool(content)
-		if err != nil {
+		if section, err = in.spool(content); err != nil {
 			return err
 		}
-		section = io.NewSectionReader(spool, 0, size)
 	}
 	if format == Parquet {
 		src.batches, err = columnar.NewParquet(section, in.opts.BatchRows, in.opts.BatchBytes)
@@ -172,10 +167,10 @@ func (in *Input) openText(src *source, content *bufio.Reader, named Format, know
 		return err
 	}
 	if f.layout.Skipped > 0 {
-		in.notice("%s is taken as the header, and the text above it is skipped (see --header-line and --delimiter)", place(f.name, "line", f.layout.HeaderLine))
+		in.notice("%s is taken as the header, and the text above it is skipped (see --header-line and --delimiter)", f.line(f.layout.HeaderLine))
 	}
 	if f.layout.Doubtful {
-		in.notice("%s is taken as the header, though it has a number in it (if it is a row, add a header)", place(f.name, "line", f.layout.HeaderLine))
+		in.notice("%s is taken as the header, though it has a number in it (if it is a row, add a header)", f.line(f.layout.HeaderLine))
 	}
 	src.style.AssumePoint = f.layout.Delimiter != ';'
 	return nil

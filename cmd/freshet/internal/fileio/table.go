@@ -38,7 +38,7 @@ type tableColumn struct {
 func newTable(out *bufio.Writer, schema *arrow.Schema, width int) *table {
 	t := &table{out: out, width: width}
 	for _, f := range schema.Fields() {
-		id, name := f.Type.ID(), Escape(f.Name)
+		id, name := f.Type.ID(), cell.Escape(f.Name)
 		_, fixed := f.Type.(arrow.FixedWidthDataType)
 		t.columns = append(t.columns, tableColumn{
 			name: name, width: uniseg.StringWidth(name),

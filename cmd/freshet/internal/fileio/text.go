@@ -139,7 +139,7 @@ func (b *textBatcher) flush() error {
 		b.columns[field].Pad(rows)
 		arrays[field] = b.columns[field].Finish()
 	}
-	batch := &Batch{file: b.src.file.name, lines: b.lines}
+	batch := &Batch{file: b.src.file, lines: b.lines}
 	b.lines, b.size = nil, 0
 	return b.emit(batch, arrays, rows)
 }

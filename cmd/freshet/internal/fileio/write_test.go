@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/base/errs"
 )
 
@@ -132,7 +133,7 @@ func TestTextForPeople(t *testing.T) {
 			t.Errorf("%+v: got\n%s\nwant\n%s", c.opts, got, c.want)
 		}
 	}
-	if got, want := Escape("é\x1b\x9b\u009b\u2066\r"), `é\u001b\x9b\u009b\u2066\r`; got != want {
+	if got, want := cell.Escape("é\x1b\x9b\u009b\u2066\r"), `é\u001b\x9b\u009b\u2066\r`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -168,7 +169,7 @@ func TestParseValue(t *testing.T) {
 		{"k=date", "01/02/2024", "has two readings"},
 	} {
 		var got string
-		if a, err := ParseValue(must(ParseField(c.field)), c.text); err != nil {
+		if a, err := cell.ParseValue(must(cell.ParseField(c.field)), c.text); err != nil {
 			got = err.Error()
 		} else {
 			got = a.String()
@@ -178,7 +179,7 @@ func TestParseValue(t *testing.T) {
 		}
 	}
 	for _, spec := range []string{"int", "=int", "k=", "k=decimal", "k=decimal(2,3)", "k=vector(0)", "k=list<", "k=list<x>", "k=timestamp(us,Mars)"} {
-		if _, err := ParseField(spec); !errors.Is(err, errs.ErrInvalid) {
+		if _, err := cell.ParseField(spec); !errors.Is(err, errs.ErrInvalid) {
 			t.Errorf("%s: got %v", spec, err)
 		}
 	}
@@ -190,14 +191,14 @@ func FuzzValue(f *testing.F) {
 		f.Add(name, strings.Trim(values[0], `"`))
 	}
 	f.Fuzz(func(t *testing.T, name, text string) {
-		field, err := ParseField("x=" + name)
+		field, err := cell.ParseField("x=" + name)
 		if err != nil || leastBytes(field.Type) > 1<<16 {
 			return
 		}
-		if again := must(ParseField("x=" + TypeName(field))); !again.Equal(field) {
+		if again := must(cell.ParseField("x=" + cell.TypeName(field))); !again.Equal(field) {
 			t.Fatalf("%s reads back as %s", field, again)
 		}
-		a, err := ParseValue(field, text)
+		a, err := cell.ParseValue(field, text)
 		if err != nil {
 			return
 		}

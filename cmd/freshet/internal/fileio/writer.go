@@ -51,9 +51,10 @@ func NewWriter(w io.Writer, schema *arrow.Schema, opts WriteOptions) (_ *Writer,
 	case name == Table:
 		format = newTable(out, schema, opts.Width)
 	case name == JSONL:
-		format = jsonlEncoder{out}
+		format = lineEncoder{out, cell.ObjectFormatter}
 	case name == CSV:
-		format = newCSV(out, schema, opts)
+		_, _ = out.Write(opts.csvHeader(schema)) // out keeps its error
+		format = lineEncoder{out, opts.csvRows}
 	case name != Arrow && name != Parquet:
 		return nil, errs.Invalid("--format is table, jsonl, csv, arrow or parquet, not %q", opts.Format)
 	case opts.Terminal:
@@ -97,15 +98,19 @@ func (w *Writer) Flush() error {
 // Close ends the output. After a failure, call Flush instead, so that Arrow and Parquet do not look whole.
 func (w *Writer) Close() error { return cmp.Or(w.format.Close(), w.out.Flush()) }
 
-type jsonlEncoder struct{ out *bufio.Writer }
+// lineEncoder writes a line for each row of a batch, as the formatter for that batch spells it.
+type lineEncoder struct {
+	out       *bufio.Writer
+	formatter func(arrow.RecordBatch) cell.Formatter
+}
 
-func (jsonlEncoder) Close() error { return nil }
+func (lineEncoder) Close() error { return nil }
 
-func (e jsonlEncoder) Write(batch arrow.RecordBatch) error {
-	object := cell.ObjectFormatter(batch.Schema().Fields(), batch.Columns())
+func (e lineEncoder) Write(batch arrow.RecordBatch) error {
+	format := e.formatter(batch)
 	var line []byte
 	for row := range int(batch.NumRows()) {
-		line, _ = object(line[:0], row)
+		line, _ = format(line[:0], row)
 		line = append(line, '\n')
 		if _, err := e.out.Write(line); err != nil {
 			return err
@@ -114,35 +119,24 @@ func (e jsonlEncoder) Write(batch arrow.RecordBatch) error {
 	return nil
 }
 
-type csvEncoder struct {
-	out  *bufio.Writer
-	opts WriteOptions
-}
-
-func newCSV(out *bufio.Writer, schema *arrow.Schema, opts WriteOptions) *csvEncoder {
-	e := &csvEncoder{out, opts}
-	var line []byte
+func (opts *WriteOptions) csvHeader(schema *arrow.Schema) (line []byte) {
 	for i, f := range schema.Fields() {
 		if i > 0 {
 			line = append(line, ',')
 		}
-		line = e.appendCell(line, []byte(f.Name), true)
+		line = opts.appendCell(line, []byte(f.Name), true)
 	}
-	_, _ = out.Write(append(line, '\n')) // out keeps its error
-	return e
+	return append(line, '\n')
 }
 
-func (*csvEncoder) Close() error { return nil }
-
-func (e *csvEncoder) Write(batch arrow.RecordBatch) error {
+func (opts *WriteOptions) csvRows(batch arrow.RecordBatch) cell.Formatter {
 	formats := formatters(batch)
 	isText := make([]bool, len(formats))
 	for i, a := range batch.Columns() {
 		isText[i] = arrow.IsBaseBinary(a.DataType().ID()) || a.DataType().ID() == arrow.FIXED_SIZE_BINARY
 	}
-	var line, text []byte
-	for row := range int(batch.NumRows()) {
-		line = line[:0]
+	var text []byte
+	return func(line []byte, row int) ([]byte, cell.Kind) {
 		for i, format := range formats {
 			if i > 0 {
 				line = append(line, ',')
@@ -152,28 +146,24 @@ func (e *csvEncoder) Write(batch arrow.RecordBatch) error {
 			case cell.Literal:
 				line = append(line, text...)
 			case cell.String, cell.Nested:
-				line = e.appendCell(line, text, isText[i])
+				line = opts.appendCell(line, text, isText[i])
 			}
 		}
 		if len(line) < len(formats) { // only commas, which would pass for an empty line
 			line = append(line, textfile.NullCell...)
 		}
-		line = append(line, '\n')
-		if _, err := e.out.Write(line); err != nil {
-			return err
-		}
+		return line, cell.Untyped
 	}
-	return nil
 }
 
-func (e *csvEncoder) appendCell(line, text []byte, isText bool) []byte {
-	if e.opts.Spreadsheet && isText && startsFormula(text) {
+func (opts *WriteOptions) appendCell(line, text []byte, isText bool) []byte {
+	if opts.Spreadsheet && isText && startsFormula(text) {
 		text = append([]byte{'\''}, text...)
 	}
-	if e.opts.Spreadsheet && isText && bytes.ContainsAny(text, ";\t\r\n") {
+	if opts.Spreadsheet && isText && bytes.ContainsAny(text, ";\t\r\n") {
 		text = laterFormula.ReplaceAll(text, []byte("$1'$2"))
 	}
-	if e.opts.Terminal {
+	if opts.Terminal {
 		text = cell.AppendHarmless(nil, text)
 	}
 	if !textfile.NeedsQuotes(text) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/big"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -16,6 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 )
@@ -47,6 +49,26 @@ func (c *Column) Pad(rows int) {
 
 // Finish returns the values, and empties the column.
 func (c *Column) Finish() arrow.Array { return c.builder.NewArray() }
+
+// ParseValue reads a command-line argument, spelt as JSON Lines output has it but without quotes, into
+// an array of one row. The value is never NULL.
+func ParseValue(f arrow.Field, text string) (arrow.Array, error) {
+	if !utf8.ValidString(text) {
+		return nil, errs.Invalid("column %q: %q is not UTF-8 text", f.Name, text)
+	}
+	c := NewColumn(f, Style{AssumePoint: true})
+	if err := c.Append(Value{Kind: String, Text: []byte(text)}); err != nil {
+		if _, ambiguous := errors.AsType[*AmbiguousError](err); ambiguous {
+			return nil, errs.Invalid("column %q: %q has two readings; write numbers like 1234.5 and dates like 2024-02-01", f.Name, text)
+		}
+		return nil, errs.Invalid("column %q: %w", f.Name, err)
+	}
+	a := c.Finish()
+	if a.IsNull(0) {
+		return nil, errs.Invalid("column %q: the value is empty", f.Name)
+	}
+	return a, nil
+}
 
 type appender func(Value) error
 
@@ -101,27 +123,22 @@ func looksNull(s []byte) bool {
 	return false
 }
 
+// countParsers covers the types that are stored as one integer.
+var countParsers = map[arrow.Type]func(array.Builder, arrow.DataType, *Style) appender{
+	arrow.INT8: integers[int8], arrow.INT16: integers[int16], arrow.INT32: integers[int32], arrow.INT64: integers[int64],
+	arrow.UINT8: integers[uint8], arrow.UINT16: integers[uint16], arrow.UINT32: integers[uint32], arrow.UINT64: integers[uint64],
+	arrow.DATE32: ticks[arrow.Date32], arrow.DATE64: ticks[arrow.Date64], arrow.TIMESTAMP: ticks[arrow.Timestamp],
+	arrow.TIME32: ticks[arrow.Time32], arrow.TIME64: ticks[arrow.Time64], arrow.DURATION: ticks[arrow.Duration],
+}
+
 // parser returns the appender for values that are not NULL.
 func parser(f arrow.Field, b array.Builder, st *Style) appender {
+	if parse, ok := countParsers[f.Type.ID()]; ok {
+		return parse(b, f.Type, st)
+	}
 	switch b := b.(type) {
 	case *array.BooleanBuilder:
 		return scalar(b.Append, parseBool)
-	case *array.Int8Builder:
-		return integers(b.Append, st)
-	case *array.Int16Builder:
-		return integers(b.Append, st)
-	case *array.Int32Builder:
-		return integers(b.Append, st)
-	case *array.Int64Builder:
-		return integers(b.Append, st)
-	case *array.Uint8Builder:
-		return integers(b.Append, st)
-	case *array.Uint16Builder:
-		return integers(b.Append, st)
-	case *array.Uint32Builder:
-		return integers(b.Append, st)
-	case *array.Uint64Builder:
-		return integers(b.Append, st)
 	case *array.Float16Builder:
 		return scalar(b.Append, st.float16)
 	case *array.Float32Builder:
@@ -136,18 +153,6 @@ func parser(f arrow.Field, b array.Builder, st *Style) appender {
 		return decimals(func(x *big.Int) { b.Append(decimal128.FromBigInt(x)) }, f, st)
 	case *array.Decimal256Builder:
 		return decimals(func(x *big.Int) { b.Append(decimal256.FromBigInt(x)) }, f, st)
-	case *array.Date32Builder:
-		return ticks(b.Append, f, st)
-	case *array.Date64Builder:
-		return ticks(b.Append, f, st)
-	case *array.TimestampBuilder:
-		return ticks(b.Append, f, st)
-	case *array.Time32Builder:
-		return ticks(b.Append, f, st)
-	case *array.Time64Builder:
-		return ticks(b.Append, f, st)
-	case *array.DurationBuilder:
-		return ticks(b.Append, f, st)
 	case *array.StringBuilder:
 		return scalar(b.BinaryBuilder.Append, parseText)
 	case *array.LargeStringBuilder:
@@ -175,18 +180,24 @@ func scalar[T any](add func(T), parse func(Value) (T, error)) appender {
 	}
 }
 
-func ticks[T integer](add func(T), f arrow.Field, st *Style) appender {
-	return scalar(func(x int64) { add(T(x)) }, func(v Value) (int64, error) { return st.ticks(v, f.Type) })
+func ticks[T integer](b array.Builder, dt arrow.DataType, st *Style) appender {
+	out := b.(interface{ Append(T) })
+	return scalar(func(x int64) { out.Append(T(x)) }, func(v Value) (int64, error) { return st.ticks(v, dt) })
 }
 
-func integers[T integer](add func(T), st *Style) appender {
-	return scalar(add, func(v Value) (T, error) {
+func integers[T integer](b array.Builder, _ arrow.DataType, st *Style) appender {
+	out := b.(interface{ Append(T) })
+	return func(v Value) error {
 		n, err := st.number(v)
 		if err != nil {
-			return 0, err
+			return err
 		}
-		return toInteger[T](n)
-	})
+		x, err := toInteger[T](n)
+		if err == nil {
+			out.Append(x)
+		}
+		return err
+	}
 }
 
 func decimals(add func(*big.Int), f arrow.Field, st *Style) appender {

@@ -21,12 +21,10 @@ func nestedParser(f arrow.Field, b array.Builder, st *Style) appender {
 	switch b := b.(type) {
 	case *array.MapBuilder:
 		return maps(f.Type.(*arrow.MapType), b, st)
-	case *array.FixedSizeListBuilder:
+	case array.ListLikeBuilder:
 		if schema.IsVector(f.Type) {
 			return vectors(f.Type.(*arrow.FixedSizeListType), b, st)
 		}
-		return lists(f.Type, b, st)
-	case array.ListLikeBuilder:
 		return lists(f.Type, b, st)
 	case *array.StructBuilder:
 		dt := f.Type.(*arrow.StructType)
@@ -78,7 +76,7 @@ func wrongLength(got, want int) error {
 	return fmt.Errorf("it has %d elements, and the column has %d", got, want)
 }
 
-func vectors(dt *arrow.FixedSizeListType, b *array.FixedSizeListBuilder, st *Style) appender {
+func vectors(dt *arrow.FixedSizeListType, b array.ListLikeBuilder, st *Style) appender {
 	if singles, ok := b.ValueBuilder().(*array.Float32Builder); ok {
 		return vectorsOf(dt, b, st, func(vector []float32) error {
 			singles.AppendValues(vector, nil)
@@ -98,7 +96,7 @@ func vectors(dt *arrow.FixedSizeListType, b *array.FixedSizeListBuilder, st *Sty
 	})
 }
 
-func vectorsOf[F float32 | float64](dt *arrow.FixedSizeListType, b *array.FixedSizeListBuilder, st *Style, add func([]F) error) appender {
+func vectorsOf[F float32 | float64](dt *arrow.FixedSizeListType, b array.ListLikeBuilder, st *Style, add func([]F) error) appender {
 	general := lists(dt, b, st)
 	var vector []F
 	return func(v Value) error {
@@ -253,8 +251,8 @@ type Names struct {
 	exact, folded map[string]int
 }
 
-// Add appends a name and returns its index.
-func (n *Names) Add(name string) int {
+// Add appends a name.
+func (n *Names) Add(name string) {
 	if n.exact == nil {
 		n.exact, n.folded = map[string]int{}, map[string]int{}
 	}
@@ -265,7 +263,6 @@ func (n *Names) Add(name string) int {
 	} else {
 		n.folded[fold] = i
 	}
-	return i
 }
 
 // Find returns the index of a name.

@@ -9,8 +9,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/float16"
 	"golang.org/x/text/width"
 
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
@@ -203,9 +206,7 @@ func (n number) magnitude() (uint64, error) {
 	return x.Uint64(), nil
 }
 
-type integer interface {
-	~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
-}
+type integer interface{ arrow.IntType | arrow.UintType }
 
 func toInteger[T integer](n number) (T, error) {
 	m, err := n.magnitude()
@@ -299,4 +300,20 @@ const maxDigits = 76
 func IsNumber(s []byte) bool {
 	_, _, _, ok := readNumber(bytes.TrimSpace(s))
 	return ok
+}
+
+func fromHalf(h float16.Num) float64 { return float64(column.Half(h.Uint16())) }
+
+func (st *Style) float16(v Value) (float16.Num, error) {
+	f, err := st.float(v, 64)
+	half, overflow := column.NearestHalf(f)
+	switch back := fromHalf(half); {
+	case err != nil || math.IsNaN(f) || back == f:
+		return half, err
+	case overflow != nil:
+		return half, errRange
+	case st.exact || back == 0 || f == math.Trunc(f):
+		return half, errDigits
+	}
+	return half, nil
 }

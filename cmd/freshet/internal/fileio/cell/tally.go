@@ -2,6 +2,7 @@ package cell
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"github.com/freshet-db/freshet/internal/base/limits"
@@ -72,12 +73,6 @@ type Sighting struct {
 	Place
 	Text string
 	Err  error
-}
-
-// Place is a line of a file.
-type Place struct {
-	File string
-	Line int64
 }
 
 func (t *Tally) has(traits trait) bool { return t.traits&traits != 0 }
@@ -204,8 +199,8 @@ func (t *Tally) addMoment(s []byte, at Place) bool {
 		return false
 	}
 	t.traits |= hasMoment
-	t.mark(hasDayFirst, order == DayFirst)
-	t.mark(hasMonthFirst, order == MonthFirst)
+	t.mark(hasDayFirst, order == temporal.DayFirst)
+	t.mark(hasMonthFirst, order == temporal.MonthFirst)
 	t.mark(hasClock, m.Timed)
 	t.mark(hasZone, m.Zoned)
 	t.mark(hasNoZone, !m.Zoned)
@@ -283,9 +278,9 @@ func (st *Style) learn(t *Tally) {
 		}
 	}
 	if st.Dates == 0 && t.has(hasDayFirst) != t.has(hasMonthFirst) {
-		st.Dates = DayFirst
+		st.Dates = temporal.DayFirst
 		if t.has(hasMonthFirst) {
-			st.Dates = MonthFirst
+			st.Dates = temporal.MonthFirst
 		}
 	}
 }
@@ -294,14 +289,12 @@ func (st *Style) learn(t *Tally) {
 // open, and forgets the evidence, since the next file may have another style.
 func (t *Tally) adopt(st Style) {
 	t.mark(hasText, t.has(hasPoint) && st.Decimal != '.' || t.has(hasComma) && st.Decimal != ',')
-	t.mark(hasText, t.has(hasDayFirst) && st.Dates != DayFirst || t.has(hasMonthFirst) && st.Dates != MonthFirst)
-	for _, open := range []struct {
-		first   *Sighting
-		decided bool
-	}{{t.dot, st.Decimal != 0}, {t.comma, st.Decimal != 0}, {t.date, st.Dates != 0}} {
-		if t.Doubt == nil && !open.decided {
-			t.Doubt = open.first
-		}
+	t.mark(hasText, t.has(hasDayFirst) && st.Dates != temporal.DayFirst || t.has(hasMonthFirst) && st.Dates != temporal.MonthFirst)
+	if st.Decimal == 0 {
+		t.Doubt = cmp.Or(t.Doubt, t.dot, t.comma)
+	}
+	if st.Dates == 0 {
+		t.Doubt = cmp.Or(t.Doubt, t.date)
 	}
 	if t.dot != nil || t.comma != nil {
 		t.whole, t.fraction = max(t.whole, 6), max(t.fraction, 3)

@@ -44,7 +44,7 @@ var namedTypes = []struct {
 	{"day_time_interval", arrow.FixedWidthTypes.DayTimeInterval},
 }
 
-// TypeName spells a field's type as [ParseType] reads it.
+// TypeName spells a field's type as [ParseField] reads it.
 func TypeName(f arrow.Field) string {
 	switch dt := f.Type.(type) {
 	case *arrow.Decimal32Type, *arrow.Decimal64Type, *arrow.Decimal256Type:
@@ -91,9 +91,21 @@ func TypeName(f arrow.Field) string {
 	return f.Type.String()
 }
 
-// ParseType returns a nullable field without a name, since a UUID is told by its field's metadata.
-func ParseType(text string) (arrow.Field, error) { return parseType(text, 0) }
+// ParseField reads COL=TYPE as a nullable field. The types are listed in docs/files.md.
+func ParseField(spec string) (arrow.Field, error) {
+	cut := strings.IndexByte(spec, '=')
+	if cut <= 0 {
+		return arrow.Field{}, errs.Invalid("%q is not of the form COL=TYPE, such as price=float64", spec)
+	}
+	f, err := parseType(spec[cut+1:], 0)
+	f.Name = strings.TrimSpace(spec[:cut])
+	if err != nil {
+		return f, errs.Invalid("column %q: %w", f.Name, err)
+	}
+	return f, nil
+}
 
+// parseType returns a nullable field without a name, since a UUID is told by its field's metadata.
 func parseType(text string, depth int) (arrow.Field, error) {
 	f := arrow.Field{Nullable: true}
 	if depth > limits.Nesting {
@@ -272,15 +284,9 @@ func nestedType(name string, args []string, depth int) (arrow.DataType, error) {
 	case name == "large_list" && len(fields) == 1:
 		return arrow.LargeListOfField(fields[0]), nil
 	case name == "map" && len(fields) == 2 && fields[0].Type.ID() != arrow.NULL:
-		return mapOf(fields[0], fields[1]), nil
+		return arrow.MapOfWithMetadata(fields[0].Type, fields[0].Metadata, fields[1].Type, fields[1].Metadata), nil
 	case name == "struct" && len(fields) > 0:
 		return arrow.StructOf(fields...), nil
 	}
 	return nil, nil
-}
-
-func mapOf(key, item arrow.Field) *arrow.MapType {
-	dt := arrow.MapOfWithMetadata(key.Type, key.Metadata, item.Type, item.Metadata)
-	dt.SetItemNullable(item.Nullable)
-	return dt
 }

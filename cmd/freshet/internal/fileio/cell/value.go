@@ -36,21 +36,12 @@ type Value struct {
 	Text []byte
 }
 
-// DateOrder says how to read a date whose year comes last. The zero value is unknown.
-type DateOrder = temporal.Order
-
-// The orders.
-const (
-	DayFirst   = temporal.DayFirst
-	MonthFirst = temporal.MonthFirst
-)
-
 // Style is how a column spells numbers and dates. What is unknown is learnt from the first value that
 // has only one reading. Until then, a value with two gives an *AmbiguousError.
 type Style struct {
-	Decimal     byte // '.', ',' or 0 for unknown
-	Dates       DateOrder
-	AssumePoint bool // 1.234 is a fraction while Decimal is unknown
+	Decimal     byte           // '.', ',' or 0 for unknown
+	Dates       temporal.Order // of a date whose year comes last; 0 for unknown
+	AssumePoint bool           // 1.234 is a fraction while Decimal is unknown
 
 	// These are never learnt. Without them, such dates are refused.
 	DatesGiven  bool   // Dates is the user's word, and so holds for 24/03/25, which could start with its year
@@ -93,4 +84,21 @@ func Fold(name string) string {
 		}
 		return r
 	}, rest)
+}
+
+// Place is a line of a file.
+type Place struct {
+	File string
+	Line int64
+}
+
+func (p Place) String() string { return p.File + " line " + Thousands(p.Line) }
+
+// Thousands writes a count with commas, such as 4,812.
+func Thousands(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
 }

@@ -10,32 +10,30 @@ import (
 	"github.com/freshet-db/freshet/internal/base/limits"
 )
 
-// Amounts returns the first value of a text column that a user may take for one of numbers, or nil.
-func (t *Tally) Amounts() *Sighting {
-	if t.amounts == 0 || t.amounts < t.texts {
-		return nil
+// WhyText says why a column is text, if a user may expect another type, and is empty otherwise.
+// firstRow is the row under a header, which may be the true header.
+func (t *Tally) WhyText(name string, firstRow Place) string {
+	only := func(n int) bool { return n > 0 && n == t.texts } // the texts are all of one sort
+	likeCodes := t.texts > 0 && t.firstText == nil
+	demoted := t.others > 0 && t.others >= t.texts && !likeCodes && t.Type().ID() == arrow.STRING // most values are more than text
+	stored := fmt.Sprintf("column %q is stored as text", name)
+	switch first := t.firstText; {
+	case only(t.shortDates) && !t.has(families&^(hasText|hasMoment)):
+		return fmt.Sprintf("%s, since its years have two digits (for dates, give --type '%s=date' and --years-from)", stored, name)
+	case only(t.codes):
+		return fmt.Sprintf("%s: %s, since %s may be a version or a code (see --type)", t.firstCode.Place, stored, t.firstCode.Text)
+	case demoted && first != nil:
+		hint := "see --type and --null"
+		if first.Place == firstRow {
+			hint += ", or --header-line if this line is the header"
+		}
+		return fmt.Sprintf("%s: %s because of %s (%s)", first.Place, stored, first.Text, hint)
+	case demoted:
+		return stored + ", because no other type is sure to keep all its values (see --type, --decimal and --dates)"
+	case only(t.amounts) && first != nil:
+		return fmt.Sprintf("%s: %s, since its numbers have quotes or units, like %s (see --type)", first.Place, stored, first.Text)
 	}
-	return t.firstText
-}
-
-// Codes returns the first value of a column that is text only because it may hold versions or codes, or nil.
-func (t *Tally) Codes() *Sighting {
-	if t.codes == 0 || t.codes < t.texts {
-		return nil
-	}
-	return t.firstCode
-}
-
-// ShortDates reports whether a column is text only because its dates have years of two digits.
-func (t *Tally) ShortDates() bool {
-	return t.shortDates > 0 && t.shortDates == t.texts && !t.has(families&^(hasText|hasMoment))
-}
-
-// Demoted reports whether the type is string although most values are more than text, so that a user may
-// expect another. If one value is the cause, it returns the first such.
-func (t *Tally) Demoted() (cause *Sighting, demoted bool) {
-	codes := t.texts > 0 && t.firstText == nil
-	return t.firstText, t.others > 0 && t.others >= t.texts && !codes && t.Type().ID() == arrow.STRING
+	return ""
 }
 
 // Type returns the type. Where nothing else holds every value it is string, which holds all.

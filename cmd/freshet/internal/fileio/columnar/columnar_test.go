@@ -77,7 +77,7 @@ func countRows(format string, b []byte) (rows int, err error) {
 		if batch, err = r.Next(); errors.Is(err, io.EOF) {
 			return rows, nil
 		} else if err == nil {
-			object := cell.ObjectFormatter(batch.Schema().Fields(), batch.Columns())
+			object := cell.ObjectFormatter(batch)
 			for row := range int(batch.NumRows()) {
 				object(nil, row)
 				rows++
