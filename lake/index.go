@@ -133,13 +133,11 @@ func (t *Table) openIndex(ctx context.Context, st store.Store, name string) (*In
 	if err != nil {
 		return nil, fmt.Errorf("reading the index: %w", err)
 	}
-	defer f.release()
 	if err := f.parse(name, data); err != nil {
+		f.release()
 		return nil, err
 	}
-	ix := &Index{table: t, reused: true}
-	ix.file.set(f)
-	return ix, nil
+	return &Index{table: t, reused: true, file: holder[*indexFile]{value: f, open: true}}, nil
 }
 
 func (f *indexFile) parse(name string, data []byte) (err error) {
@@ -294,7 +292,7 @@ func (c *coverage) match(ctx context.Context) (err error) {
 		file := s.fileIndex(indexed.Name)
 		if file >= 0 && s.files[file].stamp == indexed.Stamp {
 			covered[file] = true
-			markDeleted(dead, c.starts[i], s.files[file].deleted.value, 0, int(indexed.Rows))
+			markDeleted(dead, c.starts[i], *s.files[file].deleted.Peek(), 0, int(indexed.Rows))
 		} else {
 			file = -1
 			for p := c.starts[i]; p < c.starts[i+1]; p++ {

@@ -24,63 +24,44 @@ func (s *shared) drop() error {
 	return nil
 }
 
-// A holder is the user of a shared value that a handle stands for.
+// A holder is the user of a shared value that a handle stands for. It takes over the
+// use of the value's maker.
 type holder[T interface {
 	retain()
-	release()
 	drop() error
 }] struct {
-	mu           sync.Mutex
-	value        T
-	held, closed bool
+	mu    sync.Mutex
+	value T
+	open  bool
 }
 
 // get retains the value for the caller, unless the holder is closed.
 func (h *holder[T]) get() (value T, ok bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.held {
+	if h.open {
 		h.value.retain()
 	}
-	return h.value, h.held
+	return h.value, h.open
 }
 
-func (h *holder[T]) set(value T) {
+// replace retains another value and releases the old one, unless the holder is closed.
+func (h *holder[T]) replace(value T) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.closed {
-		return
+	if h.open {
+		value.retain()
+		_ = h.value.drop() // as in release
+		h.value = value
 	}
-	if h.held {
-		h.value.release()
-	}
-	value.retain()
-	h.value, h.held = value, true
 }
 
 func (h *holder[T]) close() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	held := h.held
-	h.held, h.closed = false, true
-	if held {
-		return h.value.drop()
+	if !h.open {
+		return nil
 	}
-	return nil
-}
-
-// lazy is a value made on first use. A failure is not kept, since it may be
-// that of one caller's context.
-type lazy[T any] struct {
-	mu    sync.Mutex
-	value *T
-}
-
-func (l *lazy[T]) get(build func() (*T, error)) (_ *T, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.value == nil {
-		l.value, err = build()
-	}
-	return l.value, err
+	h.open = false
+	return h.value.drop()
 }

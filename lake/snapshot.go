@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
+	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
@@ -39,12 +40,12 @@ type snapshot struct {
 // A dataFile is a Parquet file of a snapshot.
 type dataFile struct {
 	store.Object
-	stamp      string              // changes when the content does
-	partitions map[int]arrow.Array // one value for a column
-	add        *delta.Add          // nil for plain Parquet
+	stamp      string                // changes when the content does
+	partitions map[int]arrow.Array   // one value for a column
+	vector     *delta.DeletionVector // nil if no row is deleted
 
-	reader  lazy[pqfile.File]
-	deleted lazy[roaring.Bitmap]
+	reader  budget.Slot[*pqfile.File]
+	deleted budget.Slot[*roaring.Bitmap]
 }
 
 func (t *Table) newSnapshot(fields []arrow.Field, files []*dataFile) *snapshot {
@@ -56,8 +57,8 @@ func (t *Table) newSnapshot(fields []arrow.Field, files []*dataFile) *snapshot {
 	}
 	s.free = func() (err error) {
 		for _, f := range files {
-			if r := f.reader.value; r != nil {
-				err = errors.Join(err, r.Close())
+			if r := f.reader.Peek(); r != nil {
+				err = errors.Join(err, (*r).Close())
 			}
 		}
 		return err
@@ -73,7 +74,7 @@ func (t *Table) loadDelta(log *delta.Snapshot) (*snapshot, error) {
 	files := make([]*dataFile, len(log.Files))
 	for i, f := range log.Files {
 		// The protocol forbids changing a data file.
-		files[i] = &dataFile{Object: store.Object{Name: f.Name, Size: f.Size}, stamp: fmt.Sprint(f.Size, " in ", log.Metadata.ID), add: f.Add}
+		files[i] = &dataFile{Object: store.Object{Name: f.Name, Size: f.Size}, stamp: fmt.Sprint(f.Size, " in ", log.Metadata.ID), vector: f.DeletionVector}
 		for _, name := range log.Metadata.PartitionColumns {
 			col := schema.FindField(fields, name)
 			if col < 0 {
@@ -130,16 +131,17 @@ func (s *snapshot) open(ctx context.Context, f *dataFile) (*pqfile.File, error) 
 
 // reader returns a file that stays open for as long as the snapshot lives.
 func (s *snapshot) reader(ctx context.Context, f *dataFile) (*pqfile.File, error) {
-	return f.reader.get(func() (*pqfile.File, error) { return s.open(ctx, f) })
+	return f.reader.Load(ctx, nil, func() (*pqfile.File, int, error) {
+		r, err := s.open(ctx, f)
+		return r, 0, err
+	})
 }
 
 // deleted returns a file's deletion vector, which is shared.
 func (s *snapshot) deleted(ctx context.Context, f *dataFile) (*roaring.Bitmap, error) {
-	return f.deleted.get(func() (*roaring.Bitmap, error) {
-		if f.add == nil {
-			return roaring.New(), nil
-		}
-		return s.table.log().Deleted(ctx, delta.File{Name: f.Name, Add: f.add})
+	return f.deleted.Load(ctx, nil, func() (*roaring.Bitmap, int, error) {
+		rows, err := s.table.log().Deleted(ctx, f.Name, f.vector)
+		return rows, 0, err
 	})
 }
 

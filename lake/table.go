@@ -74,8 +74,7 @@ func OpenStore(ctx context.Context, st store.Store, origin Origin) (*Table, erro
 	if err != nil {
 		return nil, err
 	}
-	t.latest.set(s)
-	s.release()
+	t.latest = holder[*snapshot]{value: s, open: true}
 	return t, nil
 }
 
@@ -113,7 +112,7 @@ func (t *Table) snapshot(ctx context.Context) (*snapshot, error) {
 		return nil, err
 	}
 	// A rival may set a newer snapshot first. The next call finds that out.
-	t.latest.set(s)
+	t.latest.replace(s)
 	return s, nil
 }
 

@@ -39,14 +39,13 @@ func (dv *DeletionVector) ID() string {
 	return fmt.Sprintf("%s%s@%d", dv.StorageType, dv.PathOrInlineDv, *dv.Offset)
 }
 
-// Deleted returns the positions of a file's deleted rows.
-func (t Table) Deleted(ctx context.Context, f File) (*roaring.Bitmap, error) {
-	dv := f.DeletionVector
+// Deleted returns the positions in a data file's deletion vector, which may be nil.
+func (t Table) Deleted(ctx context.Context, file string, dv *DeletionVector) (*roaring.Bitmap, error) {
 	if dv == nil {
 		return roaring.New(), nil
 	}
 	damaged := func(err error) error {
-		return errs.Corrupt(fmt.Sprintf("the deletion vector of %q", f.Name), "%w", err)
+		return errs.Corrupt(fmt.Sprintf("the deletion vector of %q", file), "%w", err)
 	}
 	if dv.SizeInBytes < 0 {
 		return nil, damaged(errors.New("its size is negative"))
@@ -59,7 +58,7 @@ func (t Table) Deleted(ctx context.Context, f File) (*roaring.Bitmap, error) {
 		}
 		data = data[:min(len(data), int(dv.SizeInBytes))]
 	} else if data, err = t.readStored(ctx, dv); err != nil {
-		return nil, fmt.Errorf("reading the deletion vector of %q: %w", f.Name, err)
+		return nil, fmt.Errorf("reading the deletion vector of %q: %w", file, err)
 	}
 	rows, err := decodeBitmap(data)
 	if err == nil && rows.GetCardinality() != uint64(dv.Cardinality) {

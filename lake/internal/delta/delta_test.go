@@ -190,7 +190,7 @@ func TestDeletionVectors(t *testing.T) {
 	put(t, table, name, string(file))
 	relative := DeletionVector{"u", "ab^-aqEH.-t@S}K{vb[*k^", new(int32(4)), size, 6}
 	deleted := func(dv DeletionVector) ([]uint32, error) {
-		got, err := table.Deleted(t.Context(), File{"f", &Add{DeletionVector: &dv}})
+		got, err := table.Deleted(t.Context(), "f", &dv)
 		if err != nil {
 			return nil, err
 		}
