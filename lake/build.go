@@ -185,9 +185,9 @@ func (s *snapshot) build(ctx context.Context, st store.Store, name string, spec 
 	}
 	return st.Upload(ctx, name, func(out io.Writer) error {
 		w := ivfpq.NewWriter(out, model, text)
-		err := s.eachVector(ctx, s.allFiles(), vs, func(file int, v vectors) error {
+		err := s.eachVector(ctx, s.files, vs, func(file *dataFile, v vectors) error {
 			for i := range v.rows {
-				v.rows[i] += uint32(starts[file])
+				v.rows[i] += uint32(starts[file.index])
 			}
 			return w.Add(ctx, note.coded(v.values), v.rows)
 		})
@@ -196,14 +196,6 @@ func (s *snapshot) build(ctx context.Context, st store.Store, name string, spec 
 		}
 		return w.Close()
 	})
-}
-
-func (s *snapshot) allFiles() []int {
-	files := make([]int, len(s.files))
-	for i := range files {
-		files[i] = i
-	}
-	return files
 }
 
 // describe counts the rows of the files, and takes the dimension from the first
@@ -262,12 +254,12 @@ func (s *snapshot) sample(ctx context.Context, vs vectorScan, n int) ([]float32,
 			bound, draws = draws[n].hash, slices.Delete(draws, n, len(draws))
 		}
 	}
-	err := s.eachVector(ctx, s.allFiles(), vs, func(file int, v vectors) error {
+	err := s.eachVector(ctx, s.files, vs, func(file *dataFile, v vectors) error {
 		mu.Lock()
 		defer mu.Unlock()
 		var key [8]byte
 		for i, row := range v.rows {
-			binary.LittleEndian.PutUint64(key[:], uint64(newRef(file, int64(row))))
+			binary.LittleEndian.PutUint64(key[:], uint64(file.ref(int64(row))))
 			if hash := xxhash.Sum64(key[:]); hash < bound {
 				draws = append(draws, draw{hash, slices.Clone(v.values[i*v.dim:][:v.dim])})
 				if len(draws) == 2*n {

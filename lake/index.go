@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/freshet-db/freshet"
@@ -236,10 +237,10 @@ type coverage struct {
 	index     *indexFile
 	snapshot  *snapshot
 	col       int
-	live      *mask.Mask // of the index's positions
-	starts    []int64    // as indexNote.starts
-	files     []int      // the snapshot's index of each indexed file, or -1
-	unindexed []int
+	live      *mask.Mask  // of the index's positions
+	starts    []int64     // as indexNote.starts
+	files     []*dataFile // for each indexed file, the snapshot's, or nil
+	unindexed []*dataFile
 }
 
 func (c *coverage) release() {
@@ -289,12 +290,12 @@ func (c *coverage) match(ctx context.Context) (err error) {
 	positions := c.starts[len(c.index.Files)]
 	dead, covered := make([]uint64, (positions+63)/64), make([]bool, len(s.files))
 	for i, indexed := range c.index.Files {
-		file := s.fileIndex(indexed.Name)
-		if file >= 0 && s.files[file].stamp == indexed.Stamp {
-			covered[file] = true
-			markDeleted(dead, c.starts[i], *s.files[file].deleted.Peek(), 0, int(indexed.Rows))
+		file := s.file(indexed.Name)
+		if file != nil && file.stamp == indexed.Stamp {
+			covered[file.index] = true
+			markDeleted(dead, c.starts[i], *file.deleted.Peek(), 0, int(indexed.Rows))
 		} else {
-			file = -1
+			file = nil
 			for p := c.starts[i]; p < c.starts[i+1]; p++ {
 				dead[p/64] |= 1 << (p % 64)
 			}
@@ -302,10 +303,6 @@ func (c *coverage) match(ctx context.Context) (err error) {
 		c.files = append(c.files, file)
 	}
 	c.live = mask.FromDead(int(positions), dead)
-	for file := range s.files {
-		if !covered[file] {
-			c.unindexed = append(c.unindexed, file)
-		}
-	}
+	c.unindexed = slices.DeleteFunc(slices.Clone(s.files), func(f *dataFile) bool { return covered[f.index] })
 	return nil
 }

@@ -39,7 +39,7 @@ func (j *join) nearest(ctx context.Context, queries [][]float32) ([]topk.Best[fl
 	}
 	files := j.unindexed
 	if j.Exact {
-		files = j.snapshot.allFiles()
+		files = j.snapshot.files
 	} else if j.live.Count() > 0 {
 		if err := j.searchIndex(ctx, queries, best); err != nil {
 			return nil, err
@@ -47,13 +47,13 @@ func (j *join) nearest(ctx context.Context, queries [][]float32) ([]topk.Best[fl
 	}
 	var mu sync.Mutex
 	vs := vectorScan{col: j.col, dim: j.index.Dimension}
-	return best, j.snapshot.eachVector(ctx, files, vs, func(file int, v vectors) error {
+	return best, j.snapshot.eachVector(ctx, files, vs, func(file *dataFile, v vectors) error {
 		hits, err := j.score(ctx, v.block(0, len(v.rows)), queries)
 		mu.Lock()
 		defer mu.Unlock()
 		for q := range hits {
 			for _, h := range hits[q] {
-				best[q].Offer(h.Distance, uint64(newRef(file, int64(v.rows[h.Position]))))
+				best[q].Offer(h.Distance, uint64(file.ref(int64(v.rows[h.Position]))))
 			}
 		}
 		return err
@@ -76,7 +76,7 @@ func (j *join) searchIndex(ctx context.Context, queries [][]float32, best []topk
 		slices.Sort(positions) // ties go to the earlier row
 		for _, p := range positions {
 			next, _ := slices.BinarySearch(j.starts, int64(p)+1)
-			candidates[q] = append(candidates[q], newRef(j.files[next-1], int64(p)-j.starts[next-1]))
+			candidates[q] = append(candidates[q], j.files[next-1].ref(int64(p)-j.starts[next-1]))
 		}
 		return nil
 	})
@@ -90,8 +90,8 @@ func (j *join) searchIndex(ctx context.Context, queries [][]float32, best []topk
 	if err != nil {
 		return err
 	}
-	v, _ := searchable(arrays[0], j.index.Dimension, mask.Full(0), everyRow)
-	if len(v.rows) != each*len(queries) {
+	v, err := vectorScan{dim: j.index.Dimension}.vectors(&block{columns: arrays, live: mask.Full(len(refs))})
+	if err != nil || len(v.rows) != len(refs) {
 		return errs.New(errs.ErrConflict, "a data file no longer holds the vectors that were indexed; remove the index and build it again")
 	}
 	return parallel.For(ctx, len(queries), func(q int) error {

@@ -40,6 +40,7 @@ type snapshot struct {
 // A dataFile is a Parquet file of a snapshot.
 type dataFile struct {
 	store.Object
+	index      int                   // among the snapshot's files
 	stamp      string                // changes when the content does
 	partitions map[int]arrow.Array   // one value for a column
 	vector     *delta.DeletionVector // nil if no row is deleted
@@ -50,6 +51,9 @@ type dataFile struct {
 
 func (t *Table) newSnapshot(fields []arrow.Field, files []*dataFile) *snapshot {
 	s := &snapshot{table: t, files: files, fields: fields, stored: len(fields)}
+	for i, f := range files {
+		f.index = i
+	}
 	for _, f := range []arrow.Field{fileField, rowField} {
 		if fieldIndex(fields, f.Name) < 0 {
 			s.fields = append(s.fields, f)
@@ -111,13 +115,13 @@ func (s *snapshot) isLatest(ctx context.Context) (bool, error) {
 	return slices.EqualFunc(files, s.files, func(a, b *dataFile) bool { return a.Name == b.Name && a.stamp == b.stamp }), err
 }
 
-// fileIndex returns the index of a file, or -1.
-func (s *snapshot) fileIndex(name string) int {
+// file returns the file of a name, or nil.
+func (s *snapshot) file(name string) *dataFile {
 	i, ok := slices.BinarySearchFunc(s.files, name, func(f *dataFile, name string) int { return strings.Compare(f.Name, name) })
 	if !ok {
-		return -1
+		return nil
 	}
-	return i
+	return s.files[i]
 }
 
 // open opens a file for the caller to close.

@@ -40,18 +40,18 @@ func (t *Table) Take(ctx context.Context, rows []RowID, opts TakeOptions) (arrow
 	}
 	refs := make([]ref, len(rows))
 	for i, id := range rows {
-		file := s.fileIndex(id.File)
-		if file < 0 {
+		file := s.file(id.File)
+		if file == nil {
 			return nil, errs.New(errs.ErrNotFound, "%q is not a file of the table", id.File)
 		}
-		deleted, err := s.deleted(ctx, s.files[file])
+		deleted, err := s.deleted(ctx, file)
 		if err != nil {
 			return nil, err
 		}
 		if id.Row < 0 || id.Row > math.MaxUint32 || deleted.Contains(uint32(id.Row)) {
 			return nil, noRow(id.File, id.Row)
 		}
-		refs[i] = newRef(file, id.Row)
+		refs[i] = file.ref(id.Row)
 	}
 	arrays, err := s.take(ctx, refs, columns)
 	if err != nil {
@@ -67,9 +67,9 @@ func noRow(file string, row int64) error {
 // A ref is a row of a snapshot. Refs order as a scan returns rows.
 type ref uint64
 
-func newRef(file int, row int64) ref { return ref(file)<<32 | ref(row) }
-func (r ref) file() int              { return int(r >> 32) }
-func (r ref) row() int64             { return int64(uint32(r)) }
+func (f *dataFile) ref(row int64) ref { return ref(f.index)<<32 | ref(row) }
+func (r ref) file() int               { return int(r >> 32) }
+func (r ref) row() int64              { return int64(uint32(r)) }
 
 // A fetch is some ascending rows of one row group.
 type fetch struct {
@@ -139,8 +139,7 @@ func (s *snapshot) plan(ctx context.Context, sorted []ref, columns []int) ([]fet
 	}
 	var fetches []fetch
 	for len(sorted) > 0 {
-		file, row := sorted[0].file(), sorted[0].row()
-		f := fetch{file: s.files[file]}
+		f, row := fetch{file: s.files[sorted[0].file()]}, sorted[0].row()
 		if f.reader, err = s.reader(ctx, f.file); err != nil {
 			return nil, err
 		}
@@ -149,7 +148,7 @@ func (s *snapshot) plan(ctx context.Context, sorted []ref, columns []int) ([]fet
 		}
 		next, _ := slices.BinarySearch(f.reader.Bounds, row+1)
 		f.group = next - 1
-		n, _ := slices.BinarySearch(sorted, newRef(file, f.reader.Bounds[next]))
+		n, _ := slices.BinarySearch(sorted, f.file.ref(f.reader.Bounds[next]))
 		if n > fetchRows && !slices.ContainsFunc(columns, func(col int) bool {
 			field := s.fieldIn(f.file, f.reader, col)
 			return field >= 0 && !f.reader.Seekable(f.group, field)

@@ -83,32 +83,6 @@ type vectors struct {
 	rows   []uint32
 }
 
-// searchable returns the sound vectors among the rows for which wanted holds,
-// if their length is dim. Another length is an error in a live row.
-func searchable(a arrow.Array, dim int, live *mask.Mask, wanted func(row uint32) bool) (v vectors, badRow int) {
-	list := newVectorList(a)
-	v = vectors{dim: dim, rows: make([]uint32, 0, a.Len())}
-	for row := range uint32(a.Len()) {
-		switch vector, sound := list.at(int(row)); {
-		case len(vector) == dim && sound && wanted(row):
-			v.rows = append(v.rows, row)
-		case len(vector) != dim && len(vector) > 0 && live.Has(row):
-			return v, int(row)
-		}
-	}
-	v.values = list.floats
-	if len(v.rows)*dim != len(list.floats) {
-		v.values = make([]float32, 0, len(v.rows)*dim)
-		for _, row := range v.rows {
-			from, to := list.list.ValueOffsets(int(row))
-			v.values = append(v.values, list.floats[from:to]...)
-		}
-	}
-	return v, -1
-}
-
-func everyRow(uint32) bool { return true }
-
 // block returns some of the vectors as a source for vecsearch.
 func (v vectors) block(from, to int) *block {
 	numbers := column.Numbers(arrow.PrimitiveTypes.Float32, v.values[from*v.dim:to*v.dim])
@@ -123,13 +97,13 @@ type vectorScan struct {
 	deleted  bool // deleted rows too
 }
 
-// eachVector gives visit the searchable vectors of some files, with their rows
-// in the file. It calls visit from several goroutines, in no order.
-func (s *snapshot) eachVector(ctx context.Context, files []int, vs vectorScan, visit func(file int, v vectors) error) error {
+// eachVector gives visit the vectors that a scan finds in some files. It calls visit
+// from several goroutines, in no order.
+func (s *snapshot) eachVector(ctx context.Context, files []*dataFile, vs vectorScan, visit func(file *dataFile, v vectors) error) error {
 	// Files come first; their row groups take the cores that are left.
 	perFile := (runtime.GOMAXPROCS(0) + len(files) - 1) / max(len(files), 1)
 	return parallel.For(ctx, len(files), func(i int) error {
-		f := s.files[files[i]]
+		f := files[i]
 		r, err := s.open(ctx, f)
 		if err != nil {
 			return err
@@ -143,24 +117,31 @@ func (s *snapshot) eachVector(ctx context.Context, files []int, vs vectorScan, v
 				if len(v.rows) == 0 {
 					return ctx.Err()
 				}
-				return visit(files[i], v)
+				return visit(f, v)
 			})
 		}), r.Close())
 	})
 }
 
+// vectors returns the sound vectors of a block whose length is dim, with their rows in
+// the file. Another length is an error in a live row.
 func (vs vectorScan) vectors(b *block) (vectors, error) {
-	wanted := b.live.Has
-	if vs.deleted {
-		wanted = everyRow
+	list, first := newVectorList(b.columns[vs.col]), uint32(b.first)
+	v := vectors{dim: vs.dim, values: list.floats, rows: make([]uint32, 0, b.live.Len())}
+	for row := range uint32(b.live.Len()) {
+		switch vector, sound := list.at(int(row)); {
+		case len(vector) == vs.dim && sound && (vs.deleted || b.live.Has(row)):
+			v.rows = append(v.rows, first+row)
+		case len(vector) != vs.dim && len(vector) > 0 && b.live.Has(row):
+			return v, errs.Invalid("row %d has %d elements where others have %d", first+row, len(vector), vs.dim)
+		}
 	}
-	v, bad := searchable(b.columns[vs.col], vs.dim, b.live, wanted)
-	if bad >= 0 {
-		vector, _ := newVectorList(b.columns[vs.col]).at(bad)
-		return v, errs.Invalid("row %d has %d elements where others have %d", b.first+int64(bad), len(vector), vs.dim)
-	}
-	for i := range v.rows {
-		v.rows[i] += uint32(b.first)
+	if len(v.rows)*vs.dim != len(list.floats) {
+		v.values = make([]float32, 0, len(v.rows)*vs.dim)
+		for _, row := range v.rows {
+			from, to := list.list.ValueOffsets(int(row - first))
+			v.values = append(v.values, list.floats[from:to]...)
+		}
 	}
 	return v, nil
 }
