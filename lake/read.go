@@ -110,15 +110,8 @@ func (s *snapshot) readGroup(ctx context.Context, f *dataFile, r *pqfile.File, g
 			absent = append(absent, col)
 		}
 	}
-	reader, err := r.Read(ctx, group, fields, nil)
-	if err != nil {
-		return err
-	}
-	for first := r.Bounds[group]; first < r.Bounds[group+1]; {
-		arrays, n, err := reader.Next(ctx)
-		if err != nil {
-			return err
-		}
+	return r.Read(ctx, group, fields, nil, func(first int64, n int, arrays []arrow.Array) (err error) {
+		first += r.Bounds[group]
 		dead := make([]uint64, (n+63)/64)
 		markDeleted(dead, 0, deleted, first, n)
 		b := &block{first: first, columns: make([]arrow.Array, len(s.fields)), live: mask.FromDead(n, dead)}
@@ -130,12 +123,8 @@ func (s *snapshot) readGroup(ctx context.Context, f *dataFile, r *pqfile.File, g
 		for _, col := range absent {
 			b.columns[col] = s.implied(f, col, n, func(i int) int64 { return first + int64(i) })
 		}
-		if err := visit(b); err != nil {
-			return err
-		}
-		first += int64(n)
-	}
-	return nil
+		return visit(b)
+	})
 }
 
 // markDeleted copies n bits of a deletion vector, from first on, to dead at offset.

@@ -1,6 +1,7 @@
 package pqfile
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -8,11 +9,16 @@ import (
 	"math"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/freshet-db/freshet/internal/base/parallel"
 )
 
 // arrow-go ignores the checksums of pages, trusts their sizes, and refuses one
@@ -187,4 +193,87 @@ func (s *pageStream) fill(n int) error {
 	_, err := s.src.ReadAt(s.buffer[held:], s.at)
 	s.unparsed, s.at = s.buffer, s.at+int64(more)
 	return err
+}
+
+// Bounds on one batch of Read, and on the bytes it reads ahead per column.
+const (
+	batchRows   = 8192
+	batchBytes  = 8 << 20
+	remoteAhead = 4 << 20
+)
+
+// Read gives visit some fields of a row group in order, a batch at a time, with the batch's
+// first row in the group. It decodes the columns on all cores, and Conform gives one its
+// field's type. If keep is not nil, structs lose the leaves that it turns down.
+func (f *File) Read(ctx context.Context, group int, fields []int, keep func(path []string) bool, visit func(first int64, rows int, columns []arrow.Array) error) error {
+	rows := f.Bounds[group+1] - f.Bounds[group]
+	if rows == 0 {
+		return nil
+	}
+	var step int64
+	readers := make([]*pqarrow.ColumnReader, len(fields))
+	err := f.guard(func() error {
+		mem := memory.NewGoAllocator()
+		pr, err := Group{Source: f.section(ctx), Footer: f.meta, Index: group, remote: f.unmap == nil}.Open(mem)
+		if err != nil {
+			return err
+		}
+		leaves, size := map[int]bool{}, int64(1)
+		for _, field := range fields {
+			eachLeaf(&f.columns[field], func(leaf int) {
+				if keep == nil || keep(f.meta.Schema.Column(leaf).ColumnPath()) {
+					leaves[leaf] = true
+					// A dictionary makes a chunk look small, so values count too.
+					m := f.meta.RowGroups[group].Columns[leaf].MetaData
+					size += max(m.TotalUncompressedSize, 4*m.NumValues)
+				}
+			})
+		}
+		step = min(max(batchBytes/(size/rows+1), 1), batchRows)
+		fr, err := pqarrow.NewFileReader(pr, pqarrow.ArrowReadProperties{BatchSize: step}, mem)
+		if err != nil {
+			return err
+		}
+		for i, field := range fields {
+			if readers[i], err = fr.GetFieldReader(ctx, field, leaves, []int{0}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for first := int64(0); err == nil && first < rows; first += step {
+		n, columns := min(step, rows-first), make([]arrow.Array, len(fields))
+		err = parallel.For(ctx, len(columns), func(i int) error {
+			return f.guard(func() (err error) {
+				columns[i], err = nextBatch(readers[i], n)
+				return err
+			})
+		})
+		if err == nil {
+			err = visit(first, int(n), columns)
+		}
+	}
+	return err
+}
+
+func eachLeaf(field *pqarrow.SchemaField, visit func(leaf int)) {
+	if len(field.Children) == 0 {
+		visit(field.ColIndex)
+	}
+	for i := range field.Children {
+		eachLeaf(&field.Children[i], visit)
+	}
+}
+
+func nextBatch(r *pqarrow.ColumnReader, rows int64) (arrow.Array, error) {
+	chunked, err := r.NextBatch(rows)
+	switch {
+	case err != nil:
+		return nil, err
+	case int64(chunked.Len()) != rows:
+		return nil, fmt.Errorf("column %q has fewer rows than its row group", r.Field().Name)
+	case len(chunked.Chunks()) == 1:
+		return chunked.Chunk(0), nil
+	}
+	return array.Concatenate(chunked.Chunks(), memory.NewGoAllocator())
 }

@@ -26,12 +26,10 @@ var pageBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // start of the group and ascend. Each page is read at most once.
 func (f *File) Take(ctx context.Context, group, field int, rows []int64) (a arrow.Array, err error) {
 	err = f.guard(func() (err error) {
-		if a, err = f.takeFromPages(ctx, group, field, rows); errors.Is(err, errUnsupported) {
-			return nil
-		}
+		a, err = f.takeFromPages(ctx, group, field, rows)
 		return err
 	})
-	if a == nil && err == nil {
+	if errors.Is(err, errUnsupported) {
 		return f.takeInOrder(ctx, group, field, rows)
 	}
 	return a, err
@@ -130,24 +128,24 @@ func (f *File) openPage(ctx context.Context, c *chunk, data []byte, buffer *[]by
 
 // takeInOrder decodes a column up to the last row that is wanted.
 func (f *File) takeInOrder(ctx context.Context, group, field int, rows []int64) (arrow.Array, error) {
-	r, err := f.Read(ctx, group, []int{field}, nil)
-	if err != nil {
-		return nil, err
-	}
+	enough := errors.New("no more rows are wanted")
 	b := column.NewBuilder(f.Fields[field].Type)
-	for start := int64(0); len(rows) > 0 && r.left > 0; {
-		columns, n, err := r.Next(ctx)
-		if err != nil {
-			return nil, err
-		}
+	err := f.Read(ctx, group, []int{field}, nil, func(first int64, n int, columns []arrow.Array) error {
 		batch, err := Conform(columns[0], f.Fields[field].Type)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for ; len(rows) > 0 && rows[0] < start+int64(n); rows = rows[1:] {
-			b.Append(batch.Data(), int(rows[0]-start), int(rows[0]-start)+1)
+		for ; len(rows) > 0; rows = rows[1:] {
+			at := int(rows[0] - first)
+			if at >= n {
+				return nil
+			}
+			b.Append(batch.Data(), at, at+1)
 		}
-		start += int64(n)
+		return enough
+	})
+	if err != nil && !errors.Is(err, enough) {
+		return nil, err
 	}
 	return b.Finish(), nil
 }

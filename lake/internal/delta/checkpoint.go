@@ -30,23 +30,16 @@ func (t Table) readCheckpoint(ctx context.Context, part store.Object, apply func
 	// Columns such as stats_parsed repeat what the text columns say.
 	keep := func(path []string) bool { return len(path) < 2 || !strings.HasSuffix(path[1], "_parsed") }
 	for group := range f.Groups() {
-		r, err := f.Read(ctx, group, fields, keep)
-		if err != nil {
-			return err
-		}
-		for {
-			columns, rows, err := r.Next(ctx)
-			if err != nil {
-				return err
-			}
-			if rows == 0 {
-				break
-			}
+		err := f.Read(ctx, group, fields, keep, func(_ int64, _ int, columns []arrow.Array) error {
 			for i, c := range columns {
 				if err := applyColumn(f.Fields[fields[i]].Name, c, apply); err != nil {
 					return errs.Corrupt(part.Name, "%w", err)
 				}
 			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
