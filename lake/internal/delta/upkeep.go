@@ -2,148 +2,56 @@ package delta
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-
 	"github.com/freshet-db/freshet/internal/base/parallel"
-	"github.com/freshet-db/freshet/internal/format/pqfile"
 	"github.com/freshet-db/freshet/store"
 )
 
-// expire forgets the tombstones of the files that were removed before a time.
-func (s *Snapshot) expire(before time.Time) {
-	maps.DeleteFunc(s.tombstones, func(_ fileKey, r *Remove) bool { return r.DeletionTimestamp <= before.UnixMilli() })
-}
-
-func (s *Snapshot) actions() []Action {
-	actions := []Action{{Protocol: s.Protocol}, {Metadata: s.Metadata}}
-	for _, txn := range s.Txns {
-		actions = append(actions, Action{Txn: &txn})
-	}
-	for _, f := range s.Files {
-		add := *f.Add
-		add.DataChange = false
-		actions = append(actions, Action{Add: &add})
-	}
-	for _, r := range s.tombstones {
-		remove := *r
-		remove.DataChange = false
-		actions = append(actions, Action{Remove: &remove})
-	}
-	return actions
-}
-
-var checkpointType = func() *arrow.StructType {
-	of := func(namesAndTypes ...any) *arrow.StructType {
-		var fields []arrow.Field
-		for pair := range slices.Chunk(namesAndTypes, 2) {
-			fields = append(fields, arrow.Field{Name: pair[0].(string), Type: pair[1].(arrow.DataType), Nullable: true})
-		}
-		return arrow.StructOf(fields...)
-	}
-	text, integer, long, boolean := primitives["string"], primitives["integer"], primitives["long"], primitives["boolean"]
-	texts, pairs := arrow.ListOf(text), arrow.MapOf(text, text)
-	vector := of("storageType", text, "pathOrInlineDv", text, "offset", integer, "sizeInBytes", integer, "cardinality", long)
-	return of(
-		"protocol", of("minReaderVersion", integer, "minWriterVersion", integer, "readerFeatures", texts, "writerFeatures", texts),
-		"metaData", of("id", text, "name", text, "description", text, "format", of("provider", text, "options", pairs),
-			"schemaString", text, "partitionColumns", texts, "configuration", pairs, "createdTime", long),
-		"txn", of("appId", text, "version", long, "lastUpdated", long),
-		"add", of("path", text, "partitionValues", pairs, "size", long, "modificationTime", long, "dataChange", boolean,
-			"stats", text, "tags", pairs, "deletionVector", vector),
-		"remove", of("path", text, "deletionTimestamp", long, "dataChange", boolean, "deletionVector", vector),
-	)
-}()
-
-// writeCheckpoint stores a snapshot, loaded with its tombstones, as a classic
-// checkpoint, and points _last_checkpoint at it.
-func (t Table) writeCheckpoint(ctx context.Context, s *Snapshot) error {
-	actions := s.actions()
-	data, err := encodeCheckpoint(actions)
+// Upkeep deletes the files that have expired, writes a checkpoint of the latest
+// version, and trims the log. Removed files stay for the table's own period, or
+// for retention if that is longer; zero asks for nothing.
+//
+// The checkpoint follows the sweep, so that upkeep stays due until that is done. It
+// precedes the trim, so that _last_checkpoint never names a deleted one.
+func (t Table) Upkeep(ctx context.Context, retention time.Duration) error {
+	t.Tombstones = true
+	s, err := t.Load(ctx)
 	if err != nil {
 		return err
+	} else if s == nil {
+		return ErrNoCommit
 	}
-	err = t.Store.Create(ctx, strings.TrimSuffix(CommitName(s.Version), "json")+"checkpoint.parquet", data)
-	if err != nil && !errors.Is(err, store.ErrExist) { // a rival's is as good
+	retention, fileErr := s.Metadata.fileRetention(retention)
+	logRetention, logErr := s.Metadata.period("delta.logRetentionDuration", 30*day)
+	if err := cmp.Or(s.CheckWritable(), fileErr, logErr); err != nil {
 		return err
 	}
-	return t.Store.Put(ctx, LogDir+"/_last_checkpoint", fmt.Appendf(nil, `{"version":%d,"size":%d}`, s.Version, len(actions)))
-}
-
-// encodeCheckpoint goes through JSON, as applyColumn does.
-func encodeCheckpoint(actions []Action) ([]byte, error) {
-	var file bytes.Buffer
-	w, err := pqfile.NewWriter(&file, arrow.NewSchema(checkpointType.Fields(), nil))
-	if err != nil {
-		return nil, err
+	now := time.Now()
+	expired := now.Add(-retention).UnixMilli()
+	maps.DeleteFunc(s.tombstones, func(_ fileKey, r *Remove) bool { return r.DeletionTimestamp <= expired })
+	if err := t.sweep(ctx, s); err != nil {
+		return err
 	}
-	for batch := range slices.Chunk(actions, 1024) {
-		text, err := json.Marshal(batch)
-		if err != nil {
-			return nil, err
-		}
-		var rows []object
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.UseNumber()
-		if err := decoder.Decode(&rows); err != nil {
-			return nil, err
-		}
-		columns := make([]arrow.Array, checkpointType.NumFields())
-		for i, f := range checkpointType.Fields() {
-			b := array.NewBuilder(memory.NewGoAllocator(), f.Type)
-			for _, row := range rows {
-				err = errors.Join(err, appendJSON(b, row[f.Name]))
-			}
-			columns[i] = b.NewArray()
-		}
-		if err := errors.Join(err, w.Write(columns)); err != nil {
-			return nil, err
-		}
+	if err := t.writeCheckpoint(ctx, s); err != nil {
+		return err
 	}
-	_, err = w.Close()
-	return file.Bytes(), err
-}
-
-// appendJSON is the inverse of jsonValue.
-func appendJSON(b array.Builder, value any) (err error) {
-	if value == nil {
-		b.AppendNull()
+	if s.Metadata.Says("delta.enableExpiredLogCleanup", false) {
 		return nil
 	}
-	switch b := b.(type) {
-	case *array.StructBuilder:
-		b.Append(true)
-		for i, f := range b.Type().(*arrow.StructType).Fields() {
-			err = errors.Join(err, appendJSON(b.FieldBuilder(i), value.(object)[f.Name]))
-		}
-	case *array.MapBuilder:
-		b.Append(true)
-		for key, item := range value.(object) {
-			err = errors.Join(err, appendJSON(b.KeyBuilder(), key), appendJSON(b.ItemBuilder(), item))
-		}
-	case *array.ListBuilder:
-		b.Append(true)
-		for _, element := range value.([]any) {
-			err = errors.Join(err, appendJSON(b.ValueBuilder(), element))
-		}
-	case *array.StringBuilder:
-		b.Append(value.(string))
-	default:
-		err = b.AppendValueFromString(fmt.Sprint(value))
+	cutoff := now.Add(-logRetention)
+	if logRetention >= day { // the protocol counts whole days, from midnight UTC
+		cutoff = cutoff.Truncate(day)
 	}
-	return err
+	return t.trim(ctx, cutoff)
 }
 
 var ownName = regexp.MustCompile(`^(?:part-|deletion_vector_)([0-9a-f]{8})-([0-9a-f]{4})-8[0-9a-f-]{21}\.(?:zstd\.parquet|bin)`)
@@ -186,4 +94,66 @@ func (t Table) sweep(ctx context.Context, s *Snapshot) error {
 		return !own || version > s.Version || kept[o.Name]
 	})
 	return parallel.Limit(ctx, 16, len(objects), func(i int) error { return t.Store.Delete(ctx, objects[i].Name) })
+}
+
+// versioned matches commits, checkpoints, version checksums and compacted commits.
+var versioned = regexp.MustCompile(`^` + LogDir + `/(\d{20})\.(?:json|crc|checkpoint\..*|(\d{20}\.compacted\.json))$`)
+
+// trim is the protocol's metadata cleanup. It keeps all that is needed to read the
+// table as it was at the cutoff, and since.
+func (t Table) trim(ctx context.Context, cutoff time.Time) error {
+	objects, err := t.Store.List(ctx, LogDir)
+	if err != nil {
+		return err
+	}
+	first, err := t.checkpointAt(ctx, readListing(objects).checkpoints, cutoff)
+	if err != nil {
+		return err
+	}
+	// One at a time, and the oldest first: IsLatest takes a commit that has no
+	// successor for the latest.
+	slices.SortFunc(objects, func(a, b store.Object) int { return cmp.Compare(a.Name, b.Name) })
+	for _, o := range objects {
+		m := versioned.FindStringSubmatch(o.Name)
+		if m == nil {
+			continue
+		}
+		version, err := strconv.ParseInt(m[1], 10, 64)
+		if compacted := m[2] != ""; err != nil || version > first || version == first && !compacted {
+			continue
+		}
+		if err := t.Store.Delete(ctx, o.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkpointAt returns the newest of some checkpoints whose version was committed by
+// a time, or -1. A store tells no times, so it goes by those that commits record.
+func (t Table) checkpointAt(ctx context.Context, versions []int64, at time.Time) (int64, error) {
+	found := int64(-1)
+	for _, version := range slices.Sorted(slices.Values(versions)) {
+		commit, err := t.Store.Get(ctx, CommitName(version))
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return -1, err
+		}
+		if millis := commitTime(commit); millis > at.UnixMilli() {
+			break
+		} else if millis > 0 {
+			found = version
+		}
+	}
+	return found, nil
+}
+
+// commitTime returns the time in a commit's commitInfo, or zero.
+func commitTime(commit []byte) int64 {
+	for line := range bytes.Lines(commit) {
+		var action struct{ CommitInfo *struct{ Timestamp int64 } }
+		if json.Unmarshal(line, &action) == nil && action.CommitInfo != nil {
+			return action.CommitInfo.Timestamp
+		}
+	}
+	return 0
 }
