@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -64,10 +65,7 @@ func (s *snapshot) newScanner(q Query) (*scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	sc := &scanner{schema: arrow.NewSchema(fields, nil), columns: columns, read: columns, left: q.Limit}
-	if q.Limit == 0 {
-		sc.left = math.MaxInt
-	}
+	sc := &scanner{schema: arrow.NewSchema(fields, nil), columns: columns, read: columns, left: cmp.Or(q.Limit, math.MaxInt)}
 	all := arrow.NewSchema(s.fields, nil)
 	if sc.filter, err = scan.Compile(all, q.Where, q.Args...); err != nil || sc.filter == nil {
 		return sc, err

@@ -3,11 +3,10 @@ package lake
 import (
 	"context"
 	"fmt"
-	"math/bits"
 	"slices"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
@@ -167,15 +166,9 @@ func (u *update) planSpan(s span, f taggedFile) (kept bool, err error) {
 }
 
 // dead returns the rows that are not live, counted from the start of the span.
-func (s span) dead() *roaring64.Bitmap {
-	dead := roaring64.New()
-	for i, word := range s.live.Words(nil, s.from, s.to-s.from) {
-		for word = ^word; word != 0; word &= word - 1 {
-			if row := 64*i + bits.TrailingZeros64(word); row < s.to-s.from {
-				dead.AddInt(row)
-			}
-		}
-	}
+func (s span) dead() *roaring.Bitmap {
+	dead := roaring.FromDense(s.live.Words(nil, s.from, s.to-s.from), true)
+	dead.FlipInt(0, s.to-s.from)
 	return dead
 }
 

@@ -10,6 +10,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/google/uuid"
 
@@ -46,9 +47,9 @@ func (c *Commit) NewFile() string { return "part-" + newID(c.Version).String() +
 func vectorFile(id uuid.UUID) string { return "deletion_vector_" + id.String() + ".bin" }
 
 // NewVector adds a deletion vector to the commit's file of them.
-func (c *Commit) NewVector(rows *roaring64.Bitmap) (*DeletionVector, error) {
+func (c *Commit) NewVector(rows *roaring.Bitmap) (*DeletionVector, error) {
 	rows.RunOptimize()
-	bitmap, err := rows.ToBytes()
+	bitmap, err := roaring64.Roaring32AsRoaring64(rows).ToBytes()
 	if err != nil {
 		return nil, err
 	}

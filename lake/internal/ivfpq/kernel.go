@@ -7,7 +7,9 @@ const (
 	words = 256
 )
 
-// The plain twins of the assembly follow.
+// The kernels are these plain ones, unless the processor has faster twins. The two go
+// together: the assembly keeps tables in a form of its own.
+var quantize, lookUp = quantizeGo, lookUpGo
 
 // quantizeGo makes the table of one sub-vector: (values[j]-base)*scale, rounded
 // and held to top, which NaN becomes too. No value is below base.

@@ -4,17 +4,10 @@ package ivfpq
 
 import "golang.org/x/sys/cpu"
 
-var (
-	// These two go together: the assembly keeps tables in a form of its own.
-	quantize = choose(quantizeAVX2, quantizeGo)
-	lookUp   = choose(lookUpAVX2, lookUpGo)
-)
-
-func choose[F any](avx2, plain F) F {
+func init() {
 	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
-		return avx2
+		quantize, lookUp = quantizeAVX2, lookUpAVX2
 	}
-	return plain
 }
 
 //go:noescape

@@ -1,8 +1,0 @@
-//go:build !amd64 || purego
-
-package ivfpq
-
-var (
-	quantize = quantizeGo
-	lookUp   = lookUpGo
-)
