@@ -3,8 +3,12 @@
 package vecsearch
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
+	"errors"
+	"io"
 	"math/rand"
 	"slices"
 	"sync"
@@ -87,7 +91,7 @@ func (g *coderGraph) search(r *hnsw.Request) walk {
 		w.walked, w.found = true, w.found[:0]
 		for _, node := range nodes {
 			if int(node.Key) < r.Limit && r.Allow.Has(node.Key) {
-				w.found = append(w.found, hnsw.Candidate{Position: node.Key, Distance: g.distance(r.Vector, node.Value), Slack: 1e-6})
+				w.found = append(w.found, hnsw.Candidate{Source: r.Source, Position: node.Key, Distance: g.distance(r.Vector, node.Value), Slack: 1e-6})
 			}
 		}
 		if len(nodes) < view.EfSearch {
@@ -98,11 +102,7 @@ func (g *coderGraph) search(r *hnsw.Request) walk {
 			break
 		}
 	}
-	slices.SortFunc(w.found, func(a, b hnsw.Candidate) int { return cmp.Compare(a.Distance, b.Distance) })
-	if len(w.found) > r.K {
-		kth := w.found[r.K-1]
-		w.found = slices.DeleteFunc(w.found, func(c hnsw.Candidate) bool { return c.Distance > kth.Distance+kth.Slack })
-	}
+	w.found = contenders(w.found, r.K)
 	return w
 }
 
@@ -129,4 +129,113 @@ func (w *coderWalk) Close()                        {}
 
 func (w *coderWalk) Candidates(dst []hnsw.Candidate) []hnsw.Candidate {
 	return append(dst, w.found...)
+}
+
+// WriteTo stores the number of positions covered, then the library's own export.
+func (g *coderGraph) WriteTo(w io.Writer) (int64, error) {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	// Export wants a function from the library's global registry, for its name.
+	view := *g.graph
+	view.Distance = coder.EuclideanDistance
+	buf := bytes.NewBuffer(binary.LittleEndian.AppendUint32(nil, uint32(g.Covered())))
+	if !g.hollow {
+		if err := view.Export(buf); err != nil {
+			return 0, err
+		}
+	}
+	return buf.WriteTo(w)
+}
+
+func loadCoderGraph(cfg hnsw.Config, data []byte) (graph, error) {
+	g := newCoderGraph(cfg)
+	e := export{rest: data}
+	covered := e.uint32()
+	g.hollow = len(data) == 4
+	if g.hollow {
+		g.covered.Store(int64(covered))
+		return g, nil
+	}
+	if covered > hnsw.MaxRows || !e.sound(cfg.Dim, covered) {
+		return nil, errors.New("its coder/hnsw graph is not valid")
+	}
+	want := *g.graph
+	if err := g.graph.Import(bytes.NewReader(data[4:])); err != nil {
+		return nil, err
+	}
+	g.graph.Distance, g.graph.M, g.graph.Ml, g.graph.EfSearch = want.Distance, want.M, want.Ml, want.EfSearch
+	g.covered.Store(int64(covered))
+	return g, nil
+}
+
+// An export reads the library's format, to check what Import trusts: it would
+// allocate any length that it reads, and a dangling link panics in a search.
+type export struct {
+	rest []byte
+	bad  bool
+}
+
+func (e *export) skip(n int) {
+	if n > len(e.rest) {
+		e.bad, n = true, len(e.rest)
+	}
+	e.rest = e.rest[n:]
+}
+
+func (e *export) uint32() (x uint32) {
+	if len(e.rest) >= 4 {
+		x = binary.LittleEndian.Uint32(e.rest)
+	}
+	e.skip(4)
+	return x
+}
+
+func (e *export) int() int64 {
+	x, n := binary.Varint(e.rest)
+	e.bad = e.bad || n <= 0
+	e.skip(max(n, 0))
+	return x
+}
+
+// count reads the number of things to follow, each of a byte or more.
+func (e *export) count() int {
+	n := e.int()
+	e.bad = e.bad || n < 0 || n > int64(len(e.rest))
+	if e.bad {
+		return 0
+	}
+	return int(n)
+}
+
+// sound reports whether every layer has nodes of dim dimensions below covered, all of them
+// in the layer beneath, and links only among themselves.
+func (e *export) sound(dim int, covered uint32) bool {
+	e.int()           // version
+	e.int()           // M
+	e.skip(8)         // Ml
+	e.int()           // EfSearch
+	e.skip(e.count()) // name of the distance
+	var below map[uint32]bool
+	for range e.count() {
+		layer, links := map[uint32]bool{}, []uint32(nil)
+		for range e.count() {
+			key := e.uint32()
+			if key >= covered || below != nil && !below[key] || e.count() != dim {
+				return false
+			}
+			layer[key] = true
+			e.skip(4 * dim)
+			for range e.count() {
+				links = append(links, e.uint32())
+			}
+		}
+		for _, key := range links {
+			e.bad = e.bad || !layer[key]
+		}
+		if e.bad || len(layer) == 0 {
+			return false
+		}
+		below = layer
+	}
+	return !e.bad && len(e.rest) == 0
 }

@@ -2,13 +2,13 @@ package vecsearch
 
 import (
 	"context"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -62,10 +62,7 @@ func (r *reader) rows() int {
 }
 
 // blockOf returns the number of the block that holds pos.
-func (r *reader) blockOf(pos int) int {
-	next, _ := slices.BinarySearch(r.bounds, pos+1)
-	return next - 1
-}
+func (r *reader) blockOf(pos int) int { return column.BlockOf(r.bounds, uint32(pos)) }
 
 // read returns the block that holds pos. It is safe for concurrent use.
 func (r *reader) read(ctx context.Context, pos int) (block, error) {

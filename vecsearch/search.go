@@ -132,8 +132,7 @@ type search struct {
 	graphs, inGraphs int      // how many sources use a graph, and their share of indexed
 	groups           []group
 	answers          []answer
-	turns            []*answer // in the order in which the indexes are asked
-	pending          []*answer // those that the next exact scan serves
+	pending          []*answer // those that the next step serves
 	pieces           []piece
 }
 
@@ -142,12 +141,11 @@ var searches = sync.Pool{New: func() any { return new(search) }}
 func (s *search) release() {
 	clear(s.sources)
 	clear(s.answers)
-	clear(s.turns)
 	clear(s.pending[:cap(s.pending)])
 	for i := range s.groups {
 		s.groups[i].reset()
 	}
-	*s = search{sources: s.sources[:0], groups: s.groups[:0], answers: s.answers[:0], turns: s.turns[:0], pending: s.pending[:0], pieces: s.pieces[:0]}
+	*s = search{sources: s.sources[:0], groups: s.groups[:0], answers: s.answers[:0], pending: s.pending[:0], pieces: s.pieces[:0]}
 	searches.Put(s)
 }
 
@@ -282,22 +280,16 @@ func countFrom(m *scan.Mask, pos int) (n int) {
 // short, or in doubt, is worked out again exactly: the count of hits never rests
 // on an index.
 func (s *search) run(ctx context.Context) error {
+	for i := range s.answers {
+		s.pending = append(s.pending, &s.answers[i])
+	}
 	if s.indexed > 0 {
-		for i := range s.answers {
-			s.turns = append(s.turns, &s.answers[i])
-		}
 		// Similar vectors then find in the processor's cache what the last one loaded.
-		kmeans.Arrange(s.turns, func(a *answer) []float32 { return a.vector })
-		if err := s.spread(ctx, len(s.answers), len(s.answers), (*search).approximate); err != nil {
+		kmeans.Arrange(s.pending, func(a *answer) []float32 { return a.vector })
+		if err := s.spread(ctx, len(s.pending), len(s.pending), (*search).approximate); err != nil {
 			return err
 		}
-	}
-	for i := range s.answers {
-		if a := &s.answers[i]; !a.doubtful {
-			s.pending = append(s.pending, a)
-		}
-	}
-	if s.indexed > 0 {
+		s.pending = slices.DeleteFunc(s.pending, func(a *answer) bool { return a.doubtful })
 		if err := s.scanExactly(ctx, false); err != nil {
 			return err
 		}

@@ -18,8 +18,7 @@ type scratch struct {
 	unit         []float32
 	horizon      hnsw.Horizon
 	walks, going []walk
-	found        []hnsw.Candidate
-	proposals    []proposal
+	proposals    []hnsw.Candidate
 	searcher     partition.Searcher
 
 	candidates []candidate

@@ -2,6 +2,7 @@ package hnsw
 
 // A Candidate is a row that may be among the nearest.
 type Candidate struct {
+	Source   int32 // as in the Request
 	Position uint32
 	Distance float32 // an estimate
 	Slack    float32 // the width of the range around Distance that holds the true one
@@ -33,7 +34,7 @@ func (s *selection) add(c Candidate) {
 }
 
 func (w *Walk) candidate(node uint32, d float32) Candidate {
-	return Candidate{Position: node, Distance: d, Slack: w.view.slack(&w.probe, node, d)}
+	return Candidate{Source: w.source, Position: node, Distance: d, Slack: w.view.slack(&w.probe, node, d)}
 }
 
 // collect selects from the eligible rows of the pool, and of the fringe if hits

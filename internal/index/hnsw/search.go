@@ -9,6 +9,7 @@ import (
 
 // A Request describes a search.
 type Request struct {
+	Source   int32 // is given back in the candidates
 	Vector   []float32
 	Allow    *mask.Mask
 	Limit    int      // only positions below this are wanted; at most Covered and Allow.Len
@@ -24,6 +25,7 @@ var walks = sync.Pool{New: func() any { return new(Walk) }}
 func (g *Graph) Search(r *Request) *Walk {
 	w, v := walks.Get().(*Walk), g.view.Load()
 	w.start(v, min(r.Ef, r.Eligible))
+	w.source = r.Source
 	w.limit, w.k, w.horizon, w.beam = uint32(r.Limit), r.K, r.Horizon, 2+w.ef/2
 	if r.Eligible < r.Limit {
 		w.allow = r.Allow

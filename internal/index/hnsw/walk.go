@@ -29,6 +29,7 @@ type Walk struct {
 	selected selection
 	outlying bool // hits may be in the fringe
 
+	source          int32
 	k               int
 	walked, scanned bool
 
