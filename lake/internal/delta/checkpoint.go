@@ -164,14 +164,11 @@ func encodeCheckpoint(actions []Action) ([]byte, error) {
 		if err := decoder.Decode(&rows); err != nil {
 			return nil, err
 		}
-		columns := make([]arrow.Array, checkpointType.NumFields())
-		for i, f := range checkpointType.Fields() {
-			b := array.NewBuilder(memory.NewGoAllocator(), f.Type)
-			for _, row := range rows {
-				err = errors.Join(err, appendJSON(b, row[f.Name]))
-			}
-			columns[i] = b.NewArray()
+		b := array.NewStructBuilder(memory.NewGoAllocator(), checkpointType)
+		for _, row := range rows {
+			err = errors.Join(err, appendJSON(b, row))
 		}
+		columns := array.RecordFromStructArray(b.NewStructArray(), nil).Columns()
 		if err := errors.Join(err, w.Write(columns)); err != nil {
 			return nil, err
 		}
