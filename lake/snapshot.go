@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
+	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/lake/internal/delta"
 	"github.com/freshet-db/freshet/store"
@@ -39,16 +40,20 @@ type snapshot struct {
 // A dataFile is a Parquet file of a snapshot.
 type dataFile struct {
 	store.Object
-	stamp      string              // changes when the content does
-	partitions map[int]arrow.Array // one value for a column
-	add        *delta.Add          // nil for plain Parquet
+	index      int                   // among the snapshot's files
+	stamp      string                // changes when the content does
+	partitions map[int]arrow.Array   // one value for a column
+	vector     *delta.DeletionVector // nil if no row is deleted
 
-	reader  lazy[pqfile.File]
-	deleted lazy[roaring.Bitmap]
+	reader  budget.Slot[*pqfile.File]
+	deleted budget.Slot[*roaring.Bitmap]
 }
 
 func (t *Table) newSnapshot(fields []arrow.Field, files []*dataFile) *snapshot {
 	s := &snapshot{table: t, files: files, fields: fields, stored: len(fields)}
+	for i, f := range files {
+		f.index = i
+	}
 	for _, f := range []arrow.Field{fileField, rowField} {
 		if fieldIndex(fields, f.Name) < 0 {
 			s.fields = append(s.fields, f)
@@ -56,8 +61,8 @@ func (t *Table) newSnapshot(fields []arrow.Field, files []*dataFile) *snapshot {
 	}
 	s.free = func() (err error) {
 		for _, f := range files {
-			if r := f.reader.value; r != nil {
-				err = errors.Join(err, r.Close())
+			if r := f.reader.Peek(); r != nil {
+				err = errors.Join(err, (*r).Close())
 			}
 		}
 		return err
@@ -73,7 +78,7 @@ func (t *Table) loadDelta(log *delta.Snapshot) (*snapshot, error) {
 	files := make([]*dataFile, len(log.Files))
 	for i, f := range log.Files {
 		// The protocol forbids changing a data file.
-		files[i] = &dataFile{Object: store.Object{Name: f.Name, Size: f.Size}, stamp: fmt.Sprint(f.Size, " in ", log.Metadata.ID), add: f.Add}
+		files[i] = &dataFile{Object: store.Object{Name: f.Name, Size: f.Size}, stamp: fmt.Sprint(f.Size, " in ", log.Metadata.ID), vector: f.DeletionVector}
 		for _, name := range log.Metadata.PartitionColumns {
 			col := schema.FindField(fields, name)
 			if col < 0 {
@@ -110,13 +115,13 @@ func (s *snapshot) isLatest(ctx context.Context) (bool, error) {
 	return slices.EqualFunc(files, s.files, func(a, b *dataFile) bool { return a.Name == b.Name && a.stamp == b.stamp }), err
 }
 
-// fileIndex returns the index of a file, or -1.
-func (s *snapshot) fileIndex(name string) int {
+// file returns the file of a name, or nil.
+func (s *snapshot) file(name string) *dataFile {
 	i, ok := slices.BinarySearchFunc(s.files, name, func(f *dataFile, name string) int { return strings.Compare(f.Name, name) })
 	if !ok {
-		return -1
+		return nil
 	}
-	return i
+	return s.files[i]
 }
 
 // open opens a file for the caller to close.
@@ -130,16 +135,17 @@ func (s *snapshot) open(ctx context.Context, f *dataFile) (*pqfile.File, error) 
 
 // reader returns a file that stays open for as long as the snapshot lives.
 func (s *snapshot) reader(ctx context.Context, f *dataFile) (*pqfile.File, error) {
-	return f.reader.get(func() (*pqfile.File, error) { return s.open(ctx, f) })
+	return f.reader.Load(ctx, nil, func() (*pqfile.File, int, error) {
+		r, err := s.open(ctx, f)
+		return r, 0, err
+	})
 }
 
 // deleted returns a file's deletion vector, which is shared.
 func (s *snapshot) deleted(ctx context.Context, f *dataFile) (*roaring.Bitmap, error) {
-	return f.deleted.get(func() (*roaring.Bitmap, error) {
-		if f.add == nil {
-			return roaring.New(), nil
-		}
-		return s.table.log().Deleted(ctx, delta.File{Name: f.Name, Add: f.add})
+	return f.deleted.Load(ctx, nil, func() (*roaring.Bitmap, int, error) {
+		rows, err := s.table.log().Deleted(ctx, f.Name, f.vector)
+		return rows, 0, err
 	})
 }
 
