@@ -129,11 +129,7 @@ func plain(v reflect.Value, inList bool) (constant, error) {
 }
 
 func sequence(v reflect.Value, inList bool) (constant, error) {
-	if v.Type().Elem().Kind() == reflect.Uint8 {
-		b := make([]byte, v.Len())
-		for i := range b {
-			b[i] = byte(v.Index(i).Uint())
-		}
+	if b, ok := govalue.Bytes(v); ok {
 		return constant{kind: kindBinary, bytes: string(b)}, nil
 	}
 	if inList {

@@ -197,7 +197,7 @@ func parseBlob(text string) (constant, bool) {
 	}
 }
 
-// asFloat rounds a number to a float of 32 or 64 bits.
+// asFloat rounds a number to a float32 if bits is 32, and otherwise to a float64.
 func (c constant) asFloat(bits int) float64 {
 	switch {
 	case c.exact == nil && bits == 32:

@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"math/big"
@@ -124,24 +123,12 @@ func (d *domain) locateBytes(s string) (raw []byte, side int) {
 // locateFloat rounds to the column's type, except that a finite number too
 // large for a narrow type does not turn into an infinity.
 func (d *domain) locateFloat(c constant) (raw []byte, side int) {
-	wide := c.asFloat(64)
-	raw = make([]byte, 8)
-	narrow := wide
-	switch d.width {
-	case 2:
-		half, _ := column.NearestHalf(wide) // an overflow is placed below
-		narrow = float64(column.Half(half.Uint16()))
-		binary.LittleEndian.PutUint16(raw, half.Uint16())
-	case 4:
-		narrow = c.asFloat(32)
-		binary.LittleEndian.PutUint32(raw, math.Float32bits(float32(narrow)))
-	default:
-		binary.LittleEndian.PutUint64(raw, math.Float64bits(wide))
+	raw = make([]byte, d.width)
+	_ = column.PutFloat(raw, c.asFloat(8*d.width)) // an overflow is placed below
+	if narrow := column.FloatAt(raw, d.dt, 0); math.IsInf(narrow, 0) {
+		side = compareFloats(c.asFloat(64), narrow)
 	}
-	if math.IsInf(narrow, 0) {
-		side = compareFloats(wide, narrow)
-	}
-	return raw[:d.width], side
+	return raw, side
 }
 
 // locateExact serves every type that is stored as a scaled integer.

@@ -54,7 +54,7 @@ func Assemble(dt arrow.DataType, parts Parts) (arrow.ArrayData, error) {
 		need = n * width
 	case layoutBytes, layoutList:
 		offsets = parts.Buffer()
-		if need = lastOffset(offsets, width, n); need < 0 {
+		if need = LastOffset(offsets, width, n); need < 0 {
 			return nil, fmt.Errorf("the offsets of %s are short or out of order", dt)
 		}
 	}
@@ -80,8 +80,8 @@ func Assemble(dt arrow.DataType, parts Parts) (arrow.ArrayData, error) {
 	return newData(dt, n, nulls, valid, offsets, values, children), nil
 }
 
-// lastOffset returns the end of n rows, or -1 if their offsets are not sound.
-func lastOffset(offsets []byte, width, n int) int {
+// LastOffset returns the end of n rows, or -1 if their offsets are not sound.
+func LastOffset(offsets []byte, width, n int) int {
 	switch {
 	case n == 0:
 		return 0

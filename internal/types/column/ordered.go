@@ -71,7 +71,7 @@ func AppendOrdered(dst []byte, d arrow.ArrayData, row int) []byte {
 		}
 		return dst
 	case orderFloat:
-		return binary.BigEndian.AppendUint64(dst, floatKey(floatAt(Buffer(d, 1), width, at)))
+		return binary.BigEndian.AppendUint64(dst, floatKey(FloatAt(Buffer(d, 1), dt, at)))
 	case orderFixedBytes:
 		return append(dst, Buffer(d, 1)[at*width:][:width]...)
 	default:
@@ -92,17 +92,6 @@ func AppendOrderedBytes(dst, value []byte) []byte {
 	}
 }
 
-func floatAt(values []byte, width, i int) float64 {
-	switch width {
-	case 2:
-		return float64(Half(cast[uint16](values)[i]))
-	case 4:
-		return float64(cast[float32](values)[i])
-	default:
-		return cast[float64](values)[i]
-	}
-}
-
 func floatKey(f float64) uint64 {
 	switch {
 	case math.IsNaN(f):
@@ -119,28 +108,25 @@ var errEncoding = errors.New("malformed key encoding")
 // AppendDecoded adds the value whose ordered encoding starts enc, and returns
 // the rest of enc. It takes every ordered type but the floats.
 func (b *Builder) AppendDecoded(enc []byte) (rest []byte, err error) {
-	o, size := orderOf(b.dt), b.width
+	o := orderOf(b.dt)
 	switch {
 	case o == orderBytes:
 		return b.appendDecodedBytes(enc)
 	case o == orderBool && len(enc) > 0:
-		size = 1
-		b.values = growBits(b.values, b.n+1)
-		b.values[b.n>>3] |= enc[0] & 1 << (b.n & 7)
-	case o == orderBool || o == orderFloat || o == unordered || len(enc) < size:
+		b.AppendBool(enc[0]&1 != 0)
+		return enc[1:], nil
+	case o == orderBool || o == orderFloat || o == unordered || len(enc) < b.width:
 		return nil, errEncoding
-	default:
-		b.appendValues(enc[:size])
-		value := b.values[len(b.values)-size:]
-		if o == orderSigned {
-			value[0] ^= 0x80
-		}
-		if o != orderFixedBytes {
-			slices.Reverse(value)
-		}
 	}
-	b.addValid(1)
-	return enc[size:], nil
+	value := b.AppendFixed()
+	copy(value, enc)
+	if o == orderSigned {
+		value[0] ^= 0x80
+	}
+	if o != orderFixedBytes {
+		slices.Reverse(value)
+	}
+	return enc[b.width:], nil
 }
 
 func (b *Builder) appendDecodedBytes(enc []byte) ([]byte, error) {
@@ -156,8 +142,7 @@ func (b *Builder) appendDecodedBytes(enc []byte) ([]byte, error) {
 			enc = enc[i+2:]
 			continue
 		}
-		b.appendValues(enc[:i])
-		b.EndRow(len(b.values))
+		b.AppendBytes(enc[:i]) // the last piece, which ends the row
 		return enc[i+2:], nil
 	}
 }
@@ -165,24 +150,12 @@ func (b *Builder) appendDecodedBytes(enc []byte) ([]byte, error) {
 // Rank returns one value of an integer or timestamp array as an int64 that
 // orders as the value does.
 func Rank(d arrow.ArrayData, row int) int64 {
-	switch d.DataType().ID() {
-	case arrow.INT8:
-		return int64(Values[int8](d)[row])
-	case arrow.INT16:
-		return int64(Values[int16](d)[row])
-	case arrow.INT32:
-		return int64(Values[int32](d)[row])
-	case arrow.UINT8:
-		return int64(Values[uint8](d)[row])
-	case arrow.UINT16:
-		return int64(Values[uint16](d)[row])
-	case arrow.UINT32:
-		return int64(Values[uint32](d)[row])
-	case arrow.UINT64:
-		return Values[int64](d)[row] ^ math.MinInt64
-	default:
-		return Values[int64](d)[row]
+	dt := d.DataType()
+	rank := IntegerAt(Buffer(d, 1), dt, d.Offset()+row)
+	if dt.ID() == arrow.UINT64 {
+		rank ^= math.MinInt64
 	}
+	return rank
 }
 
 // AppendRank adds the value that has the given Rank. A rank below the type's
@@ -196,10 +169,7 @@ func (b *Builder) AppendRank(rank int64) {
 	default:
 		rank = max(rank, -1<<(8*b.width-1))
 	}
-	var value [8]byte
-	binary.LittleEndian.PutUint64(value[:], uint64(rank))
-	b.appendValues(value[:b.width])
-	b.addValid(1)
+	PutInteger(b.AppendFixed(), rank)
 }
 
 // A Range is the values from Low to High, in their ordered encoding. The bounds may be any bytes.

@@ -4,25 +4,19 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/decimal"
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/arrow-go/v18/arrow/decimal256"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
-var (
-	heap    = memory.NewGoAllocator()
-	errNull = errors.New("NULL is not allowed here")
-)
+var errNull = errors.New("NULL is not allowed here")
 
 // Array returns an array of the field's type that holds the values. It takes
 // whatever Get gives, Go numbers of any type, named types, pointers, slices,
@@ -32,14 +26,14 @@ var (
 // A nil is NULL, which the field must allow. Where it does not, a nil slice or
 // map is an empty one.
 func Array(f arrow.Field, values ...any) (arrow.Array, error) {
-	b := array.NewBuilder(heap, f.Type)
+	b := column.NewBuilder(f.Type)
 	b.Reserve(len(values))
 	for _, v := range values {
 		if err := appendValue(b, &f, reflect.ValueOf(v)); err != nil {
 			return nil, errs.Invalid("column %q: %w", f.Name, err)
 		}
 	}
-	return b.NewArray(), nil
+	return b.Finish(), nil
 }
 
 // Indirect follows pointers and interfaces. It gives the zero Value for nil,
@@ -55,7 +49,7 @@ func Indirect(v reflect.Value) reflect.Value {
 }
 
 // appendValue leaves b unusable if it fails.
-func appendValue(b array.Builder, f *arrow.Field, v reflect.Value) error {
+func appendValue(b *column.Builder, f *arrow.Field, v reflect.Value) error {
 	v, err := stored(Indirect(v), f)
 	if err != nil {
 		return err
@@ -65,15 +59,15 @@ func appendValue(b array.Builder, f *arrow.Field, v reflect.Value) error {
 		if !nullable {
 			return errNull
 		}
-		b.AppendNull()
+		b.AppendNulls(1)
 		return nil
 	}
-	switch b := b.(type) {
-	case *array.StructBuilder:
+	switch f.Type.ID() {
+	case arrow.STRUCT:
 		return appendStruct(b, f, v)
-	case *array.MapBuilder:
+	case arrow.MAP:
 		return appendMap(b, f, v)
-	case array.ListLikeBuilder:
+	case arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST:
 		return appendList(b, f, v)
 	}
 	scalar := v
@@ -101,104 +95,68 @@ func misfit(v reflect.Value, to any) error {
 	return fmt.Errorf("%s %s cannot be converted exactly to %v", v.Type(), text, to)
 }
 
-func appendScalar(b array.Builder, f *arrow.Field, v reflect.Value) bool {
-	switch b := b.(type) {
-	case *array.BooleanBuilder:
-		b.Append(v.Kind() == reflect.Bool && v.Bool())
+// appendScalar reports whether the column holds v exactly. If not, it may append some other value.
+func appendScalar(b *column.Builder, f *arrow.Field, v reflect.Value) bool {
+	switch id := f.Type.ID(); id {
+	case arrow.BOOL:
+		b.AppendBool(v.Kind() == reflect.Bool && v.Bool())
 		return v.Kind() == reflect.Bool
-	case *array.Int8Builder:
-		return narrow(b.Append, asInt, v)
-	case *array.Int16Builder:
-		return narrow(b.Append, asInt, v)
-	case *array.Int32Builder:
-		return narrow(b.Append, asInt, v)
-	case *array.Int64Builder:
-		return narrow(b.Append, asInt, v)
-	case *array.Uint8Builder:
-		return narrow(b.Append, asUint, v)
-	case *array.Uint16Builder:
-		return narrow(b.Append, asUint, v)
-	case *array.Uint32Builder:
-		return narrow(b.Append, asUint, v)
-	case *array.Uint64Builder:
-		return narrow(b.Append, asUint, v)
-	case *array.Float16Builder:
-		return exact(b.Append, asHalf, v)
-	case *array.Float32Builder:
-		return exact(b.Append, asFloat32, v)
-	case *array.Float64Builder:
-		return exact(b.Append, asFloat, v)
-	case *array.StringBuilder:
-		return exact(b.Append, asString, v)
-	case *array.LargeStringBuilder:
-		return exact(b.Append, asString, v)
-	case *array.BinaryBuilder:
-		return exact(b.Append, asBytes, v)
-	case *array.FixedSizeBinaryBuilder:
-		return appendFixed(b, f, v)
-	case *array.TimestampBuilder:
-		return ticks(b.Append, f.Type, v)
-	case *array.Date32Builder:
-		return ticks(b.Append, f.Type, v)
-	case *array.Date64Builder:
-		return ticks(b.Append, f.Type, v)
-	case *array.Time32Builder:
-		return ticks(b.Append, f.Type, v)
-	case *array.Time64Builder:
-		return ticks(b.Append, f.Type, v)
-	case *array.DurationBuilder:
-		return ticks(b.Append, f.Type, v)
-	case *array.MonthIntervalBuilder:
-		return exact(b.Append, reflect.TypeAssert[arrow.MonthInterval], v)
-	case *array.DayTimeIntervalBuilder:
-		return exact(b.Append, reflect.TypeAssert[arrow.DayTimeInterval], v)
-	case *array.MonthDayNanoIntervalBuilder:
-		return exact(b.Append, reflect.TypeAssert[arrow.MonthDayNanoInterval], v)
+	case arrow.INT8, arrow.INT16, arrow.INT32, arrow.INT64:
+		n, ok := asInt(v)
+		return ok && column.PutInteger(b.AppendFixed(), n)
+	case arrow.UINT8, arrow.UINT16, arrow.UINT32, arrow.UINT64:
+		n, ok := asUint(v)
+		return ok && column.PutInteger(b.AppendFixed(), n)
+	case arrow.TIMESTAMP, arrow.DATE32, arrow.DATE64, arrow.TIME32, arrow.TIME64, arrow.DURATION:
+		n, ok := asTicks(v, f.Type)
+		return ok && column.PutInteger(b.AppendFixed(), n)
+	case arrow.FLOAT16, arrow.FLOAT32, arrow.FLOAT64:
+		x, ok := asFloat(v)
+		room := b.AppendFixed()
+		_ = column.PutFloat(room, x) // an overflow reads back as another number
+		return ok && (column.FloatAt(room, f.Type, 0) == x || math.IsNaN(x))
+	case arrow.DECIMAL32, arrow.DECIMAL64, arrow.DECIMAL128, arrow.DECIMAL256:
+		n, ok := asDecimal(v, f.Type.(arrow.DecimalType))
+		if ok {
+			column.FillInteger(b.AppendFixed(), n)
+		}
+		return ok
+	case arrow.STRING, arrow.LARGE_STRING, arrow.BINARY, arrow.LARGE_BINARY:
+		data, ok := Bytes(v)
+		b.AppendBytes(data)
+		return ok && (id == arrow.BINARY || id == arrow.LARGE_BINARY || v.Kind() == reflect.String || utf8.Valid(data))
+	case arrow.FIXED_SIZE_BINARY:
+		data, ok := Bytes(v)
+		if v.Kind() == reflect.String && column.IsUUID(*f) {
+			data, ok = ParseUUID(v.String())
+		}
+		room := b.AppendFixed()
+		copy(room, data)
+		return ok && len(data) == len(room)
+	case arrow.INTERVAL_MONTHS:
+		return appendInterval[arrow.MonthInterval](b, v)
+	case arrow.INTERVAL_DAY_TIME:
+		return appendInterval[arrow.DayTimeInterval](b, v)
+	case arrow.INTERVAL_MONTH_DAY_NANO:
+		return appendInterval[arrow.MonthDayNanoInterval](b, v)
 	}
-	dt, ok := f.Type.(arrow.DecimalType)
-	return ok && appendDecimal(b, dt, v)
+	return false
 }
 
-// exact, narrow and ticks append even a value that does not fit, and report that: the
-// builder is thrown away after a failure.
-func exact[T any](add func(T), convert func(reflect.Value) (T, bool), v reflect.Value) bool {
-	x, ok := convert(v)
-	add(x)
+func appendInterval[T arrow.FixedWidthType](b *column.Builder, v reflect.Value) (ok bool) {
+	arrow.GetData[T](b.AppendFixed())[0], ok = reflect.TypeAssert[T](v)
 	return ok
-}
-
-type integer interface {
-	~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
-}
-
-func narrow[T, Wide integer](add func(T), convert func(reflect.Value) (Wide, bool), v reflect.Value) bool {
-	x, ok := convert(v)
-	add(T(x))
-	return ok && Wide(T(x)) == x
-}
-
-func ticks[T integer](add func(T), dt arrow.DataType, v reflect.Value) bool {
-	x, ok := asTicks(v, dt)
-	add(T(x))
-	return ok && int64(T(x)) == x
-}
-
-func asString(v reflect.Value) (string, bool) {
-	if v.Kind() == reflect.String {
-		return v.String(), true
-	}
-	b, ok := asBytes(v)
-	return string(b), ok && utf8.Valid(b)
 }
 
 func isBytes(t reflect.Type) bool {
 	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && t.Elem().Kind() == reflect.Uint8
 }
 
-func asBytes(v reflect.Value) ([]byte, bool) {
+// Bytes returns those of a string, or of a slice or array of bytes. They must not be changed.
+func Bytes(v reflect.Value) ([]byte, bool) {
 	switch {
 	case v.Kind() == reflect.String:
-		return []byte(v.String()), true
+		return unsafe.Slice(unsafe.StringData(v.String()), v.Len()), true
 	case !isBytes(v.Type()):
 		return nil, false
 	case v.Kind() == reflect.Array && !v.CanAddr():
@@ -215,34 +173,4 @@ func ParseUUID(text string) ([]byte, bool) {
 	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "urn:uuid:")
 	id, err := hex.DecodeString(strings.ReplaceAll(strings.Trim(digits, "{}"), "-", ""))
 	return id, err == nil && len(id) == 16
-}
-
-func appendFixed(b *array.FixedSizeBinaryBuilder, f *arrow.Field, v reflect.Value) bool {
-	data, ok := asBytes(v)
-	if v.Kind() == reflect.String && column.IsUUID(*f) {
-		data, ok = ParseUUID(v.String())
-	}
-	if !ok || len(data) != f.Type.(*arrow.FixedSizeBinaryType).ByteWidth {
-		return false
-	}
-	b.Append(data)
-	return true
-}
-
-func appendDecimal(b array.Builder, dt arrow.DecimalType, v reflect.Value) bool {
-	n, ok := asDecimal(v, dt)
-	if !ok {
-		return false
-	}
-	switch b := b.(type) {
-	case *array.Decimal32Builder:
-		b.Append(decimal.Decimal32(n.Int64()))
-	case *array.Decimal64Builder:
-		b.Append(decimal.Decimal64(n.Int64()))
-	case *array.Decimal128Builder:
-		b.Append(decimal128.FromBigInt(n))
-	case *array.Decimal256Builder:
-		b.Append(decimal256.FromBigInt(n))
-	}
-	return true
 }

@@ -10,25 +10,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
-	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
-// Assign stores in *dest a value that Get gave for a column of field f. NULL
+// assign stores in dst a value that Get gave for a column of field f. NULL
 // needs a pointer, slice, map or interface, which it sets to nil, or a
 // sql.Scanner. The destination may keep the slices and maps of value.
-func Assign(dest any, f arrow.Field, value any) error {
-	p := reflect.ValueOf(dest)
-	if p.Kind() != reflect.Pointer || p.IsNil() {
-		return errs.Invalid("column %q: the destination must be a pointer that is not nil, not %T", f.Name, dest)
-	}
-	if err := assign(p.Elem(), &f, value); err != nil {
-		return errs.Invalid("column %q: %w", f.Name, err)
-	}
-	return nil
-}
-
 func assign(dst reflect.Value, f *arrow.Field, value any) error {
 	if handled, err := scan(dst, f, value); handled {
 		return err

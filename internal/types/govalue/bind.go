@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // A Binding ties the fields of a Go struct to columns. It is immutable.
@@ -68,9 +69,9 @@ func (b *Binding) Encode(slice any) (arrow.RecordBatch, error) {
 	if rows.Kind() != reflect.Slice || rows.Type().Elem() != b.typ && rows.Type().Elem() != reflect.PointerTo(b.typ) {
 		return nil, errs.Invalid("the rows must be a []%s, not %T", b.typ, slice)
 	}
-	builders := make([]array.Builder, len(b.links))
+	builders := make([]*column.Builder, len(b.links))
 	for i, l := range b.links {
-		builders[i] = array.NewBuilder(heap, l.field.Type)
+		builders[i] = column.NewBuilder(l.field.Type)
 		builders[i].Reserve(rows.Len())
 	}
 	for r := range rows.Len() {
@@ -88,7 +89,7 @@ func (b *Binding) Encode(slice any) (arrow.RecordBatch, error) {
 	}
 	columns := make([]arrow.Array, len(builders))
 	for i, builder := range builders {
-		columns[i] = builder.NewArray()
+		columns[i] = builder.Finish()
 	}
 	return array.NewRecordBatch(b.schema, columns, int64(rows.Len())), nil
 }

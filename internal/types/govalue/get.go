@@ -4,7 +4,6 @@
 package govalue
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"time"
@@ -66,16 +65,6 @@ func Get(a arrow.Array, row int) any {
 		return a.Value(row)
 	case *array.Float64:
 		return a.Value(row)
-	case *array.String:
-		return strings.Clone(a.Value(row))
-	case *array.LargeString:
-		return strings.Clone(a.Value(row))
-	case *array.Binary:
-		return cloneBytes(a.Value(row))
-	case *array.LargeBinary:
-		return cloneBytes(a.Value(row))
-	case *array.FixedSizeBinary:
-		return cloneBytes(a.Value(row))
 	case *array.Timestamp:
 		return instant(int64(a.Value(row)), temporal.Tick(a.DataType()))
 	case *array.Date32:
@@ -111,26 +100,18 @@ func Get(a arrow.Array, row int) any {
 		return out
 	case *array.Map:
 		return getMap(a, row)
-	case array.ListLike:
-		return getList(a, row)
-	case *array.StringView:
-		return strings.Clone(a.Value(row))
-	case *array.BinaryView:
-		return cloneBytes(a.Value(row))
 	case *array.Dictionary:
 		return Get(a.Dictionary(), a.GetValueIndex(row))
+	case array.ListLike:
+		return getList(a, row)
 	case array.ExtensionArray:
 		return Get(a.Storage(), row)
+	case interface{ Value(int) string }:
+		return strings.Clone(a.Value(row))
+	case interface{ Value(int) []byte }:
+		return append([]byte{}, a.Value(row)...) // never nil, which would stand for NULL
 	}
 	return strings.Clone(a.ValueStr(row))
-}
-
-// cloneBytes never returns nil, which would stand for NULL.
-func cloneBytes(b []byte) []byte {
-	if len(b) == 0 {
-		return []byte{}
-	}
-	return bytes.Clone(b)
 }
 
 func getMap(a *array.Map, row int) []Entry {

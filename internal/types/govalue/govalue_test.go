@@ -146,7 +146,7 @@ func TestConversions(t *testing.T) {
 			t.Errorf("%#v as %s: got %v, %v", c.given, c.f.Type, a, err)
 		}
 		back := reflect.New(reflect.TypeOf(c.given))
-		if err := Assign(back.Interface(), c.f, c.want); err != nil || !reflect.DeepEqual(back.Elem().Interface(), c.given) {
+		if err := assignTo(back.Interface(), c.f, c.want); err != nil || !reflect.DeepEqual(back.Elem().Interface(), c.given) {
 			t.Errorf("%#v into %T: got %#v, %v", c.want, c.given, back.Elem(), err)
 		}
 	}
@@ -218,6 +218,18 @@ func TestAssignRefusesLoss(t *testing.T) {
 		{counts, []Entry{{"a", int8(1)}, {"a", int8(2)}}, new(map[string]int)},
 		{field(arrow.MapOf(binary.Binary, prim.Int8)), []Entry{{[]byte("a"), nil}}, new(map[any]any)},
 	} {
-		wantInvalid(t, Assign(c.dest, c.f, c.value), `column "c"`)
+		wantInvalid(t, assignTo(c.dest, c.f, c.value), `column "c"`)
 	}
+}
+
+// assignTo is assign through a pointer, with errors as a Binding gives them.
+func assignTo(dest any, f arrow.Field, value any) error {
+	p := reflect.ValueOf(dest)
+	if p.Kind() != reflect.Pointer || p.IsNil() {
+		return errs.Invalid("column %q: the destination must be a pointer that is not nil, not %T", f.Name, dest)
+	}
+	if err := assign(p.Elem(), &f, value); err != nil {
+		return errs.Invalid("column %q: %w", f.Name, err)
+	}
+	return nil
 }

@@ -7,25 +7,30 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
-func appendList(b array.ListLikeBuilder, f *arrow.Field, v reflect.Value) error {
+func appendList(b *column.Builder, f *arrow.Field, v reflect.Value) error {
 	if v.Kind() != reflect.Slice && v.Kind() != reflect.Array {
 		return misfit(v, f.Type)
 	}
-	if fixed, ok := f.Type.(*arrow.FixedSizeListType); ok && v.Len() != int(fixed.Len()) {
+	elements := b.Child(0)
+	if fixed, ok := f.Type.(*arrow.FixedSizeListType); !ok {
+		b.EndRow(elements.Len() + v.Len())
+	} else if v.Len() == int(fixed.Len()) {
+		b.EndRows(1)
+	} else {
 		return fmt.Errorf("has %d elements, want %d", v.Len(), fixed.Len())
 	}
-	b.Append(true)
-	if floats, ok := b.ValueBuilder().(*array.Float32Builder); ok {
+	if elements.Type().ID() == arrow.FLOAT32 {
 		if v.Kind() == reflect.Array && v.CanAddr() {
 			v = v.Slice(0, v.Len())
 		}
 		if vector, ok := reflect.TypeAssert[[]float32](v); ok {
-			floats.AppendValues(vector, nil)
+			room, _ := elements.Extend(4 * len(vector))
+			copy(room, arrow.GetBytes(vector))
+			elements.EndRows(len(vector))
 			return nil
 		}
 	}
@@ -35,7 +40,7 @@ func appendList(b array.ListLikeBuilder, f *arrow.Field, v reflect.Value) error 
 		add = appendRounded
 	}
 	for i := range v.Len() {
-		if err := add(b.ValueBuilder(), &elem, v.Index(i)); err != nil {
+		if err := add(elements, &elem, v.Index(i)); err != nil {
 			return fmt.Errorf("element %d: %w", i, err)
 		}
 	}
@@ -43,29 +48,29 @@ func appendList(b array.ListLikeBuilder, f *arrow.Field, v reflect.Value) error 
 }
 
 // appendRounded is appendValue for an element of a float16 vector.
-func appendRounded(b array.Builder, f *arrow.Field, v reflect.Value) error {
+func appendRounded(b *column.Builder, f *arrow.Field, v reflect.Value) error {
 	if v = Indirect(v); !v.CanFloat() {
 		return appendValue(b, f, v)
 	}
-	half, err := column.NearestHalf(v.Float())
-	b.(*array.Float16Builder).Append(half)
-	return err
+	return column.PutFloat(b.AppendFixed(), v.Float())
 }
 
-func appendMap(b *array.MapBuilder, f *arrow.Field, v reflect.Value) error {
+func appendMap(b *column.Builder, f *arrow.Field, v reflect.Value) error {
 	entries, ok := reflect.TypeAssert[[]Entry](v)
 	if v.Kind() == reflect.Map {
 		entries = sortedEntries(v)
 	} else if !ok {
 		return misfit(v, f.Type)
 	}
-	b.Append(true)
+	pairs := b.Child(0)
+	pairs.EndRows(len(entries))
+	b.EndRow(pairs.Len())
 	key, item := f.Type.(*arrow.MapType).KeyField(), f.Type.(*arrow.MapType).ItemField()
 	for _, e := range entries {
-		if err := appendValue(b.KeyBuilder(), &key, reflect.ValueOf(e.Key)); err != nil {
+		if err := appendValue(pairs.Child(0), &key, reflect.ValueOf(e.Key)); err != nil {
 			return fmt.Errorf("key: %w", err)
 		}
-		if err := appendValue(b.ItemBuilder(), &item, reflect.ValueOf(e.Value)); err != nil {
+		if err := appendValue(pairs.Child(1), &item, reflect.ValueOf(e.Value)); err != nil {
 			return fmt.Errorf("value: %w", err)
 		}
 	}
@@ -95,7 +100,7 @@ func sortedEntries(m reflect.Value) []Entry {
 	return entries
 }
 
-func appendStruct(b *array.StructBuilder, f *arrow.Field, v reflect.Value) error {
+func appendStruct(b *column.Builder, f *arrow.Field, v reflect.Value) error {
 	dt := f.Type.(*arrow.StructType)
 	values := make([]reflect.Value, dt.NumFields())
 	switch {
@@ -118,10 +123,10 @@ func appendStruct(b *array.StructBuilder, f *arrow.Field, v reflect.Value) error
 	default:
 		return misfit(v, dt)
 	}
-	b.Append(true)
+	b.EndRows(1)
 	for i, value := range values {
 		field := dt.Field(i)
-		if err := appendValue(b.FieldBuilder(i), &field, value); err != nil {
+		if err := appendValue(b.Child(i), &field, value); err != nil {
 			return fmt.Errorf("field %q: %w", field.Name, err)
 		}
 	}

@@ -88,31 +88,22 @@ func fieldOf(name string, t reflect.Type, dim int, within []reflect.Type) (arrow
 		return f, fmt.Errorf("%s holds itself", t)
 	}
 	within = append(within, t)
-	if t.Kind() == reflect.Pointer {
-		f, err := fieldOf(name, t.Elem(), dim, within)
-		f.Nullable = true
-		return f, err
-	}
 	if inner, ok := wrapped(t); ok {
 		f, err := fieldOf(name, inner, dim, within)
 		f.Nullable = true
 		return f, err
 	}
-	f, err := plainFieldOf(f, t, dim, within)
-	if dt := valueType(t); dt != nil && dim == 0 {
-		return valuedField(f, dt, err == nil), nil
+	plain, err := plainFieldOf(f, t, dim, within)
+	dt := valueType(t)
+	if dt == nil || dim != 0 {
+		return plain, err
 	}
-	return f, err
-}
-
-// valuedField returns the column for a driver.Valuer whose values are of type dt,
-// given the column that the Go type would have without its methods, if any.
-func valuedField(plain arrow.Field, dt arrow.DataType, hasPlain bool) arrow.Field {
-	f := arrow.Field{Name: plain.Name, Type: dt, Nullable: true}
-	if hasPlain {
+	// The column of a driver.Valuer notes the type that it would have without the methods, if any.
+	f.Type, f.Nullable = dt, true
+	if err == nil {
 		f.Metadata = arrow.NewMetadata([]string{column.ValuerKey}, []string{plain.Type.Name()})
 	}
-	return f
+	return f, nil
 }
 
 // plainFieldOf fills in the type of f by what t is made of.

@@ -37,7 +37,8 @@ func span(ticks int64, tick time.Duration) any {
 func asTicks(v reflect.Value, dt arrow.DataType) (int64, bool) {
 	switch {
 	case v.Type() == durationType:
-		return spanTicks(time.Duration(v.Int()), dt)
+		d, tick := time.Duration(v.Int()), temporal.Tick(dt)
+		return int64(d / tick), d%tick == 0 && !temporal.IsInstant(dt)
 	case v.CanInt() || v.CanUint():
 		return asInt(v)
 	case v.Kind() == reflect.String:
@@ -54,10 +55,6 @@ func asTicks(v reflect.Value, dt arrow.DataType) (int64, bool) {
 
 func isTime(t reflect.Type) bool {
 	return t == timeType || t.Kind() == reflect.Struct && t.ConvertibleTo(timeType)
-}
-
-func spanTicks(d time.Duration, dt arrow.DataType) (int64, bool) {
-	return int64(d / temporal.Tick(dt)), d%temporal.Tick(dt) == 0 && !temporal.IsInstant(dt)
 }
 
 func instantTicks(t time.Time, dt arrow.DataType) (int64, bool) {

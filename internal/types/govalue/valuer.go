@@ -39,12 +39,15 @@ func methodsOf(t reflect.Type) methods {
 	return m
 }
 
-// wrapped returns the type within a sql.Null type.
+// wrapped returns the type within one that only adds NULL to it: a pointer or a sql.Null type.
 func wrapped(t reflect.Type) (reflect.Type, bool) {
-	if !methodsOf(t).wrapper {
-		return nil, false
+	switch {
+	case t.Kind() == reflect.Pointer:
+		return t.Elem(), true
+	case methodsOf(t).wrapper:
+		return t.Field(0).Type, true
 	}
-	return t.Field(0).Type, true
+	return nil, false
 }
 
 // Unwrap returns the value within a sql.Null type, which is the zero Value if it

@@ -88,7 +88,7 @@ func (s sink) addValid(d arrow.ArrayData, dt arrow.DataType, from, to int) (err 
 	switch dt := dt.(type) {
 	case *arrow.DictionaryType:
 		for row := from; row < to && err == nil; row++ {
-			i := int(integerAt(column.Buffer(d, 1), dt.IndexType, d.Offset()+row))
+			i := int(column.IntegerAt(column.Buffer(d, 1), dt.IndexType, d.Offset()+row))
 			err = s.add(d.Dictionary(), i, i+1)
 		}
 	case *arrow.StructType:
@@ -160,7 +160,7 @@ func (s sink) addBytes(d arrow.ArrayData, dt arrow.DataType, from, to int) {
 	if isBytesView(dt.ID()) {
 		for row := from; row < to; row++ {
 			value, _ := viewAt(d, row)
-			s.addValue(value)
+			s.AppendBytes(value)
 		}
 		return
 	}
@@ -169,12 +169,6 @@ func (s sink) addBytes(d arrow.ArrayData, dt arrow.DataType, from, to int) {
 	copy(room, column.Buffer(d, 2)[start:end])
 	offsets, width := column.Buffer(d, 1), offsetWidth(dt.ID())
 	for row := from; row < to; row++ {
-		s.EndRow(base + int(signedAt(offsets, width, d.Offset()+row+1)) - start)
+		s.EndRow(base + int(column.SignedAt(offsets, width, d.Offset()+row+1)) - start)
 	}
-}
-
-// addValue adds one row of text or binary.
-func (s sink) addValue(value []byte) {
-	room, offset := s.Extend(len(value))
-	s.EndRow(offset + copy(room, value))
 }

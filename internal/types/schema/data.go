@@ -46,28 +46,6 @@ func offsetWidth(id arrow.Type) int {
 	return 0
 }
 
-func signedAt(values []byte, width, slot int) int64 {
-	switch width {
-	case 1:
-		return int64(int8(values[slot]))
-	case 2:
-		return int64(arrow.GetData[int16](values)[slot])
-	case 4:
-		return int64(arrow.GetData[int32](values)[slot])
-	}
-	return arrow.GetData[int64](values)[slot]
-}
-
-// integerAt reads an integer or temporal value. A uint64 may come out negative.
-func integerAt(values []byte, dt arrow.DataType, slot int) int64 {
-	bits := bitWidth(dt)
-	n := signedAt(values, bits/8, slot)
-	if arrow.IsUnsignedInteger(dt.ID()) {
-		n &= 1<<bits - 1
-	}
-	return n
-}
-
 // span returns the data bytes, or the rows of the child, that rows [from, to)
 // cover. For a list view it must be given one row.
 func span(d arrow.ArrayData, dt arrow.DataType, from, to int) (start, end int) {
@@ -76,11 +54,11 @@ func span(d arrow.ArrayData, dt arrow.DataType, from, to int) (start, end int) {
 		return from * int(fixed.Len()), to * int(fixed.Len())
 	}
 	width := offsetWidth(dt.ID())
-	start = int(signedAt(column.Buffer(d, 1), width, from))
+	start = int(column.SignedAt(column.Buffer(d, 1), width, from))
 	if isListView(dt.ID()) {
-		return start, start + int(signedAt(column.Buffer(d, 2), width, from))
+		return start, start + int(column.SignedAt(column.Buffer(d, 2), width, from))
 	}
-	return start, int(signedAt(column.Buffer(d, 1), width, to))
+	return start, int(column.SignedAt(column.Buffer(d, 1), width, to))
 }
 
 func isListView(id arrow.Type) bool { return id == arrow.LIST_VIEW || id == arrow.LARGE_LIST_VIEW }

@@ -80,7 +80,7 @@ func (s sink) addFixed(values []byte, dt arrow.DataType, width int) error {
 	to, n := s.Type(), len(values)/width
 	if isBinary(to.ID()) {
 		for value := range slices.Chunk(values, width) {
-			s.addValue(value)
+			s.AppendBytes(value)
 		}
 		return nil
 	}
@@ -94,7 +94,7 @@ func (s sink) addFixed(values []byte, dt arrow.DataType, width int) error {
 		column.ToFloat32[dt.ID()](arrow.GetData[float32](out), values)
 	case arrow.IsFloating(id) && !arrow.IsDecimal(dt.ID()):
 		for i := range n {
-			if err := putFloat(out[i*wide:][:wide], floatAt(values, dt, i)); err != nil {
+			if err := column.PutFloat(out[i*wide:][:wide], column.FloatAt(values, dt, i)); err != nil {
 				return err
 			}
 		}
@@ -108,21 +108,6 @@ func (s sink) addFixed(values []byte, dt arrow.DataType, width int) error {
 		putPadded(out, wide, values, width, !arrow.IsUnsignedInteger(dt.ID()))
 	default:
 		return s.putScaled(out, values, dt)
-	}
-	return nil
-}
-
-// putFloat stores f in the width of out.
-func putFloat(out []byte, f float64) error {
-	switch len(out) {
-	case 2:
-		half, err := column.NearestHalf(f)
-		binary.LittleEndian.PutUint16(out, half.Uint16())
-		return err
-	case 4:
-		binary.LittleEndian.PutUint32(out, math.Float32bits(float32(f)))
-	default:
-		binary.LittleEndian.PutUint64(out, math.Float64bits(f))
 	}
 	return nil
 }
@@ -172,7 +157,7 @@ func (s sink) putTimes(out, values []byte, dt arrow.DataType) error {
 	greatest := int64(math.MaxInt64) >> (64 - 8*wide)
 	least, most := ^greatest/up, greatest/up
 	for i := range len(values) / width {
-		given := signedAt(values, width, i)
+		given := column.SignedAt(values, width, i)
 		v, rest := given/down, given%down
 		if rest < 0 {
 			v--
@@ -207,22 +192,10 @@ func (s sink) putScaled(out, values []byte, dt arrow.DataType) error {
 		case scaled.Cmp(least) < 0 || scaled.Cmp(most) > 0:
 			return fmt.Errorf("a value has more digits than its type %s allows, and is outside the range of %s", dt, to)
 		case arrow.IsFloating(to.ID()):
-			_ = putFloat(room, float64(scaled.Int64())) // it is in range
+			_ = column.PutFloat(room, float64(scaled.Int64())) // it is in range
 		default:
 			column.FillInteger(room, &scaled)
 		}
 	}
 	return nil
-}
-
-func floatAt(values []byte, dt arrow.DataType, slot int) float64 {
-	switch dt.ID() {
-	case arrow.FLOAT16:
-		return float64(column.Half(arrow.GetData[uint16](values)[slot]))
-	case arrow.FLOAT32:
-		return float64(arrow.GetData[float32](values)[slot])
-	case arrow.FLOAT64:
-		return arrow.GetData[float64](values)[slot]
-	}
-	return float64(integerAt(values, dt, slot))
 }

@@ -3,7 +3,6 @@ package schema
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -135,7 +134,7 @@ func (m *meter) dictionary(d arrow.ArrayData, dt *arrow.DictionaryType, from, to
 		return malformed(dt, "its indices are cut short")
 	}
 	return m.eachValid(d, from, to, target, func(row int) error {
-		i := int(integerAt(indices, dt.IndexType, d.Offset()+row))
+		i := int(column.IntegerAt(indices, dt.IndexType, d.Offset()+row))
 		if i < 0 || i >= values.Len() {
 			return fmt.Errorf("the index %d is outside a dictionary of %d values", i, values.Len())
 		}
@@ -167,10 +166,10 @@ func (m *meter) bytes(d arrow.ArrayData, dt arrow.DataType, from, to int, target
 		return err
 	}
 	if !isBytesView(dt.ID()) {
-		start, end, err := checkOffsets(d, dt, from, to)
-		if err != nil {
+		if err := checkOffsets(d, dt, from, to); err != nil {
 			return err
 		}
+		start, end := span(d, dt, from, to)
 		if end > len(column.Buffer(d, 2)) {
 			return malformed(dt, "an offset is past its data")
 		}
@@ -188,17 +187,16 @@ func (m *meter) bytes(d arrow.ArrayData, dt arrow.DataType, from, to int, target
 	})
 }
 
-func checkOffsets(d arrow.ArrayData, dt arrow.DataType, from, to int) (start, end int, err error) {
+// checkOffsets checks those of rows [from, to), of which there is at least one.
+func checkOffsets(d arrow.ArrayData, dt arrow.DataType, from, to int) error {
 	offsets, width := column.Buffer(d, 1), offsetWidth(dt.ID())
 	if d.Offset()+to >= len(offsets)/width {
-		return 0, 0, malformed(dt, "its offsets are cut short")
+		return malformed(dt, "its offsets are cut short")
 	}
-	start, end = span(d, dt, from, to)
-	offsets = offsets[(d.Offset()+from)*width : (d.Offset()+to+1)*width]
-	if start < 0 || width == 4 && !slices.IsSorted(arrow.GetData[int32](offsets)) || width == 8 && !slices.IsSorted(arrow.GetData[int64](offsets)) {
-		return 0, 0, malformed(dt, "its offsets are out of order")
+	if column.LastOffset(offsets[(d.Offset()+from)*width:], width, to-from) < 0 {
+		return malformed(dt, "its offsets are out of order")
 	}
-	return start, end, nil
+	return nil
 }
 
 func (m *meter) list(d arrow.ArrayData, dt arrow.DataType, from, to int, target arrow.DataType) error {
@@ -220,7 +218,7 @@ func (m *meter) list(d arrow.ArrayData, dt arrow.DataType, from, to int, target 
 			return malformed(dt, "its elements are cut short")
 		}
 	default:
-		if _, _, err := checkOffsets(d, dt, from, to); err != nil {
+		if err := checkOffsets(d, dt, from, to); err != nil {
 			return err
 		}
 		if target.ID() == arrow.FIXED_SIZE_LIST {

@@ -51,10 +51,10 @@ func ParseSpan(text string) (*big.Rat, bool) {
 			break
 		}
 		m := amountSyntax().FindStringSubmatch(rest)
-		if m == nil || unitOf(m[2]) == 0 {
+		if m == nil || units[m[2]] == 0 {
 			return nil, false
 		}
-		add(m[1], unitOf(m[2]))
+		add(m[1], units[m[2]])
 		rest = rest[len(m[0]):]
 		// SQL gives a sign to the first amount and Go to all: refuse to guess.
 		if negative && rest != "" && strings.Contains(text, " ") {
@@ -103,24 +103,13 @@ func SpanTicks(text []byte, dt arrow.DataType) (int64, error) {
 	return n.Num().Int64(), nil
 }
 
-func unitOf(name string) time.Duration {
-	switch name {
-	case "ns", "nanosecond", "nanoseconds":
-		return time.Nanosecond
-	case "us", "µs", "μs", "microsecond", "microseconds":
-		return time.Microsecond
-	case "ms", "millisecond", "milliseconds":
-		return time.Millisecond
-	case "s", "sec", "second", "seconds":
-		return time.Second
-	case "m", "min", "minute", "minutes":
-		return time.Minute
-	case "h", "hour", "hours":
-		return time.Hour
-	case "d", "day", "days":
-		return Day
-	case "w", "week", "weeks":
-		return 7 * Day
-	}
-	return 0
+var units = map[string]time.Duration{
+	"ns": time.Nanosecond, "nanosecond": time.Nanosecond, "nanoseconds": time.Nanosecond,
+	"us": time.Microsecond, "µs": time.Microsecond, "μs": time.Microsecond, "microsecond": time.Microsecond, "microseconds": time.Microsecond,
+	"ms": time.Millisecond, "millisecond": time.Millisecond, "milliseconds": time.Millisecond,
+	"s": time.Second, "sec": time.Second, "second": time.Second, "seconds": time.Second,
+	"m": time.Minute, "min": time.Minute, "minute": time.Minute, "minutes": time.Minute,
+	"h": time.Hour, "hour": time.Hour, "hours": time.Hour,
+	"d": Day, "day": Day, "days": Day,
+	"w": 7 * Day, "week": 7 * Day, "weeks": 7 * Day,
 }
