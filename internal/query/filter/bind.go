@@ -3,6 +3,7 @@ package filter
 import (
 	"encoding/hex"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -281,9 +282,10 @@ func (b *binder) constant(t *term) (constant, error) {
 		}
 		return constant{kind: kindBinary, bytes: string(data)}, nil
 	case tokenParam:
-		c, err := argument(b.args[atoi(text)])
+		i, _ := strconv.Atoi(text) // the lexer wrote it
+		c, err := argument(b.args[i])
 		if err != nil {
-			return c, faultAt(t.offset(), "argument %d: %v", atoi(text)+1, err)
+			return c, faultAt(t.offset(), "argument %d: %v", i+1, err)
 		}
 		return c, nil
 	default:

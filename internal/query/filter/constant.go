@@ -135,12 +135,6 @@ func parseInstant(text string, dateOnly bool) (constant, bool) {
 	return constant{kind: kindInstant, exact: m.Seconds()}, true
 }
 
-// atoi reads digits that the lexer has checked.
-func atoi(digits string) int {
-	n, _ := strconv.Atoi(digits)
-	return n
-}
-
 func parseBool(text string) (constant, bool) {
 	switch strings.ToLower(text) {
 	case "true", "t", "yes", "y", "1":

@@ -40,10 +40,10 @@ func domainOf(f arrow.Field) domain {
 		d.kind, d.unsigned = kindBool, true
 	case arrow.IsInteger(id):
 		d.unsigned = arrow.IsUnsignedInteger(id)
-	case id == arrow.FLOAT16 || id == arrow.FLOAT32 || id == arrow.FLOAT64:
+	case arrow.IsFloating(id):
 		d.float = true
 	case arrow.IsDecimal(id):
-		d.scale = powerOfTen(int64(f.Type.(arrow.DecimalType).GetScale()))
+		d.scale, _ = new(big.Rat).SetString(fmt.Sprintf("1e%d", f.Type.(arrow.DecimalType).GetScale()))
 	case temporal.IsInstant(f.Type):
 		d.kind, d.date, d.scale = kindInstant, id != arrow.TIMESTAMP, big.NewRat(1e9, int64(temporal.Tick(f.Type)))
 	case temporal.Tick(f.Type) != 0:
@@ -60,14 +60,6 @@ func domainOf(f arrow.Field) domain {
 		d.kind = kindOther
 	}
 	return d
-}
-
-func powerOfTen(n int64) *big.Rat {
-	r := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(max(n, -n)), nil))
-	if n < 0 {
-		r.Inv(r)
-	}
-	return r
 }
 
 // A point is one value of a domain.

@@ -71,7 +71,7 @@ func confine(n node, col int) set {
 		}
 	case anyOf:
 		var intervals []interval
-		for _, term := range n {
+		for _, term := range n.terms {
 			s := confine(term, col)
 			if s == nil {
 				return nil

@@ -9,20 +9,16 @@ import (
 )
 
 func (b *binder) like(left operand, m *match, not bool) (node, error) {
-	if m.Escape == nil {
-		return b.likeEscaped(left, m, operand{constant: constant{kind: kindText}}, not)
-	}
-	escape, err := b.text(m.Escape, "ESCAPE")
-	if err != nil {
-		return nil, err
+	escape := operand{constant: constant{kind: kindText}}
+	if m.Escape != nil {
+		var err error
+		if escape, err = b.text(m.Escape, "ESCAPE"); err != nil {
+			return nil, err
+		}
 	}
 	if utf8.RuneCountInString(escape.bytes) > 1 {
 		return nil, faultAt(escape.offset, "ESCAPE takes one character, not %s", quote(escape.bytes))
 	}
-	return b.likeEscaped(left, m, escape, not)
-}
-
-func (b *binder) likeEscaped(left operand, m *match, escape operand, not bool) (node, error) {
 	text, err := b.text(m.Pattern, m.Like)
 	switch {
 	case err != nil:

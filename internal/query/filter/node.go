@@ -113,28 +113,18 @@ func (nodes allOf) narrow(e *Evaluator, from int, sel []uint64) error {
 	return nil
 }
 
-type anyOf []node
-
-func (nodes anyOf) prepare(reads func(int)) { allOf(nodes).prepare(reads) }
-
-func (nodes anyOf) judge(b Block) Verdict {
-	v := None
-	for i := 0; i < len(nodes) && v != All; i++ {
-		v = max(v, nodes[i].judge(b))
-	}
-	return v
+// anyOf is true where not all of its terms fail.
+type anyOf struct {
+	complement
+	terms []node
 }
 
-func (nodes anyOf) narrow(e *Evaluator, from int, sel []uint64) error {
-	failing := e.clone(sel)
-	defer e.release(failing)
-	for i := 0; i < len(nodes) && !isEmpty(failing); i++ {
-		if err := (complement{nodes[i]}).narrow(e, from, failing); err != nil {
-			return err
-		}
+func newAnyOf(terms []node) anyOf {
+	failures := make(allOf, len(terms))
+	for i, term := range terms {
+		failures[i] = complement{term}
 	}
-	andNot(sel, failing)
-	return nil
+	return anyOf{complement{failures}, terms}
 }
 
 // join returns the AND or else the OR of nodes: flat, with one member for each
@@ -171,7 +161,7 @@ func join(and bool, nodes ...node) node {
 	case and:
 		return allOf(out)
 	}
-	return anyOf(out)
+	return newAnyOf(out)
 }
 
 func flatten(and bool, nodes []node) []node {
@@ -180,7 +170,7 @@ func flatten(and bool, nodes []node) []node {
 		if all, ok := n.(allOf); ok && and {
 			flat = append(flat, all...)
 		} else if some, ok := n.(anyOf); ok && !and {
-			flat = append(flat, some...)
+			flat = append(flat, some.terms...)
 		} else {
 			flat = append(flat, n)
 		}
