@@ -19,10 +19,8 @@ func Wait(ctx context.Context, attempt int, base, limit time.Duration) error {
 	if ctx.Value(hurried{}) != nil {
 		return ctx.Err()
 	}
-	timer := time.NewTimer(rand.N(min(base<<min(attempt, 20), limit) + 1))
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(rand.N(min(base<<min(attempt, 20), limit) + 1)):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -84,18 +84,5 @@ func (m *Mem) copyTree(fill func(dst, src *node, copyOf func(*node) *node)) *Mem
 		}
 		return copies[src]
 	}
-	out := &Mem{root: copyOf(m.root), capacity: -1}
-	out.count(out.root)
-	return out
-}
-
-// count derives the references and the space in use from the names below dir.
-func (m *Mem) count(dir *node) {
-	for _, n := range dir.entries {
-		n.refs++
-		if n.refs == 1 {
-			m.used += int64(len(n.data))
-			m.count(n)
-		}
-	}
+	return &Mem{root: copyOf(m.root), capacity: -1}
 }

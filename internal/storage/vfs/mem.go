@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,9 +18,8 @@ import (
 type Mem struct {
 	mu       sync.Mutex
 	root     *node
-	capacity int64 // negative: no limit
-	used     int64
-	handles  int
+	capacity int64   // negative: no limit
+	handles  []*node // one for each open file, mapping and lock
 }
 
 // A node is a directory if it has entries, and otherwise a file.
@@ -29,7 +29,6 @@ type node struct {
 	changes []change // those that lead from durable to entries
 
 	content
-	refs   int // names and handles; the space is free at zero
 	locked bool
 }
 
@@ -69,14 +68,35 @@ func (m *Mem) SetCapacity(size int64) {
 func (m *Mem) Used() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.used
+	return m.used()
+}
+
+// used adds up the files that a name or a handle leads to.
+func (m *Mem) used() (size int64) {
+	seen := map[*node]bool{}
+	for todo := append([]*node{m.root}, m.handles...); len(todo) > 0; todo = todo[1:] {
+		if n := todo[0]; !seen[n] {
+			seen[n] = true
+			size += int64(len(n.data))
+			todo = slices.AppendSeq(todo, maps.Values(n.entries))
+		}
+	}
+	return size
+}
+
+// room returns the bytes by which the files may yet grow.
+func (m *Mem) room() int64 {
+	if m.capacity < 0 {
+		return math.MaxInt64
+	}
+	return max(m.capacity-m.used(), 0)
 }
 
 // Handles returns the number of open files, mappings and locks.
 func (m *Mem) Handles() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.handles
+	return len(m.handles)
 }
 
 // find returns what is at path, or nil, and the directory that holds or would
@@ -120,44 +140,31 @@ func (m *Mem) add(op, path string, n *node) error {
 	case dir == nil:
 		return pathError(op, path, fs.ErrNotExist)
 	}
-	m.alter(dir, change{node: n, to: name})
+	dir.alter(change{node: n, to: name})
 	return nil
 }
 
-func (m *Mem) alter(dir *node, c change) {
-	if c.to != "" {
-		c.node.refs++
-		if old := dir.entries[c.to]; old != nil {
-			m.unref(old)
-		}
-	}
-	if c.from != "" {
-		m.unref(c.node)
-	}
-	c.apply(dir.entries)
-	dir.changes = append(dir.changes, c)
+func (n *node) alter(c change) {
+	c.apply(n.entries)
+	n.changes = append(n.changes, c)
 }
 
-func (m *Mem) unref(n *node) {
-	n.refs--
-	if n.refs == 0 {
-		m.used -= int64(len(n.data))
-	}
-}
-
-// hold counts a handle on n, and returns the function that runs last, under
+// hold takes a handle on n, and returns the function that runs last, under
 // the lock, and gives the handle up.
 func (m *Mem) hold(n *node, last func()) func() error {
-	n.refs++
-	m.handles++
+	m.handles = append(m.handles, n)
 	return sync.OnceValue(func() error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		last()
-		m.handles--
-		m.unref(n)
+		m.drop(n)
 		return nil
 	})
+}
+
+func (m *Mem) drop(n *node) {
+	i := slices.Index(m.handles, n)
+	m.handles = slices.Delete(m.handles, i, i+1)
 }
 
 // Open implements FS.
@@ -165,7 +172,7 @@ func (m *Mem) Open(path string, mode Mode) (File, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if mode == Create {
-		if m.capacity >= 0 && m.used >= m.capacity {
+		if m.room() == 0 {
 			return nil, pathError("open", path, errs.ErrNoSpace)
 		}
 		if err := m.add("open", path, &node{}); err != nil {
@@ -176,8 +183,7 @@ func (m *Mem) Open(path string, mode Mode) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.refs++
-	m.handles++
+	m.handles = append(m.handles, n)
 	return &MemFile{fs: m, node: n, path: path, writable: mode != Read}, nil
 }
 
@@ -240,7 +246,7 @@ func (m *Mem) Rename(from, to string) error {
 		return pathError("rename", to, fs.ErrInvalid)
 	}
 	if old != n {
-		m.alter(dir, change{node: n, from: name, to: toName})
+		dir.alter(change{node: n, from: name, to: toName})
 	}
 	return nil
 }
@@ -251,7 +257,7 @@ func (m *Mem) Remove(path string) error {
 	defer m.mu.Unlock()
 	dir, name, n, err := m.findFile("remove", path)
 	if err == nil {
-		m.alter(dir, change{node: n, from: name})
+		dir.alter(change{node: n, from: name})
 	}
 	return err
 }
@@ -276,7 +282,7 @@ func (m *Mem) RemoveDir(path string) error {
 	}
 	// No later SyncDir can reach n, and a directory that comes back is empty.
 	n.durable, n.changes = map[string]*node{}, nil
-	m.alter(dir, change{node: n, from: name})
+	dir.alter(change{node: n, from: name})
 	return nil
 }
 

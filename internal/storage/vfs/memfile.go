@@ -72,11 +72,10 @@ func (f *MemFile) with(op string, writes bool, fn func(*node) error) error {
 
 // setSize resizes the file as far as there is space.
 func (f *MemFile) setSize(op string, size int64) (err error) {
-	m, old := f.fs, int64(len(f.node.data))
-	if most := old + max(m.capacity-m.used, 0); m.capacity >= 0 && size > most {
-		size, err = most, pathError(op, f.path, errs.ErrNoSpace)
+	old := int64(len(f.node.data))
+	if room := f.fs.room(); size-old > room {
+		size, err = old+room, pathError(op, f.path, errs.ErrNoSpace)
 	}
-	m.used += size - old
 	f.node.resize(int(size))
 	return err
 }
@@ -141,8 +140,7 @@ func (f *MemFile) WriteBack(int64, int64, bool) error { return nil }
 // Close implements File.
 func (f *MemFile) Close() error {
 	return f.with("close", false, func(n *node) error {
-		f.fs.handles--
-		f.fs.unref(n)
+		f.fs.drop(n)
 		f.node = nil
 		return nil
 	})
