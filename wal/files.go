@@ -23,9 +23,6 @@ const (
 	extDebris  = ".tmp"   // stands for any temporary file of the store
 )
 
-// maxRequests bounds the requests that one call has in flight.
-const maxRequests = 64
-
 // A file is an entry of a log's folder.
 type file struct {
 	name string
@@ -109,7 +106,7 @@ func Trim(ctx context.Context, st store.Store, dir string, before Position) erro
 	if err != nil {
 		return err
 	}
-	workers := maxRequests
+	workers := parallel.MaxRequests
 	if _, ok := st.(store.Disk); ok {
 		workers = 1
 	}

@@ -54,7 +54,8 @@ type header struct {
 	bodyCRC uint32
 }
 
-func (h header) put(p []byte) {
+func (h header) encode() []byte {
+	p := make([]byte, headerSize)
 	copy(p, magic)
 	le.PutUint16(p[4:], formatVersion)
 	le.PutUint16(p[6:], uint16(h.kind))
@@ -64,11 +65,6 @@ func (h header) put(p []byte) {
 	le.PutUint64(p[32:], h.extent)
 	le.PutUint32(p[40:], h.bodyCRC)
 	le.PutUint32(p[44:], checksum(0, p[:44]))
-}
-
-func (h header) encode() []byte {
-	p := make([]byte, headerSize)
-	h.put(p)
 	return p
 }
 

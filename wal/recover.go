@@ -30,7 +30,7 @@ func openSegments(ctx context.Context, st store.Disk, dir string, opts Options, 
 		}
 	}
 	w := &segmentWriter{st: st, dir: dir, sizes: r.sizes, epoch: opts.Epoch, segmentSize: opts.SegmentSize, pos: r.pos, end: r.off}
-	w.spares.init(st, dir, opts)
+	w.spares = spares{st: st, dir: dir, from: opts.From, segmentSize: opts.SegmentSize, ready: make(chan file, 2*spareSegments)}
 	if !begun {
 		return w, nil
 	}
@@ -85,9 +85,5 @@ func relink(st store.Disk, dir string, made header) error {
 	if err != nil {
 		return err
 	}
-	err = writeMark(s.file, s.salt, int64(made.extent), frameLink)
-	if err == nil {
-		err = s.file.Sync()
-	}
-	return errors.Join(err, s.file.Close())
+	return closeLinked(s.file, s.salt, int64(made.extent))
 }

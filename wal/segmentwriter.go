@@ -150,10 +150,7 @@ func (w *segmentWriter) rotate(pos Position) error {
 	}
 	if old := w.file; old != nil {
 		w.file = nil
-		if err = writeMark(old, w.salt, w.end, frameLink); err == nil {
-			err = old.Sync()
-		}
-		if err := errors.Join(err, old.Close()); err != nil {
+		if err := closeLinked(old, w.salt, w.end); err != nil {
 			return errors.Join(err, f.Close())
 		}
 	}
@@ -222,6 +219,15 @@ func (w *segmentWriter) seal() error {
 		return err
 	}
 	return w.file.Sync()
+}
+
+// closeLinked closes a segment, once it says durably that the next exists.
+func closeLinked(f vfs.File, s salt, end int64) error {
+	err := writeMark(f, s, end, frameLink)
+	if err == nil {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
 }
 
 func writeMark(f vfs.File, s salt, off int64, kind frameKind) error {

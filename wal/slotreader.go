@@ -94,7 +94,7 @@ func (r *slotReader) catchUp(ctx context.Context, fn func([]byte) error) (end Po
 // listed from pos on. It includes unlisted ones: a listing may miss a slot that
 // was created meanwhile and show a later one.
 func nextFetch(files []file, pos, end Position, maxFetch int64) (wanted []Position, stop Position) {
-	for size := int64(0); pos < end && len(wanted) < maxRequests && size < maxFetch; pos++ {
+	for size := int64(0); pos < end && len(wanted) < parallel.MaxRequests && size < maxFetch; pos++ {
 		var f file
 		if files[0].pos == pos {
 			f, files = files[0], files[1:]

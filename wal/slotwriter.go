@@ -98,7 +98,7 @@ func (w *slotWriter) commit(g *group) (unknown bool, err error) {
 		kind: kindSlot, pos: g.pos, epoch: w.epoch, id: rand.Uint64(),
 		extent: uint64(g.size), bodyCRC: checksum(0, data[headerSize:]),
 	}
-	h.put(data)
+	copy(data, h.encode())
 	owner, unknown, err := w.claim(w.ctx, h, data)
 	if err == nil && owner != h {
 		err = fenced(fileName(w.dir, g.pos, extSlot), owner)

@@ -27,11 +27,6 @@ type spares struct {
 	closed bool
 }
 
-func (s *spares) init(st store.Disk, dir string, opts Options) {
-	s.st, s.dir, s.from, s.segmentSize = st, dir, opts.From, opts.SegmentSize
-	s.ready = make(chan file, 2*spareSegments)
-}
-
 func (s *spares) take() (file, bool) {
 	select {
 	case f := <-s.ready:
