@@ -135,12 +135,6 @@ func parseInstant(text string, dateOnly bool) (constant, bool) {
 	return constant{kind: kindInstant, exact: m.Seconds()}, true
 }
 
-// atoi reads digits that the lexer has checked.
-func atoi(digits string) int {
-	n, _ := strconv.Atoi(digits)
-	return n
-}
-
 func parseBool(text string) (constant, bool) {
 	switch strings.ToLower(text) {
 	case "true", "t", "yes", "y", "1":
@@ -197,7 +191,7 @@ func parseBlob(text string) (constant, bool) {
 	}
 }
 
-// asFloat rounds a number to a float of 32 or 64 bits.
+// asFloat rounds a number to a float32 if bits is 32, and otherwise to a float64.
 func (c constant) asFloat(bits int) float64 {
 	switch {
 	case c.exact == nil && bits == 32:

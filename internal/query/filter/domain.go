@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"math/big"
@@ -41,10 +40,10 @@ func domainOf(f arrow.Field) domain {
 		d.kind, d.unsigned = kindBool, true
 	case arrow.IsInteger(id):
 		d.unsigned = arrow.IsUnsignedInteger(id)
-	case id == arrow.FLOAT16 || id == arrow.FLOAT32 || id == arrow.FLOAT64:
+	case arrow.IsFloating(id):
 		d.float = true
 	case arrow.IsDecimal(id):
-		d.scale = powerOfTen(int64(f.Type.(arrow.DecimalType).GetScale()))
+		d.scale, _ = new(big.Rat).SetString(fmt.Sprintf("1e%d", f.Type.(arrow.DecimalType).GetScale()))
 	case temporal.IsInstant(f.Type):
 		d.kind, d.date, d.scale = kindInstant, id != arrow.TIMESTAMP, big.NewRat(1e9, int64(temporal.Tick(f.Type)))
 	case temporal.Tick(f.Type) != 0:
@@ -61,14 +60,6 @@ func domainOf(f arrow.Field) domain {
 		d.kind = kindOther
 	}
 	return d
-}
-
-func powerOfTen(n int64) *big.Rat {
-	r := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(max(n, -n)), nil))
-	if n < 0 {
-		r.Inv(r)
-	}
-	return r
 }
 
 // A point is one value of a domain.
@@ -124,24 +115,12 @@ func (d *domain) locateBytes(s string) (raw []byte, side int) {
 // locateFloat rounds to the column's type, except that a finite number too
 // large for a narrow type does not turn into an infinity.
 func (d *domain) locateFloat(c constant) (raw []byte, side int) {
-	wide := c.asFloat(64)
-	raw = make([]byte, 8)
-	narrow := wide
-	switch d.width {
-	case 2:
-		half, _ := column.NearestHalf(wide) // an overflow is placed below
-		narrow = float64(column.Half(half.Uint16()))
-		binary.LittleEndian.PutUint16(raw, half.Uint16())
-	case 4:
-		narrow = c.asFloat(32)
-		binary.LittleEndian.PutUint32(raw, math.Float32bits(float32(narrow)))
-	default:
-		binary.LittleEndian.PutUint64(raw, math.Float64bits(wide))
+	raw = make([]byte, d.width)
+	_ = column.PutFloat(raw, c.asFloat(8*d.width)) // an overflow is placed below
+	if narrow := column.FloatAt(raw, d.dt, 0); math.IsInf(narrow, 0) {
+		side = compareFloats(c.asFloat(64), narrow)
 	}
-	if math.IsInf(narrow, 0) {
-		side = compareFloats(wide, narrow)
-	}
-	return raw[:d.width], side
+	return raw, side
 }
 
 // locateExact serves every type that is stored as a scaled integer.
