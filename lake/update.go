@@ -17,7 +17,7 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-// What a mirror's log records of its table. docs/lake.md has the meanings.
+// What a mirror's log records of its table. docs/formats.md has the meanings.
 const (
 	propertyTable = "freshet.table"
 	txnWrites     = "freshet.writes"

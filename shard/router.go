@@ -19,7 +19,7 @@ import (
 // A Router gives each key of a table its shard. It is safe for concurrent use.
 //
 // The shard depends only on the key's values and the number of shards: not on the width of an
-// integer, the unit or zone of a timestamp, the machine or the release. docs/spark.md defines it.
+// integer, the unit or zone of a timestamp, the machine or the release. docs/formats.md defines it.
 type Router struct {
 	shards uint64
 	key    []arrow.Field

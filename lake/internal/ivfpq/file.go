@@ -16,7 +16,7 @@ import (
 )
 
 // An index file is a header, the caller's note, the model, any number of
-// segments, and a CRC32C of all that. docs/lake.md has the layout. Numbers are
+// segments, and a CRC32C of all that. docs/formats.md has the layout. Numbers are
 // little-endian, and every part is padded to four bytes so that the file is
 // used in place.
 const (
