@@ -10,7 +10,8 @@
 // leaves the keeping of the mark to its caller.
 //
 // Errors match those of the root package: ErrCorrupt, ErrFenced, ErrFailed,
-// ErrUnknownOutcome and so on. docs/log.md has the formats and the protocols.
+// ErrUnknownOutcome and so on. docs/formats.md has the formats, and
+// docs/architecture.md the protocols.
 package wal
 
 import (
