@@ -81,7 +81,7 @@ type SalvageReport struct {
 //
 // Where the newest row of a key is lost from a generation, the key is lost: an
 // older row never takes its place. Where the end of the log or the newest manifest
-// is lost, the result is the branch as it was before. docs/damage.md has the cases.
+// is lost, the result is the branch as it was before. docs/operations.md has the cases.
 func Salvage(ctx context.Context, src, dst store.Store, opts ...Option) (SalvageReport, error) {
 	cfg, err := configFor(opts, src, dst)
 	if err != nil {

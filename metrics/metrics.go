@@ -1,7 +1,7 @@
 // Package metrics exports the statistics of a Freshet database to Prometheus.
 //
 // It reads freshet.Stats and nothing else, and is a package of its own so that only
-// programs that want it link the Prometheus client. docs/ingestion.md lists the
+// programs that want it link the Prometheus client. docs/operations.md lists the
 // metrics and what to alert on.
 package metrics
 

@@ -128,7 +128,7 @@ func TestWriterAndFollower(t *testing.T) {
 }
 
 func TestManualListsEveryMetric(t *testing.T) {
-	manual, err := os.ReadFile("../docs/ingestion.md")
+	manual, err := os.ReadFile("../docs/operations.md")
 	check(t, err)
 	registry := prometheus.NewRegistry()
 	check(t, registry.Register(metrics.NewCollector(sample)))
@@ -137,7 +137,7 @@ func TestManualListsEveryMetric(t *testing.T) {
 	quoted := strings.Split(string(manual), "`")
 	for _, f := range families {
 		if !slices.Contains(quoted, f.GetName()) {
-			t.Errorf("docs/ingestion.md lacks %s", f.GetName())
+			t.Errorf("docs/operations.md lacks %s", f.GetName())
 		}
 	}
 }

@@ -164,7 +164,7 @@ func (s *sample) harms(stride int) (all []harm) {
 }
 
 // endsLog reports whether a harm takes the end off a log. Nothing vouches for that,
-// so it may pass for writes that were never made; docs/log.md lists the cases.
+// so it may pass for writes that were never made; docs/operations.md lists the cases.
 func (s *sample) endsLog(h harm) bool {
 	if path.Base(path.Dir(h.name)) != "log" || !h.shortens || path.Ext(h.name) == ".slot" && h.data != nil {
 		return false

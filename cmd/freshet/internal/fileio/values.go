@@ -11,7 +11,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 )
 
-// ParseField reads COL=TYPE as a nullable field. The types are listed in docs/files.md.
+// ParseField reads COL=TYPE as a nullable field. The types are listed in docs/cli.md.
 func ParseField(spec string) (arrow.Field, error) {
 	cut := strings.IndexByte(spec, '=')
 	if cut <= 0 {

@@ -16,7 +16,7 @@ import (
 )
 
 // The decoding is all x/text's. This file only chooses among the encodings that
-// docs/files.md promises to read without a flag. Any other needs --encoding.
+// docs/cli.md promises to read without a flag. Any other needs --encoding.
 
 // Text is a stream that is UTF-8, or else in an encoding that extends ASCII and that nothing has declared.
 type Text struct {
