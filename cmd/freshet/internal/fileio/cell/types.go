@@ -91,7 +91,7 @@ func TypeName(f arrow.Field) string {
 	return f.Type.String()
 }
 
-// ParseField reads COL=TYPE as a nullable field. The types are listed in docs/files.md.
+// ParseField reads COL=TYPE as a nullable field. The types are listed in docs/cli.md.
 func ParseField(spec string) (arrow.Field, error) {
 	cut := strings.IndexByte(spec, '=')
 	if cut <= 0 {

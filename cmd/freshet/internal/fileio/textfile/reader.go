@@ -124,7 +124,7 @@ type Text struct {
 // Decode reads src in the encoding of its byte-order mark, or else in enc, which may be nil.
 //
 // The decoding is all x/text's. This package only chooses among the encodings that
-// docs/files.md promises to read without a flag. Any other needs --encoding.
+// docs/cli.md promises to read without a flag. Any other needs --encoding.
 func Decode(src *bufio.Reader, enc encoding.Encoding) (*Text, error) {
 	peeked, err := src.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
