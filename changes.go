@@ -2,14 +2,11 @@ package freshet
 
 import (
 	"context"
-	"runtime"
-	"sync/atomic"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/stream"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/read"
@@ -64,87 +61,35 @@ func (t *Table) feed(ctx context.Context, s *snapshot.State, q ChangeQuery) (*Fe
 	if err := t.db.engine.FixIDs(ctx); err != nil {
 		return nil, err
 	}
-	schema, batches, err := read.Changes(ctx, s.View(at), since, q.Columns)
+	schema, produce, err := read.Changes(ctx, s.View(at), since, q.Columns)
 	if err != nil {
 		return nil, err
 	}
-	next, stop := gate.Pull(batches)
-	f := &Feed{schema: schema, cursor: q.Since, end: engine.Cursor(s, at), next: next}
-	f.stop = func() {
-		stop()
-		s.Release()
-	}
-	f.cleanup = runtime.AddCleanup(f, func(stop func()) { go stop() }, f.stop)
-	f.refs.Store(1)
+	f := &Feed{since: q.Since, end: engine.Cursor(s, at)}
+	stream.Start(&f.reader, schema, s.Release, produce)
 	return f, nil
 }
 
-// A Feed is an array.RecordReader of changes. Its last column is "_op", which is
-// "upsert" or "delete" and the same throughout a batch. A delete has its key and
-// ordering value, and NULL elsewhere. No key comes twice.
+// A Feed is an [array.RecordReader] of changes, with all the methods of one. Its last column
+// is "_op", which is "upsert" or "delete" and the same throughout a batch. A delete has its
+// key and ordering value, and NULL elsewhere. No key comes twice.
 //
-// A Feed is for one goroutine. Read it to its end, or release it: one that is
-// dropped keeps its memtables and files until the garbage collector finds it.
+// A Feed is for one goroutine. Read it to its end and check its Err, or release it: one that
+// is dropped keeps its memtables and files until the garbage collector finds it.
 type Feed struct {
-	schema      *arrow.Schema
-	cursor, end string
-	next        func() (arrow.RecordBatch, error, bool)
-	stop        func() // nil once it has ended
-	cleanup     runtime.Cleanup
-	batch       arrow.RecordBatch
-	err         error
-	refs        atomic.Int64
+	reader
+	since, end string
 }
+
+type reader = stream.Reader
 
 var _ array.RecordReader = (*Feed)(nil)
 
 // Cursor returns where the next feed should start: after this one, once Next has
 // reached its end without error, and until then where this one started.
-func (f *Feed) Cursor() string { return f.cursor }
-
-// Next moves to the next batch. It returns false at the end and on an error.
-func (f *Feed) Next() (ok bool) {
-	if f.stop == nil {
-		return false
+func (f *Feed) Cursor() string {
+	if stream.Complete(&f.reader) {
+		return f.end
 	}
-	f.batch, f.err, ok = f.next()
-	if !ok {
-		f.cursor = f.end
-	}
-	if !ok || f.err != nil {
-		f.finish()
-	}
-	return f.stop != nil
-}
-
-func (f *Feed) finish() {
-	if f.stop != nil {
-		f.cleanup.Stop()
-		f.stop()
-		f.stop, f.batch = nil, nil
-	}
-}
-
-// Schema returns the schema of the batches.
-func (f *Feed) Schema() *arrow.Schema { return f.schema }
-
-// RecordBatch returns the current batch.
-func (f *Feed) RecordBatch() arrow.RecordBatch { return f.batch }
-
-// Record returns the current batch.
-//
-// Deprecated: Use RecordBatch. Arrow's RecordReader asks for both.
-func (f *Feed) Record() arrow.RecordBatch { return f.batch }
-
-// Err returns the error that ended the feed, if one did.
-func (f *Feed) Err() error { return f.err }
-
-// Retain adds a reference.
-func (f *Feed) Retain() { f.refs.Add(1) }
-
-// Release drops a reference. The last one ends the feed.
-func (f *Feed) Release() {
-	if f.refs.Add(-1) == 0 {
-		f.finish()
-	}
+	return f.since
 }

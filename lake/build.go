@@ -21,6 +21,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/stream"
 	"github.com/freshet-db/freshet/lake/internal/ivfpq"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/vecsearch"
@@ -212,12 +213,12 @@ func (s *snapshot) describe(ctx context.Context, col int, spec IndexSpec) (*inde
 			for row := range b.live.Len() {
 				if v, sound := list.at(row); sound && len(v) > 0 && b.live.Has(uint32(row)) {
 					note.Dimension = len(v)
-					return errEnough
+					return stream.ErrEnough
 				}
 			}
 			return ctx.Err()
 		})
-		if err != nil && !errors.Is(err, errEnough) {
+		if err != nil && !errors.Is(err, stream.ErrEnough) {
 			return nil, err
 		}
 	}

@@ -7,8 +7,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
@@ -62,9 +60,9 @@ func (s *snapshot) conform(f *dataFile, col int, a arrow.Array) (arrow.Array, er
 
 // implied returns n rows of a column that the file does not hold.
 func (s *snapshot) implied(f *dataFile, col, n int, row func(i int) int64) arrow.Array {
-	value := f.partitions[col]
-	switch field := s.fields[col]; {
+	switch value, field := f.partitions[col], s.fields[col]; {
 	case value != nil:
+		return column.Take(value, make([]uint32, n))
 	case col < s.stored:
 		return column.Nulls(field.Type, n)
 	case field.Name == rowField.Name:
@@ -73,12 +71,8 @@ func (s *snapshot) implied(f *dataFile, col, n int, row func(i int) int64) arrow
 			rows[i] = row(i)
 		}
 		return column.Numbers(field.Type, rows)
-	default:
-		b := array.NewStringBuilder(memory.NewGoAllocator())
-		b.Append(f.Name)
-		value = b.NewArray()
 	}
-	return column.Take(value, make([]uint32, n))
+	return column.Repeat(f.Name, n)
 }
 
 // readFile is readGroup for each row group in order.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/stream"
 	"github.com/freshet-db/freshet/internal/query/filter"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/scan"
@@ -37,7 +38,7 @@ func (t *Table) Scan(ctx context.Context, q Query) (array.RecordReader, error) {
 		s.release()
 		return nil, err
 	}
-	return newStream(sc.schema, s.release, func(emit func(arrow.RecordBatch) error) error {
+	return stream.Start(new(stream.Reader), sc.schema, s.release, func(emit func(arrow.RecordBatch) error) error {
 		for _, f := range s.files {
 			if sc.prunes(ctx, f) {
 				continue
@@ -102,7 +103,7 @@ func (sc *scanner) visit(ctx context.Context, b *block, emit func(arrow.RecordBa
 		return err
 	}
 	if sc.left -= n; sc.left == 0 {
-		return errEnough
+		return stream.ErrEnough
 	}
 	return nil
 }

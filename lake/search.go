@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/base/stream"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
@@ -58,7 +59,7 @@ func (ix *Index) Join(ctx context.Context, queries array.RecordReader, n Nearest
 		j.release()
 		return nil, err
 	}
-	return newStream(j.schema, j.release, func(emit func(arrow.RecordBatch) error) error {
+	return stream.Start(new(stream.Reader), j.schema, j.release, func(emit func(arrow.RecordBatch) error) error {
 		return j.stream(ctx, queries, col, emit)
 	}), nil
 }

@@ -2,7 +2,6 @@ package branch
 
 import (
 	"context"
-	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -67,23 +66,17 @@ func project(arrays []arrow.Array, v *snapshot.View, def *schema.Table) ([]arrow
 	return cols, nil
 }
 
-// eachBatch calls fn with each batch of whole rows of a view.
-func eachBatch(batches iter.Seq2[[]arrow.Array, error], v *snapshot.View, def *schema.Table, fn func(rows) error) error {
-	for arrays, err := range batches {
-		if err != nil {
-			return err
-		}
+// asRows returns a function that takes a batch of whole rows of a view, and gives it to fn.
+func asRows(v *snapshot.View, def *schema.Table, fn func(rows) error) func([]arrow.Array) error {
+	return func(arrays []arrow.Array) error {
 		cols, err := project(arrays, v, def)
 		if err != nil {
 			return err
 		}
 		c := record.Change{Def: def, Cols: cols}
 		c.SetKeys(v.Hasher, c.Cols)
-		if err := fn(rows{keys: c.Keys, cols: c.Cols}); err != nil {
-			return err
-		}
+		return fn(rows{keys: c.Keys, cols: c.Cols})
 	}
-	return nil
 }
 
 // lookUp returns a view's rows for some keys.
@@ -119,19 +112,19 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 	written.Plan, removed.Plan = Plan{}, Plan{}
 	err := parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
-			return eachBatch(read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.All), m.source, def, func(source rows) error {
+			return read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.All, asRows(m.source, def, func(source rows) error {
 				base, target, err := m.lookUpBeside(ctx, m.base, def, &source.keys)
 				if err != nil {
 					return err
 				}
 				c := record.Change{Table: table, Def: def, Keys: source.keys, Cols: source.cols}
 				return written.add(c.Take(written.decide(def, base, source, target, true)))
-			})
+			}))
 		}
 		if m.base.Mark.Deletes == m.source.Mark.Deletes {
 			return nil
 		}
-		return eachBatch(read.RowsGone(ctx, *m.base, *m.source, m.base.All), m.base, def, func(base rows) error {
+		return read.RowsGone(ctx, *m.base, *m.source, m.base.All, asRows(m.base, def, func(base rows) error {
 			source, target, err := m.lookUpBeside(ctx, m.source, def, &base.keys)
 			if err != nil {
 				return err
@@ -148,7 +141,7 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 				}
 			}
 			return removed.add(c.Take(removed.decide(def, base, source, target, false)))
-		})
+		}))
 	})
 	for _, part := range []Plan{written.Plan, removed.Plan} {
 		m.Batch.Changes, m.Conflicts = append(m.Batch.Changes, part.Batch.Changes...), append(m.Conflicts, part.Conflicts...)

@@ -2,15 +2,13 @@ package read
 
 import (
 	"context"
-	"iter"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/stream"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/types/column"
@@ -20,7 +18,7 @@ import (
 // Changes returns the net changes since a mark: the deletes that are the newest
 // write of their key, then the live rows. Ids ascend with time, so both are those
 // with an id from the mark onward. No key is in both. A nil mark gives every row.
-func Changes(ctx context.Context, v snapshot.View, since *manifest.Mark, names []string) (*arrow.Schema, iter.Seq2[arrow.RecordBatch, error], error) {
+func Changes(ctx context.Context, v snapshot.View, since *manifest.Mark, names []string) (*arrow.Schema, stream.Producer, error) {
 	cols, err := columns(v, names)
 	if err != nil {
 		return nil, nil, err
@@ -43,46 +41,30 @@ func Changes(ctx context.Context, v snapshot.View, since *manifest.Mark, names [
 		fields[i].Nullable = !slices.Contains(v.Def.Key, col)
 	}
 	out := arrow.NewSchema(append(fields, arrow.Field{Name: "_op", Type: arrow.BinaryTypes.String}), nil)
-
-	return out, func(yield func(arrow.RecordBatch, error) bool) {
-		err := changes(ctx, v, from, cols, func(op string, arrays []arrow.Array) bool {
+	return out, func(emit func(arrow.RecordBatch) error) error {
+		return changes(ctx, v, from, cols, func(op string, arrays []arrow.Array) error {
 			n := arrays[0].Len()
-			return yield(array.NewRecordBatch(out, append(slices.Clone(arrays), repeat(op, n)), int64(n)), nil)
+			return emit(array.NewRecordBatch(out, append(slices.Clone(arrays), column.Repeat(op, n)), int64(n)))
 		})
-		if err != nil {
-			yield(nil, err)
-		}
 	}, nil
 }
 
-// changes calls emit with each batch of Changes, until it returns false.
-func changes(ctx context.Context, v snapshot.View, from manifest.Mark, cols []int, emit func(op string, arrays []arrow.Array) bool) (err error) {
-	defer parallel.Guard().End(&err)
+// changes calls emit with each batch of Changes.
+func changes(ctx context.Context, v snapshot.View, from manifest.Mark, cols []int, emit func(op string, arrays []arrow.Array) error) error {
 	//mutant:feed-drops-last-delete-of-batch
 	for deletes, err := range v.Live.Deletes(ctx, 0, v.Live.Layers(), from.Deletes) {
-		var arrays []arrow.Array
-		if err == nil {
-			arrays, err = deletedRows(v, deletes, cols)
+		if err != nil {
+			return err
 		}
-		if err != nil || !emit("delete", arrays) {
+		arrays, err := deletedRows(v, deletes, cols)
+		if err != nil {
+			return err
+		}
+		if err := emit("delete", arrays); err != nil {
 			return err
 		}
 	}
-	for arrays, err := range RowsFrom(ctx, v, from.Rows, cols) {
-		if err != nil || !emit("upsert", arrays) {
-			return err
-		}
-	}
-	return nil
-}
-
-func repeat(s string, n int) arrow.Array {
-	b := array.NewStringBuilder(memory.DefaultAllocator)
-	defer b.Release()
-	for range n {
-		b.Append(s)
-	}
-	return b.NewArray()
+	return RowsFrom(ctx, v, from.Rows, cols, func(arrays []arrow.Array) error { return emit("upsert", arrays) })
 }
 
 // deletedRows returns deletes as rows: their key and ordering value, and NULLs.

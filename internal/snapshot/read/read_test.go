@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"iter"
 	"math"
 	"testing"
 	"time"
@@ -71,23 +70,28 @@ func history(steps ...[]int64) (views []snapshot.View) {
 	return views
 }
 
-func idsOf(batches iter.Seq2[[]arrow.Array, error]) string {
+func idsOf(read func(emit func([]arrow.Array) error) error) string {
 	var ids []int64
-	for arrays, err := range batches {
-		ids = append(ids, column.Values[int64](must(arrays, err)[0].Data())...)
-	}
-	return fmt.Sprint(ids)
+	err := read(func(arrays []arrow.Array) error {
+		ids = append(ids, column.Values[int64](arrays[0].Data())...)
+		return nil
+	})
+	return fmt.Sprint(must(ids, err))
 }
 
 func TestRowsFromAndRowsGone(t *testing.T) {
 	views := history([]int64{1, 2, 3, 4, 5}, []int64{2, -4}, []int64{6, -5, 5})
 	first, last := views[0], views[2] // the row ids of 1, 3, 2, 6 and 5 are 0, 2, 5, 6 and 7
 	for id, want := range []string{"[1 3 2 6 5]", "[3 2 6 5]", "[3 2 6 5]", "[2 6 5]", "[2 6 5]", "[2 6 5]", "[6 5]", "[5]", "[]"} {
-		if got := idsOf(RowsFrom(t.Context(), last, uint64(id), last.All)); got != want {
+		from := func(emit func([]arrow.Array) error) error {
+			return RowsFrom(t.Context(), last, uint64(id), last.All, emit)
+		}
+		if got := idsOf(from); got != want {
 			t.Errorf("from row id %d: got %s, want %s", id, got, want)
 		}
 	}
-	if got := idsOf(RowsGone(t.Context(), first, last, first.All)); got != "[2 4 5]" {
+	gone := func(emit func([]arrow.Array) error) error { return RowsGone(t.Context(), first, last, first.All, emit) }
+	if got := idsOf(gone); got != "[2 4 5]" {
 		t.Errorf("the rows that are gone are %s", got)
 	}
 }
@@ -96,15 +100,16 @@ func TestChangesAreNetAndEndAtTheDeleteFloor(t *testing.T) {
 	views := history([]int64{1, 2, 3, -9}, []int64{-1, -2, 4}, []int64{2, -4})
 	since, v := views[0].Mark, views[2]
 	v.DeleteFloor = since.Deletes
-	_, batches, err := Changes(t.Context(), v, &since, nil)
+	_, produce, err := Changes(t.Context(), v, &since, nil)
 	var got []any
-	for batch, err := range must(batches, err) {
-		for row := range int(must(batch, err).NumRows()) {
+	err = must(produce, err)(func(batch arrow.RecordBatch) error {
+		for row := range int(batch.NumRows()) {
 			got = append(got, govalue.Get(batch.Column(1), row), govalue.Get(batch.Column(0), row))
 		}
-	}
-	if fmt.Sprint(got) != "[delete 1 delete 4 upsert 2]" {
-		t.Errorf("the changes are %v", got)
+		return nil
+	})
+	if err != nil || fmt.Sprint(got) != "[delete 1 delete 4 upsert 2]" {
+		t.Errorf("the changes are %v, and the error %v", got, err)
 	}
 	v.DeleteFloor++
 	if _, _, err := Changes(t.Context(), v, &since, nil); !errors.Is(err, errs.ErrExpired) {

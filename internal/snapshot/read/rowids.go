@@ -2,7 +2,6 @@ package read
 
 import (
 	"context"
-	"iter"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,22 +10,22 @@ import (
 	"github.com/freshet-db/freshet/scan"
 )
 
-// RowsFrom yields, in batches, columns of the live rows from an id onward.
-func RowsFrom(ctx context.Context, v snapshot.View, id uint64, cols []int) iter.Seq2[[]arrow.Array, error] {
+// RowsFrom gives emit, in batches, columns of the live rows from an id onward.
+func RowsFrom(ctx context.Context, v snapshot.View, id uint64, cols []int, emit func([]arrow.Array) error) error {
 	first := 0
 	for first < v.Live.Layers() && v.Live.Span(first).EndID <= id {
 		first++
 	}
-	return rowsWhere(ctx, v, first, cols, func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error) {
+	return rowsWhere(ctx, v, first, cols, emit, func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error) {
 		pos, _ := ids.Position(id)
 		return live.From(min(int(pos), live.Len())), nil
 	})
 }
 
-// RowsGone yields, in batches, columns of the live rows that a later view of the
+// RowsGone gives emit, in batches, columns of the live rows that a later view of the
 // same table no longer has.
-func RowsGone(ctx context.Context, v, later snapshot.View, cols []int) iter.Seq2[[]arrow.Array, error] {
-	return rowsWhere(ctx, v, 0, cols, func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error) {
+func RowsGone(ctx context.Context, v, later snapshot.View, cols []int, emit func([]arrow.Array) error) error {
+	return rowsWhere(ctx, v, 0, cols, emit, func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error) {
 		var stay []uint32
 		for positions := range slices.Chunk(live.AppendLive(nil, 0, live.Len()), v.Env.Sizes.BlockRows) {
 			sought := make([]uint64, len(positions))
@@ -58,41 +57,33 @@ type narrowed struct {
 
 func (n narrowed) Live(context.Context) (*scan.Mask, error) { return n.mask, nil }
 
-func narrow(ctx context.Context, v snapshot.View, source int, pick narrowing) (n narrowed, err error) {
-	if n.Source, err = v.Source(ctx, source); err != nil {
-		return n, err
-	}
-	ids, err := v.Live.RowIDs(ctx, source)
-	if err != nil {
-		return n, err
-	}
-	if n.mask, err = n.Source.Live(ctx); err == nil {
-		n.mask, err = pick(ids, n.mask)
-	}
-	return n, err
-}
-
 // rowsWhere scans the sources from first onward, each narrowed.
-func rowsWhere(ctx context.Context, v snapshot.View, first int, cols []int, pick narrowing) iter.Seq2[[]arrow.Array, error] {
-	return func(yield func([]arrow.Array, error) bool) {
-		var sources []scan.Source
-		for i := first; i < v.Live.Layers(); i++ {
-			n, err := narrow(ctx, v, i, pick)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			sources = append(sources, n)
+func rowsWhere(ctx context.Context, v snapshot.View, first int, cols []int, emit func([]arrow.Array) error, pick narrowing) error {
+	var sources []scan.Source
+	for i := first; i < v.Live.Layers(); i++ {
+		src, err := v.Source(ctx, i)
+		if err != nil {
+			return err
 		}
-		r := scan.New(ctx, v.Schema, sources, scan.Options{Columns: cols, Workers: 1})
-		defer r.Release()
-		for r.Next() {
-			if !yield(r.RecordBatch().Columns(), nil) {
-				return
-			}
+		ids, err := v.Live.RowIDs(ctx, i)
+		if err != nil {
+			return err
 		}
-		if err := r.Err(); err != nil {
-			yield(nil, err)
+		live, err := src.Live(ctx)
+		if err != nil {
+			return err
+		}
+		if live, err = pick(ids, live); err != nil {
+			return err
+		}
+		sources = append(sources, narrowed{src, live})
+	}
+	r := scan.New(ctx, v.Schema, sources, scan.Options{Columns: cols, Workers: 1})
+	defer r.Release()
+	for r.Next() {
+		if err := emit(r.RecordBatch().Columns()); err != nil {
+			return err
 		}
 	}
+	return r.Err()
 }

@@ -46,6 +46,15 @@ func Nulls(dt arrow.DataType, n int) arrow.Array {
 	return b.Finish()
 }
 
+// Repeat returns an array of n equal strings.
+func Repeat(s string, n int) arrow.Array {
+	b, value := NewBuilder(arrow.BinaryTypes.String), []byte(s)
+	for range n {
+		b.AppendBytes(value)
+	}
+	return b.Finish()
+}
+
 // Len returns the number of rows.
 func (b *Builder) Len() int { return b.n }
 

@@ -1,0 +1,132 @@
+// Package stream makes an array.RecordReader of a function that pushes batches.
+//
+// The function runs on a goroutine of its own, and only while the reader waits for it.
+// iter.Pull would not do: it ends the process if its callers differ in whether they are
+// locked to a thread, as a cleanup may.
+package stream
+
+import (
+	"errors"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/base/parallel"
+)
+
+// ErrEnough ends a producer early, and is no error of its reader.
+var ErrEnough = errors.New("no more rows are wanted")
+
+// A Producer calls emit with each batch, and stops at the first error of that. It may read
+// mapped files, and its panics go to the reader's caller.
+type Producer func(emit func(arrow.RecordBatch) error) error
+
+// A Reader is an array.RecordReader that leaves out empty batches. It is for any goroutine,
+// one at a time. freshet.Feed embeds it, so each of its methods is a promise to users.
+type Reader struct {
+	schema  *arrow.Schema
+	others  atomic.Int64 // the references besides the first
+	run     *run         // nil once it has ended
+	cleanup runtime.Cleanup
+	batch   arrow.RecordBatch
+	err     error
+}
+
+// A run is the producer's side of a Reader, which it must not keep alive.
+type run struct {
+	wanted  chan bool
+	batches chan arrow.RecordBatch
+	// These are set before batches is closed.
+	err      error
+	panicked any
+}
+
+// Start makes a zero Reader run produce as its batches are asked for, and returns it. Done is
+// called once: at the end, at the last Release, or when the Reader is collected.
+func Start(r *Reader, schema *arrow.Schema, done func(), produce Producer) *Reader {
+	r.schema, r.run = schema, &run{wanted: make(chan bool), batches: make(chan arrow.RecordBatch), err: ErrEnough}
+	r.cleanup = runtime.AddCleanup(r, func(p *run) { go p.ask(false) }, r.run)
+	go r.run.serve(produce, done)
+	return r
+}
+
+func (p *run) serve(produce Producer, done func()) {
+	defer close(p.batches)
+	defer func() { p.panicked = recover() }()
+	defer done()
+	defer parallel.Guard().End(&p.err)
+	if <-p.wanted {
+		p.err = produce(p.emit)
+	}
+}
+
+func (p *run) emit(batch arrow.RecordBatch) error {
+	if batch.NumRows() == 0 {
+		return nil
+	}
+	p.batches <- batch
+	if !<-p.wanted {
+		return ErrEnough
+	}
+	return nil
+}
+
+// ask returns the next batch, or nil once the producer has ended. Without more, it must end.
+func (p *run) ask(more bool) arrow.RecordBatch {
+	p.wanted <- more
+	return <-p.batches
+}
+
+func (r *Reader) advance(more bool) {
+	p := r.run
+	if p == nil {
+		return
+	}
+	if r.batch = p.ask(more); r.batch != nil {
+		return
+	}
+	r.cleanup.Stop()
+	r.run, r.err = nil, p.err
+	if p.panicked != nil {
+		panic(p.panicked)
+	}
+}
+
+// Complete reports whether a Reader has given all that its producer had.
+func Complete(r *Reader) bool { return r.run == nil && r.err == nil }
+
+// Next moves to the next batch. It returns false at the end and on an error.
+func (r *Reader) Next() bool {
+	r.advance(true)
+	return r.batch != nil
+}
+
+// Schema returns the schema of the batches.
+func (r *Reader) Schema() *arrow.Schema { return r.schema }
+
+// RecordBatch returns the current batch.
+func (r *Reader) RecordBatch() arrow.RecordBatch { return r.batch }
+
+// Record returns the current batch.
+//
+// Deprecated: Use RecordBatch. Arrow's RecordReader asks for both.
+func (r *Reader) Record() arrow.RecordBatch { return r.batch }
+
+// Err returns the error that ended the batches, if one did.
+func (r *Reader) Err() error {
+	if errors.Is(r.err, ErrEnough) {
+		return nil
+	}
+	return r.err
+}
+
+// Retain adds a reference.
+func (r *Reader) Retain() { r.others.Add(1) }
+
+// Release drops a reference. The last one ends the producer.
+func (r *Reader) Release() {
+	if r.others.Add(-1) < 0 {
+		r.advance(false)
+	}
+}
