@@ -8,9 +8,11 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/lake/internal/ivfpq"
@@ -36,7 +38,7 @@ type IndexSpec struct {
 type Index struct {
 	table  *Table
 	reused bool
-	file   holder[*indexFile]
+	file   atomic.Pointer[indexFile] // with a use of its own; nil once closed
 
 	mu   sync.Mutex
 	last *coverage
@@ -44,11 +46,23 @@ type Index struct {
 
 // An indexFile is an index object in memory.
 type indexFile struct {
-	shared
+	gate.Refs
 	*ivfpq.Index
 	indexNote
-	size int64
+	size  int64
+	unmap func() error // nil unless it is mapped
 }
+
+// close drops a use, and after the last unmaps the file, which may be nil.
+func (f *indexFile) close() error {
+	if f == nil || !f.Drop() || f.unmap == nil {
+		return nil
+	}
+	return f.unmap()
+}
+
+// release is close for a reader that is done, and has no concern with a failure.
+func (f *indexFile) release() { _ = f.close() }
 
 // An indexNote says what an index file covers. Its positions number the rows of
 // Files, one file after another.
@@ -123,11 +137,11 @@ func (t *Table) OpenIndex(ctx context.Context, st store.Store) (*Index, error) {
 }
 
 func (t *Table) openIndex(ctx context.Context, st store.Store, name string) (*Index, error) {
-	f := &indexFile{shared: shared{free: func() error { return nil }}}
+	f := new(indexFile)
 	var data []byte
 	var err error
 	if m, ok := st.(store.Mapper); ok {
-		data, f.free, err = m.Map(ctx, name)
+		data, f.unmap, err = m.Map(ctx, name)
 	} else {
 		data, err = st.Get(ctx, name)
 	}
@@ -138,7 +152,9 @@ func (t *Table) openIndex(ctx context.Context, st store.Store, name string) (*In
 		f.release()
 		return nil, err
 	}
-	return &Index{table: t, reused: true, file: holder[*indexFile]{value: f, open: true}}, nil
+	ix := &Index{table: t, reused: true}
+	ix.file.Store(f)
+	return ix, nil
 }
 
 func (f *indexFile) parse(name string, data []byte) (err error) {
@@ -201,7 +217,7 @@ func (n *indexNote) coded(values []float32) []float32 {
 
 // Close releases the index once the calls under way have ended. It leaves the
 // table open.
-func (ix *Index) Close() error { return ix.file.close() }
+func (ix *Index) Close() error { return ix.file.Swap(nil).close() }
 
 // IndexStats describes an index and how well it fits its table.
 type IndexStats struct {
@@ -250,8 +266,8 @@ func (c *coverage) release() {
 
 // cover returns the coverage of the table as it is now, for the caller to release.
 func (ix *Index) cover(ctx context.Context) (*coverage, error) {
-	f, ok := ix.file.get()
-	if !ok {
+	f := ix.file.Load()
+	if f == nil || !f.Acquire() {
 		return nil, errs.New(errs.ErrClosed, "the index is closed")
 	}
 	s, err := ix.table.snapshot(ctx)

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
 	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -29,12 +30,12 @@ var (
 
 // A snapshot is a table at one moment.
 type snapshot struct {
-	shared
-	table  *Table
-	log    *delta.Snapshot // nil for plain Parquet
-	files  []*dataFile     // ordered by name
-	fields []arrow.Field   // the table's own, then _file and _row unless it has their names
-	stored int             // how many are its own
+	gate.Refs // of its open files
+	table     *Table
+	log       *delta.Snapshot // nil for plain Parquet
+	files     []*dataFile     // ordered by name
+	fields    []arrow.Field   // the table's own, then _file and _row unless it has their names
+	stored    int             // how many are its own
 }
 
 // A dataFile is a Parquet file of a snapshot.
@@ -59,15 +60,23 @@ func (t *Table) newSnapshot(fields []arrow.Field, files []*dataFile) *snapshot {
 			s.fields = append(s.fields, f)
 		}
 	}
-	s.free = func() (err error) {
-		for _, f := range files {
-			if r := f.reader.Peek(); r != nil {
-				err = errors.Join(err, (*r).Close())
-			}
-		}
-		return err
-	}
 	return s
+}
+
+// release drops a use. A failure to unmap is no concern of a reader that is done.
+func (s *snapshot) release() { _ = s.close() }
+
+// close drops a use, and after the last closes the files. A nil snapshot has none.
+func (s *snapshot) close() (err error) {
+	if s == nil || !s.Drop() {
+		return nil
+	}
+	for _, f := range s.files {
+		if r := f.reader.Peek(); r != nil {
+			err = errors.Join(err, (*r).Close())
+		}
+	}
+	return err
 }
 
 func (t *Table) loadDelta(log *delta.Snapshot) (*snapshot, error) {

@@ -18,6 +18,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -43,7 +44,7 @@ type Table struct {
 	store  store.Store
 	origin Origin
 	cache  pqfile.Cache
-	latest holder[*snapshot]
+	latest atomic.Pointer[snapshot] // with a use of its own; nil once closed
 }
 
 // Open opens the table at a local path.
@@ -74,13 +75,13 @@ func OpenStore(ctx context.Context, st store.Store, origin Origin) (*Table, erro
 	if err != nil {
 		return nil, err
 	}
-	t.latest = holder[*snapshot]{value: s, open: true}
+	t.latest.Store(s)
 	return t, nil
 }
 
 // Close releases the table's files once the calls under way have ended. Later
 // calls, those of its indexes too, return ErrClosed.
-func (t *Table) Close() error { return t.latest.close() }
+func (t *Table) Close() error { return t.latest.Swap(nil).close() }
 
 // Schema returns the table's columns.
 func (t *Table) Schema(ctx context.Context) (*arrow.Schema, error) {
@@ -96,23 +97,32 @@ func (t *Table) log() delta.Table { return delta.Table{Store: t.store, Location:
 
 // snapshot returns the table as it is now, for the caller to release.
 func (t *Table) snapshot(ctx context.Context) (*snapshot, error) {
-	s, ok := t.latest.get()
-	if !ok {
+	old := t.latest.Load()
+	for old != nil && !old.Acquire() { // it has just been replaced
+		old = t.latest.Load()
+	}
+	if old == nil {
 		return nil, errs.New(errs.ErrClosed, "the table is closed")
 	}
-	current, err := s.isLatest(ctx)
+	current, err := old.isLatest(ctx)
 	if err == nil && current {
-		return s, nil
+		return old, nil
 	}
-	s.release()
+	old.release()
 	if err != nil {
 		return nil, err
 	}
-	if s, err = t.load(ctx); err != nil {
+	s, err := t.load(ctx)
+	if err != nil {
 		return nil, err
 	}
-	// A rival may set a newer snapshot first. The next call finds that out.
-	t.latest.replace(s)
+	// A rival may set its snapshot first. If that is older, the next call finds out.
+	s.Acquire()
+	if t.latest.CompareAndSwap(old, s) {
+		old.release()
+	} else {
+		s.release()
+	}
 	return s, nil
 }
 

@@ -12,9 +12,9 @@ package snapshot
 import (
 	"maps"
 	"slices"
-	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
@@ -41,6 +41,7 @@ func (e *Env) Lag() int {
 // A Layout is the sources of every table. It is immutable, and keeps their files
 // open until its last reference is released.
 type Layout struct {
+	gate.Refs
 	Manifest *manifest.Manifest
 	Tables   []*Table // as in the manifest
 
@@ -48,7 +49,6 @@ type Layout struct {
 	byID      map[uint64]int
 	objects   map[string]*blob.Object
 	codebooks map[string]*index.Codebook
-	refs      atomic.Int64
 }
 
 // Known is what the maker of a new generation or deletion vector has in memory
@@ -101,7 +101,6 @@ func (l *Layout) derive(m *manifest.Manifest) *Layout {
 		byID:     make(map[uint64]int, len(m.Tables)),
 		objects:  make(map[string]*blob.Object, len(l.objects)),
 	}
-	next.refs.Store(1)
 	for i, meta := range m.Tables {
 		next.byID[meta.ID] = i
 	}
@@ -132,22 +131,9 @@ func (l *Layout) WithoutMemtables() *State {
 	return &State{Layout: bare, Progress: bare.Start()}
 }
 
-// Acquire adds a reference, unless the last one is gone.
-func (l *Layout) Acquire() bool {
-	for {
-		n := l.refs.Load()
-		if n == 0 {
-			return false
-		}
-		if l.refs.CompareAndSwap(n, n+1) {
-			return true
-		}
-	}
-}
-
 // Release drops a reference.
 func (l *Layout) Release() {
-	if l.refs.Add(-1) > 0 {
+	if !l.Drop() {
 		return
 	}
 	for _, t := range l.Tables {

@@ -1,5 +1,5 @@
-// Package gate has what goroutines here share time by: locks and a broadcast
-// whose waiters honour a context, and the pacing of long loops.
+// Package gate has what goroutines here share things by: locks and a broadcast whose
+// waiters honour a context, a count of users, and the pacing of long loops.
 package gate
 
 import (

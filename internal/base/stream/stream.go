@@ -8,10 +8,10 @@ package stream
 import (
 	"errors"
 	"runtime"
-	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 )
 
@@ -26,8 +26,8 @@ type Producer func(emit func(arrow.RecordBatch) error) error
 // one at a time. freshet.Feed embeds it, so each of its methods is a promise to users.
 type Reader struct {
 	schema  *arrow.Schema
-	others  atomic.Int64 // the references besides the first
-	run     *run         // nil once it has ended
+	refs    gate.Refs
+	run     *run // nil once it has ended
 	cleanup runtime.Cleanup
 	batch   arrow.RecordBatch
 	err     error
@@ -122,11 +122,11 @@ func (r *Reader) Err() error {
 }
 
 // Retain adds a reference.
-func (r *Reader) Retain() { r.others.Add(1) }
+func (r *Reader) Retain() { r.refs.Acquire() }
 
 // Release drops a reference. The last one ends the producer.
 func (r *Reader) Release() {
-	if r.others.Add(-1) < 0 {
+	if r.refs.Drop() {
 		r.advance(false)
 	}
 }
