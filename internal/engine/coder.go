@@ -68,7 +68,7 @@ func (c coder) code(ctx context.Context, v snapshot.View, source, x int) (did bo
 	if err != nil {
 		return false, err
 	}
-	col, _ := v.Def.ByID(own.Spec.Field)
+	col := v.Def.ColumnOf(own.Spec)
 	if flushed && src.InPlace() {
 		warm(ctx, src, col)
 	}

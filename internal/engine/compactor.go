@@ -246,8 +246,7 @@ func worthRebuilding(t *snapshot.Table, run compact.Run, x int) bool {
 
 // indexMerged stores index x of a run's output. Codes are carried over from the run.
 func (c *Compactor) indexMerged(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, x int, output scan.Source) (manifest.Index, error) {
-	merged := index.New(t.Def, t.Recipes[x])
-	col, _ := t.Def.ByID(merged.Spec.Field)
+	merged, col := index.New(t.Def, t.Recipes[x]), t.Def.ColumnOf(t.Recipes[x].Spec)
 	for i := run.From; i < run.To && merged.Partitioned; i++ {
 		live, err := t.At(t.Next).Live.Mask(ctx, i)
 		if err == nil && live.Count() > 0 {
@@ -257,6 +256,5 @@ func (c *Compactor) indexMerged(ctx context.Context, j *job, t *snapshot.Table, 
 			return manifest.Index{}, err
 		}
 	}
-	file, err := merged.Store(ctx, output, col, c.Config.Workers, c.store, j.name(manifest.ExtIndex))
-	return stored(merged, file), err
+	return merged.Store(ctx, output, col, c.Config.Workers, c.store, j.name(manifest.ExtIndex))
 }

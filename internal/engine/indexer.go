@@ -10,7 +10,6 @@ import (
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
-	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
@@ -120,7 +119,7 @@ func (ix *Indexer) step(ctx context.Context, t task) error {
 	if err != nil {
 		return err
 	}
-	col, _ := t.view.Def.ByID(t.index.Spec.Field)
+	col := t.view.Def.ColumnOf(t.index.Spec)
 	covered, workers := t.index.Covered(t.rows), ix.Config.Workers
 	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
 		return t.index.Extend(ctx, src, col, min(covered+ix.Config.Sizes.IndexStep, t.rows), workers)
@@ -137,11 +136,11 @@ func (ix *Indexer) step(ctx context.Context, t task) error {
 	}
 	j := ix.committer.begin()
 	defer j.end(ctx)
-	file, err := x.Store(ctx, src, col, workers, ix.store, j.name(manifest.ExtIndex))
+	entry, err := x.Store(ctx, src, col, workers, ix.store, j.name(manifest.ExtIndex))
 	if err != nil {
 		return err
 	}
-	err = ix.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) error { return attach(ed, t, file) })
+	err = ix.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) error { return attach(ed, t, entry) })
 	if errors.Is(err, errDropped) {
 		return nil
 	}
@@ -202,7 +201,7 @@ func (ix *Indexer) littered(g *snapshot.Generation, x *index.Index) bool {
 }
 
 // attach adds a stored index to its generation, if both are still wanted.
-func attach(ed *edit, t task, file blob.File) error {
+func attach(ed *edit, t task, entry manifest.Index) error {
 	table := ed.Edit(t.view.ID)
 	if table == nil {
 		return errDropped
@@ -215,7 +214,6 @@ func attach(ed *edit, t task, file blob.File) error {
 	if g.Indexes == nil {
 		g.Indexes = map[uint32]manifest.Index{}
 	}
-	entry := stored(t.index, file)
 	if t.index.Partitioned {
 		entry.Pruned = t.view.Gens[t.source].Dead()
 	}
@@ -224,13 +222,4 @@ func attach(ed *edit, t task, file blob.File) error {
 		table.Redefine(table.Def)
 	}
 	return nil
-}
-
-// stored returns the manifest's entry for the file of an index. Its codebook may
-// have been superseded meanwhile, but a layout that has it is in use, so it is held.
-func stored(x *index.Index, file blob.File) manifest.Index {
-	if x.Partitioned {
-		return manifest.Index{File: file, Codebook: x.Codebook.File()}
-	}
-	return manifest.Index{File: file}
 }

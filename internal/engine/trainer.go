@@ -102,10 +102,7 @@ func (tr *trainer) train(ctx context.Context, ref indexRef, eager bool) error {
 	j := tr.committer.begin()
 	defer j.end(ctx)
 	book.Partitions = trained.Partitions()
-	book.File, err = blob.Upload(ctx, tr.store, j.name(manifest.ExtIndex), func(w *blob.Writer) error {
-		_, err := trained.WriteTo(w)
-		return err
-	})
+	book.File, err = blob.UploadFrom(ctx, tr.store, j.name(manifest.ExtIndex), trained)
 	if err != nil {
 		return err
 	}
@@ -174,9 +171,10 @@ func (tr *trainer) sample(ctx context.Context, ref indexRef) (sample *vecsearch.
 		if book.Rows, err = v.Live.Count(ctx); err != nil {
 			return err
 		}
-		t := vecsearch.Training{Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec), Memory: tr.Budget.IndexLimit(), Workers: tr.Config.Workers}
-		t.Column, _ = v.Def.ByID(ref.spec.Field)
-		sample, err = vecsearch.NewSample(ctx, sources, t)
+		sample, err = vecsearch.NewSample(ctx, sources, vecsearch.Training{
+			Column: v.Def.ColumnOf(ref.spec), Metric: index.Metric(ref.spec), Dim: index.Dim(v.Def, ref.spec),
+			Memory: tr.Budget.IndexLimit(), Workers: tr.Config.Workers,
+		})
 		return err
 	})
 	return sample, book, err

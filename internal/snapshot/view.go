@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
+	"github.com/freshet-db/freshet/internal/index/ordindex"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -156,12 +157,12 @@ func (s *Source) Indexed(col int) bool { return s.view.IndexOf(schema.Ordered, c
 // LookupRanges implements scan.RangeIndexed.
 func (s *Source) LookupRanges(ctx context.Context, col int, ranges []scan.Range, limit int) (positions []uint32, covered int, ok bool, err error) {
 	x := s.Indexes[s.view.IndexOf(schema.Ordered, col)]
-	r, err := x.Reader(ctx)
+	r, err := index.Reader[ordindex.Index](ctx, x)
 	covered = x.Covered(s.Rows())
 	if err != nil || covered == 0 {
 		return nil, 0, false, err
 	}
-	positions, ok = r.Ordered.Lookup(ranges, limit)
+	positions, ok = r.Lookup(ranges, limit)
 	n, _ := slices.BinarySearch(positions, uint32(covered)) // it may have grown since
 	return positions[:n], covered, ok, nil
 }

@@ -100,6 +100,14 @@ func Requests(ctx context.Context, n int, step func(ctx context.Context, i int) 
 	return Cancelling(ctx, MaxRequests, n, step)
 }
 
+// All is [Requests] for steps that differ.
+func All(ctx context.Context, steps ...func(context.Context) error) error {
+	if len(steps) == 0 {
+		return nil // which is common, and need not allocate
+	}
+	return Requests(ctx, len(steps), func(ctx context.Context, i int) error { return steps[i](ctx) })
+}
+
 // Despite is Limit for steps that do not depend on each other: one that fails
 // stops no other. It returns the first error, with the number of the rest.
 func Despite(ctx context.Context, workers, n int, step func(i int) error) error {

@@ -274,8 +274,7 @@ func (s *salvager) indexes(ctx context.Context, def *scan.Definition, from, to *
 		if copied {
 			to.Indexes[spec.ID] = s.renamedIndex(f)
 		} else if err == nil && f.Codebook == nil && f.Former == nil {
-			f.File, err = s.buildIndex(ctx, def, spec, to)
-			to.Indexes[spec.ID] = f
+			to.Indexes[spec.ID], err = s.buildIndex(ctx, def, spec, to)
 		}
 		if err != nil {
 			return err
@@ -284,13 +283,13 @@ func (s *salvager) indexes(ctx context.Context, def *scan.Definition, from, to *
 	return nil
 }
 
-func (s *salvager) buildIndex(ctx context.Context, def *scan.Definition, spec schema.Index, g *manifest.Generation) (blob.File, error) {
+func (s *salvager) buildIndex(ctx context.Context, def *scan.Definition, spec schema.Index, g *manifest.Generation) (manifest.Index, error) {
 	handle := generation.NewHandle(newPool(s.dst.Store), def, g.Info, generation.Options{})
 	defer handle.Close()
 	rows, err := handle.Open(ctx)
 	if err != nil {
-		return blob.File{}, err
+		return manifest.Index{}, err
 	}
-	col, _ := definition.Table(def).ByID(spec.Field)
-	return index.New(definition.Table(def), index.Recipe{Spec: spec}).Store(ctx, rows, col, s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
+	table := definition.Table(def)
+	return index.New(table, index.Recipe{Spec: spec}).Store(ctx, rows, table.ColumnOf(spec), s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
 }

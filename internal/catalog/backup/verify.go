@@ -211,7 +211,7 @@ func (w *walk) index(ctx context.Context, def *schema.Table, spec schema.Index, 
 	}
 	object := w.pool.Acquire(f.File)
 	defer object.Release()
-	_, err := index.Open(def, index.Recipe{Spec: spec}, object).Reader(ctx)
+	_, err := index.Reader[any](ctx, index.Open(def, index.Recipe{Spec: spec}, object))
 	return err
 }
 

@@ -204,10 +204,7 @@ func Write(ctx context.Context, chain *catalog.Chain, object string, m *manifest
 	if err != nil {
 		return err
 	}
-	_, err = blob.Upload(ctx, chain.Store, object, func(w *blob.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
+	_, err = blob.UploadFrom(ctx, chain.Store, object, bytes.NewReader(data))
 	return err
 }
 

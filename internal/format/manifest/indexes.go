@@ -67,7 +67,7 @@ func (c *Content) Alter(t *Table, def *schema.Table) {
 func (t *Table) handOver(def *schema.Table) {
 	for _, next := range def.Indexes {
 		at := slices.IndexFunc(t.Def.Indexes, next.Succeeds)
-		if at < 0 || t.Def.Indexes[at].ID == next.ID || !arrow.TypeEqual(fieldType(t.Def, next), fieldType(def, next)) {
+		if at < 0 || t.Def.Indexes[at].ID == next.ID || !arrow.TypeEqual(t.Def.TypeOf(next), def.TypeOf(next)) {
 			continue
 		}
 		old := t.Def.Indexes[at]
@@ -80,11 +80,6 @@ func (t *Table) handOver(def *schema.Table) {
 			}
 		}
 	}
-}
-
-func fieldType(def *schema.Table, x schema.Index) arrow.DataType {
-	col, _ := def.ByID(x.Field)
-	return def.Fields[col].Type
 }
 
 // Redefine gives an edited table a later definition, and detaches the indexes

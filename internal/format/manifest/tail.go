@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -23,10 +24,7 @@ func WriteTail(ctx context.Context, st store.Store, name string, records [][]byt
 	for _, record := range records {
 		data = wire.AppendBytes(data, record)
 	}
-	file, err := blob.Upload(ctx, st, name, func(w *blob.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
+	file, err := blob.UploadFrom(ctx, st, name, bytes.NewReader(data))
 	return &file, err
 }
 

@@ -5,7 +5,6 @@
 package index
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -17,6 +16,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/index/ordindex"
 	"github.com/freshet-db/freshet/internal/index/textindex"
 	"github.com/freshet-db/freshet/internal/storage/blob"
@@ -27,13 +27,6 @@ import (
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/vecsearch"
 )
-
-// A Reader answers queries. The field of the index's kind is set.
-type Reader struct {
-	Vector  *vecsearch.Index
-	Text    textindex.Index
-	Ordered ordindex.Index
-}
 
 // A builder is an index in memory.
 type builder interface {
@@ -52,31 +45,19 @@ type Index struct {
 	Recipe
 	dt arrow.DataType
 
-	object    *blob.Object // nil while it grows
-	reader    budget.Slot[Reader]
+	object    *blob.Object     // nil while it grows
+	reader    budget.Slot[any] // see Reader
 	extending gate.Lock
 	standIns
 	coarse bool // it is the rough index of another
 }
 
-// New returns an index that covers nothing yet.
-func New(def *schema.Table, r Recipe) *Index {
-	x := Open(def, r, nil)
-	switch {
-	case r.Partitioned: // it waits for its codebook to be loaded
-	case r.Spec.Kind == schema.Vector:
-		x.reader.Set(Reader{Vector: vecsearch.NewIndex(graphConfig(r.Spec, x.dt))})
-	case r.Spec.Kind == schema.Text:
-		x.reader.Set(Reader{Text: textindex.NewBuilder(x.dt)})
-	case r.Spec.Kind == schema.Ordered:
-		x.reader.Set(Reader{Ordered: ordindex.NewBuilder(x.dt)})
-	}
-	return x
-}
+// New returns an index that covers nothing yet. It takes no memory until its first use.
+func New(def *schema.Table, r Recipe) *Index { return Open(def, r, nil) }
 
 // Open returns a stored index, which is read on first use.
 func Open(def *schema.Table, r Recipe, object *blob.Object) *Index {
-	return &Index{Recipe: r, dt: typeOf(def, r.Spec), object: object}
+	return &Index{Recipe: r, dt: def.TypeOf(r.Spec), object: object}
 }
 
 // Stored reports whether the index is an object in the store.
@@ -87,16 +68,10 @@ func (x *Index) Same(y *Index) bool { return x != nil && x.Recipe == y.Recipe &&
 
 // builder returns that of a growing index, or nil if it has none yet.
 func (x *Index) builder() builder {
-	switch r := x.reader.Peek(); {
-	case r == nil || x.Stored():
-		return nil
-	case r.Vector != nil:
-		return r.Vector
-	case r.Text != nil:
-		return r.Text.(builder)
-	default:
-		return r.Ordered.(builder)
+	if r := x.reader.Peek(); r != nil && !x.Stored() {
+		return (*r).(builder)
 	}
+	return nil
 }
 
 // Covered returns how many of its source's rows the index itself covers.
@@ -123,32 +98,71 @@ func (x *Index) Size() (size int64) {
 	return size
 }
 
-// AtHand returns the index for a query, or nil if Reader would have to load it, or
-// fail.
-func (x *Index) AtHand() *Reader {
+// AtHand returns a vector index for a query, or nil if Reader would have to load it, or fail.
+func (x *Index) AtHand() *vecsearch.Index {
 	r := x.reader.Peek()
-	if r != nil && x.Stored() && x.object.Uncut() != nil {
+	if r == nil || x.Stored() && x.object.Uncut() != nil {
 		return nil
 	}
-	return r
+	return (*r).(*vecsearch.Index)
 }
 
-// Reader returns the index for a query.
-func (x *Index) Reader(ctx context.Context) (Reader, error) {
-	if r := x.AtHand(); r != nil {
-		return *r, nil
+// Reader returns an index as the type that answers queries of its kind, such as
+// *vecsearch.Index or ordindex.Index.
+func Reader[T any](ctx context.Context, x *Index) (none T, err error) {
+	var r any
+	if x.Stored() {
+		r, err = x.reader.Load(ctx, x.object.Pool().Budget, func() (any, int, error) { return x.load(ctx) })
+	} else {
+		r, err = x.reader.Load(ctx, nil, func() (any, int, error) { return x.start(ctx) })
 	}
-	if !x.Stored() {
-		return x.reader.Load(ctx, nil, func() (Reader, int, error) {
-			cfg, err := x.vectorConfig(ctx)
-			return Reader{Vector: vecsearch.NewIndex(cfg)}, 0, err
-		})
+	if err == nil && x.Stored() {
+		err = x.object.Uncut()
 	}
-	r, err := x.reader.Load(ctx, x.object.Pool().Budget, func() (Reader, int, error) { return x.load(ctx) })
 	if err != nil {
-		return Reader{}, err
+		return none, err
 	}
-	return r, x.object.Uncut()
+	return r.(T), nil
+}
+
+// start returns an empty builder, which is not the cache's to count.
+func (x *Index) start(ctx context.Context) (_ builder, heap int, err error) {
+	switch x.Spec.Kind {
+	case schema.Text:
+		return textindex.NewBuilder(x.dt), 0, nil
+	case schema.Ordered:
+		return ordindex.NewBuilder(x.dt), 0, nil
+	}
+	cfg, err := x.vectorConfig(ctx)
+	return vecsearch.NewIndex(cfg), 0, err
+}
+
+// load reads a stored index.
+func (x *Index) load(ctx context.Context) (r any, heap int, err error) {
+	var cfg vecsearch.Config
+	if x.Spec.Kind == schema.Vector {
+		if cfg, err = x.vectorConfig(ctx); err != nil {
+			return nil, 0, err
+		}
+	}
+	if x.Partitioned && x.object.Ranged() {
+		// The cache is charged now for all that searches may come to fetch.
+		r, err = vecsearch.OpenIndex(ctx, cfg, x.object.Name, x.object.ReadUnchecked)
+		return r, int(x.object.Size), err
+	}
+	data, heap, err := x.object.Read(ctx, x.object.All())
+	if err != nil {
+		return nil, 0, err
+	}
+	switch x.Spec.Kind {
+	case schema.Vector:
+		r, err = vecsearch.LoadIndex(cfg, x.object.Name, data)
+	case schema.Text:
+		r, err = textindex.Load(x.object.Name, data)
+	case schema.Ordered:
+		r, err = ordindex.Load(x.object.Name, data)
+	}
+	return r, heap, err
 }
 
 func (x *Index) vectorConfig(ctx context.Context) (cfg vecsearch.Config, err error) {
@@ -159,33 +173,6 @@ func (x *Index) vectorConfig(ctx context.Context) (cfg vecsearch.Config, err err
 		cfg.Codebook, err = x.Codebook.Load(ctx)
 	}
 	return cfg, err
-}
-
-func (x *Index) load(ctx context.Context) (r Reader, heap int, err error) {
-	var cfg vecsearch.Config
-	if x.Spec.Kind == schema.Vector {
-		if cfg, err = x.vectorConfig(ctx); err != nil {
-			return r, 0, err
-		}
-	}
-	if x.Partitioned && x.object.Ranged() {
-		// The cache is charged now for all that searches may come to fetch.
-		r.Vector, err = vecsearch.OpenIndex(ctx, cfg, x.object.Name, x.object.ReadUnchecked)
-		return r, int(x.object.Size), err
-	}
-	data, heap, err := x.object.Read(ctx, x.object.All())
-	if err != nil {
-		return r, 0, err
-	}
-	switch x.Spec.Kind {
-	case schema.Vector:
-		r.Vector, err = vecsearch.LoadIndex(cfg, x.object.Name, data)
-	case schema.Text:
-		r.Text, err = textindex.Load(x.object.Name, data)
-	case schema.Ordered:
-		r.Ordered, err = ordindex.Load(x.object.Name, data)
-	}
-	return r, heap, err
 }
 
 // Extend makes an index whose recipe is ready cover the first upTo rows of a column
@@ -211,14 +198,14 @@ func (x *Index) TryExtend(ctx context.Context, src scan.Source, col, upTo, worke
 }
 
 func (x *Index) extend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
-	r, err := x.Reader(ctx)
+	b, err := Reader[builder](ctx, x)
 	if err != nil {
 		return err
 	}
-	if r.Vector == nil {
-		return add(ctx, x.builder().(adder), src, col, x.builder().Covered(), upTo)
+	if plain, ok := b.(adder); ok {
+		return add(ctx, plain, src, col, b.Covered(), upTo)
 	}
-	err = r.Vector.Extend(ctx, src, col, upTo, workers)
+	err = b.(*vecsearch.Index).Extend(ctx, src, col, upTo, workers)
 	if x.Serving(math.MaxInt) == x && x.Covered(upTo) == src.Bounds()[len(src.Bounds())-1] {
 		x.former.Store(nil) // it has overtaken its stand-ins
 		x.rough.Store(nil)
@@ -230,9 +217,9 @@ func (x *Index) extend(ctx context.Context, src scan.Source, col, upTo, workers 
 // Codes that are damaged are made again from src.
 func (x *Index) Pruned(ctx context.Context, live *scan.Mask, src scan.Source, col, workers int) (*Index, error) {
 	pruned := &Index{Recipe: x.Recipe, dt: x.dt}
-	r, err := x.Reader(ctx)
+	r, err := Reader[*vecsearch.Index](ctx, x)
 	if err == nil {
-		r.Vector, err = r.Vector.Prune(ctx, live)
+		r, err = r.Prune(ctx, live)
 	}
 	if x.Stored() && errors.Is(err, errs.ErrCorrupt) {
 		if err = pruned.Extend(ctx, src, col, live.Len(), workers); err == nil {
@@ -250,19 +237,19 @@ func (x *Index) Pruned(ctx context.Context, live *scan.Mask, src scan.Source, co
 // input gave it. From is that input's index, and keep its rows that were copied. Adopt takes
 // from's codes if it can, and otherwise makes them. Nothing else may be using x.
 func (x *Index) Adopt(ctx context.Context, from *Index, keep *scan.Mask, src scan.Source, col, workers int) error {
-	to, err := x.Reader(ctx)
+	to, err := Reader[*vecsearch.Index](ctx, x)
 	if err != nil {
 		return err
 	}
 	if from.Recipe == x.Recipe {
 		// Damage to an index must not stop a compaction, which replaces it.
-		if r, err := from.Reader(ctx); err == nil {
-			if ok, _ := to.Vector.Adopt(ctx, r.Vector, keep); ok {
+		if r, err := Reader[*vecsearch.Index](ctx, from); err == nil {
+			if ok, _ := to.Adopt(ctx, r, keep); ok {
 				return nil
 			}
 		}
 	}
-	return to.Vector.Extend(ctx, src, col, to.Vector.Covered()+keep.Count(), workers)
+	return to.Extend(ctx, src, col, to.Covered()+keep.Count(), workers)
 }
 
 // add gives a builder the rows [from, to) of a column.
@@ -284,11 +271,12 @@ func add(ctx context.Context, b adder, src scan.Source, col, from, to int) (err 
 	return nil
 }
 
-// Store finishes the index over the whole of src, and writes it to st.
-func (x *Index) Store(ctx context.Context, src scan.Source, col, workers int, st store.Store, name string) (blob.File, error) {
+// Store finishes the index over the whole of src, which has rows, and writes it to st. It
+// returns the entry for a manifest. The codebook of that may have been superseded meanwhile,
+// but a layout that has it is in use, so it is held.
+func (x *Index) Store(ctx context.Context, src scan.Source, col, workers int, st store.Store, name string) (entry manifest.Index, err error) {
 	rows := src.Bounds()[len(src.Bounds())-1]
 	var whole io.WriterTo
-	var err error
 	if x.Spec.Kind == schema.Ordered && x.Covered(rows) < rows/4*3 {
 		bulk := ordindex.NewBulk(x.dt) // sorting afresh beats so many inserts
 		bulk.Carrier = sizes.Carry(sizes.Of(src))
@@ -298,13 +286,11 @@ func (x *Index) Store(ctx context.Context, src scan.Source, col, workers int, st
 		whole = x.builder()
 	}
 	if err != nil {
-		return blob.File{}, err
+		return entry, err
 	}
-	return blob.Upload(ctx, st, name, func(w *blob.Writer) error {
-		buffered := bufio.NewWriter(w)
-		if _, err := whole.WriteTo(buffered); err != nil {
-			return err
-		}
-		return buffered.Flush()
-	})
+	if x.Partitioned {
+		entry.Codebook = new(x.Codebook.object.File)
+	}
+	entry.File, err = blob.UploadFrom(ctx, st, name, whole)
+	return entry, err
 }

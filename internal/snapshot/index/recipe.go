@@ -52,12 +52,7 @@ func Metric(spec schema.Index) vecsearch.Metric {
 
 // Dim returns the dimensions of a vector index.
 func Dim(def *schema.Table, spec schema.Index) int {
-	return int(typeOf(def, spec).(*arrow.FixedSizeListType).Len())
-}
-
-func typeOf(def *schema.Table, spec schema.Index) arrow.DataType {
-	col, _ := def.ByID(spec.Field)
-	return def.Fields[col].Type
+	return int(def.TypeOf(spec).(*arrow.FixedSizeListType).Len())
 }
 
 func graphConfig(spec schema.Index, dt arrow.DataType) vecsearch.Config {
@@ -73,7 +68,7 @@ func graphConfig(spec schema.Index, dt arrow.DataType) vecsearch.Config {
 // BytesPerRow estimates the memory that building an index takes, for rows of the
 // given size.
 func (r Recipe) BytesPerRow(def *schema.Table, rowBytes int) int {
-	switch dt := typeOf(def, r.Spec); {
+	switch dt := def.TypeOf(r.Spec); {
 	case r.Partitioned:
 		return 2 * partition.BytesPerRow(Dim(def, r.Spec))
 	case r.Spec.Kind == schema.Vector:
@@ -94,9 +89,6 @@ type Codebook struct {
 
 // OpenCodebook returns the codebook in an object. It does no I/O.
 func OpenCodebook(object *blob.Object) *Codebook { return &Codebook{object: object} }
-
-// File returns the codebook's object.
-func (c *Codebook) File() *blob.File { return new(c.object.File) }
 
 // Size returns the memory that the codebook holds.
 func (c *Codebook) Size() int64 {

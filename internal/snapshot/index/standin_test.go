@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
+	"github.com/freshet-db/freshet/vecsearch"
 )
 
 const rows, vectorColumn = 20, 1
@@ -82,12 +83,12 @@ func TestIndexOfAnotherMetricIsNoStandIn(t *testing.T) {
 func TestStoredStandInServesButIsNotPassedOn(t *testing.T) {
 	def, src, older, newer := points(t)
 	pool := &blob.Pool{Store: store.NewMemory(), Budget: budget.New(1 << 20)}
-	object := pool.Acquire(must(New(def, older).Store(t.Context(), src, vectorColumn, 1, pool.Store, "index")))
+	object := pool.Acquire(must(New(def, older).Store(t.Context(), src, vectorColumn, 1, pool.Store, "index")).File)
 	defer object.Release()
 	stored, x := Open(def, older, object), New(def, newer)
 	x.Succeed(stored)
 	extend(t, x, src, rows-1)
-	if x.Serving(rows) != stored || x.InMemory() != nil || must(stored.Reader(t.Context())).Vector.Covered() != rows {
+	if x.Serving(rows) != stored || x.InMemory() != nil || must(Reader[*vecsearch.Index](t.Context(), stored)).Covered() != rows {
 		t.Errorf("the stored index serves: %t; one is passed on: %t", x.Serving(rows) == stored, x.InMemory() != nil)
 	}
 }

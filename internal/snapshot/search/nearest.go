@@ -65,16 +65,12 @@ func Vectors(ctx context.Context, v snapshot.View, n Nearest) (_ arrow.RecordBat
 	}
 	var work vecsearch.Work
 	q.Filter, q.Work = opts.Filter, &work
-	parts := make([]vecsearch.Part, len(sources))
-	for i, s := range sources {
-		parts[i].Source = s
-	}
 	if x >= 0 && n.Unattended {
-		err = catchUp(ctx, v, sources, x, q.Column, n)
+		if err := catchUp(ctx, v, sources, x, q.Column, n); err != nil {
+			return nil, usage, err
+		}
 	}
-	if x >= 0 && err == nil {
-		err = attachIndexes(ctx, parts, func(s *snapshot.Source) *index.Index { return s.Indexes[x].Serving(s.Rows()) })
-	}
+	parts, err := partsOf(ctx, sources, x, (*index.Index).Serving)
 	if err != nil {
 		return nil, usage, err
 	}
@@ -137,30 +133,27 @@ func catchUp(ctx context.Context, v snapshot.View, sources []scan.Source, x, col
 	return nil
 }
 
-// attachIndexes gives each part an index of its source. Those that must be fetched
-// or checked first are loaded all at once.
-func attachIndexes(ctx context.Context, parts []vecsearch.Part, pick func(*snapshot.Source) *index.Index) error {
-	type gap struct {
-		part  *vecsearch.Part
-		index *index.Index
-	}
-	var missing []gap
-	for i, p := range parts {
-		x := pick(p.Source.(*snapshot.Source))
-		if r := x.AtHand(); r != nil {
-			parts[i].Index = r.Vector
-		} else if x.Stored() {
-			missing = append(missing, gap{&parts[i], x})
+// partsOf pairs each source with the index that pick makes of its index x, unless x is -1.
+// Those that must be fetched or checked first are loaded all at once.
+func partsOf(ctx context.Context, sources []scan.Source, x int, pick func(own *index.Index, rows int) *index.Index) ([]vecsearch.Part, error) {
+	parts := make([]vecsearch.Part, len(sources))
+	var loads []func(context.Context) error
+	for i, s := range sources {
+		parts[i].Source = s
+		if x < 0 {
+			continue
+		}
+		s := s.(*snapshot.Source)
+		picked := pick(s.Indexes[x], s.Rows())
+		parts[i].Index = picked.AtHand()
+		if parts[i].Index == nil && picked.Stored() {
+			loads = append(loads, func(ctx context.Context) (err error) {
+				parts[i].Index, err = index.Reader[*vecsearch.Index](ctx, picked)
+				return err
+			})
 		}
 	}
-	if missing == nil {
-		return nil
-	}
-	return parallel.Requests(ctx, len(missing), func(ctx context.Context, i int) error {
-		r, err := missing[i].index.Reader(ctx)
-		missing[i].part.Index = r.Vector
-		return err
-	})
+	return parts, parallel.All(ctx, loads...)
 }
 
 func batchOf(ctx context.Context, v snapshot.View, cols []int, hits [][]vecsearch.Hit, numbered bool) (arrow.RecordBatch, error) {
@@ -192,19 +185,20 @@ func Outdated(ctx context.Context, v snapshot.View, x int) (outdated, judged boo
 	if err != nil {
 		return false, false, err
 	}
-	parts, rows, coded := make([]vecsearch.Part, len(sources)), 0, 0
-	for i, s := range sources {
+	rows, coded := 0, 0
+	for _, s := range sources {
 		s := s.(*snapshot.Source)
-		parts[i].Source, rows, coded = s, rows+s.Rows(), coded+s.Indexes[x].Covered(s.Rows())
+		rows, coded = rows+s.Rows(), coded+s.Indexes[x].Covered(s.Rows())
 	}
 	if rows-coded > rows/8+v.Env.Sizes.IndexLag {
 		return false, false, nil
 	}
 	book, err := v.Recipes[x].Codebook.Load(ctx)
-	if err == nil {
-		// A stand-in has another codebook, and says nothing of this one.
-		err = attachIndexes(ctx, parts, func(s *snapshot.Source) *index.Index { return s.Indexes[x] })
+	if err != nil {
+		return false, false, err
 	}
+	// A stand-in has another codebook, and says nothing of this one.
+	parts, err := partsOf(ctx, sources, x, func(own *index.Index, _ int) *index.Index { return own })
 	if err == nil {
 		outdated, err = book.Outdated(ctx, parts)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/textindex"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/snapshot/read"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -104,11 +105,10 @@ func textPart(ctx context.Context, s *snapshot.Source, x, col int, filter *scan.
 	if err := s.Indexes[x].Extend(ctx, s, col, s.Rows(), 1); err != nil {
 		return p, err
 	}
-	r, err := s.Indexes[x].Reader(ctx)
-	if err != nil {
+	if p.Index, err = index.Reader[textindex.Index](ctx, s.Indexes[x]); err != nil {
 		return p, err
 	}
-	p.Index, p.Carrier = r.Text, sizes.Carry(sizes.Of(s))
+	p.Carrier = sizes.Carry(sizes.Of(s))
 	if p.Live, err = s.Live(ctx); err != nil {
 		return p, err
 	}

@@ -58,6 +58,14 @@ func Upload(ctx context.Context, st store.Store, name string, write func(*Writer
 	return out.file, nil
 }
 
+// UploadFrom stores what from writes.
+func UploadFrom(ctx context.Context, st store.Store, name string, from io.WriterTo) (File, error) {
+	return Upload(ctx, st, name, func(w *Writer) error {
+		_, err := from.WriteTo(w)
+		return err
+	})
+}
+
 // Stream passes a whole object to w piece by piece, and then checks it.
 func (p *Pool) Stream(ctx context.Context, f File, w io.Writer) error {
 	buf := make([]byte, min(f.Size, 8<<20))

@@ -200,7 +200,7 @@ func (t *Table) Spec() Spec {
 		spec.OrderBy = t.Fields[t.OrderBy].Name
 	}
 	for _, index := range t.Indexes {
-		name := t.Fields[t.byID[index.Field]].Name
+		name := t.Fields[t.ColumnOf(index)].Name
 		index.ID, index.Field = 0, 0
 		spec.Indexes = append(spec.Indexes, IndexSpec{name, index})
 	}
@@ -221,6 +221,12 @@ func (t *Table) ByID(id uint32) (int, bool) {
 	i, ok := t.byID[id]
 	return i, ok
 }
+
+// ColumnOf returns the position of the column that an index is of.
+func (t *Table) ColumnOf(x Index) int { return t.byID[x.Field] }
+
+// TypeOf returns the type of that column.
+func (t *Table) TypeOf(x Index) arrow.DataType { return t.Fields[t.ColumnOf(x)].Type }
 
 // Equal reports whether two tables are the same in everything, ids and version
 // included.
