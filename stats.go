@@ -118,11 +118,10 @@ func (db *DB) Stats() Stats {
 		BackgroundError:    e.BackgroundError(),
 		WriteError:         e.Failure(),
 	}
-	if s := e.Peek(); s != nil {
-		stats.Version, stats.Format, stats.Retention = s.Manifest.Version, s.Manifest.Format, s.Manifest.Retention
-		for i := range s.Tables {
-			stats.Tables = append(stats.Tables, tableStatsOf(s.View(i)))
-		}
+	s := e.Peek()
+	stats.Version, stats.Format, stats.Retention = s.Manifest.Version, s.Manifest.Format, s.Manifest.Retention
+	for i := range s.Tables {
+		stats.Tables = append(stats.Tables, tableStatsOf(s.View(i)))
 	}
 	slices.SortFunc(stats.Tables, func(a, b TableStats) int { return cmp.Compare(a.Name, b.Name) })
 	return stats

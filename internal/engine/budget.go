@@ -12,18 +12,12 @@ func (h *handle) reserve(size int64) (release func()) {
 
 // accountIndexes charges the budget for the indexes in the making.
 func (h *handle) accountIndexes() {
-	s, size := h.Peek(), h.reserved.Load()
-	if s == nil {
-		return
-	}
-	size += s.CodebookBytes()
+	s := h.Peek()
+	size := h.reserved.Load() + s.CodebookBytes()
 	for _, t := range s.Tables {
-		for x := range t.Def.Indexes {
-			for _, g := range t.Gens {
-				size += g.Indexes[x].Size()
-			}
-			for _, m := range t.Mems {
-				size += m.Indexes[x].Size()
+		for source := range len(t.Gens) + len(t.Mems) {
+			for _, x := range t.IndexesOf(source) {
+				size += x.Size()
 			}
 		}
 	}

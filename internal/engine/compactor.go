@@ -35,11 +35,7 @@ type Compactor struct {
 
 // compactAll merges every table as far as the size cap allows.
 func (c *Compactor) compactAll(ctx context.Context) error {
-	s := c.Peek()
-	if s == nil {
-		return errClosed
-	}
-	for _, t := range s.Manifest.Tables {
+	for _, t := range c.Peek().Manifest.Tables {
 		// Rows that are flushed from now on are left out, or this might never end.
 		// The background may merge meanwhile; it only leaves less to do.
 		end, budget := t.Next, 2*len(t.Generations)
@@ -69,11 +65,7 @@ func (c *Compactor) CompactDue(ctx context.Context) (failures error) {
 	failed := map[uint64]bool{} // one damaged table must not hold up the rest
 	for more := true; more; {
 		more = false
-		s := c.Peek()
-		if s == nil {
-			return errClosed
-		}
-		for _, t := range s.Manifest.Tables {
+		for _, t := range c.Peek().Manifest.Tables {
 			if len(t.Generations) == 0 || failed[t.ID] {
 				continue
 			}

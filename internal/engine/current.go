@@ -5,14 +5,18 @@ import (
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 )
 
+// closed is the state of an engine after Close. It has no tables, so whoever only looks at
+// them needs no other case.
+var closed = &snapshot.State{Layout: &snapshot.Layout{Manifest: new(manifest.Manifest)}, Progress: new(snapshot.Progress)}
+
 // current holds what readers see. They never wait for it: a change is one pointer swap.
 type current struct {
-	// state holds a reference to its layout, and is nil once the engine is closed.
-	state     atomic.Pointer[snapshot.State]
-	replacing sync.Mutex // so that each change starts from the one before
+	state     atomic.Pointer[snapshot.State] // with a reference to its layout
+	replacing sync.Mutex                     // so that each change starts from the one before
 	published gate.Event
 }
 
@@ -20,7 +24,7 @@ type current struct {
 func (c *current) Acquire() (*snapshot.State, error) {
 	for {
 		s := c.state.Load()
-		if s == nil {
+		if s == closed {
 			return nil, errClosed
 		}
 		if s.Acquire() {
@@ -29,7 +33,7 @@ func (c *current) Acquire() (*snapshot.State, error) {
 	}
 }
 
-// Peek returns the current state, or nil after Close. It takes no reference, so the
+// Peek returns the current state, which is empty after Close. It takes no reference, so the
 // caller must not read the state's files.
 func (c *current) Peek() *snapshot.State { return c.state.Load() }
 
@@ -38,14 +42,14 @@ func (c *current) Peek() *snapshot.State { return c.state.Load() }
 func (c *current) update(next func(*snapshot.State) *snapshot.State) {
 	c.replacing.Lock()
 	old := c.state.Load()
-	if old == nil {
+	if old == closed {
 		c.replacing.Unlock()
 		return
 	}
 	s := next(old)
 	c.state.Store(s)
 	c.replacing.Unlock()
-	if s == nil || s.Layout != old.Layout {
+	if s.Layout != old.Layout {
 		old.Release()
 	}
 	c.published.Fire()

@@ -162,7 +162,7 @@ func (e *Engine) release() error {
 	if e.follower != nil {
 		e.follower.reset()
 	}
-	e.update(func(*snapshot.State) *snapshot.State { return nil })
+	e.update(func(*snapshot.State) *snapshot.State { return closed })
 	if e.writer != nil && e.writer.unlock != nil {
 		return e.writer.unlock()
 	}

@@ -193,7 +193,7 @@ func (q *Sequencer) drain(ctx context.Context, p *snapshot.Progress, ticket wal.
 // publish shows readers the writes up to p.
 func (q *Sequencer) publish(p *snapshot.Progress) {
 	before := q.Peek()
-	if before == nil || before.Seq >= p.Seq {
+	if before.Seq >= p.Seq {
 		return
 	}
 	q.update(func(s *snapshot.State) *snapshot.State {

@@ -21,9 +21,6 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 	}
 	find := func() error {
 		s := e.Peek()
-		if s == nil {
-			return errClosed
-		}
 		at, err := s.Named(name)
 		if err != nil {
 			return err

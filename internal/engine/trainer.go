@@ -27,10 +27,7 @@ import (
 type trainer struct {
 	*handle
 	committer *committer
-
-	lock gate.Lock // guards checked
-	// checked has, by codebook, the table's writes when it was last found to fit.
-	checked map[string]uint64
+	lock      gate.Lock // guards the Checked of each codebook
 	// replacing is the codebook whose successor is being made, if any.
 	replacing atomic.Pointer[index.Codebook]
 }
@@ -48,21 +45,14 @@ func (tr *trainer) trainDue(ctx context.Context, eager bool) (failures error) {
 		return err
 	}
 	defer tr.lock.Unlock()
-	s := tr.Peek()
-	if s == nil {
-		return errClosed
-	}
-	var refs []indexRef
-	checked := map[string]uint64{}
-	for _, t := range s.Tables {
+	var refs []indexRef // and not the tables, which would keep their memtables meanwhile
+	for _, t := range tr.Peek().Tables {
 		for _, r := range t.Recipes {
 			if r.Partitioned {
-				name := t.Codebooks[r.Spec.ID].Name
-				refs, checked[name] = append(refs, indexRef{t.ID, r.Spec}), tr.checked[name]
+				refs = append(refs, indexRef{t.ID, r.Spec})
 			}
 		}
 	}
-	tr.checked = checked
 	for _, ref := range refs { // one damaged table must not hold up the rest
 		if err := tr.train(ctx, ref, eager); err != nil && !errors.Is(err, errDropped) {
 			failures = errors.Join(failures, err)
@@ -188,13 +178,14 @@ func (tr *trainer) needsCodebook(ctx context.Context, v snapshot.View, x int, ea
 		flushed := slices.ContainsFunc(v.Gens, func(g *snapshot.Generation) bool { return g.Rows > 0 })
 		return flushed || unflushed > lag || eager && unflushed > 0, nil
 	}
-	if v.Recipes[x].Codebook.Damaged() {
+	inUse := v.Recipes[x].Codebook
+	if inUse.Damaged() {
 		return true, nil
 	}
 	// However the data moves, each codebook lasts for an eighth as many writes as it
 	// had rows. That bounds the work for each write.
 	least, writes := max(uint64(book.Rows)/8, lag), v.Mark.Writes()
-	if writes <= book.Writes+least || !eager && writes <= tr.checked[book.Name]+least/2 {
+	if writes <= book.Writes+least || !eager && writes <= inUse.Checked+least/2 {
 		return false, nil
 	}
 	if rows, err := v.Live.Count(ctx); err != nil || rows > partition.Growth*book.Rows {
@@ -205,7 +196,7 @@ func (tr *trainer) needsCodebook(ctx context.Context, v snapshot.View, x int, ea
 		return true, nil // a new codebook replaces all the codes, the damaged ones too
 	}
 	if judged && !outdated {
-		tr.checked[book.Name] = writes
+		inUse.Checked = writes
 	}
 	return outdated, err
 }

@@ -61,7 +61,7 @@ func (w *Writer) Write(ctx context.Context, ops []Op, advances []Advance) (Resul
 		return Result{}, err
 	}
 	s := w.Peek()
-	if s == nil {
+	if s == closed {
 		return Result{}, errClosed
 	}
 	batch := writes.Get().(*write)

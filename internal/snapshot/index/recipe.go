@@ -82,6 +82,9 @@ func (r Recipe) BytesPerRow(def *schema.Table, rowBytes int) int {
 
 // A Codebook is a stored one. It is read on first use, and then stays in memory.
 type Codebook struct {
+	// Checked is the table's writes when the trainer last found the codebook to fit.
+	Checked uint64
+
 	object         *blob.Object
 	loaded, coarse budget.Slot[*vecsearch.Codebook]
 	damaged        atomic.Bool
