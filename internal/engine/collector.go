@@ -27,10 +27,7 @@ type collector struct {
 }
 
 func (c *collector) collect(ctx context.Context, retention time.Duration) error {
-	if err := c.allowed(Maintenance); err != nil {
-		return err
-	}
-	return c.do(ctx, func(ctx context.Context) error {
+	return c.maintain(ctx, func(ctx context.Context) error {
 		if err := c.lock.Lock(ctx); err != nil {
 			return err
 		}

@@ -115,7 +115,7 @@ func (c *Compactor) CompactOnce(ctx context.Context, table uint64, choose Choose
 
 func (c *Compactor) policy(m *manifest.Manifest, t *snapshot.Table) compact.Policy {
 	return compact.Policy{
-		Carrier:    c.pool.Carrier,
+		Sizes:      c.Config.Sizes,
 		Recipes:    t.Recipes,
 		MaxBytes:   c.Config.GenerationSize,
 		IndexBytes: c.Budget.IndexLimit() / 2, // the indexer may be building another

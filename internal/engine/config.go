@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"log/slog"
 	"runtime"
 	"time"
@@ -81,32 +82,18 @@ func (c *Config) complete() error {
 	if c.Err != nil {
 		return c.Err
 	}
-	if c.Sizes == nil {
-		c.Sizes = sizes.Default()
-	}
-	if c.MemoryBudget == 0 {
-		c.MemoryBudget = max(defaultBudget, 4*min(c.MemtableSize, maxMemtableSize))
-	}
+	c.Sizes = cmp.Or(c.Sizes, sizes.Default())
+	c.MemoryBudget = cmp.Or(c.MemoryBudget, max(defaultBudget, 4*min(c.MemtableSize, maxMemtableSize)))
 	if c.MemoryBudget < c.Sizes.LeastBudget {
 		return errs.Invalid("a memory budget of %d bytes is below the least, %d", c.MemoryBudget, c.Sizes.LeastBudget)
 	}
-	if c.MemtableSize == 0 {
-		c.MemtableSize = min(defaultMemtableSize, c.MemoryBudget/6)
-	}
+	c.MemtableSize = cmp.Or(c.MemtableSize, min(defaultMemtableSize, c.MemoryBudget/6))
 	// One memtable must be able to fill while another is flushed.
 	c.MemtableSize = min(c.MemtableSize, c.MemoryBudget/4, maxMemtableSize)
-	if c.GenerationSize == 0 {
-		c.GenerationSize = defaultGenerationSize
-	}
-	if c.Workers == 0 {
-		c.Workers = runtime.GOMAXPROCS(0)
-	}
-	if c.RefreshInterval == 0 {
-		c.RefreshInterval = defaultRefresh
-	}
-	if c.Logger == nil {
-		c.Logger = slog.New(slog.DiscardHandler)
-	}
+	c.GenerationSize = cmp.Or(c.GenerationSize, defaultGenerationSize)
+	c.Workers = cmp.Or(c.Workers, runtime.GOMAXPROCS(0))
+	c.RefreshInterval = cmp.Or(c.RefreshInterval, defaultRefresh)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Now == nil {
 		c.Now = time.Now
 	}

@@ -92,6 +92,14 @@ func (h *handle) allowed(mode Mode) error {
 	}
 }
 
+// maintain runs work that changes pins or branches, or collects.
+func (h *handle) maintain(ctx context.Context, work func(context.Context) error) error {
+	if err := h.allowed(Maintenance); err != nil {
+		return err
+	}
+	return h.do(ctx, work)
+}
+
 // Writer returns the writer, or why there is none.
 func (e *Engine) Writer() (*Writer, error) {
 	if err := e.allowed(ReadWrite); err != nil {

@@ -59,14 +59,6 @@ func (h *History) stillWriter(next *manifest.Manifest, _ *manifest.Pin) error {
 	return h.writer.committer.check(next)
 }
 
-// maintain runs work that changes pins or branches.
-func (h *History) maintain(ctx context.Context, work func(context.Context) error) error {
-	if err := h.allowed(Maintenance); err != nil {
-		return err
-	}
-	return h.do(ctx, work)
-}
-
 // Head returns the latest manifest of the handle's branch, or with main of main.
 func (h *History) Head(ctx context.Context, main bool) (m *manifest.Manifest, err error) {
 	chain := h.chain

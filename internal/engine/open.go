@@ -77,14 +77,12 @@ func (e *Engine) open(ctx context.Context) error {
 		})
 		return err
 	}
+	open := func(ctx context.Context) error { return e.openBranch(ctx, test) }
 	if e.local || e.Config.Mode == ReadOnly {
-		return e.openBranch(ctx, test)
+		return open(ctx)
 	}
 	e.hints = catalog.NewHinter(ctx)
-	return parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
-		if i == 0 {
-			return e.openBranch(ctx, test)
-		}
+	return parallel.All(ctx, open, func(ctx context.Context) error {
 		if err := test(ctx); errors.Is(err, probe.ErrIgnored) {
 			return err
 		}

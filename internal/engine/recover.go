@@ -109,10 +109,9 @@ func (w *Writer) openOnObjects(ctx context.Context, format int) (err error) {
 	if err != nil {
 		return err
 	}
-	return parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
-		if i == 0 { // whoever deletes the branch from now on sees that it has a writer
-			return branch.Check(ctx, w.chain, w.Config.Branch)
-		}
+	// Whoever deletes the branch from now on sees that it has a writer.
+	exists := func(ctx context.Context) error { return branch.Check(ctx, w.chain, w.Config.Branch) }
+	return parallel.All(ctx, exists, func(ctx context.Context) error {
 		// A writer that has committed nothing may still be opening.
 		if err := w.Sequencer.replay(ctx, head, last.Open && last.Commits == 0); err != nil {
 			return w.unlessFenced(ctx, err)

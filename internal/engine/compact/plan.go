@@ -33,7 +33,7 @@ const (
 
 // A Policy sets the bounds of a compaction's output.
 type Policy struct {
-	sizes.Carrier
+	Sizes      *sizes.Table
 	MaxBytes   int64          // of its rows, uncompressed
 	IndexBytes int64          // of memory, for building one of its indexes
 	Recipes    []index.Recipe // of those indexes
@@ -73,11 +73,10 @@ type planner struct {
 	Policy
 	table *manifest.Table
 	loads []load
-	sizes *sizes.Table
 }
 
 func (p Policy) planner(t *manifest.Table) *planner {
-	pl, width := &planner{Policy: p, table: t, sizes: sizes.Of(p.Carrier)}, genfile.Width(t.Def)
+	pl, width := &planner{Policy: p, table: t}, genfile.Width(t.Def)
 	for _, g := range t.Generations {
 		pl.loads = append(pl.loads, p.loadOf(g, width))
 	}
@@ -91,7 +90,7 @@ func (p *planner) fits(r Run, l load) bool {
 	for _, recipe := range p.Recipes {
 		indexBytes = max(indexBytes, int64(l.entries)*int64(recipe.BytesPerRow(p.table.Def, int(l.bytes/int64(max(l.entries, 1))))))
 	}
-	return l.bytes <= p.MaxBytes && l.entries <= p.sizes.MergeEntries && indexBytes <= p.IndexBytes &&
+	return l.bytes <= p.MaxBytes && l.entries <= p.Sizes.MergeEntries && indexBytes <= p.IndexBytes &&
 		gens[r.To-1].IDs.End-gens[r.From].IDs.First <= rowid.MaxSpan
 }
 
@@ -137,7 +136,7 @@ func (p *planner) mostWasteful() (Run, bool) {
 func (p *planner) smallest() (best Run, ok bool) {
 	const longest = 32
 	small, fewest, growth := p.MaxBytes/smallShare, fanIn, 2.0
-	if len(p.loads) > p.sizes.Crowded {
+	if len(p.loads) > p.Sizes.Crowded {
 		small, fewest = p.MaxBytes, 3
 	}
 	if p.graphsBuilt() {
@@ -148,12 +147,12 @@ func (p *planner) smallest() (best Run, ok bool) {
 		var sum load
 		var largest int64
 		for to := from + 1; to <= min(from+longest, len(p.loads)); to++ {
-			size := max(p.loads[to-1].bytes, p.sizes.LeastMerge)
+			size := max(p.loads[to-1].bytes, p.Sizes.LeastMerge)
 			sum, largest = sum.plus(p.loads[to-1]), max(largest, size)
 			if p.loads[to-1].bytes > small || !p.fits(Run{from, to}, sum) {
 				break
 			}
-			total := max(sum.bytes, p.sizes.LeastMerge*int64(to-from))
+			total := max(sum.bytes, p.Sizes.LeastMerge*int64(to-from))
 			if cost := total / int64(max(to-from-1, 1)); to-from >= fewest && growth*float64(largest) <= float64(total) && (!ok || cost < bestCost) {
 				best, bestCost, ok = Run{from, to}, cost, true
 			}

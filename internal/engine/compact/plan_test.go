@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -26,7 +27,7 @@ type simulation struct {
 
 func newSimulation(maxBytes int64) *simulation {
 	return &simulation{
-		Policy:     Policy{MaxBytes: maxBytes, IndexBytes: math.MaxInt64},
+		Policy:     Policy{Sizes: sizes.Default(), MaxBytes: maxBytes, IndexBytes: math.MaxInt64},
 		table:      manifest.Table{Def: &schema.Table{}},
 		newest:     map[int]*manifest.Generation{},
 		mergedInto: map[*manifest.Generation]*manifest.Generation{},
