@@ -85,16 +85,15 @@ func (db *DB) EnsureTable(ctx context.Context, name string, spec TableSpec) (*Ta
 }
 
 // Table returns the named table, or [ErrNotFound].
-func (db *DB) Table(name string) (*Table, error) {
-	s, err := db.engine.Acquire()
+func (db *DB) Table(name string) (*Table, error) { return db.table(nil, name) }
+
+// table returns a table of a snapshot, or for nil of the present.
+func (db *DB) table(snap *Snapshot, name string) (*Table, error) {
+	s, err := db.acquire(snap)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Release()
-	return db.tableIn(s, name, nil)
-}
-
-func (db *DB) tableIn(s *snapshot.State, name string, snap *Snapshot) (*Table, error) {
 	at, err := s.Named(name)
 	if err != nil {
 		return nil, err

@@ -39,24 +39,13 @@ func (t *Table) Parts(ctx context.Context) (int, error) {
 
 // withView runs fn on what a read of some columns sees.
 func withView[T any](ctx context.Context, t *Table, columns []string, fn func(snapshot.View) (T, error)) (none T, err error) {
-	v, s, err := t.view(ctx)
+	v, s, err := t.view(ctx, columns...)
 	if err != nil {
 		return none, err
 	}
 	defer s.Release()
 	defer parallel.Guard().End(&err)
-	if err := t.fixIDs(ctx, columns); err != nil {
-		return none, err
-	}
 	return fn(v)
-}
-
-// fixIDs makes the row ids durable if a read is about to show them.
-func (t *Table) fixIDs(ctx context.Context, columns []string) error {
-	if !slices.Contains(columns, snapshot.RowID) {
-		return nil
-	}
-	return t.db.engine.FixIDs(ctx)
 }
 
 func (t *Table) query(q Query) read.Query {
@@ -66,14 +55,12 @@ func (t *Table) query(q Query) read.Query {
 // Scan streams the live rows that a query chooses, in the order of their writes,
 // as they are at the call. The result is an array.RecordReader: check its Err at
 // the end, and release it.
-func (t *Table) Scan(ctx context.Context, q Query) (r *scan.Reader, err error) {
-	v, s, err := t.view(ctx)
+func (t *Table) Scan(ctx context.Context, q Query) (*scan.Reader, error) {
+	v, s, err := t.view(ctx, q.Columns...)
 	if err != nil {
 		return nil, err
 	}
-	if err = t.fixIDs(ctx, q.Columns); err == nil {
-		r, err = read.Scan(ctx, v, t.query(q), s.Release)
-	}
+	r, err := read.Scan(ctx, v, t.query(q), s.Release)
 	if err != nil {
 		s.Release()
 	}

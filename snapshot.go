@@ -69,7 +69,11 @@ func (db *DB) Snapshot(ctx context.Context, opts ...AtOption) (*Snapshot, error)
 	return snap, nil
 }
 
-func (s *Snapshot) acquire() (*snapshot.State, error) {
+// acquire returns the state of a snapshot, or for nil the present one. The caller releases it.
+func (db *DB) acquire(s *Snapshot) (*snapshot.State, error) {
+	if s == nil {
+		return db.engine.Acquire()
+	}
 	if state := s.state.Load(); state != nil && state.Acquire() {
 		return state, nil
 	}
@@ -77,21 +81,14 @@ func (s *Snapshot) acquire() (*snapshot.State, error) {
 }
 
 // Table returns the named table as the snapshot has it, or [ErrNotFound].
-func (s *Snapshot) Table(name string) (*Table, error) {
-	state, err := s.acquire()
-	if err != nil {
-		return nil, err
-	}
-	defer state.Release()
-	return s.db.tableIn(state, name, s)
-}
+func (s *Snapshot) Table(name string) (*Table, error) { return s.db.table(s, name) }
 
 // Tables returns the names of the tables, in order.
 func (s *Snapshot) Tables() []string { return tableNames(s.state.Load()) }
 
 // Offsets returns the offset of each source, which goes with exactly these rows.
 func (s *Snapshot) Offsets(ctx context.Context) (map[string]int64, error) {
-	state, err := s.acquire()
+	state, err := s.db.acquire(s)
 	if err != nil {
 		return nil, err
 	}

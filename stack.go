@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -34,12 +35,8 @@ func (t *Table) Stack(ctx context.Context) (*Stack, error) {
 			return nil, err
 		}
 	}
-	v, s, err := t.view(ctx)
+	v, s, err := t.view(ctx, snapshot.RowID)
 	if err != nil {
-		return nil, err
-	}
-	if err := t.db.engine.FixIDs(ctx); err != nil {
-		s.Release()
 		return nil, err
 	}
 	history := fmt.Sprintf("%s/%016x", s.Manifest.Lineage, v.ID)

@@ -2,6 +2,7 @@ package freshet
 
 import (
 	"context"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -52,23 +53,22 @@ func (t *Table) def() (*schema.Table, error) {
 	return v.Def, nil
 }
 
-// view returns what a read sees, and the state that the caller releases after it.
-func (t *Table) view(ctx context.Context) (v snapshot.View, s *snapshot.State, err error) {
+// view returns what a read sees, and the state that the caller releases after it. If the read
+// shows the column of row ids, view makes those durable first.
+func (t *Table) view(ctx context.Context, columns ...string) (v snapshot.View, s *snapshot.State, err error) {
 	if err := ctx.Err(); err != nil {
 		return v, nil, err
 	}
 	if t == nil {
 		return v, nil, errs.Invalid("the table is nil")
 	}
-	if t.snap != nil {
-		s, err = t.snap.acquire()
-	} else {
-		s, err = t.db.engine.Acquire()
-	}
-	if err != nil {
+	if s, err = t.db.acquire(t.snap); err != nil {
 		return v, nil, err
 	}
 	at, err := t.ref.In(s.Layout)
+	if err == nil && slices.Contains(columns, snapshot.RowID) {
+		err = t.db.engine.FixIDs(ctx)
+	}
 	if err != nil {
 		s.Release()
 		return v, nil, err
