@@ -12,12 +12,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
@@ -51,9 +51,9 @@ func write(ctx context.Context, st store.Store, name string, view *memtable.View
 		if w.Live, err = view.Live(ctx); err != nil {
 			return err
 		}
-		cols := make([]arrow.Array, view.Schema().NumFields())
 		for block := range len(view.Bounds()) - 1 {
-			if err := readBlock(ctx, view, block, cols); err != nil {
+			cols, err := column.ReadBlock(ctx, view, block, definition.Table(table.Definition()).All)
+			if err != nil {
 				return err
 			}
 			if err := w.WriteBlock(cols); err != nil {
@@ -78,15 +78,6 @@ func write(ctx context.Context, st store.Store, name string, view *memtable.View
 		}
 		return nil
 	})
-}
-
-// readBlock fills cols with all the columns of a block.
-func readBlock(ctx context.Context, src scan.Source, block int, cols []arrow.Array) error {
-	err := ctx.Err()
-	for col := 0; col < len(cols) && err == nil; col++ {
-		cols[col], err = src.Column(ctx, block, col)
-	}
-	return err
 }
 
 // Deletions stores the live masks of some generations in one object, and returns what

@@ -110,7 +110,6 @@ type output struct {
 	def   *scan.Definition
 	block *column.Block
 	keys  pkhash.Keys
-	taken int // rows given an id
 	rows  int // rows written
 }
 
@@ -124,11 +123,7 @@ func (o *output) copy(ctx context.Context, view scan.View, layer int, live *scan
 	if err != nil {
 		return err
 	}
-	cols := make([]arrow.Array, o.def.Schema().NumFields())
-	all := make([]int, len(cols))
-	for col := range all {
-		all[col] = col
-	}
+	all := definition.Table(o.def).All
 	var rows []uint32
 	var ids []uint64
 	for b, bounds := 0, src.Bounds(); b+1 < len(bounds); b++ {
@@ -137,7 +132,8 @@ func (o *output) copy(ctx context.Context, view scan.View, layer int, live *scan
 			continue
 		}
 		src.Prefetch(ctx, b, all)
-		if err := readBlock(ctx, src, b, cols); err != nil {
+		cols, err := column.ReadBlock(ctx, src, b, all)
+		if err != nil {
 			return err
 		}
 		ids = set.AppendIDs(ids[:0], bounds[b], bounds[b+1])
@@ -158,12 +154,11 @@ func (o *output) copy(ctx context.Context, view scan.View, layer int, live *scan
 }
 
 func (o *output) addID(id uint64) {
-	if o.taken == 0 {
+	if o.Range.First == o.Range.End { // it is the first
 		o.IDs, o.Range.First = rowid.Dense(id, 0), id
 	}
 	o.IDs.Add(id)
 	o.Range.End = id + 1
-	o.taken++
 }
 
 func (o *output) endBlock() error {

@@ -3,8 +3,6 @@ package generation
 import (
 	"context"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/pkhash"
@@ -71,16 +69,12 @@ func (h *Handle) BlockList(ctx context.Context, _, _ int) (_ *pkhash.Probes, err
 		return nil, err
 	}
 	keys, hasher := new(pkhash.Keys), h.def.Hasher()
-	cols := make([]arrow.ArrayData, len(h.def.Key()))
 	for block := range g.file.Blocks {
-		for i, col := range h.def.Key() {
-			a, err := g.Column(ctx, block, col)
-			if err != nil {
-				return nil, err
-			}
-			cols[i] = a.Data()
+		cols, err := column.ReadBlock(ctx, g, block, h.def.Key())
+		if err != nil {
+			return nil, err
 		}
-		keys.AddRows(hasher, cols)
+		keys.AddRows(hasher, column.Data(cols))
 	}
 	for d, err := range h.Deletes(ctx, 0, scan.All) {
 		if err != nil {

@@ -7,8 +7,6 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/parallel"
@@ -63,10 +61,7 @@ func (u *update) encode(ctx context.Context, f pendingFile, out io.Writer) (err 
 	}
 	var stats delta.Stats
 	var rows []uint32
-	bounds, all := source.Bounds(), make([]int, len(u.def.Fields))
-	for col := range all {
-		all[col] = col
-	}
+	bounds := source.Bounds()
 	for block := column.BlockOf(bounds, uint32(f.from)); bounds[block] < f.to; block++ {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -78,13 +73,12 @@ func (u *update) encode(ctx context.Context, f pendingFile, out io.Writer) (err 
 		for i := range rows {
 			rows[i] += uint32(from - bounds[block])
 		}
-		source.Prefetch(ctx, block, all)
-		columns := make([]arrow.Array, len(all))
-		for col := range columns {
-			stored, err := source.Column(ctx, block, col)
-			if err != nil {
-				return err
-			}
+		source.Prefetch(ctx, block, u.def.All)
+		columns, err := column.ReadBlock(ctx, source, block, u.def.All)
+		if err != nil {
+			return err
+		}
+		for col, stored := range columns {
 			if columns[col], err = u.schema.Convert(col, column.Take(stored, rows)); err != nil {
 				return err
 			}

@@ -47,7 +47,7 @@ func (s State) put(ids ...int64) State {
 
 func wantIDs(t *testing.T, v View, want ...int64) {
 	t.Helper()
-	r := scan.New(t.Context(), v.Schema, must(v.Sources(t.Context())), scan.Options{Columns: v.All})
+	r := scan.New(t.Context(), v.Schema, must(v.Sources(t.Context())), scan.Options{Columns: v.Def.All})
 	defer r.Release()
 	var got []int64
 	for r.Next() {

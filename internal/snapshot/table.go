@@ -30,11 +30,10 @@ type Table struct {
 	Recipes []index.Recipe // as the definition's indexes
 	Env     *Env
 
-	// Layouts share these three until the table is altered. A generation that meets the
+	// Layouts share these two until the table is altered. A generation that meets the
 	// same Definition again keeps the columns that it has adapted to it.
 	Definition *scan.Definition
 	Schema     *arrow.Schema // the columns, then RowID
-	All        []int         // the numbers of the columns, without RowID
 
 	stack   *scan.Stack
 	sources atomic.Pointer[sourceList]
@@ -46,13 +45,10 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 	t := &Table{Table: meta, Hasher: l.Manifest.Hasher, Recipes: l.recipes(meta), Env: l.env}
 	sameDef := old != nil && old.Def.Equal(meta.Def)
 	if sameDef {
-		t.Definition, t.Schema, t.All = old.Definition, old.Schema, old.All
+		t.Definition, t.Schema = old.Definition, old.Schema
 	} else {
 		t.Definition = definition.New(meta.Def, t.Hasher, l.env.Sizes)
 		t.Schema = arrow.NewSchema(append(meta.Def.Arrow().Fields(), arrow.Field{Name: RowID, Type: arrow.PrimitiveTypes.Uint64}), nil)
-		for col := range meta.Def.Fields {
-			t.All = append(t.All, col)
-		}
 	}
 	before := map[string]*Generation{}
 	if old != nil {
@@ -92,7 +88,7 @@ func (t *Table) with(mems []*Memtable, previous *scan.Stack) *Table {
 	stack, _ := scan.NewStack(layers, scan.StackOptions{Resolved: len(t.Gens), Previous: previous}) // cannot fail: they share a definition
 	return &Table{
 		Table: t.Table, Gens: t.Gens, Mems: mems, Hasher: t.Hasher, Recipes: t.Recipes, Env: t.Env,
-		Definition: t.Definition, Schema: t.Schema, All: t.All, stack: stack,
+		Definition: t.Definition, Schema: t.Schema, stack: stack,
 	}
 }
 

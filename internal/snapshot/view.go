@@ -83,7 +83,7 @@ func (v View) Sources(ctx context.Context) ([]scan.Source, error) {
 
 // Gather copies columns of some rows, among which may be that of RowID.
 func (v View) Gather(ctx context.Context, cols []int, refs []scan.Ref) ([]arrow.Array, error) {
-	if at := slices.Index(cols, len(v.All)); at >= 0 {
+	if at := slices.Index(cols, len(v.Def.Fields)); at >= 0 {
 		return v.gatherWithIDs(ctx, cols, at, refs)
 	}
 	last := v.sources.Load()
@@ -132,7 +132,7 @@ func (s *Source) Rows() int { return s.Bounds()[len(s.Bounds())-1] }
 
 // Column returns one column of one block.
 func (s *Source) Column(ctx context.Context, block, col int) (arrow.Array, error) {
-	if col < len(s.view.All) {
+	if col < len(s.view.Def.Fields) {
 		return s.Stacked.Column(ctx, block, col)
 	}
 	set, err := s.view.Live.RowIDs(ctx, s.number)
@@ -145,7 +145,7 @@ func (s *Source) Column(ctx context.Context, block, col int) (arrow.Array, error
 
 // Stats returns what is known of one column of one block, or nil.
 func (s *Source) Stats(block, col int) *scan.Stats {
-	if col < len(s.view.All) {
+	if col < len(s.view.Def.Fields) {
 		return s.Stacked.Stats(block, col)
 	}
 	return nil

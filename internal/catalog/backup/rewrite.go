@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -68,10 +68,10 @@ func (w *wreck) intact(ctx context.Context, live *scan.Mask) (*scan.Mask, error)
 	var lost []uint32
 	for b, bounds := 0, w.Bounds(); b+1 < len(bounds); b++ {
 		rows := live.AppendLive(nil, bounds[b], bounds[b+1])
-		err := ctx.Err()
-		for col := 0; col < w.Schema().NumFields() && len(rows) > 0 && err == nil; col++ {
-			_, err = w.Column(ctx, b, col)
+		if len(rows) == 0 {
+			continue
 		}
+		_, err := column.ReadBlock(ctx, w, b, definition.Table(w.Definition()).All)
 		if errors.Is(err, errs.ErrCorrupt) {
 			for _, row := range rows {
 				lost = append(lost, uint32(bounds[b])+row)
@@ -209,19 +209,13 @@ func (s *salvager) recompute(ctx context.Context, w *wreck, newer []*manifest.Ge
 func (w *wreck) eachBlockOfKeys(ctx context.Context, fn func(*pkhash.Keys)) error {
 	var keys pkhash.Keys
 	for b := range len(w.Bounds()) - 1 {
-		var cols []arrow.ArrayData
-		for _, col := range w.Definition().Key() {
-			a, err := w.Column(ctx, b, col)
-			if err == nil {
-				cols = append(cols, a.Data())
-			} else if !errors.Is(err, errs.ErrCorrupt) {
-				return err
-			}
-		}
-		if len(cols) == len(w.Definition().Key()) {
+		cols, err := column.ReadBlock(ctx, w, b, w.Definition().Key())
+		if err == nil {
 			keys.Reset()
-			keys.AddRows(w.Definition().Hasher(), cols)
+			keys.AddRows(w.Definition().Hasher(), column.Data(cols))
 			fn(&keys)
+		} else if !errors.Is(err, errs.ErrCorrupt) {
+			return err
 		}
 	}
 	return ctx.Err()

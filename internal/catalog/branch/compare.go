@@ -165,7 +165,7 @@ func (m *tableMerge) targetUntouched(ctx context.Context) (bool, error) {
 	if err != nil || inBase != inTarget {
 		return false, err
 	}
-	err = read.RowsFrom(ctx, *m.base, 0, m.base.All, asRows(m.base, m.base.Def, func(batch rows) error {
+	err = read.RowsFrom(ctx, *m.base, 0, m.base.Def.All, asRows(m.base, m.base.Def, func(batch rows) error {
 		there, err := lookUp(ctx, m.target, m.base.Def, &batch.keys)
 		for i := 0; err == nil && i < batch.keys.Len(); i++ {
 			if !batch.equal(i, there) {
@@ -192,7 +192,7 @@ func (m *tableMerge) replace(ctx context.Context) error {
 	}
 	table := &manifest.Table{ID: manifest.NewNumber(), Origin: m.source.Origin, Def: m.source.Def, Earlier: m.source.Earlier}
 	m.Edits = append(m.Edits, func(c *manifest.Content) { c.Tables = append(c.Tables, table) })
-	return read.RowsFrom(ctx, *m.source, 0, m.source.All, asRows(m.source, table.Def, func(batch rows) error {
+	return read.RowsFrom(ctx, *m.source, 0, m.source.Def.All, asRows(m.source, table.Def, func(batch rows) error {
 		return m.add(record.Change{Table: table.ID, Def: table.Def, Keys: batch.keys, Cols: batch.cols})
 	}))
 }

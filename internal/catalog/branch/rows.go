@@ -81,7 +81,7 @@ func asRows(v *snapshot.View, def *schema.Table, fn func(rows) error) func([]arr
 
 // lookUp returns a view's rows for some keys.
 func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkhash.Keys) (rows, error) {
-	entries, err := v.Live.FindAll(ctx, keys, v.All)
+	entries, err := v.Live.FindAll(ctx, keys, v.Def.All)
 	if err != nil {
 		return rows{}, err
 	}
@@ -93,7 +93,7 @@ func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkha
 			found++
 		}
 	}
-	arrays, err := v.Gather(ctx, v.All, scan.RowsOf(entries))
+	arrays, err := v.Gather(ctx, v.Def.All, scan.RowsOf(entries))
 	if err != nil {
 		return rows{}, err
 	}
@@ -112,7 +112,7 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 	written.Plan, removed.Plan = Plan{}, Plan{}
 	err := parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
 		if i == 0 {
-			return read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.All, asRows(m.source, def, func(source rows) error {
+			return read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.Def.All, asRows(m.source, def, func(source rows) error {
 				base, target, err := m.lookUpBeside(ctx, m.base, def, &source.keys)
 				if err != nil {
 					return err
@@ -124,7 +124,7 @@ func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Ta
 		if m.base.Mark.Deletes == m.source.Mark.Deletes {
 			return nil
 		}
-		return read.RowsGone(ctx, *m.base, *m.source, m.base.All, asRows(m.base, def, func(base rows) error {
+		return read.RowsGone(ctx, *m.base, *m.source, m.base.Def.All, asRows(m.base, def, func(base rows) error {
 			source, target, err := m.lookUpBeside(ctx, m.source, def, &base.keys)
 			if err != nil {
 				return err

@@ -46,7 +46,7 @@ func Get(ctx context.Context, v snapshot.View, key []any) ([]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := v.Live.Find(ctx, encoded, v.All)
+	e, err := v.Live.Find(ctx, encoded, v.Def.All)
 	if err != nil {
 		return nil, err
 	}
@@ -57,8 +57,8 @@ func values(ctx context.Context, v snapshot.View, e scan.Entry) ([]any, error) {
 	if !e.IsRow() {
 		return nil, nil
 	}
-	row := make([]any, len(v.All))
-	return row, v.Live.Cells(ctx, e.Row(), v.All, func(col int, a arrow.Array, i int) { row[col] = govalue.Get(a, i) })
+	row := make([]any, len(v.Def.Fields))
+	return row, v.Live.Cells(ctx, e.Row(), v.Def.All, func(col int, a arrow.Array, i int) { row[col] = govalue.Get(a, i) })
 }
 
 // GetMany is Get for many keys. A composite key is a []any.
@@ -76,7 +76,7 @@ func GetMany(ctx context.Context, v snapshot.View, keys []any) ([][]any, error) 
 		}
 		encoded.Add(key, v.Hasher.Sum(key))
 	}
-	entries, err := v.Live.FindAll(ctx, &encoded, v.All)
+	entries, err := v.Live.FindAll(ctx, &encoded, v.Def.All)
 	if err != nil {
 		return nil, err
 	}

@@ -29,13 +29,13 @@ type Query struct {
 // columns returns the numbers of the named columns. No names means all of them.
 func columns(v snapshot.View, names []string) ([]int, error) {
 	if len(names) == 0 {
-		return v.All, nil
+		return v.Def.All, nil
 	}
 	cols := make([]int, len(names))
 	for i, name := range names {
 		col, ok := v.Def.Lookup(name)
 		if name == snapshot.RowID {
-			col, ok = len(v.All), true
+			col, ok = len(v.Def.Fields), true
 		}
 		if !ok {
 			return nil, NoColumn(v, name)
@@ -51,10 +51,10 @@ func columns(v snapshot.View, names []string) ([]int, error) {
 // NoColumn returns the error for a name that is not a column of a table.
 func NoColumn(v snapshot.View, name string) error {
 	var names []string
-	for _, f := range v.Def.Fields[:min(len(v.All), 30)] {
+	for _, f := range v.Def.Fields[:min(len(v.Def.Fields), 30)] {
 		names = append(names, f.Name)
 	}
-	if len(names) < len(v.All) {
+	if len(names) < len(v.Def.Fields) {
 		names = append(names, "…")
 	}
 	return errs.Invalid("table %q has no column %q (it has %s)", v.Def.Name, name, strings.Join(names, ", "))

@@ -84,13 +84,15 @@ func TestRowsFromAndRowsGone(t *testing.T) {
 	first, last := views[0], views[2] // the row ids of 1, 3, 2, 6 and 5 are 0, 2, 5, 6 and 7
 	for id, want := range []string{"[1 3 2 6 5]", "[3 2 6 5]", "[3 2 6 5]", "[2 6 5]", "[2 6 5]", "[2 6 5]", "[6 5]", "[5]", "[]"} {
 		from := func(emit func([]arrow.Array) error) error {
-			return RowsFrom(t.Context(), last, uint64(id), last.All, emit)
+			return RowsFrom(t.Context(), last, uint64(id), last.Def.All, emit)
 		}
 		if got := idsOf(from); got != want {
 			t.Errorf("from row id %d: got %s, want %s", id, got, want)
 		}
 	}
-	gone := func(emit func([]arrow.Array) error) error { return RowsGone(t.Context(), first, last, first.All, emit) }
+	gone := func(emit func([]arrow.Array) error) error {
+		return RowsGone(t.Context(), first, last, first.Def.All, emit)
+	}
 	if got := idsOf(gone); got != "[2 4 5]" {
 		t.Errorf("the rows that are gone are %s", got)
 	}

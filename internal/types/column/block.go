@@ -1,6 +1,7 @@
 package column
 
 import (
+	"context"
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -16,6 +17,20 @@ func BlockOf(bounds []int, pos uint32) int {
 		return b
 	}
 	return sort.SearchInts(bounds, int(pos)+1) - 1
+}
+
+// A Source is what ReadBlock needs of a scan.Source.
+type Source interface {
+	Column(ctx context.Context, block, col int) (arrow.Array, error)
+}
+
+// ReadBlock returns some columns of one block of a source, unless ctx has ended.
+func ReadBlock(ctx context.Context, src Source, block int, cols []int) ([]arrow.Array, error) {
+	arrays, err := make([]arrow.Array, len(cols)), ctx.Err()
+	for i := 0; i < len(cols) && err == nil; i++ {
+		arrays[i], err = src.Column(ctx, block, cols[i])
+	}
+	return arrays, err
 }
 
 // A Block collects whole rows until there are enough of them.

@@ -68,7 +68,7 @@ func (t *Table) sealFields() error {
 		return fmt.Errorf("%d columns are over the limit of %d", n, limits.Columns)
 	}
 	t.byName, t.byID = make(map[string]int, n), make(map[uint32]int, n)
-	t.roles, t.nullSize = make([]role, n), make([]int, n)
+	t.All, t.roles, t.nullSize = make([]int, n), make([]role, n), make([]int, n)
 	fields, rowSize := make([]arrow.Field, n), 0
 	for i, f := range t.Fields {
 		if err := checkText(f.Name); err != nil {
@@ -85,7 +85,7 @@ func (t *Table) sealFields() error {
 		if len(t.byID) <= i || f.ID == 0 || f.ID >= t.NextID {
 			return fmt.Errorf("column %q has the bad id %d", f.Name, f.ID)
 		}
-		fields[i], t.nullSize[i] = f.Field, nullSize(f.Type)
+		fields[i], t.All[i], t.nullSize[i] = f.Field, i, nullSize(f.Type)
 		rowSize += t.nullSize[i]
 	}
 	if rowSize > limits.RowBytes {

@@ -87,6 +87,9 @@ type Table struct {
 	// Retired has, for each name that a column has lost, the last version with it.
 	Retired map[string]uint32
 
+	// All is the position of each field, for a read of whole rows.
+	All []int
+
 	schema   *arrow.Schema
 	byName   map[string]int
 	byID     map[uint32]int
