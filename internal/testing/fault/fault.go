@@ -3,9 +3,9 @@
 package fault
 
 import (
+	"context"
 	"errors"
 	"strings"
-	"sync"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 )
@@ -112,21 +112,19 @@ type Fault struct {
 
 // An Injection is a Fault in force.
 type Injection struct {
-	fault    Fault
-	dormant  int // operations of any kind that are still to pass before it counts
-	seen     int
-	hits     int
-	target   string // the first operation struck; set before reached is closed
-	reached  chan struct{}
-	released chan struct{}
-	release  sync.Once
+	fault   Fault
+	dormant int // operations of any kind that are still to pass before it counts
+	seen    int
+	hits    int
+
+	reached, released event
 }
 
 // Reached is closed when the fault first strikes.
-func (j *Injection) Reached() <-chan struct{} { return j.reached }
+func (j *Injection) Reached() <-chan struct{} { return j.reached.Done() }
 
 // Fired reports whether the fault has struck.
-func (j *Injection) Fired() bool { return isClosed(j.reached) }
+func (j *Injection) Fired() bool { return j.reached.Err() != nil }
 
 // Target returns the kind and the object of the first operation that an injection
 // has struck. It is no method, since the methods of an Injection are public.
@@ -134,17 +132,19 @@ func Target(j *Injection) string {
 	if !j.Fired() {
 		return ""
 	}
-	return j.target
+	return context.Cause(j.reached).Error()
 }
 
 // Release ends the fault, and lets the operations that it holds go on.
-func (j *Injection) Release() { j.release.Do(func() { close(j.released) }) }
+func (j *Injection) Release() { j.released.fire(nil) }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+// An event happens once, and keeps the cause that it was first fired with.
+type event struct {
+	context.Context
+	fire context.CancelCauseFunc
+}
+
+func newEvent() event {
+	ctx, fire := context.WithCancelCause(context.Background())
+	return event{ctx, fire}
 }

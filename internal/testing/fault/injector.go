@@ -1,7 +1,9 @@
 package fault
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
@@ -13,7 +15,7 @@ import (
 // An Injector counts, delays and spoils the operations of one Disk or Store.
 // It is safe for concurrent use.
 type Injector struct {
-	crashed chan struct{}
+	crashed event
 
 	mu         sync.Mutex
 	rng        *rand.Rand
@@ -57,7 +59,7 @@ func (s Stats) String() string {
 }
 
 func newInjector(seed uint64) *Injector {
-	return &Injector{crashed: make(chan struct{}), rng: rand.New(rand.NewPCG(seed, 1))}
+	return &Injector{crashed: newEvent(), rng: rand.New(rand.NewPCG(seed, 1))}
 }
 
 // Inject puts a fault in force. Where several are due, the earliest injected strikes.
@@ -66,16 +68,8 @@ func (in *Injector) Inject(f Fault) *Injection { return InjectAfter(in, 0, f) }
 // InjectAfter puts a fault in force once n more operations of any kind have begun. It
 // is no method, since the methods of an Injector are public.
 func InjectAfter(in *Injector, n int, f Fault) *Injection {
-	if f.Ops == 0 {
-		f.Ops = Any
-	}
-	if f.Times == 0 {
-		f.Times = 1
-	}
-	if f.Err == nil {
-		f.Err = ErrInjected
-	}
-	j := &Injection{fault: f, dormant: n, reached: make(chan struct{}), released: make(chan struct{})}
+	f.Ops, f.Times, f.Err = cmp.Or(f.Ops, Any), cmp.Or(f.Times, 1), cmp.Or(f.Err, ErrInjected)
+	j := &Injection{fault: f, dormant: n, reached: newEvent(), released: newEvent()}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.injections = append(in.injections, j)
@@ -93,16 +87,10 @@ func (in *Injector) Heal() {
 }
 
 // Crash makes every operation fail from now on, those under way too.
-func (in *Injector) Crash() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if !in.Crashed() {
-		close(in.crashed)
-	}
-}
+func (in *Injector) Crash() { in.crashed.fire(nil) }
 
 // Crashed reports whether there has been a crash.
-func (in *Injector) Crashed() bool { return isClosed(in.crashed) }
+func (in *Injector) Crashed() bool { return in.crashed.Err() != nil }
 
 // SetLatency makes each operation wait before it is applied.
 func (in *Injector) SetLatency(d time.Duration) {
@@ -184,7 +172,7 @@ func (in *Injector) begin(op operation) (hit *Injection, depth int, latency time
 			continue
 		}
 		f := &j.fault
-		if f.Ops&op.kind == 0 || !strings.Contains(op.name, f.Name) || j.hits == f.Times || isClosed(j.released) {
+		if f.Ops&op.kind == 0 || !strings.Contains(op.name, f.Name) || j.hits == f.Times || j.released.Err() != nil {
 			continue
 		}
 		if j.seen++; hit == nil && j.seen >= f.Nth && (f.Rate == 0 || in.rng.Float64() < f.Rate) {
@@ -211,20 +199,15 @@ func (in *Injector) strike(ctx context.Context, j *Injection, op operation) erro
 	if f.Effect == Crash {
 		in.Crash()
 	}
-	in.mu.Lock()
-	if !j.Fired() {
-		j.target = op.String()
-		close(j.reached)
-	}
-	in.mu.Unlock()
+	j.reached.fire(errors.New(op.String()))
 
 	switch f.Effect {
 	case Crash:
 		return op.failure(ErrCrashed)
 	case Hold:
 		select {
-		case <-j.released:
-		case <-in.crashed:
+		case <-j.released.Done():
+		case <-in.crashed.Done():
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -75,12 +75,9 @@ func (s *Store) Put(ctx context.Context, name string, data []byte) error {
 // Upload implements store.Store. It counts as one request, whatever its size.
 func (s *Store) Upload(ctx context.Context, name string, write func(io.Writer) error) error {
 	return s.request(ctx, Upload, name, func() (int, error) {
-		var counter countingWriter
-		err := s.inner.Upload(ctx, name, func(w io.Writer) error {
-			counter.w = w
-			return write(&counter)
-		})
-		return counter.n, err
+		var written counter
+		err := s.inner.Upload(ctx, name, func(w io.Writer) error { return write(io.MultiWriter(w, &written)) })
+		return int(written), err
 	})
 }
 
@@ -105,13 +102,10 @@ func (s *Store) List(ctx context.Context, dir string) ([]store.Object, error) {
 	return objects, nil
 }
 
-type countingWriter struct {
-	w io.Writer
-	n int
-}
+// A counter counts the bytes that are written to it.
+type counter int
 
-func (c *countingWriter) Write(p []byte) (int, error) {
-	n, err := c.w.Write(p)
-	c.n += n
-	return n, err
+func (c *counter) Write(p []byte) (int, error) {
+	*c += counter(len(p))
+	return len(p), nil
 }
