@@ -1,6 +1,7 @@
 package govalue
 
 import (
+	"bytes"
 	"math"
 	"math/big"
 	"reflect"
@@ -134,30 +135,75 @@ func asDecimal(v reflect.Value, dt arrow.DecimalType) (*big.Int, bool) {
 	case v.CanFloat():
 		text = strconv.FormatFloat(v.Float(), 'e', -1, v.Type().Bits())
 	}
-	zeros := int(dt.GetScale())
-	if i := strings.IndexAny(text, "eE"); i >= 0 {
-		exp, err := strconv.ParseInt(text[i+1:], 10, 16)
-		if err != nil {
-			return nil, false
-		}
-		text, zeros = text[:i], zeros+int(exp)
-	}
-	sign := ""
-	if text != "" && (text[0] == '-' || text[0] == '+') {
-		sign, text = text[:1], text[1:]
-	}
-	whole, fraction, _ := strings.Cut(text, ".")
-	padded := whole + fraction
-	if padded == "" || strings.Trim(padded, "0123456789") != "" {
+	n, ok := ScanNumber([]byte(text))
+	if !ok {
 		return nil, false
 	}
-	digits := strings.TrimRight(padded, "0")
-	zeros += len(padded) - len(digits) - len(fraction)
-	if digits = strings.TrimLeft(digits, "0"); digits == "" {
-		return new(big.Int), true
+	unscaled, err := n.Scaled(int(dt.GetScale()), int(dt.GetPrecision()))
+	return unscaled, err == nil
+}
+
+// A Number is a plain decimal: [sign] whole [. fraction] [e exponent].
+type Number struct {
+	Text, Whole, Fraction []byte
+	Exponent              int
+	Negative              bool
+	Integer               bool // written without point or exponent
+}
+
+// CutDigits splits s after the digits that it begins with.
+func CutDigits(s []byte) (digits, rest []byte) {
+	i := 0
+	for i < len(s) && s[i]-'0' < 10 {
+		i++
 	}
-	if zeros < 0 || len(digits)+zeros > int(dt.GetPrecision()) {
-		return nil, false
+	return s[:i], s[i:]
+}
+
+// ScanNumber reads the whole of s.
+func ScanNumber(s []byte) (n Number, ok bool) {
+	n.Text = s
+	if len(s) > 0 && (s[0] == '-' || s[0] == '+') {
+		n.Negative, s = s[0] == '-', s[1:]
 	}
-	return new(big.Int).SetString(sign+digits+strings.Repeat("0", zeros), 10)
+	n.Whole, s = CutDigits(s)
+	n.Integer = len(s) == 0
+	if len(s) > 0 && s[0] == '.' {
+		n.Fraction, s = CutDigits(s[1:])
+	}
+	if len(n.Whole)+len(n.Fraction) == 0 {
+		return n, false
+	}
+	if len(s) > 0 && s[0]|0x20 == 'e' {
+		e, err := strconv.ParseInt(string(s[1:]), 10, 16)
+		n.Exponent = int(e)
+		return n, err == nil
+	}
+	return n, len(s) == 0
+}
+
+// Significant returns the digits without zeros at either end, and the power of ten of the last.
+func (n Number) Significant() (digits []byte, power int) {
+	all := append(n.Whole[:len(n.Whole):len(n.Whole)], n.Fraction...)
+	digits = bytes.TrimRight(all, "0")
+	return bytes.TrimLeft(digits, "0"), n.Exponent - len(n.Fraction) + len(all) - len(digits)
+}
+
+// Scaled returns n × 10^scale, which must be a whole number of at most the given digits.
+func (n Number) Scaled(scale, precision int) (*big.Int, error) {
+	digits, power := n.Significant()
+	power += scale
+	switch {
+	case len(digits) == 0:
+		return new(big.Int), nil
+	case power < 0:
+		return nil, temporal.ErrDigits
+	case len(digits)+power > precision:
+		return nil, temporal.ErrRange
+	}
+	x, _ := new(big.Int).SetString(string(digits)+strings.Repeat("0", power), 10)
+	if n.Negative {
+		x.Neg(x)
+	}
+	return x, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"unicode"
 
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
@@ -21,7 +22,7 @@ func mayBeCode(m temporal.Moment, s []byte) bool {
 func isTakenForCode(kind Kind, s []byte) bool {
 	if kind == Untyped {
 		if n, _, _, ok := readNumber(s); ok {
-			return len(n.fraction) == 0 && isCode(kind, s, n)
+			return len(n.Fraction) == 0 && isCode(kind, s, n)
 		}
 	}
 	m, _, _, ok := temporal.Read(s, 0)
@@ -36,10 +37,10 @@ func isShortDate(s []byte) bool {
 
 // isCode reports whether a number has more to it than its value: a plus, zeros in front, or, as in 12E345,
 // an exponent that no program would write so.
-func isCode(kind Kind, s []byte, n number) bool {
-	rest := n.text[len(n.whole):]
+func isCode(kind Kind, s []byte, n govalue.Number) bool {
+	rest := n.Text[len(n.Whole):]
 	lettered := kind != Literal && len(rest) > 1 && rest[0]|0x20 == 'e' && isDigit(rest[1])
-	return s[0] == '+' || len(n.whole) > 1 && (n.whole[0] == '0' || lettered)
+	return s[0] == '+' || len(n.Whole) > 1 && (n.Whole[0] == '0' || lettered)
 }
 
 // isAmount reports whether s is text only for its quotes, or for a currency or per cent sign.

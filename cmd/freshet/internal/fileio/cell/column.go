@@ -207,7 +207,7 @@ func decimals(add func(*big.Int), f arrow.Field, st *Style) appender {
 		if err != nil {
 			return nil, err
 		}
-		return n.scaled(int(dt.GetScale()), int(dt.GetPrecision()))
+		return n.Scaled(int(dt.GetScale()), int(dt.GetPrecision()))
 	})
 }
 

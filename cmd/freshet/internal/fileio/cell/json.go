@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/freshet-db/freshet/internal/types/govalue"
 )
 
 // This file cuts JSON without a library. A tokenizer checks each number of a vector
@@ -128,7 +130,7 @@ func scanValue(s []byte, i int) (Value, int, error) {
 		return Value{}, i, ErrShort
 	}
 	word := s[i:end]
-	if _, ok := scanNumber(word); !ok {
+	if _, ok := govalue.ScanNumber(word); !ok {
 		switch string(word) {
 		case "null":
 			return Value{}, end, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 )
 
 // Keys finds out whether a type would make one value of two that a key column
@@ -72,8 +73,8 @@ func (k *Keys) EndFile(file string, style Style) {
 
 // isUsual reports whether s is the one way in which a whole number, or an instant in UTC, is printed.
 func isUsual(s []byte) bool {
-	if n, ok := scanNumber(s); ok {
-		return n.integer && s[0] != '+' && (n.whole[0] != '0' || len(s) == 1)
+	if n, ok := govalue.ScanNumber(s); ok {
+		return n.Integer && s[0] != '+' && (n.Whole[0] != '0' || len(s) == 1)
 	}
 	t, err := time.Parse(time.RFC3339Nano, string(s))
 	var scratch [64]byte

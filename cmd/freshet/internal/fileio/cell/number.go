@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"math"
-	"math/big"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/text/width"
 
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
@@ -24,68 +24,31 @@ var (
 	errDigits   = temporal.ErrDigits
 )
 
-// number is a plain decimal: [sign] whole [. fraction] [e exponent].
-type number struct {
-	text, whole, fraction []byte
-	exponent              int
-	negative              bool
-	integer               bool // written without point or exponent
-}
-
 func isDigit(c byte) bool { return c-'0' < 10 }
 
-func cutDigits(s []byte) (digits, rest []byte) {
-	i := 0
-	for i < len(s) && isDigit(s[i]) {
-		i++
-	}
-	return s[:i], s[i:]
-}
-
-func scanNumber(s []byte) (n number, ok bool) {
-	n.text = s
-	if len(s) > 0 && (s[0] == '-' || s[0] == '+') {
-		n.negative, s = s[0] == '-', s[1:]
-	}
-	n.whole, s = cutDigits(s)
-	n.integer = len(s) == 0
-	if len(s) > 0 && s[0] == '.' {
-		n.fraction, s = cutDigits(s[1:])
-	}
-	if len(n.whole)+len(n.fraction) == 0 {
-		return n, false
-	}
-	if len(s) > 0 && s[0]|0x20 == 'e' {
-		e, err := strconv.ParseInt(string(s[1:]), 10, 16)
-		n.exponent = int(e)
-		return n, err == nil
-	}
-	return n, len(s) == 0
-}
-
 // respell reads a number whose decimal mark is given, and whose thousands may be separated.
-func respell(s []byte, mark byte) (number, bool) {
-	if n, ok := scanNumber(s); ok && (mark == '.' || bytes.IndexByte(s, '.') < 0) {
+func respell(s []byte, mark byte) (govalue.Number, bool) {
+	if n, ok := govalue.ScanNumber(s); ok && (mark == '.' || bytes.IndexByte(s, '.') < 0) {
 		return n, true
 	}
 	var out []byte
 	if r, size := utf8.DecodeRune(s); r == '-' || r == '−' {
 		out, s = append(out, '-'), s[size:]
 	}
-	first, s := cutDigits(s)
+	first, s := govalue.CutDigits(s)
 	if len(first) == 0 {
-		return number{}, false
+		return govalue.Number{}, false
 	}
 	out = append(out, first...)
 	sep, size := utf8.DecodeRune(s)
 	if sep != rune(mark) && strings.ContainsRune(".,'’ \u00a0\u2009\u202f", sep) {
 		if len(first) > 3 || first[0] == '0' {
-			return number{}, false
+			return govalue.Number{}, false
 		}
 		for prefix := s[:size]; bytes.HasPrefix(s, prefix); {
 			var group []byte
-			if group, s = cutDigits(s[size:]); len(group) != 3 {
-				return number{}, false
+			if group, s = govalue.CutDigits(s[size:]); len(group) != 3 {
+				return govalue.Number{}, false
 			}
 			out = append(out, group...)
 		}
@@ -93,17 +56,17 @@ func respell(s []byte, mark byte) (number, bool) {
 	if len(s) > 0 && s[0] == mark {
 		out, s = append(out, '.'), s[1:]
 	} else if len(s) > 0 && s[0] == '.' {
-		return number{}, false
+		return govalue.Number{}, false
 	}
-	return scanNumber(append(out, s...))
+	return govalue.ScanNumber(append(out, s...))
 }
 
 // readNumber returns a reading of s, and the decimal mark that s proves, if any.
 // With two different readings it returns the one for a decimal point.
-func readNumber(s []byte) (n number, mark byte, ambiguous, ok bool) {
+func readNumber(s []byte) (n govalue.Number, mark byte, ambiguous, ok bool) {
 	n, isPoint := respell(s, '.')
-	if isPoint && len(n.text) == len(s) && (n.integer || len(n.fraction) > 0 && len(n.fraction) != 3) {
-		if !n.integer {
+	if isPoint && len(n.Text) == len(s) && (n.Integer || len(n.Fraction) > 0 && len(n.Fraction) != 3) {
+		if !n.Integer {
 			mark = '.'
 		}
 		return n, mark, false, true
@@ -111,7 +74,7 @@ func readNumber(s []byte) (n number, mark byte, ambiguous, ok bool) {
 	comma, isComma := respell(s, ',')
 	switch {
 	case isPoint && isComma:
-		return n, 0, !bytes.Equal(n.text, comma.text), true
+		return n, 0, !bytes.Equal(n.Text, comma.Text), true
 	case isPoint:
 		return n, '.', false, true
 	}
@@ -119,7 +82,7 @@ func readNumber(s []byte) (n number, mark byte, ambiguous, ok bool) {
 }
 
 // number also takes spellings that are too doubtful to infer a type from: (12), 12- and full-width digits.
-func (st *Style) number(v Value) (number, error) {
+func (st *Style) number(v Value) (govalue.Number, error) {
 	n, err := st.plainNumber(v)
 	if err == nil || !errors.Is(err, errSpelling) {
 		return n, err
@@ -133,7 +96,7 @@ func (st *Style) number(v Value) (number, error) {
 	return st.plainNumber(Value{v.Kind, []byte(s)})
 }
 
-func (st *Style) plainNumber(v Value) (number, error) {
+func (st *Style) plainNumber(v Value) (govalue.Number, error) {
 	mark := st.Decimal
 	if v.Kind == Literal {
 		mark = '.'
@@ -152,7 +115,7 @@ func (st *Style) plainNumber(v Value) (number, error) {
 	switch {
 	case !ok:
 		return n, errSpelling
-	case ambiguous && (!st.AssumePoint || n.integer):
+	case ambiguous && (!st.AssumePoint || n.Integer):
 		return n, &AmbiguousError{Text: string(v.Text)}
 	case ambiguous:
 		mark = '.'
@@ -161,42 +124,16 @@ func (st *Style) plainNumber(v Value) (number, error) {
 	return n, nil
 }
 
-// significant returns the digits without zeros at either end, and the power of ten of the last.
-func (n number) significant() (digits []byte, power int) {
-	all := append(n.whole[:len(n.whole):len(n.whole)], n.fraction...)
-	digits = bytes.TrimRight(all, "0")
-	return bytes.TrimLeft(digits, "0"), n.exponent - len(n.fraction) + len(all) - len(digits)
-}
-
-// scaled returns n × 10^scale, which must be a whole number of at most the given digits.
-func (n number) scaled(scale, precision int) (*big.Int, error) {
-	digits, power := n.significant()
-	power += scale
-	switch {
-	case len(digits) == 0:
-		return new(big.Int), nil
-	case power < 0:
-		return nil, errDigits
-	case len(digits)+power > precision:
-		return nil, errRange
-	}
-	x, _ := new(big.Int).SetString(string(digits)+strings.Repeat("0", power), 10)
-	if n.negative {
-		x.Neg(x)
-	}
-	return x, nil
-}
-
 // magnitude returns the absolute value of a whole number.
-func (n number) magnitude() (uint64, error) {
-	if n.integer && len(n.whole) < 20 {
+func magnitude(n govalue.Number) (uint64, error) {
+	if n.Integer && len(n.Whole) < 20 {
 		var x uint64
-		for _, c := range n.whole {
+		for _, c := range n.Whole {
 			x = x*10 + uint64(c-'0')
 		}
 		return x, nil
 	}
-	x, err := n.scaled(0, 20)
+	x, err := n.Scaled(0, 20)
 	if err != nil {
 		return 0, err
 	}
@@ -208,12 +145,12 @@ func (n number) magnitude() (uint64, error) {
 
 type integer interface{ arrow.IntType | arrow.UintType }
 
-func toInteger[T integer](n number) (T, error) {
-	m, err := n.magnitude()
+func toInteger[T integer](n govalue.Number) (T, error) {
+	m, err := magnitude(n)
 	if err != nil {
 		return 0, err
 	}
-	if n.negative && m > 0 {
+	if n.Negative && m > 0 {
 		if x := T(-m); x < 0 && uint64(x) == -m {
 			return x, nil
 		}
@@ -224,22 +161,22 @@ func toInteger[T integer](n number) (T, error) {
 }
 
 // survives reports whether a float of the given width can give n's digits back.
-func (n number) survives(bits int) bool {
-	if bits == 64 && n.exponent == 0 && len(n.whole)+len(n.fraction) <= 15 {
+func survives(n govalue.Number, bits int) bool {
+	if bits == 64 && n.Exponent == 0 && len(n.Whole)+len(n.Fraction) <= 15 {
 		return true
 	}
-	f, err := strconv.ParseFloat(string(n.text), bits)
+	f, err := strconv.ParseFloat(string(n.Text), bits)
 	if err != nil {
 		return false
 	}
-	digits, power := n.significant()
+	digits, power := n.Significant()
 	if len(digits) == 0 {
 		return true
 	}
 	var buf [32]byte
 	for _, precision := range []int{-1, len(digits) - 1} {
-		back, _ := scanNumber(strconv.AppendFloat(buf[:0], f, 'e', precision, bits))
-		if d, p := back.significant(); p == power && bytes.Equal(d, digits) {
+		back, _ := govalue.ScanNumber(strconv.AppendFloat(buf[:0], f, 'e', precision, bits))
+		if d, p := back.Significant(); p == power && bytes.Equal(d, digits) {
 			return true
 		}
 	}
@@ -263,14 +200,14 @@ func (st *Style) float(v Value, bits int) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	f, err := strconv.ParseFloat(string(n.text), bits)
+	f, err := strconv.ParseFloat(string(n.Text), bits)
 	if err != nil {
 		return 0, errRange
 	}
-	if st.exact && n.integer && !bytes.Equal(strconv.AppendFloat(nil, math.Abs(f), 'f', 0, 64), n.whole) {
+	if st.exact && n.Integer && !bytes.Equal(strconv.AppendFloat(nil, math.Abs(f), 'f', 0, 64), n.Whole) {
 		return 0, errDigits
 	}
-	if (n.integer || st.exact || f == 0) && !n.survives(bits) {
+	if (n.Integer || st.exact || f == 0) && !survives(n, bits) {
 		return 0, errDigits
 	}
 	return f, nil

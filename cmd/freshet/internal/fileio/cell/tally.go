@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
@@ -143,12 +144,12 @@ func (t *Tally) addScalar(kind Kind, s []byte, at Place) bool {
 // addNumber reports whether s is a number, and if so records what it shows of the file's style.
 func (t *Tally) addNumber(kind Kind, s []byte, at Place) bool {
 	var (
-		n             number
+		n             govalue.Number
 		mark          byte
 		ambiguous, ok bool
 	)
 	if kind == Literal {
-		n, ok = scanNumber(s)
+		n, ok = govalue.ScanNumber(s)
 	} else {
 		n, mark, ambiguous, ok = readNumber(s)
 	}
@@ -156,12 +157,12 @@ func (t *Tally) addNumber(kind Kind, s []byte, at Place) bool {
 		return false
 	}
 	t.traits |= hasNumber
-	t.mark(hasUnspaced, !n.integer || len(n.text) == len(s) || bytes.IndexByte(s, ' ') < 0)
+	t.mark(hasUnspaced, !n.Integer || len(n.Text) == len(s) || bytes.IndexByte(s, ' ') < 0)
 	t.mark(hasPoint, mark == '.')
 	t.mark(hasComma, mark == ',')
-	t.mark(hasNegative, n.negative)
+	t.mark(hasNegative, n.Negative)
 	switch {
-	case ambiguous && n.integer:
+	case ambiguous && n.Integer:
 		note(&t.comma, s, at, false)
 	case ambiguous:
 		note(&t.dot, s, at, false)
@@ -177,12 +178,12 @@ func note(first **Sighting, s []byte, at Place, date bool) {
 	}
 }
 
-func (t *Tally) addDigits(n number) {
-	t.whole = max(t.whole, len(n.whole)+n.exponent)
-	t.fraction = max(t.fraction, len(n.fraction)-n.exponent)
-	t.mark(hasFraction, !n.integer)
-	t.mark(hasOverFloat64, !t.has(hasOverFloat64) && !n.survives(64))
-	if n.integer && len(n.whole) > 18 {
+func (t *Tally) addDigits(n govalue.Number) {
+	t.whole = max(t.whole, len(n.Whole)+n.Exponent)
+	t.fraction = max(t.fraction, len(n.Fraction)-n.Exponent)
+	t.mark(hasFraction, !n.Integer)
+	t.mark(hasOverFloat64, !t.has(hasOverFloat64) && !survives(n, 64))
+	if n.Integer && len(n.Whole) > 18 {
 		_, err := toInteger[int64](n)
 		t.mark(hasOverInt64, err != nil)
 		_, err = toInteger[uint64](n)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
@@ -85,8 +86,8 @@ func (st *Style) numbered(v Value) (temporal.Moment, error) {
 }
 
 // fromUnix reads a count since 1970 of units of 10^scale nanoseconds.
-func fromUnix(n number, scale int) (temporal.Moment, error) {
-	nanos, err := n.scaled(scale, 21)
+func fromUnix(n govalue.Number, scale int) (temporal.Moment, error) {
+	nanos, err := n.Scaled(scale, 21)
 	if err != nil {
 		return temporal.Moment{}, err
 	}
@@ -97,8 +98,8 @@ func fromUnix(n number, scale int) (temporal.Moment, error) {
 }
 
 // fromExcel reads a count of days. Excel keeps it as a float, and times to the millisecond.
-func fromExcel(n number, from1904 bool) (temporal.Moment, error) {
-	days, err := strconv.ParseFloat(string(n.text), 64)
+func fromExcel(n govalue.Number, from1904 bool) (temporal.Moment, error) {
+	days, err := strconv.ParseFloat(string(n.Text), 64)
 	zero := time.Date(1899, time.December, 30, 0, 0, 0, 0, time.UTC)
 	switch {
 	case err != nil || days < 0 || days > 3e6:
