@@ -231,17 +231,13 @@ func vectorsOf(batch *fileio.Batch, before int64) (vectors [][]float32, numbers 
 func vectorAt(lists *array.FixedSizeList, row int) (vector []float32, bad int) {
 	from, to := lists.ValueOffsets(row)
 	elements := lists.ListValues()
-	if halves, ok := elements.(*array.Float16); ok {
-		for _, half := range halves.Values()[from:to] {
-			vector = append(vector, column.Half(half.Uint16()))
+	values, first := column.Buffer(elements.Data(), 1), elements.Data().Offset()
+	for i := int(from); i < int(to); i++ {
+		x := column.FloatAt(values, elements.DataType(), first+i)
+		if elements.IsNull(i) || math.IsNaN(x) || math.IsInf(x, 0) {
+			return nil, len(vector)
 		}
-	} else {
-		vector = slices.Clone(elements.(*array.Float32).Float32Values()[from:to])
-	}
-	for i, x := range vector {
-		if elements.IsNull(int(from)+i) || math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) {
-			return nil, i
-		}
+		vector = append(vector, float32(x))
 	}
 	return vector, -1
 }

@@ -66,11 +66,11 @@ func Get(a arrow.Array, row int) any {
 	case *array.Float64:
 		return a.Value(row)
 	case *array.Timestamp:
-		return instant(int64(a.Value(row)), temporal.Tick(a.DataType()))
+		return temporal.Instant(int64(a.Value(row)), temporal.Tick(a.DataType()))
 	case *array.Date32:
-		return instant(int64(a.Value(row)), day)
+		return temporal.Instant(int64(a.Value(row)), day)
 	case *array.Date64:
-		return instant(int64(a.Value(row)), time.Millisecond)
+		return temporal.Instant(int64(a.Value(row)), time.Millisecond)
 	case *array.Time32:
 		return span(int64(a.Value(row)), temporal.Tick(a.DataType()))
 	case *array.Time64:

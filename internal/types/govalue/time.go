@@ -17,14 +17,6 @@ var (
 	durationType = reflect.TypeFor[time.Duration]()
 )
 
-func instant(ticks int64, tick time.Duration) time.Time {
-	if tick == day {
-		return time.Unix(ticks*int64(day/time.Second), 0).UTC()
-	}
-	perSecond := int64(time.Second / tick)
-	return time.Unix(ticks/perSecond, ticks%perSecond*int64(tick)).UTC()
-}
-
 func span(ticks int64, tick time.Duration) any {
 	if ticks > math.MaxInt64/int64(tick) || ticks < math.MinInt64/int64(tick) {
 		return arrow.Duration(ticks)
@@ -67,7 +59,7 @@ func instantTicks(t time.Time, dt arrow.DataType) (int64, bool) {
 		ticks = t.Unix()*int64(time.Second/unit) + int64(t.Nanosecond())/int64(unit)
 	}
 	// The way back shows both overflow and truncation.
-	return ticks, instant(ticks, unit).Equal(t)
+	return ticks, temporal.Instant(ticks, unit).Equal(t)
 }
 
 func parseTicks(text string, dt arrow.DataType) (int64, bool) {

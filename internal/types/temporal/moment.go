@@ -201,6 +201,15 @@ func Tick(dt arrow.DataType) time.Duration {
 	return 0
 }
 
+// Instant returns the time, in UTC, that lies some ticks after the epoch.
+func Instant(ticks int64, tick time.Duration) time.Time {
+	if tick == Day {
+		return time.Unix(ticks*int64(Day/time.Second), 0).UTC()
+	}
+	perSecond := int64(time.Second / tick)
+	return time.Unix(ticks/perSecond, ticks%perSecond*int64(tick)).UTC()
+}
+
 // IsInstant reports whether a type is a date or a timestamp.
 func IsInstant(dt arrow.DataType) bool {
 	return dt.ID() == arrow.TIMESTAMP || dt.ID() == arrow.DATE32 || dt.ID() == arrow.DATE64

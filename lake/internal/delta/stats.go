@@ -10,6 +10,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 const (
@@ -55,18 +57,10 @@ func (s *Stats) Add(columns []arrow.Array) {
 		c := &s.columns[i]
 		c.nulls += int64(a.NullN())
 		switch a := a.(type) {
-		case *array.Int8:
-			c.integers.widen(a, func(row int) int64 { return int64(a.Value(row)) })
-		case *array.Int16:
-			c.integers.widen(a, func(row int) int64 { return int64(a.Value(row)) })
-		case *array.Int32:
-			c.integers.widen(a, func(row int) int64 { return int64(a.Value(row)) })
-		case *array.Int64:
-			c.integers.widen(a, a.Value)
-		case *array.Date32:
-			c.integers.widen(a, func(row int) int64 { return int64(a.Value(row)) })
-		case *array.Timestamp:
-			c.integers.widen(a, func(row int) int64 { return int64(a.Value(row)) })
+		case *array.Int8, *array.Int16, *array.Int32, *array.Int64, *array.Date32, *array.Timestamp:
+			values, first := column.Buffer(a.Data(), 1), a.Data().Offset()
+			width := a.DataType().(arrow.FixedWidthDataType).Bytes()
+			c.integers.widen(a, func(row int) int64 { return column.SignedAt(values, width, first+row) })
 		case *array.Float32:
 			c.floats.widen(a, func(row int) float64 { return float64(a.Value(row)) })
 		case *array.Float64:

@@ -17,6 +17,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
 // Formatter appends the text of one row of an array, and says what kind of JSON value it is.
@@ -160,23 +161,21 @@ func decimalText(a arrow.Array, value func(int) *big.Int) Formatter {
 
 func timeText(a arrow.Array) Formatter {
 	const clock = "15:04:05.999999999"
-	switch a := a.(type) {
+	switch tick := temporal.Tick(a.DataType()); a := a.(type) {
 	case *array.Date32:
-		return each(String, a.Value, func(dst []byte, d arrow.Date32) []byte {
-			return time.Unix(int64(d)*secondsPerDay, 0).UTC().AppendFormat(dst, time.DateOnly)
-		})
+		return instants(a.Value, tick, time.DateOnly)
 	case *array.Date64:
-		return instants(a.Value, arrow.Millisecond, time.DateOnly)
+		return instants(a.Value, tick, time.DateOnly)
 	case *array.Time32:
-		return instants(a.Value, unitOf(a.DataType()), clock)
+		return instants(a.Value, tick, clock)
 	case *array.Time64:
-		return instants(a.Value, unitOf(a.DataType()), clock)
+		return instants(a.Value, tick, clock)
 	case *array.Timestamp:
 		dt, layout := a.DataType().(*arrow.TimestampType), time.DateOnly+"T"+clock
 		if dt.TimeZone != "" {
 			layout = time.RFC3339Nano
 		}
-		return instants(a.Value, dt.Unit, layout)
+		return instants(a.Value, tick, layout)
 	case *array.Duration:
 		scale := 3 * int(unitOf(a.DataType())-arrow.Second)
 		return each(String, a.Value, func(dst []byte, d arrow.Duration) []byte {
@@ -202,10 +201,9 @@ func timeText(a arrow.Array) Formatter {
 	return func(dst []byte, _ int) ([]byte, Kind) { return dst, Null } // the null type
 }
 
-func instants[T integer](value func(int) T, unit arrow.TimeUnit, layout string) Formatter {
-	perSecond := int64(time.Second / unit.Multiplier())
+func instants[T integer](value func(int) T, tick time.Duration, layout string) Formatter {
 	return each(String, value, func(dst []byte, x T) []byte {
-		return time.Unix(int64(x)/perSecond, int64(x)%perSecond*int64(unit.Multiplier())).UTC().AppendFormat(dst, layout)
+		return temporal.Instant(int64(x), tick).AppendFormat(dst, layout)
 	})
 }
 
