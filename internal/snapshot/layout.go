@@ -67,33 +67,22 @@ func NewLayout(env *Env, m *manifest.Manifest) *Layout {
 // Next returns the layout of a later manifest, which shares with l all that has
 // not changed. With keep, that includes the memtables which m has not flushed.
 func (l *Layout) Next(m *manifest.Manifest, known Known, keep bool) *Layout {
-	next := l.derive(m)
-	for i, meta := range m.Tables {
+	return l.derive(m, func(next *Layout, i int) *Table {
+		meta := m.Tables[i]
 		var old *Table
 		if at, ok := l.byID[meta.ID]; ok {
 			old = l.Tables[at]
 		}
 		if keep && old != nil && old.Table == meta && l.Manifest.Format == m.Format {
-			next.Tables[i] = old
-		} else {
-			next.Tables[i] = next.newTable(meta, old, known, keep)
+			return old
 		}
-	}
-	return next.hold()
+		return next.newTable(meta, old, known, keep)
+	})
 }
 
-// hold gives a new layout a reference to each of its generations, which Release drops.
-func (l *Layout) hold() *Layout {
-	for _, t := range l.Tables {
-		for _, g := range t.Gens {
-			g.layouts.Add(1)
-		}
-	}
-	return l
-}
-
-// derive returns a layout of m that holds its files, and has no tables yet.
-func (l *Layout) derive(m *manifest.Manifest) *Layout {
+// derive returns a layout of m with the tables that table makes. It has a reference to each
+// of its files and generations, which Release drops.
+func (l *Layout) derive(m *manifest.Manifest, table func(next *Layout, i int) *Table) *Layout {
 	next := &Layout{
 		Manifest: m,
 		Tables:   make([]*Table, len(m.Tables)),
@@ -101,25 +90,24 @@ func (l *Layout) derive(m *manifest.Manifest) *Layout {
 		byID:     make(map[uint64]int, len(m.Tables)),
 		objects:  make(map[string]*blob.Object, len(l.objects)),
 	}
-	for i, meta := range m.Tables {
-		next.byID[meta.ID] = i
-	}
 	for f := range m.Files() {
 		if next.objects[f.Name] == nil {
 			next.objects[f.Name] = l.env.Pool.Acquire(f)
 		}
 	}
 	next.shareCodebooks(l)
+	for i, meta := range m.Tables {
+		next.byID[meta.ID], next.Tables[i] = i, table(next, i)
+		for _, g := range next.Tables[i].Gens {
+			g.layouts.Add(1)
+		}
+	}
 	return next
 }
 
 // Freeze returns a layout in which the writes after p go to new memtables.
 func (l *Layout) Freeze(p *Progress) *Layout {
-	next := l.derive(l.Manifest)
-	for i, t := range l.Tables {
-		next.Tables[i] = t.freeze(p.Marks[i])
-	}
-	return next.hold()
+	return l.derive(l.Manifest, func(_ *Layout, i int) *Table { return l.Tables[i].freeze(p.Marks[i]) })
 }
 
 // WithoutMemtables trades the caller's reference to l for one to the state of its

@@ -17,7 +17,6 @@ import (
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
-	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/wal"
 )
@@ -112,14 +111,8 @@ func readLog(ctx context.Context, st store.Store, dir manifest.Dir, from wal.Pos
 // replay decodes the records of an object in order, and returns how many of them
 // fit the content. It applies their offsets to the map.
 func replay(c *manifest.Content, object string, records [][]byte, offsets map[string]int64) (int, error) {
-	tableOf := func(id uint64) *schema.Table {
-		if t := c.Table(id); t != nil {
-			return t.Def
-		}
-		return nil
-	}
 	for i, data := range records {
-		b, err := record.Decode(data, c.Hasher, tableOf)
+		b, err := record.Decode(data, c.Hasher, c.Def)
 		if err != nil {
 			return i, errs.Corrupt(object, "record %d of %d does not replay: %v", i+1, len(records), err)
 		}

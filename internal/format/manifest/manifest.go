@@ -190,10 +190,10 @@ func (c *Content) SameLog(other *Content) bool {
 		(c.Tail == nil) == (other.Tail == nil) && (c.Tail == nil || *c.Tail == *other.Tail)
 }
 
-// Table returns the table with an id, or nil.
-func (c *Content) Table(id uint64) *Table {
+// Def returns the definition of the table with an id, or nil.
+func (c *Content) Def(id uint64) *schema.Table {
 	if i := slices.IndexFunc(c.Tables, func(t *Table) bool { return t.ID == id }); i >= 0 {
-		return c.Tables[i]
+		return c.Tables[i].Def
 	}
 	return nil
 }
