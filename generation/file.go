@@ -84,15 +84,6 @@ func (f *file) columnMeta(block, col int) (*genfile.Column, error) {
 	return f.columnMeta(block, col)
 }
 
-// stats returns the statistics of a column of a block, or nil.
-func (f *file) stats(block, col int) *column.Stats {
-	m, err := f.columnMeta(block, col)
-	if err != nil {
-		return nil // column reports it
-	}
-	return &m.Stats
-}
-
 // loaded returns a column of a block if column would not have to read it.
 func (f *file) loaded(block, col int) *loadedColumn {
 	if slots := f.columns[col].Load(); slots != nil && f.object.Uncut() == nil {

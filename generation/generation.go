@@ -47,7 +47,12 @@ var _ scan.Source = (*Generation)(nil)
 // Open opens the generation that st holds under name, with the definition that it was
 // written under. The caller must close it. [NewHandle] is for one that has kept the Info.
 func Open(ctx context.Context, st store.Store, name string) (*Generation, error) {
-	described, err := describe(ctx, st, name)
+	data, release, err := blob.Whole(ctx, st, name)
+	if err != nil {
+		return nil, err
+	}
+	described, err := genfile.Describe(name, data)
+	err = errors.Join(err, release())
 	if err != nil {
 		return nil, err
 	}
@@ -57,23 +62,6 @@ func Open(ctx context.Context, st store.Store, name string) (*Generation, error)
 		_ = h.Close() // it only frees
 	}
 	return g, err
-}
-
-func describe(ctx context.Context, st store.Store, name string) (*genfile.File, error) {
-	mapper, ok := st.(store.Mapper)
-	if !ok {
-		data, err := st.Get(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		return genfile.Describe(name, data)
-	}
-	data, unmap, err := mapper.Map(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	described, err := genfile.Describe(name, data)
-	return described, errors.Join(err, unmap())
 }
 
 // As shows a file under a later definition of its table.
@@ -158,9 +146,12 @@ func (g *Generation) Stats(block, col int) *scan.Stats {
 		return &scan.Stats{Nulls: bounds[block+1] - bounds[block]}
 	case g.adapted[col] != nil:
 		return nil // the stored bounds are in the narrower type's encoding
-	default:
-		return g.file.stats(block, g.stored[col])
 	}
+	m, err := g.file.columnMeta(block, g.stored[col])
+	if err != nil {
+		return nil
+	}
+	return &m.Stats
 }
 
 // Prefetch loads columns of a block all at once, where each is a request. A

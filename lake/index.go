@@ -15,6 +15,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/lake/internal/ivfpq"
 	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/vecsearch"
@@ -50,12 +51,12 @@ type indexFile struct {
 	*ivfpq.Index
 	indexNote
 	size  int64
-	unmap func() error // nil unless it is mapped
+	unmap func() error
 }
 
 // close drops a use, and after the last unmaps the file, which may be nil.
 func (f *indexFile) close() error {
-	if f == nil || !f.Drop() || f.unmap == nil {
+	if f == nil || !f.Drop() {
 		return nil
 	}
 	return f.unmap()
@@ -137,17 +138,11 @@ func (t *Table) OpenIndex(ctx context.Context, st store.Store) (*Index, error) {
 }
 
 func (t *Table) openIndex(ctx context.Context, st store.Store, name string) (*Index, error) {
-	f := new(indexFile)
-	var data []byte
-	var err error
-	if m, ok := st.(store.Mapper); ok {
-		data, f.unmap, err = m.Map(ctx, name)
-	} else {
-		data, err = st.Get(ctx, name)
-	}
+	data, unmap, err := blob.Whole(ctx, st, name)
 	if err != nil {
 		return nil, fmt.Errorf("reading the index: %w", err)
 	}
+	f := &indexFile{unmap: unmap}
 	if err := f.parse(name, data); err != nil {
 		f.release()
 		return nil, err

@@ -68,6 +68,16 @@ func (p *Pool) Remote() bool {
 	return !mapped
 }
 
+// Whole returns all of an object that no pool has: mapped, if the store can. The bytes are
+// valid until release is called.
+func Whole(ctx context.Context, st store.Store, name string) (data []byte, release func() error, err error) {
+	if mapper, ok := st.(store.Mapper); ok {
+		return mapper.Map(ctx, name)
+	}
+	data, err = st.Get(ctx, name)
+	return data, func() error { return nil }, err
+}
+
 // Acquire returns an object, which the caller must release. It does no I/O.
 func (p *Pool) Acquire(f File) *Object {
 	p.mu.Lock()
