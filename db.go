@@ -176,12 +176,12 @@ func (db *DB) GC(ctx context.Context, opts ...GCOption) error {
 	cfg := gcConfig{retention: db.engine.Config.Retention}
 	apply(&cfg, opts)
 	if cfg.retention == nil {
-		return db.engine.GC(ctx, -1)
+		return db.engine.Collector.Collect(ctx, -1)
 	}
 	if *cfg.retention < 0 {
 		return errs.Invalid("the retention is %v, and must not be negative", *cfg.retention)
 	}
-	return db.engine.GC(ctx, *cfg.retention)
+	return db.engine.Collector.Collect(ctx, *cfg.retention)
 }
 
 // A GCOption configures [DB.GC].

@@ -11,9 +11,9 @@ import (
 	"github.com/freshet-db/freshet/wal"
 )
 
-// The collector deletes what no version needs: for a writer in the background, and for
+// The Collector deletes what no version needs: for a writer in the background, and for
 // any handle but a read-only one when asked.
-type collector struct {
+type Collector struct {
 	*handle
 	committer *committer // nil unless the handle writes
 	lock      gate.Lock
@@ -26,7 +26,9 @@ type collector struct {
 	}
 }
 
-func (c *collector) collect(ctx context.Context, retention time.Duration) error {
+// Collect deletes what no version of the last retention period needs. A negative
+// retention means the stored one.
+func (c *Collector) Collect(ctx context.Context, retention time.Duration) error {
 	return c.maintain(ctx, func(ctx context.Context) error {
 		if err := c.lock.Lock(ctx); err != nil {
 			return err
@@ -43,7 +45,7 @@ func (c *collector) collect(ctx context.Context, retention time.Duration) error 
 // letGo tells collectors of the files that snapshots have stopped using, and of
 // those that failed jobs have left. That takes a commit, which with large it makes only
 // if a generation is among the former.
-func (c *collector) letGo(ctx context.Context, large bool) error {
+func (c *Collector) letGo(ctx context.Context, large bool) error {
 	if c.committer == nil {
 		return nil
 	}
@@ -56,11 +58,11 @@ func (c *collector) letGo(ctx context.Context, large bool) error {
 
 // collectDue is the collector's work. A full collection lists the store, so it
 // runs a few times in each retention period, and only while versions wait for it.
-func (c *collector) collectDue(ctx context.Context) error {
+func (c *Collector) collectDue(ctx context.Context) error {
 	m, now := c.Peek().Manifest, c.Config.Now()
 	due := now.Sub(c.last.at) >= m.Retention/8
 	if head := c.chain.Known(); due && (head.Floor < head.Base || len(head.Dropped) > 0 || c.committer.heldTooMuch(false) || !c.last.done) {
-		err := c.collect(ctx, -1)
+		err := c.Collect(ctx, -1)
 		c.last.done = err == nil
 		if err == nil {
 			c.last.at, c.last.log = now, m.Log

@@ -8,7 +8,7 @@
 //	Flusher     turns frozen memtables into generations
 //	Compactor   merges generations
 //	Indexer     builds and stores indexes, with the trainer and the coder (which has no lock)
-//	collector   deletes what no version needs
+//	Collector   deletes what no version needs
 //	committer   makes the writer's changes to the manifest
 //	follower    reads the manifest and the log of another handle
 //	scheduler   runs the others in the background, and ends them at Close
@@ -51,13 +51,13 @@ var errClosed = errs.New(errs.ErrClosed, "the database is closed")
 // An Engine is one open handle on one branch.
 type Engine struct {
 	*handle
-	History *History
+	History   *History
+	Collector *Collector
 
-	writer    *Writer   // nil unless the mode is ReadWrite
-	follower  *follower // nil if it is
-	collector *collector
-	hints     *catalog.Hinter // nil on a disk, where a hint is not worth a goroutine
-	closing   sync.Once
+	writer   *Writer         // nil unless the mode is ReadWrite
+	follower *follower       // nil if it is
+	hints    *catalog.Hinter // nil on a disk, where a hint is not worth a goroutine
+	closing  sync.Once
 }
 
 // A handle is what all the parts of an engine share. Its fields are set before any of
@@ -139,12 +139,6 @@ func (e *Engine) FixIDs(ctx context.Context) error {
 		return nil
 	}
 	return e.writer.Sequencer.syncLog(ctx)
-}
-
-// GC collects what no version of the last retention period needs. A negative
-// retention means the stored one.
-func (e *Engine) GC(ctx context.Context, retention time.Duration) error {
-	return e.collector.collect(ctx, retention)
 }
 
 // Close ends the handle. What callers have acquired stays valid.

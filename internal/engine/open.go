@@ -41,7 +41,7 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 	}
 	switch {
 	case e.writer != nil:
-		e.writer.startWorkers(e.collector)
+		e.writer.startWorkers(e.Collector)
 	case cfg.RefreshInterval > 0 && !cfg.Manual:
 		e.start(refreshing, cfg.RefreshInterval, e.follower.refresh)
 	}
@@ -51,7 +51,7 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 // newEngine puts the parts together. It does no I/O, and starts nothing.
 func newEngine(st store.Store, cfg Config) *Engine {
 	h := &handle{Config: cfg, Budget: budget.New(cfg.MemoryBudget), store: st}
-	e := &Engine{handle: h, collector: &collector{handle: h}}
+	e := &Engine{handle: h, Collector: &Collector{handle: h}}
 	_, h.local = st.(store.Disk)
 	h.scheduler.init(cfg.Logger, &h.Metrics.Failures)
 	h.pool = &blob.Pool{Carrier: sizes.Carry(cfg.Sizes), Store: st, Budget: h.Budget, Missing: e.missing, Released: func() { h.wake(collecting) }}
@@ -59,7 +59,7 @@ func newEngine(st store.Store, cfg Config) *Engine {
 	h.state.Store(&snapshot.State{Layout: snapshot.NewLayout(&h.env, &manifest.Manifest{}), Progress: &snapshot.Progress{}})
 	if cfg.Mode == ReadWrite {
 		e.writer = newWriter(h)
-		e.collector.committer = e.writer.committer
+		e.Collector.committer = e.writer.committer
 	} else {
 		e.follower = &follower{handle: h}
 	}

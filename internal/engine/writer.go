@@ -38,7 +38,7 @@ func newWriter(h *handle) *Writer {
 	}
 }
 
-func (w *Writer) startWorkers(c *collector) {
+func (w *Writer) startWorkers(c *Collector) {
 	if w.Config.SyncInterval > 0 {
 		w.start(syncing, w.Config.SyncInterval, w.Sequencer.Sync)
 	}
