@@ -1,12 +1,10 @@
 package scan
 
 import (
-	"context"
 	"reflect"
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/rowid"
 )
 
@@ -178,12 +176,4 @@ func (v View) sees(i int) int {
 		return l.writes
 	}
 	return min(max(v.writes-l.first, 0), l.writes)
-}
-
-// each calls fn for 0 to n-1: all at once if the stack's reads are requests.
-func (s *Stack) each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
-	if s.remote {
-		return parallel.Requests(ctx, n, fn)
-	}
-	return parallel.Cancelling(ctx, 1, n, fn)
 }

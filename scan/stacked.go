@@ -45,7 +45,7 @@ func (v View) Source(ctx context.Context, i int) (*Stacked, error) {
 // and their masks are fetched all at once.
 func (v View) Sources(ctx context.Context) ([]Source, error) {
 	sources := make([]Source, v.Layers())
-	err := v.stack.each(ctx, 2*len(sources), func(ctx context.Context, step int) (err error) {
+	err := parallel.Cancelling(ctx, parallel.Width(v.stack.remote), 2*len(sources), func(ctx context.Context, step int) (err error) {
 		switch i := step / 2; {
 		case step%2 == 0:
 			sources[i], err = v.Source(ctx, i)

@@ -106,12 +106,9 @@ func Trim(ctx context.Context, st store.Store, dir string, before Position) erro
 	if err != nil {
 		return err
 	}
-	workers := parallel.MaxRequests
-	if _, ok := st.(store.Disk); ok {
-		workers = 1
-	}
+	_, local := st.(store.Disk)
 	// The writer renames a segment before it reuses it, so each name is either
 	// still the old segment's or gone.
 	files = slices.DeleteFunc(files, func(f file) bool { return f.pos >= before || f.ext == extSpare || f.isFence() })
-	return parallel.Despite(ctx, workers, len(files), func(i int) error { return st.Delete(ctx, files[i].name) })
+	return parallel.Despite(ctx, parallel.Width(!local), len(files), func(i int) error { return st.Delete(ctx, files[i].name) })
 }

@@ -95,6 +95,14 @@ func Cancelling(ctx context.Context, workers, n int, step func(ctx context.Conte
 // MaxRequests bounds the requests that one step makes to a store at a time.
 const MaxRequests = 64
 
+// Width returns the workers for steps that use a store: one, unless they wait on a remote one.
+func Width(remote bool) int {
+	if remote {
+		return MaxRequests
+	}
+	return 1
+}
+
 // Requests is [Cancelling] for steps that wait on a store, up to MaxRequests at a time.
 func Requests(ctx context.Context, n int, step func(ctx context.Context, i int) error) error {
 	return Cancelling(ctx, MaxRequests, n, step)

@@ -173,11 +173,8 @@ func sweep(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) e
 
 // deleteAll deletes as many of some objects as it can.
 func deleteAll(ctx context.Context, st store.Store, names []string) error {
-	workers := parallel.MaxRequests
-	if _, local := st.(store.Mapper); local {
-		workers = 1
-	}
-	return parallel.Despite(ctx, workers, len(names), func(i int) error { return st.Delete(ctx, names[i]) })
+	_, local := st.(store.Mapper)
+	return parallel.Despite(ctx, parallel.Width(!local), len(names), func(i int) error { return st.Delete(ctx, names[i]) })
 }
 
 // predates reports whether an object is older than the floor: it had been committed or

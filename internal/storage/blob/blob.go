@@ -250,8 +250,5 @@ func (o *Object) noteEnd(data []byte) (err error) {
 
 // Each is parallel.Requests where reads are requests, and otherwise a loop.
 func (p *Pool) Each(ctx context.Context, n int, fn func(ctx context.Context, i int) error) error {
-	if p.Remote() {
-		return parallel.Requests(ctx, n, fn)
-	}
-	return parallel.Limit(context.WithoutCancel(ctx), 1, n, func(i int) error { return fn(ctx, i) })
+	return parallel.Cancelling(ctx, parallel.Width(p.Remote()), n, fn)
 }
