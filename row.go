@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/query/filter"
+	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
@@ -149,12 +150,9 @@ func ScanStructs[T any](ctx context.Context, t *Table, q Query) iter.Seq2[T, err
 
 func scanStructs[T any](ctx context.Context, t *Table, q Query, yield func(T, error) bool) error {
 	if len(q.Columns) == 0 {
-		v, s, err := t.view(ctx)
-		if err != nil {
-			return err
-		}
-		binding, err := govalue.Bind(reflect.TypeFor[T](), v.Schema)
-		s.Release()
+		binding, err := withView(ctx, t, nil, func(v snapshot.View) (*govalue.Binding, error) {
+			return govalue.Bind(reflect.TypeFor[T](), v.Schema)
+		})
 		if err != nil {
 			return err
 		}

@@ -45,12 +45,7 @@ func (t *Table) Spec() (TableSpec, error) {
 }
 
 func (t *Table) def() (*schema.Table, error) {
-	v, s, err := t.view(context.Background())
-	if err != nil {
-		return nil, err
-	}
-	defer s.Release()
-	return v.Def, nil
+	return withView(context.Background(), t, nil, func(v snapshot.View) (*schema.Table, error) { return v.Def, nil })
 }
 
 // view returns what a read sees, and the state that the caller releases after it. If the read

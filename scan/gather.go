@@ -3,7 +3,6 @@ package scan
 import (
 	"context"
 	"math"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -97,8 +96,7 @@ func (r Ref) block(sources []Source) (block int, bounds []int, err error) {
 	if int(r.Position) >= rowsOf(bounds) {
 		return 0, nil, errs.Invalid("no position %d in %s, which has %d rows", r.Position, sources[r.Source].Name(), rowsOf(bounds))
 	}
-	block, _ = slices.BinarySearch(bounds, int(r.Position)+1)
-	return block - 1, bounds, nil
+	return column.BlockOf(bounds, r.Position), bounds, nil
 }
 
 // leadingRows finds the block of the first ref, and appends the rows within it

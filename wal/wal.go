@@ -15,6 +15,7 @@
 package wal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,9 +74,7 @@ func Open(ctx context.Context, st store.Store, dir string, opts Options, replay 
 	if opts.SegmentSize < 0 {
 		return nil, errs.Invalid("the segment size %d is negative", opts.SegmentSize)
 	}
-	if opts.SegmentSize == 0 {
-		opts.SegmentSize = defaultSegmentSize
-	}
+	opts.SegmentSize = cmp.Or(opts.SegmentSize, defaultSegmentSize)
 	if d, ok := st.(store.Disk); ok {
 		w, err := openSegments(ctx, d, dir, opts, replay)
 		if err != nil {
