@@ -27,7 +27,17 @@ func (r Row) String() string {
 
 // Equal reports whether both rows are nil, or both have the same values.
 func (r Row) Equal(other Row) bool {
-	return (r == nil) == (other == nil) && r.within(other) && other.within(r)
+	named := 0 // the columns of other that r names too
+	for name, v := range r {
+		w, ok := other[name]
+		if !sameValue(v, w) {
+			return false
+		}
+		if ok {
+			named++
+		}
+	}
+	return (r == nil) == (other == nil) && (named == len(other) || other.within(r))
 }
 
 // within reports whether other agrees with r on every column that r names.
