@@ -224,7 +224,16 @@ func (c *checker) histories(ctx context.Context) error {
 		c.record(s, out)
 		searches.add(s, out, "")
 	}
-	return c.judgeRecall(ctx, searches)
+	if err := c.judgeRecall(ctx, searches); err != nil || len(c.cfg.Tables) > 0 {
+		return err
+	}
+	s := g.wideHistory()
+	out, err := c.play(ctx, s, false)
+	if err != nil {
+		return fmt.Errorf("seed %d, the history of all types: %w", c.cfg.Seed, c.shrink(ctx, err))
+	}
+	c.record(s, out)
+	return nil
 }
 
 func (c *checker) record(s Script, out outcome) {

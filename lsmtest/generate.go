@@ -53,6 +53,7 @@ type generator struct {
 	tables   []Table // the user's, if any
 	world    *world
 	names    int
+	altered  struct{ table, column string } // by the last alteration
 }
 
 func newGenerator(intN func(int) int, caps capSet) *generator {
@@ -142,8 +143,9 @@ func (g *generator) metrics() []Metric {
 	return slices.DeleteFunc([]Metric{MetricL2, MetricCosine, MetricDot}, func(m Metric) bool { return !g.caps[metricNeeds[m]] })
 }
 
-// decimals are one that fits 32 bits and one that needs 128.
-var decimals = []Column{{Type: Decimal, Precision: 9, Scale: 2}, {Type: Decimal, Precision: 38, Scale: 10}}
+// decimals are one that fits 32 bits, one that needs 128, and a single digit, whose few
+// values an adapter can map to those of a type that the kit lacks.
+var decimals = []Column{{Type: Decimal, Precision: 9, Scale: 2}, {Type: Decimal, Precision: 38, Scale: 10}, {Type: Decimal, Precision: 1}}
 
 func (g *generator) column(name string, typ Type) Column {
 	c := Column{Name: name, Type: typ}

@@ -23,8 +23,14 @@ func (g *generator) filter(t Table, depth int) *Filter {
 	if ix := g.pickIndex(t, IndexOrdered); ix.Column != "" && g.oneIn(3) {
 		c, _ = t.column(ix.Column)
 	}
-	if !c.Type.ordered() || !g.oneIn(4) {
+	if altered, ok := t.column(g.altered.column); ok && t.Name == g.altered.table && g.oneIn(2) {
+		c = altered
+	}
+	if !c.Type.ordered() || !g.oneIn(3) {
 		return g.condition(t, c)
+	}
+	if v := g.operand(t, c); v != nil && g.oneIn(3) {
+		return g.narrowRange(c, v)
 	}
 	// Engines merge the conditions on one column into ranges.
 	if g.oneIn(2) {

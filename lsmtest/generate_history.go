@@ -1,6 +1,7 @@
 package lsmtest
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -116,14 +117,23 @@ func (g *generator) history(maxSteps int) Script {
 		if queue = queue[1:]; !g.caps[verbs[v].needs] {
 			continue
 		}
-		next := g.step(v)
-		if p, err := g.world.plan(&next); err == nil {
-			g.world.commit(&next, p)
-			g.world.deposed = g.world.deposed && next.fault.At == 0
-			s.steps = append(s.steps, next)
-		}
+		g.extend(&s, g.step(v))
 	}
 	return s
+}
+
+// extend adds a step to s, if it makes sense there.
+func (g *generator) extend(s *Script, next step) {
+	p, err := g.world.plan(&next)
+	if err != nil {
+		return
+	}
+	g.world.commit(&next, p)
+	g.world.deposed = g.world.deposed && next.fault.At == 0
+	s.steps = append(s.steps, next)
+	if a := next.alter; next.verb == doAlter {
+		g.altered.table, g.altered.column = a.Table, cmp.Or(a.NewName, a.Column.Name, a.Index.Column)
+	}
 }
 
 // phrase returns v, at times with the steps that it takes to show a fault in v.
@@ -171,6 +181,9 @@ func (g *generator) phrase(v verb) []verb {
 			// What was stored before is read back, by each kind of index.
 			return []verb{doWrite, doFlush, doIndex, v, doScan, doScan, doSearch, doMatch}
 		}
+	}
+	if v == doAlter {
+		return []verb{v, doScan}
 	}
 	return []verb{v}
 }

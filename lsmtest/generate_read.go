@@ -20,6 +20,9 @@ func (g *generator) read(s *step) {
 		return
 	}
 	t := pick(g, m.tables...).Table
+	if altered := m.table(g.altered.table); altered.exists() && g.oneIn(2) {
+		t = altered.Table
+	}
 	s.table = t.Name
 	if s.verb == doGet {
 		s.key = g.key(t)

@@ -1,5 +1,7 @@
 package lsmtest
 
+import "slices"
+
 // typeHistories returns a history for each type that the engine can filter by.
 // Random histories spread over so many types, operators and indexes that a given
 // three seldom meet. These put every edge of a type against every other.
@@ -21,6 +23,9 @@ func (g *generator) typeHistories() []Script {
 	return all
 }
 
+// typeKeys is more keys than the history of a type has.
+const typeKeys = 200
+
 // typeHistory has the type in a plain column and, as far as the engine allows, under
 // an ordered index and as the key.
 func (g *generator) typeHistory(c Column) Script {
@@ -30,7 +35,7 @@ func (g *generator) typeHistory(c Column) Script {
 	}
 	values, id := edges(c), Column{Name: "id", Type: Int64}
 	filtered := []string{"x"}
-	if g.caps[TypedKeys] && !c.Type.float() && c.Type != Bool {
+	if g.caps[TypedKeys] && !c.Type.float() && c.accepts(numbered(c.Type, typeKeys)) {
 		id, filtered = named("id"), append(filtered, "id")
 	}
 	t := Table{Name: "t", Key: []string{"id"}, Columns: []Column{id, named("x")}}
@@ -68,10 +73,45 @@ func (g *generator) typeHistory(c Column) Script {
 			}
 		}
 	}
+	s.steps = append(s.steps, g.rangeSteps(t, filtered, values)...)
 	if g.caps[Predicates] && g.caps[OrderedIndex] {
 		s.steps = append(s.steps, pairSteps(t, values)...)
 	}
 	return s
+}
+
+// rangeSteps stores the neighbours of some values, and filters by the ranges between them.
+func (g *generator) rangeSteps(t Table, filtered []string, values []any) []step {
+	c, op := t.Columns[1], Op{Kind: OpUpsert, Table: t.Name}
+	all := slices.Clone(values)
+	var filters []*Filter
+	for _, v := range values {
+		near := neighbours(c, v)
+		all = append(all, near...)
+		filters = append(filters, ranges(c.Name, v, near[0])...)
+		for _, name := range filtered {
+			other, _ := t.column(name)
+			filters = append(filters, g.narrowRange(other, v))
+		}
+	}
+	// So many ranges are searched, where a few are tested in turn.
+	some := &Filter{Op: In, Column: c.Name, Values: slices.Delete(slices.Clone(all), 1, 2)}
+	filters = append(filters, some, negate(some))
+	for _, op := range []Operator{Lt, Ge} {
+		filters = append(filters, &Filter{Op: Or, Operands: []*Filter{some, {Op: op, Column: c.Name, Values: []any{pick(g, values...)}}}})
+	}
+	for n, v := range all {
+		row := Row{"id": numbered(t.Columns[0].Type, int64(typeKeys-n))}
+		for _, c := range t.Columns[1:] {
+			row[c.Name] = v
+		}
+		op.Rows = append(op.Rows, row)
+	}
+	steps := []step{{verb: doWrite, batch: Batch{Ops: []Op{op}}}}
+	for _, f := range filters {
+		steps = append(steps, step{verb: doScan, table: t.Name, where: f})
+	}
+	return steps
 }
 
 // pairSteps compares two columns, in rows that have every pair of values.
