@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -12,6 +13,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/retry"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/lsmtest"
+	"github.com/freshet-db/freshet/store"
 )
 
 // An adapter is an [lsmtest.Engine]. This file has its life as a process.
@@ -27,11 +29,30 @@ type adapter struct {
 	seed    uint64
 	// faulted is set if the open handle may have met a fault, and need not close well.
 	faulted  bool
+	armed    bool // a fault has been, at any time
 	buffered bool
 
 	flush, compaction *held
 	maintainer        *freshet.DB // lasts as long as db, so what it knows grows old
+	feeds             feedReaders
+
+	// tags has the branch of each, and parents that of each branch but the main one.
+	tags, parents map[string]string
 }
+
+const mainBranch = "main"
+
+// sound reports whether no fault is armed or has struck the open handle. Only then does the
+// adapter make calls of its own, which would take a fault that is meant for the kit's.
+func (a *adapter) sound() bool { return !a.faulted && a.storage.trap == nil }
+
+// small reports whether reading every row once more costs little.
+func (a *adapter) small() bool {
+	return !slices.ContainsFunc(a.db.Stats().Tables, func(t freshet.TableStats) bool { return t.Rows > 2000 })
+}
+
+// startsOld reports whether the database has the first format until it is reopened.
+func (a *adapter) startsOld() bool { return a.seed%12 == 9 && !a.opts.large() }
 
 // kindOf adds the kit's own errors to those of Freshet that mean the same.
 func kindOf(err error) error {
@@ -55,8 +76,7 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 		lsmtest.Binaries, lsmtest.TypedKeys, lsmtest.Cosine, lsmtest.Dot, lsmtest.Projections,
 		lsmtest.Patterns, lsmtest.Predicates, lsmtest.SchemaMerge, lsmtest.FullMerge, lsmtest.StrictFeed,
 	}
-	// Each of these options makes a large table slow.
-	if !a.opts.Tiny && !a.opts.WeakHash && !a.opts.CoderGraph && !a.opts.OwnGraph && !a.opts.Partitions {
+	if a.opts.large() {
 		list = append(list, lsmtest.Large)
 	}
 	if a.opts.exact() {
@@ -85,6 +105,9 @@ type writer struct {
 func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error) {
 	opts := append(a.options(), func(c *engine.Config) {
 		c.Takeover, c.Opened = takeover, func(e *engine.Engine) { w.core = e }
+		if a.startsOld() {
+			c.Format = 1
+		}
 	})
 	if a.buffered {
 		// No history lasts this long, so only its steps sync.
@@ -97,17 +120,25 @@ func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error)
 
 func (a *adapter) adopt(w writer, err error) error {
 	if a.faulted = err != nil || a.storage.trap != nil; err == nil {
-		a.db, a.core, a.reader = w.db, w.core, reader{w.db, a.opts.exact(), a.seed}
+		a.db, a.core, a.reader = w.db, w.core, reader{w.db, a.opts.exact(), a.buffered, a.seed}
 	}
 	return kindOf(err)
 }
 
 // options returns those that a writer and its followers share.
 func (a *adapter) options() []freshet.Option {
-	return []freshet.Option{a.opts.configure, a.storage.clock.configure, freshet.WithBranch(a.branch)}
+	opts, d := []freshet.Option{a.opts.configure, a.storage.clock.configure, freshet.WithBranch(a.branch)}, diceFor(a.seed, "options")
+	if d.oneIn(3) {
+		opts = append(opts, freshet.WithParallelism(pick(d, 1, 3, 8)))
+	}
+	if d.oneIn(8) {
+		opts = append(opts, freshet.WithoutVersionHint())
+	}
+	return opts
 }
 
 func (a *adapter) PassTime(_ context.Context, d time.Duration) error {
+	a.feeds.dismiss()
 	a.storage.clock.advance(d)
 	a.core.Tick()
 	return nil
@@ -131,26 +162,33 @@ func (a *adapter) SyncWrites(ctx context.Context) error { return kindOf(a.db.Syn
 // restart asks for a takeover only after a fault, since a clean close needs none.
 func (a *adapter) restart(ctx context.Context, branch string) error {
 	faulted := a.faulted || a.storage.trap != nil
-	if err := errors.Join(a.dismissMaintainer(), a.db.Close()); err != nil && !faulted {
+	if err := errors.Join(a.dismissOthers(), a.db.Close()); err != nil && !faulted {
 		return err
 	}
 	a.branch = branch
 	return a.open(ctx, faulted)
 }
 
-func (a *adapter) Reopen(ctx context.Context) error { return a.restart(ctx, a.branch) }
+func (a *adapter) Reopen(ctx context.Context) error {
+	err := a.restart(ctx, a.branch)
+	if err == nil && a.startsOld() && a.sound() {
+		err = a.db.Upgrade(ctx)
+	}
+	return err
+}
 
 func (a *adapter) Switch(ctx context.Context, name string) error { return a.restart(ctx, name) }
 
 func (a *adapter) Crash(ctx context.Context) error {
 	a.storage.Crash()
 	// These only free memory and goroutines: nothing reaches the storage any more.
-	_, _, _, _ = a.flush.release(ctx), a.compaction.release(ctx), a.dismissMaintainer(), a.db.Close()
+	_, _, _, _ = a.flush.release(ctx), a.compaction.release(ctx), a.dismissOthers(), a.db.Close()
 	a.storage.recover()
 	return a.open(ctx, true)
 }
 
 func (a *adapter) Inject(f lsmtest.Fault) func() bool {
+	a.armed = true
 	disarm := a.storage.arm(f)
 	return func() bool {
 		struck := disarm()
@@ -160,15 +198,16 @@ func (a *adapter) Inject(f lsmtest.Fault) func() bool {
 }
 
 func (a *adapter) Close() error {
-	err := errors.Join(a.dismissMaintainer(), a.db.Close())
-	if err == nil && a.seed%5 == 1 {
-		// It reads what no step may have: each retained version, and every branch.
-		_, err = freshet.Verify(context.Background(), a.storage.store)
-	}
+	err := errors.Join(a.dismissOthers(), a.closeAndAudit(context.Background()))
 	if n := a.inputs.CurrentAlloc(); n != 0 {
 		err = errors.Join(err, fmt.Errorf("%d bytes of input are still retained", n))
 	}
 	return errors.Join(err, a.storage.checkReleased())
+}
+
+// openReadOnly opens a follower that catches up only when it is asked to.
+func (a *adapter) openReadOnly(ctx context.Context, st store.Store, branch string) (*freshet.DB, error) {
+	return freshet.OpenStore(ctx, st, append(a.options(), freshet.WithBranch(branch), freshet.WithReadOnly(), freshet.WithRefreshInterval(0))...)
 }
 
 func (a *adapter) Follow(ctx context.Context) (lsmtest.Follower, error) {
@@ -186,14 +225,18 @@ func (f follower) Snapshot(ctx context.Context) (lsmtest.View, error) {
 	return f.like.viewOf(f.db.Snapshot(ctx))
 }
 
-func (f follower) CatchUp(ctx context.Context) error { return kindOf(f.db.Refresh(ctx)) }
-func (f follower) Close() error                      { return f.db.Close() }
+func (f follower) CatchUp(ctx context.Context) error {
+	_, err := despiteMishap(ctx, diceFor(f.like.seed, "refresh"), func(ctx context.Context) (any, error) { return nil, f.db.Refresh(ctx) })
+	return kindOf(err)
+}
+
+func (f follower) Close() error { return f.db.Close() }
 
 type rival struct{ a *adapter }
 
 // depose leaves the writer open, and goes on as another process.
 func (r rival) depose() (deposed, error) {
-	err := r.a.dismissMaintainer()
+	err := r.a.dismissOthers()
 	r.a.storage.connect()
 	return deposed{r.a.db, r.a}, err
 }
@@ -228,7 +271,7 @@ type deposed struct {
 }
 
 func (d deposed) Write(ctx context.Context, b lsmtest.Batch) (lsmtest.Result, error) {
-	return d.successor.writeTo(ctx, d.db, b)
+	return resultOf(d.successor.writeTo(ctx, d.db, b))
 }
 
 func (d deposed) Close() error { return d.db.Close() }

@@ -32,7 +32,7 @@ type storedRow struct {
 	at      int
 }
 
-func contentsOf(ctx context.Context, db *freshet.DB) (c *contents, err error) {
+func contentsOf(ctx context.Context, db catalog) (c *contents, err error) {
 	c = &contents{tables: map[string]*tableContents{}}
 	for _, name := range db.Tables() {
 		t, err := db.Table(name)

@@ -8,19 +8,19 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/decimal"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
 // encode returns the rows of op with the columns that they name. One time in three
 // those are in another order, and of types that Freshet must convert.
-func encode(mem memory.Allocator, schema *arrow.Schema, op lsmtest.Op, d dice) arrow.RecordBatch {
+func (a *adapter) encode(schema *arrow.Schema, op lsmtest.Op, d dice) arrow.RecordBatch {
 	fields := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
-		return !slices.ContainsFunc(op.Rows, func(r lsmtest.Row) bool { _, named := r[f.Name]; return named })
+		return !slices.ContainsFunc(op.Rows, func(r lsmtest.Row) bool { _, named := r[kitName(f.Name)]; return named })
 	})
 	foreign := d.oneIn(3)
 	if foreign {
@@ -28,43 +28,81 @@ func encode(mem memory.Allocator, schema *arrow.Schema, op lsmtest.Op, d dice) a
 	}
 	columns := make([]arrow.Array, len(fields))
 	for i, f := range fields {
-		values := valuesOf(f, op)
 		if foreign {
-			fields[i].Type = pick(d, inputTypes(f.Type, values)...)
+			columns[i] = a.foreignColumn(f, valuesOf(f, op), d)
+		} else {
+			columns[i] = a.build(f.Type, valuesOf(f, op))
 		}
-		b := array.NewBuilder(mem, fields[i].Type)
-		for _, v := range values {
-			appendValue(b, v)
-		}
-		columns[i] = b.NewArray()
-		b.Release()
 		defer columns[i].Release()
+		fields[i].Type = columns[i].DataType()
 	}
 	padded := array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(len(op.Rows)+2*op.Padding))
 	defer padded.Release()
 	return padded.NewSlice(int64(op.Padding), int64(op.Padding+len(op.Rows)))
 }
 
+func (a *adapter) build(dt arrow.DataType, values []any) arrow.Array {
+	b := array.NewBuilder(a.inputs, dt)
+	defer b.Release()
+	for _, v := range values {
+		appendValue(b, v)
+	}
+	return b.NewArray()
+}
+
+// foreignColumn returns values in a type that the field takes. It may have been made by
+// Freshet's conversion of Go values, or have other values under its NULLs.
+func (a *adapter) foreignColumn(f arrow.Field, values []any, d dice) arrow.Array {
+	types, at := a.typesOf(f)
+	if at >= 0 && d.oneIn(4) {
+		arguments := make([]any, len(values))
+		for i, v := range values {
+			arguments[i] = argument(v)
+		}
+		// A value that it refuses is left for the write to refuse.
+		if converted, err := govalue.Array(nullable(f.Name, types[0]), arguments...); err == nil {
+			return converted
+		}
+	}
+	if f.Nullable && !slices.ContainsFunc(values, func(v any) bool { return v != nil }) && d.oneIn(3) {
+		return array.NewNull(len(values))
+	}
+	filled, valid, nulls := slices.Clone(values), make([]byte, (len(values)+7)/8), 0
+	for i, v := range values {
+		if v == nil {
+			filled[i], nulls = toStored(&f, padding(f)), nulls+1
+		} else {
+			bitutil.SetBit(valid, i)
+		}
+	}
+	dt := pick(d, append(inputTypes(f.Type, filled), types[:max(at, 0)]...)...)
+	if nulls == 0 || dt.ID() == arrow.DICTIONARY || d.oneIn(3) {
+		return a.build(dt, values)
+	}
+	whole := a.build(dt, filled)
+	defer whole.Release()
+	buffers := append([]*memory.Buffer{memory.NewBufferBytes(valid)}, whole.Data().Buffers()[1:]...)
+	masked := array.NewData(dt, len(values), buffers, whole.Data().Children(), nulls, 0)
+	defer masked.Release()
+	return array.MakeFromData(masked)
+}
+
 // valuesOf returns a column of op as it is stored, with its padding.
 func valuesOf(f arrow.Field, op lsmtest.Op) []any {
 	var margin []any
 	if op.Padding > 0 {
-		margin = slices.Repeat([]any{padding(f)}, op.Padding)
+		margin = slices.Repeat([]any{toStored(&f, padding(f))}, op.Padding)
 	}
-	values, s := append(make([]any, 0, len(op.Rows)+2*op.Padding), margin...), stretchOf(f)
+	values, name := append(make([]any, 0, len(op.Rows)+2*op.Padding), margin...), kitName(f.Name)
 	for _, row := range op.Rows {
-		v := row[f.Name]
-		if short, ok := v.([]float32); ok {
-			v = s.apply(short)
-		}
-		values = append(values, v)
+		values = append(values, toStored(&f, row[name]))
 	}
 	return append(values, margin...)
 }
 
-// all reports whether each value that is not NULL passes a test.
+// all reports whether each value is a T that passes a test.
 func all[T any](values []any, test func(T) bool) bool {
-	return !slices.ContainsFunc(values, func(v any) bool { return v != nil && !test(v.(T)) })
+	return !slices.ContainsFunc(values, func(v any) bool { t, ok := v.(T); return !ok || !test(t) })
 }
 
 // inputTypes returns types in which a write may bring some values to a column.
@@ -76,22 +114,34 @@ func inputTypes(stored arrow.DataType, values []any) []arrow.DataType {
 		}
 	}
 	within := func(low, high int64) bool { return all(values, func(n int64) bool { return low <= n && n <= high }) }
-	numbers, bytes := arrow.PrimitiveTypes, arrow.BinaryTypes
+	bytes := arrow.BinaryTypes
 	switch stored.ID() {
 	case arrow.INT64:
 		add(within(math.MinInt32, math.MaxInt32), numbers.Int32)
+		add(within(0, math.MaxUint32), numbers.Uint32)
 		fallthrough
 	case arrow.INT32:
 		add(within(math.MinInt16, math.MaxInt16), numbers.Int16)
+		add(within(math.MinInt8, math.MaxInt8), numbers.Int8)
 		add(within(0, math.MaxUint8), numbers.Uint8)
 	case arrow.FLOAT64:
 		add(all(values, func(x float64) bool { return float64(float32(x)) == x || math.IsNaN(x) }), numbers.Float32)
 	case arrow.STRING, arrow.LARGE_STRING:
 		add(true, bytes.String, bytes.LargeString, bytes.StringView, &arrow.DictionaryType{IndexType: numbers.Int32, ValueType: bytes.String})
+		add(len(values) < math.MaxUint8, &arrow.DictionaryType{IndexType: numbers.Uint8, ValueType: bytes.String})
 	case arrow.BINARY, arrow.LARGE_BINARY:
 		add(true, bytes.Binary, bytes.LargeBinary, bytes.BinaryView)
 	case arrow.LIST, arrow.LARGE_LIST:
-		add(true, arrow.ListOf(numbers.Int64), arrow.LargeListOf(numbers.Int64))
+		add(true, arrow.ListOf(numbers.Int64), arrow.LargeListOf(numbers.Int64), arrow.ListViewOf(numbers.Int64), arrow.LargeListViewOf(numbers.Int64))
+		if first, _ := values[0].([]int64); len(first) > 0 {
+			add(all(values, func(list []int64) bool { return len(list) == len(first) }), arrow.FixedSizeListOf(int32(len(first)), numbers.Int64))
+		}
+	case arrow.FIXED_SIZE_LIST:
+		vector := stored.(*arrow.FixedSizeListType)
+		add(true, arrow.ListOf(numbers.Float32))
+		add(vector.Elem().ID() == arrow.FLOAT16, arrow.FixedSizeListOf(vector.Len(), numbers.Float32), arrow.FixedSizeListOf(vector.Len(), numbers.Float64))
+	case arrow.STRUCT:
+		add(true, reversed(stored))
 	case arrow.DATE64:
 		add(true, arrow.FixedWidthTypes.Date32)
 	case arrow.TIMESTAMP:
@@ -103,59 +153,6 @@ func inputTypes(stored arrow.DataType, values []any) []arrow.DataType {
 		add(all(values, func(x *big.Rat) bool { return new(big.Int).Rem(unitsOf(x, dt), unit).Sign() == 0 }), coarser)
 	}
 	return types
-}
-
-// appendValue does without Freshet's own conversions, which reads then put to the test.
-func appendValue(b array.Builder, v any) {
-	if v == nil {
-		b.AppendNull()
-		return
-	}
-	switch b := b.(type) {
-	case *array.Int64Builder:
-		b.Append(v.(int64))
-	case *array.Int32Builder:
-		b.Append(int32(v.(int64)))
-	case *array.Int16Builder:
-		b.Append(int16(v.(int64)))
-	case *array.Uint8Builder:
-		b.Append(uint8(v.(int64)))
-	case interface{ Append(string) }:
-		b.Append(v.(string))
-	case *array.BinaryDictionaryBuilder:
-		_ = b.AppendString(v.(string)) // it fails only beyond 2³¹ values
-	case *array.FixedSizeListBuilder:
-		b.Append(true)
-		b.ValueBuilder().(*array.Float32Builder).AppendValues(v.([]float32), nil)
-	case array.ListLikeBuilder:
-		b.Append(true)
-		b.ValueBuilder().(*array.Int64Builder).AppendValues(v.([]int64), nil)
-	case *array.Float64Builder:
-		b.Append(v.(float64))
-	case *array.Float32Builder:
-		b.Append(float32(v.(float64)))
-	case *array.BooleanBuilder:
-		b.Append(v.(bool))
-	case *array.Decimal32Builder:
-		b.Append(decimal.Decimal32(unitsOf(v, b.Type()).Int64()))
-	case *array.Decimal64Builder:
-		b.Append(decimal.Decimal64(unitsOf(v, b.Type()).Int64()))
-	case *array.Decimal128Builder:
-		b.Append(decimal128.FromBigInt(unitsOf(v, b.Type())))
-	case *array.Decimal256Builder:
-		b.Append(decimal256.FromBigInt(unitsOf(v, b.Type())))
-	case *array.Date32Builder:
-		b.Append(arrow.Date32(v.(lsmtest.Day)))
-	case *array.Date64Builder:
-		b.Append(arrow.Date64(v.(lsmtest.Day).Time().UnixMilli()))
-	case *array.TimestampBuilder:
-		b.AppendTime(v.(time.Time))
-	case *array.FixedSizeBinaryBuilder:
-		id := v.([16]byte)
-		b.Append(id[:])
-	case interface{ Append([]byte) }:
-		b.Append(v.([]byte))
-	}
 }
 
 // discard overwrites the buffers of a batch, as a caller that reuses them would.

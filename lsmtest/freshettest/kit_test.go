@@ -63,6 +63,7 @@ func TestKit(t *testing.T) {
 			lsmtest.Run(t, freshettest.Factory(o), cfg)
 			// These are scenarios too, of what Freshet promises and the kit asks of no other engine.
 			lsmtest.Replay(t, freshettest.Factory(o), os.DirFS("testdata/promises"))
+			t.Run("seeded", func(t *testing.T) { playSeeded(t, freshettest.Factory(o), int(cfg.Seed)) })
 		})
 	}
 }
@@ -86,6 +87,21 @@ func TestTrueSize(t *testing.T) {
 			})
 			must(t, err)
 			t.Log(r.Recall)
+		})
+	}
+	// No variant has blocks of a middling size that are searched exactly, or by their codes.
+	for name, o := range map[string]freshettest.Options{
+		"middling":            {Middling: true, Float16: true},
+		"middling-partitions": {Middling: true, AlwaysWalk: true, Partitions: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cfg := lsmtest.Config{Seed: 10, Histories: 1, Sweeps: -1, SkipScenarios: true, Skip: []lsmtest.Capability{lsmtest.Concurrent}}
+			if o.Partitions {
+				cfg.Skip = append(cfg.Skip, scalars...)
+			}
+			_, err := lsmtest.Check(t.Context(), freshettest.Factory(o), cfg)
+			must(t, err)
 		})
 	}
 	t.Run("sketches", func(t *testing.T) {
@@ -117,11 +133,15 @@ func sketchScript(t *testing.T) lsmtest.Script {
 	return script
 }
 
-// A bubble fails if a goroutine is left in it, and takes no time over a retry.
+// scalars are the types that each have a history of their own in every check.
+var scalars = []lsmtest.Capability{lsmtest.Floats, lsmtest.Bools, lsmtest.Decimals, lsmtest.Dates, lsmtest.Timestamps, lsmtest.UUIDs, lsmtest.Binaries}
+
+// A bubble fails if a goroutine is left in it, and takes no time over a retry. No type has
+// a goroutine of its own.
 func TestNoGoroutineOutlivesClose(t *testing.T) {
 	eachVariant(t, func(t *testing.T, o freshettest.Options) {
 		synctest.Test(t, func(t *testing.T) {
-			cfg := lsmtest.Config{Seed: 100, Histories: 20, Sweeps: -1, LargeHistories: -1, SkipScenarios: true}
+			cfg := lsmtest.Config{Seed: 100, Histories: 20, Sweeps: -1, LargeHistories: -1, SkipScenarios: true, Skip: scalars}
 			_, err := lsmtest.Check(t.Context(), freshettest.Factory(o), cfg)
 			must(t, err)
 		})

@@ -16,7 +16,9 @@ func (a *adapter) openMaintainer(ctx context.Context) (*freshet.DB, error) {
 	return freshet.OpenStore(ctx, a.storage.store, opts...)
 }
 
-func (a *adapter) dismissMaintainer() error {
+// dismissOthers closes the handles that work beside the writer.
+func (a *adapter) dismissOthers() error {
+	a.feeds.dismiss()
 	db := a.maintainer
 	if a.maintainer = nil; db == nil {
 		return nil
@@ -39,28 +41,36 @@ func (a *adapter) maintain(ctx context.Context, work func(*freshet.DB) error) (e
 
 // GC has a handle of its own, as the command does.
 func (a *adapter) GC(ctx context.Context) error {
+	var opts []freshet.GCOption
+	if diceFor(a.seed, "gc").oneIn(3) {
+		opts = append(opts, freshet.Retain(a.Retention()))
+	}
 	if !a.maintained() {
-		return a.db.GC(ctx)
+		return a.db.GC(ctx, opts...)
 	}
 	db, err := a.openMaintainer(ctx)
 	if err != nil {
 		return err
 	}
-	return errors.Join(db.GC(ctx), db.Close())
+	return errors.Join(db.GC(ctx, opts...), db.Close())
 }
 
 func (a *adapter) Tag(ctx context.Context, name string) error {
+	a.tags[name] = a.branch
 	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateTag(ctx, name) })
 }
 
 func (a *adapter) DeleteTag(ctx context.Context, name string) error {
+	delete(a.tags, name)
 	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteTag(ctx, name) })
 }
 
 func (a *adapter) Fork(ctx context.Context, name string) error {
+	a.parents[name] = a.branch
 	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateBranch(ctx, name) })
 }
 
 func (a *adapter) DeleteBranch(ctx context.Context, name string) error {
+	delete(a.parents, name)
 	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteBranch(ctx, name) })
 }

@@ -3,6 +3,7 @@ package freshettest
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,12 +18,23 @@ const rowID = "_rowid"
 
 // A reader reads a database or a snapshot.
 type reader struct {
-	tables interface {
-		Table(name string) (*freshet.Table, error)
-		Tables() []string
-	}
-	exact bool // the adapter declares lsmtest.ExactSearch
-	seed  uint64
+	tables   catalog
+	exact    bool // the adapter declares lsmtest.ExactSearch
+	buffered bool // a read that shows row ids would sync the log
+	seed     uint64
+}
+
+// A catalog is a database or a snapshot.
+type catalog interface {
+	Table(name string) (*freshet.Table, error)
+	Tables() []string
+	Offsets(ctx context.Context) (map[string]int64, error)
+}
+
+// of returns a reader like r, of other tables.
+func (r reader) of(tables catalog) reader {
+	r.tables = tables
+	return r
 }
 
 func (r reader) TableNames(context.Context) ([]string, error) { return r.tables.Tables(), nil }
@@ -36,18 +48,29 @@ func from[T any](r reader, table string, read func(*freshet.Table) (T, error)) (
 	return result, kindOf(err)
 }
 
+// attempt is from for a read that a mishap may strike.
+func attempt[T any](ctx context.Context, r reader, table string, d dice, read func(context.Context, *freshet.Table) (T, error)) (T, error) {
+	return from(r, table, func(t *freshet.Table) (T, error) {
+		return despiteMishap(ctx, d, func(ctx context.Context) (T, error) { return read(ctx, t) })
+	})
+}
+
 func (r reader) Get(ctx context.Context, table string, key lsmtest.Row) (lsmtest.Row, error) {
-	return from(r, table, func(t *freshet.Table) (lsmtest.Row, error) {
-		got, err := getRow(ctx, t, key, diceFor(r.seed, key.String()))
+	d := diceFor(r.seed, key.String())
+	return attempt(ctx, r, table, d, func(ctx context.Context, t *freshet.Table) (lsmtest.Row, error) {
+		got, err := getRow(ctx, t, key, d)
 		if err != nil || !got.Exists() {
 			return nil, err
 		}
 		row := lsmtest.Row{}
 		for i, v := range got.Values() {
 			f := got.Schema().Field(i)
-			row[f.Name] = plain(&f, v)
+			row[kitName(f.Name)] = plain(&f, v)
 		}
-		return row, nil
+		if d.oneIn(8) {
+			err = checkScanned(got)
+		}
+		return row, err
 	})
 }
 
@@ -58,8 +81,13 @@ func getRow(ctx context.Context, t *freshet.Table, key lsmtest.Row, d dice) (fre
 		return freshet.Row{}, err
 	}
 	partsOf := func(row lsmtest.Row) (parts []any) {
-		for _, name := range spec.Key {
-			parts = append(parts, argument(row[name]))
+		for _, stored := range spec.Key {
+			name := kitName(stored)
+			part := argument(toStored(new(fieldNamed(spec.Schema, name)), row[name]))
+			if n, ok := part.(int64); ok && d.oneIn(3) {
+				part = pick[any](d, int(n), &n)
+			}
+			parts = append(parts, part)
 		}
 		return parts
 	}
@@ -67,7 +95,7 @@ func getRow(ctx context.Context, t *freshet.Table, key lsmtest.Row, d dice) (fre
 		row, _, err := t.Get(ctx, partsOf(key)...)
 		return row, err
 	}
-	others, err := drain(t.Scan(ctx, freshet.Query{Columns: spec.Key, Limit: 4}))
+	others, err := drain(t.Scan(ctx, freshet.Query{Columns: spec.Key, Limit: pick(d, 4, 4, 40)}))
 	if err != nil {
 		return freshet.Row{}, err
 	}
@@ -87,51 +115,6 @@ func getRow(ctx context.Context, t *freshet.Table, key lsmtest.Row, d dice) (fre
 	return rows[at], nil
 }
 
-// eachPart calls read with q or, at times on a snapshot, with each part of the table in turn.
-func (r reader) eachPart(ctx context.Context, q lsmtest.Query, read func(*freshet.Table, freshet.Query) error) error {
-	t, err := r.tables.Table(q.Table)
-	if err != nil {
-		return kindOf(err)
-	}
-	query := freshet.Query{Limit: q.Limit, Columns: q.Select.Names()}
-	query.Where, query.Args = spell(r.seed, q.Where)
-	if _, fixed := r.tables.(*freshet.Snapshot); !fixed || q.Limit > 0 || !diceFor(r.seed, query.Where).oneIn(4) {
-		return kindOf(read(t, query))
-	}
-	parts, err := t.Parts(ctx)
-	for part := 0; part < parts && err == nil; part++ {
-		query.Parts = []int{part}
-		err = read(t, query)
-	}
-	return kindOf(err)
-}
-
-func (r reader) Scan(ctx context.Context, q lsmtest.Query) (rows []lsmtest.Row, _ error) {
-	err := r.eachPart(ctx, q, func(t *freshet.Table, query freshet.Query) error {
-		more, err := drain(t.Scan(ctx, query))
-		rows = append(rows, more...)
-		return err
-	})
-	return rows, err
-}
-
-// Count also tries a limit, which the kit never gives it.
-func (r reader) Count(ctx context.Context, q lsmtest.Query) (total int, _ error) {
-	err := r.eachPart(ctx, q, func(t *freshet.Table, query freshet.Query) error {
-		n, err := t.Count(ctx, query)
-		if total += int(n); err != nil {
-			return err
-		}
-		query.Limit = 1 + diceFor(r.seed, query.Where).IntN(int(n)+1)
-		limited, err := t.Count(ctx, query)
-		if err == nil && limited != min(n, int64(query.Limit)) {
-			return fmt.Errorf("%d rows count as %d under a limit of %d", n, limited, query.Limit)
-		}
-		return err
-	})
-	return total, err
-}
-
 func (a *adapter) RowIDs(ctx context.Context, table string) (map[uint64]lsmtest.Row, error) {
 	return from(a.reader, table, func(t *freshet.Table) (map[uint64]lsmtest.Row, error) {
 		rows, err := drain(t.Scan(ctx, freshet.Query{Columns: withRowID(t)}))
@@ -148,24 +131,38 @@ func (a *adapter) RowIDs(ctx context.Context, table string) (map[uint64]lsmtest.
 	})
 }
 
+// Take at times asks for some ids again, and for those just past the ones that the kit knows.
 func (a *adapter) Take(ctx context.Context, table string, ids []uint64) ([]lsmtest.Row, error) {
-	return from(a.reader, table, func(t *freshet.Table) ([]lsmtest.Row, error) {
-		batch, err := t.Take(ctx, ids, freshet.Columns(withRowID(t)...))
+	d, asked := diceFor(a.seed, "take"), ids
+	if len(ids) > 0 && d.oneIn(2) {
+		asked = append(slices.Clip(ids), slices.Max(ids)+1, pick(d, ids...), math.MaxUint64, ids[0], ids[0])
+	}
+	return attempt(ctx, a.reader, table, d, func(ctx context.Context, t *freshet.Table) ([]lsmtest.Row, error) {
+		columns := withRowID(t)
+		if d.oneIn(2) {
+			d.Shuffle(len(columns), func(i, j int) { columns[i], columns[j] = columns[j], columns[i] })
+		}
+		batch, err := t.Take(ctx, asked, freshet.Columns(columns...))
 		if err != nil {
 			return nil, err
 		}
 		defer batch.Release()
-		taken, rest := make([]lsmtest.Row, len(ids)), decode(nil, batch)
-		for i, id := range ids {
+		taken, rest := make([]lsmtest.Row, len(asked)), decode(nil, batch)
+		for i, id := range asked {
 			if len(rest) > 0 && rest[0][rowID] == id {
 				taken[i], rest = rest[0], rest[1:]
 				delete(taken[i], rowID)
 			}
 		}
 		if len(rest) > 0 {
-			return nil, fmt.Errorf("taking the ids %v gave %v out of turn", ids, rest[0])
+			return nil, fmt.Errorf("taking the ids %v gave %v out of turn", asked, rest[0])
 		}
-		return taken, nil
+		for i := len(ids); i < len(asked); i++ {
+			if first := taken[slices.Index(asked, asked[i])]; !taken[i].Equal(first) {
+				return nil, fmt.Errorf("taking the id %d twice gave %v and %v", asked[i], first, taken[i])
+			}
+		}
+		return taken[:len(ids)], nil
 	})
 }
 
@@ -177,46 +174,24 @@ func withRowID(t *freshet.Table) []string {
 	return names
 }
 
-func (a *adapter) Changes(ctx context.Context, table, cursor string) (ops []lsmtest.Op, next string, err error) {
-	d, r := diceFor(a.seed, table), a.reader
-	if d.oneIn(4) {
-		s, err := a.db.Snapshot(ctx)
-		if err != nil {
-			return nil, "", err
-		}
-		defer s.Close()
-		r.tables = s
-	}
-	rows, err := from(r, table, func(t *freshet.Table) ([]lsmtest.Row, error) {
-		q := freshet.ChangeQuery{Since: cursor}
-		if d.oneIn(3) {
-			q.Columns = withRowID(t)[1:]
-			slices.Reverse(q.Columns)
-		}
-		feed, err := t.Changes(ctx, q)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { next = feed.Cursor() }()
-		return drain(feed, nil)
-	})
-	kinds := map[any]lsmtest.OpKind{"upsert": lsmtest.OpUpsert, "delete": lsmtest.OpDelete}
-	for _, row := range rows {
-		ops = append(ops, lsmtest.Op{Kind: kinds[cut(row, "_op")], Table: table, Rows: []lsmtest.Row{row}})
-	}
-	return ops, next, err
-}
-
+// drain looks at no batch before the reader is released, since each must outlast that.
 func drain(r array.RecordReader, err error) (rows []lsmtest.Row, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.Release()
+	var batches []arrow.RecordBatch
 	for r.Next() {
-		rows = decode(rows, r.RecordBatch())
+		batches = append(batches, r.RecordBatch())
 	}
-	return rows, r.Err()
+	err = r.Err()
+	r.Release()
+	for _, batch := range batches {
+		rows = decode(rows, batch)
+	}
+	return rows, err
 }
+
+func sameRows(a, b []lsmtest.Row) bool { return slices.EqualFunc(a, b, lsmtest.Row.Equal) }
 
 // cut takes a column out of a row.
 func cut(row lsmtest.Row, column string) any {
@@ -226,6 +201,9 @@ func cut(row lsmtest.Row, column string) any {
 
 func decode(rows []lsmtest.Row, batch arrow.RecordBatch) []lsmtest.Row {
 	fields := batch.Schema().Fields()
+	for col := range fields {
+		fields[col].Name = kitName(fields[col].Name)
+	}
 	for i := range int(batch.NumRows()) {
 		row := make(lsmtest.Row, batch.NumCols())
 		for col, values := range batch.Columns() {

@@ -2,7 +2,6 @@ package freshettest
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -23,7 +22,7 @@ func (a *adapter) spec(t lsmtest.Table) freshet.TableSpec {
 	}
 	fields := make([]arrow.Field, len(t.Columns))
 	for i, c := range t.Columns {
-		fields[i] = a.field(c)
+		fields[i] = a.field(c, a.mayMap(t, c))
 		fields[i].Nullable = !c.NotNull && c.Name != t.OrderBy && !slices.Contains(t.Key, c.Name)
 	}
 	spec.Schema = arrow.NewSchema(fields, nil)
@@ -33,12 +32,21 @@ func (a *adapter) spec(t lsmtest.Table) freshet.TableSpec {
 	return spec
 }
 
+// mayMap reports whether a column of a new table may hold other values than the kit's. A key
+// cannot be a float, and a filter may compare one timestamp with another.
+func (a *adapter) mayMap(t lsmtest.Table, c lsmtest.Column) bool {
+	if c.Type == lsmtest.Timestamp {
+		return !slices.ContainsFunc(t.Columns, func(o lsmtest.Column) bool { return o.Type == c.Type && !inMicroseconds(o) })
+	}
+	return !slices.Contains(t.Key, c.Name) || !arrow.IsFloating(ladders[a.ladder()][0].ID())
+}
+
 var metrics = map[lsmtest.Metric]freshet.Metric{
 	lsmtest.MetricL2: freshet.L2, lsmtest.MetricCosine: freshet.Cosine, lsmtest.MetricDot: freshet.Dot,
 }
 
 func indexOf(index freshet.Index) lsmtest.Index {
-	ix := lsmtest.Index{Kind: lsmtest.IndexKind(index.Kind()), Column: index.Column()}
+	ix := lsmtest.Index{Kind: lsmtest.IndexKind(index.Kind()), Column: kitName(index.Column())}
 	if index.Metric() != freshet.L2 {
 		ix.Metric = lsmtest.Metric(index.Metric())
 	}
@@ -65,77 +73,14 @@ func (a *adapter) CreateTable(ctx context.Context, t lsmtest.Table) error {
 	if a.seed%2 == 1 {
 		slices.Reverse(t.Columns)
 	}
+	a.feeds.dismiss()
 	_, err := a.db.EnsureTable(ctx, t.Name, a.spec(t))
 	return kindOf(err)
 }
 
 func (a *adapter) DropTable(ctx context.Context, name string) error {
+	a.feeds.dismiss()
 	return kindOf(a.db.DropTable(ctx, name))
-}
-
-func (a *adapter) Alter(ctx context.Context, alteration lsmtest.Alteration) error {
-	t, err := a.db.Table(alteration.Table)
-	if err != nil {
-		return err
-	}
-	spec, err := t.Spec()
-	if err != nil {
-		return err
-	}
-	// Branches that take the same alterations must get the same changes.
-	d := diceFor(a.seed, fmt.Sprint(alteration))
-	return kindOf(t.Alter(ctx, append(a.unseenChanges(spec, alteration.Column.Name, d), a.changes(alteration, d)...)...))
-}
-
-// changes at times takes a column by way of another name, all in one call.
-func (a *adapter) changes(alteration lsmtest.Alteration, d dice) []freshet.Change {
-	const interim = "for a moment"
-	var changes []freshet.Change
-	name := alteration.Column.Name
-	detour := name != "" && d.oneIn(3)
-	if detour && alteration.Kind != lsmtest.AddColumn {
-		changes, name = append(changes, freshet.RenameColumn(name, interim)), interim
-	}
-	switch alteration.Kind {
-	case lsmtest.AddColumn:
-		f := a.field(alteration.Column)
-		if detour {
-			f.Name = interim
-			return []freshet.Change{freshet.AddColumn(f), freshet.RenameColumn(interim, name)}
-		}
-		changes = append(changes, freshet.AddColumn(f))
-	case lsmtest.DropColumn:
-		changes = append(changes, freshet.DropColumn(name))
-	case lsmtest.RenameColumn:
-		changes = append(changes, freshet.RenameColumn(name, alteration.NewName))
-	case lsmtest.WidenColumn:
-		if changes = append(changes, freshet.WidenColumn(name, arrow.PrimitiveTypes.Int64)); detour {
-			changes = append(changes, freshet.RenameColumn(interim, alteration.Column.Name))
-		}
-	case lsmtest.AddIndex:
-		changes = append(changes, freshet.AddIndex(a.opts.index(alteration.Index)))
-	case lsmtest.DropIndex:
-		changes = append(changes, freshet.DropIndex(a.opts.index(alteration.Index)))
-	}
-	return changes
-}
-
-// unseenChanges returns some that no read may notice. The index of the column that is
-// being altered stays, since a new one would hide a fault in keeping the old.
-func (a *adapter) unseenChanges(spec freshet.TableSpec, altered string, d dice) (changes []freshet.Change) {
-	if d.oneIn(4) {
-		changes = append(changes, freshet.SetZstd(!spec.Zstd))
-	}
-	for _, index := range spec.Indexes {
-		again := index
-		if a.opts.OwnGraph && indexOf(index).Kind == lsmtest.IndexVector {
-			again = freshet.VectorIndex(index.Column(), index.Metric(), freshet.WithGraphLinks(pick(d, 16, 20)))
-		}
-		if index.Column() != altered && d.oneIn(4) {
-			changes = append(changes, freshet.DropIndex(index), freshet.AddIndex(again))
-		}
-	}
-	return changes
 }
 
 func (a *adapter) Describe(_ context.Context, table string) (lsmtest.Table, error) {
@@ -143,9 +88,16 @@ func (a *adapter) Describe(_ context.Context, table string) (lsmtest.Table, erro
 	if err != nil {
 		return lsmtest.Table{}, err
 	}
-	t := lsmtest.Table{Name: table, Key: spec.Key, OrderBy: spec.OrderBy}
+	t := lsmtest.Table{Name: table, OrderBy: kitName(spec.OrderBy)}
+	for _, name := range spec.Key {
+		t.Key = append(t.Key, kitName(name))
+	}
 	for _, f := range spec.Schema.Fields() {
-		t.Columns = append(t.Columns, a.column(f))
+		c := kitColumn(f)
+		if _, at := a.typesOf(f); at < 0 {
+			c.Type = lsmtest.Type(f.Type.String()) // which is none of the kit's
+		}
+		t.Columns = append(t.Columns, c)
 	}
 	for _, index := range spec.Indexes {
 		t.Indexes = append(t.Indexes, indexOf(index))

@@ -3,6 +3,8 @@ package freshettest
 import (
 	"context"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,16 +17,15 @@ import (
 const wide = 256
 
 func (r reader) Search(ctx context.Context, q lsmtest.Nearest) ([]lsmtest.Hit, error) {
-	return from(r, q.Table, func(t *freshet.Table) ([]lsmtest.Hit, error) {
-		d := diceFor(r.seed, fmt.Sprint(q.Vector, q.K))
+	d := diceFor(r.seed, fmt.Sprint(q.Vector, q.K))
+	return attempt(ctx, r, q.Table, d, func(ctx context.Context, t *freshet.Table) ([]lsmtest.Hit, error) {
+		schema := t.Schema()
 		query := freshet.Nearest{
-			Column: searched(t, q.Column, d), Vector: q.Vector, K: q.K, Columns: q.Select.Names(),
-			Exact: r.exact && len(q.Vector) > wide,
+			Column: searched(t, q.Column, d), Vector: stretchOf(fieldNamed(schema, q.Column)).apply(q.Vector), K: q.K,
+			Columns: storedNames(schema, q.Select), Exact: r.exact && len(q.Vector) > wide,
+			Metric: pick(d, "", "", metrics[q.Metric]), Ef: pick(d, 0, 0, 0, 300),
 		}
-		query.Where, query.Args = spell(r.seed, q.Where)
-		if schema := t.Schema(); schema != nil && schema.HasField(q.Column) {
-			query.Vector = stretchOf(schema.Field(schema.FieldIndices(q.Column)[0])).apply(q.Vector)
-		}
+		query.Where, query.Args = spell(r.seed, schema, q.Where)
 		if d.oneIn(5) {
 			return searchAmongOthers(ctx, t, query, d)
 		}
@@ -32,6 +33,11 @@ func (r reader) Search(ctx context.Context, q lsmtest.Nearest) ([]lsmtest.Hit, e
 		if err == nil && len(hits) > 0 && d.oneIn(5) {
 			query.Exact = query.Exact || d.oneIn(2)
 			err = checkWithin(ctx, t, query, hits[:1+d.IntN(len(hits))])
+		}
+		if err == nil && q.Select == nil && d.oneIn(8) {
+			other := q
+			other.Metric = pick(d, slices.DeleteFunc(slices.Sorted(maps.Keys(metrics)), func(m lsmtest.Metric) bool { return m == q.Metric })...)
+			err = checkOtherMetric(ctx, t, query, other, hits)
 		}
 		return hits, err
 	})
@@ -61,12 +67,15 @@ func search(ctx context.Context, t *freshet.Table, q freshet.Nearest) ([]lsmtest
 // searchAmongOthers makes q one of several queries in a call.
 func searchAmongOthers(ctx context.Context, t *freshet.Table, q freshet.Nearest, d dice) ([]lsmtest.Hit, error) {
 	vectors := make([][]float32, 2+d.IntN(4))
+	if q.K*len(q.Vector) <= 8 && d.oneIn(12) {
+		vectors = make([][]float32, 140) // more than an exact search takes at a time
+	}
 	for i := range vectors {
 		for _, x := range q.Vector {
 			vectors[i] = append(vectors[i], x+float32(d.IntN(9)-4))
 		}
 	}
-	at := d.IntN(len(vectors))
+	at := pick(d, d.IntN(len(vectors)), len(vectors)-1)
 	vectors[at], q.Vector = q.Vector, nil
 	batch, err := t.SearchMany(ctx, q, vectors)
 	hits, err := hitsOf(batch, "_distance", err)
@@ -87,11 +96,40 @@ func checkWithin(ctx context.Context, t *freshet.Table, q freshet.Nearest, near 
 	return nil
 }
 
+// checkOtherMetric repeats a search by q's metric, which is not the index's, so the search
+// must be exact. The kit's model ranks what it finds together with some other hits.
+func checkOtherMetric(ctx context.Context, t *freshet.Table, query freshet.Nearest, q lsmtest.Nearest, others []lsmtest.Hit) error {
+	query.Metric = metrics[q.Metric]
+	hits, err := search(ctx, t, query)
+	if err != nil {
+		return err
+	}
+	known := lsmtest.Op{Kind: lsmtest.OpUpsert, Table: q.Table}
+	for _, h := range slices.Concat(hits, others) {
+		known.Rows = append(known.Rows, lsmtest.Row{"row": h.Row.String(), "vector": h.Row[q.Column]})
+	}
+	columns := []lsmtest.Column{{Name: "row", Type: lsmtest.String}, {Name: "vector", Type: lsmtest.Vector, Dim: len(q.Vector)}}
+	m, err := lsmtest.NewModel(lsmtest.Table{Name: q.Table, Columns: columns, Key: []string{"row"}})
+	if err == nil {
+		m, _, err = m.Apply(lsmtest.Batch{Ops: []lsmtest.Op{known}})
+	}
+	if err != nil {
+		return err
+	}
+	q.Column, q.Where = "vector", nil
+	want := m.Search(q)
+	if !slices.EqualFunc(hits, want, func(a, b lsmtest.Hit) bool { return math.Abs(a.Score-b.Score) <= 1e-4*math.Abs(b.Score)+1e-5 }) {
+		return fmt.Errorf("a search by the metric %s gave %v, want the distances of %v", query.Metric, hits, want)
+	}
+	return nil
+}
+
 func (r reader) SearchText(ctx context.Context, q lsmtest.Match) ([]lsmtest.Hit, error) {
-	return from(r, q.Table, func(t *freshet.Table) ([]lsmtest.Hit, error) {
-		d := diceFor(r.seed, q.Text)
-		query := freshet.Match{Column: searched(t, q.Column, d), Text: spellWords(d, q.Text), K: q.K, Columns: q.Select.Names()}
-		query.Where, query.Args = spell(r.seed, q.Where)
+	d := diceFor(r.seed, fmt.Sprint(q.Text, q.K))
+	return attempt(ctx, r, q.Table, d, func(ctx context.Context, t *freshet.Table) ([]lsmtest.Hit, error) {
+		schema := t.Schema()
+		query := freshet.Match{Column: searched(t, q.Column, d), Text: spellWords(d, q.Text), K: q.K, Columns: storedNames(schema, q.Select)}
+		query.Where, query.Args = spell(r.seed, schema, q.Where)
 		batch, err := t.SearchText(ctx, query)
 		return hitsOf(batch, "_score", err)
 	})

@@ -1,59 +1,62 @@
 package freshettest
 
 import (
-	"encoding/hex"
+	"cmp"
+	"fmt"
 	"math/big"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
-// Freshet has several ways to say most things, and the kit has one. Dice choose
-// among them. They follow from the script's seed and from what is said, never from
-// the calls before, so a step is spelt alike while the script around it shrinks.
-//
-// Without a seed they choose the plainest way. Such a script is aimed at one fault, which
-// another spelling might step around.
-type dice struct {
-	*rand.Rand
-	plain bool
-}
-
-func diceFor(seed uint64, subject string) dice {
-	return dice{rand.New(rand.NewPCG(seed, xxhash.Sum64String(subject))), seed == 0}
-}
-
-func (d dice) oneIn(n int) bool { return !d.plain && d.IntN(n) == 0 }
-
-func pick[T any](d dice, choices ...T) T {
-	if d.plain {
-		return choices[0]
-	}
-	return choices[d.IntN(len(choices))]
-}
-
 // A speller writes a filter in some of the forms of docs/filters.md.
 type speller struct {
 	dice
-	args []any
+	schema *arrow.Schema
+	args   []any
 }
 
 // spell returns a condition that passes the same rows as f, and its arguments.
-func spell(seed uint64, f *lsmtest.Filter) (where string, args []any) {
+func spell(seed uint64, schema *arrow.Schema, f *lsmtest.Filter) (where string, args []any) {
 	if f == nil {
 		return "", nil
 	}
 	where = f.SQL()
-	s := speller{dice: diceFor(seed, where)}
-	if !s.oneIn(3) {
-		where = s.condition(f, true)
+	s := speller{dice: diceFor(seed, where), schema: schema}
+	if !s.oneIn(3) || !s.storedPlainly(f) {
+		where = s.condition(byDigits(schema, f), true)
 	}
 	return where, s.args
+}
+
+// storedPlainly reports whether the columns of f have the kit's names and values, so that
+// its own SQL serves.
+func (s *speller) storedPlainly(f *lsmtest.Filter) bool {
+	disguised := func(v any) bool {
+		name, ok := v.(lsmtest.Ref)
+		field := fieldNamed(s.schema, string(name))
+		return ok && (field.Name != string(name) || field.Type.ID() == arrow.STRUCT || field.Type.ID() == arrow.UINT64 || rungsOf(&field) != nil)
+	}
+	return !disguised(lsmtest.Ref(f.Column)) && !slices.ContainsFunc(f.Values, disguised) &&
+		!slices.ContainsFunc(f.Operands, func(o *lsmtest.Filter) bool { return !s.storedPlainly(o) })
+}
+
+// name at times leaves a letter unquoted, and in the other case. No keyword is so short.
+func (s *speller) name(column string) string {
+	name := fieldNamed(s.schema, column).Name
+	if upper := strings.ToUpper(name); len(name) == 1 && upper != name && fieldNamed(s.schema, upper).Type == arrow.Null && s.oneIn(3) {
+		return upper
+	}
+	return quoted(name)
+}
+
+// stored returns a value to compare a column with, as the column would hold it.
+func (s *speller) stored(column string, v any) any {
+	return toStored(new(fieldNamed(s.schema, column)), v)
 }
 
 // condition may give NULL for false or the reverse if positive, and otherwise NULL for
@@ -61,8 +64,10 @@ func spell(seed uint64, f *lsmtest.Filter) (where string, args []any) {
 func (s *speller) condition(f *lsmtest.Filter, positive bool) string {
 	text := s.connective(f, positive)
 	switch {
-	case !s.oneIn(10):
+	case !s.oneIn(5):
 		return text
+	case s.oneIn(2):
+		return fmt.Sprintf(pick(s.dice, "(%s) = TRUE", "(%s) <> FALSE", "NOT NOT (%s)", "(1 < 1.5 AND %s)", "(%s OR 'b' <= 'a')"), text)
 	case positive:
 		return "(" + text + ") IS TRUE"
 	}
@@ -71,6 +76,10 @@ func (s *speller) condition(f *lsmtest.Filter, positive bool) string {
 
 func (s *speller) connective(f *lsmtest.Filter, positive bool) string {
 	switch {
+	case f.Op == lsmtest.Not && slices.Contains(negatable, f.Operands[0].Op) && s.oneIn(2):
+		return s.predicate(f.Operands[0], "NOT ")
+	case f.Op == lsmtest.Not && isRange(f.Operands[0]) && s.oneIn(2):
+		return s.between(f.Operands[0], " NOT BETWEEN ")
 	case f.Op == lsmtest.Not && positive:
 		before, after := "NOT (", ")"
 		if s.oneIn(4) {
@@ -80,7 +89,7 @@ func (s *speller) connective(f *lsmtest.Filter, positive bool) string {
 	case f.Op == lsmtest.Not:
 		return "NOT (" + s.condition(f.Operands[0], true) + ")"
 	case isRange(f):
-		return s.between(f.Operands[0].Column, " BETWEEN ", f.Operands[0].Values[0], f.Operands[1].Values[0])
+		return s.between(f, " BETWEEN ")
 	case f.Op == lsmtest.And || f.Op == lsmtest.Or:
 		parts := make([]string, len(f.Operands))
 		for i, o := range f.Operands {
@@ -88,32 +97,48 @@ func (s *speller) connective(f *lsmtest.Filter, positive bool) string {
 		}
 		return "(" + strings.Join(parts, " "+string(f.Op)+" ") + ")"
 	}
-	return s.predicate(f)
+	return s.predicate(f, "")
 }
+
+// negatable are the operators that have a place for NOT.
+var negatable = []lsmtest.Operator{lsmtest.IsNull, lsmtest.In, lsmtest.Like, lsmtest.ILike}
 
 func isRange(f *lsmtest.Filter) bool {
 	o := f.Operands
 	return f.Op == lsmtest.And && len(o) == 2 && o[0].Op == lsmtest.Ge && o[1].Op == lsmtest.Le && o[0].Column == o[1].Column
 }
 
-func (s *speller) between(column, keyword string, low, high any) string {
-	from := s.value(low)
-	return quoted(column) + keyword + from + " AND " + s.value(high)
+func (s *speller) between(f *lsmtest.Filter, keyword string) string {
+	column := f.Operands[0].Column
+	return s.bounded(column, keyword, s.stored(column, f.Operands[0].Values[0]), s.stored(column, f.Operands[1].Values[0]))
 }
 
-func (s *speller) predicate(f *lsmtest.Filter) string {
-	name := quoted(f.Column)
-	switch f.Op {
-	case lsmtest.IsNull:
-		return name + " IS NULL"
-	case lsmtest.Contains:
+func (s *speller) bounded(column, keyword string, low, high any) string {
+	from := s.value(low)
+	return s.name(column) + keyword + from + " AND " + s.value(high)
+}
+
+// predicate takes "NOT " for a negatable operator, or else "".
+func (s *speller) predicate(f *lsmtest.Filter, not string) string {
+	name := s.name(f.Column)
+	isRecord := fieldNamed(s.schema, f.Column).Type.ID() == arrow.STRUCT
+	switch {
+	case f.Op == lsmtest.IsNull && isRecord:
+		return name + pick(s.dice, "", ".items", ".length") + " IS " + not + "NULL"
+	case f.Op == lsmtest.IsNull:
+		return name + " IS " + not + "NULL"
+	case f.Op == lsmtest.Contains && isRecord:
+		// The bounds are NULL only if the list is empty, and so has no item.
+		return fmt.Sprintf("(list_contains(%[1]s.items, %[2]s) AND %[3]s BETWEEN %[1]s.bounds.least AND %[1]s.bounds.most)",
+			name, s.value(f.Values[0]), s.value(f.Values[0]))
+	case f.Op == lsmtest.Contains:
 		return "list_contains(" + name + ", " + s.value(f.Values[0]) + ")"
-	case lsmtest.Like, lsmtest.ILike:
-		return name + " " + string(f.Op) + " " + s.value(f.Values[0])
-	case lsmtest.In:
-		return name + " IN " + s.list(f.Values)
+	case f.Op == lsmtest.Like || f.Op == lsmtest.ILike:
+		return name + " " + not + string(f.Op) + " " + s.value(f.Values[0])
+	case f.Op == lsmtest.In:
+		return s.in(f, not)
 	}
-	return s.comparison(f.Column, f.Op, f.Values[0])
+	return s.comparison(f.Column, f.Op, s.stored(f.Column, f.Values[0]))
 }
 
 func isRef(v any) bool {
@@ -121,36 +146,43 @@ func isRef(v any) bool {
 	return ok
 }
 
-func (s *speller) list(values []any) string {
-	if !slices.ContainsFunc(values, isRef) && s.oneIn(2) {
-		list := make([]any, len(values))
-		for i, v := range values {
-			list[i] = argument(v)
+func (s *speller) in(f *lsmtest.Filter, not string) string {
+	name := s.name(f.Column)
+	if slices.ContainsFunc(f.Values, isRef) || !s.oneIn(2) {
+		parts := make([]string, len(f.Values))
+		for i, v := range f.Values {
+			parts[i] = s.value(s.stored(f.Column, v))
 		}
-		s.args = append(s.args, list)
-		return "?"
+		return name + " " + not + "IN (" + strings.Join(parts, ", ") + ")"
 	}
-	parts := make([]string, len(values))
-	for i, v := range values {
-		parts[i] = s.value(v)
+	list := make([]any, len(f.Values))
+	for i, v := range f.Values {
+		list[i] = s.parameter(s.stored(f.Column, v))
 	}
-	return "(" + strings.Join(parts, ", ") + ")"
+	s.args = append(s.args, list)
+	if !slices.ContainsFunc(f.Values, func(v any) bool { return v == nil }) && s.oneIn(3) {
+		return not + "list_contains(?, " + name + ")"
+	}
+	return name + " " + not + "IN ?"
 }
 
 var (
-	mirrored = map[lsmtest.Operator]string{lsmtest.Eq: "==", lsmtest.Ne: "<>", lsmtest.Lt: ">", lsmtest.Le: ">=", lsmtest.Gt: "<", lsmtest.Ge: "<="}
-	// halves says on which side of an integer a bound may lie instead.
-	halves  = map[lsmtest.Operator]int64{lsmtest.Lt: -1, lsmtest.Ge: -1, lsmtest.Le: 1, lsmtest.Gt: 1}
+	mirrored = map[lsmtest.Operator]lsmtest.Operator{
+		lsmtest.Eq: lsmtest.Eq, lsmtest.Ne: lsmtest.Ne, lsmtest.Lt: lsmtest.Gt, lsmtest.Le: lsmtest.Ge, lsmtest.Gt: lsmtest.Lt, lsmtest.Ge: lsmtest.Le,
+	}
+	synonyms = map[lsmtest.Operator]lsmtest.Operator{lsmtest.Eq: "==", lsmtest.Ne: "<>"}
+	// sides says on which side of a value a bound may lie instead.
+	sides   = map[lsmtest.Operator]int64{lsmtest.Lt: -1, lsmtest.Ge: -1, lsmtest.Le: 1, lsmtest.Gt: 1}
 	escaper = strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
 )
 
+// comparison takes a stored value.
 func (s *speller) comparison(column string, op lsmtest.Operator, v any) string {
-	name := quoted(column)
+	name := s.name(column)
+	if sides[op] != 0 && s.oneIn(4) {
+		v = beside(fieldNamed(s.schema, column).Type, v, sides[op])
+	}
 	switch x := v.(type) {
-	case int64:
-		if halves[op] != 0 && s.oneIn(4) {
-			v = new(big.Rat).Add(big.NewRat(x, 1), big.NewRat(halves[op], 2))
-		}
 	case string:
 		if op == lsmtest.Eq && s.oneIn(4) {
 			return name + " LIKE " + s.value(escaper.Replace(x)) + " ESCAPE '!'"
@@ -162,57 +194,44 @@ func (s *speller) comparison(column string, op lsmtest.Operator, v any) string {
 	}
 	switch {
 	case op == lsmtest.Eq && s.oneIn(5):
-		return s.between(column, " BETWEEN ", v, v)
+		return s.bounded(column, " BETWEEN ", v, v)
 	case op == lsmtest.Ne && s.oneIn(4):
-		return s.between(column, " NOT BETWEEN ", v, v)
+		return s.bounded(column, " NOT BETWEEN ", v, v)
 	case s.oneIn(3):
-		return s.value(v) + " " + mirrored[op] + " " + name
+		return s.value(v) + " " + string(cmp.Or(synonyms[op], mirrored[op])) + " " + name
 	}
 	return name + " " + string(op) + " " + s.value(v)
 }
 
-var eastOfUTC = time.FixedZone("", 5*3600+1800)
-
-func (s *speller) value(v any) string {
-	if !isRef(v) && s.oneIn(2) {
-		s.args = append(s.args, argument(v))
-		return "?"
+// beside returns a bound between v and the type's next value on one side, or v if it knows none.
+func beside(dt arrow.DataType, v any, side int64) any {
+	step := big.NewRat(side, 2)
+	if dt, ok := dt.(arrow.DecimalType); ok {
+		step.Quo(step, unitsInOne(dt.GetScale()))
 	}
-	literal := strings.TrimPrefix((&lsmtest.Filter{Op: lsmtest.Eq, Values: []any{v}}).SQL(), `"" = `)
+	ticked, hasUnit := dt.(arrow.TemporalWithUnit)
+	coarse := hasUnit && ticked.TimeUnit() != arrow.Nanosecond
 	switch v := v.(type) {
-	case []byte:
-		return pick(s.dice, literal, "x'"+hex.EncodeToString(v)+"'")
-	case time.Time:
-		if v.Year() < 9999 {
-			return pick(s.dice, literal, v.In(eastOfUTC).Format("'2006-01-02T15:04:05.999999999-07:00'"))
+	case int64:
+		return step.Add(step, big.NewRat(v, 1))
+	case *big.Rat:
+		if !arrow.IsFloating(dt.ID()) { // a float column would round it
+			return step.Add(step, v)
 		}
-	case lsmtest.Day, [16]byte:
-		typ, text, _ := strings.Cut(literal, " ")
-		return pick(s.dice, literal, text, text+"::"+typ)
-	}
-	return literal
-}
-
-// argument returns a value of the kit as Freshet takes it in a key or a filter.
-func argument(v any) any {
-	if day, ok := v.(lsmtest.Day); ok {
-		return day.Time()
+	case time.Duration:
+		if coarse {
+			return v + time.Duration(side)
+		}
+	case time.Time:
+		if coarse && v.Year() > 1 {
+			return v.Add(time.Duration(side))
+		}
+	case []byte:
+		if dt.ID() == arrow.FIXED_SIZE_BINARY && side > 0 {
+			return append(slices.Clone(v), 0)
+		}
 	}
 	return v
 }
 
 func quoted(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
-
-// spellWords returns a text with the same distinct words, if they are plain ASCII.
-func spellWords(d dice, text string) string {
-	words := strings.Fields(text)
-	plain := !strings.ContainsFunc(text, func(r rune) bool { return r != ' ' && (r|0x20 < 'a' || r|0x20 > 'z') })
-	if !plain || len(words) == 0 || !d.oneIn(2) {
-		return text
-	}
-	const toFullWidth = '\uff21' - 'A'
-	wide := strings.Map(func(r rune) rune { return r + toFullWidth }, words[0])
-	words = append(words, strings.ToUpper(pick(d, words...)))
-	words[0] = pick(d, words[0], wide)
-	return "(" + strings.Join(words, pick(d, ", ", "-", "!\n")) + ")"
-}

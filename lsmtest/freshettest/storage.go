@@ -80,7 +80,7 @@ func (s *storage) mount(d *FaultyDisk) {
 // connect gives a new process its own way to the bucket.
 func (s *storage) connect() {
 	client := NewFaultyStore(s.bucket, s.rng.Uint64())
-	s.Injector, s.store = client.Injector, client
+	s.Injector, s.store = client.Injector, fickleStore{client}
 }
 
 // forFollower returns the store as another process sees it.
@@ -88,7 +88,7 @@ func (s *storage) forFollower() store.Store {
 	if s.bucket == nil {
 		return s.store
 	}
-	return NewFaultyStore(s.bucket, s.rng.Uint64())
+	return fickleStore{NewFaultyStore(s.bucket, s.rng.Uint64())}
 }
 
 // recover replaces crashed storage with what a new process finds. One time in

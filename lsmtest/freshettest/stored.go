@@ -3,27 +3,69 @@ package freshettest
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
-// field returns how a column is stored: for one seed in three, as another Arrow type that
-// has the same values, and for another as a longer vector. Its name has no say, so a
-// column that is renamed keeps its form.
-func (a *adapter) field(c lsmtest.Column) arrow.Field {
-	f, d := fieldOf(c), diceFor(a.seed, string(c.Type))
+// kitKey is in the metadata of a field whose type does not tell which of the kit's it holds.
+const kitKey = "freshettest:type"
+
+// A form is how a column of the kit is stored.
+type form struct {
+	// types has the column's first type, and then those that alterations may widen it to.
+	types []arrow.DataType
+	notes map[string]string // for the field's metadata
+}
+
+// formOf gives a column the plainest form for one seed in three. For another it is an Arrow
+// type with the same values, and for the third one that can be widened. The column's name
+// has no say, so one that is renamed keeps its form.
+//
+// With mapped, the stored values may be others than the kit's, in the same order.
+func (a *adapter) formOf(c lsmtest.Column, mapped bool) form {
+	dt, d := fieldOf(c).Type, diceFor(a.seed, string(c.Type))
+	notes := map[string]string{kitKey: fmt.Sprint(c.Type, " ", c.Precision, c.Scale)}
 	switch {
+	case c.Type == lsmtest.Vector:
+		return a.vectorForm(c.Dim, d)
+	case mapped && a.seed != 0 && c.Type == lsmtest.Decimal && c.Precision == 1 && c.Scale == 0:
+		notes[ladderKey] = strconv.Itoa(a.ladder())
+		return form{ladders[a.ladder()], notes}
+	case a.seed%3 == 0:
+		return form{types: []arrow.DataType{dt}}
 	case a.seed%3 == 1:
-		f.Type = pick(d, equivalents(f.Type)...)
-	case a.seed%3 == 2 && c.Type == lsmtest.Vector && (a.opts.OwnGraph || a.opts.Partitions):
+		return form{types: []arrow.DataType{pick(d, equivalents(dt)...)}}
+	case mapped && inMicroseconds(c) && d.oneIn(2):
+		return form{[]arrow.DataType{arrow.PrimitiveTypes.Uint64}, notes}
+	case c.Type == lsmtest.Float32 || c.Type == lsmtest.Date || c.Type == lsmtest.Decimal:
+		return form{widenings(dt, d), notes}
+	}
+	return form{types: widenings(dt, d)}
+}
+
+func inMicroseconds(c lsmtest.Column) bool {
+	return c.Type == lsmtest.Timestamp && timeUnits[c.Unit] == arrow.Microsecond
+}
+
+// ladder returns the number of the script's ladder. Each comes with all three kinds of seed.
+func (a *adapter) ladder() int { return int(a.seed / 3 % uint64(len(ladders))) }
+
+func (a *adapter) vectorForm(dimension int, d dice) form {
+	var f form
+	if a.seed%3 == 2 && (a.opts.OwnGraph || a.opts.Partitions) {
 		s := stretch{root: pick(d, 4, 4, 8, 16), zeros: pick(d, 0, 3)}
-		if s.length(c.Dim) <= longestStretch {
-			f.Type = arrow.FixedSizeListOf(int32(s.length(c.Dim)), arrow.PrimitiveTypes.Float32)
-			f.Metadata = arrow.NewMetadata([]string{stretchKey}, []string{fmt.Sprint(s.root, s.zeros)})
+		if s.length(dimension) <= longestStretch {
+			dimension, f.notes = s.length(dimension), map[string]string{stretchKey: fmt.Sprint(s.root, s.zeros)}
 		}
 	}
+	if a.opts.Float16 && !a.startsOld() && d.oneIn(2) {
+		f.types = append(f.types, arrow.FixedSizeListOf(int32(dimension), halves))
+	}
+	f.types = append(f.types, arrow.FixedSizeListOf(int32(dimension), arrow.PrimitiveTypes.Float32))
 	return f
 }
 
@@ -51,60 +93,95 @@ func equivalents(dt arrow.DataType) []arrow.DataType {
 	return []arrow.DataType{dt}
 }
 
-// column undoes field. The type is Arrow's if no column is stored as f.
-func (a *adapter) column(f arrow.Field) lsmtest.Column {
-	c, _ := columnOf(f)
-	if c.Type == lsmtest.Vector {
-		c.Dim = stretchOf(f).dimension(c.Dim)
+// widenings returns a type with the values of dt, and then wider ones.
+func widenings(dt arrow.DataType, d dice) []arrow.DataType {
+	switch dt := dt.(type) {
+	case *arrow.StringType, *arrow.BinaryType:
+		return []arrow.DataType{dt, equivalents(dt)[0]}
+	case *arrow.Float32Type:
+		return []arrow.DataType{dt, arrow.PrimitiveTypes.Float64}
+	case *arrow.ListType:
+		return recordTypes
+	case *arrow.Date32Type:
+		return []arrow.DataType{dt, pick[arrow.DataType](d, date64, instants(arrow.Second, ""), instants(arrow.Millisecond, ""))}
+	case *arrow.Decimal128Type:
+		p, s := dt.Precision, dt.Scale
+		if p <= 9 {
+			return []arrow.DataType{decimalOf(32, p, s), decimalOf(64, p+4, s+2), decimalOf(128, p+20, s+9)}
+		}
+		return []arrow.DataType{dt, decimalOf(256, p+5, s+3)}
 	}
-	if c.Type == "" || !arrow.TypeEqual(f.Type, a.field(c).Type) {
-		c.Type = lsmtest.Type(f.Type.String())
+	return []arrow.DataType{dt}
+}
+
+// field returns the field that a column starts as.
+func (a *adapter) field(c lsmtest.Column, mapped bool) arrow.Field {
+	f, form := fieldOf(c), a.formOf(c, mapped)
+	f.Type = form.types[0]
+	if form.notes != nil {
+		f.Metadata = arrow.MetadataFrom(form.notes)
+	}
+	return f
+}
+
+// typesOf returns the types of a field's form, and the place of the field's own among them.
+// That is negative if no column is stored as f.
+func (a *adapter) typesOf(f arrow.Field) (types []arrow.DataType, at int) {
+	c := kitColumn(f)
+	if c.Type == "" {
+		return nil, -1
+	}
+	for _, mapped := range []bool{true, false} {
+		types = a.formOf(c, mapped).types
+		if at = slices.IndexFunc(types, func(dt arrow.DataType) bool { return arrow.TypeEqual(dt, f.Type) }); at >= 0 {
+			break
+		}
+	}
+	return types, at
+}
+
+// kitColumn undoes field.
+func kitColumn(f arrow.Field) lsmtest.Column {
+	c, _ := columnOf(f)
+	c.Name = kitName(f.Name)
+	if note, ok := f.Metadata.GetValue(kitKey); ok {
+		c = lsmtest.Column{Name: c.Name}
+		_, _ = fmt.Sscan(note, &c.Type, &c.Precision, &c.Scale) // formOf wrote it
+	}
+	switch {
+	case c.Type == lsmtest.Vector:
+		c.Dim = stretchOf(f).dimension(c.Dim)
+	case f.Type.ID() == arrow.STRUCT:
+		c.Type = lsmtest.List
 	}
 	return c
 }
 
-// A stretch makes a long vector of a short one, and keeps every distance. So the kit's
-// few dimensions meet the codes and kernels of hundreds. After some zeros, each value is
-// divided by root and repeated root² times. Root is a power of two, so nothing is rounded.
-type stretch struct{ root, zeros int }
+// renamed is added to the name of a key or ordering column each time that the adapter
+// renames it, which the kit never does.
+const renamed = "′"
 
-const stretchKey, longestStretch = "freshettest:stretch", 520
-
-func stretchOf(f arrow.Field) stretch {
-	s := stretch{root: 1}
-	if text, ok := f.Metadata.GetValue(stretchKey); ok {
-		_, _ = fmt.Sscan(text, &s.root, &s.zeros) // field wrote it
+func kitName(stored string) string {
+	for strings.HasSuffix(stored, renamed) {
+		stored = stored[:len(stored)-len(renamed)]
 	}
-	return s
+	return stored
 }
 
-func (s stretch) length(dimension int) int { return s.zeros + dimension*s.root*s.root }
-func (s stretch) dimension(length int) int { return (length - s.zeros) / (s.root * s.root) }
-
-func (s stretch) apply(short []float32) []float32 {
-	if s.root == 1 {
-		return short
-	}
-	long := make([]float32, s.zeros, s.length(len(short)))
-	for _, x := range short {
-		for range s.root * s.root {
-			long = append(long, x/float32(s.root))
+// fieldNamed returns the field that holds a column of the kit. If there is none, the name is
+// left for Freshet to refuse.
+func fieldNamed(schema *arrow.Schema, name string) arrow.Field {
+	for i := 0; schema != nil && i < schema.NumFields(); i++ {
+		if f := schema.Field(i); kitName(f.Name) == name {
+			return f
 		}
 	}
-	return long
+	return arrow.Field{Name: name, Type: arrow.Null}
 }
 
-// undo leaves a vector as it is if apply cannot have made it, so that it equals nothing.
-func (s stretch) undo(long []float32) []float32 {
-	if s.root == 1 {
-		return long
+func storedNames(schema *arrow.Schema, p *lsmtest.Projection) (names []string) {
+	for _, name := range p.Names() {
+		names = append(names, fieldNamed(schema, name).Name)
 	}
-	short := make([]float32, s.dimension(len(long)))
-	for i := range short {
-		short[i] = long[s.length(i)] * float32(s.root)
-	}
-	if !slices.Equal(s.apply(short), long) {
-		return long
-	}
-	return short
+	return names
 }

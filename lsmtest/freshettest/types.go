@@ -1,8 +1,6 @@
 package freshettest
 
 import (
-	"math/big"
-	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -91,74 +89,4 @@ func columnOf(f arrow.Field) (c lsmtest.Column, exact bool) {
 		}
 	}
 	return c, false
-}
-
-// padding returns a value that no history writes, where the type has one.
-func padding(f arrow.Field) any {
-	switch c, _ := columnOf(f); c.Type {
-	case lsmtest.String:
-		return "padding"
-	case lsmtest.List:
-		return []int64{-777}
-	case lsmtest.Vector:
-		return slices.Repeat([]float32{-777}, c.Dim)
-	case lsmtest.Float64, lsmtest.Float32:
-		return -777.0
-	case lsmtest.Bool:
-		return true
-	case lsmtest.Decimal:
-		return new(big.Rat).SetFrac(big.NewInt(-7), unitsInOne(int32(c.Scale)))
-	case lsmtest.Date:
-		return lsmtest.Day(-777)
-	case lsmtest.Timestamp:
-		return time.Unix(-777, 0)
-	case lsmtest.UUID:
-		return [16]byte{7, 7, 7}
-	case lsmtest.Binary:
-		return []byte("padding")
-	}
-	return int64(-777)
-}
-
-func unitsInOne(scale int32) *big.Int {
-	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)
-}
-
-// unitsOf returns the integer that stores a decimal.
-func unitsOf(v any, dt arrow.DataType) *big.Int {
-	one := new(big.Rat).SetInt(unitsInOne(dt.(arrow.DecimalType).GetScale()))
-	return one.Mul(one, v.(*big.Rat)).Num()
-}
-
-// plain turns a value of a [freshet.Row] into one of an [lsmtest.Row].
-func plain(f *arrow.Field, v any) any {
-	dt := f.Type
-	switch v := v.(type) {
-	case []float32:
-		return stretchOf(*f).undo(v)
-	case int32:
-		return int64(v)
-	case float32:
-		return float64(v)
-	case []any:
-		list := make([]int64, len(v))
-		for i, item := range v {
-			list[i] = item.(int64)
-		}
-		return list
-	case string:
-		if arrow.IsDecimal(dt.ID()) {
-			r, _ := new(big.Rat).SetString(v) // nil, if it is none, equals nothing
-			return r
-		}
-	case time.Time:
-		if dt.ID() == arrow.DATE32 || dt.ID() == arrow.DATE64 {
-			return lsmtest.Day(arrow.Date32FromTime(v))
-		}
-	case []byte:
-		if dt.ID() == arrow.FIXED_SIZE_BINARY {
-			return [16]byte(v)
-		}
-	}
-	return v
 }

@@ -13,8 +13,14 @@ import (
 )
 
 func (a *adapter) Flush(ctx context.Context) error          { return a.db.Flush(ctx) }
-func (a *adapter) Compact(ctx context.Context) error        { return a.db.Compact(ctx) }
 func (a *adapter) WaitForIndexes(ctx context.Context) error { return a.db.WaitForIndexes(ctx) }
+
+func (a *adapter) Compact(ctx context.Context) error {
+	if a.sound() && diceFor(a.seed, "compact").oneIn(4) && a.small() {
+		return a.underOpenScans(ctx, a.db.Compact)
+	}
+	return a.db.Compact(ctx)
+}
 
 // held is work that has been stopped halfway, or has ended without getting there.
 type held struct {
@@ -122,16 +128,4 @@ func (a *adapter) LatestVersion(context.Context) (string, error) {
 
 func (a *adapter) AtVersion(ctx context.Context, name string) (lsmtest.View, error) {
 	return a.viewOf(a.db.Snapshot(ctx, freshet.At(name)))
-}
-
-func (a *adapter) Merge(ctx context.Context, name string, prefer lsmtest.Side) error {
-	var opts []freshet.MergeOption
-	switch prefer {
-	case lsmtest.Source:
-		opts = append(opts, freshet.PreferSource())
-	case lsmtest.Target:
-		opts = append(opts, freshet.PreferTarget())
-	}
-	_, err := a.db.MergeBranch(ctx, name, opts...)
-	return kindOf(err)
 }

@@ -52,7 +52,7 @@ func (a *adapter) viewOfCopy(ctx context.Context, d dice, copied, read []freshet
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return view{reader{s, a.exact, a.seed}, s, func() error { return errors.Join(s.Close(), db.Close()) }}, nil
+	return view{a.of(s), s, func() error { return errors.Join(s.Close(), db.Close()) }}, nil
 }
 
 type view struct {
@@ -64,5 +64,5 @@ type view struct {
 func (v view) Close() error { return v.close() }
 
 func (r reader) viewOf(s *freshet.Snapshot, err error) (lsmtest.View, error) {
-	return view{reader{s, r.exact, r.seed}, s, s.Close}, kindOf(err)
+	return view{r.of(s), s, s.Close}, kindOf(err)
 }

@@ -1,0 +1,118 @@
+package freshettest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/retry"
+	"github.com/freshet-db/freshet/lsmtest"
+	"github.com/freshet-db/freshet/store"
+)
+
+// When a script has ended, its database is free for what would have disturbed it.
+
+// closeAndAudit closes the database. By the seed, it checks more before or after.
+func (a *adapter) closeAndAudit(ctx context.Context) error {
+	// After a fault the adapter cannot tell which tags and branches there are.
+	free := func() bool { return !a.armed && a.sound() && a.small() }
+	switch {
+	case a.seed%10 == 2 && free():
+		return errors.Join(a.checkLists(ctx), a.checkRefusals(ctx), a.checkStats(ctx), a.db.Close())
+	case a.seed%20 == 4 && free():
+		return errors.Join(a.checkCopy(ctx), a.db.Close())
+	case (a.seed%10 == 3 || a.seed%10 == 8) && free():
+		return a.closeAndDamage(ctx)
+	}
+	err := a.db.Close()
+	if err == nil && a.seed%5 == 1 {
+		// It reads what no step may have: each retained version, and every branch.
+		_, err = freshet.Verify(ctx, a.storage.store)
+	}
+	return err
+}
+
+// checkLists requires the tags and branches that the script has left, in order.
+func (a *adapter) checkLists(ctx context.Context) error {
+	tags, tagErr := a.db.Tags(ctx)
+	branches, err := a.db.Branches(ctx)
+	if err := errors.Join(tagErr, err); err != nil {
+		return err
+	}
+	var got, want []string
+	for _, tag := range tags {
+		got = append(got, tag.Name)
+	}
+	for _, b := range branches {
+		got = append(got, b.Parent+"/"+b.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.tags)) {
+		if a.tags[name] == a.branch {
+			want = append(want, name)
+		}
+	}
+	want = append(want, "/"+mainBranch)
+	for _, name := range slices.Sorted(maps.Keys(a.parents)) {
+		want = append(want, a.parents[name]+"/"+name)
+	}
+	if !slices.Equal(got, want) {
+		return fmt.Errorf("the tags and branches are %q, want %q", got, want)
+	}
+	return nil
+}
+
+// checkStats requires that the statistics, after a flush, count the live rows.
+func (a *adapter) checkStats(ctx context.Context) error {
+	if err := errors.Join(a.db.Flush(ctx), a.db.WaitForIndexes(ctx)); err != nil {
+		return err
+	}
+	stats := a.db.Stats()
+	if stats.Retention != a.Retention() || stats.WriteError != nil {
+		return fmt.Errorf("the statistics have a retention of %v, and the write error %q", stats.Retention, fmt.Sprint(stats.WriteError))
+	}
+	for _, t := range stats.Tables {
+		live, err := a.Count(ctx, lsmtest.Query{Table: t.Name})
+		if err != nil {
+			return err
+		}
+		// A compaction in the background may leave an index to build, and vectors may be too few to train on.
+		behind := !a.opts.Background && slices.ContainsFunc(t.Indexes, func(x freshet.IndexStats) bool {
+			return x.Covered != t.Rows && indexOf(x.Index).Kind != lsmtest.IndexVector
+		})
+		if behind || t.MemtableRows != 0 || t.Rows-t.DeadRows != int64(live) {
+			return fmt.Errorf("a table of %d rows, flushed and indexed, has the statistics %+v", live, t)
+		}
+	}
+	return nil
+}
+
+// checkCopy has the writer make a copy that is cut short, and then finish it.
+func (a *adapter) checkCopy(ctx context.Context) error {
+	want, err := contentsOf(ctx, a.db)
+	if err != nil {
+		return err
+	}
+	to := NewFaultyStore(store.NewMemory(), a.seed)
+	to.Inject(Fault{Ops: OpUpload, Nth: 1 + diceFor(a.seed, "copy").IntN(3), Times: -1})
+	if err = a.db.CopyTo(retry.Hurry(ctx), to); errors.Is(err, ErrInjected) {
+		to.Heal()
+		err = a.db.CopyTo(ctx, to)
+	}
+	if err != nil {
+		return err
+	}
+	got, err := a.contentsIn(ctx, to, mainBranch)
+	if err == nil {
+		_, err = freshet.Verify(ctx, to)
+	}
+	if err == nil {
+		err = got.compare(want, nil)
+	}
+	if err != nil {
+		return fmt.Errorf("a copy: %w", err)
+	}
+	return errors.Join(refused("a second copy", a.db.CopyTo(ctx, to), freshet.ErrConflict), a.checkStrangeCursors(ctx, to, mainBranch))
+}

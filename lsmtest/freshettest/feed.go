@@ -1,0 +1,180 @@
+package freshettest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/lsmtest"
+)
+
+func (a *adapter) Changes(ctx context.Context, table, cursor string) (ops []lsmtest.Op, next string, err error) {
+	d, r := diceFor(a.seed, table), a.reader
+	if d.oneIn(4) {
+		s, err := a.db.Snapshot(ctx)
+		if err != nil {
+			return nil, "", err
+		}
+		defer s.Close()
+		r.tables = s
+	}
+	q, reorder := freshet.ChangeQuery{Since: cursor}, d.oneIn(3)
+	got, err := attempt(ctx, r, table, d, func(ctx context.Context, t *freshet.Table) (feed, error) {
+		if reorder {
+			q.Columns = withRowID(t)[1:]
+			slices.Reverse(q.Columns)
+		}
+		return readFeed(ctx, t, q)
+	})
+	if d = diceFor(a.seed, "feeds"); err == nil && a.sound() && !d.oneIn(3) && !d.plain && a.small() {
+		err = cmp.Or(a.checkFollowerFeed(ctx, table, q, got), a.checkWaiting(ctx, table, got.cursor))
+	}
+	kinds := map[any]lsmtest.OpKind{"upsert": lsmtest.OpUpsert, "delete": lsmtest.OpDelete}
+	for _, row := range got.rows {
+		ops = append(ops, lsmtest.Op{Kind: kinds[cut(row, "_op")], Table: table, Rows: []lsmtest.Row{row}})
+	}
+	return ops, got.cursor, err
+}
+
+// A feed is all that one gave.
+type feed struct {
+	rows   []lsmtest.Row
+	cursor string
+}
+
+// readFeed requires that the cursor moves only once the feed has been read to its end.
+func readFeed(ctx context.Context, t *freshet.Table, q freshet.ChangeQuery) (feed, error) {
+	f, err := t.Changes(ctx, q)
+	if err != nil {
+		return feed{}, err
+	}
+	defer f.Release()
+	var rows []lsmtest.Row
+	for more := true; more; {
+		if more = f.Next(); more {
+			rows = decode(rows, f.RecordBatch())
+		}
+		if (more || f.Err() != nil) && f.Cursor() != q.Since {
+			return feed{}, errors.New("a feed has moved its cursor before its end")
+		}
+	}
+	return feed{rows, f.Cursor()}, f.Err()
+}
+
+// feedReaders read feeds beside the kit's own, and last from one of those to the next. They are
+// dismissed before anything but a write could give them another answer than the writer's.
+type feedReaders struct {
+	follower *freshet.DB // it catches up only when a cursor makes it
+	waiter   *waiter
+}
+
+func (f *feedReaders) dismiss() {
+	if f.follower != nil {
+		_ = f.follower.Close() // it only frees
+	}
+	if f.waiter != nil {
+		f.waiter.cancel()
+		<-f.waiter.done
+	}
+	*f = feedReaders{}
+}
+
+// checkFollowerFeed gives a follower that lags the writer's newest cursor, and then the one before.
+func (a *adapter) checkFollowerFeed(ctx context.Context, table string, q freshet.ChangeQuery, want feed) (err error) {
+	if a.feeds.follower == nil {
+		a.feeds.follower, err = a.openReadOnly(ctx, a.storage.forFollower(), a.branch)
+	}
+	var t *freshet.Table
+	if err == nil {
+		t, err = a.feeds.follower.Table(table)
+	}
+	check := func(since string, rows []lsmtest.Row) error {
+		got, err := readFeed(ctx, t, freshet.ChangeQuery{Since: since, Columns: q.Columns})
+		if err == nil && (got.cursor != want.cursor || !sameRows(got.rows, rows)) {
+			return fmt.Errorf("it has %v, and the writer's %v", got, feed{rows, want.cursor})
+		}
+		return err
+	}
+	if err == nil {
+		err = check(want.cursor, nil)
+	}
+	if err == nil {
+		err = check(q.Since, want.rows)
+	}
+	if err == nil || a.opts.NoRetention && errors.Is(err, freshet.ErrExpired) {
+		return nil // what the follower reads may have been collected
+	}
+	return fmt.Errorf("a follower's feed: %w", err)
+}
+
+// A waiter is a call for a feed that waits for a write. It is also that call's context, and
+// so learns when the wait begins.
+type waiter struct {
+	context.Context
+	cancel        context.CancelFunc
+	table, cursor string
+	waits, done   chan struct{}
+	once          sync.Once
+	err           error
+}
+
+func (w *waiter) Done() <-chan struct{} {
+	w.once.Do(func() { close(w.waits) })
+	return w.Context.Done()
+}
+
+// checkWaiting requires that a feed which was left to wait has come if the table's cursor has
+// moved, and only then. It leaves another to wait.
+func (a *adapter) checkWaiting(ctx context.Context, table, cursor string) error {
+	w := a.feeds.waiter
+	if a.buffered || w != nil && w.table != table { // a feed that came would sync the log
+		return nil
+	}
+	if w != nil && w.cursor != cursor {
+		select {
+		case <-w.done:
+		case <-ctx.Done():
+			return fmt.Errorf("a feed still waits, though its table has been written: %w", ctx.Err())
+		}
+		if w.cancel(); w.err != nil && !errors.Is(w.err, freshet.ErrExpired) {
+			return fmt.Errorf("a feed that waited: %w", w.err)
+		}
+		w = nil
+	}
+	if w == nil {
+		t, err := a.db.Table(table)
+		if err != nil {
+			return err
+		}
+		w = startWaiter(ctx, t, cursor)
+		a.feeds.waiter = w
+	}
+	select {
+	case <-w.done:
+		return errors.Join(errors.New("a feed has not waited for a write"), w.err)
+	default:
+		return nil
+	}
+}
+
+// startWaiter returns once the call waits, or has ended.
+func startWaiter(ctx context.Context, t *freshet.Table, cursor string) *waiter {
+	w := &waiter{table: t.Name(), cursor: cursor, waits: make(chan struct{}), done: make(chan struct{})}
+	w.Context, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer close(w.done)
+		var f *freshet.Feed
+		if f, w.err = t.Changes(w, freshet.ChangeQuery{Since: cursor, Wait: true}); w.err == nil {
+			f.Release()
+		}
+	}()
+	select {
+	case <-w.waits:
+	case <-w.done:
+	}
+	return w
+}
