@@ -45,8 +45,8 @@ func (a *adapter) changes(spec freshet.TableSpec, alteration lsmtest.Alteration,
 	switch alteration.Kind {
 	case lsmtest.AddColumn:
 		// As in a new table, either all the timestamps are mapped or none is.
-		f := a.field(alteration.Column, alteration.Column.Type != lsmtest.Timestamp || !slices.ContainsFunc(spec.Schema.Fields(), func(f arrow.Field) bool {
-			return f.Type.ID() == arrow.TIMESTAMP && kitColumn(f).Type == lsmtest.Timestamp
+		f := a.field(alteration.Column, alteration.Column.Type != lsmtest.Timestamp || slices.ContainsFunc(spec.Schema.Fields(), func(f arrow.Field) bool {
+			return f.Type.ID() == arrow.UINT64 && kitColumn(f).Type == lsmtest.Timestamp
 		}))
 		if detour {
 			f.Name = interim

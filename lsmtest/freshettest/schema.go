@@ -33,10 +33,12 @@ func (a *adapter) spec(t lsmtest.Table) freshet.TableSpec {
 }
 
 // mayMap reports whether a column of a new table may hold other values than the kit's. A key
-// cannot be a float, and a filter may compare one timestamp with another.
+// cannot be a float. Timestamps are mapped for the sake of an ordering column, and all alike,
+// since a filter may compare one with another.
 func (a *adapter) mayMap(t lsmtest.Table, c lsmtest.Column) bool {
 	if c.Type == lsmtest.Timestamp {
-		return !slices.ContainsFunc(t.Columns, func(o lsmtest.Column) bool { return o.Type == c.Type && !inMicroseconds(o) })
+		return slices.ContainsFunc(t.Columns, func(o lsmtest.Column) bool { return o.Type == c.Type && o.Name == t.OrderBy }) &&
+			!slices.ContainsFunc(t.Columns, func(o lsmtest.Column) bool { return o.Type == c.Type && !inMicroseconds(o) })
 	}
 	return !slices.Contains(t.Key, c.Name) || !arrow.IsFloating(ladders[a.ladder()][0].ID())
 }

@@ -25,7 +25,7 @@ func (a *adapter) Write(ctx context.Context, b lsmtest.Batch) (lsmtest.Result, e
 	case !a.sound() || d.plain:
 	case len(b.Advances) > 0:
 		return resultOf(a.writeAmongOffsets(ctx, b, write))
-	case len(b.Ops) > 0 && !slices.ContainsFunc(b.Ops, func(op lsmtest.Op) bool { return op.Rows != nil }):
+	case len(b.Ops) > 0 && !slices.ContainsFunc(b.Ops, func(op lsmtest.Op) bool { return len(op.Rows) > 0 }):
 		return resultOf(a.countDeleted(ctx, b, write))
 	case len(b.Ops) > 0 && d.oneIn(10):
 		if err := a.checkBadWrite(ctx, b.Ops[0], d); err != nil {
