@@ -23,7 +23,8 @@ type Config struct {
 	// fault at every storage operation, as by [Sweep]: 3 if zero, none if negative.
 	Sweeps int
 	// LargeHistories is the number of histories at true size, for an engine that
-	// declares [Large]: 3 if zero, none if negative.
+	// declares [Large]: 3 if zero, none if negative. A negative number also leaves out
+	// the one history of some hundreds of rows of all types, which needs no capability.
 	LargeHistories int
 	// Shrinks is the number of plays that shrinking one failure may cost: 3,000 if
 	// zero, none if negative. A play costs one more for each 1,000 rows.
@@ -224,7 +225,7 @@ func (c *checker) histories(ctx context.Context) error {
 		c.record(s, out)
 		searches.add(s, out, "")
 	}
-	if err := c.judgeRecall(ctx, searches); err != nil || len(c.cfg.Tables) > 0 {
+	if err := c.judgeRecall(ctx, searches); err != nil || len(c.cfg.Tables) > 0 || c.cfg.LargeHistories < 0 {
 		return err
 	}
 	s := g.wideHistory()

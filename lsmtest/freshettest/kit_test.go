@@ -48,6 +48,9 @@ func TestKit(t *testing.T) {
 	for name, o := range freshettest.Variants() {
 		seed++
 		cfg := lsmtest.Config{Seed: seed, Histories: 100, Sweeps: -1, LargeHistories: -1, Require: capabilities(o)}
+		if o.Middling {
+			cfg.LargeHistories = 0 // it has none at true size, but the history of all types is made for its blocks
+		}
 		if o.ObjectStore && !o.AlwaysWalk {
 			// The longest are about the index, and a disk has them without it.
 			cfg.SkipNamed = []string{"fewer-than-k", "fewer-than-k-filtered", "unchanged-vector-rewritten"}
@@ -96,7 +99,7 @@ func TestTrueSize(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cfg := lsmtest.Config{Seed: 10, Histories: 1, Sweeps: -1, SkipScenarios: true, Skip: []lsmtest.Capability{lsmtest.Concurrent}}
+			cfg := middlingCheck()
 			if o.Partitions {
 				cfg.Skip = append(cfg.Skip, scalars...)
 			}
@@ -108,6 +111,11 @@ func TestTrueSize(t *testing.T) {
 		t.Parallel()
 		must(t, lsmtest.Play(t.Context(), freshettest.Factory(freshettest.Options{OwnGraph: true}), sketchScript(t)))
 	})
+}
+
+// middlingCheck has little but the histories that every check has.
+func middlingCheck() lsmtest.Config {
+	return lsmtest.Config{Seed: 10, Histories: 1, Sweeps: -1, SkipScenarios: true, Skip: []lsmtest.Capability{lsmtest.Concurrent}}
 }
 
 // sketchScript has enough rows and dimensions for a graph to get sketches, of which a

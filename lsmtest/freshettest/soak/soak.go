@@ -20,9 +20,10 @@ import (
 const jobHistories = 250
 
 type variant struct {
-	name    string
-	factory lsmtest.Factory
-	done    lsmtest.Report
+	name     string
+	factory  lsmtest.Factory
+	middling bool
+	done     lsmtest.Report
 }
 
 // A soak hands out jobs to the variants in turn: the histories, then the sweeps.
@@ -42,7 +43,7 @@ func (s *soak) choose(only string) error {
 	var names []string
 	for name, o := range freshettest.Variants() {
 		if names = append(names, name); only == "" || only == name {
-			s.variants = append(s.variants, &variant{name: name, factory: freshettest.Factory(o)})
+			s.variants = append(s.variants, &variant{name: name, factory: freshettest.Factory(o), middling: o.Middling})
 		}
 	}
 	if s.variants == nil {
@@ -90,7 +91,11 @@ func (s *soak) next() (*variant, lsmtest.Config) {
 		return nil, cfg
 	}
 	s.jobs++
-	return s.variants[(s.jobs-1)%len(s.variants)], cfg
+	v := s.variants[(s.jobs-1)%len(s.variants)]
+	if v.middling {
+		cfg.LargeHistories = 0 // it has none at true size, but the history of all types is made for its blocks
+	}
+	return v, cfg
 }
 
 func (s *soak) finish(v *variant, r lsmtest.Report, err error) {
