@@ -59,5 +59,6 @@ func (s *selector) clearFound(bitmap []uint64) {
 		bitmap[i] &^= w<<shift | carry
 		carry = w >> (64 - shift)
 	}
+	//mutant:eligible-last-carry
 	bitmap[len(s.words)] &^= carry
 }

@@ -69,6 +69,7 @@ func (s *search) scanPiece(ctx context.Context, mem *scratch, task int) error {
 	}
 	mem.distances, mem.norms = sized(mem.distances, step), sized(mem.norms, step)
 	for at := range slices.Chunk(mem.at, step) {
+		//mutant:half-hit-position
 		rows, picks := mem.floats(&r.block, at)
 		if s.Metric == Cosine {
 			mem.origin = sized(mem.origin, s.dim)

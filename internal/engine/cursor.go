@@ -75,7 +75,9 @@ func (e *Engine) AwaitChanges(ctx context.Context, ref TableRef, cursor string, 
 			since = new(manifest.Mark)
 		}
 		mark := s.Marks[at]
+		//mutant:cursor-behind-rows-only
 		behind := mark.Rows < since.Rows || mark.Deletes < since.Deletes
+		//mutant:feed-waits-for-nothing
 		if !behind && (!wait || mark != *since) {
 			return s, nil
 		}

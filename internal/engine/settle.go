@@ -219,6 +219,7 @@ func (s *settler) deleteWhere(ctx context.Context, v snapshot.View, op Op) error
 		if size > wal.MaxRecord {
 			return errs.Invalid("the keys to delete from table %q take over %d bytes; delete them in parts, or drop the table", v.Def.Name, wal.MaxRecord)
 		}
+		//mutant:deleted-counts-last-batch
 		s.result.Deleted += c.Keys.Len()
 		s.add(c)
 	}

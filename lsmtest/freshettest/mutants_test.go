@@ -27,7 +27,7 @@ var runMutants = flag.Bool("mutants", false, "build Freshet with faults put in, 
 type mutant struct {
 	name string
 	edit edit
-	// in names the variants, or trueSize, in each of which the kit must find it. Without
+	// in names the variants, or the checks below, in each of which the kit must find it. Without
 	// any, all are tried until one does.
 	in string
 	// steps bounds the shrunk script, unless it is zero or the history is at true size.
@@ -37,6 +37,10 @@ type mutant struct {
 // trueSize is the default Options under the large histories alone, which come last in a
 // check. There a fault behind a threshold is behind the one that users have.
 const trueSize = "true-size"
+
+// These are the check of TestTrueSize with blocks of a middling size, and the script of
+// TestKit that meets each stored type.
+const middling, ladders = "middling", "ladders"
 
 var mutants = []mutant{
 	{"older-sources-not-blocked", before("return nil"), "disk", 6},
@@ -69,6 +73,15 @@ var mutants = []mutant{
 	{"follower-ignores-new-tail", before("return c.Lineage == other.Lineage && c.Log == other.Log"), "disk", 0},
 	{"tag-from-stale-version", instead("if s.Base < next.Floor { return errOvertaken }"), "objects-maintenance", 6},
 	{"takeover-skips-raced-slots", force(true), "objects", 0},
+	{"cursor-behind-rows-only", after("behind = mark.Rows < since.Rows"), "disk", 6},
+	{"feed-waits-for-nothing", before("wait = false"), "disk", 6},
+	{"struct-fields-by-position", after("if dt.NumFields() == target.NumFields() { j = i }"), "disk", 6},
+	{"prefix-ignores-open-low", swap("s[0].low.open", "false"), "disk", 6},
+	{"eligible-last-carry", skip(), "middling", 6},
+	{"half-hit-position", after("at = picks"), "disk-background", 6},
+	{"unsigned-ranked-as-signed", before("return Values[int64](d)[row]"), "disk", 0},
+	{"unsigned-padded-with-sign", before("signed = true"), "ladders", 0},
+	{"deleted-counts-last-batch", before("s.result.Deleted = 0"), "disk-tiny", 6},
 }
 
 const (
@@ -133,6 +146,9 @@ func checkOf(t *testing.T, variant string) (lsmtest.Factory, lsmtest.Config) {
 	if variant == trueSize { // each play takes about a second, so there is no shrinking
 		return freshettest.Factory(freshettest.Options{}), lsmtest.Config{Histories: -1, Sweeps: -1, SkipScenarios: true, Shrinks: -1}
 	}
+	if variant == middling || variant == ladders {
+		return freshettest.Factory(freshettest.Options{Middling: true, Float16: true}), middlingCheck()
+	}
 	o, ok := maps.Collect(freshettest.Variants())[variant]
 	if !ok {
 		t.Fatalf("there is no variant %q", variant)
@@ -146,7 +162,14 @@ func TestAsMutant(t *testing.T) {
 		t.Skip("run by TestMutants")
 	}
 	factory, cfg := checkOf(t, os.Getenv(variantVar))
-	_, err := lsmtest.Check(t.Context(), factory, cfg)
+	var err error
+	if os.Getenv(variantVar) == ladders {
+		for n := 0; n < freshettest.Ladders && err == nil; n++ {
+			err = climb(t, factory, n)
+		}
+	} else {
+		_, err = lsmtest.Check(t.Context(), factory, cfg)
+	}
 	f, ok := errors.AsType[*lsmtest.Failure](err)
 	if !ok {
 		must(t, err)

@@ -31,6 +31,7 @@ func bytesKernel(dom *domain, s set) kernel {
 
 // prefixOf reports whether a set is all the strings that start a certain way.
 func prefixOf(s set) (string, bool) {
+	//mutant:prefix-ignores-open-low
 	if len(s) != 1 || s[0].low.point == nil || s[0].high.point == nil || s[0].low.open || !s[0].high.open {
 		return "", false
 	}

@@ -179,6 +179,7 @@ func Rank(d arrow.ArrayData, row int) int64 {
 	case arrow.UINT32:
 		return int64(Values[uint32](d)[row])
 	case arrow.UINT64:
+		//mutant:unsigned-ranked-as-signed
 		return Values[int64](d)[row] ^ math.MinInt64
 	default:
 		return Values[int64](d)[row]

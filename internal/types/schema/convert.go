@@ -109,6 +109,7 @@ func (s sink) addValid(d arrow.ArrayData, dt arrow.DataType, from, to int) (err 
 func (s sink) addFields(d arrow.ArrayData, dt *arrow.StructType, from, to int) error {
 	target := s.Type().(*arrow.StructType)
 	for i := range target.NumFields() {
+		//mutant:struct-fields-by-position
 		j := sourceOf(dt, target, i, s.entries)
 		if j < 0 && s.loose {
 			j = FindField(dt.Fields(), target.Field(i).Name)

@@ -143,6 +143,7 @@ func padsTo(from, to arrow.DataType) bool {
 
 // putPadded gives integers more bytes.
 func putPadded(out []byte, wide int, values []byte, width int, signed bool) {
+	//mutant:unsigned-padded-with-sign
 	for ; len(values) > 0; out, values = out[wide:], values[width:] {
 		var pad byte
 		if signed && values[width-1] >= 0x80 {
