@@ -128,6 +128,6 @@ A key or a schema that both have changed, in different ways, stops the merge unl
 		a.stderr.say("%s", summary)
 		return nil
 	})
-	choiceFlag(cmd, &prefer, "prefer", "settle conflicts for the source (NAME) or the target (the current branch)", "source", "target")
+	choiceFlag(cmd, &prefer, "prefer", "decide conflicts for the source (NAME) or the target (the current branch)", "source", "target")
 	return cmd
 }

@@ -153,6 +153,7 @@ func Rank(d arrow.ArrayData, row int) int64 {
 	dt := d.DataType()
 	rank := IntegerAt(Buffer(d, 1), dt, d.Offset()+row)
 	if dt.ID() == arrow.UINT64 {
+		//mutant:unsigned-ranked-as-signed
 		rank ^= math.MinInt64
 	}
 	return rank
@@ -163,6 +164,7 @@ func Rank(d arrow.ArrayData, row int) int64 {
 func (b *Builder) AppendRank(rank int64) {
 	switch {
 	case b.dt.ID() == arrow.UINT64:
+		//mutant:unsigned-ranked-as-signed
 		rank ^= math.MinInt64
 	case orderOf(b.dt) == orderUnsigned:
 		rank = max(rank, 0)
