@@ -281,8 +281,6 @@ func (b *Builder) data(shared bool) arrow.ArrayData {
 	return newData(b.dt, b.n, b.nulls, valid, offsets, values, children)
 }
 
-var zeroOffset = make([]byte, 8)
-
 func newData(dt arrow.DataType, n, nulls int, valid, offsets, values []byte, children []arrow.ArrayData) arrow.ArrayData {
 	// In one allocation, so that reading one row misses the cache fewer times.
 	together := new(struct {
@@ -301,7 +299,7 @@ func newData(dt arrow.DataType, n, nulls int, valid, offsets, values []byte, chi
 	}
 	if l == layoutBytes || l == layoutList {
 		if n == 0 {
-			offsets = zeroOffset[:width]
+			offsets = make([]byte, width) // not shared: a caller may overwrite the arrays that it gets
 		}
 		buffers = append(buffers, wrap(offsets))
 	}

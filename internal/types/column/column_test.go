@@ -1,12 +1,14 @@
 package column_test
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/base/wire"
@@ -151,4 +153,12 @@ func FuzzAssemble(f *testing.F) {
 			t.Errorf("copied %q, want %q", got, want)
 		}
 	})
+}
+
+func TestEmptyArraysShareNoMemory(t *testing.T) {
+	first := column.NewBuilder(arrow.BinaryTypes.String).Finish()
+	memory.Set(first.Data().Buffers()[1].Bytes(), 0x5a)
+	if offsets := column.NewBuilder(arrow.BinaryTypes.String).Finish().Data().Buffers()[1].Bytes(); !bytes.Equal(offsets, make([]byte, 4)) {
+		t.Errorf("the next empty array has the offsets %x", offsets)
+	}
 }
