@@ -70,9 +70,10 @@ func (t *Table) feed(ctx context.Context, s *snapshot.State, q ChangeQuery) (*Fe
 	return f, nil
 }
 
-// A Feed is an [array.RecordReader] of changes, with all the methods of one. Its last column
-// is "_op", which is "upsert" or "delete" and the same throughout a batch. A delete has its
-// key and ordering value, and NULL elsewhere. No key comes twice.
+// A Feed is an [array.RecordReader] of changes, with all the methods of one: Next, RecordBatch,
+// Schema, Err, Retain and Release. Its last column is "_op", which is "upsert" or "delete"
+// and the same throughout a batch. A delete has its key and ordering value, and NULL
+// elsewhere. No key comes twice.
 //
 // A Feed is for one goroutine. Read it to its end and check its Err, or release it: one that
 // is dropped keeps its memtables and files until the garbage collector finds it.

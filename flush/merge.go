@@ -47,6 +47,9 @@ type Merged struct {
 // Merge stores the rows of a run that are live in a view, and its deletes that are still
 // the newest write of their key, as one generation that can take the run's place. It holds
 // one block in memory at a time, and the hashes of the keys.
+//
+// What any write of the view has replaced is gone from the result. So all of those writes,
+// in memtables too, must be durable before it takes the run's place.
 func Merge(ctx context.Context, st store.Store, name string, view scan.View, run Run) (_ *Merged, err error) {
 	if err := run.check(view); err != nil {
 		return nil, err

@@ -256,6 +256,15 @@ func TestViewRefusesWhatItDoesNotHave(t *testing.T) {
 		}
 		want("Deletes", last)
 	}
+	want("the row of an absent key", errorOf(view.Gather(ctx, []int{0}, []scan.Ref{scan.Entry{}.Row()})))
+	want("the row of a delete", errorOf(view.Gather(ctx, []int{0}, []scan.Ref{scan.Entry{Found: true, Ref: pkhash.DeleteRef(0)}.Row()})))
+	want("a resolved memtable", errorOf(scan.NewStack([]scan.Layer{p.mem}, scan.StackOptions{Resolved: 1})))
+	written := generation.NewHandle(p.st, p.def, must(flush.Memtable(ctx, p.st, "lone", p.mem.View())), generation.Options{})
+	want("a memtable below a generation", errorOf(scan.NewStack([]scan.Layer{p.mem, written}, scan.StackOptions{})))
+	must(written.Open(ctx))
+	want("another key", errorOf(written.With(must(scan.Define(pairs, "v")), generation.Options{}).Open(ctx)))
+	renamed := arrow.NewSchema([]arrow.Field{pairs.Field(0), {Name: "w", Type: arrow.PrimitiveTypes.Int64}}, nil)
+	want("other columns", errorOf(written.With(must(scan.Define(renamed, "id")), generation.Options{}).Open(ctx)))
 	want("a nil layer", errorOf(scan.NewStack([]scan.Layer{p.mem, nil}, scan.StackOptions{})))
 
 	p.mem.Apply(must(p.mem.PrepareUpsert(pair(1, 2))))

@@ -14,6 +14,8 @@ import (
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
+	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/store"
 )
@@ -31,7 +33,7 @@ type Deletions = genfile.Deletions
 
 // Options give a generation what has become of its rows since it was written.
 type Options struct {
-	// Deletions, if set, takes the place of the file's own deletion vector.
+	// Deletions, if set, must be of this generation. It takes the place of the file's own deletion vector.
 	Deletions *Deletions
 	// Live, if set, is the mask that would otherwise be read from the one or the other.
 	Live *scan.Mask
@@ -40,6 +42,7 @@ type Options struct {
 // A Handle is a generation that is opened on first use. It is a [scan.Layer], and safe for
 // concurrent use.
 type Handle struct {
+	sealed
 	def    *scan.Definition
 	info   Info
 	stored *Deletions
@@ -54,10 +57,12 @@ type Handle struct {
 	shown  budget.Slot[*Generation]
 }
 
+type sealed = definition.Sealed
+
 var _ scan.Layer = (*Handle)(nil)
 
-// NewHandle returns a generation in st, under the definition that it was written with or a
-// later one of its table. It does no I/O. The caller must close it.
+// NewHandle returns a generation in st, under the definition that it was written with, or
+// one that a database has since altered that into. It does no I/O. The caller must close it.
 //
 // The handle keeps a cache of its own, unless st is a database's, which has one for all.
 func NewHandle(st store.Store, def *scan.Definition, info Info, opts Options) *Handle {
@@ -78,11 +83,13 @@ func NewHandle(st store.Store, def *scan.Definition, info Info, opts Options) *H
 	return h
 }
 
-// With returns another handle on the same file, which shares what h has read. It must be
-// closed too, and h must still be open.
+// With returns another handle on the same file, which shares what h has read, but none of its
+// Options. It must be closed too, and h must still be open.
 func (h *Handle) With(def *scan.Definition, opts Options) *Handle {
 	next := NewHandle(h.object.Pool(), def, h.info, opts)
-	next.opened = h.opened
+	if def == h.def || fits(def, definition.Table(h.def), h.def.Hasher()) {
+		next.opened = h.opened
+	}
 	if a, b := h.stored, opts.Deletions; opts.Live == nil && (a == b || a != nil && b != nil && *a == *b) {
 		next.live = h.live
 	}
@@ -126,20 +133,23 @@ func (h *Handle) openFile(ctx context.Context) (*file, error) {
 	}
 	return h.opened.Load(ctx, nil, func() (*file, int, error) {
 		f, err := readFile(ctx, h.object, &h.info)
-		if err == nil && !f.keyedAs(h.def) {
-			err = errs.Invalid("%s was written with another key or another hasher than its definition has", h.info.Name)
+		if err == nil && !fits(h.def, f.Table, f.Hasher) {
+			err = errs.Invalid("%s was written with other columns, another key or another hasher than its definition has", h.info.Name)
 		}
 		return f, 0, err
 	})
 }
 
-// keyedAs reports whether the keys of a definition can be looked up in the file. If not,
-// they would all seem absent, and the rows that they replace would stay live.
-func (f *file) keyedAs(def *scan.Definition) bool {
-	return f.Hasher == def.Hasher() && slices.EqualFunc(f.Table.Key, def.Key(), func(stored, shown int) bool {
-		a, b := f.Table.Fields[stored], definition.Table(def).Fields[shown]
-		return a.ID == b.ID && a.Type.ID() == b.Type.ID()
-	})
+// fits reports whether what was written under one definition can be shown under another. If
+// not, a column would show another's values, or keys seem absent and replace no row.
+func fits(def *scan.Definition, written *schema.Table, hasher pkhash.Hasher) bool {
+	shown := definition.Table(def)
+	sameName := func(a, b schema.Field) bool { return a.Name == b.Name }
+	altered := shown.Version != written.Version
+	return hasher == def.Hasher() && (altered || slices.EqualFunc(written.Fields, shown.Fields, sameName)) &&
+		slices.EqualFunc(written.Key, shown.Key, func(i, j int) bool {
+			return written.Fields[i].ID == shown.Fields[j].ID && written.Fields[i].Type.ID() == shown.Fields[j].Type.ID()
+		})
 }
 
 // Definition returns the one that the generation is shown under.

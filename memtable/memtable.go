@@ -30,6 +30,7 @@ const writeOverhead = 36
 
 // A Table is a memtable, and a [scan.Layer]. It is safe for concurrent use.
 type Table struct {
+	sealed
 	def                   *scan.Definition
 	firstRow, firstDelete uint64
 	ids                   scan.RowIDs
@@ -49,6 +50,8 @@ type Table struct {
 	openView *block        // a prefix of open, or nil
 	view     *View         // the last one made
 }
+
+type sealed = definition.Sealed
 
 // A stamp is what a delete has in place of a row.
 type stamp struct {

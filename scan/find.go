@@ -28,8 +28,13 @@ func entry(layer int, ref pkhash.Ref) Entry {
 // IsRow reports whether the key has a live row.
 func (e Entry) IsRow() bool { return e.Found && !e.Ref.IsDelete() }
 
-// Row returns the place of the live row.
-func (e Entry) Row() Ref { return Ref{Source: e.Source, Position: e.Ref.Index()} }
+// Row returns the place of the live row. If there is none, every read refuses it.
+func (e Entry) Row() Ref {
+	if !e.IsRow() {
+		return Ref{Source: -1}
+	}
+	return Ref{Source: e.Source, Position: e.Ref.Index()}
+}
 
 // RowsOf returns the places of the live rows among entries.
 func RowsOf(entries []Entry) (refs []Ref) {

@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/rowid"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/definition"
+	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
 )
@@ -46,8 +47,10 @@ const All = math.MaxInt
 //
 // Each row and each deleted key is one write. A memtable grows, so most methods take n,
 // and answer as of its first n writes. A generation ignores n. All methods are safe for
-// concurrent use, and what they return is borrowed, as a [Source]'s columns are.
+// concurrent use, and what they return is borrowed, as a [Source]'s columns are. It will
+// gain methods, so another type can be one only by embedding one.
 type Layer interface {
+	definition.Sealed
 	Definition() *Definition
 
 	// Span counts what the layer holds. It does no I/O.
@@ -89,10 +92,8 @@ type Span struct {
 	Fixed bool
 }
 
-// Blocks is the part of a [Source] that gives its columns.
-type Blocks interface {
-	Column(ctx context.Context, block, col int) (arrow.Array, error)
-}
+// Blocks has the Column method of a [Source], and no other.
+type Blocks = column.Source
 
 // A fetcher is a Layer whose reads may be requests. A stack then warms all its layers at
 // once before a lookup: three round trips in all, where each layer would take four.

@@ -54,6 +54,9 @@ type run struct {
 
 // New starts a scan of the live rows of sources. Nothing is read before the first
 // call of Next, and any error comes from Err.
+//
+// It never compares keys. Take the sources of one table from a [Stack], or it returns the
+// rows that one of them has replaced in another.
 func New(ctx context.Context, schema *arrow.Schema, sources []Source, opts Options) *Reader {
 	fields, err := project(schema, opts.Columns)
 	if opts.Limit < 0 || opts.Workers < 0 {

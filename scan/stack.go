@@ -39,17 +39,18 @@ type layer struct {
 type StackOptions struct {
 	// Resolved is the number of oldest layers whose own masks already leave out the rows
 	// that the others among them hide, as flush.Deletions stores them. Their keys are
-	// never read to make a mask.
+	// never read to make a mask, so a number that is too high brings replaced rows back.
 	Resolved int
 
 	// Previous, if set, is a stack that the new one continues: it has the same writes, though
-	// some have since been flushed, or merged from a view of the resolved layers alone.
+	// some have since been flushed, or merged from a stack of the generations alone.
 	// The keys of the layers that both have are then not resolved a second time.
 	Previous *Stack
 }
 
 // NewStack stacks some layers, oldest first. It does no I/O. It fails only if there is
-// none, one is nil, or they differ in their columns, key or hasher.
+// none, one is nil, they differ in their columns, key or hasher, or a memtable is resolved
+// or lies below a generation.
 func NewStack(layers []Layer, opts StackOptions) (*Stack, error) {
 	if len(layers) == 0 || opts.Resolved < 0 || opts.Resolved > len(layers) {
 		return nil, errs.Invalid("a stack needs at least one layer, and cannot have %d of %d resolved", opts.Resolved, len(layers))
@@ -67,6 +68,9 @@ func NewStack(layers []Layer, opts StackOptions) (*Stack, error) {
 			return nil, errs.Invalid("layer %d has other columns, another key or another hasher than layer 0", i)
 		}
 		span := l.Span(All)
+		if !span.Fixed && (i < s.resolved || i+1 < len(layers) && layers[i+1].Span(0).Fixed) {
+			return nil, errs.Invalid("layer %d is a memtable, which cannot be resolved or lie below a generation", i)
+		}
 		placed := layer{Layer: l, first: writes, writes: span.Writes}
 		if span.FirstID < endID {
 			placed.shift, s.renumbered = endID-span.FirstID, true
@@ -79,7 +83,7 @@ func NewStack(layers []Layer, opts StackOptions) (*Stack, error) {
 			placed.victims = new(victims)
 			writes += span.Writes
 		}
-		if span.Fixed || i < s.resolved {
+		if span.Fixed {
 			s.least = writes
 		} else if i == len(layers)-1 {
 			placed.writes = All

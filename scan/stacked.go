@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -93,18 +94,13 @@ func (v View) Prefetch(ctx context.Context, cols []int, refs []Ref) error {
 	if !v.stack.remote {
 		return nil
 	}
-	positions := make([][]uint32, v.Layers())
+	positions := map[int][]uint32{}
 	for _, ref := range refs {
-		if uint(ref.Source) < uint(len(positions)) && v.stack.layers[ref.Source].fetcher != nil {
+		if v.has(ref.Source) == nil && v.stack.layers[ref.Source].fetcher != nil {
 			positions[ref.Source] = append(positions[ref.Source], ref.Position)
 		}
 	}
-	var wanted []int
-	for i := range positions {
-		if positions[i] != nil {
-			wanted = append(wanted, i)
-		}
-	}
+	wanted := slices.Sorted(maps.Keys(positions))
 	return parallel.Requests(ctx, len(wanted), func(ctx context.Context, i int) error {
 		return v.stack.layers[wanted[i]].fetcher.PrefetchRows(ctx, positions[wanted[i]], cols)
 	})

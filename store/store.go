@@ -70,7 +70,7 @@ type Mapper interface {
 // for each group of writes, and fences earlier writers. The two logs have different formats,
 // so a database must always be opened as the one or the other.
 //
-// To wrap a Disk and have it stay one, embed this interface. The wrapper then sees every
+// To wrap a Disk and have it stay one, embed this interface, which has hidden methods. The wrapper then sees every
 // object, though not the appends to the log. One that embeds Store makes it an object store.
 type Disk interface {
 	Store
@@ -87,17 +87,8 @@ type Disk interface {
 	// very many, none of which waits for another. Upload cannot know that, and never waits.
 	Turn(ctx context.Context) (done func(), err error)
 
-	// These give the log its files. They are for a wrapper to forward, not to use.
-	FS() FileSystem
-	CreateFile(name string) (File, error)
+	disk.Files // for the log
 }
-
-type (
-	// A FileSystem is what a Disk keeps its files in. It is opaque.
-	FileSystem = vfs.FS
-	// A File is an open file of a FileSystem. It is opaque.
-	File = vfs.File
-)
 
 var _ Disk = (*disk.Store)(nil)
 

@@ -35,8 +35,6 @@ var (
 	zeros [64 << 10]byte
 )
 
-func checksum(crc uint32, p []byte) uint32 { return wire.Update(crc, p) }
-
 type fileKind uint16
 
 const (
@@ -64,13 +62,13 @@ func (h header) encode() []byte {
 	le.PutUint64(p[24:], h.id)
 	le.PutUint64(p[32:], h.extent)
 	le.PutUint32(p[40:], h.bodyCRC)
-	le.PutUint32(p[44:], checksum(0, p[:44]))
+	le.PutUint32(p[44:], wire.Checksum(p[:44]))
 	return p
 }
 
 // parseHeader reads the start of the named file, which should be at pos.
 func parseHeader(name string, pos Position, p []byte) (header, error) {
-	if len(p) < headerSize || string(p[:4]) != magic || le.Uint32(p[44:]) != checksum(0, p[:44]) {
+	if len(p) < headerSize || string(p[:4]) != magic || le.Uint32(p[44:]) != wire.Checksum(p[:44]) {
 		return header{}, errs.Corrupt(name, "bad header at offset 0")
 	}
 	if v := le.Uint16(p[4:]); v > formatVersion {
@@ -130,12 +128,12 @@ func (s salt) put(p []byte, off int64, f frame) {
 	le.PutUint32(p[8:], f.length)
 	le.PutUint32(p[12:], uint32(f.kind))
 	le.PutUint32(p[16:], f.bodyCRC)
-	le.PutUint32(p[20:], checksum(s.crc, p[:20]))
+	le.PutUint32(p[20:], wire.Update(s.crc, p[:20]))
 }
 
 // parse returns the frame that p begins with, or the zero frame.
 func (s salt) parse(p []byte, off int64) frame {
-	if len(p) < frameSize || le.Uint64(p)^s.id != uint64(off) || le.Uint32(p[20:]) != checksum(s.crc, p[:20]) {
+	if len(p) < frameSize || le.Uint64(p)^s.id != uint64(off) || le.Uint32(p[20:]) != wire.Update(s.crc, p[:20]) {
 		return frame{}
 	}
 	return frame{length: le.Uint32(p[8:]), kind: frameKind(le.Uint32(p[12:])), bodyCRC: le.Uint32(p[16:])}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
@@ -49,14 +50,14 @@ func mendChecksums(data []byte, ext string) {
 	}
 	le.PutUint64(data[8:], 0)
 	if ext == extSlot {
-		le.PutUint32(data[40:], checksum(0, data[headerSize:]))
+		le.PutUint32(data[40:], wire.Checksum(data[headerSize:]))
 	}
-	le.PutUint32(data[44:], checksum(0, data[:44]))
+	le.PutUint32(data[44:], wire.Checksum(data[:44]))
 	s := salt{le.Uint64(data[24:]), le.Uint32(data[44:])}
 	for off := headerSize; ext == extSegment && off+frameSize <= len(data); {
 		f := frame{length: le.Uint32(data[off+8:]), kind: frameKind(le.Uint32(data[off+12:]))}
 		end := min(off+frameSize+int(f.length), len(data))
-		f.bodyCRC = checksum(0, data[off+frameSize:end])
+		f.bodyCRC = wire.Checksum(data[off+frameSize : end])
 		s.put(data[off:], int64(off), f)
 		off = end
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/store"
 )
@@ -346,7 +347,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		closedLog(t, r.Store)
 		edit(t, r.Store, fileName(dir, 1, r.ext), func(data []byte) []byte {
 			le.PutUint16(data[4:], formatVersion+1)
-			le.PutUint32(data[44:], checksum(0, data[:44]))
+			le.PutUint32(data[44:], wire.Checksum(data[:44]))
 			return data
 		})
 		_, _, err := tryOpen(r.Store, Options{})

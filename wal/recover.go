@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/vfs"
 	"github.com/freshet-db/freshet/store"
 )
@@ -24,7 +25,7 @@ func openSegments(ctx context.Context, st store.Disk, dir string, opts Options, 
 	for _, f := range files {
 		// Never reused: after a crash one may be a second name of a live segment.
 		if f.ext == extSpare || f.ext == extNew {
-			if err := st.FS().Remove(st.Path(f.name)); err != nil {
+			if err := disk.Of(st).FS().Remove(st.Path(f.name)); err != nil {
 				return nil, err
 			}
 		}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/base/wire"
+	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/vfs"
 	"github.com/freshet-db/freshet/store"
 )
@@ -26,7 +28,7 @@ type segment struct {
 func openSegment(st store.Disk, dir string, pos Position, mode vfs.Mode, t *sizes.Table) (*segment, error) {
 	s := &segment{path: st.Path(fileName(dir, pos, extSegment)), readAhead: t.SegmentWindow}
 	var err error
-	if s.file, err = st.FS().Open(s.path, mode); errors.Is(err, fs.ErrNotExist) {
+	if s.file, err = disk.Of(st).FS().Open(s.path, mode); errors.Is(err, fs.ErrNotExist) {
 		return nil, errs.Corrupt(s.path, "the segment is missing")
 	}
 	if err != nil {
@@ -94,7 +96,7 @@ func (s *segment) frame(off int64) (frame, []byte, error) {
 	}
 	size := frameSize + int64(f.length)
 	p, err = s.bytes(off, size)
-	if int64(len(p)) < size || checksum(0, p[frameSize:]) != f.bodyCRC {
+	if int64(len(p)) < size || wire.Checksum(p[frameSize:]) != f.bodyCRC {
 		return frame{}, nil, err
 	}
 	return f, p, nil

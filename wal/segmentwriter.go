@@ -7,6 +7,8 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/base/wire"
+	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/internal/storage/vfs"
 	"github.com/freshet-db/freshet/store"
 )
@@ -87,14 +89,14 @@ func (w *segmentWriter) write(g *group) error {
 	off, buf := w.end, append(w.buf[:0], zeros[:frameSize]...)
 	if g.size <= w.sizes.GroupBytes {
 		buf = appendRecords(slices.Grow(buf, g.size+frameSize), g.records)
-		f.bodyCRC = checksum(0, buf[frameSize:])
+		f.bodyCRC = wire.Checksum(buf[frameSize:])
 		w.salt.put(buf, off, f)
 	} else {
 		// One huge record, which is not copied.
 		record := g.records[0]
 		pad := zeros[:padding(len(record))]
 		buf = le.AppendUint64(buf, uint64(len(record)))
-		f.bodyCRC = checksum(checksum(checksum(0, buf[frameSize:]), record), pad)
+		f.bodyCRC = wire.Update(wire.Update(wire.Checksum(buf[frameSize:]), record), pad)
 		w.salt.put(buf, off, f)
 		for _, p := range [][]byte{buf, record} {
 			if _, err := w.file.WriteAt(p, off); err != nil {
@@ -144,7 +146,7 @@ func (w *segmentWriter) rotate(pos Position) error {
 	if err := w.syncFolder(); err != nil {
 		return err
 	}
-	f, err := w.st.FS().Open(w.st.Path(fileName(w.dir, pos, extSegment)), vfs.Write)
+	f, err := disk.Of(w.st).FS().Open(w.st.Path(fileName(w.dir, pos, extSegment)), vfs.Write)
 	if err != nil {
 		return err
 	}
@@ -164,13 +166,13 @@ func (w *segmentWriter) syncFolder() error {
 		return w.st.SyncDir(w.dir) // the folders may be new too
 	}
 	//mutant:segment-name-not-synced
-	return w.st.FS().SyncDir(w.st.Path(w.dir))
+	return disk.Of(w.st).FS().SyncDir(w.st.Path(w.dir))
 }
 
 // create makes a segment, which gets its name only once its header is durable.
 // It returns the size of the file.
 func (w *segmentWriter) create(h header) (size int64, err error) {
-	fsys, temp := w.st.FS(), fileName(w.dir, h.pos, extNew)
+	fsys, temp := disk.Of(w.st).FS(), fileName(w.dir, h.pos, extNew)
 	var f vfs.File
 	spare, ok := w.spares.take()
 	if ok {
@@ -179,7 +181,7 @@ func (w *segmentWriter) create(h header) (size int64, err error) {
 			_ = fsys.Remove(w.st.Path(temp)) // or it would stay until the next Open
 		}
 	} else {
-		f, err = w.st.CreateFile(temp)
+		f, err = disk.Of(w.st).CreateFile(temp)
 	}
 	if err != nil {
 		return 0, err

@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -143,7 +144,7 @@ func (r *slotReader) deliverSlot(data []byte, fn func([]byte) error) error {
 	body := data[headerSize:]
 	switch {
 	case h.kind == kindFence && len(body) == 0:
-	case h.kind != kindSlot || h.extent != uint64(len(body)) || h.bodyCRC != checksum(0, body):
+	case h.kind != kindSlot || h.extent != uint64(len(body)) || h.bodyCRC != wire.Checksum(body):
 		return errs.Corrupt(name, "bad body at offset %d", headerSize)
 	}
 	if err := r.deliver(name, headerSize, body, fn); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/retry"
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -96,7 +97,7 @@ func (w *slotWriter) commit(g *group) (unknown bool, err error) {
 	data := appendRecords(make([]byte, headerSize, headerSize+g.size), g.records)
 	h := header{
 		kind: kindSlot, pos: g.pos, epoch: w.epoch, id: rand.Uint64(),
-		extent: uint64(g.size), bodyCRC: checksum(0, data[headerSize:]),
+		extent: uint64(g.size), bodyCRC: wire.Checksum(data[headerSize:]),
 	}
 	copy(data, h.encode())
 	owner, unknown, err := w.claim(w.ctx, h, data)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/freshet-db/freshet/internal/storage/disk"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -52,11 +53,11 @@ func (s *spares) release(before Position) {
 		}
 		path := s.st.Path(f.name)
 		f.name = fileName(s.dir, f.pos, extSpare)
-		if s.wants(f) && s.st.FS().Rename(path, s.st.Path(f.name)) == nil {
+		if s.wants(f) && disk.Of(s.st).FS().Rename(path, s.st.Path(f.name)) == nil {
 			s.bytes.Add(f.size)
 			s.ready <- f
 		} else {
-			_ = s.st.FS().Remove(path)
+			_ = disk.Of(s.st).FS().Remove(path)
 		}
 	}
 }
@@ -72,6 +73,6 @@ func (s *spares) close() {
 	defer s.mu.Unlock()
 	s.closed = true
 	for f, ok := s.take(); ok; f, ok = s.take() {
-		_ = s.st.FS().Remove(s.st.Path(f.name))
+		_ = disk.Of(s.st).FS().Remove(s.st.Path(f.name))
 	}
 }

@@ -178,7 +178,8 @@ func (t *Table) Compact(ctx context.Context) error {
 	if len(t.gens) == 0 {
 		return nil
 	}
-	// With nothing older left to hide, no delete need be kept.
+	// The memtable's writes are all durable, so what they replace may go too. With nothing
+	// older left to hide, no delete need be kept.
 	merged, err := flush.Merge(ctx, t.st, "data/"+rand.Text(), t.stack.Now(), flush.Run{To: len(t.gens), Expiry: time.Now()})
 	if err != nil {
 		return err

@@ -2,7 +2,7 @@
 // in what order. How a row is stored, found or judged live is for the packages below it.
 //
 // An [Engine] has a [Writer] or a follower, never both. Each of these types has one job,
-// and one lock of its own:
+// and one lock for it (the committer and the sequencer each keep a list under a mutex too):
 //
 //	Sequencer   gives writes their order in the log and the memtables, and freezes them
 //	Flusher     turns frozen memtables into generations
@@ -25,7 +25,8 @@
 //  5. any sync.Mutex
 //
 // The first four may be held across I/O, and a wait for them ends with its context. A
-// sync.Mutex never is. Readers take none of this package's locks.
+// sync.Mutex never is. Readers take none of this package's locks, except that one who
+// learns row ids or a cursor waits its turn at the sequencer, if writes are buffered.
 package engine
 
 import (

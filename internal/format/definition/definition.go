@@ -35,6 +35,9 @@ func (d *Definition) Key() []int { return d.table.Key }
 // Hasher returns the hasher of the keys.
 func (d *Definition) Hasher() pkhash.Hasher { return d.hasher }
 
+// Sealed is embedded by scan.Layer and by the two kinds of source, which alone implement it.
+type Sealed interface{ sealed() }
+
 // Table returns all that is stored of the table's definition.
 func Table(d *Definition) *schema.Table { return d.table }
 

@@ -47,6 +47,16 @@ type Store struct {
 	uploads, calls *semaphore.Weighted // of maxOpen each
 }
 
+// Files is the part of store.Disk that is no promise to users. Only a Store has it.
+type Files interface {
+	files() *Store
+}
+
+func (s *Store) files() *Store { return s }
+
+// Of returns the Store within a store.Disk, for the log, which appends to its files.
+func Of(d Files) *Store { return d.files() }
+
 // New returns the store in dir, which is made by the first write.
 func New(fs vfs.FS, dir string) *Store {
 	return &Store{fs: fs, root: filepath.Clean(dir), uploads: semaphore.NewWeighted(maxOpen), calls: semaphore.NewWeighted(maxOpen)}

@@ -63,6 +63,8 @@ func Get(a arrow.Array, row int) any {
 		return column.Half(a.Value(row).Uint16())
 	case *array.Float32:
 		return a.Value(row)
+	case *array.String: // the commonest, ahead of the slower tests for interfaces
+		return strings.Clone(a.Value(row))
 	case *array.Float64:
 		return a.Value(row)
 	case *array.Timestamp:
