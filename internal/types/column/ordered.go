@@ -164,7 +164,6 @@ func Rank(d arrow.ArrayData, row int) int64 {
 func (b *Builder) AppendRank(rank int64) {
 	switch {
 	case b.dt.ID() == arrow.UINT64:
-		//mutant:unsigned-ranked-as-signed
 		rank ^= math.MinInt64
 	case orderOf(b.dt) == orderUnsigned:
 		rank = max(rank, 0)
