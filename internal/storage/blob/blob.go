@@ -103,7 +103,7 @@ func (p *Pool) InUse() []string {
 
 // Fetch returns a checked copy of a whole object.
 func (p *Pool) Fetch(ctx context.Context, f File) ([]byte, error) {
-	data, err := p.Store.Get(ctx, f.Name)
+	data, err := p.Get(ctx, f.Name)
 	if err != nil {
 		return nil, p.explain(ctx, f.Name, err)
 	}
@@ -187,7 +187,7 @@ func (o *Object) ReadUnchecked(ctx context.Context, p []byte, offset int64) erro
 	if offset < 0 || int64(len(p)) > o.Size-offset {
 		return errs.Corrupt(o.Name, "%d bytes at offset %d lie outside its %d bytes", len(p), offset, o.Size)
 	}
-	return o.pool.explain(ctx, o.Name, o.pool.Store.ReadAt(ctx, o.Name, p, offset))
+	return o.pool.explain(ctx, o.Name, o.pool.ReadAt(ctx, o.Name, p, offset))
 }
 
 // Read returns the checked bytes of an extent, which must not be written to,
@@ -203,7 +203,7 @@ func (o *Object) Read(ctx context.Context, e Extent) (data []byte, heap int, err
 	remote := o.pool.Remote()
 	if o.Ranged() {
 		data = make([]byte, e.Size)
-		err = o.pool.Store.ReadAt(ctx, o.Name, data, e.Offset)
+		err = o.pool.ReadAt(ctx, o.Name, data, e.Offset)
 	} else if data, err = o.whole.Load(ctx, o.pool.Budget, func() ([]byte, int, error) { return o.load(ctx) }); err == nil {
 		data = slices.Clip(data[e.Offset:][:e.Size])
 		if remote {
@@ -223,7 +223,7 @@ func (o *Object) load(ctx context.Context) ([]byte, int, error) {
 	mapper, ok := o.pool.Store.(store.Mapper)
 	if !ok {
 		data := make([]byte, o.Size)
-		return data, len(data), o.pool.Store.ReadAt(ctx, o.Name, data, 0)
+		return data, len(data), o.pool.ReadAt(ctx, o.Name, data, 0)
 	}
 	data, unmap, err := mapper.Map(ctx, o.Name)
 	if err != nil {

@@ -72,7 +72,7 @@ func (p *Pool) Stream(ctx context.Context, f File, w io.Writer) error {
 	var sum uint32
 	for at := int64(0); at < f.Size; at += int64(len(buf)) {
 		buf = buf[:min(int64(len(buf)), f.Size-at)]
-		if err := p.Store.ReadAt(ctx, f.Name, buf, at); err != nil {
+		if err := p.ReadAt(ctx, f.Name, buf, at); err != nil {
 			return p.explain(ctx, f.Name, err)
 		}
 		sum = wire.Update(sum, buf)
