@@ -82,7 +82,6 @@ func (t *Table) Get(ctx context.Context, key ...any) (row Row, ok bool, err erro
 		return Row{}, false, err
 	}
 	defer s.Release()
-	defer parallel.Guard().End(&err)
 	values, err := read.Get(ctx, v, key)
 	if values == nil || err != nil {
 		return Row{}, false, err

@@ -114,6 +114,13 @@ func (g *Generation) Live(ctx context.Context) (*scan.Mask, error) { return g.Ma
 // truncated. The scan and vecsearch packages turn such a fault into an error.
 func (g *Generation) Column(ctx context.Context, block, col int) (_ arrow.Array, err error) {
 	defer parallel.Guard().End(&err)
+	return unguarded{g}.Column(ctx, block, col)
+}
+
+// unguarded is the columns for a caller that has a guard, since a get reads many in a row.
+type unguarded struct{ *Generation }
+
+func (g unguarded) Column(ctx context.Context, block, col int) (arrow.Array, error) {
 	if g.adapted[col] == nil {
 		return g.file.column(ctx, block, g.stored[col])
 	}

@@ -226,7 +226,8 @@ func (h *Handle) RowIDs(ctx context.Context) (_ *scan.RowIDs, err error) {
 	return f.rowIDs(ctx)
 }
 
-// RowAt returns the open generation, the block that holds a position, and the row in it.
+// RowAt returns the generation's columns, the block that holds a position, and the row in it.
+// As with Lookup, it is left to a stack to turn a fault in a mapped file into an error.
 func (h *Handle) RowAt(ctx context.Context, pos uint32) (_ scan.Blocks, block, row int, err error) {
 	if int(pos) >= h.info.Rows {
 		return nil, 0, 0, errs.Invalid("no position %d in %s, which has %d rows", pos, h.info.Name, h.info.Rows)
@@ -236,5 +237,5 @@ func (h *Handle) RowAt(ctx context.Context, pos uint32) (_ scan.Blocks, block, r
 		return nil, 0, 0, err
 	}
 	block = column.BlockOf(g.Bounds(), pos)
-	return g, block, int(pos) - g.Bounds()[block], nil
+	return unguarded{g}, block, int(pos) - g.Bounds()[block], nil
 }
