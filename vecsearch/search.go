@@ -140,7 +140,9 @@ var searches = sync.Pool{New: func() any { return new(search) }}
 
 func (s *search) release() {
 	clear(s.sources)
-	clear(s.answers)
+	for i := range s.answers {
+		s.answers[i] = answer{best: s.answers[i].best} // whose memory the next search uses
+	}
 	clear(s.pending[:cap(s.pending)])
 	for i := range s.groups {
 		s.groups[i].reset()
@@ -224,7 +226,8 @@ func (s *search) aim(vectors [][]float32) error {
 		case !finite(norm) && !finite(wideNorm(v)):
 			return errs.Invalid("query vector %d holds NaN or an infinity", i)
 		}
-		s.answers = append(s.answers, answer{target: target{v, norm}})
+		s.answers = slices.Grow(s.answers, 1)[:i+1]
+		s.answers[i].target = target{v, norm}
 	}
 	return nil
 }
