@@ -42,7 +42,7 @@ type Options struct {
 // A Handle is a generation that is opened on first use. It is a [scan.Layer], and safe for
 // concurrent use.
 type Handle struct {
-	sealed
+	sealed //nolint:unused // scan.Layer asks for its method
 	def    *scan.Definition
 	info   Info
 	stored *Deletions
@@ -57,7 +57,7 @@ type Handle struct {
 	shown  budget.Slot[*Generation]
 }
 
-type sealed = definition.Sealed
+type sealed = definition.Sealed //nolint:unused // scan.Layer asks for its method
 
 var _ scan.Layer = (*Handle)(nil)
 

@@ -30,7 +30,7 @@ const writeOverhead = 36
 
 // A Table is a memtable, and a [scan.Layer]. It is safe for concurrent use.
 type Table struct {
-	sealed
+	sealed                //nolint:unused // scan.Layer asks for its method
 	def                   *scan.Definition
 	firstRow, firstDelete uint64
 	ids                   scan.RowIDs
@@ -51,7 +51,7 @@ type Table struct {
 	view     *View         // the last one made
 }
 
-type sealed = definition.Sealed
+type sealed = definition.Sealed //nolint:unused // scan.Layer asks for its method
 
 // A stamp is what a delete has in place of a row.
 type stamp struct {
