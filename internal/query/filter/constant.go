@@ -116,10 +116,7 @@ func typedLiteral(name string, text constant) (constant, error) {
 		return text.as(kindBinary, false)
 	case "DOUBLE":
 		c, err := text.as(kindNumber, false)
-		if err != nil {
-			return c, err
-		}
-		return floatConstant(c.asFloat(64), 64), nil
+		return floatConstant(c.asFloat(64), 64), err
 	}
 	return text, fmt.Errorf("%s is not a type: use DATE, TIMESTAMP, TIMESTAMPTZ, TIME, INTERVAL, UUID, BLOB or DOUBLE", quote(name))
 }

@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 )
 
 // A layout is the way that a type arranges its buffers.
@@ -80,6 +81,16 @@ func validity(d arrow.ArrayData) []byte {
 		return b
 	}
 	return nil
+}
+
+// CountNulls counts those of rows [from, to) by the validity bitmap. It does not go by the array's
+// own claim, nor by Array.NullN, which writes to an array that readers may share.
+func CountNulls(d arrow.ArrayData, from, to int) int {
+	valid := Buffer(d, 0)
+	if len(valid) == 0 || from == to {
+		return 0
+	}
+	return to - from - bitutil.CountSetBits(valid, d.Offset()+from, to-from)
 }
 
 func bit(bitmap []byte, i int) bool { return bitmap[i>>3]>>(i&7)&1 != 0 }

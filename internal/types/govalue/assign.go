@@ -2,6 +2,7 @@ package govalue
 
 import (
 	"fmt"
+	"math"
 	"math/big"
 	"reflect"
 	"strconv"
@@ -121,12 +122,10 @@ func assignNumber(dst reflect.Value, dt arrow.DataType, v reflect.Value) bool {
 	case dst.CanUint():
 		n, ok := asUint(v)
 		return setIf(ok && !dst.OverflowUint(n), dst.SetUint, n)
-	case dst.Kind() == reflect.Float32:
-		x, ok := asFloat32(v)
-		return setIf(ok, dst.SetFloat, float64(x))
 	}
 	x, ok := asFloat(v)
-	return setIf(ok, dst.SetFloat, x)
+	exact := dst.Kind() == reflect.Float64 || float64(float32(x)) == x || math.IsNaN(x)
+	return setIf(ok && exact, dst.SetFloat, x)
 }
 
 func setIf[T any](ok bool, set func(T), x T) bool {

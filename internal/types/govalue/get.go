@@ -10,7 +10,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/temporal"
@@ -130,7 +129,7 @@ func getMap(a *array.Map, row int) []Entry {
 func getList(a array.ListLike, row int) any {
 	start, end := a.ValueOffsets(row)
 	from, to, elems := int(start), int(end), a.ListValues()
-	if floats, ok := elems.(*array.Float32); ok && a.DataType().ID() == arrow.FIXED_SIZE_LIST && from < to && !hasNull(floats, from, to) {
+	if floats, ok := elems.(*array.Float32); ok && a.DataType().ID() == arrow.FIXED_SIZE_LIST && from < to && column.CountNulls(floats.Data(), from, to) == 0 {
 		return slices.Clone(floats.Float32Values()[from:to])
 	}
 	out := make([]any, to-from)
@@ -138,12 +137,4 @@ func getList(a array.ListLike, row int) any {
 		out[i] = Get(elems, from+i)
 	}
 	return out
-}
-
-// hasNull avoids Array.NullN, which writes to an array that readers share.
-func hasNull(a *array.Float32, from, to int) bool {
-	if len(a.NullBitmapBytes()) == 0 {
-		return false
-	}
-	return bitutil.CountSetBits(a.NullBitmapBytes(), a.Offset()+from, to-from) != to-from
 }

@@ -58,11 +58,6 @@ func asFloat(v reflect.Value) (float64, bool) {
 	return 0, false
 }
 
-func asFloat32(v reflect.Value) (float32, bool) {
-	f, ok := asFloat(v)
-	return float32(f), ok && (float64(float32(f)) == f || math.IsNaN(f))
-}
-
 func asHalf(v reflect.Value) (float16.Num, bool) {
 	f, ok := asFloat(v)
 	half, _ := column.NearestHalf(f)

@@ -104,13 +104,20 @@ func AddColumn(f arrow.Field) Change {
 	}}
 }
 
-// DropColumn removes a column and its indexes.
-func DropColumn(name string) Change {
+// ofColumn returns a change to the column at the position that find gives for a name.
+func ofColumn(name string, find func(*Table, string) (int, error), apply func(t *Table, i int) error) Change {
 	return Change{func(t *Table) error {
-		i, err := t.findPlain(name)
+		i, err := find(t, name)
 		if err != nil {
 			return err
 		}
+		return apply(t, i)
+	}}
+}
+
+// DropColumn removes a column and its indexes.
+func DropColumn(name string) Change {
+	return ofColumn(name, (*Table).findPlain, func(t *Table, i int) error {
 		t.Indexes = slices.DeleteFunc(t.Indexes, func(x Index) bool { return x.Field == t.Fields[i].ID })
 		t.Fields = slices.Delete(t.Fields, i, i+1)
 		for k := range t.Key {
@@ -123,33 +130,25 @@ func DropColumn(name string) Change {
 			t.OrderBy--
 		}
 		return nil
-	}}
+	})
 }
 
 // RenameColumn gives a column a name that no other has.
 func RenameColumn(from, to string) Change {
-	return Change{func(t *Table) error {
-		i, err := t.find(from)
-		if err != nil {
-			return err
-		}
+	return ofColumn(from, (*Table).find, func(t *Table, i int) error {
 		if err := t.checkFree(to); err != nil {
 			return err
 		}
 		t.Fields[i].Name = to
 		return nil
-	}}
+	})
 }
 
 // WidenColumn gives a column a type that holds every value of its present one.
 // Its indexes get new ids, since what was built for the old type is of no use.
 func WidenColumn(name string, dt arrow.DataType) Change {
 	dt = detach(arrow.Field{Type: dt}).Type
-	return Change{func(t *Table) error {
-		i, err := t.findPlain(name)
-		if err != nil {
-			return err
-		}
+	return ofColumn(name, (*Table).findPlain, func(t *Table, i int) error {
 		f := &t.Fields[i]
 		wide, err := storageField(arrow.Field{Name: name, Type: dt, Nullable: f.Nullable, Metadata: f.Metadata}, 0)
 		if err != nil {
@@ -166,7 +165,7 @@ func WidenColumn(name string, dt arrow.DataType) Change {
 		}
 		f.Field = wide
 		return nil
-	}}
+	})
 }
 
 // AddIndex adds an index.
@@ -176,18 +175,14 @@ func AddIndex(spec IndexSpec) Change {
 
 // DropIndex removes an index.
 func DropIndex(column string, kind IndexKind) Change {
-	return Change{func(t *Table) error {
-		i, err := t.find(column)
-		if err != nil {
-			return err
-		}
+	return ofColumn(column, (*Table).find, func(t *Table, i int) error {
 		n := slices.IndexFunc(t.Indexes, func(x Index) bool { return x.Field == t.Fields[i].ID && x.Kind == kind })
 		if n < 0 {
 			return fmt.Errorf("column %q has no %s index", column, kind)
 		}
 		t.Indexes = slices.Delete(t.Indexes, n, n+1)
 		return nil
-	}}
+	})
 }
 
 // detach returns a field that shares nothing with the caller's. A bad one stays

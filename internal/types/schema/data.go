@@ -12,15 +12,6 @@ import (
 // This file reads arrays of any layout. A row is counted from the array's
 // offset, and a slot from the start of its buffers.
 
-// countNulls counts by the validity bitmap, not by the array's own claim.
-func countNulls(d arrow.ArrayData, from, to int) int {
-	valid := column.Buffer(d, 0)
-	if len(valid) == 0 || from == to {
-		return 0
-	}
-	return to - from - bitutil.CountSetBits(valid, d.Offset()+from, to-from)
-}
-
 // nextRun returns the end of the run of rows that starts at from and are all
 // NULL, or all not.
 func nextRun(d arrow.ArrayData, from, to int) (end int, null bool) {

@@ -133,6 +133,9 @@ var plainTypes = map[string]arrow.DataType{
 	"month_day_nano_interval": arrow.FixedWidthTypes.MonthDayNanoInterval,
 }
 
+// PlainType returns the storage type without parameters that is spelt so, or nil.
+func PlainType(name string) arrow.DataType { return plainTypes[name] }
+
 var plainNames = func() map[arrow.Type]string {
 	names := map[arrow.Type]string{}
 	for name, dt := range plainTypes {

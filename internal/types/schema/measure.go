@@ -120,7 +120,7 @@ func checkBounds(d arrow.ArrayData, dt arrow.DataType, from, to int) error {
 	case from == to:
 	case len(valid) == 0 && d.NullN() > 0 || len(valid) > 0 && len(valid)*8 < d.Offset()+to:
 		return malformed(dt, "its validity bitmap is cut short")
-	case d.NullN() == 0 && countNulls(d, from, to) > 0:
+	case d.NullN() == 0 && column.CountNulls(d, from, to) > 0:
 		return malformed(dt, "its validity bitmap contradicts its count of NULLs")
 	}
 	return nil
@@ -222,7 +222,7 @@ func (m *meter) list(d arrow.ArrayData, dt arrow.DataType, from, to int, target 
 			return err
 		}
 		if target.ID() == arrow.FIXED_SIZE_LIST {
-			if err := m.add(countNulls(d, from, to), nullSize(target)); err != nil {
+			if err := m.add(column.CountNulls(d, from, to), nullSize(target)); err != nil {
 				return err
 			}
 		}
@@ -242,7 +242,7 @@ func (m *meter) entries(d arrow.ArrayData, from, to int, target *arrow.StructTyp
 	if err := m.fields(d, from, to, target, true); err != nil {
 		return err
 	}
-	if countNulls(d, from, to) > 0 || countNulls(d.Children()[0], d.Offset()+from, d.Offset()+to) > 0 {
+	if column.CountNulls(d, from, to) > 0 || column.CountNulls(d.Children()[0], d.Offset()+from, d.Offset()+to) > 0 {
 		return errors.New("a key of the map is NULL")
 	}
 	return nil

@@ -74,9 +74,6 @@ func storageField(f arrow.Field, depth int) (arrow.Field, error) {
 var errNesting = fmt.Errorf("the type is nested beyond the limit of %d levels", limits.Nesting)
 
 func storageMetadata(f arrow.Field, extension string) (arrow.Metadata, error) {
-	if extension == "" && f.Metadata.Len() == 0 {
-		return arrow.Metadata{}, nil
-	}
 	pairs := f.Metadata.ToMap()
 	delete(pairs, column.ExtensionKey)
 	delete(pairs, extensionMetadata)

@@ -22,7 +22,7 @@ func checkValues(d arrow.ArrayData, from, to int, nullable, vector bool) error {
 	if from == to {
 		return nil
 	}
-	if !nullable && d.NullN() != 0 && countNulls(d, from, to) > 0 {
+	if !nullable && d.NullN() != 0 && column.CountNulls(d, from, to) > 0 {
 		return errNull
 	}
 	dt := d.DataType()

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"math/big"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -217,9 +218,5 @@ func IsInstant(dt arrow.DataType) bool {
 
 // IsUTC reports whether a timestamp type's zone is UTC, or there is none.
 func IsUTC(zone string) bool {
-	switch zone {
-	case "", "UTC", "utc", "Etc/UTC", "Z", "+00:00":
-		return true
-	}
-	return false
+	return slices.Contains([]string{"", "UTC", "utc", "Etc/UTC", "Z", "+00:00"}, zone)
 }
