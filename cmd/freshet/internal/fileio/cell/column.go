@@ -2,36 +2,34 @@ package cell
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/decimal"
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/arrow-go/v18/arrow/decimal256"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/govalue"
+	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
 // Column parses values into an array of one field's type.
 type Column struct {
 	Style   Style
-	builder array.Builder
+	builder *column.Builder
 	add     appender
 }
 
 // NewColumn returns an empty column. The field must have a storage type.
 func NewColumn(f arrow.Field, style Style) *Column {
-	c := &Column{Style: style, builder: array.NewBuilder(memory.NewGoAllocator(), f.Type)}
+	c := &Column{Style: style, builder: column.NewBuilder(f.Type)}
 	f.Nullable = true // whether the column itself may be NULL is for its table to say
 	c.add = newAppender(f, c.builder, &c.Style)
 	return c
@@ -41,14 +39,10 @@ func NewColumn(f arrow.Field, style Style) *Column {
 func (c *Column) Append(v Value) error { return c.add(v) }
 
 // Pad appends NULLs until the column has the given length.
-func (c *Column) Pad(rows int) {
-	if n := rows - c.builder.Len(); n > 0 {
-		c.builder.AppendNulls(n)
-	}
-}
+func (c *Column) Pad(rows int) { c.builder.AppendNulls(max(rows-c.builder.Len(), 0)) }
 
 // Finish returns the values, and empties the column.
-func (c *Column) Finish() arrow.Array { return c.builder.NewArray() }
+func (c *Column) Finish() arrow.Array { return c.builder.Finish() }
 
 // ParseValue reads a command-line argument, spelt as JSON Lines output has it but without quotes, into
 // an array of one row. The value is never NULL.
@@ -72,7 +66,7 @@ func ParseValue(f arrow.Field, text string) (arrow.Array, error) {
 
 type appender func(Value) error
 
-func newAppender(f arrow.Field, b array.Builder, st *Style) appender {
+func newAppender(f arrow.Field, b *column.Builder, st *Style) appender {
 	add := parser(f, b, st)
 	isText := classOf(f) == textClass
 	mayBeEmpty := isText || f.Type.ID() == arrow.BINARY || f.Type.ID() == arrow.LARGE_BINARY
@@ -85,7 +79,7 @@ func newAppender(f arrow.Field, b array.Builder, st *Style) appender {
 			if !f.Nullable && f.Type.ID() != arrow.NULL {
 				return errors.New("it may not be null")
 			}
-			b.AppendNull()
+			b.AppendNulls(1)
 			return nil
 		}
 		err := add(v)
@@ -115,58 +109,40 @@ func explain(err error, v Value, f arrow.Field) error {
 	return errors.New(what)
 }
 
-func looksNull(s []byte) bool {
-	switch strings.ToLower(string(s)) {
-	case "na", "n/a", "#n/a", "<na>", "null", "nil", "none", "nan", "-", "?":
-		return true
-	}
-	return false
-}
+var nullWords = []string{"na", "n/a", "#n/a", "<na>", "null", "nil", "none", "nan", "-", "?"}
 
-// countParsers covers the types that are stored as one integer.
-var countParsers = map[arrow.Type]func(array.Builder, arrow.DataType, *Style) appender{
-	arrow.INT8: integers[int8], arrow.INT16: integers[int16], arrow.INT32: integers[int32], arrow.INT64: integers[int64],
-	arrow.UINT8: integers[uint8], arrow.UINT16: integers[uint16], arrow.UINT32: integers[uint32], arrow.UINT64: integers[uint64],
-	arrow.DATE32: ticks[arrow.Date32], arrow.DATE64: ticks[arrow.Date64], arrow.TIMESTAMP: ticks[arrow.Timestamp],
-	arrow.TIME32: ticks[arrow.Time32], arrow.TIME64: ticks[arrow.Time64], arrow.DURATION: ticks[arrow.Duration],
-}
+func looksNull(s []byte) bool { return slices.Contains(nullWords, strings.ToLower(string(s))) }
 
 // parser returns the appender for values that are not NULL.
-func parser(f arrow.Field, b array.Builder, st *Style) appender {
-	if parse, ok := countParsers[f.Type.ID()]; ok {
-		return parse(b, f.Type, st)
+func parser(f arrow.Field, b *column.Builder, st *Style) appender {
+	switch id := f.Type.ID(); {
+	case id == arrow.BOOL:
+		return scalar(b.AppendBool, parseBool)
+	case arrow.IsSignedInteger(id):
+		return integers[int64](b, st)
+	case arrow.IsUnsignedInteger(id):
+		return integers[uint64](b, st)
+	case arrow.IsFloating(id):
+		return floats(b, st)
+	case arrow.IsDecimal(id):
+		return decimals(b, st)
+	case temporal.Tick(f.Type) != 0:
+		add := func(ticks int64) { column.PutInteger(b.AppendFixed(), ticks) }
+		return scalar(add, func(v Value) (int64, error) { return st.ticks(v, b.Type()) })
+	case classOf(f) == textClass:
+		return scalar(b.AppendBytes, parseText)
+	case arrow.IsBaseBinary(id):
+		return scalar(b.AppendBytes, parseBytes)
+	case column.IsUUID(f):
+		return fixedBytes(b, parseUUID)
+	case id == arrow.FIXED_SIZE_BINARY:
+		return fixedBytes(b, parseBytes)
 	}
-	switch b := b.(type) {
-	case *array.BooleanBuilder:
-		return scalar(b.Append, parseBool)
-	case *array.Float16Builder:
-		return scalar(b.Append, st.float16)
-	case *array.Float32Builder:
-		return scalar(func(x float64) { b.Append(float32(x)) }, func(v Value) (float64, error) { return st.float(v, 32) })
-	case *array.Float64Builder:
-		return scalar(b.Append, func(v Value) (float64, error) { return st.float(v, 64) })
-	case *array.Decimal32Builder:
-		return decimals(func(x *big.Int) { b.Append(decimal.Decimal32(x.Int64())) }, f, st)
-	case *array.Decimal64Builder:
-		return decimals(func(x *big.Int) { b.Append(decimal.Decimal64(x.Int64())) }, f, st)
-	case *array.Decimal128Builder:
-		return decimals(func(x *big.Int) { b.Append(decimal128.FromBigInt(x)) }, f, st)
-	case *array.Decimal256Builder:
-		return decimals(func(x *big.Int) { b.Append(decimal256.FromBigInt(x)) }, f, st)
-	case *array.StringBuilder:
-		return scalar(b.BinaryBuilder.Append, parseText)
-	case *array.LargeStringBuilder:
-		return scalar(b.BinaryBuilder.Append, parseText)
-	case *array.BinaryBuilder:
-		return scalar(b.Append, parseBytes)
-	case *array.FixedSizeBinaryBuilder:
-		if column.IsUUID(f) {
-			return scalar(b.Append, parseUUID)
-		}
-		return scalar(b.Append, fixedBytes(f.Type.(*arrow.FixedSizeBinaryType).ByteWidth))
-	}
-	return nestedParser(f, b, st)
+	return nestedParser(b, st)
 }
+
+// widthOf returns the bytes of one value of a fixed width.
+func widthOf(dt arrow.DataType) int { return dt.(arrow.FixedWidthDataType).BitWidth() / 8 }
 
 func unitOf(dt arrow.DataType) arrow.TimeUnit { return dt.(arrow.TemporalWithUnit).TimeUnit() }
 
@@ -180,29 +156,34 @@ func scalar[T any](add func(T), parse func(Value) (T, error)) appender {
 	}
 }
 
-func ticks[T integer](b array.Builder, dt arrow.DataType, st *Style) appender {
-	out := b.(interface{ Append(T) })
-	return scalar(func(x int64) { out.Append(T(x)) }, func(v Value) (int64, error) { return st.ticks(v, dt) })
-}
-
-func integers[T integer](b array.Builder, _ arrow.DataType, st *Style) appender {
-	out := b.(interface{ Append(T) })
+func integers[T int64 | uint64](b *column.Builder, st *Style) appender {
+	spare := 64 - 8*widthOf(b.Type()) // the bits of a T that the column lacks
 	return func(v Value) error {
 		n, err := st.number(v)
 		if err != nil {
 			return err
 		}
 		x, err := toInteger[T](n)
-		if err == nil {
-			out.Append(x)
+		if err != nil || x<<spare>>spare != x {
+			return cmp.Or(err, errRange)
 		}
-		return err
+		column.PutInteger(b.AppendFixed(), x)
+		return nil
 	}
 }
 
-func decimals(add func(*big.Int), f arrow.Field, st *Style) appender {
-	dt := f.Type.(arrow.DecimalType)
-	return scalar(add, func(v Value) (*big.Int, error) {
+func floats(b *column.Builder, st *Style) appender {
+	add := func(x float64) { _ = column.PutFloat(b.AppendFixed(), x) } // it is in range
+	bits := 8 * widthOf(b.Type())
+	if bits == 16 {
+		return scalar(add, st.float16)
+	}
+	return scalar(add, func(v Value) (float64, error) { return st.float(v, bits) })
+}
+
+func decimals(b *column.Builder, st *Style) appender {
+	dt := b.Type().(arrow.DecimalType)
+	return scalar(func(x *big.Int) { column.FillInteger(b.AppendFixed(), x) }, func(v Value) (*big.Int, error) {
 		n, err := st.number(v)
 		if err != nil {
 			return nil, err
@@ -237,14 +218,15 @@ func parseBytes(v Value) ([]byte, error) {
 	return b, nil
 }
 
-func fixedBytes(width int) func(Value) ([]byte, error) {
-	return func(v Value) ([]byte, error) {
-		b, err := parseBytes(v)
-		if err == nil && len(b) != width {
-			err = fmt.Errorf("it has %d bytes", len(b))
+func fixedBytes(b *column.Builder, parse func(Value) ([]byte, error)) appender {
+	width := widthOf(b.Type())
+	return scalar(func(p []byte) { copy(b.AppendFixed(), p) }, func(v Value) ([]byte, error) {
+		p, err := parse(v)
+		if err == nil && len(p) != width {
+			err = fmt.Errorf("it has %d bytes", len(p))
 		}
-		return b, err
-	}
+		return p, err
+	})
 }
 
 func parseUUID(v Value) ([]byte, error) {

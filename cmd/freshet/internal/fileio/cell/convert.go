@@ -145,12 +145,7 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 	format := spelling{exact: classOf(to) != textClass}.of(from, a)
 	if raw, ok := a.(interface{ Value(int) []byte }); ok && classOf(from) == bytesClass && classOf(to) == textClass {
 		// Older Parquet writers do not mark their text as such.
-		format = func(dst []byte, row int) ([]byte, Kind) {
-			if a.IsNull(row) {
-				return dst, Null
-			}
-			return append(dst, raw.Value(row)...), String
-		}
+		format = withNulls(a, each(String, raw.Value, func(dst, text []byte) []byte { return append(dst, text...) }))
 	} else if numbered := classOf(from) == numberClass && classOf(to) == momentClass; !numbered && !convertible(from, to, classOf) {
 		return nil, 0, fmt.Errorf("the file's %s cannot become the column's %s", TypeName(unwrap(from)), TypeName(to))
 	}

@@ -54,8 +54,10 @@ type spelling struct {
 	exact bool
 }
 
-func (sp spelling) of(f arrow.Field, a arrow.Array) Formatter {
-	format := sp.values(f, a)
+func (sp spelling) of(f arrow.Field, a arrow.Array) Formatter { return withNulls(a, sp.values(f, a)) }
+
+// withNulls makes a formatter for all rows of an array out of one for those that are not NULL.
+func withNulls(a arrow.Array, format Formatter) Formatter {
 	if a.NullN() == 0 {
 		return format
 	}
@@ -76,32 +78,20 @@ func (sp spelling) values(f arrow.Field, a arrow.Array) Formatter {
 		return func(dst []byte, row int) ([]byte, Kind) { return format(dst, a.GetValueIndex(row)) }
 	case *array.Boolean:
 		return each(Literal, a.Value, strconv.AppendBool)
-	case *array.Int8:
-		return each(Literal, a.Value, appendInteger)
-	case *array.Int16:
-		return each(Literal, a.Value, appendInteger)
-	case *array.Int32:
-		return each(Literal, a.Value, appendInteger)
-	case *array.Int64:
-		return each(Literal, a.Value, appendInteger)
-	case *array.Uint8:
-		return each(Literal, a.Value, appendInteger)
-	case *array.Uint16:
-		return each(Literal, a.Value, appendInteger)
-	case *array.Uint32:
-		return each(Literal, a.Value, appendInteger)
-	case *array.Uint64:
-		return each(Literal, a.Value, appendInteger)
+	case *array.Int8, *array.Int16, *array.Int32, *array.Int64:
+		return each(Literal, counts(a), appendInteger)
+	case *array.Uint8, *array.Uint16, *array.Uint32, *array.Uint64:
+		own := uint64(math.MaxUint64) >> (64 - 8*widthOf(a.DataType())) // the bits that are not copies of a sign
+		return each(Literal, counts(a), func(dst []byte, x int64) []byte { return strconv.AppendUint(dst, uint64(x)&own, 10) })
 	case *array.Float16:
 		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, fromHalf(a.Value(row)), 32) }
 	case *array.Float32:
 		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, float64(a.Value(row)), 32) }
 	case *array.Float64:
 		return func(dst []byte, row int) ([]byte, Kind) { return sp.float(dst, a.Value(row), 64) }
-	case *array.Decimal32:
-		return decimalText(a, func(row int) *big.Int { return big.NewInt(int64(a.Value(row))) })
-	case *array.Decimal64:
-		return decimalText(a, func(row int) *big.Int { return big.NewInt(int64(a.Value(row))) })
+	case *array.Decimal32, *array.Decimal64:
+		unscaled := counts(a)
+		return decimalText(a, func(row int) *big.Int { return big.NewInt(unscaled(row)) })
 	case *array.Decimal128:
 		return decimalText(a, func(row int) *big.Int { return a.Value(row).BigInt() })
 	case *array.Decimal256:
@@ -128,12 +118,13 @@ func each[T any](kind Kind, value func(int) T, add func([]byte, T) []byte) Forma
 	return func(dst []byte, row int) ([]byte, Kind) { return add(dst, value(row)), kind }
 }
 
-func appendInteger[T integer](dst []byte, x T) []byte {
-	if x < 0 {
-		return strconv.AppendInt(dst, int64(x), 10)
-	}
-	return strconv.AppendUint(dst, uint64(x), 10)
+// counts reads each value of an array as a signed integer of its width.
+func counts(a arrow.Array) func(row int) int64 {
+	values, width, first := column.Buffer(a.Data(), 1), widthOf(a.DataType()), a.Data().Offset()
+	return func(row int) int64 { return column.SignedAt(values, width, first+row) }
 }
+
+func appendInteger(dst []byte, x int64) []byte { return strconv.AppendInt(dst, x, 10) }
 
 func (sp spelling) float(dst []byte, x float64, bits int) ([]byte, Kind) {
 	if sp.exact {
@@ -161,24 +152,19 @@ func decimalText(a arrow.Array, value func(int) *big.Int) Formatter {
 
 func timeText(a arrow.Array) Formatter {
 	const clock = "15:04:05.999999999"
-	switch tick := temporal.Tick(a.DataType()); a := a.(type) {
-	case *array.Date32:
-		return instants(a.Value, tick, time.DateOnly)
-	case *array.Date64:
-		return instants(a.Value, tick, time.DateOnly)
-	case *array.Time32:
-		return instants(a.Value, tick, clock)
-	case *array.Time64:
-		return instants(a.Value, tick, clock)
+	switch a := a.(type) {
+	case *array.Date32, *array.Date64:
+		return instants(a, time.DateOnly)
+	case *array.Time32, *array.Time64:
+		return instants(a, clock)
 	case *array.Timestamp:
-		dt, layout := a.DataType().(*arrow.TimestampType), time.DateOnly+"T"+clock
-		if dt.TimeZone != "" {
-			layout = time.RFC3339Nano
+		if a.DataType().(*arrow.TimestampType).TimeZone != "" {
+			return instants(a, time.RFC3339Nano)
 		}
-		return instants(a.Value, tick, layout)
+		return instants(a, time.DateOnly+"T"+clock)
 	case *array.Duration:
 		scale := 3 * int(unitOf(a.DataType())-arrow.Second)
-		return each(String, a.Value, func(dst []byte, d arrow.Duration) []byte {
+		return each(String, counts(a), func(dst []byte, d int64) []byte {
 			dst = appendScaled(dst, appendInteger(nil, d), scale)
 			if scale > 0 {
 				dst = bytes.TrimSuffix(bytes.TrimRight(dst, "0"), []byte("."))
@@ -201,10 +187,9 @@ func timeText(a arrow.Array) Formatter {
 	return func(dst []byte, _ int) ([]byte, Kind) { return dst, Null } // the null type
 }
 
-func instants[T integer](value func(int) T, tick time.Duration, layout string) Formatter {
-	return each(String, value, func(dst []byte, x T) []byte {
-		return temporal.Instant(int64(x), tick).AppendFormat(dst, layout)
-	})
+func instants(a arrow.Array, layout string) Formatter {
+	tick := temporal.Tick(a.DataType())
+	return each(String, counts(a), func(dst []byte, x int64) []byte { return temporal.Instant(x, tick).AppendFormat(dst, layout) })
 }
 
 func (sp spelling) object(fields []arrow.Field, column func(int) arrow.Array) Formatter {

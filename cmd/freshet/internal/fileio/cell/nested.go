@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/types/column"
@@ -17,44 +16,34 @@ import (
 )
 
 // nestedParser covers the types that are written as JSON arrays and objects.
-func nestedParser(f arrow.Field, b array.Builder, st *Style) appender {
-	switch b := b.(type) {
-	case *array.MapBuilder:
-		return maps(f.Type.(*arrow.MapType), b, st)
-	case array.ListLikeBuilder:
-		if schema.IsVector(f.Type) {
-			return vectors(f.Type.(*arrow.FixedSizeListType), b, st)
+func nestedParser(b *column.Builder, st *Style) appender {
+	switch dt := b.Type().(type) {
+	case *arrow.MapType:
+		return maps(dt, b, st)
+	case arrow.ListLikeType:
+		if schema.IsVector(dt) {
+			return vectors(dt.(*arrow.FixedSizeListType), b, st)
 		}
-		return lists(f.Type, b, st)
-	case *array.StructBuilder:
-		dt := f.Type.(*arrow.StructType)
-		members := structMembers(dt.Fields(), b.FieldBuilder, st)
-		return func(v Value) error {
-			b.Append(true)
-			return members(v)
-		}
-	case *array.MonthIntervalBuilder:
-		return intervals(func(x []int64) { b.Append(arrow.MonthInterval(x[0])) }, "months")
-	case *array.DayTimeIntervalBuilder:
-		return intervals(func(x []int64) {
-			b.Append(arrow.DayTimeInterval{Days: int32(x[0]), Milliseconds: int32(x[1])})
-		}, "days", "milliseconds")
-	case *array.MonthDayNanoIntervalBuilder:
-		return intervals(func(x []int64) {
-			b.Append(arrow.MonthDayNanoInterval{Months: int32(x[0]), Days: int32(x[1]), Nanoseconds: x[2]})
-		}, "months", "days", "nanoseconds")
+		return lists(dt, b, st)
+	case *arrow.StructType:
+		return structs(dt.Fields(), b, st)
+	case *arrow.MonthIntervalType:
+		return intervals(b, "months")
+	case *arrow.DayTimeIntervalType:
+		return intervals(b, "days", "milliseconds")
+	case *arrow.MonthDayNanoIntervalType:
+		return intervals(b, "months", "days", "nanoseconds")
 	}
 	return func(Value) error { return errSpelling }
 }
 
-func lists(dt arrow.DataType, b array.ListLikeBuilder, st *Style) appender {
-	add := newAppender(dt.(arrow.ListLikeType).ElemField(), b.ValueBuilder(), st)
+func lists(dt arrow.ListLikeType, b *column.Builder, st *Style) appender {
+	add := newAppender(dt.ElemField(), b.Child(0), st)
 	fixed, _ := dt.(*arrow.FixedSizeListType)
 	return func(v Value) error {
 		if v.Text[0] != '[' {
 			return errSpelling
 		}
-		b.Append(true)
 		n := 0
 		err := eachElement(v.Text, func(v Value) error {
 			if n++; fixed != nil && n > int(fixed.Len()) {
@@ -65,7 +54,11 @@ func lists(dt arrow.DataType, b array.ListLikeBuilder, st *Style) appender {
 			}
 			return nil
 		})
-		if err == nil && fixed != nil && n != int(fixed.Len()) {
+		if fixed == nil {
+			b.EndRow(b.Child(0).Len())
+		} else if n == int(fixed.Len()) {
+			b.EndRows(1)
+		} else if err == nil {
 			return wrongLength(n, int(fixed.Len()))
 		}
 		return err
@@ -76,27 +69,27 @@ func wrongLength(got, want int) error {
 	return fmt.Errorf("it has %d elements, and the column has %d", got, want)
 }
 
-func vectors(dt *arrow.FixedSizeListType, b array.ListLikeBuilder, st *Style) appender {
-	if singles, ok := b.ValueBuilder().(*array.Float32Builder); ok {
+func vectors(dt *arrow.FixedSizeListType, b *column.Builder, st *Style) appender {
+	elements := b.Child(0)
+	if !column.IsHalfVector(dt) {
 		return vectorsOf(dt, b, st, func(vector []float32) error {
-			singles.AppendValues(vector, nil)
+			room, _ := elements.Extend(4 * len(vector))
+			copy(room, arrow.GetBytes(vector))
+			elements.EndRows(len(vector))
 			return nil
 		})
 	}
-	halves := b.ValueBuilder().(*array.Float16Builder)
 	return vectorsOf(dt, b, st, func(vector []float64) error { // by way of float32, they would be rounded twice
 		for i, x := range vector {
-			half, err := column.NearestHalf(x)
-			if err != nil {
+			if err := column.PutFloat(elements.AppendFixed(), x); err != nil {
 				return fmt.Errorf("element %d: %w", i+1, err)
 			}
-			halves.Append(half)
 		}
 		return nil
 	})
 }
 
-func vectorsOf[F float32 | float64](dt *arrow.FixedSizeListType, b array.ListLikeBuilder, st *Style, add func([]F) error) appender {
+func vectorsOf[F float32 | float64](dt *arrow.FixedSizeListType, b *column.Builder, st *Style, add func([]F) error) appender {
 	general := lists(dt, b, st)
 	var vector []F
 	return func(v Value) error {
@@ -107,7 +100,7 @@ func vectorsOf[F float32 | float64](dt *arrow.FixedSizeListType, b array.ListLik
 		if len(vector) != int(dt.Len()) {
 			return wrongLength(len(vector), int(dt.Len()))
 		}
-		b.Append(true)
+		b.EndRows(1)
 		return add(vector)
 	}
 }
@@ -149,12 +142,12 @@ func scanVector[F float32 | float64](dst []F, s []byte) (_ []F, ok bool) {
 	return dst, false
 }
 
-// structMembers returns an appender that adds one value to each field's builder.
-func structMembers(fields []arrow.Field, builder func(int) array.Builder, st *Style) appender {
+// structs reads an object into the given fields, which are those of b by position.
+func structs(fields []arrow.Field, b *column.Builder, st *Style) appender {
 	adds := make([]appender, len(fields))
 	var names Names
 	for i, f := range fields {
-		adds[i] = newAppender(f, builder(i), st)
+		adds[i] = newAppender(f, b.Child(i), st)
 		names.Add(f.Name)
 	}
 	seen := make([]bool, len(fields))
@@ -169,6 +162,7 @@ func structMembers(fields []arrow.Field, builder func(int) array.Builder, st *St
 		if v.Kind == Null || v.Text[0] != '{' {
 			return errSpelling
 		}
+		b.EndRows(1)
 		clear(seen)
 		err := eachMember(v.Text, func(name []byte, v Value) error {
 			i, ok := names.exact[string(name)]
@@ -193,24 +187,25 @@ func structMembers(fields []arrow.Field, builder func(int) array.Builder, st *St
 }
 
 // maps reads an object, or an array of objects with a key and a value.
-func maps(dt *arrow.MapType, b *array.MapBuilder, st *Style) appender {
+func maps(dt *arrow.MapType, b *column.Builder, st *Style) appender {
 	key, item := dt.KeyField(), dt.ItemField()
 	key.Name, key.Nullable, item.Name = "key", false, "value"
-	builders := []array.Builder{b.KeyBuilder(), b.ItemBuilder()}
-	addEntry := structMembers([]arrow.Field{key, item}, func(i int) array.Builder { return builders[i] }, st)
-	addKey, addItem := newAppender(key, builders[0], st), newAppender(item, builders[1], st)
+	entries := b.Child(0)
+	addEntry := structs([]arrow.Field{key, item}, entries, st)
+	addKey, addItem := newAppender(key, entries.Child(0), st), newAppender(item, entries.Child(1), st)
 	return func(v Value) error {
-		b.Append(true)
+		err := errSpelling
 		switch v.Text[0] {
 		case '[':
-			return eachElement(v.Text, func(v Value) error {
+			err = eachElement(v.Text, func(v Value) error {
 				if v.Kind != Nested {
 					return errSpelling
 				}
 				return addEntry(v)
 			})
 		case '{':
-			return eachMember(v.Text, func(name []byte, v Value) error {
+			err = eachMember(v.Text, func(name []byte, v Value) error {
+				entries.EndRows(1)
 				err := addKey(Value{String, name})
 				if err == nil {
 					err = addItem(v)
@@ -221,23 +216,26 @@ func maps(dt *arrow.MapType, b *array.MapBuilder, st *Style) appender {
 				return nil
 			})
 		}
-		return errSpelling
+		b.EndRow(entries.Len())
+		return err
 	}
 }
 
-// intervals reads an object of whole numbers. All but nanoseconds have 32 bits.
-func intervals(add func([]int64), names ...string) appender {
-	return scalar(add, func(v Value) ([]int64, error) {
-		parts := make([]int64, len(names))
-		return parts, eachMember(v.Text, func(name []byte, v Value) (err error) {
-			i, bits := slices.Index(names, string(name)), 32
+// intervals reads an object of whole numbers, which are stored in the order of their names. All but
+// nanoseconds, which come last, have 32 bits.
+func intervals(b *column.Builder, names ...string) appender {
+	return fixedBytes(b, func(v Value) ([]byte, error) {
+		parts := make([]byte, widthOf(b.Type()))
+		return parts, eachMember(v.Text, func(name []byte, v Value) error {
+			i, width := slices.Index(names, string(name)), 4
 			if i < 0 {
 				return fmt.Errorf("its parts are %q", names)
 			}
 			if names[i] == "nanoseconds" {
-				bits = 64
+				width = 8
 			}
-			if parts[i], err = strconv.ParseInt(string(v.Text), 10, bits); err != nil {
+			n, err := strconv.ParseInt(string(v.Text), 10, 64)
+			if err != nil || !column.PutInteger(parts[4*i:][:width], n) {
 				return errors.New(names[i] + " must be a whole number in range")
 			}
 			return nil

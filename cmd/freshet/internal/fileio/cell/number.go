@@ -8,7 +8,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/float16"
 	"golang.org/x/text/width"
 
@@ -143,9 +142,7 @@ func magnitude(n govalue.Number) (uint64, error) {
 	return x.Uint64(), nil
 }
 
-type integer interface{ arrow.IntType | arrow.UintType }
-
-func toInteger[T integer](n govalue.Number) (T, error) {
+func toInteger[T int32 | int64 | uint64](n govalue.Number) (T, error) {
 	m, err := magnitude(n)
 	if err != nil {
 		return 0, err
@@ -241,16 +238,16 @@ func IsNumber(s []byte) bool {
 
 func fromHalf(h float16.Num) float64 { return float64(column.Half(h.Uint16())) }
 
-func (st *Style) float16(v Value) (float16.Num, error) {
+// float16 returns a number that a float16 holds, or can be rounded to.
+func (st *Style) float16(v Value) (float64, error) {
 	f, err := st.float(v, 64)
 	half, overflow := column.NearestHalf(f)
 	switch back := fromHalf(half); {
 	case err != nil || math.IsNaN(f) || back == f:
-		return half, err
 	case overflow != nil:
-		return half, errRange
+		err = errRange
 	case st.exact || back == 0 || f == math.Trunc(f):
-		return half, errDigits
+		err = errDigits
 	}
-	return half, nil
+	return f, err
 }

@@ -50,8 +50,6 @@ func (st *Style) ticks(v Value, dt arrow.DataType) (int64, error) {
 	return m.Ticks(dt)
 }
 
-const secondsPerDay = 86400
-
 // DateNumbers lists the ways to write a date as a number. Nothing in a file tells them apart.
 var DateNumbers = []string{"excel", "excel1904", "unix", "unix-ms", "yyyymmdd"}
 
@@ -109,7 +107,7 @@ func fromExcel(n govalue.Number, from1904 bool) (temporal.Moment, error) {
 	case days < 61: // Excel has a 29 February 1900, and other spreadsheets do not
 		return temporal.Moment{}, errors.New("spreadsheets disagree on the days before March 1900")
 	}
-	return momentOf(time.UnixMilli(zero.UnixMilli() + int64(math.Round(days*secondsPerDay*1000))).UTC())
+	return momentOf(time.UnixMilli(zero.UnixMilli() + int64(math.Round(days*temporal.Day.Seconds()*1000))).UTC())
 }
 
 func momentOf(t time.Time) (temporal.Moment, error) {

@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,33 +16,18 @@ import (
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
-// namedTypes lists the types without parameters. The first name of each is the one that is printed.
-var namedTypes = []struct {
-	names string
-	dt    arrow.DataType
-}{
-	{"null", arrow.Null},
-	{"bool boolean", arrow.FixedWidthTypes.Boolean},
-	{"int8 tinyint", arrow.PrimitiveTypes.Int8},
-	{"int16 smallint", arrow.PrimitiveTypes.Int16},
-	{"int32", arrow.PrimitiveTypes.Int32},
-	{"int64 int integer bigint long", arrow.PrimitiveTypes.Int64},
-	{"uint8", arrow.PrimitiveTypes.Uint8},
-	{"uint16", arrow.PrimitiveTypes.Uint16},
-	{"uint32", arrow.PrimitiveTypes.Uint32},
-	{"uint64 uint", arrow.PrimitiveTypes.Uint64},
-	{"float16 half", arrow.FixedWidthTypes.Float16},
-	{"float32 real", arrow.PrimitiveTypes.Float32},
-	{"float64 float double", arrow.PrimitiveTypes.Float64},
-	{"string text utf8 varchar str", arrow.BinaryTypes.String},
-	{"large_string large_utf8", arrow.BinaryTypes.LargeString},
-	{"binary bytes blob", arrow.BinaryTypes.Binary},
-	{"large_binary", arrow.BinaryTypes.LargeBinary},
-	{"date date32", arrow.FixedWidthTypes.Date32},
-	{"date64", arrow.FixedWidthTypes.Date64},
-	{"interval month_day_nano_interval", arrow.FixedWidthTypes.MonthDayNanoInterval},
-	{"month_interval", arrow.FixedWidthTypes.MonthInterval},
-	{"day_time_interval", arrow.FixedWidthTypes.DayTimeInterval},
+// aliases has the other names of the types without parameters, which [schema.PlainType] finds.
+var aliases = map[string]string{
+	"boolean": "bool", "tinyint": "int8", "smallint": "int16",
+	"int": "int64", "integer": "int64", "bigint": "int64", "long": "int64", "uint": "uint64",
+	"half": "float16", "real": "float32", "float": "float64", "double": "float64",
+	"text": "string", "utf8": "string", "varchar": "string", "str": "string", "large_utf8": "large_string",
+	"bytes": "binary", "blob": "binary", "date": "date32", "interval": "month_day_nano_interval",
+}
+
+// printedNames has those of them that are not printed as Arrow spells them.
+var printedNames = map[arrow.Type]string{
+	arrow.STRING: "string", arrow.LARGE_STRING: "large_string", arrow.DATE32: "date", arrow.INTERVAL_MONTH_DAY_NANO: "interval",
 }
 
 // TypeName spells a field's type as [ParseField] reads it.
@@ -83,12 +69,7 @@ func TypeName(f arrow.Field) string {
 		}
 		return "struct<" + strings.Join(members, ", ") + ">"
 	}
-	for _, named := range namedTypes {
-		if named.dt.ID() == f.Type.ID() {
-			return strings.Fields(named.names)[0]
-		}
-	}
-	return f.Type.String()
+	return cmp.Or(printedNames[f.Type.ID()], f.Type.String())
 }
 
 // ParseField reads COL=TYPE as a nullable field. The types are listed in docs/cli.md.
@@ -164,10 +145,8 @@ func bounded(text string, least, most int) (int32, bool) {
 }
 
 func flatType(name string, args []string) arrow.DataType {
-	for _, named := range namedTypes {
-		if args == nil && slices.Contains(strings.Fields(named.names), name) {
-			return named.dt
-		}
+	if dt := schema.PlainType(cmp.Or(aliases[name], name)); dt != nil && args == nil {
+		return dt
 	}
 	switch name {
 	case "vector":
