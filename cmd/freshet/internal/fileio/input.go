@@ -70,14 +70,12 @@ func Open(paths []string, opts Options) (*Input, error) {
 			continue
 		}
 		switch info, err := os.Stat(path); {
-		case opts.OpenTable != nil && (strings.Contains(path, "://") || err == nil && info.IsDir()):
+		case strings.Contains(path, "://") || err == nil && info.IsDir():
 			f.table, f.size = true, 0
 		case errors.Is(err, fs.ErrNotExist):
 			return nil, errs.New(errs.ErrNotFound, "%s: no such file", path)
 		case err != nil:
 			return nil, err
-		case info.IsDir():
-			return nil, errs.Invalid("%s is a folder; name the files in it", path)
 		case info.Mode().IsRegular():
 			f.size = info.Size()
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -31,7 +30,8 @@ const (
 	Parquet Format = "parquet"
 )
 
-// Options says how to read. Fields hold flags as they were typed, and what is zero is found from the files.
+// Options says how to read, and what is zero is found from the files. Open checks the fields that hold free
+// text; a flag that takes one of a few words has checked its own.
 type Options struct {
 	Format     Format
 	Encoding   string   // such as windows-1251
@@ -70,7 +70,7 @@ type Options struct {
 	// if it is killed with its rows still in a buffer, and it would pass for text with no rows.
 	RefuseEmptyPipe bool
 
-	// OpenTable, if set, reads a path that is a folder or a URL. It is called once in each pass.
+	// OpenTable reads a path that is a folder or a URL. It is called once in each pass.
 	OpenTable func(ctx context.Context, path string) (array.RecordReader, error)
 
 	// Progress is told the bytes read, from zero in each pass. The total is -1 if there is a pipe.
@@ -86,7 +86,6 @@ func (o *Options) setDefaults() {
 	o.BatchRows = cmp.Or(max(o.BatchRows, 0), 1<<16)
 	o.BatchBytes = cmp.Or(max(o.BatchBytes, 0), 8<<20)
 	o.keysTried = cmp.Or(o.keysTried, 1<<21)
-	o.Format = Format(strings.ToLower(string(o.Format)))
 	if o.Progress == nil {
 		o.Progress = func(_, _ int64) {}
 	}
@@ -94,13 +93,7 @@ func (o *Options) setDefaults() {
 
 // parse checks the options, and returns what they fix of each file's layout and style.
 func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) {
-	if !slices.Contains([]Format{"", CSV, TSV, JSON, JSONL, Parquet, Arrow}, o.Format) {
-		return layout, style, errs.Invalid("--input-format is csv, tsv, json, jsonl, parquet or arrow, not %q", o.Format)
-	}
 	layout.HeaderLine = int64(o.HeaderLine)
-	if o.HeaderLine < 0 {
-		return layout, style, errs.Invalid("--header-line counts from 1, and cannot be %d", o.HeaderLine)
-	}
 	switch d := o.Delimiter; {
 	case d == "tab" || d == `\t`:
 		layout.Delimiter = '\t'
@@ -109,18 +102,10 @@ func (o *Options) parse() (layout textfile.Layout, style cell.Style, err error) 
 	case d != "":
 		return layout, style, errs.Invalid("--delimiter is one ASCII character or the word tab, not %q", d)
 	}
-	var ok bool
-	if style.Decimal, ok = map[string]byte{"": 0, "point": '.', ".": '.', "comma": ',', ",": ','}[o.Decimal]; !ok {
-		return layout, style, errs.Invalid("--decimal is point or comma, not %q", o.Decimal)
-	}
-	if style.Dates, ok = map[string]temporal.Order{"": 0, "dmy": temporal.DayFirst, "mdy": temporal.MonthFirst}[o.Dates]; !ok {
-		return layout, style, errs.Invalid("--dates is dmy or mdy, not %q", o.Dates)
-	}
+	style.Decimal = map[string]byte{"point": '.', "comma": ','}[o.Decimal]
+	style.Dates = map[string]temporal.Order{"dmy": temporal.DayFirst, "mdy": temporal.MonthFirst}[o.Dates]
 	style.DatesGiven = o.Dates != ""
 	style.DateNumbers = o.DateNumbers
-	if o.DateNumbers != "" && !slices.Contains(cell.DateNumbers, o.DateNumbers) {
-		return layout, style, errs.Invalid("--date-numbers is one of %s, not %q", strings.Join(cell.DateNumbers, ", "), o.DateNumbers)
-	}
 	style.FirstYear = o.YearsFrom
 	if o.YearsFrom != 0 && (o.YearsFrom < 1000 || o.YearsFrom > 9900) {
 		return layout, style, errs.Invalid("--years-from is a year of four digits, such as 1950, not %d", o.YearsFrom)

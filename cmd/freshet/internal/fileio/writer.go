@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -20,7 +19,7 @@ import (
 
 // WriteOptions says how to write.
 type WriteOptions struct {
-	Format Format
+	Format Format // Table, JSONL, CSV, Arrow or Parquet
 	// Terminal says that the output is one. CSV then has control characters escaped, as Table and JSONL
 	// always do, and Arrow and Parquet are refused.
 	Terminal bool
@@ -47,7 +46,7 @@ type encoder interface {
 func NewWriter(w io.Writer, schema *arrow.Schema, opts WriteOptions) (_ *Writer, err error) {
 	out := bufio.NewWriterSize(w, 64<<10)
 	var format encoder
-	switch name := Format(strings.ToLower(string(opts.Format))); {
+	switch name := opts.Format; {
 	case name == Table:
 		format = newTable(out, schema, opts.Width)
 	case name == JSONL:
@@ -55,8 +54,6 @@ func NewWriter(w io.Writer, schema *arrow.Schema, opts WriteOptions) (_ *Writer,
 	case name == CSV:
 		_, _ = out.Write(opts.csvHeader(schema)) // out keeps its error
 		format = lineEncoder{out, opts.csvRows}
-	case name != Arrow && name != Parquet:
-		return nil, errs.Invalid("--format is table, jsonl, csv, arrow or parquet, not %q", opts.Format)
 	case opts.Terminal:
 		return nil, errs.Invalid("--format %s is binary; send it to a file or a pipe", name)
 	case name == Arrow:

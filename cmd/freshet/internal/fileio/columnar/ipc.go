@@ -2,6 +2,7 @@ package columnar
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -38,10 +39,7 @@ func NewStream(src io.Reader) (*Reader, error) {
 			if !m.ended {
 				return nil, errMore
 			}
-			if err := checkEnd(src); err != nil {
-				return nil, err
-			}
-			return nil, errEnd
+			return nil, cmp.Or(checkEnd(src), errEnd)
 		}
 		return nil
 	})
