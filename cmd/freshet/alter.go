@@ -32,21 +32,20 @@ command waits for new indexes.`,
 		})
 	}
 	writer := addWriterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		if len(changes) == 0 {
 			return usagef("name a change, such as --add COL=TYPE")
 		}
-		return a.usingTable(cmd.Context(), args[0], args[1], writer.options(), func(t table) error {
-			if err := t.Alter(cmd.Context(), changes...); err != nil {
+		return a.usingTable(ctx, args[0], args[1], writer.options(), func(t table) error {
+			if err := t.Alter(ctx, changes...); err != nil {
 				return err
 			}
-			if err := t.db.WaitForIndexes(cmd.Context()); err != nil {
+			if err := t.db.WaitForIndexes(ctx); err != nil {
 				return fmt.Errorf("the table is altered, but its indexes are not finished: %w", err)
 			}
 			return nil
 		})
-	}
-	return cmd
+	})
 }
 
 // A changeParser reads the argument of a flag that stands for one change.

@@ -38,12 +38,6 @@ apart by the column _op. Without a cursor, it starts with all the rows.
 The cursor to go on from follows the rows, on standard error or in --cursor-file.`,
 		Example: `  freshet changes data/shop items --cursor-file items.cursor
   freshet changes data/shop items --follow`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := nonEmpty(cmd, "cursor-file"); err != nil {
-				return err
-			}
-			return r.run(cmd.Context(), args[0], args[1])
-		},
 	}
 	f := cmd.Flags()
 	f.StringVar(&r.query.Since, "since", "", "start after this `CURSOR`")
@@ -51,7 +45,12 @@ The cursor to go on from follows the rows, on standard error or in --cursor-file
 	f.BoolVar(&r.follow, "follow", false, "go on printing changes until interrupted")
 	addColumnsFlag(cmd, &r.query.Columns)
 	r.out = a.addOutputFlags(cmd)
-	return cmd
+	return doing(cmd, func(ctx context.Context, args []string) error {
+		if err := nonEmpty(cmd, "cursor-file"); err != nil {
+			return err
+		}
+		return r.run(ctx, args[0], args[1])
+	})
 }
 
 func (r *feedReader) run(ctx context.Context, location, name string) error {

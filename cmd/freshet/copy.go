@@ -26,8 +26,7 @@ DST holds no database until the copy is complete. If it is cut short, the same c
   freshet copy data/shop data/monday --at monday`,
 	}
 	addAtFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		at, err := atOptions(cmd)
 		if err != nil {
 			return err
@@ -54,8 +53,7 @@ DST holds no database until the copy is complete. If it is cut short, the same c
 			a.stderr.say("note: %s was copied read-only, since the first attempt failed", args[0])
 		}
 		return err
-	}
-	return cmd
+	})
 }
 
 // isStoreFault reports whether an error is of none of the kinds that the engine itself finds.

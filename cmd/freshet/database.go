@@ -71,10 +71,9 @@ type dbWork func(ctx context.Context, db *freshet.DB, args []string) error
 
 // dbCommand completes a command that does some work. It asks for the options once the flags are parsed.
 func (a *app) dbCommand(options func() []freshet.Option, cmd *cobra.Command, work dbWork) *cobra.Command {
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.using(cmd.Context(), args[0], options(), func(db *freshet.DB) error { return work(cmd.Context(), db, args) })
-	}
-	return cmd
+	return doing(cmd, func(ctx context.Context, args []string) error {
+		return a.using(ctx, args[0], options(), func(db *freshet.DB) error { return work(ctx, db, args) })
+	})
 }
 
 // writerCommand is dbCommand for the writer, with its flags.

@@ -26,26 +26,25 @@ FILE has the key columns, and the ordering column if the table has one. Its othe
 	cmd.Flags().Var(l.offset.flag(), "offset", offsetUsage)
 	read, writer := addInputFlags(cmd, &fileio.Options{}), addWriterFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("where", "offset")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		if err := nonEmpty(cmd, "where"); err != nil {
 			return err
 		}
 		if (len(args) == 3) == (*where != "") {
 			return usagef("give either a FILE of keys or --where")
 		}
-		return a.usingTable(cmd.Context(), args[0], args[1], writer.options(), func(t table) error {
+		return a.usingTable(ctx, args[0], args[1], writer.options(), func(t table) error {
 			if *where == "" {
 				l.table = t
-				return a.deleteKeys(cmd.Context(), l, args[2:], *read)
+				return a.deleteKeys(ctx, l, args[2:], *read)
 			}
-			n, err := t.DeleteWhere(cmd.Context(), *where)
+			n, err := t.DeleteWhere(ctx, *where)
 			if err == nil {
 				a.stderr.say("%s: deleted %s", t.Name(), plural(n, "row"))
 			}
 			return err
 		})
-	}
-	return cmd
+	})
 }
 
 func (a *app) deleteKeys(ctx context.Context, l *loader, files []string, read fileio.Options) error {

@@ -30,10 +30,9 @@ If a key has no row, the others are printed and the exit status is 1.`,
 	addColumnsFlag(cmd, &columns)
 	addAtFlag(cmd)
 	out := a.addOutputFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.readingTable(cmd, args, func(t table) error { return get(cmd.Context(), t, args[2:], trimmed(columns), out) })
-	}
-	return cmd
+	return doing(cmd, func(ctx context.Context, args []string) error {
+		return a.readingTable(cmd, args, func(t table) error { return get(ctx, t, args[2:], trimmed(columns), out) })
+	})
 }
 
 func get(ctx context.Context, t table, args, columns []string, out *output) error {

@@ -47,10 +47,6 @@ what was written before it.`,
 		Example: `  freshet ingest data/shop items items.jsonl --key id --vector embedding:cosine --text title
   freshet ingest data/shop items prices.csv --patch
   tail -f events.jsonl | freshet ingest data/shop events - --key id --order-by time`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			g.location, g.name, g.files = args[0], args[1], args[2:]
-			return g.run(cmd.Context())
-		},
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
@@ -67,10 +63,11 @@ what was written before it.`,
 	addInputFlags(cmd, &g.read)
 	g.writer = addWriterFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("patch", "row-number")
-	return cmd
+	return doing(cmd, g.run)
 }
 
-func (g *ingestion) run(ctx context.Context) (err error) {
+func (g *ingestion) run(ctx context.Context, args []string) (err error) {
+	g.location, g.name, g.files = args[0], args[1], args[2:]
 	in, err := g.start()
 	if err != nil {
 		return err

@@ -65,18 +65,17 @@ func lakeScanCommand(a *app) *cobra.Command {
 		Example: "  freshet lake scan items.parquet --where 'price < 20' --columns id,title",
 	}
 	s, out := addSelectionFlags(cmd), a.addOutputFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		q := lake.Query{Where: s.where, Columns: s.columns, Limit: s.limit}
 		if s.count && len(q.Columns) == 0 {
 			q.Columns = []string{"_row"} // it takes no reading
 		}
-		r, err := scanLake(cmd.Context(), args[0], q)
+		r, err := scanLake(ctx, args[0], q)
 		if err != nil {
 			return err
 		}
 		return s.print(out, r)
-	}
-	return cmd
+	})
 }
 
 func lakeIndexCommand(a *app) *cobra.Command {
@@ -94,37 +93,33 @@ Searches are right after SOURCE changes, but read its new files in full until th
 	f.Var(atLeast(&spec.Lists, 1), "lists", "the number of clusters (default: a quarter of the square root of the rows)")
 	f.Var(atLeast(&spec.SubVectors, 1), "sub-vectors", "the bytes of a row that a search scans (default: one for eight dimensions)")
 	cmd.MarkFlagsOneRequired("column")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.indexLake(cmd.Context(), args[0], args[1], spec)
-	}
-	return cmd
-}
-
-func (a *app) indexLake(ctx context.Context, source, dir string, spec lake.IndexSpec) error {
-	st, err := openStore(ctx, dir)
-	if err != nil {
-		return err
-	}
-	table, err := openLake(ctx, source)
-	if err != nil {
-		return err
-	}
-	defer table.Close()
-	index, err := table.BuildIndex(ctx, st, spec)
-	if err != nil {
-		return err
-	}
-	defer index.Close()
-	stats, err := index.Stats(ctx)
-	if err != nil {
-		return err
-	}
-	verb := "built"
-	if stats.Reused {
-		verb = "found"
-	}
-	a.stderr.say("%s: %s an index of %s in %s, %s", dir, verb, plural(stats.Vectors, "vector"), plural(stats.Spec.Lists, "list"), sizeText(stats.Bytes))
-	return nil
+	return doing(cmd, func(ctx context.Context, args []string) error {
+		source, dir := args[0], args[1]
+		st, err := openStore(ctx, dir)
+		if err != nil {
+			return err
+		}
+		table, err := openLake(ctx, source)
+		if err != nil {
+			return err
+		}
+		defer table.Close()
+		index, err := table.BuildIndex(ctx, st, spec)
+		if err != nil {
+			return err
+		}
+		defer index.Close()
+		stats, err := index.Stats(ctx)
+		if err != nil {
+			return err
+		}
+		verb := "built"
+		if stats.Reused {
+			verb = "found"
+		}
+		a.stderr.say("%s: %s an index of %s in %s, %s", dir, verb, plural(stats.Vectors, "vector"), plural(stats.Spec.Lists, "list"), sizeText(stats.Bytes))
+		return nil
+	})
 }
 
 func lakeJoinCommand(a *app) *cobra.Command {
@@ -143,13 +138,12 @@ The vectors are in the column named like the indexed one, or else in the file's 
 	f.BoolVar(&n.Exact, "exact", false, "compare with every row, and leave the index aside")
 	source := f.String("source", "", "the table's `SOURCE`, if it has moved since the index was built")
 	out, read := a.addOutputFlags(cmd), addInputFlags(cmd, &fileio.Options{})
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		n.Columns = trimmed(n.Columns)
-		return withLakeIndex(cmd.Context(), args[0], *source, func(index *lake.Index) error {
-			return a.join(cmd.Context(), index, args[1], *read, n, out)
+		return withLakeIndex(ctx, args[0], *source, func(index *lake.Index) error {
+			return a.join(ctx, index, args[1], *read, n, out)
 		})
-	}
-	return cmd
+	})
 }
 
 // withLakeIndex runs fn on the index in dir, over the table at source or else where the index remembers it.
@@ -236,8 +230,7 @@ first publish on: Delta never takes a feature out of a table's protocol.`,
 	cmd.Flags().BoolVar(&opts.RawNanos, "raw-nanos", false, "publish nanosecond timestamps as integers, since Delta's stop at microseconds")
 	cmd.Flags().Var(retention.flag(), "retention", "keep the files of older Delta versions for this long (default: the mirror's own period, or 7 days)")
 	addAtFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		if retention.given {
 			opts.Retention = max(retention.Duration, 1) // zero would mean the default
 		}
@@ -260,6 +253,5 @@ first publish on: Delta never takes a feature out of a table's protocol.`,
 		}
 		// A snapshot could not catch up with a rival publisher.
 		return a.usingTable(ctx, args[0], args[1], readOnly(), publish)
-	}
-	return cmd
+	})
 }

@@ -87,12 +87,11 @@ func (l *loader) each(ctx context.Context, batches iter.Seq2[*fileio.Batch, erro
 }
 
 func (l *loader) begin(first *fileio.Batch) error {
-	prepare := l.prepare
-	l.prepare = nil
-	if prepare == nil {
-		return nil
+	if prepare := l.prepare; prepare != nil {
+		l.prepare = nil
+		return prepare(first)
 	}
-	return prepare(first)
+	return nil
 }
 
 func (l *loader) commit(ctx context.Context) error {

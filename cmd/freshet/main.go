@@ -134,6 +134,12 @@ func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
 	}
 }
 
+// doing completes a command with its work.
+func doing(cmd *cobra.Command, work func(ctx context.Context, args []string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return work(cmd.Context(), args) }
+	return cmd
+}
+
 // parent makes a command that only holds others. Cobra by itself would succeed on an unknown one.
 func parent(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(subcommands...)

@@ -82,9 +82,11 @@ func (o *output) structs(slice any) error {
 	return o.batch(batch)
 }
 
-// number prints a bare number.
-func (o *output) number(n int64) error {
-	_, err := fmt.Fprintln(o.app.stdout, n)
+// count prints a bare number, unless the counting failed.
+func (o *output) count(n int64, err error) error {
+	if err == nil {
+		_, err = fmt.Fprintln(o.app.stdout, n)
+	}
 	return err
 }
 

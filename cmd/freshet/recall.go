@@ -38,7 +38,7 @@ as one. Queries run one at a time. --where filters the hits, and not the sample.
 	efs := f.IntSlice("ef", nil, "the values `N,...` of search --ef to try (default: five, doubling from 2k or 20)")
 	addAtFlag(cmd)
 	out := a.addOutputFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		if err := nonEmpty(cmd, "column"); err != nil {
 			return err
 		}
@@ -50,19 +50,18 @@ as one. Queries run one at a time. --where filters the hits, and not the sample.
 			return usagef("--ef takes whole numbers from 1 up")
 		}
 		return a.readingTable(cmd, args, func(searched table) error {
-			t, err := newTrial(cmd.Context(), searched, q, samples)
+			t, err := newTrial(ctx, searched, q, samples)
 			if err != nil {
 				return err
 			}
-			rows, err := t.measureAll(cmd.Context(), *efs)
+			rows, err := t.measureAll(ctx, *efs)
 			if err != nil {
 				return err
 			}
 			a.stderr.say("recall of the %d nearest in column %q, over %d stored vectors", q.K, t.query.Column, len(t.samples))
 			return out.structs(rows)
 		})
-	}
-	return cmd
+	})
 }
 
 // A recallRow is one line of the output.

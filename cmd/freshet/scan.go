@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
 
@@ -50,10 +52,7 @@ func (s *selection) print(out *output, r array.RecordReader) error {
 	for !s.none && r.Next() {
 		n += r.RecordBatch().NumRows()
 	}
-	if err := r.Err(); err != nil {
-		return err
-	}
-	return out.number(n)
+	return out.count(n, r.Err())
 }
 
 func scanCommand(a *app) *cobra.Command {
@@ -71,23 +70,15 @@ func scanCommand(a *app) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("parts", "count")
 	cmd.MarkFlagsMutuallyExclusive("parts", "explain")
 	cmd.MarkFlagsMutuallyExclusive("parts", "part")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		q := freshet.Query{Where: s.where, Columns: s.columns, Limit: s.limit, Parts: *parts}
 		return a.readingTable(cmd, args, func(t table) error {
 			switch {
 			case *countParts:
 				n, err := t.Parts(ctx)
-				if err != nil {
-					return err
-				}
-				return out.number(int64(n))
+				return out.count(int64(n), err)
 			case s.count && !s.none && !*explain:
-				n, err := t.Count(ctx, q)
-				if err != nil {
-					return err
-				}
-				return out.number(n)
+				return out.count(t.Count(ctx, q))
 			}
 			r, err := t.Scan(ctx, q)
 			if err != nil {
@@ -104,6 +95,5 @@ func scanCommand(a *app) *cobra.Command {
 			}
 			return out.structs(r.Explain())
 		})
-	}
-	return cmd
+	})
 }

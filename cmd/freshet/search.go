@@ -52,7 +52,7 @@ are in the column named like the searched one, or else in its only list of numbe
 	for _, vectorsOnly := range []string{"ef", "metric", "max-distance", "explain"} {
 		cmd.MarkFlagsMutuallyExclusive("match", vectorsOnly)
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	return doing(cmd, func(ctx context.Context, args []string) (err error) {
 		if err := nonEmpty(cmd, "near", "queries"); err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ are in the column named like the searched one, or else in its only list of numbe
 				}
 			}
 			var hits arrow.RecordBatch
-			switch ctx := cmd.Context(); {
+			switch {
 			case *queries != "":
 				err = a.searchEach(ctx, t, q, *queries, *read, *explain, out)
 			case *explain:
@@ -93,8 +93,7 @@ are in the column named like the searched one, or else in its only list of numbe
 			}
 			return err
 		})
-	}
-	return cmd
+	})
 }
 
 func addKFlag(cmd *cobra.Command, k *int) {

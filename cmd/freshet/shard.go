@@ -56,10 +56,10 @@ func shardListCommand(a *app) *cobra.Command {
 		Example: "  freshet shard list data/big",
 	}
 	out := a.addOutputFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		n, err := countShards(cmd.Context(), args[0])
+	return doing(cmd, func(ctx context.Context, args []string) error {
+		n, err := countShards(ctx, args[0])
 		if errors.Is(err, freshet.ErrNotFound) {
-			err = a.using(cmd.Context(), args[0], readOnly(), func(*freshet.DB) error { return nil })
+			err = a.using(ctx, args[0], readOnly(), func(*freshet.DB) error { return nil })
 		}
 		if err != nil {
 			return err
@@ -72,8 +72,7 @@ func shardListCommand(a *app) *cobra.Command {
 			rows[i].Shard, rows[i].Location = i, shardLocation(args[0], i)
 		}
 		return out.structs(rows)
-	}
-	return cmd
+	})
 }
 
 // A job is one write to a table of every shard. Its id is even, and is stored in each shard as
@@ -132,8 +131,8 @@ one on that table. FILE gives the columns, and needs no rows; none is written.`,
 	addInputFlags(cmd, &g.read)
 	g.writer = addWriterFlags(cmd)
 	out := a.addOutputFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, root := cmd.Context(), args[0]
+	return doing(cmd, func(ctx context.Context, args []string) error {
+		root := args[0]
 		g.name, g.files = args[1], args[2:]
 		spec, err := planShards(ctx, g, root)
 		if err != nil {
@@ -165,8 +164,7 @@ one on that table. FILE gives the columns, and needs no rows; none is written.`,
 			Shards int
 			Key    []string
 		}{{j.id, shards, spec.Key}})
-	}
-	return cmd
+	})
 }
 
 // ensureShards returns the number of shards. Zero asks for the recorded one.

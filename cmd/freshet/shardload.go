@@ -29,8 +29,7 @@ func shardRouteCommand(a *app) *cobra.Command {
 		Example: "  freshet shard route data/big items items.parquet",
 	}
 	out, read := a.addOutputFlags(cmd), addInputFlags(cmd, &fileio.Options{})
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		spec, shards, err := a.shardSpec(ctx, args[0], args[1])
 		if err != nil {
 			return err
@@ -48,8 +47,7 @@ func shardRouteCommand(a *app) *cobra.Command {
 		// Keys are read into the table's types, as a load reads them: "007" may be the integer 7.
 		key := slices.DeleteFunc(spec.Schema.Fields(), func(f arrow.Field) bool { return !slices.Contains(spec.Key, f.Name) })
 		return printShards(out, router, in.Batches(ctx, arrow.NewSchema(key, nil)))
-	}
-	return cmd
+	})
 }
 
 func printShards(out *output, router *shard.Router, batches iter.Seq2[*fileio.Batch, error]) error {
@@ -107,8 +105,7 @@ Send a pipe as Arrow, whose end marker shows that the sender was not cut off. Te
 	read := addInputFlags(cmd, &fileio.Options{})
 	s.writer = addWriterFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("takeover", "takeover-after")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
+	return doing(cmd, func(ctx context.Context, args []string) error {
 		s.table = args[1]
 		shards, err := countShards(ctx, args[0])
 		if err != nil {
@@ -136,8 +133,7 @@ Send a pipe as Arrow, whose end marker shows that the sender was not cut off. Te
 			return err
 		}
 		return nil
-	}
-	return cmd
+	})
 }
 
 // whenFree runs fn as the writer of a shard that still waits for the job's rows.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,32 +14,31 @@ import (
 )
 
 func verifyCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	return doing(&cobra.Command{
 		Use:   "verify DB",
 		Short: "Read everything that a database keeps, and name what is damaged",
 		Long: `Read every manifest, log and file of every branch in full, and name what is damaged.
 
 It changes nothing. After damage, restore a copy or see freshet salvage.`,
 		Example: "  freshet verify data/shop",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			st, err := openStore(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			r, err := freshet.Verify(cmd.Context(), st)
-			lines := damageLines(r.Damage)
-			switch {
-			case err == nil:
-				lines = append(lines, fmt.Sprintf("ok: %s, %s of %s and %s are whole",
-					plural(r.Manifests, "manifest"), plural(r.Files, "file"), sizeText(r.Bytes), plural(r.Records, "log record")))
-			case len(r.Damage) > 0 && errors.Is(err, freshet.ErrCorrupt):
-				err = fmt.Errorf("%s has %s; restore a copy, or save what is whole with freshet salvage", args[0], plural(len(r.Damage), "damaged object"))
-			default:
-				err = fmt.Errorf("verifying %s: %w", args[0], err)
-			}
-			return cmp.Or(a.printLines(lines), err)
-		},
-	}
+	}, func(ctx context.Context, args []string) error {
+		st, err := openStore(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		r, err := freshet.Verify(ctx, st)
+		lines := damageLines(r.Damage)
+		switch {
+		case err == nil:
+			lines = append(lines, fmt.Sprintf("ok: %s, %s of %s and %s are whole",
+				plural(r.Manifests, "manifest"), plural(r.Files, "file"), sizeText(r.Bytes), plural(r.Records, "log record")))
+		case len(r.Damage) > 0 && errors.Is(err, freshet.ErrCorrupt):
+			err = fmt.Errorf("%s has %s; restore a copy, or save what is whole with freshet salvage", args[0], plural(len(r.Damage), "damaged object"))
+		default:
+			err = fmt.Errorf("verifying %s: %w", args[0], err)
+		}
+		return cmp.Or(a.printLines(lines), err)
+	})
 }
 
 func damageLines(damage []freshet.Damage) (lines []string) {
@@ -49,29 +49,28 @@ func damageLines(damage []freshet.Damage) (lines []string) {
 }
 
 func salvageCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	return doing(&cobra.Command{
 		Use:   "salvage SRC DST",
 		Short: "Copy what is whole of a damaged database, and say what was lost",
 		Long: `Make a new database from what is whole of one branch of a damaged one, and say what was lost.
 
 Stop the writer of SRC first. SRC is not changed. The exit status is 0 if DST was made, losses or not.`,
 		Example: "  freshet salvage data/shop data/saved",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			src, err := openStore(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			dst, err := openStore(cmd.Context(), args[1])
-			if err != nil {
-				return err
-			}
-			report, err := freshet.Salvage(cmd.Context(), src, dst, freshet.WithBranch(a.branch))
-			if err != nil {
-				return fmt.Errorf("salvaging %s: %w", args[0], err)
-			}
-			return a.printLines(salvageLines(report))
-		},
-	}
+	}, func(ctx context.Context, args []string) error {
+		src, err := openStore(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		dst, err := openStore(ctx, args[1])
+		if err != nil {
+			return err
+		}
+		report, err := freshet.Salvage(ctx, src, dst, freshet.WithBranch(a.branch))
+		if err != nil {
+			return fmt.Errorf("salvaging %s: %w", args[0], err)
+		}
+		return a.printLines(salvageLines(report))
+	})
 }
 
 func salvageLines(r freshet.SalvageReport) []string {
