@@ -40,7 +40,7 @@ const (
 // A vector that is NULL or empty, or has an element that is NULL or not finite,
 // is never found. All others must have one length.
 func (t *Table) BuildIndex(ctx context.Context, st store.Store, spec IndexSpec) (*Index, error) {
-	spec, err := spec.checked()
+	metric, err := spec.check()
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (t *Table) BuildIndex(ctx context.Context, st store.Store, spec IndexSpec) 
 	if ix == nil {
 		// Two builds give the same answers but not the same bytes.
 		name = fmt.Sprintf("%s%08x%s", prefix, rand.Uint32(), indexSuffix)
-		if err := s.build(ctx, st, name, spec); err != nil {
+		if err := s.build(ctx, st, name, spec, metric); err != nil {
 			return nil, err
 		}
 		if ix, err = t.openIndex(ctx, st, name); err != nil {
@@ -92,20 +92,18 @@ func (t *Table) BuildIndex(ctx context.Context, st store.Store, spec IndexSpec) 
 	return ix, nil
 }
 
-// checked returns a valid spec with its metric in the one spelling.
-func (spec IndexSpec) checked() (IndexSpec, error) {
+// check returns the metric of a valid spec, and gives it the one spelling there.
+func (spec *IndexSpec) check() (vecsearch.Metric, error) {
 	metric, err := vecsearch.ParseMetric(string(cmp.Or(spec.Metric, freshet.L2)))
-	if err != nil {
-		return spec, err
-	}
 	spec.Metric = freshet.Metric(metric.String())
-	if spec.Lists < 0 || spec.Lists > ivfpq.MaxLists {
-		return spec, errs.Invalid("an index cannot have %d lists; the limit is %d", spec.Lists, ivfpq.MaxLists)
+	switch {
+	case err != nil:
+	case spec.Lists < 0 || spec.Lists > ivfpq.MaxLists:
+		err = errs.Invalid("an index cannot have %d lists; the limit is %d", spec.Lists, ivfpq.MaxLists)
+	case spec.SubVectors < 0 || spec.SubVectors > ivfpq.MaxSubVectors:
+		err = errs.Invalid("an index cannot have %d sub-vectors; the limit is %d", spec.SubVectors, ivfpq.MaxSubVectors)
 	}
-	if spec.SubVectors < 0 || spec.SubVectors > ivfpq.MaxSubVectors {
-		return spec, errs.Invalid("an index cannot have %d sub-vectors; the limit is %d", spec.SubVectors, ivfpq.MaxSubVectors)
-	}
-	return spec, nil
+	return metric, err
 }
 
 // fingerprint returns how the names of this table's indexes with a spec start,
@@ -143,12 +141,12 @@ func (t *Table) point(ctx context.Context, st store.Store, name string, outdated
 
 // build reads the column twice: for a sample to train on, and to encode it.
 // Deleted rows are indexed too, since a Delta table can restore them.
-func (s *snapshot) build(ctx context.Context, st store.Store, name string, spec IndexSpec) error {
+func (s *snapshot) build(ctx context.Context, st store.Store, name string, spec IndexSpec, metric vecsearch.Metric) error {
 	col, err := s.vectorColumn(spec.Column)
 	if err != nil {
 		return err
 	}
-	note, err := s.describe(ctx, col, spec)
+	note, err := s.describe(ctx, col, spec, metric)
 	if err != nil {
 		return err
 	}
@@ -201,14 +199,10 @@ func (s *snapshot) build(ctx context.Context, st store.Store, name string, spec 
 
 // describe counts the rows of the files, and takes the dimension from the first
 // live vector.
-func (s *snapshot) describe(ctx context.Context, col int, spec IndexSpec) (*indexNote, error) {
-	metric, err := vecsearch.ParseMetric(string(spec.Metric))
-	if err != nil {
-		return nil, err
-	}
+func (s *snapshot) describe(ctx context.Context, col int, spec IndexSpec, metric vecsearch.Metric) (*indexNote, error) {
 	note := &indexNote{Column: spec.Column, Metric: metric.String(), metric: metric, Files: make([]indexedFile, len(s.files))}
 	for i := 0; i < len(s.files) && note.Dimension == 0; i++ {
-		err := s.readFile(ctx, s.files[i], []int{col}, func(b *block) error {
+		err := s.readFile(ctx, s.files[i], 1, []int{col}, func(b *block) error {
 			list := newVectorList(b.columns[col])
 			for row := range b.live.Len() {
 				if v, sound := list.at(row); sound && len(v) > 0 && b.live.Has(uint32(row)) {

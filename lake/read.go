@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -75,19 +76,14 @@ func (s *snapshot) implied(f *dataFile, col, n int, row func(i int) int64) arrow
 	return column.Repeat(f.Name, n)
 }
 
-// readFile is readGroup for each row group in order.
-func (s *snapshot) readFile(ctx context.Context, f *dataFile, columns []int, visit func(*block) error) error {
+// readFile is readGroup for each row group, on some goroutines. One takes them in order.
+func (s *snapshot) readFile(ctx context.Context, f *dataFile, workers int, columns []int, visit func(*block) error) error {
 	r, err := s.open(ctx, f)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	for group := range r.Groups() {
-		if err := s.readGroup(ctx, f, r, group, columns, visit); err != nil {
-			return err
-		}
-	}
-	return nil
+	return parallel.Limit(ctx, workers, r.Groups(), func(group int) error { return s.readGroup(ctx, f, r, group, columns, visit) })
 }
 
 // readGroup gives visit some columns of a row group, block by block.

@@ -43,7 +43,7 @@ func (t *Table) Scan(ctx context.Context, q Query) (array.RecordReader, error) {
 			if sc.prunes(ctx, f) {
 				continue
 			}
-			if err := s.readFile(ctx, f, sc.read, func(b *block) error { return sc.visit(ctx, b, emit) }); err != nil {
+			if err := s.readFile(ctx, f, 1, sc.read, func(b *block) error { return sc.visit(ctx, b, emit) }); err != nil {
 				return err
 			}
 		}
@@ -68,15 +68,12 @@ func (s *snapshot) newScanner(q Query) (*scanner, error) {
 	}
 	sc := &scanner{schema: arrow.NewSchema(fields, nil), columns: columns, read: columns, left: cmp.Or(q.Limit, math.MaxInt)}
 	all := arrow.NewSchema(s.fields, nil)
-	if sc.filter, err = scan.Compile(all, q.Where, q.Args...); err != nil || sc.filter == nil {
-		return sc, err
-	}
 	bound, err := filter.Compile(all, q.Where, q.Args)
-	if err != nil {
-		return nil, err
+	if bound != nil {
+		sc.read = slices.Compact(slices.Sorted(slices.Values(slices.Concat(columns, bound.Columns()))))
+		sc.filter, err = scan.Compile(all, q.Where, q.Args...)
 	}
-	sc.read = slices.Compact(slices.Sorted(slices.Values(slices.Concat(columns, bound.Columns()))))
-	return sc, nil
+	return sc, err
 }
 
 func (sc *scanner) visit(ctx context.Context, b *block, emit func(arrow.RecordBatch) error) error {

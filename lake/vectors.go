@@ -2,7 +2,6 @@ package lake
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -63,12 +62,8 @@ func (l vectorList) at(row int) (v []float32, sound bool) {
 		return nil, true
 	}
 	from, to := l.list.ValueOffsets(row)
-	for i := from; i < to && l.numbers.NullN() > 0; i++ {
-		if l.numbers.IsNull(int(i)) {
-			return l.floats[from:to], false
-		}
-	}
-	return l.floats[from:to], finite(l.floats[from:to])
+	whole := l.numbers.NullN() == 0 || column.CountNulls(l.numbers.Data(), int(from), int(to)) == 0
+	return l.floats[from:to], whole && finite(l.floats[from:to])
 }
 
 func finite(v []float32) bool {
@@ -104,22 +99,16 @@ func (s *snapshot) eachVector(ctx context.Context, files []*dataFile, vs vectorS
 	perFile := (runtime.GOMAXPROCS(0) + len(files) - 1) / max(len(files), 1)
 	return parallel.For(ctx, len(files), func(i int) error {
 		f := files[i]
-		r, err := s.open(ctx, f)
-		if err != nil {
-			return err
-		}
-		return errors.Join(parallel.Limit(ctx, perFile, r.Groups(), func(group int) error {
-			return s.readGroup(ctx, f, r, group, []int{vs.col}, func(b *block) error {
-				v, err := vs.vectors(b)
-				if err != nil {
-					return fmt.Errorf("%q, column %q: %w", f.Name, s.fields[vs.col].Name, err)
-				}
-				if len(v.rows) == 0 {
-					return ctx.Err()
-				}
-				return visit(f, v)
-			})
-		}), r.Close())
+		return s.readFile(ctx, f, perFile, []int{vs.col}, func(b *block) error {
+			v, err := vs.vectors(b)
+			if err != nil {
+				return fmt.Errorf("%q, column %q: %w", f.Name, s.fields[vs.col].Name, err)
+			}
+			if len(v.rows) == 0 {
+				return ctx.Err()
+			}
+			return visit(f, v)
+		})
 	})
 }
 

@@ -11,10 +11,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/store"
 )
 
@@ -158,18 +158,20 @@ func encodeCheckpoint(actions []Action) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		var rows []object
+		var rows []any
 		decoder := json.NewDecoder(bytes.NewReader(text))
 		decoder.UseNumber()
 		if err := decoder.Decode(&rows); err != nil {
 			return nil, err
 		}
-		b := array.NewStructBuilder(memory.NewGoAllocator(), checkpointType)
 		for _, row := range rows {
-			err = errors.Join(err, appendJSON(b, row))
+			parseNumbers(row.(object))
 		}
-		columns := array.RecordFromStructArray(b.NewStructArray(), nil).Columns()
-		if err := errors.Join(err, w.Write(columns)); err != nil {
+		structs, err := govalue.Array(arrow.Field{Type: checkpointType}, rows...)
+		if err == nil {
+			err = w.Write(array.RecordFromStructArray(structs.(*array.Struct), nil).Columns())
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -177,32 +179,14 @@ func encodeCheckpoint(actions []Action) ([]byte, error) {
 	return file.Bytes(), err
 }
 
-// appendJSON is the inverse of jsonValue.
-func appendJSON(b array.Builder, value any) (err error) {
-	if value == nil {
-		b.AppendNull()
-		return nil
+// parseNumbers turns the numbers of an action into int64, where a float64 would lose digits.
+func parseNumbers(action object) {
+	for key, value := range action {
+		switch value := value.(type) {
+		case json.Number:
+			action[key], _ = value.Int64() // it was written from one
+		case object:
+			parseNumbers(value)
+		}
 	}
-	switch b := b.(type) {
-	case *array.StructBuilder:
-		b.Append(true)
-		for i, f := range b.Type().(*arrow.StructType).Fields() {
-			err = errors.Join(err, appendJSON(b.FieldBuilder(i), value.(object)[f.Name]))
-		}
-	case *array.MapBuilder:
-		b.Append(true)
-		for key, item := range value.(object) {
-			err = errors.Join(err, appendJSON(b.KeyBuilder(), key), appendJSON(b.ItemBuilder(), item))
-		}
-	case *array.ListBuilder:
-		b.Append(true)
-		for _, element := range value.([]any) {
-			err = errors.Join(err, appendJSON(b.ValueBuilder(), element))
-		}
-	case *array.StringBuilder:
-		b.Append(value.(string))
-	default:
-		err = b.AppendValueFromString(fmt.Sprint(value))
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -103,11 +104,7 @@ const day = 24 * time.Hour
 // fileRetention returns how long a removed file stays. The table's property is the
 // least that its readers count on, so a period that is asked for can only add to it.
 func (m *Metadata) fileRetention(asked time.Duration) (time.Duration, error) {
-	unset := asked
-	if asked == 0 {
-		unset = 7 * day
-	}
-	least, err := m.period("delta.deletedFileRetentionDuration", unset)
+	least, err := m.period("delta.deletedFileRetentionDuration", cmp.Or(asked, 7*day))
 	return max(least, asked), err
 }
 

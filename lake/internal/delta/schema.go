@@ -87,10 +87,7 @@ func (t *dataType) arrowType(depth int) (arrow.DataType, error) {
 	switch t.Type {
 	case "struct":
 		fields, err := t.arrowFields(depth + 1)
-		if err != nil {
-			return nil, err
-		}
-		return arrow.StructOf(fields...), nil
+		return arrow.StructOf(fields...), err
 	case "array":
 		element, err := t.ElementType.arrowType(depth + 1)
 		if err != nil {

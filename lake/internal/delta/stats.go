@@ -119,13 +119,8 @@ func timeBound(t time.Time, layout string) any {
 	return t.Format(layout)
 }
 
-func textPrefix(s string) string {
-	n := min(len(s), boundBytes)
-	for n > 0 && n < len(s) && !utf8.RuneStart(s[n]) {
-		n--
-	}
-	return s[:n]
-}
+// textPrefix cuts text between characters. A table holds only valid UTF-8.
+func textPrefix(s string) string { return strings.ToValidUTF8(s[:min(len(s), boundBytes)], "") }
 
 // textAbove returns a short text that is not below s, or nil.
 func textAbove(s string) any {
