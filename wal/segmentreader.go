@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -74,10 +75,7 @@ func (r *segmentReader) checkFinished(s *segment) error {
 	end, err := r.endOf(r.pos)
 	if err != nil {
 		// Damage in this segment comes first.
-		if damage := r.checkTail(s); damage != nil {
-			return damage
-		}
-		return err
+		return cmp.Or(r.checkTail(s), err)
 	}
 	if r.off != end {
 		return errs.Corrupt(s.path, "its records end at offset %d, and the next segment says %d", r.off, end)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -171,12 +172,8 @@ func withTimeout(ctx context.Context, size int) (context.Context, context.Cancel
 }
 
 func worthRetrying(err error) bool {
-	for _, lasting := range []error{errs.ErrNoSpace, errs.ErrInvalid, errs.ErrCorrupt, errs.ErrFailed, context.Canceled} {
-		if errors.Is(err, lasting) {
-			return false
-		}
-	}
-	return true
+	lasting := []error{errs.ErrNoSpace, errs.ErrInvalid, errs.ErrCorrupt, errs.ErrFailed, context.Canceled}
+	return !slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 func fenced(name string, owner header) error {

@@ -2,6 +2,7 @@ package s3store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -33,19 +34,14 @@ func (s *Store) Upload(ctx context.Context, name string, write func(io.Writer) e
 	u.senders.SetLimit(partsInFlight)
 
 	err = write(u)
-	if err == nil {
-		err = context.Cause(partCtx)
-	}
-	if u.id == nil {
-		if err != nil {
-			return err
-		}
+	err = cmp.Or(err, context.Cause(partCtx))
+	if err == nil && u.id == nil {
 		return s.Put(ctx, name, u.buf)
 	}
 	if err == nil {
 		err = u.finish()
 	}
-	if err != nil {
+	if err != nil && u.id != nil {
 		u.abort(err)
 	}
 	return err
