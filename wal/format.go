@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/base/wire"
 )
 
@@ -152,10 +153,11 @@ func appendRecords(dst []byte, records [][]byte) []byte {
 	return dst
 }
 
-// A cursor is a reader's place in the log.
+// A cursor is a reader's place in the log, and how far it reads ahead.
 type cursor struct {
-	pos  Position
-	done int // bytes of the current body that are delivered
+	pos   Position
+	done  int // bytes of the current body that are delivered
+	sizes *sizes.Table
 }
 
 // deliver calls fn for the remaining records of a body whose checksum is

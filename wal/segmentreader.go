@@ -12,9 +12,8 @@ import (
 
 // A segmentReader walks the segments of a log. It holds no file between calls.
 type segmentReader struct {
-	st    store.Disk
-	dir   string
-	sizes *sizes.Table
+	st  store.Disk
+	dir string
 	cursor
 	off      int64     // of the next frame
 	previous int64     // offset of the frame before it, or 0
@@ -23,7 +22,7 @@ type segmentReader struct {
 }
 
 func newSegmentReader(st store.Disk, dir string, from Position, t *sizes.Table) *segmentReader {
-	return &segmentReader{st: st, dir: dir, sizes: t, cursor: cursor{pos: from}, off: headerSize}
+	return &segmentReader{st: st, dir: dir, cursor: cursor{pos: from, sizes: t}, off: headerSize}
 }
 
 func (r *segmentReader) read(ctx context.Context, fn func([]byte) error) error {

@@ -20,16 +20,15 @@ const maxWindow = 32
 
 // A slotReader walks the slots of a log.
 type slotReader struct {
-	st    store.Store
-	dir   string
-	sizes *sizes.Table
+	st  store.Store
+	dir string
 	cursor
 	epoch   uint64 // a slot of a higher one gives ErrFenced
 	tailing bool   // an earlier call reached the end
 }
 
 func newSlotReader(st store.Store, dir string, from Position, t *sizes.Table) *slotReader {
-	return &slotReader{st: st, dir: dir, sizes: t, cursor: cursor{pos: from}, epoch: math.MaxUint64}
+	return &slotReader{st: st, dir: dir, cursor: cursor{pos: from, sizes: t}, epoch: math.MaxUint64}
 }
 
 func (r *slotReader) read(ctx context.Context, fn func([]byte) error) error {

@@ -94,16 +94,18 @@ func Open(ctx context.Context, st store.Store, dir string, opts Options, replay 
 type Reader struct {
 	read func(context.Context, func([]byte) error) error
 	at   *cursor
+
+	carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
 }
 
 // NewReader returns a reader of the records from a mark on.
 func NewReader(st store.Store, dir string, from Position) *Reader {
 	if d, ok := st.(store.Disk); ok {
 		r := newSegmentReader(d, dir, from, sizes.Default())
-		return &Reader{r.read, &r.cursor}
+		return &Reader{read: r.read, at: &r.cursor}
 	}
 	r := newSlotReader(st, dir, from, sizes.Default())
-	return &Reader{r.read, &r.cursor}
+	return &Reader{read: r.read, at: &r.cursor}
 }
 
 // Read calls fn, as Open calls replay, for each record that it has not yet
@@ -114,6 +116,7 @@ func NewReader(st store.Store, dir string, from Position) *Reader {
 // Trim took are. So check afterwards that the writer's mark has not passed the
 // reader's; if it has, discard both the records and the error.
 func (r *Reader) Read(ctx context.Context, fn func(record []byte) error) error {
+	r.at.sizes = sizes.Of(r)
 	return r.read(ctx, fn)
 }
 

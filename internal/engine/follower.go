@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
@@ -111,6 +112,7 @@ func (f *follower) restart(ctx context.Context, head *manifest.Manifest) (err er
 		return err
 	}
 	f.reader = wal.NewReader(f.store, f.chain.Dir.Log(), head.Log)
+	sizes.Give(f.reader, f.Config.Sizes)
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/storage/blob"
@@ -93,7 +94,9 @@ func readState(ctx context.Context, chain *catalog.Chain, m *manifest.Manifest) 
 	if s.Records, err = manifest.ReadTail(ctx, &blob.Pool{Store: chain.Store}, s.Tail); err != nil {
 		return s, err
 	}
-	err = wal.NewReader(chain.Store, chain.Dir.Log(), s.Log).Read(ctx, func(record []byte) error {
+	log := wal.NewReader(chain.Store, chain.Dir.Log(), s.Log)
+	sizes.Give(log, sizes.Of(chain))
+	err = log.Read(ctx, func(record []byte) error {
 		s.Records = append(s.Records, bytes.Clone(record))
 		return nil
 	})
