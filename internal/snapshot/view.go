@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/index/ordindex"
@@ -162,7 +163,7 @@ func (s *Source) LookupRanges(ctx context.Context, col int, ranges []scan.Range,
 	if err != nil || covered == 0 {
 		return nil, 0, false, err
 	}
-	positions, ok = r.Lookup(ranges, limit)
+	positions, ok = r.Lookup(ranges, limit, sizes.Of(s))
 	n, _ := slices.BinarySearch(positions, uint32(covered)) // it may have grown since
 	return positions[:n], covered, ok, nil
 }

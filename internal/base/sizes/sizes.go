@@ -36,7 +36,7 @@ type Table struct {
 	// OverlapBytes is the size of a record from which its way to the disk is worth
 	// overlapping with its way into the memtable.
 	OverlapBytes int
-	// A replay reads SegmentWindow bytes of a segment at a time, or slots of up to
+	// A log is read SegmentWindow bytes of a segment at a time, or in slots of up to
 	// SlotFetch bytes.
 	SegmentWindow, SlotFetch int64
 
@@ -81,6 +81,9 @@ type Table struct {
 	CodeStep int
 	// RadixValues is the fewest values of an ordered index that are sorted by counting.
 	RadixValues int
+	// An ordered index sorts the positions that it finds if they are under one in SortShare
+	// of those that it covers. More go through a bitmap.
+	SortShare int
 
 	// A graph is not worth asking for rows of up to FewValues float32 values in all, nor
 	// for up to FewPerHit rows for each hit. Such rows are scanned exactly.
@@ -117,7 +120,7 @@ var standard = Table{
 	MergeEntries: 1 << 22, Crowded: 24, LeastMerge: 4096,
 	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64,
 	IndexLag: 256, IndexStep: 8192, TextWindow: MaxTextWindow, LongPostings: 256,
-	CodeStretch: MaxCodeStretch, CodeList: 8192, Doubtful: 2048, CodeStep: 4096, RadixValues: 128,
+	CodeStretch: MaxCodeStretch, CodeList: 8192, Doubtful: 2048, CodeStep: 4096, RadixValues: 128, SortShare: 1024,
 	FewValues: 1 << 14, FewPerHit: 3, PieceValues: 1 << 18, RescoreStep: 8,
 }
 
@@ -133,6 +136,6 @@ var tiny = Table{
 	MergeEntries: 12, Crowded: 3, LeastMerge: 64,
 	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3,
 	IndexLag: 1, IndexStep: 3, TextWindow: 2, LongPostings: 2,
-	CodeStretch: 1, CodeList: 2, Doubtful: 1, CodeStep: 4, RadixValues: 3,
+	CodeStretch: 1, CodeList: 2, Doubtful: 1, CodeStep: 4, RadixValues: 3, SortShare: 2,
 	FewValues: 8, FewPerHit: 1, PieceValues: 2, RescoreStep: 1,
 }

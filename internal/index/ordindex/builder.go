@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/btree"
 
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
@@ -85,7 +86,7 @@ func (b *Builder) Size() int64 {
 }
 
 // Lookup implements Index.
-func (b *Builder) Lookup(ranges []column.Range, limit int) ([]uint32, bool) {
+func (b *Builder) Lookup(ranges []column.Range, limit int, t *sizes.Table) ([]uint32, bool) {
 	var positions []uint32
 	collect := func(e entry) bool {
 		positions = append(positions, e.position)
@@ -108,7 +109,7 @@ func (b *Builder) Lookup(ranges []column.Range, limit int) ([]uint32, bool) {
 	if len(positions) > limit {
 		return nil, false
 	}
-	return ascending(positions, covered), true
+	return ascending(positions, covered, t), true
 }
 
 // WriteTo writes the positions covered so far in the form that Load reads.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/kernel"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
@@ -181,7 +182,7 @@ func (m *Mapped) rank(i int) int {
 }
 
 // Lookup implements Index. It counts the matches before it reads any.
-func (m *Mapped) Lookup(ranges []column.Range, limit int) ([]uint32, bool) {
+func (m *Mapped) Lookup(ranges []column.Range, limit int, t *sizes.Table) ([]uint32, bool) {
 	var runs [][]uint32
 	total := 0
 	for _, in := range disjoint(ranges) {
@@ -199,5 +200,5 @@ func (m *Mapped) Lookup(ranges []column.Range, limit int) ([]uint32, bool) {
 	if total > limit || total > 0 && int(slices.Max(positions)) >= m.covered {
 		return nil, false
 	}
-	return ascending(positions, m.covered), true
+	return ascending(positions, m.covered, t), true
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
@@ -27,7 +28,7 @@ type Index interface {
 	// which may overlap. If there are more than limit, it gives up early and
 	// returns false. An index that is growing may return positions past an
 	// earlier Covered.
-	Lookup(ranges []column.Range, limit int) (positions []uint32, ok bool)
+	Lookup(ranges []column.Range, limit int, t *sizes.Table) (positions []uint32, ok bool)
 }
 
 // An interval is the keys from low up to, but without, high. A nil high is
@@ -64,8 +65,8 @@ func disjoint(ranges []column.Range) []interval {
 }
 
 // ascending sorts positions that are below covered.
-func ascending(positions []uint32, covered int) []uint32 {
-	if len(positions) < covered/1024 || slices.IsSorted(positions) {
+func ascending(positions []uint32, covered int, t *sizes.Table) []uint32 {
+	if len(positions) < covered/t.SortShare || slices.IsSorted(positions) {
 		slices.Sort(positions)
 		return positions
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 )
@@ -113,8 +114,8 @@ func TestAgainstAScan(t *testing.T) {
 					}
 				}
 				for _, index := range []Index{builder, mapped} {
-					got, ok := index.Lookup(ranges, len(want))
-					if _, over := index.Lookup(ranges, len(want)-1); !ok || over || !slices.Equal(got, want) || index.Covered() != n {
+					got, ok := index.Lookup(ranges, len(want), sizes.Default())
+					if _, over := index.Lookup(ranges, len(want)-1, sizes.Default()); !ok || over || !slices.Equal(got, want) || index.Covered() != n {
 						t.Fatalf("%T of %s, %v: got %v, %t, %t; want %v", index, dt, ranges, got, ok, over, want)
 					}
 				}
@@ -144,7 +145,7 @@ func TestReadsBesideAdd(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, index := range []Index{b, mapped} {
-			if got, _ := index.Lookup([]column.Range{{}}, a.Len()); len(got) < covered || len(got) > 0 && int(got[len(got)-1]) != len(got)-1 {
+			if got, _ := index.Lookup([]column.Range{{}}, a.Len(), sizes.Default()); len(got) < covered || len(got) > 0 && int(got[len(got)-1]) != len(got)-1 {
 				t.Fatalf("%T: %d positions, with %d covered", index, len(got), covered)
 			}
 		}
@@ -179,7 +180,7 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		for _, r := range []column.Range{{Low: key}, {High: key}} {
-			if got, _ := m.Lookup([]column.Range{r}, 100); !slices.IsSorted(got) || len(got) > 0 && int(got[len(got)-1]) >= m.Covered() {
+			if got, _ := m.Lookup([]column.Range{r}, 100, sizes.Default()); !slices.IsSorted(got) || len(got) > 0 && int(got[len(got)-1]) >= m.Covered() {
 				t.Fatalf("got %v of %d", got, m.Covered())
 			}
 		}
@@ -216,7 +217,7 @@ func BenchmarkIndex(b *testing.B) {
 		bounds := sequence(2, func(i int) int64 { return int64(5000 + 100*i) }).Data()
 		ranges := []column.Range{{Low: column.AppendOrdered(nil, bounds, 0), High: column.AppendOrdered(nil, bounds, 1)}}
 		for b.Loop() {
-			m.Lookup(ranges, n)
+			m.Lookup(ranges, n, sizes.Default())
 		}
 	})
 }
