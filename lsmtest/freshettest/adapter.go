@@ -35,9 +35,12 @@ type adapter struct {
 	flush, compaction *held
 	maintainer        *freshet.DB // lasts as long as db, so what it knows grows old
 	feeds             feedReaders
+	reads             unfinished // until db is closed or deposed
 
 	// tags has the branch of each, and parents that of each branch but the main one.
 	tags, parents map[string]string
+	// firstIDs has, for a cursor, the row id past those that were live then.
+	firstIDs map[string]uint64
 }
 
 const mainBranch = "main"
@@ -180,11 +183,12 @@ func (a *adapter) Reopen(ctx context.Context) error {
 func (a *adapter) Switch(ctx context.Context, name string) error { return a.restart(ctx, name) }
 
 func (a *adapter) Crash(ctx context.Context) error {
+	err := a.finishReads()
 	a.storage.Crash()
 	// These only free memory and goroutines: nothing reaches the storage any more.
 	_, _, _, _ = a.flush.release(ctx), a.compaction.release(ctx), a.dismissOthers(), a.db.Close()
 	a.storage.recover()
-	return a.open(ctx, true)
+	return errors.Join(err, a.open(ctx, true))
 }
 
 func (a *adapter) Inject(f lsmtest.Fault) func() bool {

@@ -52,8 +52,8 @@ type Options struct {
 	Zstd bool
 	// NoRetention lets collection take a version as soon as it is superseded.
 	NoRetention bool
-	// Maintenance has another handle, opened with [freshet.WithMaintenance], tag, fork
-	// and collect beside the writer, unless writes are buffered.
+	// Maintenance has another handle, opened with [freshet.WithMaintenance], collect
+	// beside the writer, and make and delete most tags and branches, unless writes are buffered.
 	Maintenance bool
 }
 
@@ -84,7 +84,7 @@ func Factory(o Options) lsmtest.Factory {
 		rng := rand.New(rand.NewPCG(setup.Seed, 0))
 		a := &adapter{
 			opts: o, storage: newStorage(o.ObjectStore, rng), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator),
-			branch: mainBranch, seed: setup.Seed, tags: map[string]string{}, parents: map[string]string{},
+			branch: mainBranch, seed: setup.Seed, tags: map[string]string{}, parents: map[string]string{}, firstIDs: map[string]uint64{},
 		}
 		if err := a.open(ctx, false); err != nil {
 			return nil, err
@@ -130,6 +130,7 @@ var middling = sync.OnceValue(func() *sizes.Table {
 	t.FirstSpan, t.MaxSpan, t.BatchRows = 150, 600, 250
 	t.IndexLag, t.IndexStep, t.TextWindow, t.LongPostings, t.RadixValues = 70, 170, 150, 40, 50
 	t.CodeStretch, t.CodeList, t.CodeStep, t.PieceValues = 128, 200, 170, 170
+	t.SortShare, t.SegmentWindow = 32, 1000
 	return &t
 })
 

@@ -30,14 +30,51 @@ func (a *adapter) Changes(ctx context.Context, table, cursor string) (ops []lsmt
 		}
 		return readFeed(ctx, t, q)
 	})
-	if d = diceFor(a.seed, "feeds"); err == nil && a.sound() && !d.oneIn(3) && !d.plain && a.small() {
-		err = cmp.Or(a.checkFollowerFeed(ctx, table, q, got), a.checkWaiting(ctx, table, got.cursor))
+	if err == nil && a.sound() && a.small() {
+		err = a.checkFeed(ctx, table, q, got)
 	}
 	kinds := map[any]lsmtest.OpKind{"upsert": lsmtest.OpUpsert, "delete": lsmtest.OpDelete}
 	for _, row := range got.rows {
 		ops = append(ops, lsmtest.Op{Kind: kinds[cut(row, "_op")], Table: table, Rows: []lsmtest.Row{row}})
 	}
 	return ops, got.cursor, err
+}
+
+// checkFeed asks more of a feed than the kit does, and has others read it too.
+func (a *adapter) checkFeed(ctx context.Context, table string, q freshet.ChangeQuery, got feed) error {
+	d := diceFor(a.seed, "feeds")
+	err := a.checkOnlyNew(ctx, table, q.Since, got)
+	if err == nil && !d.oneIn(3) && !d.plain {
+		err = cmp.Or(a.checkFollowerFeed(ctx, table, q, got), a.checkWaiting(ctx, table, got.cursor))
+	}
+	if err == nil && d.oneIn(2) {
+		err = a.reads.start(ctx, a.db, map[string]string{table: q.Since})
+	}
+	return err
+}
+
+// checkOnlyNew requires that a feed has as many upserts as there are live rows that were
+// written since its cursor. An older row would do the kit's copy no harm.
+func (a *adapter) checkOnlyNew(ctx context.Context, table, since string, got feed) error {
+	live, err := from(a.reader, table, func(t *freshet.Table) ([]lsmtest.Row, error) {
+		return drain(t.Scan(ctx, freshet.Query{Columns: []string{rowID}}))
+	})
+	if err != nil {
+		return err
+	}
+	next, known := a.firstIDs[since]
+	written := 0
+	for _, row := range live {
+		if id := row[rowID].(uint64); id >= next {
+			written, next = written+1, id+1
+		}
+	}
+	a.firstIDs[got.cursor] = next
+	upserts := slices.DeleteFunc(slices.Clone(got.rows), func(row lsmtest.Row) bool { return row["_op"] != "upsert" })
+	if known && len(upserts) != written {
+		return fmt.Errorf("a feed has the upserts %v, but %d live rows were written since its cursor", upserts, written)
+	}
+	return nil
 }
 
 // A feed is all that one gave.
@@ -63,6 +100,12 @@ func readFeed(ctx context.Context, t *freshet.Table, q freshet.ChangeQuery) (fee
 		}
 	}
 	return feed{rows, f.Cursor()}, f.Err()
+}
+
+// cursorOf returns a table's cursor for the present.
+func cursorOf(ctx context.Context, t *freshet.Table) (string, error) {
+	f, err := readFeed(ctx, t, freshet.ChangeQuery{})
+	return f.cursor, err
 }
 
 // feedReaders read feeds beside the kit's own, and last from one of those to the next. They are

@@ -16,19 +16,19 @@ func (a *adapter) openMaintainer(ctx context.Context) (*freshet.DB, error) {
 	return freshet.OpenStore(ctx, a.storage.store, opts...)
 }
 
-// dismissOthers closes the handles that work beside the writer.
+// dismissOthers ends the reads and closes the handles that work beside the writer.
 func (a *adapter) dismissOthers() error {
 	a.feeds.dismiss()
-	db := a.maintainer
+	db, err := a.maintainer, a.finishReads()
 	if a.maintainer = nil; db == nil {
-		return nil
+		return err
 	}
-	return db.Close()
+	return errors.Join(err, db.Close())
 }
 
-// maintain runs work on the writer, or on the maintainer.
-func (a *adapter) maintain(ctx context.Context, work func(*freshet.DB) error) (err error) {
-	if !a.maintained() {
+// maintain runs work on the writer, or on the maintainer. So each meets what the other has done.
+func (a *adapter) maintain(ctx context.Context, what string, work func(*freshet.DB) error) (err error) {
+	if !a.maintained() || diceFor(a.seed, what).oneIn(3) {
 		return work(a.db)
 	}
 	if a.maintainer == nil {
@@ -57,20 +57,25 @@ func (a *adapter) GC(ctx context.Context) error {
 
 func (a *adapter) Tag(ctx context.Context, name string) error {
 	a.tags[name] = a.branch
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateTag(ctx, name) })
+	return a.maintain(ctx, "create "+name, func(db *freshet.DB) error { return db.CreateTag(ctx, name) })
 }
 
 func (a *adapter) DeleteTag(ctx context.Context, name string) error {
 	delete(a.tags, name)
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteTag(ctx, name) })
+	return a.maintain(ctx, "delete "+name, func(db *freshet.DB) error { return db.DeleteTag(ctx, name) })
 }
 
 func (a *adapter) Fork(ctx context.Context, name string) error {
 	a.parents[name] = a.branch
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.CreateBranch(ctx, name) })
+	err := a.maintain(ctx, "create "+name, func(db *freshet.DB) error { return db.CreateBranch(ctx, name) })
+	if err == nil && a.sound() && diceFor(a.seed, name).oneIn(3) && a.small() {
+		// Only now is neither branch ahead, which would be reason enough to refuse a cursor.
+		err = a.checkStrangeCursors(ctx, a.storage.store, name)
+	}
+	return err
 }
 
 func (a *adapter) DeleteBranch(ctx context.Context, name string) error {
 	delete(a.parents, name)
-	return a.maintain(ctx, func(db *freshet.DB) error { return db.DeleteBranch(ctx, name) })
+	return a.maintain(ctx, "delete "+name, func(db *freshet.DB) error { return db.DeleteBranch(ctx, name) })
 }

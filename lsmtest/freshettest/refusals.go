@@ -112,8 +112,8 @@ func (a *adapter) checkRefusals(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-// checkStrangeCursors requires that another branch or a copy takes none of the writer's
-// cursors, and that a handle which only reads changes nothing.
+// checkStrangeCursors requires that the writer and another branch or a copy take none of each
+// other's cursors, and that a handle which only reads changes nothing.
 func (a *adapter) checkStrangeCursors(ctx context.Context, st store.Store, branch string) error {
 	other, err := a.openReadOnly(ctx, st, branch)
 	if err != nil {
@@ -124,17 +124,23 @@ func (a *adapter) checkStrangeCursors(ctx context.Context, st store.Store, branc
 		refused("a collection by a follower", other.GC(ctx), freshet.ErrReadOnly),
 	}
 	for _, name := range a.db.Tables() {
-		t, err := other.Table(name)
-		if err != nil {
-			continue // the branch need not have it
+		ours, err := a.db.Table(name)
+		if theirs, absent := other.Table(name); err == nil && absent == nil { // the branch need not have it
+			err = errors.Join(checkForeign(ctx, ours, theirs, branch), checkForeign(ctx, theirs, ours, a.branch))
 		}
-		ours, err := from(a.reader, name, func(t *freshet.Table) (feed, error) { return readFeed(ctx, t, freshet.ChangeQuery{}) })
-		if err == nil {
-			_, err = readFeed(ctx, t, freshet.ChangeQuery{Since: ours.cursor})
-		}
-		problems = append(problems, refused("a cursor from elsewhere, on "+branch, err, freshet.ErrExpired))
+		problems = append(problems, err)
 	}
 	return errors.Join(append(problems, other.Close())...)
+}
+
+// checkForeign requires that a cursor of one table is refused by another.
+func checkForeign(ctx context.Context, of, by *freshet.Table, branch string) error {
+	cursor, err := cursorOf(ctx, of)
+	if err != nil {
+		return err
+	}
+	_, err = readFeed(ctx, by, freshet.ChangeQuery{Since: cursor})
+	return refused("a cursor from elsewhere, on "+branch+",", err, freshet.ErrExpired)
 }
 
 // checkEnsured requires that a table serves a program written before its columns were

@@ -2,7 +2,6 @@ package freshettest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -116,43 +115,4 @@ func (r reader) Count(ctx context.Context, q lsmtest.Query) (int, error) {
 		}
 		return total, nil
 	})
-}
-
-// underOpenScans does work while a scan of each table is under way. Nothing but those scans
-// holds what they read, and they must give the rows that there were.
-func (a *adapter) underOpenScans(ctx context.Context, work func(context.Context) error) error {
-	s, err := a.db.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	var checks []func() error
-	for _, name := range s.Tables() {
-		t, err := s.Table(name)
-		if err != nil {
-			return err
-		}
-		want, err := drain(t.Scan(ctx, freshet.Query{}))
-		if err != nil {
-			return err
-		}
-		open, err := t.Scan(ctx, freshet.Query{})
-		if err != nil {
-			return err
-		}
-		defer open.Release()
-		checks = append(checks, func() error {
-			open.Retain()
-			got, err := drain(open, nil)
-			if err == nil && !sameRows(got, want) {
-				return fmt.Errorf("a scan of table %s that was open meanwhile gave %v, want %v", name, got, want)
-			}
-			return err
-		})
-	}
-	err = errors.Join(s.Close(), work(ctx))
-	for _, check := range checks {
-		err = errors.Join(err, check())
-	}
-	return err
 }

@@ -2,6 +2,7 @@ package freshettest
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,7 +18,8 @@ func (a *adapter) WaitForIndexes(ctx context.Context) error { return a.db.WaitFo
 
 func (a *adapter) Compact(ctx context.Context) error {
 	if a.sound() && diceFor(a.seed, "compact").oneIn(4) && a.small() {
-		return a.underOpenScans(ctx, a.db.Compact)
+		var scans unfinished
+		return errors.Join(scans.start(ctx, a.db, nil), a.db.Compact(ctx), scans.finish())
 	}
 	return a.db.Compact(ctx)
 }
