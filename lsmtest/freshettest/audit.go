@@ -1,11 +1,13 @@
 package freshettest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/base/retry"
@@ -24,6 +26,10 @@ func (a *adapter) closeAndAudit(ctx context.Context) error {
 		return errors.Join(a.checkLists(ctx), a.checkRefusals(ctx), a.checkStats(ctx), a.db.Close())
 	case a.seed%20 == 4 && free():
 		return errors.Join(a.checkCopy(ctx), a.db.Close())
+	case a.seed%10 == 7 && free():
+		return errors.Join(a.checkTurns(ctx), a.checkReusedNames(ctx), a.db.Close())
+	case a.seed%10 == 6 && a.sound() && a.small():
+		return a.closeAndCollect(ctx)
 	case (a.seed%10 == 3 || a.seed%10 == 8) && free():
 		return a.closeAndDamage(ctx)
 	}
@@ -115,4 +121,93 @@ func (a *adapter) checkCopy(ctx context.Context) error {
 		return fmt.Errorf("a copy: %w", err)
 	}
 	return errors.Join(refused("a second copy", a.db.CopyTo(ctx, to), freshet.ErrConflict), a.checkStrangeCursors(ctx, to, mainBranch))
+}
+
+// checkTurns has two handles make and delete one tag, and one branch, in turns. So what
+// each last saw is always out of date.
+func (a *adapter) checkTurns(ctx context.Context) error {
+	const name = "in turns"
+	other, err := a.openMaintainer(ctx)
+	if err != nil {
+		return err
+	}
+	maker, remover := a.db, other
+	if diceFor(a.seed, name).oneIn(2) {
+		maker, remover = remover, maker
+	}
+	type call func(*freshet.DB, context.Context, string) error
+	turns := func(create, remove call) error {
+		for range 2 {
+			if err := cmp.Or(create(maker, ctx, name), remove(remover, ctx, name)); err != nil {
+				return fmt.Errorf("two handles in turns: %w", err)
+			}
+		}
+		return refused("deleting what another handle has deleted", remove(maker, ctx, name), freshet.ErrNotFound)
+	}
+	return errors.Join(
+		turns((*freshet.DB).CreateTag, (*freshet.DB).DeleteTag),
+		turns((*freshet.DB).CreateBranch, (*freshet.DB).DeleteBranch),
+		other.Close(), a.checkLists(ctx))
+}
+
+// checkReusedNames gives a name to another column within one alteration, in each way that
+// there is. No cursor may outlast that, and in the end the table is as it was.
+func (a *adapter) checkReusedNames(ctx context.Context) error {
+	d := diceFor(a.seed, "names")
+	t, err := a.db.Table(pick(d, a.db.Tables()...))
+	if err != nil {
+		return err
+	}
+	want, err := readTable(ctx, t)
+	if err != nil {
+		return err
+	}
+	const spare, interim = "to spare", "for a moment"
+	name := pick(d, want.spec.Schema.Fields()...).Name
+	add, drop, rename := freshet.AddColumn(nullable(spare, numbers.Int64)), freshet.DropColumn, freshet.RenameColumn
+	if err := t.Alter(ctx, add); err != nil {
+		return err
+	}
+	for how, changes := range [][]freshet.Change{
+		{drop(spare), add},
+		{rename(spare, interim), add, drop(interim)},
+		{rename(name, interim), rename(spare, name), rename(interim, spare)},
+		{drop(name), rename(spare, name)},
+	} {
+		cursor, err := cursorOf(ctx, t)
+		if err := cmp.Or(err, t.Alter(ctx, changes...)); err != nil {
+			return err
+		}
+		if _, err = readFeed(ctx, t, freshet.ChangeQuery{Since: cursor}); !errors.Is(err, freshet.ErrExpired) {
+			return refused(fmt.Sprintf("a cursor from before reuse %d of a column's name", how+1), err, freshet.ErrExpired)
+		}
+	}
+	got, err := readTable(ctx, t)
+	if err != nil {
+		return err
+	}
+	return got.compare(want, nil)
+}
+
+// closeAndCollect keeps less and less of the script's past, so that the oldest version falls
+// anywhere among its writers and their work. What is kept must be whole each time.
+func (a *adapter) closeAndCollect(ctx context.Context) error {
+	if err := errors.Join(a.db.Compact(ctx), a.db.Close()); err != nil {
+		return err
+	}
+	db, err := a.openMaintainer(ctx)
+	if err != nil {
+		return err
+	}
+	d, keep := diceFor(a.seed, "collect"), time.Duration(a.storage.clock.elapsed.Load())
+	for i := 0; i < 3 && err == nil; i++ {
+		keep = time.Duration(d.Float64() * float64(keep))
+		if err = db.GC(ctx, freshet.Retain(keep)); err == nil {
+			_, err = freshet.Verify(ctx, a.storage.store)
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("keeping the last %v: %w", keep, err)
+	}
+	return errors.Join(err, db.Close())
 }
