@@ -142,6 +142,9 @@ func (a *adapter) checkTurns(ctx context.Context) error {
 				return fmt.Errorf("two handles in turns: %w", err)
 			}
 		}
+		if a.opts.Background {
+			return nil // a commit whose parent has been collected cannot tell who deleted it
+		}
 		return refused("deleting what another handle has deleted", remove(maker, ctx, name), freshet.ErrNotFound)
 	}
 	return errors.Join(
