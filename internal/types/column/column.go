@@ -8,6 +8,7 @@ package column
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"unsafe"
 
@@ -174,7 +175,7 @@ func extend(b []byte, n int) (whole, added []byte) {
 }
 
 // Equal reports whether row i of a and row j of b, which have one type, are both
-// NULL or hold the same bits.
+// NULL or hold the same bits. All NaNs are one value, as a conversion may change theirs.
 func Equal(a arrow.ArrayData, i int, b arrow.ArrayData, j int) bool {
 	l, width := layoutOf(a.DataType())
 	atA, atB := a.Offset()+i, b.Offset()+j
@@ -188,7 +189,7 @@ func Equal(a arrow.ArrayData, i int, b arrow.ArrayData, j int) bool {
 	case l == layoutBits:
 		return bit(Buffer(a, 1), atA) == bit(Buffer(b, 1), atB)
 	case l == layoutFixed:
-		return bytes.Equal(Buffer(a, 1)[atA*width:][:width], Buffer(b, 1)[atB*width:][:width])
+		return bytes.Equal(Buffer(a, 1)[atA*width:][:width], Buffer(b, 1)[atB*width:][:width]) || holdsNaN(a, atA) && holdsNaN(b, atB)
 	}
 	n := 1 // bytes or child rows, from atA and atB
 	switch l {
@@ -213,6 +214,10 @@ func Equal(a arrow.ArrayData, i int, b arrow.ArrayData, j int) bool {
 		}
 	}
 	return true
+}
+
+func holdsNaN(d arrow.ArrayData, slot int) bool {
+	return arrow.IsFloating(d.DataType().ID()) && math.IsNaN(FloatAt(Buffer(d, 1), d.DataType(), slot))
 }
 
 // Data returns the data of each array.

@@ -2,6 +2,7 @@ package column_test
 
 import (
 	"bytes"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -86,6 +87,17 @@ func TestEncodeAndAssemble(t *testing.T) {
 			t.Fatal("an encoding that is cut short was accepted")
 		}
 	})
+}
+
+func TestEveryNaNIsEqual(t *testing.T) {
+	values := column.Numbers(arrow.PrimitiveTypes.Float64, []float64{math.NaN(), float64(float32(math.NaN())), -math.NaN(), 0, math.Copysign(0, -1)}).Data()
+	for i := range values.Len() {
+		for j := range values.Len() {
+			if got, want := column.Equal(values, i, values, j), i == j || i < 3 && j < 3; got != want {
+				t.Errorf("values %d and %d are equal: %t, want %t", i, j, got, want)
+			}
+		}
+	}
 }
 
 func TestEqual(t *testing.T) {
