@@ -22,12 +22,12 @@ type Stats struct {
 
 	MemoryBudget  int64
 	MemtableBytes int64
-	IndexBytes    int64 // of indexes in the making, and codebooks
+	IndexBytes    int64 // of indexes and large changes in the making, and codebooks
 	CacheBytes    int64
 
 	WriteLatency Histogram // of whole writes, waits included
 	SyncLatency  Histogram // of the log's group commits
-	Stalls       int64     // writes that waited for memory
+	Stalls       int64     // waits of writes: for memory, a large change, or a change of tables
 	StallTime    time.Duration
 
 	Flushes, Compactions                      int64
@@ -143,8 +143,8 @@ func tableStatsOf(v snapshot.View) TableStats {
 	t.Rows = t.MemtableRows
 	for _, g := range v.Gens {
 		t.Rows, t.DeadRows, t.Bytes = t.Rows+int64(g.Rows), t.DeadRows+int64(g.Dead()), t.Bytes+g.Size
-		if g.Deletions != nil {
-			t.Bytes += g.Deletions.At.Size
+		for d := range g.Vectors() {
+			t.Bytes += d.At.Size
 		}
 	}
 	for x, index := range specOf(v.Def).Indexes {

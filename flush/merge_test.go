@@ -79,7 +79,7 @@ func (p *pile) flush(ctx context.Context) {
 			masks[i] = must(view.Mask(ctx, i))
 		}
 		for i, d := range must(flush.Deletions(ctx, p.st, p.name(), masks)) {
-			p.gens[i] = p.gens[i].With(p.def, generation.Options{Deletions: d})
+			p.gens[i] = p.gens[i].With(p.def, p.gens[i].Info(), generation.Options{Deletions: d})
 		}
 		span := p.mem.Span(scan.All)
 		p.next.FirstRow, p.next.FirstDelete = span.EndID, p.next.FirstDelete+uint64(span.Writes-span.Rows)
@@ -262,9 +262,9 @@ func TestViewRefusesWhatItDoesNotHave(t *testing.T) {
 	written := generation.NewHandle(p.st, p.def, must(flush.Memtable(ctx, p.st, "lone", p.mem.View())), generation.Options{})
 	want("a memtable below a generation", errorOf(scan.NewStack([]scan.Layer{p.mem, written}, scan.StackOptions{})))
 	must(written.Open(ctx))
-	want("another key", errorOf(written.With(must(scan.Define(pairs, "v")), generation.Options{}).Open(ctx)))
+	want("another key", errorOf(written.With(must(scan.Define(pairs, "v")), written.Info(), generation.Options{}).Open(ctx)))
 	renamed := arrow.NewSchema([]arrow.Field{pairs.Field(0), {Name: "w", Type: arrow.PrimitiveTypes.Int64}}, nil)
-	want("other columns", errorOf(written.With(must(scan.Define(renamed, "id")), generation.Options{}).Open(ctx)))
+	want("other columns", errorOf(written.With(must(scan.Define(renamed, "id")), written.Info(), generation.Options{}).Open(ctx)))
 	want("a nil layer", errorOf(scan.NewStack([]scan.Layer{p.mem, nil}, scan.StackOptions{})))
 
 	p.mem.Apply(must(p.mem.PrepareUpsert(pair(1, 2))))

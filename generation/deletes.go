@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"math"
 	"sort"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -18,33 +19,67 @@ func (h *Handle) Deletes(ctx context.Context, since uint64, _ int) iter.Seq2[pkh
 		if h.info.DeleteEnd <= since {
 			return
 		}
-		var failure error
-		first := sort.Search(h.info.Deletes, func(i int) bool {
-			d, err := h.DeleteAt(ctx, pkhash.DeleteRef(i))
-			failure = cmp.Or(failure, err)
-			return d.ID >= since
-		})
-		if failure != nil {
-			yield(pkhash.Delete{}, failure)
-			return
+		more, err := h.storedDeletes(ctx, since, yield)
+		if more && h.info.Truncated != nil {
+			err = h.truncatedRows(ctx, since, yield)
 		}
-		for i := first; i < h.info.Deletes; i++ {
-			d, err := h.DeleteAt(ctx, pkhash.DeleteRef(i))
-			if !yield(d, err) || err != nil {
-				return
-			}
+		if err != nil {
+			yield(pkhash.Delete{}, err)
 		}
 	}
 }
 
+// storedDeletes is Deletes for those in the file. It reports whether yield wants more.
+func (h *Handle) storedDeletes(ctx context.Context, since uint64, yield func(pkhash.Delete, error) bool) (more bool, err error) {
+	first := sort.Search(h.info.Deletes, func(i int) bool {
+		d, failure := h.storedDelete(ctx, i)
+		err = cmp.Or(err, failure)
+		return d.ID >= since
+	})
+	made, madeErr := h.made(ctx)
+	if err := cmp.Or(err, madeErr); err != nil {
+		return false, err
+	}
+	for i := first; i < h.info.Deletes; i++ {
+		if !h.stands(made, pkhash.DeleteRef(i)) {
+			continue
+		}
+		if d, err := h.storedDelete(ctx, i); err != nil || !yield(d, nil) {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 // DeleteAt returns the delete that a lookup has found. Its key is borrowed, as a column is.
-func (h *Handle) DeleteAt(ctx context.Context, ref pkhash.Ref) (_ pkhash.Delete, err error) {
+func (h *Handle) DeleteAt(ctx context.Context, ref pkhash.Ref) (pkhash.Delete, error) {
+	i := int(ref.Index())
+	if h.info.Truncated != nil && i >= h.info.Deletes {
+		return h.truncatedRow(ctx, uint32(i-h.info.Deletes))
+	}
+	made, err := h.made(ctx)
+	if err != nil {
+		return pkhash.Delete{}, err
+	}
+	if i < h.info.Deletes && !h.stands(made, ref) {
+		return pkhash.Delete{}, errs.New(errs.ErrNotFound, "delete %d of %s was withdrawn", i, h.info.Name)
+	}
+	return h.storedDelete(ctx, i)
+}
+
+// storedDelete returns the file's i-th delete, as amended.
+func (h *Handle) storedDelete(ctx context.Context, i int) (_ pkhash.Delete, err error) {
 	defer parallel.Guard().End(&err)
 	f, err := h.openFile(ctx)
 	if err != nil {
 		return pkhash.Delete{}, err
 	}
-	return f.deleteAt(ctx, int(ref.Index()))
+	d, err := f.deleteAt(ctx, i)
+	d.ID, d.Time = d.ID+h.info.DeleteShift, cmp.Or(h.info.Committed, d.Time)
+	if h.info.Truncated != nil {
+		d.Rank = math.MinInt64
+	}
+	return d, err
 }
 
 func (f *file) deleteAt(ctx context.Context, i int) (pkhash.Delete, error) {

@@ -47,14 +47,16 @@ type Handle struct {
 	info   Info
 	stored *Deletions
 
-	object    *blob.Object
-	deletions *blob.Object // the one that stored names, if any
-	closed    atomic.Bool
+	object      *blob.Object
+	deletions   *blob.Object // the one that stored names, if any
+	withdrawals *blob.Object // the one that info names, if any
+	closed      atomic.Bool
 
-	// With shares opened between handles, and live too if their deletions are the same.
-	opened *budget.Slot[*file]
-	live   *budget.Slot[*scan.Mask]
-	shown  budget.Slot[*Generation]
+	// With shares opened between handles, and each mask that is the same for both.
+	opened   *budget.Slot[*file]
+	live     *budget.Slot[*scan.Mask]
+	standing *budget.Slot[*scan.Mask]
+	shown    budget.Slot[*Generation]
 }
 
 type sealed = definition.Sealed //nolint:unused // scan.Layer asks for its method
@@ -72,10 +74,13 @@ func NewHandle(st store.Store, def *scan.Definition, info Info, opts Options) *H
 	}
 	h := &Handle{
 		def: def, info: info, stored: opts.Deletions, object: pool.Acquire(info.File),
-		opened: new(budget.Slot[*file]), live: new(budget.Slot[*scan.Mask]),
+		opened: new(budget.Slot[*file]), live: new(budget.Slot[*scan.Mask]), standing: new(budget.Slot[*scan.Mask]),
 	}
 	if opts.Deletions != nil {
 		h.deletions = pool.Acquire(opts.Deletions.File)
+	}
+	if info.Withdrawn != nil {
+		h.withdrawals = pool.Acquire(info.Withdrawn.File)
 	}
 	if opts.Live != nil {
 		h.live.Set(opts.Live)
@@ -85,13 +90,19 @@ func NewHandle(st store.Store, def *scan.Definition, info Info, opts Options) *H
 
 // With returns another handle on the same file, which shares what h has read, but none of its
 // Options. It must be closed too, and h must still be open.
-func (h *Handle) With(def *scan.Definition, opts Options) *Handle {
-	next := NewHandle(h.object.Pool(), def, h.info, opts)
+func (h *Handle) With(def *scan.Definition, info Info, opts Options) *Handle {
+	next := NewHandle(h.object.Pool(), def, info, opts)
+	if info.File != h.info.File {
+		return next
+	}
 	if def == h.def || fits(def, definition.Table(h.def), h.def.Hasher()) {
 		next.opened = h.opened
 	}
-	if a, b := h.stored, opts.Deletions; opts.Live == nil && (a == b || a != nil && b != nil && *a == *b) {
+	if opts.Live == nil && same(h.stored, opts.Deletions) {
 		next.live = h.live
+	}
+	if same(h.info.Withdrawn, info.Withdrawn) {
+		next.standing = h.standing
 	}
 	if shown := h.shown.Peek(); shown != nil && def == h.def {
 		g := **shown
@@ -101,14 +112,17 @@ func (h *Handle) With(def *scan.Definition, opts Options) *Handle {
 	return next
 }
 
+func same(a, b *Deletions) bool { return a == b || a != nil && b != nil && *a == *b }
+
 // Close ends the use of the generation and of the arrays that it returned.
 func (h *Handle) Close() error {
 	if h.closed.Swap(true) {
 		return nil
 	}
-	h.object.Release()
-	if h.deletions != nil {
-		h.deletions.Release()
+	for _, object := range [...]*blob.Object{h.object, h.deletions, h.withdrawals} {
+		if object != nil {
+			object.Release()
+		}
 	}
 	return nil
 }
@@ -152,19 +166,23 @@ func fits(def *scan.Definition, written *schema.Table, hasher pkhash.Hasher) boo
 		})
 }
 
+// Info returns the one that the handle was made with.
+func (h *Handle) Info() Info { return h.info }
+
 // Definition returns the one that the generation is shown under.
 func (h *Handle) Definition() *scan.Definition { return h.def }
 
 // Span counts the rows and deletes.
 func (h *Handle) Span(int) scan.Span {
 	info := &h.info
-	return scan.Span{
-		Writes: info.Rows + info.Deletes, Rows: info.Rows, Live: info.Rows - h.dead(),
-		FirstID: info.IDs.First, EndID: info.IDs.End, Fixed: true,
+	span := scan.Span{Writes: info.Rows + info.Deletes, Rows: info.Rows, FirstID: info.IDs.First, EndID: info.IDs.End, Fixed: true}
+	if info.Truncated == nil {
+		span.Live = info.Rows - h.dead()
 	}
+	return span
 }
 
-// dead returns the number of rows that Mask leaves out.
+// dead returns the number of rows in the deletion vector.
 func (h *Handle) dead() int {
 	if h.stored != nil {
 		return h.stored.Rows
@@ -184,6 +202,14 @@ func (h *Handle) Source(ctx context.Context, _ int) (scan.Source, error) {
 // Mask returns the rows that are not in the generation's deletion vector: the stored one
 // that its Options name, or else the file's own.
 func (h *Handle) Mask(ctx context.Context, _ int) (*scan.Mask, error) {
+	if h.info.Truncated != nil {
+		return mask.Empty(h.info.Rows), nil
+	}
+	return h.vector(ctx)
+}
+
+// vector is Mask, as it was before any truncation.
+func (h *Handle) vector(ctx context.Context) (*scan.Mask, error) {
 	if live := h.live.Peek(); live != nil {
 		return *live, nil
 	}
@@ -223,7 +249,7 @@ func (h *Handle) RowIDs(ctx context.Context) (_ *scan.RowIDs, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.rowIDs(ctx)
+	return f.rowIDs(ctx) // only a merge writes them, so they are never shifted
 }
 
 // RowAt returns the generation's columns, the block that holds a position, and the row in it.

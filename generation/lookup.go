@@ -22,21 +22,10 @@ func (h *Handle) Lookup(ctx context.Context, key []byte, hash uint32, _ int) (_ 
 		return 0, false, err
 	}
 	ref, ok, err := f.find(ctx, key, hash)
-	if ok {
-		ref, err = h.unlessDead(ctx, ref)
+	if !ok || err != nil {
+		return 0, false, err
 	}
-	return ref, ok && err == nil, err
-}
-
-func (h *Handle) unlessDead(ctx context.Context, ref pkhash.Ref) (pkhash.Ref, error) {
-	if ref.IsDelete() || h.dead() == 0 {
-		return ref, nil
-	}
-	live, err := h.Mask(ctx, scan.All)
-	if err != nil || !live.Has(ref.Index()) {
-		return pkhash.Forgotten, err
-	}
-	return ref, nil
+	return h.amend(ctx, ref)
 }
 
 // LookupAll is Lookup for many keys. It reads the key index from front to back.
@@ -50,8 +39,10 @@ func (h *Handle) LookupAll(ctx context.Context, probes *pkhash.Probes, _ int) (e
 		return err
 	}
 	return f.findAll(ctx, probes, func(probe int, ref pkhash.Ref) error {
-		ref, err := h.unlessDead(ctx, ref)
-		probes.Found(probe, ref)
+		ref, ok, err := h.amend(ctx, ref)
+		if ok {
+			probes.Found(probe, ref)
+		}
 		return err
 	})
 }
@@ -70,11 +61,9 @@ func (h *Handle) BlockList(ctx context.Context, _, _ int) (_ *pkhash.Probes, err
 	}
 	keys, hasher := new(pkhash.Keys), h.def.Hasher()
 	for block := range g.file.Blocks {
-		cols, err := column.ReadBlock(ctx, g, block, h.def.Key())
-		if err != nil {
+		if err := g.addKeys(ctx, keys, block); err != nil {
 			return nil, err
 		}
-		keys.AddRows(hasher, column.Data(cols))
 	}
 	for d, err := range h.Deletes(ctx, 0, scan.All) {
 		if err != nil {
@@ -89,6 +78,16 @@ func (h *Handle) BlockList(ctx context.Context, _, _ int) (_ *pkhash.Probes, err
 		}
 	}
 	return probes, nil
+}
+
+// addKeys encodes the key of each row of a block.
+func (g *Generation) addKeys(ctx context.Context, keys *pkhash.Keys, block int) (err error) {
+	defer parallel.Guard().End(&err)
+	cols, err := column.ReadBlock(ctx, g, block, g.def.Key())
+	if err == nil {
+		keys.AddRows(g.def.Hasher(), column.Data(cols))
+	}
+	return err
 }
 
 // Remote reports whether reads are requests, and not loads from a mapping.
@@ -115,7 +114,7 @@ func (h *Handle) Warm(ctx context.Context, probes *pkhash.Probes, cols []int) er
 	}
 	return parallel.Requests(ctx, steps, func(ctx context.Context, step int) error {
 		if step == 1 {
-			_, _ = h.Mask(ctx, scan.All) // a failure is left for the lookup to report
+			_, _ = h.vector(ctx) // a failure is left for the lookup to report
 			return nil
 		}
 		f, err := h.openFile(ctx)

@@ -20,6 +20,11 @@ import (
 // RowID is the name of the virtual column of row ids.
 const RowID = "_rowid"
 
+// SchemaOf returns what a read of a table can name: its columns, then RowID.
+func SchemaOf(def *schema.Table) *arrow.Schema {
+	return arrow.NewSchema(append(def.Arrow().Fields(), arrow.Field{Name: RowID, Type: arrow.PrimitiveTypes.Uint64}), nil)
+}
+
 // A Table is the sources of one table in one layout. They are numbered from the
 // oldest: the generations, then the memtables, of which the last takes writes.
 type Table struct {
@@ -48,7 +53,7 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 		t.Definition, t.Schema = old.Definition, old.Schema
 	} else {
 		t.Definition = definition.New(meta.Def, t.Hasher, l.env.Sizes)
-		t.Schema = arrow.NewSchema(append(meta.Def.Arrow().Fields(), arrow.Field{Name: RowID, Type: arrow.PrimitiveTypes.Uint64}), nil)
+		t.Schema = SchemaOf(meta.Def)
 	}
 	before := map[string]*Generation{}
 	if old != nil {
@@ -159,7 +164,7 @@ func (l *Layout) newGeneration(t *Table, meta *manifest.Generation, old *Generat
 	g, indexes := &Generation{Generation: meta}, known.Indexes[meta.Name]
 	opts := generation.Options{Deletions: meta.Deletions, Live: known.Live[meta.Name]}
 	if old != nil {
-		g.handle, indexes = old.handle.With(t.Definition, opts), old.Indexes
+		g.handle, indexes = old.handle.With(t.Definition, meta.Info, opts), old.Indexes
 	} else {
 		g.handle = generation.NewHandle(l.env.Pool, t.Definition, meta.Info, opts)
 	}

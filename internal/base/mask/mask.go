@@ -30,6 +30,21 @@ func Full(n int) *Mask {
 	return &Mask{dead: make([]*page, pages(n)), n: n}
 }
 
+// allDead is a page with no live position. Nothing changes a page that a mask has.
+var allDead = (*page)(slices.Repeat([]uint64{^uint64(0)}, pageWords))
+
+// Empty returns a mask of n positions, none of them live.
+func Empty(n int) *Mask {
+	m := &Mask{dead: slices.Repeat([]*page{allDead}, n/pageBits), n: n, nDead: n}
+	if rest := n % pageBits; rest > 0 {
+		last := new(page)
+		copy(last[:rest/64], allDead[:])
+		last[rest/64] = 1<<(rest%64) - 1
+		m.dead = append(m.dead, last)
+	}
+	return m
+}
+
 func pages(n int) int { return (n + pageBits - 1) / pageBits }
 
 // FromDead returns a mask of n positions in which those set in dead are not
@@ -194,6 +209,20 @@ func (m *Mask) Minus(other *Mask) iter.Seq[uint32] {
 			}
 		}
 	}
+}
+
+// And returns the positions that are live in both of two masks of one length.
+func (m *Mask) And(other *Mask) *Mask { return m.combine(other, 0) }
+
+// AndNot is Minus as a mask, for two of one length.
+func (m *Mask) AndNot(other *Mask) *Mask { return m.combine(other, ^uint64(0)) }
+
+func (m *Mask) combine(other *Mask, flip uint64) *Mask {
+	dead := m.Dead()
+	for i := range dead {
+		dead[i] |= m.word(i) &^ (other.word(i) ^ flip)
+	}
+	return FromDead(m.n, dead)
 }
 
 // From returns m without the positions below first.

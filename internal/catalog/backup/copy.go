@@ -179,10 +179,12 @@ func (c *copier) copyState(ctx context.Context, s branch.State) (content manifes
 	return content, err
 }
 
-// rename points an edited generation at the copies of its file and deletions.
+// rename points an edited generation at the copies of its file and vectors.
 func (c *copier) rename(g *manifest.Generation) {
 	g.File = c.renamed(g.File)
-	if d := g.Deletions; d != nil {
-		g.Deletions = &generation.Deletions{File: c.renamed(d.File), At: d.At, Rows: d.Rows}
+	for _, vector := range []**generation.Deletions{&g.Deletions, &g.Withdrawn} {
+		if d := *vector; d != nil {
+			*vector = &generation.Deletions{File: c.renamed(d.File), At: d.At, Rows: d.Rows}
+		}
 	}
 }

@@ -29,6 +29,8 @@ type wreck struct {
 	// These are set before it is merged.
 	whole *scan.Mask
 	ids   *scan.RowIDs
+	// withdrawn has the deletes that Deletes has passed over as never made.
+	withdrawn map[int]bool
 }
 
 // openWreck returns nil if the metadata is damaged.
@@ -42,21 +44,26 @@ func (s *salvager) openWreck(ctx context.Context, def *scan.Definition, g *manif
 		_, err = s.note(g.Name, err)
 		return nil, err
 	}
-	return &wreck{Generation: opened, meta: g}, nil
+	return &wreck{Generation: opened, meta: g, withdrawn: map[int]bool{}}, nil
 }
 
 func (w *wreck) Mask(context.Context, int) (*scan.Mask, error) { return w.whole, nil }
 
 func (w *wreck) RowIDs(context.Context) (*scan.RowIDs, error) { return w.ids, nil }
 
-// Deletes yields those that are whole.
-func (w *wreck) Deletes(ctx context.Context, _ uint64, _ int) iter.Seq2[pkhash.Delete, error] {
+// Deletes yields those that are whole. The rows of a truncated generation are left out: no
+// cursor outlives a salvage, and they hold off no late event.
+func (w *wreck) Deletes(ctx context.Context, since uint64, _ int) iter.Seq2[pkhash.Delete, error] {
 	return func(yield func(pkhash.Delete, error) bool) {
 		for i := 0; i < w.meta.Deletes; i++ {
 			d, err := w.DeleteAt(ctx, pkhash.DeleteRef(i))
-			if errors.Is(err, errs.ErrCorrupt) {
+			switch {
+			case errors.Is(err, errs.ErrCorrupt):
 				i |= deleteChunk - 1
-			} else if !yield(d, err) || err != nil {
+			case errors.Is(err, errs.ErrNotFound):
+				w.withdrawn[i] = true
+			case err == nil && d.ID < since:
+			case !yield(d, err) || err != nil:
 				return
 			}
 		}
@@ -111,7 +118,7 @@ func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, def *s
 		}
 		lose(Loss{Object: object, Rows: g.Rows - g.Dead(), Reason: fmt.Sprintf(
 			"the rows of %s are left out, as nothing else tells which %d of its %d were replaced or deleted", g.Name, g.Dead(), g.Rows)})
-		live = mask.Full(g.Rows).From(g.Rows)
+		live = mask.Empty(g.Rows)
 	}
 	w.ids, err = w.Generation.RowIDs(ctx)
 	if errors.Is(err, errs.ErrCorrupt) {
@@ -132,7 +139,7 @@ func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, def *s
 		return nil, err
 	}
 	info := merged.Info
-	if rows, deletes := live.Count()-info.Rows, g.Deletes-info.Deletes; rows+deletes > 0 {
+	if rows, deletes := live.Count()-info.Rows, g.Deletes-len(w.withdrawn)-info.Deletes; rows+deletes > 0 {
 		lose(Loss{Object: g.Name, Rows: rows, Deletes: deletes, Reason: "the blocks that held them fail their checksums"})
 	}
 	if info.Rows+info.Deletes == 0 {
@@ -144,7 +151,7 @@ func (s *salvager) rewrite(ctx context.Context, t *manifest.Table, i int, def *s
 // live returns the live mask of a generation, or nil if it cannot be known.
 func (s *salvager) live(ctx context.Context, w *wreck, newer []*manifest.Generation) (live *mask.Mask, err error) {
 	if rows := w.meta.Rows; w.meta.Dead() == rows {
-		return mask.Full(rows).From(rows), nil
+		return mask.Empty(rows), nil
 	}
 	live, err = w.Live(ctx)
 	if errors.Is(err, errs.ErrCorrupt) {
@@ -186,6 +193,9 @@ func (s *salvager) recompute(ctx context.Context, w *wreck, newer []*manifest.Ge
 		return nil, err
 	}
 	for _, g := range newer {
+		if g.Withdrawn != nil {
+			return nil, nil // some of its rows replaced nothing
+		}
 		later, err := s.openWreck(ctx, w.Definition(), g)
 		if later != nil {
 			err = errors.Join(blockDeletes(later), later.eachBlockOfKeys(ctx, func(keys *pkhash.Keys) {

@@ -210,8 +210,10 @@ func (s *salvager) table(ctx context.Context, t *manifest.Table, head *manifest.
 	for i, from := range t.Generations {
 		g := &manifest.Generation{Info: from.Info, Deletions: from.Deletions}
 		whole, err := s.copyIfWhole(ctx, g.File)
-		if whole && g.Deletions != nil {
-			whole, err = s.copyIfWhole(ctx, g.Deletions.File)
+		for d := range g.Vectors() {
+			if whole {
+				whole, err = s.copyIfWhole(ctx, d.File)
+			}
 		}
 		if whole {
 			s.rename(g)

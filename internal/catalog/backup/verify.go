@@ -184,8 +184,10 @@ func (w *walk) content(ctx context.Context, group *errgroup.Group, c *manifest.C
 	for _, t := range c.Tables {
 		for _, g := range t.Generations {
 			once(part{File: g.File}, func() error { return w.generation(ctx, g) })
-			if d := g.Deletions; d != nil {
+			for d := range g.Vectors() {
 				once(part{File: d.File}, func() error { return w.pool.Stream(ctx, d.File, io.Discard) })
+			}
+			if d := g.Deletions; d != nil {
 				once(part{d.File, d.At}, func() error {
 					handle := generation.NewHandle(w.pool, nil, g.Info, generation.Options{Deletions: d}) // a mask needs no definition
 					defer handle.Close()

@@ -60,6 +60,9 @@ func (p Policy) loadOf(g *manifest.Generation, width int) (l load) {
 	if g.DeleteTime <= p.Expiry {
 		return l.plus(load{dead: g.DeleteBytes})
 	}
+	if g.Truncated != nil {
+		l.entries += g.Truncated.Rows
+	}
 	return l.plus(load{entries: g.Deletes, bytes: g.DeleteBytes})
 }
 

@@ -55,6 +55,8 @@ type Info struct {
 	// MinKey and MaxKey bound its keys. An empty bound is no bound.
 	MinKey []byte `json:"minKey,omitempty"`
 	MaxKey []byte `json:"maxKey,omitempty"`
+
+	Amendment
 }
 
 // Width returns the bytes that a row of NULLs takes.
@@ -149,7 +151,7 @@ func Parse(name string, data []byte, want *Info) (*File, error) {
 		len(m.Deletes) != (m.Info.Deletes+m.deletesPerChunk()-1)>>m.ChunkBits {
 		return nil, errs.Corrupt(name, "its metadata is malformed")
 	}
-	if want != nil && (m.Info.Rows != want.Rows || m.Info.IDs != want.IDs || m.Info.Deletes != want.Deletes) {
+	if want != nil && (m.Info.Rows != want.Rows || m.Info.Moved(want.RowShift, 0, 0).IDs != want.IDs || m.Info.Deletes != want.Deletes) {
 		return nil, errs.Corrupt(name, "it is not the generation that the manifest describes")
 	}
 	return m, nil

@@ -62,6 +62,9 @@ type Content struct {
 	Tail *blob.File `json:"tail,omitempty"`
 	// Log is the replay mark: the records before it are in the generations.
 	Log wal.Position `json:"log"`
+	// Spliced counts the large changes, which come in at the mark with no record in the
+	// log. It needs format 2.
+	Spliced uint64 `json:"spliced,omitempty"`
 }
 
 // Writer describes the process that last opened the branch for writing.
@@ -84,6 +87,12 @@ type Mark struct {
 
 // Writes returns the number of rows and deletes before the mark.
 func (m Mark) Writes() uint64 { return m.Rows + m.Deletes }
+
+// Plus returns the mark after so many more rows and deletes.
+func (m Mark) Plus(n Mark) Mark { return Mark{m.Rows + n.Rows, m.Deletes + n.Deletes} }
+
+// Minus is the inverse of Plus.
+func (m Mark) Minus(n Mark) Mark { return Mark{m.Rows - n.Rows, m.Deletes - n.Deletes} }
 
 // A Table is the flushed part of a table.
 type Table struct {
@@ -113,10 +122,21 @@ type Generation struct {
 
 // Dead returns the number of rows that flushed writes have replaced or deleted.
 func (g *Generation) Dead() int {
-	if g.Deletions != nil {
+	switch {
+	case g.Truncated != nil:
+		return g.Rows
+	case g.Deletions != nil:
 		return g.Deletions.Rows
+	default:
+		return g.Replaced
 	}
-	return g.Replaced
+}
+
+// Vectors yields the stored deletion vector and withdrawals, where it has them.
+func (g *Generation) Vectors() iter.Seq[*genfile.Deletions] {
+	return func(yield func(*genfile.Deletions) bool) {
+		_ = (g.Deletions == nil || yield(g.Deletions)) && (g.Withdrawn == nil || yield(g.Withdrawn))
+	}
 }
 
 // A PinKind says what a pin is for.
@@ -186,7 +206,7 @@ func (m *Manifest) Clone() *Manifest {
 // SameLog reports whether two contents replay the same records.
 func (c *Content) SameLog(other *Content) bool {
 	//mutant:follower-ignores-new-tail
-	return c.Lineage == other.Lineage && c.Log == other.Log &&
+	return c.Lineage == other.Lineage && c.Log == other.Log && c.Spliced == other.Spliced &&
 		(c.Tail == nil) == (other.Tail == nil) && (c.Tail == nil || *c.Tail == *other.Tail)
 }
 
@@ -219,6 +239,20 @@ func (t *Table) Edit(i int) *Generation {
 	return &g
 }
 
+// Truncate deletes every row of an edited table, and forgets its ordering values. It needs format 2.
+func (t *Table) Truncate(now time.Time) {
+	for i, g := range t.Generations {
+		if g.Truncated != nil {
+			continue
+		}
+		live := g.Rows - g.Dead()
+		t.Edit(i).Info = g.Truncate(genfile.Truncation{Rows: live, FirstDelete: t.Next.Deletes, Time: now.UnixMilli()})
+		if live > 0 {
+			t.Next.Deletes += uint64(g.Rows)
+		}
+	}
+}
+
 // Find returns the number of the generation with a file name, or -1.
 func (t *Table) Find(name string) int {
 	return slices.IndexFunc(t.Generations, func(g *Generation) bool { return g.Name == name })
@@ -244,8 +278,13 @@ func (c *Content) Files() iter.Seq[blob.File] {
 		}
 		for _, t := range c.Tables {
 			for _, g := range t.Generations {
-				if !yield(g.File) || g.Deletions != nil && !yield(g.Deletions.File) {
+				if !yield(g.File) {
 					return
+				}
+				for d := range g.Vectors() {
+					if !yield(d.File) {
+						return
+					}
 				}
 				for _, index := range g.Indexes {
 					if !yield(index.File) {

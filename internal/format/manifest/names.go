@@ -25,6 +25,7 @@ const (
 	ExtDeletions  = ".deletions"
 	ExtIndex      = ".index"
 	ExtTail       = ".tail"
+	ExtSpool      = ".spool"
 	ExtPin        = ".pin"
 	extManifest   = ".manifest"
 )
@@ -91,7 +92,7 @@ func (d Dir) Parse(name string) Name {
 	switch strings.TrimPrefix(folder, string(d)) + ext {
 	case "/manifests/" + extManifest:
 		n.Kind, minor = KindManifest, minor+"0"
-	case "/data/" + ExtGeneration, "/data/" + ExtDeletions, "/data/" + ExtIndex, "/data/" + ExtTail:
+	case "/data/" + ExtGeneration, "/data/" + ExtDeletions, "/data/" + ExtIndex, "/data/" + ExtTail, "/data/" + ExtSpool:
 		n.Kind = KindData
 	case "/pins/" + ExtPin, "/pins/" + ExtTail:
 		n.Kind = KindPinned

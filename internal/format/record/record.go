@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -67,6 +68,17 @@ func (b *Batch) MoveOffsets(offsets map[string]int64) {
 			offsets[o.Source] = o.Value
 		}
 	}
+}
+
+// Moved returns offsets with the batch's moves. It changes a copy, if there are any.
+func (b *Batch) Moved(offsets map[string]int64) map[string]int64 {
+	if len(b.Offsets) == 0 {
+		return offsets
+	}
+	moved := make(map[string]int64, len(offsets)+1)
+	maps.Copy(moved, offsets)
+	b.MoveOffsets(moved)
+	return moved
 }
 
 // SetKeys fills Keys from the key columns among cols.
