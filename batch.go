@@ -7,6 +7,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/query/filter"
 )
 
@@ -18,36 +19,36 @@ import (
 // not be changed while another goroutine uses it.
 type Batch struct {
 	tables   []*Table
-	ops      []engine.Op
+	ops      []settle.Op
 	advances []engine.Advance
 	err      error
 }
 
 // Upsert adds a [Table.Upsert].
 func (b *Batch) Upsert(t *Table, rows arrow.RecordBatch) {
-	b.add(t, engine.Op{Kind: engine.Upsert, Rows: rows})
+	b.add(t, settle.Op{Kind: settle.Upsert, Rows: rows})
 }
 
 // Patch adds a [Table.Patch].
 func (b *Batch) Patch(t *Table, rows arrow.RecordBatch) {
-	b.add(t, engine.Op{Kind: engine.Patch, Rows: rows})
+	b.add(t, settle.Op{Kind: settle.Patch, Rows: rows})
 }
 
 // Delete adds a [Table.Delete].
 func (b *Batch) Delete(t *Table, keys arrow.RecordBatch) {
-	b.add(t, engine.Op{Kind: engine.Delete, Rows: keys})
+	b.add(t, settle.Op{Kind: settle.Delete, Rows: keys})
 }
 
 // DeleteWhere adds a [Table.DeleteWhere], which sees the operations before it.
 func (b *Batch) DeleteWhere(t *Table, where string, args ...any) {
-	b.add(t, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: filter.Fix(args)})
+	b.add(t, settle.Op{Kind: settle.DeleteWhere, Where: where, Args: filter.Fix(args)})
 }
 
 // Truncate deletes every row of a table, and forgets its ordering values, so that
-// no row after it is late.
-func (b *Batch) Truncate(t *Table) { b.add(t, engine.Op{Kind: engine.Truncate}) }
+// no row after it is late. Its cost does not depend on the number of rows.
+func (b *Batch) Truncate(t *Table) { b.add(t, settle.Op{Kind: settle.Truncate}) }
 
-func (b *Batch) add(t *Table, op engine.Op) {
+func (b *Batch) add(t *Table, op settle.Op) {
 	if b.err != nil {
 		return
 	}
@@ -56,10 +57,10 @@ func (b *Batch) add(t *Table, op engine.Op) {
 		return
 	}
 	op.Table = t.ref
-	if op.Kind <= engine.Delete {
+	if op.Keyed() {
 		def, err := t.def()
 		if b.err = err; err == nil {
-			op, b.err = engine.Detach(def, len(b.ops), op)
+			op, b.err = settle.Detach(def, len(b.ops), op)
 		}
 	}
 	b.tables, b.ops = append(b.tables, t), append(b.ops, op)
@@ -93,20 +94,28 @@ type Result struct {
 
 // Write applies a batch, all or nothing.
 func (db *DB) Write(ctx context.Context, b *Batch) (Result, error) {
-	if b == nil {
-		return Result{}, errs.Invalid("the batch is nil")
-	}
-	if b.err != nil {
-		return Result{}, b.err
-	}
-	for _, t := range b.tables {
-		if err := t.writable(); err != nil {
-			return Result{}, err
-		}
-		if t.db != db {
-			return Result{}, errs.Invalid("table %q is from another handle", t.ref.Name)
-		}
+	if err := b.check(db); err != nil {
+		return Result{}, err
 	}
 	result, err := db.write(ctx, b.ops, b.advances)
 	return Result(result), err
+}
+
+// check returns nil if the batch can be given to a handle.
+func (b *Batch) check(db *DB) error {
+	if b == nil {
+		return errs.Invalid("the batch is nil")
+	}
+	if b.err != nil {
+		return b.err
+	}
+	for _, t := range b.tables {
+		if err := t.writable(); err != nil {
+			return err
+		}
+		if t.db != db {
+			return errs.Invalid("table %q is from another handle", t.ref.Name)
+		}
+	}
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/store"
 )
@@ -65,10 +66,10 @@ func (db *DB) asWriter(fn func(*engine.Writer) error) error {
 	return fn(w)
 }
 
-func (db *DB) write(ctx context.Context, ops []engine.Op, advances []engine.Advance) (engine.Result, error) {
+func (db *DB) write(ctx context.Context, ops []settle.Op, advances []engine.Advance) (settle.Result, error) {
 	w, err := db.engine.Writer()
 	if err != nil {
-		return engine.Result{}, cmp.Or(ctx.Err(), err)
+		return settle.Result{}, cmp.Or(ctx.Err(), err)
 	}
 	return w.Write(ctx, ops, advances)
 }
@@ -98,7 +99,7 @@ func (db *DB) table(snap *Snapshot, name string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{db: db, snap: snap, ref: engine.TableRef{ID: s.Tables[at].ID, Name: name}}, nil
+	return &Table{db: db, snap: snap, ref: snapshot.TableRef{ID: s.Tables[at].ID, Name: name}}, nil
 }
 
 // Tables returns the names of the tables, in order.

@@ -108,7 +108,7 @@ type MergeResult struct {
 //
 // Each key is compared by value with that base. If both sides changed a key or a
 // schema in different ways, and no side is preferred, the error is a [*MergeError].
-// The target keeps its offsets. Writes to it wait for the merge.
+// The target keeps its offsets, and writes to it go on meanwhile.
 func (db *DB) MergeBranch(ctx context.Context, name string, opts ...MergeOption) (MergeResult, error) {
 	var cfg mergeConfig
 	apply(&cfg, opts)
@@ -116,19 +116,11 @@ func (db *DB) MergeBranch(ctx context.Context, name string, opts ...MergeOption)
 	if err != nil {
 		return MergeResult{}, err
 	}
-	plan, err := w.Merge(ctx, name, cfg.prefer)
+	result, err := w.Merge(ctx, name, cfg.prefer)
 	if err != nil {
 		return MergeResult{}, err
 	}
-	result := MergeResult{Conflicts: plan.Conflicts}
-	for _, c := range plan.Batch.Changes {
-		if c.Cols != nil {
-			result.Upserted += c.Keys.Len()
-		} else {
-			result.Deleted += c.Keys.Len()
-		}
-	}
-	return result, nil
+	return MergeResult(result), nil
 }
 
 // CopyTo makes a new, writable database in dst from the handle's branch: its

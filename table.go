@@ -7,7 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/query/filter"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -19,7 +19,7 @@ import (
 type Table struct {
 	db   *DB
 	snap *Snapshot
-	ref  engine.TableRef
+	ref  snapshot.TableRef
 }
 
 // Name returns the table's name.
@@ -86,7 +86,7 @@ func (t *Table) writable() error {
 // Upsert writes rows, each in place of the row with its key. Columns bind by
 // name, and an absent nullable column is NULL. Of rows with one key, the last wins.
 func (t *Table) Upsert(ctx context.Context, rows arrow.RecordBatch) error {
-	_, err := t.write(ctx, engine.Op{Kind: engine.Upsert, Rows: rows})
+	_, err := t.write(ctx, settle.Op{Kind: settle.Upsert, Rows: rows})
 	return err
 }
 
@@ -94,14 +94,14 @@ func (t *Table) Upsert(ctx context.Context, rows arrow.RecordBatch) error {
 // and any ordering column. A patch of an absent key does nothing. It counts as
 // missing, or as late if a delete holds it off.
 func (t *Table) Patch(ctx context.Context, rows arrow.RecordBatch) error {
-	_, err := t.write(ctx, engine.Op{Kind: engine.Patch, Rows: rows})
+	_, err := t.write(ctx, settle.Op{Kind: settle.Patch, Rows: rows})
 	return err
 }
 
 // Delete deletes rows by key. Keys has the key and any ordering column; the
 // table's other columns are ignored. An absent key is no error.
 func (t *Table) Delete(ctx context.Context, keys arrow.RecordBatch) error {
-	_, err := t.write(ctx, engine.Op{Kind: engine.Delete, Rows: keys})
+	_, err := t.write(ctx, settle.Op{Kind: settle.Delete, Rows: keys})
 	return err
 }
 
@@ -109,14 +109,14 @@ func (t *Table) Delete(ctx context.Context, keys arrow.RecordBatch) error {
 // filter must not be empty. Each delete has its row's ordering value.
 func (t *Table) DeleteWhere(ctx context.Context, where string, args ...any) (int, error) {
 	// The arguments are fixed here, so that no Value method runs while other writers wait.
-	result, err := t.write(ctx, engine.Op{Kind: engine.DeleteWhere, Where: where, Args: filter.Fix(args)})
+	result, err := t.write(ctx, settle.Op{Kind: settle.DeleteWhere, Where: where, Args: filter.Fix(args)})
 	return result.Deleted, err
 }
 
-func (t *Table) write(ctx context.Context, op engine.Op) (engine.Result, error) {
+func (t *Table) write(ctx context.Context, op settle.Op) (settle.Result, error) {
 	if err := t.writable(); err != nil {
-		return engine.Result{}, err
+		return settle.Result{}, err
 	}
 	op.Table = t.ref
-	return t.db.write(ctx, []engine.Op{op}, nil)
+	return t.db.write(ctx, []settle.Op{op}, nil)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/freshet-db/freshet/flush"
@@ -18,7 +19,7 @@ import (
 	"github.com/freshet-db/freshet/scan"
 )
 
-// errDropped ends work on a table that is gone.
+// errDropped ends work on a table that is gone, or has been truncated.
 var errDropped = errors.New("the table was dropped")
 
 // A Chooser picks the next run of a table to compact, if there is one.
@@ -31,6 +32,8 @@ type Compactor struct {
 	sequencer *Sequencer
 	committer *committer
 	lock      gate.Lock
+	// keepDeletes is set during a large change, which learns from them what others have written.
+	keepDeletes atomic.Bool
 }
 
 // compactAll merges every table as far as the size cap allows.
@@ -114,12 +117,16 @@ func (c *Compactor) CompactOnce(ctx context.Context, table uint64, choose Choose
 }
 
 func (c *Compactor) policy(m *manifest.Manifest, t *snapshot.Table) compact.Policy {
+	expiry := c.Config.Now().Add(-max(m.Retention, t.Def.KeepDeletes)).UnixMilli()
+	if c.keepDeletes.Load() {
+		expiry = 0
+	}
 	return compact.Policy{
 		Sizes:      c.Config.Sizes,
 		Recipes:    t.Recipes,
 		MaxBytes:   c.Config.GenerationSize,
 		IndexBytes: c.Budget.IndexLimit() / 2, // the indexer may be building another
-		Expiry:     c.Config.Now().Add(-max(m.Retention, t.Def.KeepDeletes)).UnixMilli(),
+		Expiry:     expiry,
 	}
 }
 
@@ -152,6 +159,9 @@ func (c *Compactor) compact(ctx context.Context, t *snapshot.Table, run compact.
 		run := compact.Run{From: from, To: from + len(inputs)}
 		if from < 0 || run.To > len(now.Gens) || now.Gens[run.To-1].Name != inputs[len(inputs)-1].Name {
 			return errs.New(errs.ErrConflict, "the generations of table %q changed during their compaction", now.Def.Name)
+		}
+		if !slices.EqualFunc(now.Gens[run.From:run.To], inputs, func(a, b *snapshot.Generation) bool { return a.Truncated == b.Truncated }) {
+			return errDropped // the output lacks the deletes that its rows have become
 		}
 		edited := ed.Edit(t.ID)
 		edited.Generations = slices.Replace(edited.Generations, run.From, run.To, output...)

@@ -74,6 +74,9 @@ type Hooks struct {
 	// Now is the clock for all that is stored or expires: retention, kept deletes,
 	// pins, and the age of the log.
 	Now func() time.Time
+	// Large is called when a large change starts, and after each pass: the first, which
+	// drafts it, and those that catch up.
+	Large func(passes int)
 	// Opened receives the engine, for the methods that the root package hides.
 	Opened func(*Engine)
 }
@@ -94,6 +97,9 @@ func (c *Config) complete() error {
 	c.Workers = cmp.Or(c.Workers, runtime.GOMAXPROCS(0))
 	c.RefreshInterval = cmp.Or(c.RefreshInterval, defaultRefresh)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if c.Large == nil {
+		c.Large = func(int) {}
+	}
 	if c.Now == nil {
 		c.Now = time.Now
 	}

@@ -55,7 +55,7 @@ func ParseCursor(s *snapshot.State, table int, cursor string) (*manifest.Mark, e
 
 // AwaitChanges returns a state, which the caller releases, that is not behind a
 // cursor of a table. With wait, it is ahead of it.
-func (e *Engine) AwaitChanges(ctx context.Context, ref TableRef, cursor string, wait bool) (*snapshot.State, error) {
+func (e *Engine) AwaitChanges(ctx context.Context, ref snapshot.TableRef, cursor string, wait bool) (*snapshot.State, error) {
 	for refreshed := false; ; {
 		published := e.published.Next()
 		s, err := e.Acquire()

@@ -14,17 +14,20 @@
 //	scheduler   runs the others in the background, and ends them at Close
 //	current     holds the state that readers see
 //
+// A change that is too large for the log goes around it: see large.go.
+//
 // # Lock order
 //
 // A goroutine takes locks only downward in this list:
 //
-//  1. the sequencer's, or the follower's
-//  2. one of the flusher's, compactor's, indexer's, trainer's and collector's
-//  3. the committer's
-//  4. the chain's, and then that of the store's probe
-//  5. any sync.Mutex
+//  1. a bulk write's, or the writer's for merges; then its others, as it lists them
+//  2. the sequencer's, or the follower's
+//  3. one of the flusher's, compactor's, indexer's, trainer's and collector's
+//  4. the committer's
+//  5. the chain's, and then that of the store's probe
+//  6. any sync.Mutex
 //
-// The first four may be held across I/O, and a wait for them ends with its context. A
+// The first five may be held across I/O, and a wait for them ends with its context. A
 // sync.Mutex never is. Readers take none of this package's locks, except that one who
 // learns row ids or a cursor waits its turn at the sequencer, if writes are buffered.
 package engine

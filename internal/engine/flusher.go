@@ -16,7 +16,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/retry"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/scan"
 )
 
 const (
@@ -51,12 +50,6 @@ func (fl *Flusher) flushDue(ctx context.Context) error {
 	return fl.sequencer.freezeIfDue(ctx)
 }
 
-// flushAll empties the memtables. The caller holds the sequencer's lock.
-func (fl *Flusher) flushAll(ctx context.Context) error {
-	fl.sequencer.freeze()
-	return errs.Without(fl.flushFrozen(ctx), errs.ErrUnknownOutcome)
-}
-
 // flushFrozen flushes, in order, what is frozen now.
 func (fl *Flusher) flushFrozen(ctx context.Context) error {
 	for _, f := range fl.sequencer.frozen.list() {
@@ -74,8 +67,7 @@ func (fl *Flusher) waitForMemory(ctx context.Context) error {
 	if fl.Budget.Memtables.Load() < limit {
 		return nil
 	}
-	fl.Metrics.Stalls.Add(1)
-	defer func(start time.Time) { fl.Metrics.StallTime.Add(int64(time.Since(start))) }(time.Now())
+	defer fl.stall("memory")()
 	return fl.do(ctx, func(ctx context.Context) error {
 		for failures := 0; fl.Budget.Memtables.Load() >= limit; {
 			frozen := fl.sequencer.frozen.list()
@@ -129,7 +121,7 @@ func (fl *Flusher) flush(ctx context.Context, f *freeze) error {
 		return parallel.Requests(ctx, len(written), func(ctx context.Context, i int) error {
 			at, _ := s.Index(written[i].table)
 			v := s.Tables[at].At(f.ends[written[i].table])
-			live, err := blockedBy(ctx, v)
+			live, err := v.Blocked(ctx)
 			if err != nil {
 				return err
 			}
@@ -178,22 +170,6 @@ func (fl *Flusher) writeGenerations(ctx context.Context, j *job, f *freeze) ([]n
 		written[i] = newGeneration{views[i].ID, &manifest.Generation{Info: info}}
 		return err
 	})
-}
-
-// blockedBy returns the live masks of the generations in which a view's unflushed writes
-// block rows, and nil for the others.
-func blockedBy(ctx context.Context, v snapshot.View) ([]*scan.Mask, error) {
-	masks := make([]*scan.Mask, len(v.Gens))
-	for i, g := range v.Gens {
-		live, err := v.Live.Live(ctx, i)
-		if err == nil && live < g.Rows-g.Dead() {
-			masks[i], err = v.Live.Mask(ctx, i)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return masks, nil
 }
 
 // flushed frees the memory and the log of a freeze, once readers see its generations.

@@ -17,6 +17,17 @@ type Metrics struct {
 	BytesLogged, BytesFlushed, BytesCompacted atomic.Int64
 }
 
+// stall counts a wait of a writer, which ends when it calls over.
+func (h *handle) stall(cause string) (over func()) {
+	began := time.Now()
+	h.Metrics.Stalls.Add(1)
+	return func() {
+		took := time.Since(began)
+		h.Metrics.StallTime.Add(int64(took))
+		h.Config.Logger.Debug("freshet: a write stalled", "for", cause, "took", took)
+	}
+}
+
 // A Histogram counts durations in buckets whose bounds double from 16 µs.
 type Histogram struct {
 	Counts [22]atomic.Int64 // the last has no bound

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -44,6 +45,21 @@ func checkAdvances(advances []Advance) error {
 		}
 	}
 	return nil
+}
+
+// joinAdvance appends an advance to a list, as part of the last of its source if it follows on from that.
+func joinAdvance(advances []Advance, a Advance) []Advance {
+	for i, last := range slices.Backward(advances) {
+		if last.Source != a.Source {
+			continue
+		}
+		if last.Reset || a.Reset || last.To != a.From {
+			break
+		}
+		advances[i].To = a.To
+		return advances
+	}
+	return append(advances, a)
 }
 
 // advance returns the changes that a batch makes to the stored offsets, or says

@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/wal"
@@ -25,6 +26,9 @@ type Sequencer struct {
 	// lastIndexed is the Seq of the last write to a table with an index, so that other
 	// writes wake no indexer.
 	lastIndexed atomic.Uint64
+
+	brake    atomic.Pointer[brake]
+	occupied atomic.Bool // whoever has the lock does I/O
 
 	lock   gate.Latch         // guards what follows
 	tip    *snapshot.Progress // with the writes that are not durable yet
@@ -47,21 +51,21 @@ func (q *Sequencer) failure() error {
 func (q *Sequencer) writable() error { return cmp.Or(q.allowed(ReadWrite), q.failure()) }
 
 // write takes a prepared write through its turn, the log and publication.
-func (q *Sequencer) write(ctx context.Context, w *write, advances []Advance) (Result, error) {
-	if err := q.lock.Lock(ctx); err != nil {
-		return Result{}, err
+func (q *Sequencer) write(ctx context.Context, w *write, advances []Advance) (settle.Result, error) {
+	if err := q.enter(ctx, w); err != nil {
+		return settle.Result{}, err
 	}
 	result, err := q.sequence(ctx, w, advances)
 	tip, ticket := q.tip, q.ticket
 	q.lock.Unlock()
 	if err != nil && !errors.Is(err, errs.ErrConflict) {
-		return Result{}, err
+		return settle.Result{}, err
 	}
 
 	// Even a write that changed nothing waits: its answer rests on those before it.
 	if q.Config.SyncInterval == 0 {
 		if err := q.log.Sync(ctx, ticket); err != nil {
-			return Result{}, err
+			return settle.Result{}, err
 		}
 	} else {
 		w.record = nil // the log keeps the buffer until its sync, so it is not reused
@@ -72,38 +76,58 @@ func (q *Sequencer) write(ctx context.Context, w *write, advances []Advance) (Re
 	return result, err
 }
 
+// enter takes the lock for a write. A wait for anything but other writes is a stall.
+func (q *Sequencer) enter(ctx context.Context, w *write) error {
+	if b := q.brake.Load(); b != nil && b.holds(w) {
+		defer b.held.Done()
+		defer q.stall("a large change, or one of a table's definition")()
+		b.wait(ctx)
+	} else if q.occupied.Load() {
+		defer q.stall("a commit")()
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return q.lock.Lock(ctx)
+}
+
+// occupy marks slow work under the lock, until done is called.
+func (q *Sequencer) occupy() (done func()) {
+	q.occupied.Store(true)
+	return func() { q.occupied.Store(false) }
+}
+
 // sequence checks a write's offsets, settles what depends on stored rows, and appends the
 // outcome. The caller holds the lock.
-func (q *Sequencer) sequence(ctx context.Context, w *write, advances []Advance) (result Result, err error) {
+func (q *Sequencer) sequence(ctx context.Context, w *write, advances []Advance) (result settle.Result, err error) {
 	if err := q.writable(); err != nil {
 		return result, err
 	}
 	s := q.Peek() // memtables need no reference, but files do
-	for i, op := range w.ops {
-		if at, ok := s.Index(op.Table.ID); !ok || s.Tables[at].Def != w.changes[i].Def {
-			if err := w.prepare(s.Layout, q.Config.Now); err != nil { // the table changed meanwhile
-				return result, err
-			}
-			break
-		}
+	if err := w.refit(s.Layout, q.Config.Now); err != nil {
+		return result, err
 	}
 	batch := record.Batch{Changes: w.changes}
 	batch.Offsets, result.Duplicate, err = advance(q.tip.Offsets, advances)
 	if err != nil || result.Duplicate {
 		return result, cmp.Or(q.append(s.Layout, &record.Batch{}, nil), err)
 	}
-	if w.independent {
+	switch {
+	case w.large:
+		return result, settle.ErrLarge
+	case w.independent:
 		w.record = (&record.Batch{Offsets: batch.Offsets}).Append(w.record)
-	} else {
+	default:
 		if s, err = q.Acquire(); err != nil {
 			return result, err
 		}
 		defer s.Release()
-		settler := settler{state: snapshot.State{Layout: s.Layout, Progress: q.tip}, now: q.Config.Now()}
-		if err := settler.settle(ctx, w); err != nil {
+		if w.Patient {
+			defer q.occupy()()
+		}
+		if batch.Changes, result, err = w.Settle(ctx, &snapshot.State{Layout: s.Layout, Progress: q.tip}, q.Config.Now()); err != nil {
 			return result, err
 		}
-		batch.Changes, result = settler.changes, settler.result
 		w.record = batch.Append(w.record[:0])
 	}
 	return result, q.append(s.Layout, &batch, w.record)

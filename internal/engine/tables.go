@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
@@ -14,7 +13,7 @@ import (
 )
 
 // EnsureTable returns a table that serves spec, which it creates if need be.
-func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec) (ref TableRef, err error) {
+func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec) (ref snapshot.TableRef, err error) {
 	def, err := schema.New(name, spec)
 	if err != nil {
 		return ref, err
@@ -25,7 +24,7 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 		if err != nil {
 			return err
 		}
-		ref = TableRef{s.Tables[at].ID, name}
+		ref = snapshot.TableRef{ID: s.Tables[at].ID, Name: name}
 		return s.Tables[at].Def.Accepts(spec)
 	}
 	if err := find(); !errors.Is(err, errs.ErrNotFound) {
@@ -39,7 +38,8 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 		if err := find(); !errors.Is(err, errs.ErrNotFound) {
 			return err
 		}
-		ref = TableRef{manifest.NewNumber(), name}
+		defer w.Sequencer.occupy()()
+		ref = snapshot.TableRef{ID: manifest.NewNumber(), Name: name}
 		return w.Sequencer.define(ctx, nil, func(c *manifest.Content) error {
 			c.Tables = append(c.Tables, &manifest.Table{ID: ref.ID, Origin: ref.ID, Def: def})
 			return c.Admit(def, def)
@@ -49,7 +49,7 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 }
 
 // Alter changes the definition of a table.
-func (w *Writer) Alter(ctx context.Context, ref TableRef, changes []schema.Change) error {
+func (w *Writer) Alter(ctx context.Context, ref snapshot.TableRef, changes []schema.Change) error {
 	return w.redefine(ctx, ref, func(c *manifest.Content) error {
 		t := c.Edit(ref.ID)
 		def, err := t.Def.Alter(changes...)
@@ -65,7 +65,7 @@ func (w *Writer) Alter(ctx context.Context, ref TableRef, changes []schema.Chang
 }
 
 // DropTable removes a table.
-func (w *Writer) DropTable(ctx context.Context, ref TableRef) error {
+func (w *Writer) DropTable(ctx context.Context, ref snapshot.TableRef) error {
 	return w.redefine(ctx, ref, func(c *manifest.Content) error {
 		c.Tables = slices.DeleteFunc(c.Tables, func(t *manifest.Table) bool { return t.ID == ref.ID })
 		return nil
@@ -74,7 +74,7 @@ func (w *Writer) DropTable(ctx context.Context, ref TableRef) error {
 
 // redefine changes or removes a table with nothing left in the log, so that each
 // record past the replay mark is of a definition in the manifest.
-func (w *Writer) redefine(ctx context.Context, ref TableRef, change func(*manifest.Content) error) error {
+func (w *Writer) redefine(ctx context.Context, ref snapshot.TableRef, change func(*manifest.Content) error) error {
 	check := func() error {
 		s := w.Peek()
 		if err := w.Sequencer.writable(); err != nil {
@@ -88,48 +88,15 @@ func (w *Writer) redefine(ctx context.Context, ref TableRef, change func(*manife
 	if err := check(); err != nil {
 		return err
 	}
-	if err := w.Flusher.Flush(ctx); err != nil { // most of it, while writers go on
-		return errs.Without(err, errs.ErrUnknownOutcome)
+	if err := w.flushFirst(ctx); err != nil { // most of it, while writers go on
+		return err
 	}
-	return w.Sequencer.exclusively(ctx, func(ctx context.Context) error {
-		if err := errors.Join(check(), w.Flusher.flushAll(ctx)); err != nil {
+	return w.quietly(ctx, nil, nil, func(ctx context.Context) error {
+		if err := check(); err != nil {
 			return err
 		}
 		return w.Sequencer.define(ctx, nil, change)
-	}, false)
-}
-
-// Merge merges a child into the handle's branch. Writes wait for it.
-func (w *Writer) Merge(ctx context.Context, name string, prefer branch.Side) (plan *branch.Plan, err error) {
-	err = w.Sequencer.exclusively(ctx, func(ctx context.Context) error {
-		s, err := w.Acquire()
-		if err != nil {
-			return err
-		}
-		defer s.Release()
-		// The merge may let go of the base before the last, so the last must be durable.
-		if err := w.Sequencer.drain(ctx, w.Sequencer.tip, w.Sequencer.ticket); err != nil {
-			return errs.Without(err, errs.ErrUnknownOutcome)
-		}
-		target := &snapshot.State{Layout: s.Layout, Progress: w.Sequencer.tip}
-		if plan, err = branch.Merge(ctx, w.chain, w.pool, target, name, prefer); err != nil {
-			return w.unlessFenced(ctx, err)
-		}
-		if len(plan.Edits) == 0 {
-			return w.Sequencer.append(s.Layout, &plan.Batch, plan.Batch.Append(nil))
-		}
-		if err := w.Flusher.flushAll(ctx); err != nil {
-			return err
-		}
-		return w.Sequencer.define(ctx, &plan.Batch, func(c *manifest.Content) error {
-			c.Format = max(c.Format, plan.Format) // an upgrade may have reached the child first
-			for _, edit := range plan.Edits {
-				edit(c)
-			}
-			return nil
-		})
-	}, true)
-	return plan, err
+	})
 }
 
 // define commits a change to the set of tables or their definitions. A batch, if

@@ -1,66 +1,29 @@
 package engine
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
-	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/engine/settle"
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/internal/types/column"
-	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
-// An OpKind is a kind of operation.
-type OpKind uint8
-
-// The kinds. The first three take rows.
-const (
-	Upsert      = OpKind(schema.Upsert)
-	Patch       = OpKind(schema.Patch)
-	Delete      = OpKind(schema.Delete)
-	DeleteWhere = Delete + 1
-	Truncate    = Delete + 2
-)
-
-// A TableRef names a table for as long as it is not dropped.
-type TableRef struct {
-	ID   uint64
-	Name string
-}
-
-// In returns the number of the table in a layout.
-func (t TableRef) In(l *snapshot.Layout) (int, error) {
-	if i, ok := l.Index(t.ID); ok {
-		return i, nil
-	}
-	return 0, errs.New(errs.ErrNotFound, "table %q has been dropped", t.Name)
-}
-
-// An Op is one operation of a write.
-type Op struct {
-	Kind  OpKind
-	Table TableRef
-	Rows  arrow.RecordBatch
-	Where string
-	Args  []any
-}
-
-// A Result says what became of a write. freshet.Result documents the fields.
-type Result struct {
-	Duplicate              bool
-	Late, Missing, Deleted int
-}
+// maxRehearsals is how often flushes may overtake a write's rehearsal before it counts as large.
+const maxRehearsals = 3
 
 // A write is a batch on its way. Its memory is reused.
 type write struct {
-	ops         []Op
-	changes     []record.Change // for each op, as far as it is known before its turn
-	independent bool            // no op depends on stored rows, so changes is complete
+	settle.Batch
+	independent bool // no step depends on stored rows, so their changes are complete
+	large       bool // its own rows are too many for the log
+	changes     []record.Change
 	record      []byte
 	began       time.Time
 }
@@ -68,84 +31,122 @@ type write struct {
 var writes = sync.Pool{New: func() any { return new(write) }}
 
 func (w *write) recycle() {
-	if cap(w.record) > 4<<20 {
+	if w.large || cap(w.record) > 4<<20 {
 		return
 	}
-	clear(w.ops)
-	for i := range w.changes {
-		w.changes[i] = record.Change{Keys: w.changes[i].Keys}
+	for i := range w.Steps {
+		w.Steps[i] = settle.Step{Change: record.Change{Keys: w.Steps[i].Change.Keys}}
 	}
+	clear(w.changes)
+	w.Batch = settle.Batch{Steps: w.Steps}
 	writes.Put(w)
 }
 
-// prepare validates a write, and does all for it that needs no lock.
-func (w *write) prepare(l *snapshot.Layout, now func() time.Time) error {
-	if len(w.ops) > cap(w.changes) {
-		w.changes = make([]record.Change, len(w.ops))
+// Write applies operations and moves offsets, all or nothing.
+func (w *Writer) Write(ctx context.Context, ops []settle.Op, advances []Advance) (settle.Result, error) {
+	batch, err := w.prepare(ctx, ops, advances)
+	if err != nil {
+		return settle.Result{}, err
 	}
-	w.changes, w.independent, w.record = w.changes[:len(w.ops)], true, w.record[:0]
-	size := 0
-	for i, op := range w.ops {
-		at, err := op.Table.In(l)
+	batch.encode()
+	if err := w.Flusher.waitForMemory(ctx); err != nil {
+		return settle.Result{}, err
+	}
+	for rehearsals := 0; ; rehearsals++ {
+		result, err := w.Sequencer.write(ctx, batch, advances)
+		if errors.Is(err, settle.ErrStale) && rehearsals < maxRehearsals {
+			if err = w.rehearse(ctx, batch); err == nil {
+				continue
+			}
+		}
+		switch {
+		case !errors.Is(err, settle.ErrStale) && !errors.Is(err, settle.ErrLarge):
+			return result, err
+		case w.canDraft():
+			return w.writeLarge(ctx, batch, advances)
+		default:
+			batch.Patient = true
+		}
+	}
+}
+
+// prepare returns a write that is valid for the tables as they are.
+func (w *Writer) prepare(ctx context.Context, ops []settle.Op, advances []Advance) (*write, error) {
+	began := time.Now()
+	if err := cmp.Or(ctx.Err(), checkAdvances(advances)); err != nil {
+		return nil, err
+	}
+	s := w.Peek()
+	if s == closed {
+		return nil, errClosed
+	}
+	batch := writes.Get().(*write)
+	batch.Steps, batch.began = slices.Grow(batch.Steps[:0], len(ops))[:len(ops)], began
+	for i, op := range ops {
+		batch.Steps[i].Op = op
+	}
+	return batch, batch.prepare(s.Layout, w.Config.Now)
+}
+
+// rehearse does the slow reads of a write, before its turn.
+func (w *Writer) rehearse(ctx context.Context, batch *write) error {
+	return w.do(ctx, func(ctx context.Context) error {
+		s, err := w.Acquire()
 		if err != nil {
 			return err
 		}
-		c := &w.changes[i]
-		*c = record.Change{Table: op.Table.ID, Def: l.Tables[at].Def, Keys: c.Keys}
-		c.Keys.Reset()
-		w.independent = w.independent && independent(op.Kind, c.Def)
-		if op.Kind > Delete {
-			continue
-		}
-		if c.Cols, err = Bind(c.Def, i, op); err != nil {
+		defer s.Release()
+		if err := batch.refit(s.Layout, w.Config.Now); err != nil {
 			return err
 		}
-		c.SetKeys(l.Manifest.Hasher, c.Cols)
-		if op.Kind == Delete {
-			c.SetDeletes(c.Cols, now())
+		return batch.Rehearse(ctx, s, w.Config.Now())
+	})
+}
+
+// prepare validates the steps.
+func (w *write) prepare(l *snapshot.Layout, now func() time.Time) error {
+	w.independent = true
+	size, keys := 0, 0
+	for i := range w.Steps {
+		step := &w.Steps[i]
+		at, err := step.Table.In(l)
+		if err != nil {
+			return err
 		}
-		if op.Kind != Patch {
-			size += c.Size()
+		if err := step.Prepare(l.Tables[at], i, now); err != nil {
+			return err
+		}
+		w.independent, keys = w.independent && step.Independent(), keys+step.Change.Keys.Len()
+		if step.Kind != settle.Patch {
+			size += step.Change.Size()
 		}
 		if size > limits.BatchBytes {
-			return errTooLarge(size)
+			return settle.TooLarge(size)
 		}
 	}
-	if w.independent {
-		for i := range w.changes {
-			w.record = w.changes[i].Append(w.record)
-		}
-	}
+	const bytesPerKey = 48 // in a memtable, besides its row
+	w.large = size+keys*bytesPerKey > l.Sizes().LargeBytes && l.Manifest.Format >= manifest.Format2
 	return nil
 }
 
-// independent reports whether an operation's effect is known without a lookup.
-func independent(kind OpKind, def *schema.Table) bool {
-	return (kind == Upsert || kind == Delete) && def.OrderBy < 0
+// encode makes the changes and the record of a write that needs no lock for them.
+func (w *write) encode() {
+	w.changes, w.record = w.changes[:0], w.record[:0]
+	for i := 0; i < len(w.Steps) && w.independent && !w.large; i++ {
+		w.changes, w.record = append(w.changes, w.Steps[i].Change), w.Steps[i].Change.Append(w.record)
+	}
 }
 
-func errTooLarge(size int) error {
-	return errs.Invalid("the batch takes at least %d bytes, over the limit of %d; split it", size, limits.BatchBytes)
-}
-
-// Bind validates the rows of operation i of a batch.
-func Bind(def *schema.Table, i int, op Op) ([]arrow.ArrayData, error) {
-	if op.Rows == nil {
-		return nil, errs.Invalid("operation %d on table %q has a nil batch", i, def.Name)
+// refit prepares the write again if one of its tables has changed since.
+func (w *write) refit(l *snapshot.Layout, now func() time.Time) error {
+	for i := range w.Steps {
+		if at, ok := l.Index(w.Steps[i].Table.ID); !ok || l.Tables[at].Def != w.Steps[i].Change.Def {
+			if err := w.prepare(l, now); err != nil {
+				return err
+			}
+			w.encode()
+			break
+		}
 	}
-	cols, err := def.Bind(schema.Op(op.Kind), op.Rows)
-	if rowErr, ok := errors.AsType[*errs.RowError](err); ok {
-		rowErr.Op = i
-	}
-	return cols, err
-}
-
-// Detach returns op with a checked copy of its rows, so that the caller may reuse them.
-func Detach(def *schema.Table, i int, op Op) (Op, error) {
-	cols, err := Bind(def, i, op)
-	if err != nil {
-		return op, err
-	}
-	op.Rows = column.Copy(def.Arrow(), cols)
-	return op, nil
+	return nil
 }

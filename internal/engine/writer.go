@@ -1,13 +1,12 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 )
@@ -23,6 +22,9 @@ type Writer struct {
 
 	committer *committer
 	unlock    func() error // of the branch, on a disk
+
+	// Merges take turns, and so do large changes, and all that needs the tables to stand still.
+	merging, drafting, quieting gate.Lock
 }
 
 func newWriter(h *handle) *Writer {
@@ -52,27 +54,6 @@ func (w *Writer) startWorkers(c *Collector) {
 	w.start(training, idleInterval, func(ctx context.Context) error { return w.Indexer.trainer.trainDue(ctx, false) })
 	w.start(collecting, idleInterval, c.collectDue)
 	w.wake(flushing, compacting, indexing, coding)
-}
-
-// Write applies operations and moves offsets, all or nothing.
-func (w *Writer) Write(ctx context.Context, ops []Op, advances []Advance) (Result, error) {
-	began := time.Now()
-	if err := cmp.Or(ctx.Err(), checkAdvances(advances)); err != nil {
-		return Result{}, err
-	}
-	s := w.Peek()
-	if s == closed {
-		return Result{}, errClosed
-	}
-	batch := writes.Get().(*write)
-	batch.ops, batch.began = append(batch.ops[:0], ops...), began
-	if err := batch.prepare(s.Layout, w.Config.Now); err != nil {
-		return Result{}, err
-	}
-	if err := w.Flusher.waitForMemory(ctx); err != nil {
-		return Result{}, err
-	}
-	return w.Sequencer.write(ctx, batch, advances)
 }
 
 // Compact flushes, merges every table as far as the size cap allows, and waits

@@ -10,7 +10,6 @@
 package snapshot
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -151,6 +150,23 @@ func (l *Layout) Named(name string) (int, error) {
 	return i, nil
 }
 
+// A TableRef names a table for as long as it is not dropped.
+type TableRef struct {
+	ID   uint64
+	Name string
+}
+
+// In returns the number of the table in a layout.
+func (t TableRef) In(l *Layout) (int, error) {
+	if i, ok := l.byID[t.ID]; ok {
+		return i, nil
+	}
+	return 0, errs.New(errs.ErrNotFound, "table %q has been dropped", t.Name)
+}
+
+// Sizes returns the thresholds.
+func (l *Layout) Sizes() *sizes.Table { return l.env.Sizes }
+
 // Progress is how far the writes have got. It is immutable.
 type Progress struct {
 	Seq     uint64          // is higher in each later Progress of one handle
@@ -182,15 +198,10 @@ func (l *Layout) Carry(from *Layout, p *Progress) *Progress {
 // Apply adds a batch to the memtables, where no reader sees it before it has the
 // returned Progress. It also returns the bytes added. Calls must not overlap.
 func (l *Layout) Apply(p *Progress, b *record.Batch) (next *Progress, size int) {
-	next = &Progress{Seq: p.Seq + 1, Marks: slices.Clone(p.Marks), Offsets: p.Offsets}
+	next = &Progress{Seq: p.Seq + 1, Marks: slices.Clone(p.Marks), Offsets: b.Moved(p.Offsets)}
 	for i := range b.Changes {
 		at := l.byID[b.Changes[i].Table]
 		size += l.Tables[at].apply(&b.Changes[i], &next.Marks[at])
-	}
-	if len(b.Offsets) > 0 {
-		next.Offsets = make(map[string]int64, len(p.Offsets)+1)
-		maps.Copy(next.Offsets, p.Offsets)
-		b.MoveOffsets(next.Offsets)
 	}
 	return next, size
 }
@@ -233,3 +244,6 @@ type State struct {
 
 // View returns table i.
 func (s *State) View(i int) View { return s.Tables[i].At(s.Marks[i]) }
+
+// ViewOf returns the table with an id, which must exist.
+func (s *State) ViewOf(id uint64) View { return s.View(s.byID[id]) }

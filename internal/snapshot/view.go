@@ -35,10 +35,56 @@ func (v View) Trial() View {
 	return v.with(append(slices.Clone(v.Mems), v.newMemtable(v.Mark, 0)), v.stack).At(v.Mark)
 }
 
-// Try returns a view from Trial with a change applied.
+// Scratch returns an empty table of the same definition, for trying out writes.
+func (t *Table) Scratch() View {
+	empty := &Table{
+		Table: &manifest.Table{ID: t.ID, Def: t.Def}, Hasher: t.Hasher, Recipes: t.Recipes, Env: t.Env,
+		Definition: t.Definition, Schema: t.Schema,
+	}
+	return empty.with([]*Memtable{empty.newMemtable(manifest.Mark{}, 0)}, nil).At(manifest.Mark{})
+}
+
+// Over returns the view with a finished Scratch in place of its generations. That is its
+// first memtable, and its row ids mean nothing.
+func (v View) Over(scratch View) View {
+	under := *scratch.Mems[0]
+	under.First = v.Mems[0].First.Minus(scratch.Mark) // it may wrap around, as At only subtracts it
+	return scratch.with(append([]*Memtable{&under}, v.Mems...), nil).At(v.Mark)
+}
+
+// Try returns a view from Trial or Scratch with a change applied.
 func (v View) Try(c *record.Change) View {
-	v.apply(c, &v.Mark)
+	if c.Keys.Len() > 0 {
+		v.apply(c, &v.Mark)
+	}
 	return v.At(v.Mark)
+}
+
+// Remote reports whether a read of the table may make a request.
+func (t *Table) Remote() bool { return len(t.Gens) > 0 && t.Env.Pool.Remote() }
+
+// Stored returns the number of rows and deletes, live or not.
+func (v View) Stored() (writes int) {
+	for i := range v.Live.Layers() {
+		writes += v.Live.Span(i).Writes
+	}
+	return writes
+}
+
+// Blocked returns the live masks of the generations in which the view's unflushed writes
+// block rows, and nil for the others.
+func (v View) Blocked(ctx context.Context) ([]*scan.Mask, error) {
+	masks := make([]*scan.Mask, len(v.Gens))
+	for i, g := range v.Gens {
+		live, err := v.Live.Live(ctx, i)
+		if err == nil && live < g.Rows-g.Dead() {
+			masks[i], err = v.Live.Mask(ctx, i)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return masks, nil
 }
 
 // Covered returns how many stored rows index x serves.

@@ -108,6 +108,7 @@ type writer struct {
 func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error) {
 	opts := append(a.options(), func(c *engine.Config) {
 		c.Takeover, c.Opened = takeover, func(e *engine.Engine) { w.core = e }
+		c.Large = func(int) { _ = a.flush.release(context.WithoutCancel(ctx)) } // as in makeRoom
 		if a.startsOld() {
 			c.Format = 1
 		}

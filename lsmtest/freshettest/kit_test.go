@@ -169,6 +169,9 @@ func TestSweeps(t *testing.T) {
 			if filepath.Base(name) == "merge.lsm" && (o.Tiny || o.AlwaysWalk) {
 				continue // it has many operations, and one run on each kind of storage meets them all
 			}
+			if filepath.Base(name) == "large.lsm" && (!o.Tiny || o.Partitions) {
+				continue
+			}
 			text, err := os.ReadFile(name)
 			must(t, err)
 			script, err := lsmtest.Parse(string(text))

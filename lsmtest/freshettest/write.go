@@ -52,7 +52,21 @@ func (a *adapter) ResetOffset(ctx context.Context, source string) error {
 // writeTo gives db rows with the columns as they are now, which a deposed writer may not know.
 func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) (freshet.Result, error) {
 	var batch freshet.Batch
+	var bulk *freshet.Bulk
+	if diceFor(a.seed, fmt.Sprint("bulk", len(b.Ops), len(b.Advances))).oneIn(4) && db.Stats().Format > 1 {
+		var err error
+		if bulk, err = db.Bulk(ctx); err != nil {
+			return freshet.Result{}, err
+		}
+		defer bulk.Close()
+	}
 	for _, op := range b.Ops {
+		if bulk != nil { // each operation is a batch of its own
+			if err := bulk.Write(ctx, &batch); err != nil {
+				return freshet.Result{}, err
+			}
+			batch.Reset()
+		}
 		t, err := db.Table(op.Table)
 		if err != nil {
 			return freshet.Result{}, err
@@ -62,7 +76,7 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 			return freshet.Result{}, err
 		}
 		// Unlike a Batch, a table's own methods read the caller's buffers in place.
-		d, alone := diceFor(a.seed, string(op.Kind)+strconv.Itoa(len(op.Rows))), len(b.Ops) == 1 && len(b.Advances) == 0
+		d, alone := diceFor(a.seed, string(op.Kind)+strconv.Itoa(len(op.Rows))), len(b.Ops) == 1 && len(b.Advances) == 0 && bulk == nil
 		switch op.Kind {
 		case lsmtest.OpTruncate:
 			batch.Truncate(t)
@@ -94,7 +108,13 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 		}
 		batch.Advance(advance.Source, advance.From, advance.To)
 	}
-	return db.Write(ctx, &batch)
+	if bulk == nil {
+		return db.Write(ctx, &batch)
+	}
+	if err := bulk.Write(ctx, &batch); err != nil {
+		return freshet.Result{}, err
+	}
+	return bulk.Commit(ctx)
 }
 
 // addRows at times cuts the rows in two, of which one part may be empty.

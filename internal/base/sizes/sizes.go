@@ -40,6 +40,14 @@ type Table struct {
 	// SlotFetch bytes.
 	SegmentWindow, SlotFetch int64
 
+	// A write is large, and goes around the log, if it would add more than LargeBytes to the
+	// memtables, or its filters or its merge change more than LargeKeys keys.
+	LargeBytes, LargeKeys int
+	// DraftBytes caps what a large write keeps in memory, if a memtable is larger.
+	DraftBytes int64
+	// SpoolChunk is the bytes of a large write's rows that are read again for the sake of one key.
+	SpoolChunk int
+
 	// MergeEntries bounds the rows and deletes of a compaction, whose key index is
 	// sorted in memory.
 	MergeEntries int
@@ -117,6 +125,7 @@ var standard = Table{
 	KeyPageBits: MaxKeyPageBits, DeleteChunkBits: MaxDeleteChunkBits, DeleteBatch: 1 << 14, RadixKeys: 512,
 	SmallObject: 1 << 20, LeastBudget: 64 << 10, HeadProbes: 1000,
 	GroupBytes: 8 << 20, SmallGroup: 32 << 10, OverlapBytes: 16 << 10, SegmentWindow: 256 << 10, SlotFetch: 64 << 20,
+	LargeBytes: 64 << 20, LargeKeys: 1 << 16, DraftBytes: 64 << 20, SpoolChunk: 64 << 10,
 	MergeEntries: 1 << 22, Crowded: 24, LeastMerge: 4096,
 	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64,
 	IndexLag: 256, IndexStep: 8192, TextWindow: MaxTextWindow, LongPostings: 256,
@@ -133,6 +142,7 @@ var tiny = Table{
 	KeyPageBits: 1, DeleteChunkBits: 1, DeleteBatch: 2, RadixKeys: 4,
 	SmallObject: 256, LeastBudget: 16 << 10, HeadProbes: 2,
 	GroupBytes: 256, SmallGroup: 128, OverlapBytes: 192, SegmentWindow: 192, SlotFetch: 512,
+	LargeBytes: 1024, LargeKeys: 2, DraftBytes: 320, SpoolChunk: 64,
 	MergeEntries: 12, Crowded: 3, LeastMerge: 64,
 	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3,
 	IndexLag: 1, IndexStep: 3, TextWindow: 2, LongPostings: 2,

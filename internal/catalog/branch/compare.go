@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/read"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // A Side is the branch that wins a conflict.
@@ -54,95 +53,72 @@ func (e *ConflictError) Error() string {
 // Unwrap returns errs.ErrConflict.
 func (e *ConflictError) Unwrap() error { return errs.ErrConflict }
 
-// A Plan is what a merge does to its target.
-type Plan struct {
-	// Edits change the set of tables or their definitions, before Batch applies.
-	Edits []func(*manifest.Content)
-	Batch record.Batch
-	// Format is that of the merged branch, which the edits may need.
-	Format int
-	// Conflicts are those that were decided for the preferred side.
-	Conflicts []Conflict
-}
-
-// compare plans a three-way merge, all tables at once.
-func compare(ctx context.Context, base, source, target *snapshot.State, prefer Side, now time.Time) (*Plan, error) {
-	var names []string
-	for _, t := range slices.Concat(base.Tables, source.Tables) {
-		names = append(names, t.Def.Name)
-	}
-	slices.Sort(names)
-	names = slices.Compact(names)
-	view := func(s *snapshot.State, name string) *snapshot.View {
-		at, err := s.Named(name)
-		if err != nil {
-			return nil
-		}
-		return new(s.View(at))
-	}
-	tables := make([]tableMerge, len(names))
-	err := parallel.Requests(ctx, len(names), func(ctx context.Context, i int) error {
-		name := names[i]
-		tables[i] = tableMerge{name: name, base: view(base, name), source: view(source, name), target: view(target, name), prefer: prefer, now: now}
-		return tables[i].run(ctx)
-	})
-	if err != nil {
-		return nil, err
-	}
-	plan := new(Plan)
-	for _, t := range tables {
-		plan.Edits = append(plan.Edits, t.Edits...)
-		plan.Batch.Changes = append(plan.Batch.Changes, t.Batch.Changes...)
-		plan.Conflicts = append(plan.Conflicts, t.Conflicts...)
-	}
-	if prefer == Neither && len(plan.Conflicts) > 0 {
-		return nil, &ConflictError{plan.Conflicts}
-	}
-	return plan, nil
-}
-
 // A tableMerge is the merge of the tables of one name. A side that has none is nil.
 type tableMerge struct {
-	Plan
-	name                 string
-	base, source, target *snapshot.View
-	prefer               Side
-	now                  time.Time
-	size                 int // of the changes
+	merger       *Merger
+	name         string
+	base, source *snapshot.View
+
+	involved    bool          // the source has changed the table, so the outcome depends on target
+	target      standing      // as the last Run met it
+	def         *schema.Table // under which rows are merged by key, if they are
+	conflicting bool          // the table itself
+
+	// The merger's turn guards what follows.
+	upserted, deleted int
+	conflicts         map[string][]any // by encoded key
 }
+
+// A standing tells whether a table has changed. The zero one is of no table.
+type standing struct {
+	id   uint64
+	def  *schema.Table
+	mark manifest.Mark
+}
+
+func standingOf(v snapshot.View) standing { return standing{v.ID, v.Def, v.Mark} }
 
 func sameTable(a, b *snapshot.View) bool { return a != nil && b != nil && a.Origin == b.Origin }
 
-func (m *tableMerge) run(ctx context.Context) error {
-	base, source, target := m.base, m.source, m.target
+func (m *tableMerge) run(ctx context.Context, target *snapshot.View) error {
+	base, source := m.base, m.source
 	// A merge into the source may have replaced its table by another of the same
 	// origin, whose row ids have nothing to do with the base's.
 	kept := base != nil && source != nil && base.ID == source.ID
+	if kept && base.Mark == source.Mark && base.Def.Equal(source.Def) || source == nil && !sameTable(base, target) {
+		return nil // the source has left it alone, or both have dropped it
+	}
+	if m.involved = true; target != nil {
+		m.target = standingOf(*target)
+		if err := m.merger.watch(ctx, target.ID); err != nil {
+			return err
+		}
+	}
 	switch {
-	case kept && base.Mark == source.Mark && base.Def.Equal(source.Def):
-		return nil
-	case source == nil && !sameTable(base, target):
-		return nil // both dropped it
 	case !kept:
 		// The source has created, dropped or replaced the table.
-		if untouched, err := m.targetUntouched(ctx); err != nil {
+		if untouched, err := m.untouched(ctx, target); err != nil {
 			return err
 		} else if untouched {
 			return m.replace(ctx)
 		}
 	case !sameTable(base, target):
 	case target.Descends(source.Def):
-		return m.mergeRows(ctx, target.ID, target.Def)
+		m.def = target.Def
+		return m.mergeRows(ctx, target)
 	case source.Descends(target.Def):
-		m.Edits = append(m.Edits, func(c *manifest.Content) {
-			t := c.Edit(target.ID)
+		m.def = source.Def
+		err := m.merger.edit(ctx, func(c *manifest.Content) {
+			t := c.Edit(m.target.id)
 			c.Alter(t, source.Def)
 			t.Earlier = source.Earlier
 		})
-		return m.mergeRows(ctx, target.ID, source.Def)
+		if err != nil {
+			return err
+		}
+		return m.mergeRows(ctx, target)
 	}
-	m.Conflicts = append(m.Conflicts, Conflict{Table: m.name})
-	if m.prefer == SourceSide {
+	if m.conflicting = true; m.merger.prefer == SourceSide {
 		return m.replace(ctx)
 	}
 	return nil
@@ -151,22 +127,22 @@ func (m *tableMerge) run(ctx context.Context) error {
 // errDiffers ends a comparison at the first difference.
 var errDiffers = errors.New("differs")
 
-// targetUntouched reports whether the target has the table just as the base has.
-func (m *tableMerge) targetUntouched(ctx context.Context) (bool, error) {
-	if m.base == nil || m.target == nil {
-		return m.base == nil && m.target == nil, nil
+// untouched reports whether the target has the table just as the base has.
+func (m *tableMerge) untouched(ctx context.Context, target *snapshot.View) (bool, error) {
+	if m.base == nil || target == nil {
+		return m.base == nil && target == nil, nil
 	}
-	if !sameTable(m.base, m.target) || !m.base.Def.Equal(m.target.Def) {
+	if !sameTable(m.base, target) || !m.base.Def.Equal(target.Def) {
 		return false, nil
 	}
 	inBase, err := m.base.Live.Count(ctx)
-	inTarget, targetErr := m.target.Live.Count(ctx)
+	inTarget, targetErr := target.Live.Count(ctx)
 	err = errors.Join(err, targetErr)
 	if err != nil || inBase != inTarget {
 		return false, err
 	}
 	err = read.RowsFrom(ctx, *m.base, 0, m.base.Def.All, asRows(m.base, m.base.Def, func(batch rows) error {
-		there, err := lookUp(ctx, m.target, m.base.Def, &batch.keys)
+		there, err := lookUp(ctx, target, m.base.Def, &batch.keys)
 		for i := 0; err == nil && i < batch.keys.Len(); i++ {
 			if !batch.equal(i, there) {
 				return errDiffers
@@ -182,17 +158,23 @@ func (m *tableMerge) targetUntouched(ctx context.Context) (bool, error) {
 
 // replace gives the target the source's table, whole, in place of its own.
 func (m *tableMerge) replace(ctx context.Context) error {
-	if target := m.target; target != nil {
-		m.Edits = append(m.Edits, func(c *manifest.Content) {
-			c.Tables = slices.DeleteFunc(c.Tables, func(t *manifest.Table) bool { return t.ID == target.ID })
-		})
+	var table *manifest.Table
+	if m.source != nil {
+		table = &manifest.Table{ID: manifest.NewNumber(), Origin: m.source.Origin, Def: m.source.Def, Earlier: m.source.Earlier}
 	}
-	if m.source == nil {
-		return nil
+	err := m.merger.edit(ctx, func(c *manifest.Content) {
+		c.Tables = slices.DeleteFunc(c.Tables, func(t *manifest.Table) bool { return t.ID == m.target.id })
+		if table != nil {
+			c.Tables = append(c.Tables, table)
+		}
+	})
+	if err != nil || table == nil {
+		return err
 	}
-	table := &manifest.Table{ID: manifest.NewNumber(), Origin: m.source.Origin, Def: m.source.Def, Earlier: m.source.Earlier}
-	m.Edits = append(m.Edits, func(c *manifest.Content) { c.Tables = append(c.Tables, table) })
+	if err := m.merger.watch(ctx, table.ID); err != nil {
+		return err
+	}
 	return read.RowsFrom(ctx, *m.source, 0, m.source.Def.All, asRows(m.source, table.Def, func(batch rows) error {
-		return m.add(record.Change{Table: table.ID, Def: table.Def, Keys: batch.keys, Cols: batch.cols})
+		return m.give(ctx, verdict{change: record.Change{Table: table.ID, Def: table.Def, Keys: batch.keys, Cols: batch.cols}})
 	}))
 }

@@ -3,6 +3,7 @@ package branch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -30,9 +31,10 @@ func SourceOffsets(offsets map[string]int64) map[string]int64 {
 	return users
 }
 
-// Merge plans the merge of a branch into its parent, whose writes stand still at
-// target. Nothing changes until the caller applies the plan.
-func Merge(ctx context.Context, parent *catalog.Chain, pool *blob.Pool, target *snapshot.State, name string, prefer Side) (plan *Plan, err error) {
+// Merge pins a branch for its merge into its parent, and meanwhile runs that once against a
+// state of the parent. Nothing changes there until the caller applies what out has taken. The
+// caller must close the Merger, and begin no other merge before it has.
+func Merge(ctx context.Context, parent *catalog.Chain, pool *blob.Pool, target *snapshot.State, name string, prefer Side, out func() Output) (merger *Merger, err error) {
 	if name == MainName {
 		return nil, errs.Invalid("branch %q has no parent to be merged into", name)
 	}
@@ -47,25 +49,27 @@ func Merge(ctx context.Context, parent *catalog.Chain, pool *blob.Pool, target *
 	if err != nil {
 		return nil, err
 	}
-	m := merger{chain: chain, pool: pool, branch: b, target: target, prefer: prefer, source: Glance(chain)}
+	m := attempt{chain: chain, pool: pool, branch: b, target: target, prefer: prefer, source: Glance(chain), out: out}
 	err = persist(ctx, chain, func(hold string) (err error) {
-		plan, err = m.try(ctx, hold)
+		merger, err = m.try(ctx, hold)
 		return err
 	})
-	return plan, err
+	return merger, err
 }
 
-type merger struct {
+// An attempt is what each try at pinning the source needs.
+type attempt struct {
 	chain  *catalog.Chain // of the branch
 	source Source
 	pool   *blob.Pool
 	branch manifest.Branch
 	target *snapshot.State
 	prefer Side
+	out    func() Output
 }
 
 // try pins the branch as it is now, and compares that with the base and the target.
-func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
+func (m *attempt) try(ctx context.Context, hold string) (merger *Merger, err error) {
 	head := m.chain.Known()
 	baseObject, baseName := m.branch.Pin, ""
 	if number, ok := m.target.Offsets[baseOffset(m.branch.Dir)]; ok {
@@ -77,12 +81,11 @@ func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 		baseObject = pin.Object
 	}
 	var base, source State
-	err = parallel.Requests(ctx, 2, func(ctx context.Context, i int) (err error) {
-		if i == 0 {
-			base, err = Load(ctx, m.pool, baseObject)
-		} else {
-			source, err = m.source(ctx)
-		}
+	err = parallel.All(ctx, func(ctx context.Context) (err error) {
+		base, err = Load(ctx, m.pool, baseObject)
+		return err
+	}, func(ctx context.Context) (err error) {
+		source, err = m.source(ctx)
 		return err
 	})
 	if err != nil {
@@ -92,28 +95,34 @@ func (m *merger) try(ctx context.Context, hold string) (plan *Plan, err error) {
 	// The pin and the comparison go side by side. The pin's commit vouches for
 	// the log that was read.
 	number := int64(manifest.NewNumber())
-	var pinErr, planErr error
-	fault := parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
-		if i == 0 {
-			pinErr = m.pin(ctx, source, strconv.FormatInt(number, 10), baseName, hold)
-		} else {
-			plan, planErr = m.plan(ctx, base, source)
+	var pinErr, runErr error
+	fault := parallel.All(ctx, func(ctx context.Context) error {
+		pinErr = m.pin(ctx, source, strconv.FormatInt(number, 10), baseName, hold)
+		return nil
+	}, func(ctx context.Context) error {
+		if merger, runErr = m.load(base, source, number); runErr == nil {
+			runErr = merger.Run(ctx, m.target, m.out())
 		}
 		return nil
 	})
+	if errors.Is(runErr, ErrEnough) {
+		runErr = nil
+	}
 	if pinErr != nil {
-		return nil, errs.Without(pinErr, errs.ErrUnknownOutcome) // a pin alone merges nothing
-	} else if err := cmp.Or(planErr, fault); err != nil {
+		pinErr = errs.Without(pinErr, errs.ErrUnknownOutcome) // a pin alone merges nothing
+	}
+	if err := cmp.Or(pinErr, runErr, fault); err != nil {
+		if merger != nil {
+			merger.Close()
+		}
 		return nil, err
 	}
-	plan.Format = source.Format
-	plan.Batch.Offsets = []record.Offset{{Source: baseOffset(m.branch.Dir), Value: number}}
-	return plan, nil
+	return merger, nil
 }
 
 // pin keeps source as the next base, and lets go of all but the present one. A
 // writer that has been fenced leaves its successor's pins alone.
-func (m *merger) pin(ctx context.Context, source State, name, baseName, hold string) error {
+func (m *attempt) pin(ctx context.Context, source State, name, baseName, hold string) error {
 	pin := manifest.Pin{Kind: manifest.Merge, Name: name, Epoch: m.target.Manifest.Writer.Epoch}
 	_, _, err := pinState(ctx, m.chain, source, pin, hold, func(next *manifest.Manifest, _ *manifest.Pin) error {
 		next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool {
@@ -124,16 +133,19 @@ func (m *merger) pin(ctx context.Context, source State, name, baseName, hold str
 	return err
 }
 
-func (m *merger) plan(ctx context.Context, base, source State) (*Plan, error) {
+// load returns the merger of a source, which is pinned under a number.
+func (m *attempt) load(base, source State, number int64) (*Merger, error) {
 	b, err := m.target.Load(base.Manifest, base.Records)
 	if err != nil {
 		return nil, err
 	}
-	defer b.Release()
 	s, err := b.Load(source.Manifest, source.Records)
 	if err != nil {
+		b.Release()
 		return nil, err
 	}
-	defer s.Release()
-	return compare(ctx, b, s, m.target, m.prefer, m.chain.Now())
+	return &Merger{
+		base: b, source: s, remote: m.pool.Remote(), prefer: m.prefer, now: m.chain.Now(),
+		offset: record.Offset{Source: baseOffset(m.branch.Dir), Value: number},
+	}, nil
 }

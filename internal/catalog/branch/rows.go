@@ -1,12 +1,12 @@
 package branch
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
@@ -16,7 +16,6 @@ import (
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
-	"github.com/freshet-db/freshet/wal"
 )
 
 // rows is what one side has for each of some keys, under the merged definition.
@@ -104,95 +103,152 @@ func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkha
 // mergeRows merges by key. Row ids tell which keys the source has touched: it has
 // written the rows from the base's next id on, and removed those of the base that
 // it no longer has. Values decide the rest.
-func (m *tableMerge) mergeRows(ctx context.Context, table uint64, def *schema.Table) error {
+func (m *tableMerge) mergeRows(ctx context.Context, target *snapshot.View) error {
 	if m.base.Mark == m.source.Mark {
 		return nil
 	}
-	written, removed := *m, *m
-	written.Plan, removed.Plan = Plan{}, Plan{}
-	err := parallel.Requests(ctx, 2, func(ctx context.Context, i int) error {
-		if i == 0 {
-			return read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.Def.All, asRows(m.source, def, func(source rows) error {
-				base, target, err := m.lookUpBeside(ctx, m.base, def, &source.keys)
-				if err != nil {
-					return err
-				}
-				c := record.Change{Table: table, Def: def, Keys: source.keys, Cols: source.cols}
-				return written.add(c.Take(written.decide(def, base, source, target, true)))
-			}))
-		}
-		if m.base.Mark.Deletes == m.source.Mark.Deletes {
-			return nil
-		}
-		return read.RowsGone(ctx, *m.base, *m.source, m.base.Def.All, asRows(m.base, def, func(base rows) error {
-			source, target, err := m.lookUpBeside(ctx, m.source, def, &base.keys)
+	return parallel.All(ctx, func(ctx context.Context) error {
+		return read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.Def.All, asRows(m.source, m.def, func(source rows) error {
+			found, err := m.lookUpAll(ctx, &source.keys, m.base, target)
 			if err != nil {
 				return err
 			}
-			c := record.Change{Table: table, Def: def, Keys: base.keys}
-			c.SetDeletes(base.cols, m.now)
-			for i := range c.Ranks { // so that an event is as late in the target as in the source
-				if e := source.entries[i]; e.Found && !e.IsRow() {
-					d, err := m.source.Live.Deleted(ctx, e)
-					if err != nil {
-						return err
-					}
-					c.Ranks[i] = d.Rank
-				}
+			return m.give(ctx, m.written(found[0], source, found[1]))
+		}))
+	}, func(ctx context.Context) error {
+		if m.base.Mark.Deletes == m.source.Mark.Deletes {
+			return nil
+		}
+		return read.RowsGone(ctx, *m.base, *m.source, m.base.Def.All, asRows(m.base, m.def, func(base rows) error {
+			found, err := m.lookUpAll(ctx, &base.keys, m.source, target)
+			if err != nil {
+				return err
 			}
-			return removed.add(c.Take(removed.decide(def, base, source, target, false)))
+			removed, err := m.removed(ctx, base, found[0], found[1])
+			return cmp.Or(err, m.give(ctx, removed))
 		}))
 	})
-	for _, part := range []Plan{written.Plan, removed.Plan} {
-		m.Batch.Changes, m.Conflicts = append(m.Batch.Changes, part.Batch.Changes...), append(m.Conflicts, part.Conflicts...)
-	}
-	return err
 }
 
-// lookUpBeside returns the rows of a view and those of the target, read at once.
-func (m *tableMerge) lookUpBeside(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkhash.Keys) (_, target rows, err error) {
-	views, found := [...]*snapshot.View{v, m.target}, [2]rows{}
-	err = parallel.Requests(ctx, len(views), func(ctx context.Context, i int) (err error) {
-		found[i], err = lookUp(ctx, views[i], def, keys)
+// redo decides some keys again, which were last decided against an earlier view of the target.
+func (m *tableMerge) redo(ctx context.Context, before, after *snapshot.View, keys *pkhash.Keys) (changes []record.Change, _ error) {
+	found, err := m.lookUpAll(ctx, keys, m.base, m.source, before, after)
+	if err != nil {
+		return nil, err
+	}
+	for i, sign := range [...]int{-1, 1} {
+		written := m.written(found[0], found[1], found[2+i])
+		removed, err := m.removed(ctx, found[0], found[1], found[2+i])
+		if err != nil {
+			return nil, err
+		}
+		m.count(sign, written)
+		m.count(sign, removed)
+		changes = []record.Change{written.change, removed.change}
+	}
+	return changes, nil
+}
+
+// lookUpAll returns the rows that each of some views has for keys, read at once.
+func (m *tableMerge) lookUpAll(ctx context.Context, keys *pkhash.Keys, views ...*snapshot.View) ([]rows, error) {
+	found := make([]rows, len(views))
+	return found, parallel.Requests(ctx, len(views), func(ctx context.Context, i int) (err error) {
+		found[i], err = lookUp(ctx, views[i], m.def, keys)
 		return err
 	})
-	return found[0], found[1], err
 }
 
-// decide returns the keys for which the target takes what the source has, and notes the
+// A verdict is what the target takes from the source for some keys, and where the two conflict.
+type verdict struct {
+	change    record.Change
+	conflicts map[string][]any
+}
+
+// written decides the keys that the source has a row for.
+func (m *tableMerge) written(base, source, target rows) verdict {
+	take, conflicts := m.decide(base, source, target, true)
+	return verdict{source.change(m.target.id, m.def, take), conflicts}
+}
+
+// removed decides the keys that the source has no row for.
+func (m *tableMerge) removed(ctx context.Context, base, source, target rows) (verdict, error) {
+	take, conflicts := m.decide(base, source, target, false)
+	c := base.change(m.target.id, m.def, take)
+	c.SetDeletes(c.Cols, m.merger.now)
+	for i := range c.Ranks { // so that an event is as late in the target as in the source
+		if e := source.entries[take[i]]; e.Found {
+			d, err := m.source.Live.Deleted(ctx, e)
+			if err != nil {
+				return verdict{}, err
+			}
+			c.Ranks[i] = d.Rank
+		}
+	}
+	return verdict{c, conflicts}, nil
+}
+
+// change returns the rows of some of the keys, which have one each.
+func (r *rows) change(table uint64, def *schema.Table, keys []uint32) record.Change {
+	c, at := record.Change{Table: table, Def: def, Cols: r.cols, Keys: r.keys}, keys
+	if r.at != nil { // the columns have only the keys that were found
+		c.Keys, at = pkhash.Keys{}, make([]uint32, len(keys))
+		for i, row := range r.at {
+			if row >= 0 {
+				c.Keys.Add(r.keys.Key(i), r.keys.Hash(i))
+			}
+		}
+		for i, key := range keys {
+			at[i] = uint32(r.at[key])
+		}
+	}
+	return c.Take(at)
+}
+
+// decide returns the keys for which the target takes what the source has, and the
 // conflicts. It looks only at keys that the source has a row for, or without present, lacks.
-func (m *tableMerge) decide(def *schema.Table, base, source, target rows, present bool) (take []uint32) {
+func (m *tableMerge) decide(base, source, target rows, present bool) (take []uint32, conflicts map[string][]any) {
+	conflicts = map[string][]any{}
 	for i := range source.keys.Len() {
 		if (source.row(i) >= 0) != present || source.equal(i, base) || source.equal(i, target) {
 			continue
 		}
 		if !target.equal(i, base) {
-			side := source
+			side, key := source, string(source.keys.Key(i))
 			if !present {
 				side = base
 			}
-			conflict := Conflict{Table: m.name}
-			for _, col := range def.Key {
-				conflict.Key = append(conflict.Key, govalue.Get(array.MakeFromData(side.cols[col]), i))
+			for _, col := range m.def.Key {
+				conflicts[key] = append(conflicts[key], govalue.Get(array.MakeFromData(side.cols[col]), side.row(i)))
 			}
-			m.Conflicts = append(m.Conflicts, conflict)
-			if m.prefer != SourceSide {
+			if m.merger.prefer != SourceSide {
 				continue
 			}
 		}
 		take = append(take, uint32(i))
 	}
-	return take
+	return take, conflicts
 }
 
-func (m *tableMerge) add(c record.Change) error {
-	if c.Keys.Len() == 0 {
-		return nil
+// give counts a verdict, and hands its change to the output.
+func (m *tableMerge) give(ctx context.Context, v verdict) error {
+	return m.merger.give(ctx, func(out Output) error {
+		if m.count(1, v); v.change.Keys.Len() == 0 {
+			return nil
+		}
+		return out.Add(ctx, v.change)
+	})
+}
+
+// count adds a verdict to the result, or with a sign of -1 takes it back.
+func (m *tableMerge) count(sign int, v verdict) {
+	if v.change.Cols != nil {
+		m.upserted += sign * v.change.Keys.Len()
+	} else {
+		m.deleted += sign * v.change.Keys.Len()
 	}
-	m.Batch.Changes = append(m.Batch.Changes, c)
-	m.size += c.Size()
-	if m.size > wal.MaxRecord {
-		return errs.Invalid("the changes to table %q take over %d bytes, the most that one merge applies", m.name, wal.MaxRecord)
+	for key, values := range v.conflicts {
+		if m.conflicts[key] = values; sign < 0 {
+			delete(m.conflicts, key)
+		}
 	}
-	return nil
 }

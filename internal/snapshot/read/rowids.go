@@ -1,12 +1,16 @@
 package read
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -44,6 +48,69 @@ func RowsGone(ctx context.Context, v, later snapshot.View, cols []int, emit func
 		}
 		return live.Derive(live.Len(), stay), nil
 	})
+}
+
+// KeysSince gives emit the keys that have been written since a mark, at most n at a time.
+func KeysSince(ctx context.Context, v snapshot.View, since manifest.Mark, n int, emit func(*pkhash.Keys) error) error {
+	var batch pkhash.Keys
+	add := func(key []byte, hash uint32) error {
+		if batch.Add(key, hash); batch.Len() < n {
+			return nil
+		}
+		full := batch
+		batch = pkhash.Keys{}
+		return emit(&full)
+	}
+	for deletes, err := range v.Live.Deletes(ctx, 0, v.Live.Layers(), since.Deletes) {
+		for i := 0; i < len(deletes) && err == nil; i++ {
+			err = add(deletes[i].Key, v.Hasher.Sum(deletes[i].Key))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	var keys pkhash.Keys
+	err := RowsFrom(ctx, v, since.Rows, v.Def.Key, func(cols []arrow.Array) (err error) {
+		keys.Reset()
+		keys.AddRows(v.Hasher, column.Data(cols))
+		for i := 0; i < keys.Len() && err == nil; i++ {
+			err = add(keys.Key(i), keys.Hash(i))
+		}
+		return err
+	})
+	if err != nil || batch.Len() == 0 {
+		return err
+	}
+	return emit(&batch)
+}
+
+// Recent returns the rows from an id onward that pass a filter, in a view that has only
+// memtables, from the first-th of those on. It starts from each one's own mask, which costs no lookup,
+// so the caller must still find out whether a newer memtable has the key.
+func Recent(ctx context.Context, v snapshot.View, first int, id uint64, q Query) (refs []scan.Ref, _ error) {
+	filter, err := scan.Compile(v.Schema, q.Where, q.Args...)
+	if err != nil {
+		return nil, err
+	}
+	for i := first; i < len(v.Mems); i++ {
+		span, from := v.Live.Span(i), max(id, v.Mems[i].First.Rows)-v.Mems[i].First.Rows
+		if from >= uint64(span.Rows) {
+			continue
+		}
+		src, err := v.Source(ctx, i)
+		own, maskErr := v.Mems[i].Mask(ctx, span.Writes)
+		if err := cmp.Or(err, maskErr); err != nil {
+			return nil, err
+		}
+		found, err := scan.Eligible(ctx, narrowed{src, own.From(int(from))}, filter)
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range found.AppendLive(nil, int(from), span.Rows) {
+			refs = append(refs, scan.Ref{Source: i, Position: uint32(from) + row})
+		}
+	}
+	return refs, nil
 }
 
 // A narrowing picks some of a source's live rows.

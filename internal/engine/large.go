@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/freshet-db/freshet/internal/engine/draft"
+	"github.com/freshet-db/freshet/internal/engine/settle"
+	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/format/record"
+	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/pkhash"
+)
+
+// A largeChange is an atomic change that is too large for the log. It is drafted beside
+// the tables while others write, and committed as one edit of the manifest.
+type largeChange interface {
+	// draft works the whole change out, and forgets any earlier attempt.
+	draft(ctx context.Context, d *draft.Draft) error
+	// redo is a [draft.Redo].
+	redo(ctx context.Context, before, after snapshot.View, keys *pkhash.Keys) ([]record.Change, error)
+	// conclude is called just before the commit, under the sequencer's lock, with the
+	// offsets of the latest write. It returns how the change moves them.
+	conclude(offsets map[string]int64) ([]record.Offset, error)
+}
+
+// errNoChange is what conclude returns for a change that has been made before.
+var errNoChange = errors.New("there is nothing to change")
+
+// canDraft reports whether the format allows large changes. If not, they are settled in
+// memory, while other writers wait.
+func (w *Writer) canDraft() bool { return w.Peek().Manifest.Format >= manifest.Format2 }
+
+// draftBytes returns what a large change may keep in each of its spool and its memtables.
+func (h *handle) draftBytes() int64 { return min(h.Config.MemtableSize/2, h.Config.Sizes.DraftBytes) }
+
+// commitLarge makes a large change. They take turns, which bounds their memory.
+func (w *Writer) commitLarge(ctx context.Context, what string, change largeChange) error {
+	return w.do(ctx, func(ctx context.Context) error {
+		began := time.Now()
+		if !w.drafting.TryLock() {
+			over := w.stall("another large change")
+			err := w.drafting.Lock(ctx)
+			if over(); err != nil {
+				return err
+			}
+		}
+		defer w.drafting.Unlock()
+		defer w.reserve(w.draftBytes())()
+		w.Compactor.keepDeletes.Store(true)
+		defer w.Compactor.keepDeletes.Store(false)
+
+		w.Config.Large(0)
+		run := &largeRun{Writer: w, change: change}
+		defer run.end(ctx)
+		if err := run.start(ctx); err != nil {
+			return err
+		}
+		if err := w.quietly(ctx, run.draft.Tables(), run.catchUp, run.commit); err != nil || run.refusal != nil {
+			return cmp.Or(err, run.refusal)
+		}
+		w.Config.Logger.Info("freshet: committed a large change", "change", what, "passes", run.passes, "took", time.Since(began))
+		return nil
+	})
+}
+
+// A largeRun takes a large change to its commit.
+type largeRun struct {
+	*Writer
+	change  largeChange
+	job     *job
+	draft   *draft.Draft
+	passes  int
+	refusal error // why conclude turned it down
+}
+
+// flushed returns the state of the generations, with every write before the call.
+func (r *largeRun) flushed(ctx context.Context) (*snapshot.State, error) {
+	if err := r.flushFirst(ctx); err != nil {
+		return nil, err
+	}
+	s, err := r.Acquire()
+	if err != nil {
+		return nil, err
+	}
+	return s.WithoutMemtables(), nil
+}
+
+// start makes a new draft.
+func (r *largeRun) start(ctx context.Context) error {
+	r.end(ctx)
+	base, err := r.flushed(ctx)
+	if err != nil {
+		return err
+	}
+	r.job = r.committer.begin()
+	r.draft = draft.New(base, r.pool, r.job.name, int(r.draftBytes()))
+	if err := r.change.draft(ctx, r.draft); err != nil {
+		return r.unlessFenced(ctx, err)
+	}
+	return r.passed(r.draft.Spill(ctx))
+}
+
+func (r *largeRun) end(ctx context.Context) {
+	if r.draft != nil {
+		r.draft.Close()
+		r.job.end(ctx)
+		r.draft = nil
+	}
+}
+
+func (r *largeRun) catchUp(ctx context.Context) error {
+	base, err := r.flushed(ctx)
+	if err != nil {
+		return err
+	}
+	if err = r.draft.Rebase(ctx, base, r.change.redo); errors.Is(err, settle.ErrStale) {
+		return r.start(ctx)
+	}
+	return r.passed(r.unlessFenced(ctx, err))
+}
+
+// passed counts a pass over the draft, unless that has failed.
+func (r *largeRun) passed(err error) error {
+	if err == nil {
+		r.passes++
+		r.Config.Large(r.passes)
+	}
+	return err
+}
+
+// commit puts the draft on top of the tables. The caller holds the sequencer's lock.
+func (r *largeRun) commit(ctx context.Context) error {
+	q := r.Sequencer
+	err := r.committer.commit(ctx, r.job, func(_ *snapshot.State, ed *edit) error {
+		if err := r.draft.Commit(&ed.Content, ed.Known, r.Config.Now()); err != nil {
+			return err
+		}
+		var batch record.Batch
+		batch.Offsets, r.refusal = r.change.conclude(ed.Offsets)
+		ed.Offsets = batch.Moved(ed.Offsets)
+		ed.progress = func(_, to *snapshot.Layout) *snapshot.Progress {
+			next := to.Start()
+			next.Seq, q.tip = q.tip.Seq+1, next
+			return next
+		}
+		return r.refusal
+	})
+	if r.refusal != nil { // like any write that changes nothing, it must prove that it is the writer's
+		return q.append(r.Peek().Layout, &record.Batch{}, nil)
+	}
+	return err
+}
