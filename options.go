@@ -70,7 +70,8 @@ func WithRetention(d time.Duration) Option {
 // WithBranch opens a branch other than "main".
 func WithBranch(name string) Option { return func(c *engine.Config) { c.Branch = name } }
 
-// WithLogger reports background failures to a logger. By default nothing is logged.
+// WithLogger reports to a logger: failures as errors; takeovers and large changes as information;
+// and at debug level each flush, compaction, index build, collection and stall. By default nothing is logged.
 func WithLogger(logger *slog.Logger) Option { return func(c *engine.Config) { c.Logger = logger } }
 
 // WithMustExist makes a missing database [ErrNotFound], instead of creating it.

@@ -48,6 +48,8 @@ func withView[T any](ctx context.Context, t *Table, columns []string, fn func(sn
 	return fn(v)
 }
 
+func (t *Table) metrics() *engine.Metrics { return &t.db.engine.Metrics }
+
 func (t *Table) query(q Query) read.Query {
 	return read.Query{Where: q.Where, Args: q.Args, Columns: q.Columns, Limit: q.Limit, Parts: q.Parts, Workers: t.db.engine.Config.Workers}
 }
@@ -60,7 +62,8 @@ func (t *Table) Scan(ctx context.Context, q Query) (*scan.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := read.Scan(ctx, v, t.query(q), s.Release)
+	timer := t.metrics().ScanLatency.Start()
+	r, err := read.Scan(ctx, v, t.query(q), func() { s.Release(); timer.Stop() })
 	if err != nil {
 		s.Release()
 	}
@@ -70,6 +73,7 @@ func (t *Table) Scan(ctx context.Context, q Query) (*scan.Reader, error) {
 // Count returns the number of rows that Scan would.
 func (t *Table) Count(ctx context.Context, q Query) (int64, error) {
 	return withView(ctx, t, nil, func(v snapshot.View) (int64, error) {
+		defer t.metrics().ScanLatency.Start().Stop()
 		return read.Count(ctx, v, t.query(q))
 	})
 }
@@ -82,6 +86,7 @@ func (t *Table) Get(ctx context.Context, key ...any) (row Row, ok bool, err erro
 		return Row{}, false, err
 	}
 	defer s.Release()
+	defer t.metrics().GetLatency.Start().Stop()
 	values, err := read.Get(ctx, v, key)
 	if values == nil || err != nil {
 		return Row{}, false, err
@@ -93,6 +98,7 @@ func (t *Table) Get(ctx context.Context, key ...any) (row Row, ok bool, err erro
 // []any. The Row of an absent key is the zero Row.
 func (t *Table) GetMany(ctx context.Context, keys ...any) ([]Row, error) {
 	return withView(ctx, t, nil, func(v snapshot.View) ([]Row, error) {
+		defer t.metrics().GetLatency.Start().Stop()
 		found, err := read.GetMany(ctx, v, keys)
 		if err != nil {
 			return nil, err
@@ -112,7 +118,10 @@ func (t *Table) GetMany(ctx context.Context, keys ...any) ([]Row, error) {
 func (t *Table) Take(ctx context.Context, ids []uint64, opts ...TakeOption) (arrow.RecordBatch, error) {
 	var q Query
 	apply(&q, opts)
-	return withView(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) { return read.Take(ctx, v, ids, q.Columns) })
+	return withView(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
+		defer t.metrics().GetLatency.Start().Stop()
+		return read.Take(ctx, v, ids, q.Columns)
+	})
 }
 
 // A TakeOption configures [Table.Take].
@@ -166,6 +175,7 @@ func (t *Table) SearchMany(ctx context.Context, q Nearest, vectors [][]float32) 
 
 func (t *Table) search(ctx context.Context, q Nearest, vectors [][]float32, numbered bool) (arrow.RecordBatch, error) {
 	return withView(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
+		defer t.metrics().SearchLatency.Start().Stop()
 		hits, usage, err := search.Vectors(ctx, v, search.Nearest{
 			Query:  t.query(Query{Where: q.Where, Args: q.Args, Columns: q.Columns}),
 			Column: q.Column, Vectors: vectors, Numbered: numbered,
@@ -173,7 +183,7 @@ func (t *Table) search(ctx context.Context, q Nearest, vectors [][]float32, numb
 			Unattended: t.snap != nil || t.db.engine.Config.Mode != engine.ReadWrite,
 		})
 		if err == nil {
-			t.db.engine.Metrics.Searches.Add(len(vectors), usage)
+			t.metrics().Searches.Add(len(vectors), usage)
 		}
 		if q.Explain != nil {
 			*q.Explain = searchStatsOf(len(vectors), usage)
@@ -201,6 +211,7 @@ type Match struct {
 // statistics of all the table's live rows.
 func (t *Table) SearchText(ctx context.Context, q Match) (arrow.RecordBatch, error) {
 	return withView(ctx, t, q.Columns, func(v snapshot.View) (arrow.RecordBatch, error) {
+		defer t.metrics().TextLatency.Start().Stop()
 		return search.Text(ctx, v, t.query(Query{Where: q.Where, Args: q.Args, Columns: q.Columns}), q.Column, q.Text, q.K)
 	})
 }

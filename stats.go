@@ -30,6 +30,11 @@ type Stats struct {
 	Stalls       int64     // waits of writes: for memory, a large change, or a change of tables
 	StallTime    time.Duration
 
+	GetLatency        Histogram // of calls of Get, GetMany and Take
+	ScanLatency       Histogram // of counts, and of scans until they have been read or released
+	SearchLatency     Histogram // of calls of Search and SearchMany
+	TextSearchLatency Histogram
+
 	Flushes, Compactions                      int64
 	BytesLogged, BytesFlushed, BytesCompacted int64
 
@@ -106,6 +111,10 @@ func (db *DB) Stats() Stats {
 		CacheBytes:         e.Budget.Cached(),
 		WriteLatency:       histogramOf(&m.WriteLatency),
 		SyncLatency:        histogramOf(&m.SyncLatency),
+		GetLatency:         histogramOf(&m.GetLatency),
+		ScanLatency:        histogramOf(&m.ScanLatency),
+		SearchLatency:      histogramOf(&m.SearchLatency),
+		TextSearchLatency:  histogramOf(&m.TextLatency),
 		Stalls:             m.Stalls.Load(),
 		StallTime:          time.Duration(m.StallTime.Load()),
 		Flushes:            m.Flushes.Load(),
@@ -132,7 +141,7 @@ func histogramOf(h *engine.Histogram) Histogram {
 	for i := range h.Counts {
 		out.Count += h.Counts[i].Load()
 		if i+1 < len(h.Counts) {
-			out.Buckets = append(out.Buckets, Bucket{engine.Bound(i), out.Count})
+			out.Buckets = append(out.Buckets, Bucket{h.Bound(i), out.Count})
 		}
 	}
 	return out

@@ -40,9 +40,15 @@ func report(s freshet.Stats, declare func(*prometheus.Desc), emit func(prometheu
 	}
 	family("write_duration_seconds", "Time that writes took, waits included.").histogram(s.WriteLatency)
 	family("sync_duration_seconds", "Time that the log's group commits took.").histogram(s.SyncLatency)
-	family("write_stalls_total", "Writes that waited for memory.").counter(float64(s.Stalls))
-	family("write_stall_seconds_total", "Time that writes waited for memory.").counter(s.StallTime.Seconds())
+	family("write_stalls_total", "Waits of writes: for memory, a large change, or a change of tables.").counter(float64(s.Stalls))
+	family("write_stall_seconds_total", "Time that those waits took.").counter(s.StallTime.Seconds())
 	family("writer_failed", "1 if writes are refused until the database is reopened.").failed(s.WriteError)
+
+	reads := family("read_duration_seconds", "Time that reads took; for a scan, until it was read or released.", "kind")
+	reads.histogram(s.GetLatency, "get")
+	reads.histogram(s.ScanLatency, "scan")
+	reads.histogram(s.SearchLatency, "vector_search")
+	reads.histogram(s.TextSearchLatency, "text_search")
 
 	family("memory_budget_bytes", "The bound on memtables, indexes in the making and caches together.").gauge(float64(s.MemoryBudget))
 	memory := family("memory_bytes", "Memory that counts against the budget.", "use")
@@ -112,12 +118,12 @@ func (s sink) failed(err error) {
 	}
 }
 
-func (s sink) histogram(h freshet.Histogram) {
+func (s sink) histogram(h freshet.Histogram, labels ...string) {
 	buckets := make(map[float64]uint64, len(h.Buckets))
 	for _, b := range h.Buckets {
 		buckets[b.UpTo.Seconds()] = uint64(b.Count)
 	}
-	s.send(prometheus.NewConstHistogram(s.desc, uint64(h.Count), h.Sum.Seconds(), buckets))
+	s.send(prometheus.NewConstHistogram(s.desc, uint64(h.Count), h.Sum.Seconds(), buckets, labels...))
 }
 
 // send passes an error on to the scrape, where the Must constructors would panic.

@@ -29,6 +29,8 @@ var sample = fixed{
 		Buckets: []freshet.Bucket{{UpTo: time.Millisecond, Count: 7}, {UpTo: time.Second, Count: 8}}},
 	SyncLatency: freshet.Histogram{Count: 11, Sum: 12 * time.Second,
 		Buckets: []freshet.Bucket{{UpTo: time.Millisecond, Count: 10}}},
+	GetLatency: freshet.Histogram{Count: 41, Sum: 42 * time.Second}, ScanLatency: freshet.Histogram{Count: 43, Sum: 44 * time.Second},
+	SearchLatency: freshet.Histogram{Count: 45, Sum: 46 * time.Second}, TextSearchLatency: freshet.Histogram{Count: 47, Sum: 48 * time.Second},
 	Stalls: 13, StallTime: 14 * time.Second,
 	Flushes: 15, Compactions: 16, BytesLogged: 17, BytesFlushed: 18, BytesCompacted: 19,
 	BackgroundFailures: 20, BackgroundError: errors.New("no space left"),

@@ -37,6 +37,9 @@ func (c *committer) claim(ctx context.Context, id string, found uint64, format i
 	if err == nil {
 		c.epoch = head.Writer.Epoch
 		departed.Delete(last.ID)
+		if last.Open && !c.local {
+			c.Config.Logger.Info("freshet: took over from a writer that had not closed", "epoch", c.epoch)
+		}
 	}
 	return head, last, err
 }

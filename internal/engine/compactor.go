@@ -132,7 +132,7 @@ func (c *Compactor) policy(m *manifest.Manifest, t *snapshot.Table) compact.Poli
 
 // compact merges a run of t, which has no memtable rows, and commits the output in its place.
 func (c *Compactor) compact(ctx context.Context, t *snapshot.Table, run compact.Run, expiry int64, hold func()) error {
-	j := c.committer.begin()
+	j, began := c.committer.begin(), time.Now()
 	defer j.end(ctx)
 	merged, err := c.merge(ctx, j, t, run, expiry)
 	if err != nil {
@@ -171,9 +171,11 @@ func (c *Compactor) compact(ctx context.Context, t *snapshot.Table, run compact.
 		}
 		ed.installed = func() {
 			c.Metrics.Compactions.Add(1)
-			for _, g := range output {
-				c.Metrics.BytesCompacted.Add(g.Size)
+			if output != nil {
+				c.Metrics.BytesCompacted.Add(merged.Info.Size)
 			}
+			c.Config.Logger.Debug("freshet: compacted", "table", t.Def.Name, "generations", len(inputs),
+				"rows", merged.Info.Rows, "deletes", merged.Info.Deletes, "bytes", merged.Info.Size, "took", time.Since(began))
 		}
 		if output == nil {
 			return nil

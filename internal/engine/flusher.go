@@ -102,7 +102,7 @@ func (fl *Flusher) flush(ctx context.Context, f *freeze) error {
 	if err := fl.sequencer.drain(ctx, f.progress, f.ticket); err != nil {
 		return err
 	}
-	j := fl.committer.begin()
+	j, began := fl.committer.begin(), time.Now()
 	defer j.end(ctx)
 	written, err := fl.writeGenerations(ctx, j, f)
 	if err != nil {
@@ -112,7 +112,7 @@ func (fl *Flusher) flush(ctx context.Context, f *freeze) error {
 		//mutant:flush-forgets-offsets
 		ed.Log, ed.Tail, ed.Offsets = f.log, nil, f.progress.Offsets
 		//mutant:flush-stores-later-offsets
-		ed.installed = func() { fl.flushed(f, written) }
+		ed.installed = func() { fl.flushed(f, written, began) }
 		tables := make([]*manifest.Table, len(written))
 		for i, w := range written {
 			tables[i] = ed.Edit(w.table)
@@ -173,13 +173,16 @@ func (fl *Flusher) writeGenerations(ctx context.Context, j *job, f *freeze) ([]n
 }
 
 // flushed frees the memory and the log of a freeze, once readers see its generations.
-func (fl *Flusher) flushed(f *freeze, written []newGeneration) {
+func (fl *Flusher) flushed(f *freeze, written []newGeneration, began time.Time) {
 	fl.sequencer.frozen.pop()
 	fl.Budget.Memtables.Add(-f.bytes)
 	fl.sequencer.log.Release(f.log)
 	fl.Metrics.Flushes.Add(1)
+	var rows, bytes int64
 	for _, w := range written {
-		fl.Metrics.BytesFlushed.Add(w.generation.Size)
+		rows, bytes = rows+int64(w.generation.Rows), bytes+w.generation.Size
 	}
+	fl.Metrics.BytesFlushed.Add(bytes)
+	fl.Config.Logger.Debug("freshet: flushed", "tables", len(written), "rows", rows, "bytes", bytes, "took", time.Since(began))
 	fl.wake(collecting)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
@@ -134,14 +135,17 @@ func (ix *Indexer) step(ctx context.Context, t task) error {
 			return err
 		}
 	}
-	j := ix.committer.begin()
+	j, began := ix.committer.begin(), time.Now()
 	defer j.end(ctx)
 	entry, err := x.Store(ctx, src, col, workers, ix.store, j.name(manifest.ExtIndex))
 	if err != nil {
 		return err
 	}
 	err = ix.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) error { return attach(ed, t, entry) })
-	if errors.Is(err, errDropped) {
+	if err == nil {
+		ix.Config.Logger.Debug("freshet: stored an index", "table", t.view.Def.Name, "column", t.view.Def.Fields[col].Name,
+			"kind", x.Spec.Kind, "rows", t.rows, "bytes", entry.Size, "took", time.Since(began))
+	} else if errors.Is(err, errDropped) {
 		return nil
 	}
 	return err

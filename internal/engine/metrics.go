@@ -11,6 +11,8 @@ import (
 // Metrics counts what a handle has done. freshet.Stats documents the fields.
 type Metrics struct {
 	WriteLatency, SyncLatency                 Histogram
+	GetLatency, ScanLatency                   Histogram
+	SearchLatency, TextLatency                Histogram
 	Searches                                  Searches
 	Stalls, StallTime                         atomic.Int64
 	Flushes, Compactions, Failures            atomic.Int64
@@ -28,21 +30,44 @@ func (h *handle) stall(cause string) (over func()) {
 	}
 }
 
-// A Histogram counts durations in buckets whose bounds double from 16 µs.
+// A Histogram counts durations in buckets whose bounds double: from 16 µs, or if it is fine from 1 µs.
 type Histogram struct {
 	Counts [22]atomic.Int64 // the last has no bound
 	Sum    atomic.Int64
+	fine   bool
 }
-
-const firstBound = 16 * time.Microsecond
 
 // Bound returns the longest duration that bucket i counts.
-func Bound(i int) time.Duration { return firstBound << i }
+func (h *Histogram) Bound(i int) time.Duration {
+	if !h.fine {
+		i += 4
+	}
+	return time.Microsecond << i
+}
 
 func (h *Histogram) observe(d time.Duration) {
-	h.Counts[min(bits.Len64(uint64(max(d-1, 0)/firstBound)), len(h.Counts)-1)].Add(1)
+	bucket := bits.Len64(uint64(max(d-1, 0) / time.Microsecond))
+	if !h.fine {
+		bucket = max(bucket-4, 0)
+	}
+	h.Counts[min(bucket, len(h.Counts)-1)].Add(1)
 	h.Sum.Add(int64(d))
 }
+
+// A Timer is work whose duration a histogram will count.
+type Timer struct {
+	h     *Histogram
+	began time.Duration
+}
+
+// epoch lets a Timer read only the monotonic clock, where time.Now reads two. That shows in a get.
+var epoch = time.Now()
+
+// Start starts a timer.
+func (h *Histogram) Start() Timer { return Timer{h, time.Since(epoch)} }
+
+// Stop counts the time since Start.
+func (t Timer) Stop() { t.h.observe(time.Since(epoch) - t.began) }
 
 // Searches adds up what the vector searches of a handle did.
 type Searches struct {

@@ -53,6 +53,7 @@ func newEngine(st store.Store, cfg Config) *Engine {
 	h := &handle{Config: cfg, Budget: budget.New(cfg.MemoryBudget), store: st}
 	e := &Engine{handle: h, Collector: &Collector{handle: h}}
 	_, h.local = st.(store.Disk)
+	h.Metrics.GetLatency.fine = true
 	h.init(cfg.Logger, &h.Metrics.Failures)
 	h.pool = &blob.Pool{Carrier: sizes.Carry(cfg.Sizes), Store: st, Budget: h.Budget, Missing: e.missing, Released: func() { h.wake(collecting) }}
 	h.env = snapshot.Env{Pool: h.pool, Sizes: cfg.Sizes}

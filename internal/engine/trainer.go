@@ -104,6 +104,9 @@ func (tr *trainer) train(ctx context.Context, ref indexRef, eager bool) error {
 		books := map[uint32]manifest.Codebook{}
 		maps.Copy(books, t.Codebooks)
 		books[ref.spec.ID], t.Codebooks = book, books
+		ed.installed = func() {
+			tr.Config.Logger.Debug("freshet: trained a codebook", "table", t.Def.Name, "rows", book.Rows, "partitions", book.Partitions)
+		}
 		return ed.Require(manifest.Format2, "a codebook")
 	})
 }
