@@ -47,17 +47,48 @@ type Chain struct {
 	// Probe, if set, must pass before each version is created. It tests the store.
 	Probe func(context.Context) error
 
+	from  *Chain // that Of or View made it from
+	scope manifest.Scope
+
 	known      atomic.Pointer[manifest.Manifest] // the latest version seen
 	committing gate.Lock
 	rivalry    int // rises with each lost race and falls with each won; guarded by committing
 }
 
-// Of returns the chain of another branch of the same database.
+// Of returns the chain of a branch of the same database.
 func (c *Chain) Of(dir manifest.Dir) *Chain {
-	if dir == c.Dir {
-		return c
+	for kin := c; kin != nil; kin = kin.from {
+		if kin.Dir == dir {
+			return kin
+		}
 	}
-	return &Chain{Carrier: c.Carrier, Store: c.Store, Dir: dir, NoHint: c.NoHint, Now: c.Now, Hints: c.Hints, Probe: c.Probe}
+	return c.derive(dir, manifest.Scope{})
+}
+
+func (c *Chain) derive(dir manifest.Dir, scope manifest.Scope) *Chain {
+	return &Chain{Carrier: c.Carrier, Store: c.Store, Dir: dir, NoHint: c.NoHint, Now: c.Now, Hints: c.Hints, Probe: c.Probe, from: c, scope: scope}
+}
+
+// A View is a chain whose manifests may be incomplete, and which therefore cannot commit.
+type View interface {
+	Head(ctx context.Context) (*manifest.Manifest, error)
+	Get(ctx context.Context, version uint64) (*manifest.Manifest, error)
+	Evict(ctx context.Context, head *manifest.Manifest) error
+}
+
+// View returns the chain for a reader that can do without some of each manifest.
+func (c *Chain) View(scope manifest.Scope) View { return c.derive(c.Dir, scope) }
+
+// Reader returns a reader of manifests, which fetches no annex that the chain has at hand.
+// A fork rests on its parent's, so that includes those of the chains that it came from.
+func (c *Chain) Reader() *manifest.Reader {
+	r := &manifest.Reader{Store: c.Store, Scope: c.scope}
+	for kin := c; kin != nil; kin = kin.from {
+		if m := kin.Known(); m != nil {
+			r.Known = append(r.Known, m)
+		}
+	}
+	return r
 }
 
 // Known returns the latest version that the chain has seen, or nil.
@@ -78,15 +109,12 @@ func (c *Chain) learn(m *manifest.Manifest) *manifest.Manifest {
 // Get returns a version, or errs.ErrNotFound. Only those from the floor of a
 // head that is read afterwards are sure to be genuine.
 func (c *Chain) Get(ctx context.Context, version uint64) (*manifest.Manifest, error) {
-	data, err := c.Store.Get(ctx, c.Dir.Manifest(version))
-	if err != nil {
-		return nil, err
-	}
-	return c.decode(version, data)
+	return c.Read(ctx, c.Reader(), version)
 }
 
-func (c *Chain) decode(version uint64, data []byte) (*manifest.Manifest, error) {
-	m, err := manifest.Decode(c.Dir.Manifest(version), data)
+// Read is Get through a reader, for a caller that reads many manifests.
+func (c *Chain) Read(ctx context.Context, r *manifest.Reader, version uint64) (*manifest.Manifest, error) {
+	m, err := r.Read(ctx, c.Dir.Manifest(version))
 	if err == nil && m.Version != version {
 		return nil, errs.Corrupt(c.Dir.Manifest(version), "it holds version %d", m.Version)
 	}
@@ -157,14 +185,29 @@ func (c *Chain) probe(ctx context.Context, version uint64, m *manifest.Manifest,
 			version, m, data = version+width, nil, found[width]
 			continue
 		case end > 1 || m == nil:
-			if m, err = c.decode(version+uint64(end-1), found[end-1]); err != nil {
-				return nil, false
-			}
+			return c.admit(ctx, version+uint64(end-1), found[end-1])
 		}
 		ok, err := c.genuine(ctx, m)
 		return m, ok && err == nil
 	}
 	return nil, false
+}
+
+// admit returns the version in an object, if that is whole and genuine. Its annexes are read
+// beside its parent, so they cost no round trip.
+func (c *Chain) admit(ctx context.Context, version uint64, data []byte) (_ *manifest.Manifest, ok bool) {
+	name := c.Dir.Manifest(version)
+	m, err := manifest.Decode(name, data)
+	if err != nil || m.Version != version {
+		return nil, false
+	}
+	err = parallel.All(ctx, func(ctx context.Context) (err error) {
+		ok, err = c.genuine(ctx, m)
+		return err
+	}, func(ctx context.Context) error {
+		return c.Reader().Complete(ctx, name, m)
+	})
+	return m, ok && err == nil
 }
 
 // genuine reports whether the parent of m is still in the chain. The first
@@ -192,6 +235,7 @@ func (c *Chain) readID(ctx context.Context, version uint64) (string, error) {
 // and a collection it may show a version that is no longer the head, or none.
 func (c *Chain) list(ctx context.Context) (*manifest.Manifest, error) {
 	var previous uint64
+	var incomplete error // of previous, which a collector may have overtaken
 	for attempt := range maxListings {
 		last, err := c.last(ctx)
 		if err != nil {
@@ -205,8 +249,14 @@ func (c *Chain) list(ctx context.Context) (*manifest.Manifest, error) {
 			}
 			continue
 		}
+		if repeated && incomplete != nil {
+			return nil, incomplete
+		}
 		m, err := c.Get(ctx, last)
-		if errors.Is(err, errs.ErrNotFound) {
+		if incomplete = nil; errors.Is(err, manifest.ErrNoAnnex) {
+			incomplete = err
+		}
+		if incomplete != nil || errors.Is(err, errs.ErrNotFound) {
 			continue
 		}
 		if err != nil || repeated { // repeated: its parent is damaged or was not synced

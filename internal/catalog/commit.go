@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/retry"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/storage/disk"
 )
@@ -131,15 +132,32 @@ func (c *Chain) attempt(ctx context.Context, m *manifest.Manifest) error {
 	return nil
 }
 
-// create stores a version under a new ID, and after a lost reply reads that
-// back. No ID is ever sent twice: a second copy, landing after the first
-// was collected, could vouch for a child that is not genuine.
+// create stores a version, after the annexes that it needs. Those of an attempt that fails
+// are left to collection, unless they may be what filled the disk: collection itself needs
+// room for a version.
 func (c *Chain) create(ctx context.Context, m *manifest.Manifest) error {
 	if c.Probe != nil {
 		if err := c.Probe(ctx); err != nil {
 			return err
 		}
 	}
+	unannexed := *m
+	made := m.Annex(ctx, c.Store, c.Dir, sizes.Of(c))
+	err := c.put(ctx, m)
+	if len(made) == 0 || !errors.Is(err, errs.ErrNoSpace) || errors.Is(err, errs.ErrUnknownOutcome) {
+		return err
+	}
+	for _, f := range made {
+		_ = c.Store.Delete(ctx, f.Name) // or collection does
+	}
+	*m = unannexed
+	return c.put(ctx, m)
+}
+
+// put stores a version under a new ID, and after a lost reply reads that
+// back. No ID is ever sent twice: a second copy, landing after the first
+// was collected, could vouch for a child that is not genuine.
+func (c *Chain) put(ctx context.Context, m *manifest.Manifest) error {
 	name := c.Dir.Manifest(m.Version)
 	m.ID, m.Time = manifest.NewID(), c.Now().UTC()
 	data, err := m.Encode()

@@ -123,7 +123,7 @@ func (h *History) past(ctx context.Context, p Point) (s branch.State, err error)
 	case headErr != nil:
 		return s, headErr
 	case p.Tag != "":
-		return branch.Load(ctx, h.pool, head.Pin(manifest.Tag, p.Tag).Object)
+		return branch.Load(ctx, h.pool, h.chain.Reader(), head.Pin(manifest.Tag, p.Tag).Object)
 	case errors.Is(err, errs.ErrNotFound):
 		return s, errs.New(errs.ErrNotFound, "there is no version %d; the latest is %d", p.Version, head.Version)
 	case err == nil:
@@ -182,7 +182,7 @@ func (h *History) spare(ctx context.Context, p Point) error {
 
 // Copy makes a new database of the state at a point. A copy of the present has the tags too.
 func (h *History) Copy(ctx context.Context, to store.Store, p Point) error {
-	dst := &catalog.Chain{Store: to, Dir: manifest.Main, NoHint: h.Config.NoHint, Now: h.Config.Now}
+	dst := &catalog.Chain{Carrier: h.chain.Carrier, Store: to, Dir: manifest.Main, NoHint: h.Config.NoHint, Now: h.Config.Now}
 	return h.do(ctx, func(ctx context.Context) (err error) {
 		if err := backup.CheckEmpty(ctx, dst); err != nil {
 			return err
@@ -211,7 +211,7 @@ func (h *History) Copy(ctx context.Context, to store.Store, p Point) error {
 		if err != nil {
 			return err
 		}
-		tags := slices.DeleteFunc(slices.Clone(h.chain.Known().Pins), func(p manifest.Pin) bool { return p.Kind != manifest.Tag })
+		tags := slices.DeleteFunc(slices.Clone(h.chain.Known().Pins), func(p *manifest.Pin) bool { return p.Kind != manifest.Tag })
 		return backup.Copy(ctx, h.pool, s, tags, dst)
 	})
 }

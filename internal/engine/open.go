@@ -94,15 +94,12 @@ func (e *Engine) open(ctx context.Context) error {
 func (e *Engine) openBranch(ctx context.Context, test func(context.Context) error) (err error) {
 	cfg := &e.Config
 	main := &catalog.Chain{Carrier: e.pool.Carrier, Store: e.store, Dir: manifest.Main, NoHint: cfg.NoHint, Now: cfg.Now, Hints: e.hints, Probe: test}
-	if e.chain, err = branch.Open(ctx, main, cfg.Branch, cfg.Mode != ReadOnly); err != nil {
+	var format int
+	if e.chain, format, err = branch.Open(ctx, main, cfg.Branch, cfg.Mode != ReadOnly); err != nil {
 		return err
 	}
 	if e.follower != nil {
 		return e.follower.refresh(ctx)
-	}
-	format := 0
-	if m := main.Known(); m != nil {
-		format = m.Format
 	}
 	return e.writer.open(ctx, format)
 }

@@ -27,6 +27,13 @@ type Table struct {
 	// HeadProbes is how far past a hint the latest manifest is sought before listing.
 	HeadProbes uint64
 
+	// A list in a manifest, such as that of its tables, is stored whole while it has at most
+	// WholeEntries entries and WholeItems items. An item is an entry, a generation or four columns.
+	WholeEntries, WholeItems int
+	// Of a longer list a manifest has the latest changes, up to ChangedItems items. The rest lie in
+	// annexes, each over AnnexRatio times the size of the next.
+	ChangedItems, AnnexRatio int
+
 	// GroupBytes bounds a group of several log records, and so the buffers of writers
 	// and readers. A record that is larger goes alone, and is not copied.
 	GroupBytes int
@@ -124,6 +131,7 @@ var standard = Table{
 	BlockRows: MaxBlockRows, BlockBytes: 4 << 20,
 	KeyPageBits: MaxKeyPageBits, DeleteChunkBits: MaxDeleteChunkBits, DeleteBatch: 1 << 14, RadixKeys: 512,
 	SmallObject: 1 << 20, LeastBudget: 64 << 10, HeadProbes: 1000,
+	WholeEntries: 128, WholeItems: 1024, ChangedItems: 32, AnnexRatio: 4,
 	GroupBytes: 8 << 20, SmallGroup: 32 << 10, OverlapBytes: 16 << 10, SegmentWindow: 256 << 10, SlotFetch: 64 << 20,
 	LargeBytes: 64 << 20, LargeKeys: 1 << 16, DraftBytes: 64 << 20, SpoolChunk: 64 << 10,
 	MergeEntries: 1 << 22, Crowded: 24, LeastMerge: 4096,
@@ -141,6 +149,7 @@ var tiny = Table{
 	BlockRows: 2, BlockBytes: 128,
 	KeyPageBits: 1, DeleteChunkBits: 1, DeleteBatch: 2, RadixKeys: 4,
 	SmallObject: 256, LeastBudget: 16 << 10, HeadProbes: 2,
+	WholeEntries: 1, WholeItems: 1, ChangedItems: 1, AnnexRatio: 1,
 	GroupBytes: 256, SmallGroup: 128, OverlapBytes: 192, SegmentWindow: 192, SlotFetch: 512,
 	LargeBytes: 1024, LargeKeys: 2, DraftBytes: 320, SpoolChunk: 64,
 	MergeEntries: 12, Crowded: 3, LeastMerge: 64,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"slices"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
@@ -15,6 +16,7 @@ import (
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/format/manifest"
@@ -41,7 +43,7 @@ func CheckEmpty(ctx context.Context, dst *catalog.Chain) error {
 // Copy makes dst a new database with a state and some tags. The manifest goes
 // last, so a copy that is cut short is no database, and each file's name follows
 // from its source, so the next attempt skips what is there.
-func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []manifest.Pin, dst *catalog.Chain) error {
+func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []*manifest.Pin, dst *catalog.Chain) error {
 	c, err := newCopier(ctx, src, dst)
 	if err != nil {
 		return err
@@ -51,7 +53,7 @@ func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []manife
 		return err
 	}
 	for _, tag := range tags {
-		if err := c.copyTag(ctx, first, tag); err != nil {
+		if err := c.copyTag(ctx, first, *tag); err != nil {
 			return fmt.Errorf("copying tag %q: %w", tag.Name, err)
 		}
 	}
@@ -62,6 +64,11 @@ type copier struct {
 	src *blob.Pool
 	dst *catalog.Chain
 
+	// Tags share most of their tables, and so do their copies.
+	reader  *manifest.Reader
+	copies  map[*manifest.Table]*manifest.Table
+	lastTag *manifest.Manifest
+
 	mu      sync.Mutex
 	present map[string]int64 // sizes, by name at the destination
 }
@@ -70,7 +77,10 @@ func newCopier(ctx context.Context, src *blob.Pool, dst *catalog.Chain) (*copier
 	if err := probe.Check(ctx, dst.Store, string(dst.Dir)); err != nil {
 		return nil, fmt.Errorf("the destination: %w", err)
 	}
-	c := &copier{src: src, dst: dst, present: map[string]int64{}}
+	c := &copier{
+		src: src, dst: dst, present: map[string]int64{},
+		reader: &manifest.Reader{Store: src.Store}, copies: map[*manifest.Table]*manifest.Table{}, lastTag: new(manifest.Manifest),
+	}
 	objects, err := dst.Store.List(ctx, string(dst.Dir))
 	for _, o := range objects {
 		c.present[o.Name] = o.Size
@@ -94,7 +104,7 @@ func (c *copier) commit(ctx context.Context, first *manifest.Manifest) error {
 
 // copyTag copies what a tag holds, and adds the tag to first.
 func (c *copier) copyTag(ctx context.Context, first *manifest.Manifest, tag manifest.Pin) error {
-	tagged, err := branch.Load(ctx, c.src, tag.Object)
+	tagged, err := branch.Load(ctx, c.src, c.reader, tag.Object)
 	if err != nil {
 		return err
 	}
@@ -102,11 +112,13 @@ func (c *copier) copyTag(ctx context.Context, first *manifest.Manifest, tag mani
 	if pinned.Content, err = c.copyState(ctx, tagged); err != nil {
 		return err
 	}
+	pinned.RestOn(c.lastTag)
+	pinned.Annex(ctx, c.dst.Store, c.dst.Dir, sizes.Of(c.dst))
 	tag.Object, tag.Version = c.dst.Dir.Pinned(0, manifest.ExtPin), 1
 	if err := branch.Write(ctx, c.dst, tag.Object, pinned); err != nil {
 		return err
 	}
-	first.Pins = append(first.Pins, tag)
+	first.Pins, c.lastTag = append(first.Pins, &tag), pinned
 	first.Format = max(first.Format, pinned.Format) // the tag may be from after an upgrade
 	return nil
 }
@@ -147,11 +159,10 @@ func (c *copier) copyFile(ctx context.Context, f blob.File) error {
 }
 
 func (c *copier) copyState(ctx context.Context, s branch.State) (content manifest.Content, err error) {
-	content = s.Clone().Content
-	content.Lineage, content.Log, content.Tail = manifest.NewID(), 0, nil
+	uncopied := manifest.Content{Tables: slices.DeleteFunc(slices.Clone(s.Tables), func(t *manifest.Table) bool { return c.copies[t] != nil })}
 	var files []blob.File
 	listed := map[string]bool{}
-	for f := range content.Files() {
+	for f := range uncopied.Files() {
 		if !listed[f.Name] {
 			listed[f.Name], files = true, append(files, f)
 		}
@@ -160,23 +171,33 @@ func (c *copier) copyState(ctx context.Context, s branch.State) (content manifes
 	if err != nil {
 		return content, err
 	}
-	for _, t := range content.Tables {
-		t := content.Edit(t.ID)
-		for i := range t.Generations {
-			g := t.Edit(i)
-			c.rename(g)
-			for id, index := range g.Indexes {
-				g.Indexes[id] = c.renamedIndex(index)
-			}
-		}
-		t.Codebooks = maps.Clone(t.Codebooks)
-		for id, book := range t.Codebooks {
-			book.File = c.renamed(book.File)
-			t.Codebooks[id] = book
-		}
+	for _, t := range uncopied.Tables {
+		c.copies[t] = c.renamedTable(*t)
 	}
+	content = s.Clone().Content
+	for i, t := range content.Tables {
+		content.Tables[i] = c.copies[t]
+	}
+	content.Lineage, content.Log = manifest.NewID(), 0
 	content.Tail, err = manifest.WriteTail(ctx, c.dst.Store, c.newName(manifest.ExtTail), s.Records)
 	return content, err
+}
+
+// renamedTable returns a table as the destination has it.
+func (c *copier) renamedTable(t manifest.Table) *manifest.Table {
+	t.Generations, t.Codebooks = slices.Clone(t.Generations), maps.Clone(t.Codebooks)
+	for i := range t.Generations {
+		g := t.Edit(i)
+		c.rename(g)
+		for id, index := range g.Indexes {
+			g.Indexes[id] = c.renamedIndex(index)
+		}
+	}
+	for id, book := range t.Codebooks {
+		book.File = c.renamed(book.File)
+		t.Codebooks[id] = book
+	}
+	return &t
 }
 
 // rename points an edited generation at the copies of its file and vectors.

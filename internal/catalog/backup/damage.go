@@ -44,6 +44,14 @@ func damageOf(object string, err error) (Damage, bool) {
 	}
 }
 
+// culprit returns the object that is to blame for an error in reading another, which may need it.
+func culprit(object string, err error) string {
+	if errors.Is(err, errs.ErrCorrupt) {
+		object, _ = splitCorrupt(err)
+	}
+	return object
+}
+
 // splitCorrupt undoes errs.Corrupt.
 func splitCorrupt(err error) (object, reason string) {
 	object, reason, _ = strings.Cut(err.Error(), " is damaged: ")
@@ -71,9 +79,10 @@ func newest(ctx context.Context, st store.Store, dir manifest.Dir) (m *manifest.
 	if err == nil && m != nil && hint.Version > m.Version+uint64(len(damage)) {
 		damage = append(damage, Damage{dir.Manifest(hint.Version), "it is missing, unless " + dir.Hint() + " is wrong to name it"})
 	}
-	return m, damage, err
+	return m, slices.Compact(damage), err // a run of versions may rest on one annex
 }
 
+// newestWhole returns the latest version that can be read, and what is wrong with each after it.
 func newestWhole(ctx context.Context, chain *catalog.Chain) (*manifest.Manifest, []Damage, error) {
 	versions, err := chain.Versions(ctx)
 	if err != nil {
@@ -84,9 +93,10 @@ func newestWhole(ctx context.Context, chain *catalog.Chain) (*manifest.Manifest,
 	}
 	slices.Sort(versions)
 	var damage []Damage
+	reader := chain.Reader()
 	for _, version := range slices.Backward(versions) {
-		m, err := chain.Get(ctx, version)
-		d, damaged := damageOf(chain.Dir.Manifest(version), err)
+		m, err := chain.Read(ctx, reader, version)
+		d, damaged := damageOf(culprit(chain.Dir.Manifest(version), err), err)
 		if !damaged {
 			return m, damage, err
 		}

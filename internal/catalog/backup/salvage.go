@@ -117,7 +117,7 @@ func findBranch(ctx context.Context, st store.Store, name string) (dir manifest.
 		dir = b.Dir
 		m, damage, err = newest(ctx, st, dir)
 		if errors.Is(err, catalog.ErrNoChain) || m == nil && err == nil {
-			if m, err = manifest.Read(ctx, st, b.Pin); err == nil {
+			if m, err = (&manifest.Reader{Store: st}).Read(ctx, b.Pin); err == nil {
 				m.Log = 0 // as it was forked
 			}
 		}
@@ -191,10 +191,8 @@ func (s *salvager) tags(ctx context.Context, head, first *manifest.Manifest) err
 		if tag.Kind != manifest.Tag {
 			continue
 		}
-		err, object := s.copyTag(ctx, first, tag), tag.Object
-		if errors.Is(err, errs.ErrCorrupt) {
-			object, _ = splitCorrupt(err)
-		}
+		err := s.copyTag(ctx, first, *tag)
+		object := culprit(tag.Object, err)
 		if damaged, err := s.note(object, err); err != nil {
 			return err
 		} else if damaged {

@@ -54,12 +54,14 @@ func Verify(ctx context.Context, st store.Store) (Verified, error) {
 type walk struct {
 	st       store.Store
 	pool     *blob.Pool
+	reader   *manifest.Reader
 	suspects map[string]Damage // if set, the only objects that count
 
 	mu sync.Mutex
 	Verified
 	damage map[string]Damage
 	seen   map[part]bool
+	last   *manifest.Content // whose files have been claimed
 }
 
 // A part is a whole file, or with an extent one deletion vector.
@@ -70,6 +72,7 @@ type part struct {
 
 func (w *walk) run(ctx context.Context) error {
 	w.pool, w.damage, w.seen = newPool(w.st), map[string]Damage{}, map[part]bool{}
+	w.reader, w.last = &manifest.Reader{Store: w.st}, new(manifest.Content)
 	main, err := w.branch(ctx, manifest.Main)
 	if main == nil || err != nil {
 		return err
@@ -123,21 +126,21 @@ func (w *walk) branch(ctx context.Context, dir manifest.Dir) (*manifest.Manifest
 	files, ctx := errgroup.WithContext(ctx)
 	files.SetLimit(copyParallelism)
 	versions, chain := int(head.Version-min(head.Floor, head.Version)), &catalog.Chain{Store: w.st, Dir: dir}
-	w.content(ctx, files, &head.Content)
+	w.content(ctx, files, head)
 	err = parallel.Requests(ctx, versions+len(head.Pins), func(readCtx context.Context, i int) (err error) {
 		var m *manifest.Manifest
 		var name string
 		if i < versions {
 			name = dir.Manifest(head.Floor + uint64(i))
-			m, err = chain.Get(readCtx, head.Floor+uint64(i))
+			m, err = chain.Read(readCtx, w.reader, head.Floor+uint64(i))
 		} else {
 			name = head.Pins[i-versions].Object
-			m, err = manifest.Read(readCtx, w.st, name)
+			m, err = w.reader.Read(readCtx, name)
 		}
 		if err == nil {
-			w.content(ctx, files, &m.Content)
+			w.content(ctx, files, m)
 		}
-		return w.note(name, err)
+		return w.note(culprit(name, err), err)
 	})
 	return head, cmp.Or(files.Wait(), err)
 }
@@ -161,17 +164,21 @@ func (w *walk) log(ctx context.Context, dir manifest.Dir, head *manifest.Manifes
 }
 
 // content has a group check those files of a manifest that no other has.
-func (w *walk) content(ctx context.Context, group *errgroup.Group, c *manifest.Content) {
+func (w *walk) content(ctx context.Context, group *errgroup.Group, m *manifest.Manifest) {
 	w.mu.Lock()
-	w.Manifests++
+	c := m.Without(w.last)
+	w.Manifests, w.last = w.Manifests+1, &m.Content
 	w.mu.Unlock()
 	once := func(p part, check func() error) {
 		if w.claim(p) {
 			group.Go(func() error { return w.note(p.Name, check()) })
 		}
 	}
+	for _, f := range m.Annexes() {
+		once(part{File: f}, func() error { return w.pool.Stream(ctx, f, io.Discard) })
+	}
 	if c.Tail != nil {
-		once(part{File: *c.Tail}, func() error { return w.tail(ctx, c) })
+		once(part{File: *c.Tail}, func() error { return w.tail(ctx, &m.Content) })
 	}
 	for f := range c.Codebooks() {
 		once(part{File: f}, func() error {

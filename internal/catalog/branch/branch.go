@@ -16,35 +16,45 @@ import (
 // MainName is the name of the branch that every database has.
 const MainName = string(manifest.Main)
 
-// Find returns the directory's entry for a branch other than main.
-func Find(ctx context.Context, main *catalog.Chain, name string) (manifest.Branch, error) {
-	head, err := main.Head(ctx)
+// directory returns main's head, which may have none of its lists but the entry of one branch,
+// given by its name or folder. So a process that works on one fork does not pay for the others.
+func directory(ctx context.Context, from *catalog.Chain, branch string) (*manifest.Manifest, error) {
+	main := from.Of(manifest.Main)
+	if main.Known() != nil {
+		return main.Head(ctx)
+	}
+	return main.View(manifest.Scope{Branch: branch}).Head(ctx)
+}
+
+// find returns the directory's entry for a branch other than main, and main's format.
+func find(ctx context.Context, from *catalog.Chain, name string) (_ *manifest.Branch, format int, _ error) {
+	head, err := directory(ctx, from, name)
 	if err != nil {
-		return manifest.Branch{}, err
+		return nil, 0, err
 	}
 	if b := head.Branch(name); b != nil {
-		return *b, nil
+		return b, head.Format, nil
 	}
-	return manifest.Branch{}, errNoBranch(name)
+	return nil, 0, errNoBranch(name)
 }
 
 func errNoBranch(name string) error { return errs.New(errs.ErrNotFound, "there is no branch %q", name) }
 
-// Open returns the chain of a branch. With repair, it finishes a fork that was
-// cut short.
-func Open(ctx context.Context, main *catalog.Chain, name string, repair bool) (*catalog.Chain, error) {
+// Open returns the chain of a branch, and for a fork the format of main. With repair, it
+// finishes a fork that was cut short.
+func Open(ctx context.Context, main *catalog.Chain, name string, repair bool) (chain *catalog.Chain, format int, err error) {
 	if name == "" || name == MainName {
-		return main, nil
+		return main, 0, nil
 	}
-	b, err := Find(ctx, main, name)
-	if err != nil {
-		return nil, err
+	b, format, err := find(ctx, main, name)
+	if err == nil {
+		chain, err = open(ctx, main, b, repair)
 	}
-	return open(ctx, main, b, repair)
+	return chain, format, err
 }
 
 // open returns a chain that knows its head.
-func open(ctx context.Context, from *catalog.Chain, b manifest.Branch, repair bool) (*catalog.Chain, error) {
+func open(ctx context.Context, from *catalog.Chain, b *manifest.Branch, repair bool) (*catalog.Chain, error) {
 	chain := from.Of(b.Dir)
 	if _, err := chain.Head(ctx); !errors.Is(err, catalog.ErrNoChain) {
 		return chain, err
@@ -52,7 +62,7 @@ func open(ctx context.Context, from *catalog.Chain, b manifest.Branch, repair bo
 	if !repair {
 		return nil, errs.New(errs.ErrNotFound, "branch %q is still being created", b.Name)
 	}
-	base, err := manifest.Read(ctx, chain.Store, b.Pin)
+	base, err := chain.Reader().Read(ctx, b.Pin)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +76,7 @@ func open(ctx context.Context, from *catalog.Chain, b manifest.Branch, repair bo
 func start(ctx context.Context, chain *catalog.Chain, base *manifest.Manifest) error {
 	first := &manifest.Manifest{Content: base.Content}
 	first.Lineage, first.Log = manifest.NewID(), 0
+	first.RestOn(base)
 	if err := chain.Start(ctx, first); !errors.Is(err, errs.ErrExist) {
 		return err
 	}
@@ -92,7 +103,7 @@ func Fork(ctx context.Context, parent *catalog.Chain, source Source, name string
 		case parent.Now().Sub(pin.Time) > manifest.AbandonAfter/2:
 			return errs.New(errs.ErrExpired, "the fork of branch %q has stalled for days; try it again", name)
 		}
-		main.Branches = append(main.Branches, manifest.Branch{Name: name, Dir: manifest.Dir(pin.Name), Parent: parent.Dir, Pin: pin.Object, Time: pin.Time})
+		main.Branches = append(main.Branches, &manifest.Branch{Name: name, Dir: manifest.Dir(pin.Name), Parent: parent.Dir, Pin: pin.Object, Time: pin.Time})
 		return nil
 	}
 	base, pin, err := Pin(ctx, parent, source, manifest.Fork, "", func(next *manifest.Manifest, pin *manifest.Pin) error {
@@ -125,7 +136,7 @@ func Check(ctx context.Context, chain *catalog.Chain, name string) error {
 	if chain.Dir == manifest.Main {
 		return nil
 	}
-	main, err := chain.Of(manifest.Main).Head(ctx)
+	main, err := directory(ctx, chain, string(chain.Dir))
 	if err == nil && !main.Has(chain.Dir) {
 		return errs.New(errs.ErrNotFound, "branch %q has been deleted", name)
 	}
@@ -141,11 +152,11 @@ func Delete(ctx context.Context, from *catalog.Chain, name string, takeover bool
 	main := from.Of(manifest.Main)
 	if known := main.Known(); known != nil && known.Branch(name) != nil {
 		// Trusting the known head saves a request. If it is stale, the commit finds out.
-		if err := remove(ctx, from, main, *known.Branch(name), takeover); !errors.Is(err, errs.ErrNotFound) {
+		if err := remove(ctx, from, main, known.Branch(name), takeover); !errors.Is(err, errs.ErrNotFound) {
 			return err
 		}
 	}
-	b, err := Find(ctx, main, name)
+	b, _, err := find(ctx, main, name)
 	if err != nil {
 		return err
 	}
@@ -153,8 +164,8 @@ func Delete(ctx context.Context, from *catalog.Chain, name string, takeover bool
 }
 
 // remove takes a branch out of main's directory, drops its parent's pin, and fences its writer.
-func remove(ctx context.Context, from, main *catalog.Chain, b manifest.Branch, takeover bool) (err error) {
-	name, chain := b.Name, from.Of(b.Dir)
+func remove(ctx context.Context, from, main *catalog.Chain, b *manifest.Branch, takeover bool) (err error) {
+	name, chain := b.Name, from.Of(b.Dir).View(manifest.Scope{NoTables: true})
 	if b.Dir == from.Dir {
 		return errs.Invalid("branch %q cannot be deleted through a handle on itself", name)
 	}
@@ -172,7 +183,7 @@ func remove(ctx context.Context, from, main *catalog.Chain, b manifest.Branch, t
 		if parent.Pin(manifest.Fork, string(b.Dir)) == nil {
 			return catalog.ErrUnchanged
 		}
-		parent.Pins = slices.DeleteFunc(parent.Pins, func(p manifest.Pin) bool { return p.Object == b.Pin })
+		parent.Pins = slices.DeleteFunc(parent.Pins, func(p *manifest.Pin) bool { return p.Object == b.Pin })
 		parent.Dropped = append(parent.Dropped, b.Dir)
 		return nil
 	}
@@ -183,10 +194,10 @@ func remove(ctx context.Context, from, main *catalog.Chain, b manifest.Branch, t
 		case head != nil && head.Writer.Open && !takeover:
 			return errs.New(errs.ErrLocked, "branch %q has a writer, or one that ended without closing it; ask for a takeover to delete it", name)
 		}
-		if i := slices.IndexFunc(next.Branches, func(c manifest.Branch) bool { return c.Parent == b.Dir }); i >= 0 {
+		if i := slices.IndexFunc(next.Branches, func(c *manifest.Branch) bool { return c.Parent == b.Dir }); i >= 0 {
 			return errs.New(errs.ErrConflict, "branch %q was forked from %q; delete that first", next.Branches[i].Name, name)
 		}
-		next.Branches = slices.DeleteFunc(next.Branches, func(c manifest.Branch) bool { return c.Dir == b.Dir })
+		next.Branches = slices.DeleteFunc(next.Branches, func(c *manifest.Branch) bool { return c.Dir == b.Dir })
 		if b.Parent != manifest.Main {
 			return nil
 		}

@@ -38,7 +38,7 @@ func Merge(ctx context.Context, parent *catalog.Chain, pool *blob.Pool, target *
 	if name == MainName {
 		return nil, errs.Invalid("branch %q has no parent to be merged into", name)
 	}
-	b, err := Find(ctx, parent.Of(manifest.Main), name)
+	b, _, err := find(ctx, parent, name)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ type attempt struct {
 	chain  *catalog.Chain // of the branch
 	source Source
 	pool   *blob.Pool
-	branch manifest.Branch
+	branch *manifest.Branch
 	target *snapshot.State
 	prefer Side
 	out    func() Output
@@ -82,7 +82,7 @@ func (m *attempt) try(ctx context.Context, hold string) (merger *Merger, err err
 	}
 	var base, source State
 	err = parallel.All(ctx, func(ctx context.Context) (err error) {
-		base, err = Load(ctx, m.pool, baseObject)
+		base, err = Load(ctx, m.pool, m.chain.Reader(), baseObject)
 		return err
 	}, func(ctx context.Context) (err error) {
 		source, err = m.source(ctx)
@@ -125,7 +125,7 @@ func (m *attempt) try(ctx context.Context, hold string) (merger *Merger, err err
 func (m *attempt) pin(ctx context.Context, source State, name, baseName, hold string) error {
 	pin := manifest.Pin{Kind: manifest.Merge, Name: name, Epoch: m.target.Manifest.Writer.Epoch}
 	_, _, err := pinState(ctx, m.chain, source, pin, hold, func(next *manifest.Manifest, _ *manifest.Pin) error {
-		next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool {
+		next.Pins = slices.DeleteFunc(next.Pins, func(p *manifest.Pin) bool {
 			return p.Kind == manifest.Merge && p.Name != baseName && p.Epoch <= pin.Epoch
 		})
 		return nil

@@ -104,11 +104,16 @@ func readState(ctx context.Context, chain *catalog.Chain, m *manifest.Manifest) 
 }
 
 // Load returns the state that a pin's object holds.
-func Load(ctx context.Context, pool *blob.Pool, object string) (s State, err error) {
-	s.Manifest, err = manifest.Read(ctx, pool.Store, object)
+func Load(ctx context.Context, pool *blob.Pool, r *manifest.Reader, object string) (s State, err error) {
+	s.Manifest, err = r.Read(ctx, object)
 	switch {
 	case err == nil:
 		s.Records, err = manifest.ReadTail(ctx, pool, s.Tail)
+	case errors.Is(err, manifest.ErrNoAnnex) && pool.Missing != nil:
+		// An annex is kept for as long as the pin is.
+		if gone := pool.Missing(ctx, object); !errors.Is(gone, errs.ErrCorrupt) {
+			err = gone
+		}
 	case !errors.Is(err, errs.ErrNotFound):
 	case pool.Missing != nil:
 		err = pool.Missing(ctx, object)
@@ -171,6 +176,7 @@ func release(next *manifest.Manifest, hold string) error {
 // pinState stores a state and commits a pin of it, of the given kind and name.
 func pinState(ctx context.Context, chain *catalog.Chain, s State, pin manifest.Pin, hold string, amend Amend) (_ State, _ manifest.Pin, err error) {
 	pinned := &manifest.Manifest{Version: s.Version, ID: manifest.NewID(), Time: chain.Now().UTC(), Content: s.Content}
+	pinned.RestOn(s.Manifest)
 	pin.Object, pin.Version, pin.Time = chain.Dir.Pinned(s.Base, manifest.ExtPin), s.Version, pinned.Time
 	if pinned.Tail, err = manifest.WriteTail(ctx, chain.Store, chain.Dir.Pinned(s.Base, manifest.ExtTail), s.Records); err == nil {
 		err = Write(ctx, chain, pin.Object, pinned)
@@ -183,9 +189,9 @@ func pinState(ctx context.Context, chain *catalog.Chain, s State, pin manifest.P
 		return s, pin, err
 	}
 	_, err = chain.Commit(ctx, func(next *manifest.Manifest) error {
-		switch i := slices.IndexFunc(next.Pins, func(p manifest.Pin) bool { return p.Object == pin.Object }); {
+		switch i := slices.IndexFunc(next.Pins, func(p *manifest.Pin) bool { return p.Object == pin.Object }); {
 		case i >= 0:
-			pin = next.Pins[i]
+			pin = *next.Pins[i]
 			return catalog.ErrUnchanged
 		case next.Pin(pin.Kind, pin.Name) != nil:
 			return errs.New(errs.ErrConflict, "%s %q already exists", pin.Kind, pin.Name)
@@ -195,7 +201,7 @@ func pinState(ctx context.Context, chain *catalog.Chain, s State, pin manifest.P
 		}
 		_ = release(next, hold)
 		err := amend(next, &pin)
-		next.Pins = append(next.Pins, pin)
+		next.Pins = append(next.Pins, new(pin))
 		return err
 	})
 	return State{Manifest: pinned, Records: s.Records}, pin, err
@@ -221,7 +227,7 @@ func Unpin(ctx context.Context, chain *catalog.Chain, kind manifest.PinKind, nam
 				return errs.New(errs.ErrNotFound, "there is no %s %q", kind, name)
 			}
 			object = pin.Object
-			next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool { return p.Object == object })
+			next.Pins = slices.DeleteFunc(next.Pins, func(p *manifest.Pin) bool { return p.Object == object })
 			return nil
 		})
 		err = unlessRemoved(err)

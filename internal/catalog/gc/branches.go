@@ -19,7 +19,7 @@ import (
 // findAbandoned returns the objects of the pins of copies and forks that died
 // half way. A fork of main is pinned and named in one commit, so it is never one.
 func findAbandoned(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) (objects []string, err error) {
-	var forks []manifest.Pin
+	var forks []*manifest.Pin
 	for _, pin := range head.Pins {
 		switch {
 		case chain.Now().Sub(pin.Time) < manifest.AbandonAfter:
@@ -34,8 +34,8 @@ func findAbandoned(ctx context.Context, chain *catalog.Chain, head *manifest.Man
 	}
 	// An empty commit takes the version that a stalled fork is about to create.
 	// When that tries again, it finds its pin too old.
-	unnamed := func(main *manifest.Manifest) []manifest.Pin {
-		return slices.DeleteFunc(slices.Clone(forks), func(p manifest.Pin) bool { return main.Has(manifest.Dir(p.Name)) })
+	unnamed := func(main *manifest.Manifest) []*manifest.Pin {
+		return slices.DeleteFunc(slices.Clone(forks), func(p *manifest.Pin) bool { return main.Has(manifest.Dir(p.Name)) })
 	}
 	main, err := chain.Of(manifest.Main).Commit(ctx, func(next *manifest.Manifest) error {
 		if len(unnamed(next)) == 0 {
@@ -71,7 +71,8 @@ func sweepBranch(ctx context.Context, chain *catalog.Chain) error {
 	if !strings.HasPrefix(string(chain.Dir), "branches/") {
 		return nil
 	}
-	head, err := chain.Head(ctx)
+	view := chain.View(manifest.Scope{NoTables: true}) // they may lie in annexes of its parent, which nothing keeps now
+	head, err := view.Head(ctx)
 	if err == nil {
 		children := slices.Clone(head.Dropped)
 		for _, pin := range head.Pins {
@@ -82,7 +83,7 @@ func sweepBranch(ctx context.Context, chain *catalog.Chain) error {
 		if _, err := sweepDropped(ctx, chain, children); err != nil {
 			return err
 		}
-		err = chain.Evict(ctx, head)
+		err = view.Evict(ctx, head)
 	}
 	// A folder that is half swept looks damaged.
 	if err != nil && !errors.Is(err, catalog.ErrNoChain) && !errors.Is(err, errs.ErrCorrupt) {

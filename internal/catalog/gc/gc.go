@@ -4,7 +4,7 @@
 // only what it made; what its children share with it is held by their pins.
 //
 // Collection first commits a floor, the oldest version that stays readable. A
-// file is part of an unbroken run of versions, so it is garbage if it is older
+// file or an annex is part of an unbroken run of versions, so it is garbage if it is older
 // than the floor version and neither that, a pin, nor a snapshot of the writer
 // refers to it. A pin can only be committed on a version at or above the floor,
 // so none can appear for a file that is being deleted.
@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -86,7 +87,7 @@ func collect(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest,
 		}
 		next.Floor = max(next.Floor, allowed)
 		next.Dropped = slices.DeleteFunc(next.Dropped, func(d manifest.Dir) bool { return slices.Contains(gone, d) })
-		next.Pins = slices.DeleteFunc(next.Pins, func(p manifest.Pin) bool {
+		next.Pins = slices.DeleteFunc(next.Pins, func(p *manifest.Pin) bool {
 			dead := slices.Contains(abandoned, p.Object)
 			if dead && p.Kind == manifest.Fork {
 				next.Dropped = append(next.Dropped, manifest.Dir(p.Name))
@@ -111,10 +112,10 @@ func findFloor(ctx context.Context, chain *catalog.Chain, head *manifest.Manifes
 	if !head.Time.After(cutoff) {
 		return head.Base, nil
 	}
-	floor := head.Floor
+	floor, view := head.Floor, chain.View(manifest.Scope{NoTables: true})
 	for low, high := head.Floor, head.Version; high-low > 1; {
 		mid := low + (high-low)/2
-		m, err := chain.Get(ctx, mid)
+		m, err := view.Get(ctx, mid)
 		switch {
 		case errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrCorrupt):
 			low = mid // another collector is past it, or it is of no use to anyone
@@ -133,7 +134,7 @@ func findFloor(ctx context.Context, chain *catalog.Chain, head *manifest.Manifes
 // sweep deletes what the floor of head allows.
 func sweep(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) error {
 	floor, needed, err := findNeeded(ctx, chain, head)
-	if errors.Is(err, errs.ErrNotFound) {
+	if errors.Is(err, errs.ErrNotFound) || errors.Is(err, manifest.ErrNoAnnex) {
 		if later, headErr := chain.Head(ctx); headErr == nil && later.Version > head.Version {
 			return nil // another collector has got further
 		}
@@ -181,7 +182,7 @@ func deleteAll(ctx context.Context, st store.Store, names []string) error {
 // abandoned by then, so no later version can bring it in.
 func predates(n manifest.Name, floor *manifest.Manifest) bool {
 	switch n.Kind {
-	case manifest.KindManifest, manifest.KindPinned:
+	case manifest.KindManifest, manifest.KindPinned, manifest.KindAnnex:
 		return n.Major < floor.Version
 	case manifest.KindData:
 		return cmp.Or(cmp.Compare(n.Major, floor.Writer.Epoch), cmp.Compare(n.Minor, floor.Writer.Finished)) < 0
@@ -193,7 +194,7 @@ func predates(n manifest.Name, floor *manifest.Manifest) bool {
 // Spares reports whether no collection up to a head can have deleted an object. If
 // such an object is missing, that is damage and not expiry.
 func Spares(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, name string) bool {
-	if slices.ContainsFunc(head.Pins, func(p manifest.Pin) bool { return p.Object == name }) {
+	if slices.ContainsFunc(head.Pins, func(p *manifest.Pin) bool { return p.Object == name }) {
 		return true
 	}
 	for f := range head.Files() {
@@ -206,24 +207,42 @@ func Spares(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, 
 	return err == nil && (needed[name] || n.Kind != manifest.Unknown && !predates(n, floor))
 }
 
-// findNeeded returns the floor version, and the files that it, the pins
+// findNeeded returns the floor version, and the objects that it, the pins
 // and the head refer to.
-func findNeeded(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) (*manifest.Manifest, map[string]bool, error) {
+func findNeeded(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) (floor *manifest.Manifest, needed map[string]bool, err error) {
 	names := []string{chain.Dir.Manifest(head.Floor)}
 	for _, pin := range head.Pins {
 		//mutant:collection-ignores-tags
 		names = append(names, pin.Object)
 	}
-	kept := make([]*manifest.Manifest, len(names))
-	err := parallel.Requests(ctx, len(names), func(ctx context.Context, i int) (err error) {
-		kept[i], err = manifest.Read(ctx, chain.Store, names[i])
+	var mu sync.Mutex
+	needed, last := map[string]bool{}, new(manifest.Content)
+	keep := func(name string, m *manifest.Manifest) {
+		mu.Lock()
+		defer mu.Unlock()
+		needed[name] = true
+		for _, f := range slices.AppendSeq(m.Annexes(), m.Without(last).Files()) {
+			needed[f.Name] = true
+		}
+		last = &m.Content
+	}
+	keep(chain.Dir.Manifest(head.Version), head)
+	reader := chain.Reader()
+	err = parallel.Requests(ctx, len(names), func(ctx context.Context, i int) (err error) {
+		var m *manifest.Manifest
+		if i == 0 {
+			m, err = chain.Read(ctx, reader, head.Floor)
+			floor = m
+		} else {
+			m, err = reader.Read(ctx, names[i])
+		}
+		if err == nil {
+			keep(names[i], m)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, nil, err
-	}
-	if kept[0].Version != head.Floor {
-		return nil, nil, errs.Corrupt(names[0], "it holds version %d", kept[0].Version)
 	}
 	// What has the floor's name is genuine only if the floor has not moved since.
 	if later, err := chain.Head(ctx); err != nil {
@@ -231,14 +250,5 @@ func findNeeded(ctx context.Context, chain *catalog.Chain, head *manifest.Manife
 	} else if later.Floor != head.Floor {
 		return nil, nil, errs.ErrNotFound
 	}
-	needed := map[string]bool{}
-	for _, name := range names {
-		needed[name] = true
-	}
-	for _, m := range append(kept, head) {
-		for f := range m.Files() {
-			needed[f.Name] = true
-		}
-	}
-	return kept[0], needed, nil
+	return floor, needed, nil
 }

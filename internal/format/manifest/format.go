@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/internal/types/schema"
-	"github.com/freshet-db/freshet/store"
 )
 
 // The formats of a database. A release of format 1 ignores the fields that it does
@@ -55,26 +53,34 @@ const (
 	HeaderSize = idFrom + 32 + 1
 )
 
-// Encode returns the stored form.
-func (m *Manifest) Encode() ([]byte, error) {
-	body, err := json.Marshal(m)
-	checked := fmt.Appendf(nil, " %04d %32s\n%s\n", max(m.Format, Format1), m.ID, body)
-	return append(fmt.Appendf(nil, "%s%08x", magic, wire.Checksum(checked)), checked...), errors.Join(err, m.check())
+// stored is the JSON of a manifest.
+type stored struct {
+	*Manifest
+	Annexed annexed `json:"annexed,omitzero"`
 }
 
-// Read returns the manifest that an object holds.
-func Read(ctx context.Context, st store.Store, name string) (*Manifest, error) {
-	data, err := st.Get(ctx, name)
-	if err != nil {
+// Encode returns the stored form. Of a list that has annexes, that has only what differs from them.
+func (m *Manifest) Encode() ([]byte, error) {
+	m = new(*m)
+	lists := m.lists()
+	for _, l := range lists {
+		l.record()
+	}
+	if err := m.checkUnannexed(); err != nil {
 		return nil, err
 	}
-	return Decode(name, data)
+	for _, l := range lists {
+		l.omit()
+	}
+	body, err := json.Marshal(stored{m, m.annexed})
+	checked := fmt.Appendf(nil, " %04d %32s\n%s\n", max(m.Format, Format1), m.ID, body)
+	return append(fmt.Appendf(nil, "%s%08x", magic, wire.Checksum(checked)), checked...), err
 }
 
 // IDOf returns the ID in the first HeaderSize bytes of a stored manifest.
 func IDOf(header []byte) string { return string(header[idFrom : HeaderSize-1]) }
 
-// Decode parses the object of the given name.
+// Decode parses the object of the given name. Its long lists are empty until [Reader.Complete].
 //
 // What a later release wrote is errs.ErrInvalid, never errs.ErrCorrupt: salvage
 // and collection go past damage, and must not go past that.
@@ -89,19 +95,29 @@ func Decode(name string, data []byte) (*Manifest, error) {
 	if m.Format > NewestFormat {
 		return nil, errs.NewerFormat(name, m.Format, NewestFormat)
 	}
-	body := json.NewDecoder(bytes.NewReader(data[HeaderSize:]))
-	body.DisallowUnknownFields()
-	err := body.Decode(m)
-	if unknown(err) {
-		return nil, errs.Invalid("%s holds something that this release does not know (%v); upgrade Freshet", name, err)
+	body := stored{Manifest: m}
+	if err := unmarshal(name, data[HeaderSize:], &body); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = m.check()
-	}
-	if err != nil {
+	m.annexed = body.Annexed
+	if err := m.checkDecoded(); err != nil {
 		return nil, errs.Corrupt(name, "%v", err)
 	}
 	return m, nil
+}
+
+// unmarshal parses JSON from the object of the given name.
+func unmarshal(name string, data []byte, into any) error {
+	d := json.NewDecoder(bytes.NewReader(data))
+	d.DisallowUnknownFields()
+	switch err := d.Decode(into); {
+	case err == nil:
+		return nil
+	case unknown(err):
+		return errs.Invalid("%s holds something that this release does not know (%v); upgrade Freshet", name, err)
+	default:
+		return errs.Corrupt(name, "%v", err)
+	}
 }
 
 // unknown reports whether JSON was refused for a field, or for a part of a table's

@@ -1,16 +1,14 @@
 // Package manifest defines the stored description of a branch: its tables, their
 // generations and indexes, the replay mark, and the names of all its objects.
 //
-// It owns the bytes and their checks. Finding and committing a version is the
-// catalog's job.
+// It owns the bytes and their checks, and how long lists are spread over annexes. Finding
+// and committing a version is the catalog's job.
 package manifest
 
 import (
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -18,7 +16,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/freshet-db/freshet/internal/base/rowid"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -40,11 +37,13 @@ type Manifest struct {
 	Base   uint64 `json:"base"`
 
 	// The rest is for any process to change.
-	Floor    uint64   `json:"floor"` // versions below it may have been collected
-	Pins     []Pin    `json:"pins,omitempty"`
-	Holds    []Hold   `json:"holds,omitempty"`
-	Branches []Branch `json:"branches,omitempty"` // all of them, in main's manifest
-	Dropped  []Dir    `json:"dropped,omitempty"`  // deleted children, until they are collected
+	Floor    uint64    `json:"floor"` // versions below it may have been collected
+	Pins     []*Pin    `json:"pins,omitempty"`
+	Holds    []Hold    `json:"holds,omitempty"`
+	Branches []*Branch `json:"branches,omitempty"` // all of them, in main's manifest
+	Dropped  []Dir     `json:"dropped,omitempty"`  // deleted children, until they are collected
+
+	annexed annexed
 }
 
 // Content is the data of a branch, up to a position in its log.
@@ -195,7 +194,7 @@ func NewNumber() uint64 {
 	return binary.LittleEndian.Uint64(n[:]) >> 1
 }
 
-// Clone returns a copy whose lists may be changed. Tables are shared: use Edit.
+// Clone returns a copy whose lists may be changed. Their entries are shared: for a table, use Edit.
 func (m *Manifest) Clone() *Manifest {
 	c := *m
 	c.Tables, c.Pins, c.Holds = slices.Clone(m.Tables), slices.Clone(m.Pins), slices.Clone(m.Holds)
@@ -297,50 +296,41 @@ func (c *Content) Files() iter.Seq[blob.File] {
 	}
 }
 
+// Without returns the part of the content that other may lack, at a cost that follows what
+// differs between them. A table that both have is in both c.Without(other) and
+// other.Without(c), or in neither.
+func (c *Content) Without(other *Content) *Content {
+	ours, theirs := c.Tables, other.Tables
+	for len(ours) > 0 && len(theirs) > 0 && ours[len(ours)-1] == theirs[len(theirs)-1] {
+		ours, theirs = ours[:len(ours)-1], theirs[:len(theirs)-1]
+	}
+	rest := *c
+	rest.Tables = nil
+	for i, t := range ours {
+		if i >= len(theirs) || t != theirs[i] {
+			rest.Tables = append(rest.Tables, t)
+		}
+	}
+	return &rest
+}
+
 // Pin returns the pin of a kind and name, or nil.
 func (m *Manifest) Pin(kind PinKind, name string) *Pin {
-	if i := slices.IndexFunc(m.Pins, func(p Pin) bool { return p.Kind == kind && p.Name == name }); i >= 0 {
-		return &m.Pins[i]
+	if i := slices.IndexFunc(m.Pins, func(p *Pin) bool { return p.Name == name && p.Kind == kind }); i >= 0 {
+		return m.Pins[i]
 	}
 	return nil
 }
 
 // Has reports whether main's manifest lists the branch in a folder.
 func (m *Manifest) Has(dir Dir) bool {
-	return dir == Main || slices.ContainsFunc(m.Branches, func(b Branch) bool { return b.Dir == dir })
+	return dir == Main || slices.ContainsFunc(m.Branches, func(b *Branch) bool { return b.Dir == dir })
 }
 
 // Branch returns the branch with a name, or nil.
 func (m *Manifest) Branch(name string) *Branch {
-	if i := slices.IndexFunc(m.Branches, func(b Branch) bool { return b.Name == name }); i >= 0 {
-		return &m.Branches[i]
-	}
-	return nil
-}
-
-// check holds a manifest to what readers assume, before it is written and again
-// after it is read.
-func (m *Manifest) check() error {
-	names := map[string]bool{}
-	for _, t := range m.Tables {
-		if t == nil || t.Def == nil || names[t.Def.Name] {
-			return errors.New("a table is undefined or listed twice")
-		}
-		names[t.Def.Name] = true
-		end := uint64(0)
-		for _, g := range t.Generations {
-			if g == nil || g.Rows < 0 || g.Deletes < 0 || g.Dead() < 0 || g.Dead() > g.Rows {
-				return fmt.Errorf("a generation of table %q has impossible counts", t.Def.Name)
-			}
-			ids := g.IDs
-			if ids.First < end || ids.End < ids.First+uint64(g.Rows) || ids.End > t.Next.Rows || ids.End-ids.First > rowid.MaxSpan {
-				return fmt.Errorf("the row ids of %s are out of order", g.Name)
-			}
-			end = ids.End
-		}
-		if !t.indexesFit() {
-			return fmt.Errorf("an index of table %q is of the wrong kind", t.Def.Name)
-		}
+	if i := slices.IndexFunc(m.Branches, func(b *Branch) bool { return b.Name == name }); i >= 0 {
+		return m.Branches[i]
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ const Main Dir = "main"
 // NewDir returns the folder for a new branch.
 func NewDir() Dir { return Dir("branches/" + NewID()[:16]) }
 
-// The endings of data files and pins.
+// The endings of data files, pins and annexes.
 const (
 	ExtGeneration = ".arrow"
 	ExtDeletions  = ".deletions"
@@ -27,6 +27,8 @@ const (
 	ExtTail       = ".tail"
 	ExtSpool      = ".spool"
 	ExtPin        = ".pin"
+	ExtAnnex      = ".annex"
+	extTwin       = ".twin"
 	extManifest   = ".manifest"
 )
 
@@ -62,6 +64,11 @@ func (d Dir) Pinned(base uint64, ext string) string {
 	return fmt.Sprintf("%s/pins/%06d-%d%s", d, base, NewNumber(), ext)
 }
 
+// annex returns a new name for an annex that is made for a version.
+func (d Dir) annex(version uint64) string {
+	return fmt.Sprintf("%s/annexes/%06d-%d%s", d, version, NewNumber(), ExtAnnex)
+}
+
 // A Kind is a kind of object in a branch.
 type Kind uint8
 
@@ -71,12 +78,13 @@ const (
 	KindManifest
 	KindData
 	KindPinned
+	KindAnnex
 )
 
 // A Name is what the name of an object tells.
 type Name struct {
 	Kind Kind
-	// Major is a manifest's version, a data file's epoch or a pin's base, and
+	// Major is the version of a manifest or an annex, a data file's epoch or a pin's base, and
 	// Minor a data file's serial.
 	Major, Minor uint64
 	Temporary    bool // a local write that has not finished
@@ -96,6 +104,8 @@ func (d Dir) Parse(name string) Name {
 		n.Kind = KindData
 	case "/pins/" + ExtPin, "/pins/" + ExtTail:
 		n.Kind = KindPinned
+	case "/annexes/" + ExtAnnex, "/annexes/" + extTwin:
+		n.Kind = KindAnnex
 	}
 	var err, minorErr error
 	n.Major, err = strconv.ParseUint(major, 10, 64)
