@@ -38,7 +38,8 @@ func diff[T comparable](slots []change[T], list []T) (changes []change[T]) {
 // edits reports whether an entry is a later state of another. Only tables have states.
 func edits[T comparable](entry, old T) bool {
 	t, ok := any(entry).(*Table)
-	return ok && t.ID == any(old).(*Table).ID
+	was, _ := any(old).(*Table)
+	return ok && t.ID == was.ID && t.Def.Name == was.Def.Name
 }
 
 // overlay returns, in a new slice, the changes that have the effect of earlier and then later.

@@ -10,12 +10,25 @@ import (
 
 // A manifest is held to what readers assume before it is written, and again after it is read.
 
-// checkUnannexed checks all but the tables in annexes, which were checked on their way there.
-func (m *Manifest) checkUnannexed() error {
-	if m.annexed.Tables.whole() {
+// checkChanges checks the tables that differ from those of the stack. The others have been checked.
+func (m *Manifest) checkChanges() error {
+	s := &m.annexed.Tables
+	if s.whole() {
 		return m.check(m.Tables)
 	}
-	return m.check(entries(m.annexed.Tables.Changes))
+	var added []*Table // an edit keeps its name
+	for _, c := range diff(s.slots, m.Tables) {
+		switch {
+		case c.empties():
+		case len(s.slots) == 0 || c.Slot > s.slots[len(s.slots)-1].Slot:
+			added = append(added, c.Entry)
+		default:
+			if err := c.Entry.check(); err != nil {
+				return err
+			}
+		}
+	}
+	return m.check(added)
 }
 
 // check checks some of the manifest's tables, and that no other has the name of one.

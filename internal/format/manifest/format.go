@@ -62,14 +62,11 @@ type stored struct {
 // Encode returns the stored form. Of a list that has annexes, that has only what differs from them.
 func (m *Manifest) Encode() ([]byte, error) {
 	m = new(*m)
-	lists := m.lists()
-	for _, l := range lists {
-		l.record()
-	}
-	if err := m.checkUnannexed(); err != nil {
+	if err := m.checkChanges(); err != nil {
 		return nil, err
 	}
-	for _, l := range lists {
+	for _, l := range m.lists() {
+		l.record()
 		l.omit()
 	}
 	body, err := json.Marshal(stored{m, m.annexed})

@@ -76,12 +76,12 @@ func (m *Manifest) lists() []anyList {
 //
 // It cannot fail, so a full disk never stops a small commit: what it could not store stays in the manifest.
 func (m *Manifest) Annex(ctx context.Context, st store.Store, dir Dir, limits *sizes.Table) (made []blob.File) {
-	if m.Format < Format2 {
+	if m.Format < Format2 || m.checkChanges() != nil { // Encode reports that
 		return nil
 	}
 	for _, l := range m.lists() {
 		l.record()
-		if !l.due(limits) || m.checkUnannexed() != nil {
+		if !l.due(limits) {
 			continue
 		}
 		l.restack(limits, func(data []byte) (blob.File, error) {
