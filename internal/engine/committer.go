@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -24,9 +23,10 @@ type committer struct {
 	epoch   uint64                // set before the first commit
 	failure atomic.Pointer[error] // why no more can be committed
 
-	lock    gate.Lock // guards the next three
+	lock    gate.Lock // guards the next four
 	commits uint64
 	closed  bool
+	listed  manifest.Content // whose files the pool has listed
 	// undecided is an edit that may or may not be in the store. It is carried
 	// through before any other: undoing a flush that had landed would bring back a
 	// replay mark whose log a collector may have taken.
@@ -79,7 +79,8 @@ func (c *committer) commit(ctx context.Context, j *job, build func(*snapshot.Sta
 	if err != nil {
 		return err
 	}
-	ed := &edit{Content: s.Manifest.Clone().Content, writer: s.Manifest.Writer}
+	ed := &edit{Content: s.Manifest.Content, writer: s.Manifest.Writer}
+	ed.Tables = slices.Clone(ed.Tables)
 	ed.Live, ed.Indexes = map[string]*mask.Mask{}, map[string][]*index.Index{}
 	err = guarded(ctx, func(context.Context) error { return build(s, ed) })
 	s.Release()
@@ -88,7 +89,7 @@ func (c *committer) commit(ctx context.Context, j *job, build func(*snapshot.Sta
 	}
 	c.commits++
 	ed.writer.Commits, ed.writer.Finished, ed.writer.Open = c.commits, c.finished(j), !c.closed
-	ed.writer.Held = c.held(&ed.Content)
+	ed.writer.Held = c.held(&ed.Content, ed.writer.Held)
 
 	if ed.progress != nil {
 		if err := ctx.Err(); err != nil {
@@ -163,7 +164,7 @@ func (c *committer) install(ctx context.Context, ed *edit) error {
 	if err != nil {
 		return err
 	}
-	head = head.Clone()
+	head = new(*head)
 	head.Content = ed.Content // equal, but Next knows an unchanged table by its pointer
 	c.update(func(s *snapshot.State) *snapshot.State {
 		next := &snapshot.State{Layout: s.Next(head, ed.Known, true), Progress: s.Progress}
@@ -177,23 +178,4 @@ func (c *committer) install(ctx context.Context, ed *edit) error {
 	}
 	c.wake(compacting, indexing, coding)
 	return nil
-}
-
-// held returns the files that some reader uses and content does not.
-func (c *committer) held(content *manifest.Content) []string {
-	current := map[string]bool{}
-	for f := range content.Files() {
-		current[f.Name] = true
-	}
-	return slices.DeleteFunc(c.pool.InUse(), func(name string) bool { return current[name] })
-}
-
-// heldTooMuch reports whether the manifest holds files back that no reader uses
-// any more: any at all, or with large only generations.
-func (c *committer) heldTooMuch(large bool) bool {
-	inUse := c.pool.InUse()
-	return slices.ContainsFunc(c.Peek().Manifest.Writer.Held, func(name string) bool {
-		_, used := slices.BinarySearch(inUse, name)
-		return !used && (!large || strings.HasSuffix(name, manifest.ExtGeneration))
-	})
 }

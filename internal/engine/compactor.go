@@ -68,15 +68,29 @@ func (c *Compactor) CompactDue(ctx context.Context) (failures error) {
 	failed := map[uint64]bool{} // one damaged table must not hold up the rest
 	for more := true; more; {
 		more = false
-		for _, t := range c.Peek().Manifest.Tables {
-			if len(t.Generations) == 0 || failed[t.ID] {
+		for _, id := range c.dueTables() {
+			if failed[id] {
 				continue
 			}
-			did, err := c.CompactOnce(ctx, t.ID, compact.Policy.Next, nil)
-			more, failed[t.ID], failures = more || did, err != nil, errors.Join(failures, err)
+			did, err := c.CompactOnce(ctx, id, compact.Policy.Next, nil)
+			more, failed[id], failures = more || did, err != nil, errors.Join(failures, err)
 		}
 	}
 	return failures
+}
+
+// dueTables returns the ids of those for which the policy has a run.
+func (c *Compactor) dueTables() (ids []uint64) {
+	s := c.Peek()
+	for _, t := range s.Tables {
+		if len(t.Gens) == 0 {
+			continue
+		}
+		if _, due := c.policy(s.Manifest, t).Next(t.Table); due {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids
 }
 
 // CompactOnce compacts the chosen run of a table, and reports whether there was
@@ -107,8 +121,8 @@ func (c *Compactor) CompactOnce(ctx context.Context, table uint64, choose Choose
 		if !ok {
 			return nil
 		}
-		did, s = true, s.WithoutMemtables()
-		return c.compact(ctx, s.Tables[at], run, policy.Expiry, hold)
+		did, s = true, s.WithoutMemtables(table)
+		return c.compact(ctx, s.Tables[0], run, policy.Expiry, hold)
 	})
 	if errors.Is(err, errDropped) {
 		return false, nil

@@ -26,7 +26,7 @@ func history(s *snapshot.State, table int) uint64 {
 func Cursor(s *snapshot.State, table int) string {
 	p := wire.AppendInt(wire.AppendInt(nil, cursorFormat), history(s, table))
 	p = wire.AppendInt(p, s.Tables[table].Def.Version)
-	p = wire.AppendInt(wire.AppendInt(p, s.Marks[table].Rows), s.Marks[table].Deletes)
+	p = wire.AppendInt(wire.AppendInt(p, s.Mark(table).Rows), s.Mark(table).Deletes)
 	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(p, wire.Checksum(p)))
 }
 
@@ -74,7 +74,7 @@ func (e *Engine) AwaitChanges(ctx context.Context, ref snapshot.TableRef, cursor
 		if since == nil {
 			since = new(manifest.Mark)
 		}
-		mark := s.Marks[at]
+		mark := s.Mark(at)
 		//mutant:cursor-behind-rows-only
 		behind := mark.Rows < since.Rows || mark.Deletes < since.Deletes
 		//mutant:feed-waits-for-nothing

@@ -79,7 +79,7 @@ type handle struct {
 	pool  *blob.Pool
 	chain *catalog.Chain
 
-	reserved atomic.Int64 // see reserve
+	reserved, counted atomic.Int64 // by reserve, and by accountIndexes
 }
 
 // allowed returns nil if the handle is open with at least the rights of a mode.

@@ -15,7 +15,7 @@ type freeze struct {
 	log      wal.Position
 	ticket   wal.Ticket
 	progress *snapshot.Progress
-	ends     map[uint64]manifest.Mark // by table
+	ends     map[uint64]manifest.Mark // of the tables with unflushed writes
 	bytes    int64
 }
 
@@ -60,7 +60,9 @@ func (q *Sequencer) freeze() {
 	q.memBytes, q.logBytes = 0, 0
 	q.update(func(s *snapshot.State) *snapshot.State {
 		for i, t := range s.Tables {
-			f.ends[t.ID] = q.tip.Marks[i]
+			if end := q.tip.Mark(i); end != t.Next {
+				f.ends[t.ID] = end
+			}
 		}
 		return &snapshot.State{Layout: s.Freeze(q.tip), Progress: s.Progress}
 	})

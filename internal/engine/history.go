@@ -170,8 +170,10 @@ func (h *History) spare(ctx context.Context, p Point) error {
 		return err
 	}
 	m := h.Peek().Manifest // any later commit will see that the files are in use
+	held := c.held(&m.Content, m.Writer.Held)
 	c.lock.Unlock()
-	if slices.ContainsFunc(c.held(&m.Content), func(name string) bool { return !slices.Contains(m.Writer.Held, name) }) {
+	// The files that m does not hold yet come last.
+	if len(held) > 0 && !slices.Contains(m.Writer.Held, held[len(held)-1]) {
 		if err := c.touch(ctx); err != nil {
 			return ctx.Err()
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -24,29 +25,6 @@ type Indexer struct {
 	lock      gate.Lock
 }
 
-// A task is one index of one source that has work left.
-type task struct {
-	view   snapshot.View
-	source int
-	index  *index.Index
-	rows   int // that it should cover
-}
-
-// urgency orders tasks. Cheap indexes go before graphs, and an index that has
-// been begun goes before one that would take more memory.
-func (t task) urgency() (u int) {
-	if t.index.Spec.Kind != schema.Vector || t.index.Partitioned {
-		u += 4
-	}
-	if t.source < len(t.view.Gens) {
-		u += 2
-	}
-	if t.index.Covered(t.rows) > 0 {
-		u++
-	}
-	return u
-}
-
 // WaitForIndexes returns when every index covers the rows written before the call.
 func (ix *Indexer) WaitForIndexes(ctx context.Context) error {
 	s := ix.Peek()
@@ -55,7 +33,7 @@ func (ix *Indexer) WaitForIndexes(ctx context.Context) error {
 	}
 	before := map[uint64]uint64{}
 	for i, t := range s.Tables {
-		before[t.ID] = s.Marks[i].Rows
+		before[t.ID] = s.Mark(i).Rows
 	}
 	return ix.do(ctx, func(ctx context.Context) (failures error) {
 		// Only rows that are coded show whether a codebook still suits them, and only
@@ -76,154 +54,148 @@ func (ix *Indexer) WaitForIndexes(ctx context.Context) error {
 func (ix *Indexer) buildIndexes(ctx context.Context, before map[uint64]uint64) (failures error) {
 	failed := map[*index.Index]bool{} // one damaged generation must not hold up the rest
 	for {
-		x, err := ix.indexOnce(ctx, before, failed)
-		if x != nil && x.Partitioned {
-			ix.wake(training) // it waits for the table to be coded
-		}
+		did, err := ix.indexOnce(ctx, before, failed)
 		failures = errors.Join(failures, err)
-		if x == nil || fatal(err) || ctx.Err() != nil {
+		if !did || fatal(err) || ctx.Err() != nil {
 			return cmp.Or(failures, ctx.Err())
-		}
-		if err != nil {
-			failed[x] = true
 		}
 	}
 }
 
-// indexOnce takes one step, and returns the index that it was for, if any.
-func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, skip map[*index.Index]bool) (*index.Index, error) {
+// indexOnce takes a step in each task of a round, and reports whether there was any. It leaves
+// out the indexes in failed, and adds to them.
+func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, failed map[*index.Index]bool) (did bool, failures error) {
 	if err := ix.lock.Lock(ctx); err != nil {
-		return nil, err
+		return false, err
 	}
 	defer ix.lock.Unlock()
 	defer ix.accountIndexes()
 	s, err := ix.Acquire()
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	defer func() { s.Release() }()
-	t, ok := ix.nextTask(s, before, skip)
-	if !ok {
-		return nil, nil
+	round := ix.nextRound(s, before, failed)
+	if len(round) == 0 {
+		return false, nil
 	}
-	if t.source < len(t.view.Gens) {
-		at, _ := s.Index(t.view.ID)
-		s = s.WithoutMemtables()
-		t.view = s.View(at)
+	if round[0].flushed() {
+		s = withoutMemtables(s, round)
 	}
-	return t.index, ix.step(ctx, t)
+	if slices.ContainsFunc(round, func(t task) bool { return t.index.Partitioned }) {
+		defer ix.wake(training) // it waits for the table to be coded
+	}
+	j := ix.committer.begin()
+	defer j.end(ctx)
+	var stored []storedIndex
+	for _, t := range round {
+		if entry, err := ix.step(ctx, j, t); err != nil {
+			failed[t.index], failures = true, errors.Join(failures, err)
+			break
+		} else if entry != nil {
+			stored = append(stored, storedIndex{t, *entry})
+		}
+	}
+	if err := ix.commit(ctx, j, stored); err != nil {
+		for _, x := range stored {
+			failed[x.index] = true
+		}
+		failures = errors.Join(failures, err)
+	}
+	return true, failures
 }
 
-// step extends an index by some rows, or stores it if it can be finished for a generation.
-func (ix *Indexer) step(ctx context.Context, t task) error {
+// withoutMemtables trades a state for that of the generations which some tasks are of, and moves the tasks to it.
+func withoutMemtables(s *snapshot.State, tasks []task) *snapshot.State {
+	var tables []uint64
+	for _, t := range tasks {
+		tables = append(tables, t.view.ID)
+	}
+	s = s.WithoutMemtables(slices.Compact(tables)...)
+	for i, t := range tasks {
+		tasks[i].view = s.ViewOf(t.view.ID)
+	}
+	return s
+}
+
+// step extends an index by some rows. If it can be finished for a generation, it stores it instead,
+// and returns its entry.
+func (ix *Indexer) step(ctx context.Context, j *job, t task) (*manifest.Index, error) {
 	src, err := t.view.Source(ctx, t.source)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	col := t.view.Def.ColumnOf(t.index.Spec)
 	covered, workers := t.index.Covered(t.rows), ix.Config.Workers
-	if t.source >= len(t.view.Gens) || t.index.Spec.Kind == schema.Vector && covered < t.rows {
-		return t.index.Extend(ctx, src, col, min(covered+ix.Config.Sizes.IndexStep, t.rows), workers)
+	if !t.flushed() || t.index.Spec.Kind == schema.Vector && covered < t.rows {
+		return nil, t.index.Extend(ctx, src, col, min(covered+ix.Config.Sizes.IndexStep, t.rows), workers)
 	}
 	x := t.index
 	if x.Partitioned {
 		live, err := src.Live(ctx) // its view is of the flushed writes alone
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if x, err = x.Pruned(ctx, live, src, col, workers); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	j, began := ix.committer.begin(), time.Now()
-	defer j.end(ctx)
+	began := time.Now()
 	entry, err := x.Store(ctx, src, col, workers, ix.store, j.name(manifest.ExtIndex))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	err = ix.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) error { return attach(ed, t, entry) })
-	if err == nil {
-		ix.Config.Logger.Debug("freshet: stored an index", "table", t.view.Def.Name, "column", t.view.Def.Fields[col].Name,
-			"kind", x.Spec.Kind, "rows", t.rows, "bytes", entry.Size, "took", time.Since(began))
-	} else if errors.Is(err, errDropped) {
+	ix.Config.Logger.Debug("freshet: stored an index", "table", t.view.Def.Name, "column", t.view.Def.Fields[col].Name,
+		"kind", x.Spec.Kind, "rows", t.rows, "bytes", entry.Size, "took", time.Since(began))
+	return &entry, nil
+}
+
+// A storedIndex is a task's file, which no manifest names yet.
+type storedIndex struct {
+	task
+	entry manifest.Index
+}
+
+// commit attaches those of some indexes that are still wanted.
+func (ix *Indexer) commit(ctx context.Context, j *job, stored []storedIndex) error {
+	if len(stored) == 0 {
+		return nil
+	}
+	err := ix.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) error {
+		err := errDropped
+		for _, x := range stored {
+			if x.attach(ed) {
+				err = nil
+			}
+		}
+		return err
+	})
+	if errors.Is(err, errDropped) {
 		return nil
 	}
 	return err
 }
 
-// nextTask returns the most urgent task, other than those in skip.
-func (ix *Indexer) nextTask(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (best task, ok bool) {
-	consider := func(t task) {
-		// Codes by a codebook that is about to be replaced would be work wasted.
-		doomed := before == nil && t.index.Codebook != nil && t.index.Codebook == ix.trainer.replacing.Load()
-		if t.index.Ready() && !doomed && !skip[t.index] && (!ok || t.urgency() > best.urgency()) {
-			best, ok = t, true
-		}
-	}
-	for i, table := range s.Tables {
-		if len(table.Def.Indexes) == 0 {
-			continue
-		}
-		v := s.View(i)
-		end, lag := v.Mark.Rows, ix.env.Lag()
-		if before != nil {
-			end, lag = min(end, before[table.ID]), 0
-		}
-		for source, g := range v.Gens {
-			for _, x := range g.Indexes {
-				if (!x.Stored() || ix.littered(g, x)) && g.Rows > 0 && g.IDs.First < end {
-					consider(task{view: v, source: source, index: x, rows: g.Rows})
-				}
-			}
-		}
-		if before == nil && ix.Budget.Indexes.Load() > ix.Budget.IndexLimit() {
-			continue // the memtables' indexes wait for their generation
-		}
-		for m, mem := range v.Mems {
-			rows := min(v.Live.Span(len(v.Gens)+m).Rows, int(end-min(end, mem.First.Rows)))
-			for _, x := range mem.Indexes {
-				lag := lag
-				if x.Partitioned && x.Overshadowed() {
-					lag = 0 // or it would never overtake its stand-in
-				} else if x.Partitioned && before == nil {
-					continue // the coder keeps this one up
-				}
-				if rows-x.Covered(rows) > lag {
-					consider(task{view: v, source: len(v.Gens) + m, index: x, rows: rows})
-				}
-			}
-		}
-	}
-	return best, ok
-}
-
-// littered reports whether an eighth of the rows in a stored index are dead. Codes
-// are so small that they are worth storing again long before the generation is.
-func (ix *Indexer) littered(g *snapshot.Generation, x *index.Index) bool {
-	pruned := g.Generation.Indexes[x.Spec.ID].Pruned
-	return x.Partitioned && g.Dead()-pruned > max((g.Rows-pruned)/8, 4*ix.env.Lag())
-}
-
-// attach adds a stored index to its generation, if both are still wanted.
-func attach(ed *edit, t task, entry manifest.Index) error {
-	table := ed.Edit(t.view.ID)
+// attach adds the index to its generation, and reports whether that is still there.
+func (x storedIndex) attach(ed *edit) bool {
+	table := ed.Edit(x.view.ID)
 	if table == nil {
-		return errDropped
+		return false
 	}
-	at := table.Find(t.view.Gens[t.source].Name)
+	at := table.Find(x.view.Gens[x.source].Name)
 	if at < 0 {
-		return errDropped
+		return false
 	}
 	g := table.Edit(at)
 	if g.Indexes == nil {
 		g.Indexes = map[uint32]manifest.Index{}
 	}
-	if t.index.Partitioned {
-		entry.Pruned = t.view.Gens[t.source].Dead()
+	if x.index.Partitioned {
+		x.entry.Pruned = x.view.Gens[x.source].Dead()
 	}
-	g.Indexes[t.index.Spec.ID] = entry
-	if table.Def != t.view.Def {
+	g.Indexes[x.index.Spec.ID] = x.entry
+	if table.Def != x.view.Def {
 		table.Redefine(table.Def)
 	}
-	return nil
+	return true
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
@@ -48,12 +49,28 @@ func (w *Writer) startWorkers(c *Collector) {
 		return
 	}
 	w.start(flushing, idleInterval, w.Flusher.flushDue)
-	w.start(compacting, idleInterval, w.Compactor.CompactDue)
-	w.start(indexing, idleInterval, func(ctx context.Context) error { return w.Indexer.buildIndexes(ctx, nil) })
-	w.start(coding, idleInterval, coder{w.handle}.codeDue)
-	w.start(training, idleInterval, func(ctx context.Context) error { return w.Indexer.trainer.trainDue(ctx, false) })
-	w.start(collecting, idleInterval, c.collectDue)
+	w.start(compacting, idleInterval, w.paced(w.Compactor.CompactDue))
+	w.start(indexing, idleInterval, w.paced(func(ctx context.Context) error { return w.Indexer.buildIndexes(ctx, nil) }))
+	w.start(coding, idleInterval, w.paced(coder{w.handle}.codeDue))
+	w.start(training, idleInterval, w.paced(func(ctx context.Context) error { return w.Indexer.trainer.trainDue(ctx, false) }))
+	w.start(collecting, idleInterval, w.paced(c.collectDue))
 	w.wake(flushing, compacting, indexing, coding)
+}
+
+// paced adds a rest to work that looks at every table. Each commit or write may wake it, and
+// with the rest its share of a core stays small, however many tables there are.
+func (w *Writer) paced(work func(context.Context) error) func(context.Context) error {
+	const rest, perTables = 5 * time.Millisecond, 128
+	return func(ctx context.Context) error {
+		err := work(ctx)
+		if n := len(w.Peek().Tables) / perTables; err == nil && n > 0 {
+			select {
+			case <-time.After(time.Duration(n) * rest):
+			case <-ctx.Done():
+			}
+		}
+		return err
+	}
 }
 
 // Compact flushes, merges every table as far as the size cap allows, and waits

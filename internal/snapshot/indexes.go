@@ -16,11 +16,11 @@ import (
 // the former one serves until that has caught up.
 
 // recipes returns those of a table's indexes.
-func (l *Layout) recipes(meta *manifest.Table) (recipes []index.Recipe) {
+func (l *Layout) recipes(meta *manifest.Table, f *files) (recipes []index.Recipe) {
 	for _, spec := range meta.Def.Indexes {
 		r := index.Recipe{Spec: spec}
 		if book, ok := meta.Codebooks[spec.ID]; ok {
-			r.Partitioned, r.Codebook = true, l.codebooks[book.Name]
+			r.Partitioned, r.Codebook = true, f.codebooks[book.Name]
 		} else if l.Manifest.Format >= manifest.Format2 {
 			r.Partitioned = index.Partitions(meta.Def, spec, l.env.Sizes.Partition)
 		}
@@ -29,21 +29,9 @@ func (l *Layout) recipes(meta *manifest.Table) (recipes []index.Recipe) {
 	return recipes
 }
 
-// shareCodebooks gives l those of its manifest, which are from's where it has them.
-func (l *Layout) shareCodebooks(from *Layout) {
-	l.codebooks = map[string]*index.Codebook{}
-	for f := range l.Manifest.Codebooks() {
-		if book := from.codebooks[f.Name]; book != nil {
-			l.codebooks[f.Name] = book
-		} else if l.codebooks[f.Name] == nil {
-			l.codebooks[f.Name] = index.OpenCodebook(l.objects[f.Name])
-		}
-	}
-}
-
-// CodebookBytes returns the memory that the layout's codebooks hold.
-func (l *Layout) CodebookBytes() (size int64) {
-	for _, book := range l.codebooks {
+// CodebookBytes returns the memory that the table's codebooks hold.
+func (t *Table) CodebookBytes() (size int64) {
+	for _, book := range t.files.codebooks {
 		size += book.Size()
 	}
 	return size
@@ -69,7 +57,7 @@ func inMemory(def *schema.Table, r index.Recipe, earlier []*index.Index) *index.
 
 // generationIndex returns a generation's index of a recipe. It takes what it can
 // from those that the generation had in an earlier layout, or as a memtable.
-func (l *Layout) generationIndex(def *schema.Table, r index.Recipe, g *manifest.Generation, earlier []*index.Index) *index.Index {
+func (f *files) generationIndex(def *schema.Table, r index.Recipe, g *manifest.Generation, earlier []*index.Index) *index.Index {
 	file, ok := g.Indexes[r.Spec.ID]
 	if !ok {
 		return inMemory(def, r, earlier)
@@ -79,9 +67,9 @@ func (l *Layout) generationIndex(def *schema.Table, r index.Recipe, g *manifest.
 		built.Spec = *file.Former
 	}
 	if file.Codebook != nil {
-		built.Partitioned, built.Codebook = true, l.codebooks[file.Codebook.Name]
+		built.Partitioned, built.Codebook = true, f.codebooks[file.Codebook.Name]
 	}
-	stored := index.Open(def, built, l.objects[file.Name])
+	stored := index.Open(def, built, f.objects[file.Name])
 	for _, old := range earlier {
 		if old.Recipe == r && old.Former().Same(stored) {
 			return old

@@ -24,15 +24,15 @@ func TestPastVersionTakesNoLaterStandIn(t *testing.T) {
 		t.Fatal(err)
 	}
 	spec := schema.Index{ID: 9, Kind: schema.Vector, Field: def.Fields[0].ID, Metric: "l2"}
-	l := &Layout{
+	f := &files{
 		objects:   map[string]*blob.Object{"codes": {}},
 		codebooks: map[string]*index.Codebook{"first": {}, "second": {}},
 	}
-	recipe := index.Recipe{Spec: spec, Partitioned: true, Codebook: l.codebooks["second"]}
+	recipe := index.Recipe{Spec: spec, Partitioned: true, Codebook: f.codebooks["second"]}
 	late := manifest.Index{File: blob.File{Name: "codes"}, Codebook: &blob.File{Name: "first"}}
 
-	now := l.generationIndex(def, recipe, &manifest.Generation{Indexes: map[uint32]manifest.Index{spec.ID: late}}, nil)
-	past := l.generationIndex(def, recipe, &manifest.Generation{}, []*index.Index{now})
+	now := f.generationIndex(def, recipe, &manifest.Generation{Indexes: map[uint32]manifest.Index{spec.ID: late}}, nil)
+	past := f.generationIndex(def, recipe, &manifest.Generation{}, []*index.Index{now})
 	if now, past := now.Serving(1).Stored(), past.Serving(1).Stored(); !now || past {
 		t.Errorf("the file serves now: %v, and in the past: %v", now, past)
 	}

@@ -10,17 +10,12 @@
 package snapshot
 
 import (
-	"slices"
-
-	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/storage/blob"
-	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // Env is what all the layouts of a handle share.
@@ -44,10 +39,9 @@ type Layout struct {
 	Manifest *manifest.Manifest
 	Tables   []*Table // as in the manifest
 
-	env       *Env
-	byID      map[uint64]int
-	objects   map[string]*blob.Object
-	codebooks map[string]*index.Codebook
+	env *Env
+	directory
+	tail *blob.Object // or nil
 }
 
 // Known is what the maker of a new generation or deletion vector has in memory
@@ -60,61 +54,63 @@ type Known struct {
 // NewLayout returns the layout of a manifest, with empty memtables and one
 // reference. It does no I/O.
 func NewLayout(env *Env, m *manifest.Manifest) *Layout {
-	return (&Layout{env: env}).Next(m, Known{}, false)
+	return (&Layout{Manifest: new(manifest.Manifest), env: env}).Next(m, Known{}, false)
 }
 
 // Next returns the layout of a later manifest, which shares with l all that has
 // not changed. With keep, that includes the memtables which m has not flushed.
 func (l *Layout) Next(m *manifest.Manifest, known Known, keep bool) *Layout {
-	return l.derive(m, func(next *Layout, i int) *Table {
-		meta := m.Tables[i]
-		var old *Table
-		if at, ok := l.byID[meta.ID]; ok {
-			old = l.Tables[at]
+	next := l.derive(m)
+	for i, meta := range m.Tables {
+		at, ok := l.locate(meta, i)
+		switch {
+		case !ok:
+			next.Tables[i] = next.newTable(meta, nil, known, keep)
+		case l.Manifest.Tables[at] != meta || l.Manifest.Format != m.Format:
+			next.Tables[i] = next.newTable(meta, l.Tables[at], known, keep)
+		case keep:
+			next.Tables[i] = l.Tables[at].acquire()
+		default:
+			next.Tables[i] = l.Tables[at].flushed().acquire()
 		}
-		if keep && old != nil && old.Table == meta && l.Manifest.Format == m.Format {
-			return old
-		}
-		return next.newTable(meta, old, known, keep)
-	})
+	}
+	return next
 }
 
-// derive returns a layout of m with the tables that table makes. It has a reference to each
-// of its files and generations, which Release drops.
-func (l *Layout) derive(m *manifest.Manifest, table func(next *Layout, i int) *Table) *Layout {
-	next := &Layout{
-		Manifest: m,
-		Tables:   make([]*Table, len(m.Tables)),
-		env:      l.env,
-		byID:     make(map[uint64]int, len(m.Tables)),
-		objects:  make(map[string]*blob.Object, len(l.objects)),
-	}
-	for f := range m.Files() {
-		if next.objects[f.Name] == nil {
-			next.objects[f.Name] = l.env.Pool.Acquire(f)
-		}
-	}
-	next.shareCodebooks(l)
-	for i, meta := range m.Tables {
-		next.byID[meta.ID], next.Tables[i] = i, table(next, i)
-		for _, g := range next.Tables[i].Gens {
-			g.layouts.Add(1)
-		}
+// derive returns a layout of m, whose tables are yet to be set. Each must come with a
+// reference to its files, which Release drops.
+func (l *Layout) derive(m *manifest.Manifest) *Layout {
+	next := &Layout{Manifest: m, Tables: make([]*Table, len(m.Tables)), env: l.env, directory: l.directoryOf(m.Tables)}
+	if m.Tail != nil {
+		next.tail = l.env.Pool.Acquire(*m.Tail)
 	}
 	return next
 }
 
 // Freeze returns a layout in which the writes after p go to new memtables.
 func (l *Layout) Freeze(p *Progress) *Layout {
-	return l.derive(l.Manifest, func(_ *Layout, i int) *Table { return l.Tables[i].freeze(p.Marks[i]) })
+	next := l.derive(l.Manifest)
+	for i, t := range l.Tables {
+		next.Tables[i] = t.freeze(p.Mark(i)).acquire()
+	}
+	return next
 }
 
 // WithoutMemtables trades the caller's reference to l for one to the state of its
-// generations alone. Long work on them holds that, since l would keep its memtables
-// in memory after their flush, outside the budget.
-func (l *Layout) WithoutMemtables() *State {
+// generations alone: those of the tables with some ids, or else of all. Long work on them
+// holds that, since l would keep its memtables in memory after their flush, outside the budget.
+func (l *Layout) WithoutMemtables(only ...uint64) *State {
 	defer l.Release()
-	bare := l.Next(l.Manifest, Known{}, false)
+	m := l.Manifest
+	if len(only) > 0 {
+		m = new(*m)
+		m.Tables = nil
+		for _, id := range only {
+			at, _ := l.Index(id)
+			m.Tables = append(m.Tables, l.Manifest.Tables[at])
+		}
+	}
+	bare := l.Next(m, Known{}, false)
 	return &State{Layout: bare, Progress: bare.Start()}
 }
 
@@ -124,102 +120,15 @@ func (l *Layout) Release() {
 		return
 	}
 	for _, t := range l.Tables {
-		for _, g := range t.Gens {
-			if g.layouts.Add(-1) == 0 {
-				_ = g.handle.Close() // it only frees
-			}
-		}
+		t.files.release()
 	}
-	for _, object := range l.objects {
-		object.Release()
+	if l.tail != nil {
+		l.tail.Release()
 	}
-}
-
-// Index returns the number of the table with an id.
-func (l *Layout) Index(id uint64) (int, bool) {
-	i, ok := l.byID[id]
-	return i, ok
-}
-
-// Named returns the number of the table with a name, or errs.ErrNotFound.
-func (l *Layout) Named(name string) (int, error) {
-	i := slices.IndexFunc(l.Tables, func(t *Table) bool { return t.Def.Name == name })
-	if i < 0 {
-		return 0, errs.New(errs.ErrNotFound, "there is no table %q", name)
-	}
-	return i, nil
-}
-
-// A TableRef names a table for as long as it is not dropped.
-type TableRef struct {
-	ID   uint64
-	Name string
-}
-
-// In returns the number of the table in a layout.
-func (t TableRef) In(l *Layout) (int, error) {
-	if i, ok := l.byID[t.ID]; ok {
-		return i, nil
-	}
-	return 0, errs.New(errs.ErrNotFound, "table %q has been dropped", t.Name)
 }
 
 // Sizes returns the thresholds.
 func (l *Layout) Sizes() *sizes.Table { return l.env.Sizes }
-
-// Progress is how far the writes have got. It is immutable.
-type Progress struct {
-	Seq     uint64          // is higher in each later Progress of one handle
-	Marks   []manifest.Mark // by table
-	Offsets map[string]int64
-}
-
-// Start returns the progress that the manifest has flushed.
-func (l *Layout) Start() *Progress {
-	p := &Progress{Marks: make([]manifest.Mark, len(l.Tables)), Offsets: l.Manifest.Offsets}
-	for i, t := range l.Tables {
-		p.Marks[i] = t.Next
-	}
-	return p
-}
-
-// Carry returns the progress of an earlier layout for l, which may have other tables.
-func (l *Layout) Carry(from *Layout, p *Progress) *Progress {
-	next := l.Start()
-	next.Seq, next.Offsets = p.Seq+1, p.Offsets
-	for i, t := range l.Tables {
-		if at, ok := from.byID[t.ID]; ok {
-			next.Marks[i] = p.Marks[at]
-		}
-	}
-	return next
-}
-
-// Apply adds a batch to the memtables, where no reader sees it before it has the
-// returned Progress. It also returns the bytes added. Calls must not overlap.
-func (l *Layout) Apply(p *Progress, b *record.Batch) (next *Progress, size int) {
-	next = &Progress{Seq: p.Seq + 1, Marks: slices.Clone(p.Marks), Offsets: b.Moved(p.Offsets)}
-	for i := range b.Changes {
-		at := l.byID[b.Changes[i].Table]
-		size += l.Tables[at].apply(&b.Changes[i], &next.Marks[at])
-	}
-	return next, size
-}
-
-// Replay is Apply for an encoded record. On an error it changes nothing.
-func (l *Layout) Replay(p *Progress, data []byte) (next *Progress, size int, err error) {
-	b, err := record.Decode(data, l.Manifest.Hasher, func(id uint64) *schema.Table {
-		if at, ok := l.byID[id]; ok {
-			return l.Tables[at].Def
-		}
-		return nil
-	})
-	if err != nil {
-		return p, 0, errs.Corrupt("a log record", "%v", err)
-	}
-	next, size = l.Apply(p, b)
-	return next, size, nil
-}
 
 // Load returns the state that a manifest and the records after it describe, with
 // one reference to its layout. It shares with l what it can.
@@ -243,7 +152,10 @@ type State struct {
 }
 
 // View returns table i.
-func (s *State) View(i int) View { return s.Tables[i].At(s.Marks[i]) }
+func (s *State) View(i int) View { return s.Tables[i].At(s.Mark(i)) }
 
 // ViewOf returns the table with an id, which must exist.
-func (s *State) ViewOf(id uint64) View { return s.View(s.byID[id]) }
+func (s *State) ViewOf(id uint64) View {
+	at, _ := s.Index(id)
+	return s.View(at)
+}

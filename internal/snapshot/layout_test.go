@@ -67,7 +67,7 @@ func TestFileIsOpenUntilItsLastLayoutIsReleased(t *testing.T) {
 		pool, m := s.env.Pool, s.Manifest.Clone()
 		table := m.Edit(1)
 		info := must(flush.Memtable(t.Context(), pool.Store, "g", s.Tables[0].Mems[0].View()))
-		table.Next, table.Generations = s.Marks[0], []*manifest.Generation{{Info: info}}
+		table.Next, table.Generations = s.Mark(0), []*manifest.Generation{{Info: info}}
 
 		flushed := s.Next(m, Known{}, true)
 		flushed.Acquire()
@@ -83,8 +83,8 @@ func TestFileIsOpenUntilItsLastLayoutIsReleased(t *testing.T) {
 			t.Errorf("layout %d has %d mappings", last, fs.Handles())
 		}
 		layouts[last].Release()
-		if revived := layouts[last].Acquire(); revived || fs.Handles() > 0 || len(pool.InUse()) > 0 {
-			t.Errorf("after layout %d: acquired again: %t, %d mappings, and %v in use", last, revived, fs.Handles(), pool.InUse())
+		if revived := layouts[last].Acquire(); revived || fs.Handles() > 0 || len(pool.Unlisted()) > 0 {
+			t.Errorf("after layout %d: acquired again: %t, %d mappings, and %v in use", last, revived, fs.Handles(), pool.Unlisted())
 		}
 	}
 }
@@ -96,9 +96,9 @@ func TestProgressMeansTheSameInEveryLayout(t *testing.T) {
 	late := State{frozen.Freeze(frozen.Progress), frozen.Progress}.put(2, 3)
 	wantIDs(t, late.View(0), 1, 2, 3)
 	for _, l := range []*Layout{s.Layout, late.Layout} {
-		wantIDs(t, l.Tables[0].At(s.Marks[0]))
-		wantIDs(t, l.Tables[0].At(early.Marks[0]), 1, 2)
-		wantIDs(t, l.Tables[0].At(frozen.Marks[0]), 2, 1)
+		wantIDs(t, l.Tables[0].At(s.Mark(0)))
+		wantIDs(t, l.Tables[0].At(early.Mark(0)), 1, 2)
+		wantIDs(t, l.Tables[0].At(frozen.Mark(0)), 2, 1)
 	}
 }
 

@@ -40,14 +40,16 @@ type Table struct {
 	Definition *scan.Definition
 	Schema     *arrow.Schema // the columns, then RowID
 
+	files   *files
 	stack   *scan.Stack
 	sources atomic.Pointer[sourceList]
 }
 
-// newTable returns a table of l's manifest, which shares what it can with old, the same
-// table in an earlier layout, if there is one. With keep, that includes the memtables.
+// newTable returns a table of l's manifest, with a reference to its files. It shares what it can with
+// old, the same table in an earlier layout, if there is one. With keep, that includes the memtables.
 func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bool) *Table {
-	t := &Table{Table: meta, Hasher: l.Manifest.Hasher, Recipes: l.recipes(meta), Env: l.env}
+	f := openFiles(l.env.Pool, meta, old)
+	t := &Table{Table: meta, Hasher: l.Manifest.Hasher, Recipes: l.recipes(meta, f), Env: l.env, files: f}
 	sameDef := old != nil && old.Def.Equal(meta.Def)
 	if sameDef {
 		t.Definition, t.Schema = old.Definition, old.Schema
@@ -62,7 +64,7 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 		}
 	}
 	for _, g := range meta.Generations {
-		t.Gens = append(t.Gens, l.newGeneration(t, g, before[g.Name], known))
+		t.Gens = append(t.Gens, t.newGeneration(g, before[g.Name], known))
 	}
 	var mems []*Memtable
 	var previous *scan.Stack
@@ -93,9 +95,18 @@ func (t *Table) with(mems []*Memtable, previous *scan.Stack) *Table {
 	stack, _ := scan.NewStack(layers, scan.StackOptions{Resolved: len(t.Gens), Previous: previous}) // cannot fail: they share a definition
 	return &Table{
 		Table: t.Table, Gens: t.Gens, Mems: mems, Hasher: t.Hasher, Recipes: t.Recipes, Env: t.Env,
-		Definition: t.Definition, Schema: t.Schema, stack: stack,
+		Definition: t.Definition, Schema: t.Schema, files: t.files, stack: stack,
 	}
 }
+
+// acquire adds a reference to the table's files, for another layout.
+func (t *Table) acquire() *Table {
+	t.files.Acquire()
+	return t
+}
+
+// flushed returns the table with only an empty memtable.
+func (t *Table) flushed() *Table { return t.with([]*Memtable{t.newMemtable(t.Next, 0)}, nil) }
 
 // freeze returns the table with a new memtable for the writes from a mark onward. That is
 // sized for as many as the last one took.
@@ -156,20 +167,20 @@ type Generation struct {
 	*manifest.Generation
 	Indexes []*index.Index // as in the table's definition
 
-	handle  *generation.Handle
-	layouts atomic.Int32 // that have it; the last to be released closes the handle
+	handle *generation.Handle // the table's files close it
 }
 
-func (l *Layout) newGeneration(t *Table, meta *manifest.Generation, old *Generation, known Known) *Generation {
+func (t *Table) newGeneration(meta *manifest.Generation, old *Generation, known Known) *Generation {
 	g, indexes := &Generation{Generation: meta}, known.Indexes[meta.Name]
 	opts := generation.Options{Deletions: meta.Deletions, Live: known.Live[meta.Name]}
 	if old != nil {
 		g.handle, indexes = old.handle.With(t.Definition, meta.Info, opts), old.Indexes
 	} else {
-		g.handle = generation.NewHandle(l.env.Pool, t.Definition, meta.Info, opts)
+		g.handle = generation.NewHandle(t.Env.Pool, t.Definition, meta.Info, opts)
 	}
+	t.files.handles = append(t.files.handles, g.handle)
 	for _, r := range t.Recipes {
-		g.Indexes = append(g.Indexes, l.generationIndex(t.Def, r, meta, indexes))
+		g.Indexes = append(g.Indexes, t.files.generationIndex(t.Def, r, meta, indexes))
 	}
 	return g
 }

@@ -189,12 +189,13 @@ func (d *Draft) derive() {
 	m, known := d.base.Manifest.Clone(), snapshot.Known{Live: map[string]*scan.Mask{}}
 	d.graft(&m.Content, known, 0, func(t *manifest.Table) { t.Generations = nil })
 	layout := d.state.Next(m, known, d.size > 0)
-	progress := layout.Start()
-	for i, t := range layout.Tables {
-		if at, ok := d.state.Index(t.ID); ok && d.size > 0 && d.state.Marks[at].Writes() > t.Next.Writes() {
-			progress.Marks[i] = d.state.Marks[at]
+	progress := layout.ProgressAt(func(i int) manifest.Mark {
+		t := layout.Tables[i]
+		if at, ok := d.state.Index(t.ID); ok && d.size > 0 && d.state.Mark(at).Writes() > t.Next.Writes() {
+			return d.state.Mark(at)
 		}
-	}
+		return t.Next
+	})
 	d.state.Release()
 	d.state = &snapshot.State{Layout: layout, Progress: progress}
 }

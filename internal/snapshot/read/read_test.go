@@ -65,7 +65,7 @@ func history(steps ...[]int64) (views []snapshot.View) {
 			p, _ = l.Apply(p, &record.Batch{Changes: []record.Change{c}})
 		}
 		l = l.Freeze(p)
-		views = append(views, l.Tables[0].At(p.Marks[0]))
+		views = append(views, l.Tables[0].At(p.Mark(0)))
 	}
 	return views
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -60,6 +61,8 @@ type Pool struct {
 
 	mu   sync.Mutex
 	open map[string]*Object
+	// Each open object is in one of these two: see Relist.
+	listed, unlisted map[string]bool
 }
 
 // Remote reports whether reads are requests, and not loads from a mapping.
@@ -84,21 +87,56 @@ func (p *Pool) Acquire(f File) *Object {
 	defer p.mu.Unlock()
 	o := p.open[f.Name]
 	if o == nil {
-		if p.open == nil {
-			p.open = map[string]*Object{}
-		}
+		p.init()
 		o = &Object{File: f, pool: p}
 		p.open[f.Name] = o
+		if !p.listed[f.Name] {
+			p.unlisted[f.Name] = true
+		}
 	}
 	o.refs++
 	return o
 }
 
-// InUse returns the names of the objects that are acquired, in order.
-func (p *Pool) InUse() []string {
+func (p *Pool) init() {
+	if p.open == nil {
+		p.open, p.listed, p.unlisted = map[string]*Object{}, map[string]bool{}, map[string]bool{}
+	}
+}
+
+// InUse reports whether an object is acquired.
+func (p *Pool) InUse(name string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Sorted(maps.Keys(p.open))
+	return p.open[name] != nil
+}
+
+// Relist takes some objects off the list of those that Unlisted leaves out, and then puts some on it.
+func (p *Pool) Relist(off, on iter.Seq[File]) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.init()
+	for f := range off {
+		delete(p.listed, f.Name)
+		if p.open[f.Name] != nil {
+			p.unlisted[f.Name] = true
+		}
+	}
+	for f := range on {
+		p.listed[f.Name] = true
+		delete(p.unlisted, f.Name)
+	}
+}
+
+// Unlisted returns the names of the objects that are acquired and not listed. Its cost does
+// not depend on those that are listed. The set is the caller's.
+func (p *Pool) Unlisted() map[string]bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	names := make(map[string]bool, len(p.unlisted))
+	maps.Copy(names, p.unlisted)
+	names, p.unlisted = p.unlisted, names // a map never shrinks, and the next walk would visit all its room
+	return names
 }
 
 // Fetch returns a checked copy of a whole object.
@@ -155,6 +193,7 @@ func (o *Object) Release() {
 	last := o.refs == 0
 	if last {
 		delete(p.open, o.Name)
+		delete(p.unlisted, o.Name)
 	}
 	p.mu.Unlock()
 	if !last {

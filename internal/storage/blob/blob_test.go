@@ -102,13 +102,13 @@ func TestLastReleaseUnmaps(t *testing.T) {
 	pool := &Pool{Store: st, Released: func() { released++ }}
 	objects := []*Object{pool.Acquire(file), pool.Acquire(file)}
 	for _, object := range objects {
-		if _, _, err := object.Read(t.Context(), extents[0]); err != nil || st.open != 1 || released != 0 || len(pool.InUse()) != 1 {
-			t.Fatalf("%v, with %d mappings and %v in use", err, st.open, pool.InUse())
+		if _, _, err := object.Read(t.Context(), extents[0]); err != nil || st.open != 1 || released != 0 || len(pool.Unlisted()) != 1 {
+			t.Fatalf("%v, with %d mappings and %v in use", err, st.open, pool.Unlisted())
 		}
 		object.Release()
 	}
-	if st.open != 0 || released != 1 || len(pool.InUse()) != 0 {
-		t.Errorf("%d mappings, %d releases, %v in use", st.open, released, pool.InUse())
+	if st.open != 0 || released != 1 || len(pool.Unlisted()) != 0 {
+		t.Errorf("%d mappings, %d releases, %v in use", st.open, released, pool.Unlisted())
 	}
 }
 
