@@ -39,6 +39,7 @@ type row struct {
 // trials are in the order of the table.
 var trials = slices.Concat(
 	largeChanges,
+	manyThings,
 )
 
 func main() {
