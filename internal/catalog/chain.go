@@ -49,6 +49,7 @@ type Chain struct {
 
 	from  *Chain // that Of or View made it from
 	scope manifest.Scope
+	view  atomic.Pointer[Chain] // the last that View returned
 
 	known      atomic.Pointer[manifest.Manifest] // the latest version seen
 	committing gate.Lock
@@ -76,8 +77,16 @@ type View interface {
 	Evict(ctx context.Context, head *manifest.Manifest) error
 }
 
-// View returns the chain for a reader that can do without some of each manifest.
-func (c *Chain) View(scope manifest.Scope) View { return c.derive(c.Dir, scope) }
+// View returns the chain for a reader that can do without some of each manifest. It is the
+// last one again if that has the same scope, since that knows a head.
+func (c *Chain) View(scope manifest.Scope) View {
+	view := c.view.Load()
+	if view == nil || view.scope != scope {
+		view = c.derive(c.Dir, scope)
+		c.view.Store(view)
+	}
+	return view
+}
 
 // Reader returns a reader of manifests, which fetches no annex that the chain has at hand.
 // A fork rests on its parent's, so that includes those of the chains that it came from.

@@ -16,14 +16,14 @@ import (
 // MainName is the name of the branch that every database has.
 const MainName = string(manifest.Main)
 
-// directory returns main's head, which may have none of its lists but the entry of one branch,
-// given by its name or folder. So a process that works on one fork does not pay for the others.
-func directory(ctx context.Context, from *catalog.Chain, branch string) (*manifest.Manifest, error) {
+// directory returns main's head, which may have none of its lists but the entry of one branch.
+// So a process that works on one fork does not pay for the others.
+func directory(ctx context.Context, from *catalog.Chain, name string) (*manifest.Manifest, error) {
 	main := from.Of(manifest.Main)
 	if main.Known() != nil {
 		return main.Head(ctx)
 	}
-	return main.View(manifest.Scope{Branch: branch}).Head(ctx)
+	return main.View(manifest.Scope{Branch: name}).Head(ctx)
 }
 
 // find returns the directory's entry for a branch other than main, and main's format.
@@ -136,7 +136,7 @@ func Check(ctx context.Context, chain *catalog.Chain, name string) error {
 	if chain.Dir == manifest.Main {
 		return nil
 	}
-	main, err := directory(ctx, chain, string(chain.Dir))
+	main, err := directory(ctx, chain, name)
 	if err == nil && !main.Has(chain.Dir) {
 		return errs.New(errs.ErrNotFound, "branch %q has been deleted", name)
 	}

@@ -2,10 +2,13 @@ package manifest
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -20,8 +23,8 @@ import (
 // rests on it has expired meanwhile. It matches errs.ErrCorrupt.
 var ErrNoAnnex = errs.New(errs.ErrCorrupt, "an annex is missing")
 
-// An annex is an object with changes to one list. It has a line for each, so that a
-// reader who seeks one entry need not parse the others:
+// An annex is an object with changes to one list, perhaps in gzip. It has a line for each, so
+// that a reader who seeks one entry need not parse the others:
 //
 //	freshet-annex <format>
 //	<slot> <the entry as JSON, or nothing>
@@ -81,11 +84,19 @@ func encodeAnnex[T comparable](changes []change[T]) ([]byte, error) {
 		}
 		data = append(data, '\n')
 	}
+	// Tables are large, alike, and rewritten often. The other lists are better left quick to search.
+	if _, tables := any(changes).([]change[*Table]); tables {
+		return pack(data)
+	}
 	return data, nil
 }
 
 // decodeAnnex parses the object of the given name. An entry that lacks the wanted text counts as none.
 func decodeAnnex[T comparable](name string, data, wanted []byte) ([]change[T], error) {
+	data, err := unpack(data)
+	if err != nil {
+		return nil, errs.Corrupt(name, "%v", err)
+	}
 	header, data, _ := bytes.Cut(data, []byte("\n"))
 	var format int
 	if _, err := fmt.Sscanf(string(header), annexMagic+" %d", &format); err != nil {
@@ -94,6 +105,11 @@ func decodeAnnex[T comparable](name string, data, wanted []byte) ([]change[T], e
 	if format > annexFormat {
 		return nil, errs.NewerFormat(name, format, annexFormat)
 	}
+	type unparsed struct {
+		at   int
+		json []byte
+	}
+	var todo []unparsed
 	changes := make([]change[T], 0, bytes.Count(data, []byte("\n")))
 	for line := range bytes.Lines(data) {
 		number, entry, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\n")), []byte(" "))
@@ -101,16 +117,39 @@ func decodeAnnex[T comparable](name string, data, wanted []byte) ([]change[T], e
 		if err != nil {
 			return nil, errs.Corrupt(name, "%v", err)
 		}
+		if len(entry) > 0 && bytes.Contains(entry, wanted) {
+			todo = append(todo, unparsed{len(changes), entry})
+		}
 		changes = append(changes, change[T]{Slot: slot})
-		if len(entry) == 0 || !bytes.Contains(entry, wanted) {
-			continue
-		}
-		if err := unmarshal(name, entry, &changes[len(changes)-1].Entry); err != nil {
-			return nil, err
-		}
+	}
+	err = parallel.Crew(runtime.GOMAXPROCS(0), len(todo), func(_, i int) error {
+		return unmarshal(name, todo[i].json, &changes[todo[i].at].Entry)
+	})
+	if err != nil {
+		return nil, err
 	}
 	if !sound(changes) {
 		return nil, errs.Corrupt(name, "its slots are out of order, or a table is undefined")
 	}
 	return changes, nil
+}
+
+func pack(data []byte) ([]byte, error) {
+	var packed bytes.Buffer
+	w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // fails only for a wrong level
+	_, err := w.Write(data)
+	err = errors.Join(err, w.Close())
+	return packed.Bytes(), err
+}
+
+// unpack undoes pack, and returns any other data as it is.
+func unpack(data []byte) ([]byte, error) {
+	if !bytes.HasPrefix(data, []byte("\x1f\x8b")) {
+		return data, nil
+	}
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(r)
 }

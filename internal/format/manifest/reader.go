@@ -22,7 +22,7 @@ const maxFetched = 256
 type Scope struct {
 	// NoTables does without the tables.
 	NoTables bool
-	// Branch, if set, does without every list, but for the branch of this name or folder.
+	// Branch, if set, does without every list, but for the branch of this name.
 	Branch string
 }
 
@@ -39,7 +39,7 @@ func (s Scope) text() []byte {
 	if s.Branch == "" {
 		return nil
 	}
-	return []byte(`"` + s.Branch + `"`)
+	return []byte(s.Branch + `"`)
 }
 
 // A Reader reads manifests with their annexes. It fetches none of those twice, so the
