@@ -59,14 +59,17 @@ func (c crowd) run(ctx context.Context, dir string, n int) ([]float64, error) {
 	if err := errors.Join(madeErr, usedErr, compactionErr, db.Close()); err != nil {
 		return nil, err
 	}
+	const opens = 5
 	open, err := st.cost("open", func() error {
-		reader, err := freshet.OpenStore(ctx, st, freshet.WithReadOnly())
-		if err != nil {
-			return err
-		}
-		return reader.Close()
+		return times(opens, func(int) error {
+			reader, err := freshet.OpenStore(ctx, st, freshet.WithReadOnly())
+			if err != nil {
+				return err
+			}
+			return reader.Close()
+		})
 	})
-	return []float64{made.manifests, made.cpu, used.manifests, used.cpu, compaction, open.seconds, open.reads}, err
+	return []float64{made.manifests, made.cpu, used.manifests, used.cpu, compaction, open.seconds / opens, open.reads / opens}, err
 }
 
 // smallCompaction returns the mean bytes of manifests that one writes. Each is of another table, if there are enough.
