@@ -4,10 +4,10 @@
 // only what it made; what its children share with it is held by their pins.
 //
 // Collection first commits a floor, the oldest version that stays readable. A
-// file or an annex is part of an unbroken run of versions, so it is garbage if it is older
-// than the floor version and neither that, a pin, nor a snapshot of the writer
-// refers to it. A pin can only be committed on a version at or above the floor,
-// so none can appear for a file that is being deleted.
+// file or an annex is part of an unbroken run of versions, so it is garbage if it
+// is older than the floor version and neither that, a pin, nor a snapshot of the
+// writer refers to it. A pin can only be committed on a version at or above the
+// floor, so none can appear for a file that is being deleted.
 package gc
 
 import (

@@ -30,7 +30,7 @@ func (s Scope) wants(list int) bool {
 	return (list != tablesList || !s.NoTables) && (list == branchesList || s.Branch == "")
 }
 
-// text returns some that the JSON of each wanted entry has. It stops short of any character
+// text returns a part of the JSON of every wanted entry. It stops short of any character
 // that may be escaped.
 func (s Scope) text() []byte {
 	if end := strings.IndexFunc(s.Branch, func(r rune) bool { return r < ' ' || r > '~' || strings.ContainsRune(`"\<>&`, r) }); end >= 0 {

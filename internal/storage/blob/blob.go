@@ -61,7 +61,7 @@ type Pool struct {
 
 	mu   sync.Mutex
 	open map[string]*Object
-	// Each open object is in one of these two: see Relist.
+	// Unlisted has the open objects that are not listed: see Relist.
 	listed, unlisted map[string]bool
 }
 
