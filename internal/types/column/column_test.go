@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -111,8 +112,9 @@ func TestEqual(t *testing.T) {
 		others := rowsOf(b)
 		for i, x := range rowsOf(a) {
 			for j, y := range others {
-				if column.Equal(a.Data(), i, b.Data(), j) != (x == y) {
-					t.Fatalf("%q and %q are equal: %v", x, y, x != y)
+				want := x == y || strings.Contains(a.DataType().String(), "float") && strings.Contains(a.ValueStr(i), "NaN") && a.ValueStr(i) == b.ValueStr(j)
+				if column.Equal(a.Data(), i, b.Data(), j) != want {
+					t.Fatalf("%q and %q are equal: %v", x, y, !want)
 				}
 			}
 		}
