@@ -18,6 +18,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/rowid"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/pkhash"
@@ -93,6 +94,7 @@ func Start(def *scan.Definition, opts Options) *Table {
 		def: def, firstRow: opts.FirstRow, firstDelete: opts.FirstDelete,
 		ids: rowid.Dense(opts.FirstRow, rowid.MaxSpan/2), starts: []int{0},
 	}
+	sizes.Give(&t.keys, definition.Sizes(def))
 	if opts.Writes > 0 {
 		t.keys.Grow(opts.Writes)
 		t.refs = make([]pkhash.Ref, 0, opts.Writes)

@@ -5,19 +5,29 @@ import (
 	"math/bits"
 	"runtime"
 	"slices"
+
+	"github.com/freshet-db/freshet/internal/base/sizes"
 )
 
 // A BlockList holds every key written to a source. Writes are numbered from
 // zero, and a search can be limited to the first so many, as a snapshot needs.
 // The zero BlockList is empty. It is not safe for concurrent use.
 type BlockList struct {
+	carrier
 	keys Keys    // one for each write
 	prev []int32 // for each write, the one before it of the same key, or -1
 	// slots is an open-addressed table of hash<<32 | newest write + 1.
 	slots    []uint64
 	shift    uint // takes a hash to its first slot
 	distinct int
+
+	// Every few writes of a key, one is a landmark. A search in the past bisects those, and
+	// walks prev only from there. Most keys are written too seldom to have any.
+	landmarks map[string][]int32 // ascending
+	depth     []uint8            // for each write, the steps back to a landmark or to the key's first write
 }
+
+type carrier = sizes.Carrier
 
 // Len returns the number of writes.
 func (b *BlockList) Len() int { return len(b.prev) }
@@ -31,7 +41,7 @@ func (b *BlockList) Earlier() []int32 { return b.prev }
 
 // Grow makes room for n more writes.
 func (b *BlockList) Grow(n int) {
-	b.prev = grow(b.prev, n)
+	b.prev, b.depth = grow(b.prev, n), grow(b.depth, n)
 	b.keys.items = grow(b.keys.items, n)
 	if (b.distinct+n)*4 <= len(b.slots)*3 {
 		return
@@ -70,14 +80,29 @@ func (b *BlockList) Add(keys *Keys) {
 		touched |= b.slots[it.hash>>b.shift]
 	}
 	runtime.KeepAlive(touched)
+	b.depth = b.depth[:b.keys.Len()] // the new ones are zero
+	walk := sizes.Of(b).ChainWalk
 	for i, it := range keys.items {
-		slot := b.slot(keys.Key(i), it.hash)
-		if *slot == 0 {
+		slot, write := b.slot(keys.Key(i), it.hash), first+i
+		earlier := int32(uint32(*slot)) - 1
+		switch {
+		case earlier < 0:
 			b.distinct++
+		case b.depth[earlier]+1 < walk:
+			b.depth[write] = b.depth[earlier] + 1
+		default:
+			b.addLandmark(string(keys.Key(i)), write)
 		}
-		b.prev = append(b.prev, int32(uint32(*slot))-1)
-		*slot = uint64(it.hash)<<32 | uint64(first+i+1)
+		b.prev = append(b.prev, earlier)
+		*slot = uint64(it.hash)<<32 | uint64(write+1)
 	}
+}
+
+func (b *BlockList) addLandmark(key string, write int) {
+	if b.landmarks == nil {
+		b.landmarks = map[string][]int32{}
+	}
+	b.landmarks[key] = append(b.landmarks[key], int32(write))
 }
 
 // slot returns the slot that holds key, or the empty one that would.
@@ -90,14 +115,30 @@ func (b *BlockList) slot(key []byte, hash uint32) *uint64 {
 	}
 }
 
-// Find returns the newest write of a key among the first n.
+// Find returns the newest write of a key among the first n. Its time is at worst
+// logarithmic in the writes of that key.
 func (b *BlockList) Find(key []byte, hash uint32, n int) (write int, ok bool) {
 	if b.distinct == 0 {
 		return 0, false
 	}
-	write = int(uint32(*b.slot(key, hash))) - 1
-	for write >= max(n, 0) {
+	n = max(n, 0)
+	write = b.approach(key, hash, n)
+	for write >= n {
 		write = int(b.prev[write])
 	}
 	return write, write >= 0
+}
+
+// approach returns where Find starts to walk: at the key's first landmark from write n
+// onward, or else at its newest write, or at -1.
+func (b *BlockList) approach(key []byte, hash uint32, n int) int {
+	newest := int(uint32(*b.slot(key, hash))) - 1
+	if newest < n {
+		return newest
+	}
+	landmarks := b.landmarks[string(key)]
+	if i, _ := slices.BinarySearch(landmarks, int32(n)); i < len(landmarks) {
+		return int(landmarks[i])
+	}
+	return newest
 }

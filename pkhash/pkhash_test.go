@@ -138,3 +138,16 @@ func BenchmarkBlockListAdd(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*keys.Len()), "ns/key")
 }
+
+func BenchmarkBlockListRewrite(b *testing.B) {
+	var keys pkhash.Keys
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 500_000 {
+		key := binary.BigEndian.AppendUint64(nil, random.Uint64N(10_000))
+		keys.Add(key, pkhash.Hasher{}.Sum(key))
+	}
+	for b.Loop() {
+		new(pkhash.BlockList).Add(&keys)
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*keys.Len()), "ns/key")
+}

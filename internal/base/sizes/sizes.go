@@ -18,6 +18,8 @@ type Table struct {
 	DeleteBatch int
 	// RadixKeys is the fewest hashes that are sorted by counting.
 	RadixKeys int
+	// ChainWalk is the most writes of one key that a lookup in a memtable's past steps over.
+	ChainWalk uint8
 
 	// SmallObject is the size up to which a remote object is fetched whole: one
 	// round trip costs more than these bytes.
@@ -129,7 +131,7 @@ const (
 
 var standard = Table{
 	BlockRows: MaxBlockRows, BlockBytes: 4 << 20,
-	KeyPageBits: MaxKeyPageBits, DeleteChunkBits: MaxDeleteChunkBits, DeleteBatch: 1 << 14, RadixKeys: 512,
+	KeyPageBits: MaxKeyPageBits, DeleteChunkBits: MaxDeleteChunkBits, DeleteBatch: 1 << 14, RadixKeys: 512, ChainWalk: 32,
 	SmallObject: 1 << 20, LeastBudget: 64 << 10, HeadProbes: 1000,
 	WholeEntries: 128, WholeItems: 1024, ChangedItems: 32, AnnexRatio: 4,
 	GroupBytes: 8 << 20, SmallGroup: 32 << 10, OverlapBytes: 16 << 10, SegmentWindow: 256 << 10, SlotFetch: 64 << 20,
@@ -147,7 +149,7 @@ func Tiny() *Table { return &tiny }
 
 var tiny = Table{
 	BlockRows: 2, BlockBytes: 128,
-	KeyPageBits: 1, DeleteChunkBits: 1, DeleteBatch: 2, RadixKeys: 4,
+	KeyPageBits: 1, DeleteChunkBits: 1, DeleteBatch: 2, RadixKeys: 4, ChainWalk: 2,
 	SmallObject: 256, LeastBudget: 16 << 10, HeadProbes: 2,
 	WholeEntries: 1, WholeItems: 1, ChangedItems: 1, AnnexRatio: 1,
 	GroupBytes: 256, SmallGroup: 128, OverlapBytes: 192, SegmentWindow: 192, SlotFetch: 512,
