@@ -35,8 +35,8 @@ func (f *file) readAhead(ctx context.Context, block, col int) {
 	}
 	// The columns in use share the requests, and a quarter of the smallest cache.
 	inUse := f.columnsInUse()
-	fit := int(f.budget().LeastCache() / 4 / int64(inUse*size))
-	if n := min(run, len(f.Blocks)-block, parallel.MaxRequests/inUse, fit); n > 1 {
+	fit := int(f.object.Pool().Budget.LeastCache() / 4 / int64(inUse*size))
+	if n := min(run, len(f.blocks)-block, parallel.MaxRequests/inUse, fit); n > 1 {
 		_ = parallel.Requests(ctx, n, func(ctx context.Context, i int) error {
 			_, err := f.load(ctx, block+i, col)
 			return err
@@ -46,8 +46,8 @@ func (f *file) readAhead(ctx context.Context, block, col int) {
 
 // columnsInUse counts the columns of which any block has been read.
 func (f *file) columnsInUse() (n int) {
-	for col := range f.columns {
-		if f.columns[col].Load() != nil {
+	for col := range f.inUse {
+		if f.inUse[col].Load() {
 			n++
 		}
 	}

@@ -87,7 +87,7 @@ func (f *file) deleteAt(ctx context.Context, i int) (pkhash.Delete, error) {
 		return pkhash.Delete{}, errs.Corrupt(f.object.Name, "its key index names delete %d of %d", i, f.Info.Deletes)
 	}
 	c := i >> f.ChunkBits
-	chunk, err := f.deleteChunks[c].Load(ctx, f.budget(), func() ([]byte, int, error) {
+	chunk, err := f.deleteChunks[c].Load(ctx, f.object.Shelf, func() ([]byte, int, error) {
 		return f.object.Read(ctx, f.Deletes[c])
 	})
 	if err := cmp.Or(err, f.object.Uncut()); err != nil {

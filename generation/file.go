@@ -25,13 +25,15 @@ import (
 // written. What it returns is valid while its object is acquired. That may lie in a
 // mapping, so both the call and the use need a parallel.Guard.
 type file struct {
-	*genfile.File
-	object       *blob.Object
-	metas        []atomic.Pointer[[]genfile.Column]            // by block, then column
-	columns      []atomic.Pointer[[]budget.Slot[loadedColumn]] // by column, then block
-	keyPages     []budget.Slot[[]uint64]
-	deleteChunks []budget.Slot[[]byte]
-	idSet        budget.Slot[*rowid.Set]
+	*genfile.File // without its Blocks, which are in encoded
+	object        *blob.Object
+	meta          blob.Extent
+	encoded       budget.Slot[[][]byte]
+	blocks        []budget.Slot[block]
+	inUse         []atomic.Bool // by column: some block of it has been read
+	keyPages      []budget.Slot[[]uint64]
+	deleteChunks  []budget.Slot[[]byte]
+	idSet         budget.Slot[*rowid.Set]
 }
 
 type loadedColumn struct {
@@ -40,54 +42,43 @@ type loadedColumn struct {
 }
 
 // readFile reads the metadata.
-func readFile(ctx context.Context, object *blob.Object, info *Info) (_ *file, err error) {
-	defer parallel.Guard().End(&err)
-	data, _, err := object.Read(ctx, info.Meta)
+func readFile(ctx context.Context, object *blob.Object, info *Info) (*file, error) {
+	m, heap, err := readMeta(ctx, object, info.Meta, info)
 	if err != nil {
 		return nil, err
 	}
-	m, err := genfile.Parse(object.Name, data, info)
-	if err != nil {
-		return nil, err
-	}
-	return newFile(m, object), nil
+	return newFile(*m, object, info.Meta, heap), nil
 }
 
-func newFile(m *genfile.File, object *blob.Object) *file {
-	return &file{
-		File:         m,
+// readMeta also returns the heap that the result's Blocks hold. Want is as for genfile.Parse.
+func readMeta(ctx context.Context, object *blob.Object, at blob.Extent, want *Info) (m *genfile.File, heap int, err error) {
+	defer parallel.Guard().End(&err)
+	data, heap, err := object.Read(ctx, at)
+	if err == nil {
+		m, err = genfile.Parse(object.Name, data, want)
+	}
+	return m, heap, err
+}
+
+func newFile(m genfile.File, object *blob.Object, meta blob.Extent, heap int) *file {
+	f := &file{
+		File:         &m,
 		object:       object,
-		metas:        make([]atomic.Pointer[[]genfile.Column], len(m.Blocks)),
-		columns:      make([]atomic.Pointer[[]budget.Slot[loadedColumn]], len(m.Table.Fields)),
+		meta:         meta,
+		blocks:       make([]budget.Slot[block], len(m.Blocks)),
+		inUse:        make([]atomic.Bool, len(m.Table.Fields)),
 		keyPages:     make([]budget.Slot[[]uint64], len(m.Keys)),
 		deleteChunks: make([]budget.Slot[[]byte], len(m.Deletes)),
 	}
-}
-
-func (f *file) budget() *budget.Budget { return f.object.Pool().Budget }
-
-func (f *file) columnMeta(block, col int) (*genfile.Column, error) {
-	if err := f.object.Uncut(); err != nil {
-		return nil, err
-	}
-	if metas := f.metas[block].Load(); metas != nil {
-		return &(*metas)[col], nil
-	}
-	metas, r := make([]genfile.Column, len(f.Table.Fields)), wire.NewReader(f.Blocks[block])
-	for i := range metas {
-		metas[i] = genfile.ReadColumn(r)
-	}
-	if r.Err() != nil {
-		return nil, errs.Corrupt(f.object.Name, "the metadata of block %d is malformed", block)
-	}
-	f.metas[block].CompareAndSwap(nil, &metas)
-	return f.columnMeta(block, col)
+	f.encoded.Offer(object.Shelf, m.Blocks, f.charge(heap))
+	m.Blocks = nil
+	return f
 }
 
 // loaded returns a column of a block if column would not have to read it.
 func (f *file) loaded(block, col int) *loadedColumn {
-	if slots := f.columns[col].Load(); slots != nil && f.object.Uncut() == nil {
-		return (*slots)[block].Peek()
+	if b := f.blocks[block].Peek(); b != nil && f.object.Uncut() == nil {
+		return b.columns[col].Peek()
 	}
 	return nil
 }
@@ -111,15 +102,12 @@ func (f *file) column(ctx context.Context, block, col int) (arrow.Array, error) 
 }
 
 func (f *file) load(ctx context.Context, block, col int) (arrow.Array, error) {
-	m, err := f.columnMeta(block, col)
+	b, err := f.block(ctx, block)
 	if err != nil {
 		return nil, err
 	}
-	if f.columns[col].Load() == nil {
-		slots := make([]budget.Slot[loadedColumn], len(f.Blocks))
-		f.columns[col].CompareAndSwap(nil, &slots)
-	}
-	c, err := (*f.columns[col].Load())[block].Load(ctx, f.budget(), func() (loadedColumn, int, error) { return f.readColumn(ctx, m, block, col) })
+	f.inUse[col].Store(true)
+	c, err := b.columns[col].Load(ctx, f.object.Shelf, func() (loadedColumn, int, error) { return f.readColumn(ctx, &b.metas[col], block, col) })
 	return c.array, err
 }
 
@@ -140,7 +128,7 @@ func (f *file) readColumn(ctx context.Context, m *genfile.Column, block, col int
 	if f.Table.Zstd {
 		heap = p.inflated
 	}
-	return loadedColumn{array.MakeFromData(data), column.Locate(data)}, heap, nil
+	return loadedColumn{array.MakeFromData(data), column.Locate(data)}, heap + overhead(data.DataType()), nil
 }
 
 // rowIDs returns the row ids.
@@ -148,7 +136,7 @@ func (f *file) rowIDs(ctx context.Context) (*rowid.Set, error) {
 	if set := f.idSet.Peek(); set != nil {
 		return *set, f.object.Uncut()
 	}
-	return f.idSet.Load(ctx, f.budget(), func() (*rowid.Set, int, error) {
+	return f.idSet.Load(ctx, f.object.Shelf, func() (*rowid.Set, int, error) {
 		data, heap, err := f.object.Read(ctx, f.IDs)
 		if err != nil {
 			return nil, 0, err

@@ -6,7 +6,8 @@
 // [scan.Stack] with those, or a read returns replaced rows.
 //
 // Each part of the file is fetched and checked when it is first used. On a [store.Mapper]
-// it is read in place, and otherwise kept in a bounded cache. The package never writes.
+// it is read in place. Other parts, and the arrays and metadata of all, are kept in a bounded
+// cache. The package never writes.
 package generation
 
 import (
@@ -36,8 +37,10 @@ type Generation struct {
 	// stored gives, for each column of the definition, its number in the file, or -1 if
 	// it was added later.
 	stored []int
-	// adapted has, for each column that was added or widened, its blocks.
-	adapted [][]budget.Slot[arrow.Array]
+	// adapts gives each column its number among those that were added or widened, or -1.
+	adapts   []int32
+	nAdapted int
+	adapted  []budget.Slot[[]budget.Slot[arrow.Array]] // by block, then that number
 }
 
 type carrier = sizes.Carrier
@@ -71,7 +74,7 @@ func As(table *schema.Table, file *genfile.File, object *blob.Object) *Generatio
 	info := file.Info
 	info.File = object.File
 	h := NewHandle(object.Pool(), definition.New(table, file.Hasher, sizes.Default()), info, Options{})
-	return h.show(newFile(file, h.object))
+	return h.show(newFile(*file, h.object, info.Meta, 0))
 }
 
 // show matches a file's columns with those of the handle's definition, by id.
@@ -82,17 +85,21 @@ func (h *Handle) show(f *file) *Generation {
 		carrier: sizes.Carry(definition.Sizes(h.def)),
 		file:    f,
 		stored:  make([]int, len(fields)),
-		adapted: make([][]budget.Slot[arrow.Array], len(fields)),
+		adapts:  make([]int32, len(fields)),
 	}
 	for col, field := range fields {
 		at, ok := f.Table.ByID(field.ID)
-		g.stored[col] = at
+		g.stored[col], g.adapts[col] = at, -1
 		if !ok {
 			g.stored[col] = -1
 		}
 		if !ok || !arrow.TypeEqual(f.Table.Fields[at].Type, field.Type) {
-			g.adapted[col] = make([]budget.Slot[arrow.Array], len(f.Blocks))
+			g.adapts[col] = int32(g.nAdapted)
+			g.nAdapted++
 		}
+	}
+	if g.nAdapted > 0 {
+		g.adapted = make([]budget.Slot[[]budget.Slot[arrow.Array]], len(f.blocks))
 	}
 	return g
 }
@@ -121,15 +128,22 @@ func (g *Generation) Column(ctx context.Context, block, col int) (_ arrow.Array,
 type unguarded struct{ *Generation }
 
 func (g unguarded) Column(ctx context.Context, block, col int) (arrow.Array, error) {
-	if g.adapted[col] == nil {
+	if g.adapts[col] < 0 {
 		return g.file.column(ctx, block, g.stored[col])
 	}
-	return g.adapted[col][block].Load(ctx, g.file.budget(), func() (arrow.Array, int, error) {
+	shelf := g.object.Shelf
+	slots, err := g.adapted[block].Load(ctx, shelf, func() ([]budget.Slot[arrow.Array], int, error) {
+		return make([]budget.Slot[arrow.Array], g.nAdapted), g.nAdapted * slotSize, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slots[g.adapts[col]].Load(ctx, shelf, func() (arrow.Array, int, error) {
 		a, err := g.adapt(ctx, block, col)
 		if err != nil {
 			return nil, 0, err
 		}
-		return a, column.Size(a.Data(), 0, a.Len()), nil
+		return a, column.Size(a.Data(), 0, a.Len()) + overhead(a.DataType()), nil
 	})
 }
 
@@ -151,14 +165,10 @@ func (g *Generation) Stats(block, col int) *scan.Stats {
 	switch bounds := g.Bounds(); {
 	case g.stored[col] < 0:
 		return &scan.Stats{Nulls: bounds[block+1] - bounds[block]}
-	case g.adapted[col] != nil:
+	case g.adapts[col] >= 0:
 		return nil // the stored bounds are in the narrower type's encoding
 	}
-	m, err := g.file.columnMeta(block, g.stored[col])
-	if err != nil {
-		return nil
-	}
-	return &m.Stats
+	return g.file.stats(block, g.stored[col])
 }
 
 // Prefetch loads columns of a block all at once, where each is a request. A
@@ -187,7 +197,7 @@ func (g *Generation) InPlace() bool { return !g.Remote() && !g.file.Table.Zstd }
 // Locate returns where the rows of a column of a block lie, or nil if Column would
 // have to read or convert them.
 func (g *Generation) Locate(block, col int) *scan.Locator {
-	if col >= len(g.stored) || g.adapted[col] != nil {
+	if col >= len(g.stored) || g.adapts[col] >= 0 {
 		return nil
 	}
 	return g.file.locate(block, g.stored[col])

@@ -147,10 +147,14 @@ func (h *Handle) openFile(ctx context.Context) (*file, error) {
 	}
 	return h.opened.Load(ctx, nil, func() (*file, int, error) {
 		f, err := readFile(ctx, h.object, &h.info)
-		if err == nil && !fits(h.def, f.Table, f.Hasher) {
-			err = errs.Invalid("%s was written with other columns, another key or another hasher than its definition has", h.info.Name)
+		if err != nil {
+			return nil, 0, err
 		}
-		return f, 0, err
+		if !fits(h.def, f.Table, f.Hasher) {
+			return nil, 0, errs.Invalid("%s was written with other columns, another key or another hasher than its definition has", h.info.Name)
+		}
+		f.Table = definition.Intern(h.def, f.Table)
+		return f, 0, nil
 	})
 }
 

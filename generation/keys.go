@@ -173,7 +173,7 @@ func (f *file) keyPage(ctx context.Context, p int) ([]uint64, error) {
 	if page := f.keyPages[p].Peek(); page != nil {
 		return *page, nil
 	}
-	return f.keyPages[p].Load(ctx, f.budget(), func() ([]uint64, int, error) {
+	return f.keyPages[p].Load(ctx, f.object.Shelf, func() ([]uint64, int, error) {
 		data, heap, err := f.object.Read(ctx, f.Keys[p])
 		return arrow.GetData[uint64](data), heap, err
 	})

@@ -60,7 +60,7 @@ func (h *Handle) BlockList(ctx context.Context, _, _ int) (_ *pkhash.Probes, err
 		return nil, err
 	}
 	keys, hasher := new(pkhash.Keys), h.def.Hasher()
-	for block := range g.file.Blocks {
+	for block := range g.file.blocks {
 		if err := g.addKeys(ctx, keys, block); err != nil {
 			return nil, err
 		}

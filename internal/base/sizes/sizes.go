@@ -24,6 +24,8 @@ type Table struct {
 	// SmallObject is the size up to which a remote object is fetched whole: one
 	// round trip costs more than these bytes.
 	SmallObject int64
+	// SmallMeta is the size up to which a remote generation's metadata is never evicted.
+	SmallMeta int
 	// LeastBudget is the smallest memory budget that a handle may have.
 	LeastBudget int64
 	// HeadProbes is how far past a hint the latest manifest is sought before listing.
@@ -132,7 +134,7 @@ const (
 var standard = Table{
 	BlockRows: MaxBlockRows, BlockBytes: 4 << 20,
 	KeyPageBits: MaxKeyPageBits, DeleteChunkBits: MaxDeleteChunkBits, DeleteBatch: 1 << 14, RadixKeys: 512, ChainWalk: 32,
-	SmallObject: 1 << 20, LeastBudget: 64 << 10, HeadProbes: 1000,
+	SmallObject: 1 << 20, SmallMeta: 64 << 10, LeastBudget: 64 << 10, HeadProbes: 1000,
 	WholeEntries: 128, WholeItems: 1024, ChangedItems: 32, AnnexRatio: 4,
 	GroupBytes: 8 << 20, SmallGroup: 32 << 10, OverlapBytes: 16 << 10, SegmentWindow: 256 << 10, SlotFetch: 64 << 20,
 	LargeBytes: 64 << 20, LargeKeys: 1 << 16, DraftBytes: 64 << 20, SpoolChunk: 64 << 10,
@@ -150,7 +152,7 @@ func Tiny() *Table { return &tiny }
 var tiny = Table{
 	BlockRows: 2, BlockBytes: 128,
 	KeyPageBits: 1, DeleteChunkBits: 1, DeleteBatch: 2, RadixKeys: 4, ChainWalk: 2,
-	SmallObject: 256, LeastBudget: 16 << 10, HeadProbes: 2,
+	SmallObject: 256, SmallMeta: 768, LeastBudget: 16 << 10, HeadProbes: 2,
 	WholeEntries: 1, WholeItems: 1, ChangedItems: 1, AnnexRatio: 1,
 	GroupBytes: 256, SmallGroup: 128, OverlapBytes: 192, SegmentWindow: 192, SlotFetch: 512,
 	LargeBytes: 1024, LargeKeys: 2, DraftBytes: 320, SpoolChunk: 64,

@@ -6,6 +6,8 @@
 package definition
 
 import (
+	"sync"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
@@ -18,11 +20,12 @@ type Definition struct {
 	table  *schema.Table
 	hasher pkhash.Hasher
 	sizes  *sizes.Table
+	stored *sync.Map // see Intern: a version to a *schema.Table
 }
 
 // New returns the Definition of a table.
 func New(table *schema.Table, hasher pkhash.Hasher, t *sizes.Table) *Definition {
-	return &Definition{table, hasher, t}
+	return &Definition{table, hasher, t, new(sync.Map)}
 }
 
 // Schema returns the columns.
@@ -43,3 +46,15 @@ func Table(d *Definition) *schema.Table { return d.table }
 
 // Sizes returns the thresholds.
 func Sizes(d *Definition) *sizes.Table { return d.sizes }
+
+// Intern returns a table equal to one that a generation under d was written with. Each file
+// has a copy of that, and a wide table's is too large to keep one for each.
+func Intern(d *Definition, written *schema.Table) *schema.Table {
+	if written.Equal(d.table) {
+		return d.table
+	}
+	if first, _ := d.stored.LoadOrStore(written.Version, written); written.Equal(first.(*schema.Table)) {
+		return first.(*schema.Table)
+	}
+	return written
+}

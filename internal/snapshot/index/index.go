@@ -112,7 +112,7 @@ func (x *Index) AtHand() *vecsearch.Index {
 func Reader[T any](ctx context.Context, x *Index) (none T, err error) {
 	var r any
 	if x.Stored() {
-		r, err = x.reader.Load(ctx, x.object.Pool().Budget, func() (any, int, error) { return x.load(ctx) })
+		r, err = x.reader.Load(ctx, x.object.Shelf, func() (any, int, error) { return x.load(ctx) })
 	} else {
 		r, err = x.reader.Load(ctx, nil, func() (any, int, error) { return x.start(ctx) })
 	}

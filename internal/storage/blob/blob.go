@@ -88,7 +88,7 @@ func (p *Pool) Acquire(f File) *Object {
 	o := p.open[f.Name]
 	if o == nil {
 		p.init()
-		o = &Object{File: f, pool: p}
+		o = &Object{File: f, Shelf: p.Budget.NewShelf(), pool: p}
 		p.open[f.Name] = o
 		if !p.listed[f.Name] {
 			p.unlisted[f.Name] = true
@@ -172,6 +172,9 @@ func check(name string, data []byte, e Extent) error {
 // An Object is an immutable object that is in use.
 type Object struct {
 	File
+	// Shelf is charged for all that is cached of the object. The last Release closes it.
+	Shelf *budget.Shelf
+
 	pool  *Pool
 	refs  int                 // guarded by pool.mu
 	whole budget.Slot[[]byte] // the mapping, or a small remote object
@@ -199,6 +202,7 @@ func (o *Object) Release() {
 	if !last {
 		return
 	}
+	o.Shelf.Close()
 	if o.unmap != nil {
 		_ = o.unmap() // a read-only mapping has nothing to lose
 	}
@@ -243,7 +247,7 @@ func (o *Object) Read(ctx context.Context, e Extent) (data []byte, heap int, err
 	if o.Ranged() {
 		data = make([]byte, e.Size)
 		err = o.pool.ReadAt(ctx, o.Name, data, e.Offset)
-	} else if data, err = o.whole.Load(ctx, o.pool.Budget, func() ([]byte, int, error) { return o.load(ctx) }); err == nil {
+	} else if data, err = o.whole.Load(ctx, o.Shelf, func() ([]byte, int, error) { return o.load(ctx) }); err == nil {
 		data = slices.Clip(data[e.Offset:][:e.Size])
 		if remote {
 			data = slices.Clone(data) // or it would keep the whole object from being freed

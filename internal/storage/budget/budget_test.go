@@ -9,7 +9,7 @@ import (
 
 func fill(t *testing.T, b *Budget, s *Slot[int], value, size int) {
 	t.Helper()
-	if got, err := s.Load(t.Context(), b, func() (int, int, error) { return value, size, nil }); got != value || err != nil {
+	if got, err := s.Load(t.Context(), b.NewShelf(), func() (int, int, error) { return value, size, nil }); got != value || err != nil {
 		t.Errorf("got %d, %v; want %d", got, err, value)
 	}
 }
@@ -53,14 +53,14 @@ func TestValueInUseOutlivesAScan(t *testing.T) {
 func TestFailureIsNotKeptAndSuccessLoadsOnce(t *testing.T) {
 	b, failure := New(800), errors.New("failure")
 	var slot Slot[int]
-	if _, err := slot.Load(t.Context(), b, func() (int, int, error) { return 1, 10, failure }); !errors.Is(err, failure) {
+	if _, err := slot.Load(t.Context(), b.NewShelf(), func() (int, int, error) { return 1, 10, failure }); !errors.Is(err, failure) {
 		t.Fatalf("got %v", err)
 	}
 	var loads atomic.Int64
 	var group sync.WaitGroup
 	for range 8 {
 		group.Go(func() {
-			if got, _ := slot.Load(t.Context(), b, func() (int, int, error) { loads.Add(1); return 2, 10, nil }); got != 2 {
+			if got, _ := slot.Load(t.Context(), b.NewShelf(), func() (int, int, error) { loads.Add(1); return 2, 10, nil }); got != 2 {
 				t.Errorf("got %d", got)
 			}
 		})
@@ -83,5 +83,22 @@ func TestLoadsBesideEvictions(t *testing.T) {
 	}
 	if group.Wait(); b.Cached() > 60 {
 		t.Errorf("%d bytes are cached", b.Cached())
+	}
+}
+
+func TestClosedShelvesAreEvictedOnceTheyAddUp(t *testing.T) {
+	b, slots := New(8000), make([]Slot[int], 16)
+	var shelves []*Shelf
+	for i := range slots {
+		shelves = append(shelves, b.NewShelf())
+		slots[i].Offer(shelves[i], i, 10)
+	}
+	for i, want := range []int64{160, 160, 130} {
+		if shelves[i].Close(); b.Cached() != want {
+			t.Errorf("with %d shelves closed, %d bytes are cached; want %d", i+1, b.Cached(), want)
+		}
+	}
+	if slots[0].Peek() != nil || slots[3].Peek() == nil {
+		t.Error("the wrong values were evicted")
 	}
 }
