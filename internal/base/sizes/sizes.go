@@ -26,6 +26,8 @@ type Table struct {
 	SmallObject int64
 	// SmallMeta is the size up to which a remote generation's metadata is never evicted.
 	SmallMeta int
+	// PageBytes is the unit in which a larger remote text index is cached.
+	PageBytes int64
 	// LeastBudget is the smallest memory budget that a handle may have.
 	LeastBudget int64
 	// HeadProbes is how far past a hint the latest manifest is sought before listing.
@@ -84,6 +86,14 @@ type Table struct {
 	// IndexStep is the most rows that the indexer adds in one step, so that no layout
 	// is held for long and no other index starves.
 	IndexStep int
+	// A text or ordered index takes AddBytes of values between two looks at its size. However
+	// large the budget, it grows to at most GrowBytes, and is sorted SortBytes at a time.
+	AddBytes             int
+	GrowBytes, SortBytes int64
+	// SortRuns is the most sorted runs that are merged at once.
+	SortRuns int
+	// TermStretch is the terms of a remote text index that are fetched to find one.
+	TermStretch int
 	// TextWindow is the positions whose scores a text search sums at a time.
 	TextWindow int
 	// LongPostings is the fewest rows of a term for which the count of live ones is
@@ -134,13 +144,14 @@ const (
 var standard = Table{
 	BlockRows: MaxBlockRows, BlockBytes: 4 << 20,
 	KeyPageBits: MaxKeyPageBits, DeleteChunkBits: MaxDeleteChunkBits, DeleteBatch: 1 << 14, RadixKeys: 512, ChainWalk: 32,
-	SmallObject: 1 << 20, SmallMeta: 64 << 10, LeastBudget: 64 << 10, HeadProbes: 1000,
+	SmallObject: 1 << 20, SmallMeta: 64 << 10, PageBytes: 64 << 10, LeastBudget: 64 << 10, HeadProbes: 1000,
 	WholeEntries: 128, WholeItems: 1024, ChangedItems: 32, AnnexRatio: 4,
 	GroupBytes: 8 << 20, SmallGroup: 32 << 10, OverlapBytes: 16 << 10, SegmentWindow: 256 << 10, SlotFetch: 64 << 20,
 	LargeBytes: 64 << 20, LargeKeys: 1 << 16, DraftBytes: 64 << 20, SpoolChunk: 64 << 10,
 	MergeEntries: 1 << 22, Crowded: 24, LeastMerge: 4096,
 	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64,
-	IndexLag: 256, IndexStep: 8192, TextWindow: MaxTextWindow, LongPostings: 256,
+	IndexLag: 256, IndexStep: 8192, AddBytes: 16 << 10, GrowBytes: 4 << 30, SortBytes: 1 << 30, SortRuns: 64,
+	TermStretch: 1024, TextWindow: MaxTextWindow, LongPostings: 256,
 	CodeStretch: MaxCodeStretch, CodeList: 8192, Doubtful: 2048, CodeStep: 4096, RadixValues: 128, SortShare: 1024,
 	FewValues: 1 << 14, FewPerHit: 3, PieceValues: 1 << 18, RescoreStep: 8,
 }
@@ -152,13 +163,14 @@ func Tiny() *Table { return &tiny }
 var tiny = Table{
 	BlockRows: 2, BlockBytes: 128,
 	KeyPageBits: 1, DeleteChunkBits: 1, DeleteBatch: 2, RadixKeys: 4, ChainWalk: 2,
-	SmallObject: 256, SmallMeta: 768, LeastBudget: 16 << 10, HeadProbes: 2,
+	SmallObject: 256, SmallMeta: 768, PageBytes: 60, LeastBudget: 16 << 10, HeadProbes: 2,
 	WholeEntries: 1, WholeItems: 1, ChangedItems: 1, AnnexRatio: 1,
 	GroupBytes: 256, SmallGroup: 128, OverlapBytes: 192, SegmentWindow: 192, SlotFetch: 512,
 	LargeBytes: 1024, LargeKeys: 2, DraftBytes: 320, SpoolChunk: 64,
 	MergeEntries: 12, Crowded: 3, LeastMerge: 64,
 	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3,
-	IndexLag: 1, IndexStep: 3, TextWindow: 2, LongPostings: 2,
+	IndexLag: 1, IndexStep: 3, AddBytes: 16, GrowBytes: 640, SortBytes: 160, SortRuns: 3,
+	TermStretch: 2, TextWindow: 2, LongPostings: 2,
 	CodeStretch: 1, CodeList: 2, Doubtful: 1, CodeStep: 4, RadixValues: 3, SortShare: 2,
 	FewValues: 8, FewPerHit: 1, PieceValues: 2, RescoreStep: 1,
 }
