@@ -38,7 +38,10 @@ func (b *Budget) admit(e entry) {
 // makeRoom evicts in clock order: an entry used since its last turn gets another.
 func (b *Budget) makeRoom(size int64) {
 	limit := max(b.total/4*3-b.Memtables.Load()-b.Indexes.Load(), b.LeastCache())
-	for chances := b.clock.Len(); b.cached+size > limit && b.clock.Len() > 0; chances-- {
+	// Entries of under a few KiB are the arrays of mapped columns. Those are quick to make again, and
+	// are all pointers, so that a cache full of them slows the collector, and the heap overshoots.
+	most := int(max(b.total>>12, 256))
+	for chances := b.clock.Len(); b.clock.Len() > most || b.cached+size > limit && b.clock.Len() > 0; chances-- {
 		if front := b.clock.Front(); chances > 0 && front.Value.(entry).used.Swap(false) {
 			b.clock.MoveToBack(front)
 		} else {
