@@ -1,16 +1,15 @@
 package engine
 
+import "github.com/freshet-db/freshet/internal/storage/budget"
+
 // reserve charges the budget for index work outside the layout, until release.
 func (h *handle) reserve(size int64) (release func()) {
-	h.reserved.Add(size)
-	h.chargeIndexes()
-	return func() {
-		h.reserved.Add(-size)
-		h.chargeIndexes()
-	}
+	claim := new(budget.Claim)
+	claim.Add(h.Budget, size)
+	return claim.Release
 }
 
-// accountIndexes charges the budget for the indexes in the making.
+// accountIndexes counts the indexes in the making that the current layout has.
 func (h *handle) accountIndexes() {
 	var size int64
 	for _, t := range h.Peek().Tables {
@@ -20,18 +19,9 @@ func (h *handle) accountIndexes() {
 		size += t.CodebookBytes()
 		for source := range len(t.Gens) + len(t.Mems) {
 			for _, x := range t.IndexesOf(source) {
-				size += x.Size()
+				size += x.Count()
 			}
 		}
 	}
-	h.counted.Store(size)
-	h.chargeIndexes()
-}
-
-// chargeIndexes is accountIndexes for a caller that has changed none in the layout, and need not visit them.
-func (h *handle) chargeIndexes() {
-	size := h.reserved.Load() + h.counted.Load()
-	if h.Budget.Indexes.Swap(size) < size {
-		h.Budget.Trim()
-	}
+	h.Budget.CountIndexes(size)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -236,7 +237,10 @@ func (c *Compactor) indexOutput(ctx context.Context, j *job, t *snapshot.Table, 
 		if err != nil {
 			return nil, err
 		}
-		release := c.reserve(int64(info.Rows * recipe.BytesPerRow(t.Def, int(info.Bytes)/info.Rows)))
+		release := func() {} // the other kinds claim their memory as they take it
+		if recipe.Spec.Kind == schema.Vector {
+			release = c.reserve(int64(info.Rows * recipe.BytesPerRow(t.Def, int(info.Bytes)/info.Rows)))
+		}
 		files[recipe.Spec.ID], err = c.indexMerged(ctx, j, t, run, x, output)
 		release()
 		if err != nil && recipe.Codebook.Damaged() {
@@ -274,5 +278,5 @@ func (c *Compactor) indexMerged(ctx context.Context, j *job, t *snapshot.Table, 
 			return manifest.Index{}, err
 		}
 	}
-	return merged.Store(ctx, output, col, c.Config.Workers, c.store, j.name(manifest.ExtIndex))
+	return merged.Store(ctx, output, col, c.Config.Workers, c.pool, j.indexName)
 }

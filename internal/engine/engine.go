@@ -36,7 +36,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -78,8 +77,6 @@ type handle struct {
 	local bool // the store is a disk
 	pool  *blob.Pool
 	chain *catalog.Chain
-
-	reserved, counted atomic.Int64 // by reserve, and by accountIndexes
 }
 
 // allowed returns nil if the handle is open with at least the rights of a mode.

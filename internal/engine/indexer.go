@@ -15,17 +15,22 @@ import (
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
+// errCramped ends a round in which the budget has no room for more of a memtable's index.
+var errCramped = errors.New("an index has no room to grow")
+
 // The Indexer builds each index that a source lacks, a step at a time, and stores those that
 // cover a whole generation. No write, flush or read waits for it.
 type Indexer struct {
 	*handle
 	sequencer *Sequencer
+	flusher   *Flusher
 	committer *committer
 	trainer   *trainer
 	lock      gate.Lock
 }
 
-// WaitForIndexes returns when every index covers the rows written before the call.
+// WaitForIndexes returns when every index covers the rows written before the call. It
+// flushes those that there is no memory to index.
 func (ix *Indexer) WaitForIndexes(ctx context.Context) error {
 	s := ix.Peek()
 	if err := ix.sequencer.writable(); err != nil {
@@ -55,6 +60,12 @@ func (ix *Indexer) buildIndexes(ctx context.Context, before map[uint64]uint64) (
 	failed := map[*index.Index]bool{} // one damaged generation must not hold up the rest
 	for {
 		did, err := ix.indexOnce(ctx, before, failed)
+		if errors.Is(err, errCramped) && before != nil {
+			err = ix.flusher.Flush(ctx) // a generation's index needs no room
+			did = err == nil
+		} else if errors.Is(err, errCramped) {
+			err = nil // later rounds leave it out
+		}
 		failures = errors.Join(failures, err)
 		if !did || fatal(err) || ctx.Err() != nil {
 			return cmp.Or(failures, ctx.Err())
@@ -90,7 +101,7 @@ func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, fail
 	var stored []storedIndex
 	for _, t := range round {
 		if entry, err := ix.step(ctx, j, t); err != nil {
-			failed[t.index], failures = true, errors.Join(failures, err)
+			failed[t.index], failures = !errors.Is(err, errCramped), errors.Join(failures, err)
 			break
 		} else if entry != nil {
 			stored = append(stored, storedIndex{t, *entry})
@@ -127,8 +138,13 @@ func (ix *Indexer) step(ctx context.Context, j *job, t task) (*manifest.Index, e
 	}
 	col := t.view.Def.ColumnOf(t.index.Spec)
 	covered, workers := t.index.Covered(t.rows), ix.Config.Workers
-	if !t.flushed() || t.index.Spec.Kind == schema.Vector && covered < t.rows {
-		return nil, t.index.Extend(ctx, src, col, min(covered+ix.Config.Sizes.IndexStep, t.rows), workers)
+	switch upTo := min(covered+ix.Config.Sizes.IndexStep, t.rows); {
+	case t.index.Spec.Kind == schema.Vector && (!t.flushed() || covered < t.rows):
+		return nil, t.index.Extend(ctx, src, col, upTo, workers)
+	case !t.flushed() && t.index.Cramped(ix.pool):
+		return nil, errCramped
+	case !t.flushed():
+		return nil, t.index.Grow(ctx, ix.pool, src, col, upTo)
 	}
 	x := t.index
 	if x.Partitioned {
@@ -141,7 +157,7 @@ func (ix *Indexer) step(ctx context.Context, j *job, t task) (*manifest.Index, e
 		}
 	}
 	began := time.Now()
-	entry, err := x.Store(ctx, src, col, workers, ix.store, j.name(manifest.ExtIndex))
+	entry, err := x.Store(ctx, src, col, workers, ix.pool, j.indexName)
 	if err != nil {
 		return nil, err
 	}
@@ -149,6 +165,10 @@ func (ix *Indexer) step(ctx context.Context, j *job, t task) (*manifest.Index, e
 		"kind", x.Spec.Kind, "rows", t.rows, "bytes", entry.Size, "took", time.Since(began))
 	return &entry, nil
 }
+
+// indexName names an index, or a temporary file on the way to one. Those have the same
+// extension, so that every release collects them after a crash.
+func (j *job) indexName() string { return j.name(manifest.ExtIndex) }
 
 // A storedIndex is a task's file, which no manifest names yet.
 type storedIndex struct {

@@ -78,7 +78,7 @@ func (ix *Indexer) nextRound(s *snapshot.State, before map[uint64]uint64, skip m
 				} else if x.Partitioned && before == nil {
 					continue // the coder keeps this one up
 				}
-				if rows-x.Covered(rows) > lag {
+				if rows-x.Covered(rows) > lag && (before != nil || !x.Cramped(ix.pool)) {
 					consider(task{view: v, source: len(v.Gens) + m, index: x, rows: rows})
 				}
 			}

@@ -31,12 +31,13 @@ type Writer struct {
 func newWriter(h *handle) *Writer {
 	c := &committer{handle: h}
 	q := &Sequencer{handle: h, committer: c}
+	fl := &Flusher{handle: h, sequencer: q, committer: c}
 	return &Writer{
 		handle:    h,
 		Sequencer: q,
-		Flusher:   &Flusher{handle: h, sequencer: q, committer: c},
+		Flusher:   fl,
 		Compactor: &Compactor{handle: h, sequencer: q, committer: c},
-		Indexer:   &Indexer{handle: h, sequencer: q, committer: c, trainer: &trainer{handle: h, committer: c}},
+		Indexer:   &Indexer{handle: h, sequencer: q, flusher: fl, committer: c, trainer: &trainer{handle: h, committer: c}},
 		committer: c,
 	}
 }

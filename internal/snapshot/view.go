@@ -204,6 +204,9 @@ func (s *Source) Indexed(col int) bool { return s.view.IndexOf(schema.Ordered, c
 // LookupRanges implements scan.RangeIndexed.
 func (s *Source) LookupRanges(ctx context.Context, col int, ranges []scan.Range, limit int) (positions []uint32, covered int, ok bool, err error) {
 	x := s.Indexes[s.view.IndexOf(schema.Ordered, col)]
+	if x.Unwieldy() {
+		return nil, 0, false, nil
+	}
 	r, err := index.Reader[ordindex.Index](ctx, x)
 	covered = x.Covered(s.Rows())
 	if err != nil || covered == 0 {

@@ -3,6 +3,7 @@ package freshettest
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,11 +11,22 @@ import (
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine/compact"
 	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
-func (a *adapter) Flush(ctx context.Context) error          { return a.db.Flush(ctx) }
-func (a *adapter) WaitForIndexes(ctx context.Context) error { return a.db.WaitForIndexes(ctx) }
+func (a *adapter) Flush(ctx context.Context) error { return a.db.Flush(ctx) }
+
+// WaitForIndexes lets a held flush go first if it may need one of its own: a tiny
+// budget has room for only a few rows of a text or ordered index.
+func (a *adapter) WaitForIndexes(ctx context.Context) error {
+	for _, t := range a.core.Peek().Tables {
+		if a.opts.Tiny && slices.ContainsFunc(t.Def.Indexes, func(x schema.Index) bool { return x.Kind != schema.Vector }) {
+			_ = a.flush.release(ctx) // the kit gets the error from its own release
+		}
+	}
+	return a.db.WaitForIndexes(ctx)
+}
 
 func (a *adapter) Compact(ctx context.Context) error {
 	if a.sound() && diceFor(a.seed, "compact").oneIn(4) && a.small() {

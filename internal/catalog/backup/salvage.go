@@ -284,12 +284,14 @@ func (s *salvager) indexes(ctx context.Context, def *scan.Definition, from, to *
 }
 
 func (s *salvager) buildIndex(ctx context.Context, def *scan.Definition, spec schema.Index, g *manifest.Generation) (manifest.Index, error) {
-	handle := generation.NewHandle(newPool(s.dst.Store), def, g.Info, generation.Options{})
+	pool := newPool(s.dst.Store)
+	handle := generation.NewHandle(pool, def, g.Info, generation.Options{})
 	defer handle.Close()
 	rows, err := handle.Open(ctx)
 	if err != nil {
 		return manifest.Index{}, err
 	}
 	table := definition.Table(def)
-	return index.New(table, index.Recipe{Spec: spec}).Store(ctx, rows, table.ColumnOf(spec), s.workers, s.dst.Store, s.newName(manifest.ExtIndex))
+	name := func() string { return s.newName(manifest.ExtIndex) }
+	return index.New(table, index.Recipe{Spec: spec}).Store(ctx, rows, table.ColumnOf(spec), s.workers, pool, name)
 }

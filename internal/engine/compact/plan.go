@@ -35,7 +35,7 @@ const (
 type Policy struct {
 	Sizes      *sizes.Table
 	MaxBytes   int64          // of its rows, uncompressed
-	IndexBytes int64          // of memory, for building one of its indexes
+	IndexBytes int64          // of memory, for building one of its indexes with no temporary file
 	Recipes    []index.Recipe // of those indexes
 	// Expiry is a time in Unix milliseconds. Deletes from then or before are dropped.
 	Expiry int64

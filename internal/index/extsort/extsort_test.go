@@ -54,7 +54,7 @@ func sortRuns(t *testing.T, st store.Store, runs [][]record) (got []record, _ er
 		err = f.Err()
 		f.Remove(t.Context())
 	}
-	if open := pool.InUse(); len(open) > 0 {
+	if open := pool.Unlisted(); len(open) > 0 {
 		t.Errorf("%v are still open", open)
 	}
 	return got, err

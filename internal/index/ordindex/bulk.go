@@ -3,16 +3,19 @@ package ordindex
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"io"
+	"iter"
 	"slices"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/index/extsort"
 )
 
-// A Bulk collects a whole column and sorts it once. It is several times faster
+// A Bulk collects rows and sorts them once. It is several times faster
 // and smaller than a Builder, but answers no lookups, and is for one goroutine.
 type Bulk struct {
 	sizes.Carrier
@@ -60,9 +63,37 @@ func (b *Bulk) Size() int64 {
 }
 
 // WriteTo writes the form that Load reads.
-func (b *Bulk) WriteTo(w io.Writer) (int64, error) {
+func (b *Bulk) WriteTo(w io.Writer) (int64, error) { return write(w, b.covered, b.sorted()) }
+
+// Run returns the records of a Bulk whose rows start at position first of their source, for an
+// external sort. Each is a key and a position.
+func (b *Bulk) Run(first int) extsort.Run {
+	return func(yield func(key, value []byte) bool) {
+		var value []byte
+		for key, position := range b.sorted() {
+			value = binary.LittleEndian.AppendUint32(value[:0], uint32(first)+position)
+			if !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// WriteSorted writes the form that Load reads, given the merged runs of all the rows of a source.
+func WriteSorted(w io.Writer, rows int, records extsort.Run) (int64, error) {
+	return write(w, rows, func(yield func([]byte, uint32) bool) {
+		for key, value := range records {
+			if !yield(key, binary.LittleEndian.Uint32(value)) {
+				return
+			}
+		}
+	})
+}
+
+// sorted sorts the items, and returns their keys and positions.
+func (b *Bulk) sorted() iter.Seq2[[]byte, uint32] {
 	b.sort(b.items, make([]item, len(b.items)), 0)
-	return write(w, b.covered, func(yield func([]byte, uint32) bool) {
+	return func(yield func([]byte, uint32) bool) {
 		var key []byte
 		for _, it := range b.items {
 			key = append(appendHead(key[:0], it.head, int(it.size)), b.tail(it)...)
@@ -70,7 +101,7 @@ func (b *Bulk) WriteTo(w io.Writer) (int64, error) {
 				return
 			}
 		}
-	})
+	}
 }
 
 func (b *Bulk) tail(it item) []byte {

@@ -2,8 +2,8 @@
 // lies in given ranges. Values are keys from column.AppendOrdered; NULLs take a
 // position and match nothing.
 //
-// A Builder grows with a memtable, and a Bulk indexes a finished generation.
-// Both write the form that Load reads in place.
+// A Builder grows with a memtable, and a Bulk indexes a finished generation, or a part
+// of one for an external sort. Both write the form that Load reads in place.
 // An index holds dead rows too: the caller applies the live mask, and keeps the bytes.
 package ordindex
 

@@ -1,10 +1,8 @@
 package textindex
 
 import (
-	"io"
+	"context"
 	"math"
-	"slices"
-	"strings"
 	"sync"
 	"unsafe"
 
@@ -15,25 +13,33 @@ import (
 type Builder struct {
 	// Slices only grow, and a row is added whole under the lock. So a reader
 	// that has copied a slice needs no lock to read it.
-	mu    sync.RWMutex
-	terms map[string]*postings
-	docs  documents
-	size  int64
+	mu         sync.RWMutex
+	terms      map[string]*growing
+	rowLengths []uint32
+	totals     totals
+	size       int64
 
 	cache censusCache
 }
 
-// termOverhead estimates what a term takes in the map and its postings.
-const termOverhead = 48 + int64(unsafe.Sizeof(postings{}))
+// growing is postings with room for the first, which for most terms is the only one.
+type growing struct {
+	postings
+	position [1]uint32
+	count    [1]uint16
+}
+
+// termOverhead estimates what a term takes in the map, in its postings, and when they are sorted.
+const termOverhead = 48 + int64(unsafe.Sizeof(growing{})+unsafe.Sizeof(namedPostings{}))
 
 // NewBuilder returns an empty index of a string or large_string column.
-func NewBuilder(arrow.DataType) *Builder { return &Builder{terms: map[string]*postings{}} }
+func NewBuilder(arrow.DataType) *Builder { return &Builder{terms: map[string]*growing{}} }
 
 // Add gives rows [from, to) of a the next positions. It does not keep a.
 func (b *Builder) Add(a arrow.Array, from, to int) {
-	texts := a.(interface{ Value(int) string })
+	texts := a.(stringArray)
 	var folded []byte
-	var found []*postings
+	var found []*growing
 	for row := from; row < to; row++ {
 		null := a.IsNull(row)
 		if !null {
@@ -44,20 +50,21 @@ func (b *Builder) Add(a arrow.Array, from, to int) {
 		if !null {
 			length, found = b.addText(folded, found[:0])
 		}
-		b.docs.lengths = append(b.docs.lengths, length)
-		b.docs.add(length, 1)
+		b.rowLengths = append(b.rowLengths, length)
+		b.totals.add(length, 1)
 		b.mu.Unlock()
 	}
 }
 
 // addText posts the terms of the next row. It appends their postings to found.
-func (b *Builder) addText(folded []byte, found []*postings) (uint32, []*postings) {
-	position, length := uint32(len(b.docs.lengths)), uint32(0)
+func (b *Builder) addText(folded []byte, found []*growing) (uint32, []*growing) {
+	position, length := uint32(len(b.rowLengths)), uint32(0)
 	eachTerm(folded, func(term []byte) {
 		length++
 		p := b.terms[string(term)]
 		if p == nil {
-			p = &postings{minLength: math.MaxUint32}
+			p = new(growing)
+			p.positions, p.counts, p.minLength = p.position[:0], p.count[:0], math.MaxUint32
 			b.terms[string(term)] = p
 			b.size += termOverhead + int64(len(term))
 		}
@@ -79,40 +86,36 @@ func (b *Builder) addText(folded []byte, found []*postings) (uint32, []*postings
 func (p *postings) size() int64 { return int64(4*cap(p.positions) + 2*cap(p.counts)) }
 
 // Covered implements Index.
-func (b *Builder) Covered() int { return len(b.documents().lengths) }
+func (b *Builder) Covered() int { return b.documents().covered }
 
 // Size estimates the bytes held on the heap.
 func (b *Builder) Size() int64 {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return b.size + 4*int64(cap(b.docs.lengths))
+	return b.size + 4*int64(cap(b.rowLengths))
 }
 
 func (b *Builder) documents() documents {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return b.docs
+	return documents{len(b.rowLengths), b.totals}
 }
 
-func (b *Builder) postings(term string) postings {
+func (b *Builder) lengths(context.Context) ([]uint32, error) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.rowLengths, nil
+}
+
+func (b *Builder) postings(_ context.Context, term string) (postings, error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if p := b.terms[term]; p != nil {
-		return *p
+		return p.postings, nil
 	}
-	return postings{}
+	return postings{}, nil
 }
 
 func (b *Builder) censuses() *censusCache { return &b.cache }
 
-// WriteTo writes the positions covered so far in the form that Load reads.
-func (b *Builder) WriteTo(w io.Writer) (int64, error) {
-	b.mu.RLock()
-	docs, entries := b.docs, make([]entry, 0, len(b.terms))
-	for term, p := range b.terms {
-		entries = append(entries, entry{term, *p})
-	}
-	b.mu.RUnlock()
-	slices.SortFunc(entries, func(x, y entry) int { return strings.Compare(x.term, y.term) })
-	return write(w, docs, entries)
-}
+func (b *Builder) remote() bool { return false }

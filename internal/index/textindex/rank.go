@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/base/topk"
 )
@@ -47,12 +46,18 @@ func (r *ranker) score(idf float64, count uint16, length uint32) float64 {
 	return idf * (saturation + 1) * tf / (tf + saturation*(1-lengthWeight) + float64(r.perWord*float64(length)))
 }
 
-// rank offers the eligible rows of a part to r.best, width positions at a time.
-func (r *ranker) rank(ctx context.Context, part int, terms []term, lengths []uint32, eligible *mask.Mask, width int) error {
-	if eligible.Count() == 0 {
+// rank offers the eligible rows that a part's index covers to r.best, a window at a time.
+func (r *ranker) rank(ctx context.Context, part int, s *survey, terms []term) error {
+	r.open(s, terms)
+	eligible, width := s.Eligible, sizes.Of(s.Carrier).TextWindow
+	if len(r.cursors) == 0 || eligible.Count() == 0 {
 		return nil
 	}
-	r.open(part, terms)
+	lengths, err := s.Index.lengths(ctx)
+	if err != nil {
+		return err
+	}
+	lengths = lengths[:s.indexed]
 	w := windows.Get().(*window)
 	defer windows.Put(w)
 	for essential := len(r.cursors); ; {
@@ -86,10 +91,10 @@ func (r *ranker) rank(ctx context.Context, part int, terms []term, lengths []uin
 	}
 }
 
-func (r *ranker) open(part int, terms []term) {
+func (r *ranker) open(s *survey, terms []term) {
 	r.cursors = r.cursors[:0]
 	for _, t := range terms {
-		if p := t.postings[part]; len(p.positions) > 0 {
+		if p := s.sightings[t.word].postings; len(p.positions) > 0 {
 			r.cursors = append(r.cursors, cursor{postings: p, idf: t.idf})
 		}
 	}
@@ -135,6 +140,10 @@ func (r *ranker) complete(h Hit, length uint32, next int) {
 			return
 		}
 	}
+	r.offer(h)
+}
+
+func (r *ranker) offer(h Hit) {
 	r.best.Offer(-h.Score, uint64(h.Part)<<32|uint64(h.Position))
 	r.floor = max(0, -r.best.Bound())
 }

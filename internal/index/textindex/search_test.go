@@ -3,6 +3,7 @@ package textindex
 import (
 	"cmp"
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -12,6 +13,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/mask"
 )
@@ -56,8 +60,17 @@ type layout struct {
 	rows  [][]int // the row at each position of each part
 }
 
-// spread cuts rows into n parts. Some are stored, some compacted, and all have
-// a later row that the snapshot does not see.
+// blocksOf cuts texts into blocks of a hundred.
+func blocksOf(t testing.TB, texts []any) Texts {
+	all := column(t, texts...)
+	return func(_ context.Context, position uint32) (arrow.Array, int, error) {
+		first := int(position) / 100 * 100
+		return array.NewSlice(all, int64(first), int64(min(first+100, all.Len()))), first, nil
+	}
+}
+
+// spread cuts rows into n parts. Some are stored, some remote and some compacted. The index
+// of some stops short, and the others have a later row that the snapshot does not see.
 func spread(t testing.TB, r *rand.Rand, rows []row, n int) (l layout) {
 	for p := range n {
 		var texts []any
@@ -77,8 +90,13 @@ func spread(t testing.TB, r *rand.Rand, rows []row, n int) (l layout) {
 		}
 		b, live := build(t, append(texts, "w0 w1 the for")...), mask.Full(len(texts)).Derive(len(texts), dead)
 		part := Part{Index: b, Live: live, Eligible: live.Derive(live.Len(), rejected)}
-		if p%2 == 1 {
+		switch p % 4 {
+		case 1:
 			part.Index = reload(t, b)
+		case 2:
+			part.Index = reopen(t, b)
+		case 3:
+			part.Index, part.Texts = build(t, texts[:len(texts)/3*(p/4)]...), blocksOf(t, texts)
 		}
 		l.parts, l.rows = append(l.parts, part), append(l.rows, numbers)
 	}

@@ -1,11 +1,14 @@
 // Package textindex indexes the words of one string column of a source, and
 // ranks the live rows of a table's sources by BM25.
 //
-// A Builder grows with a memtable, and writes the form that Load reads in place.
-// An index holds dead rows too: each search brings the masks. The caller keeps the bytes.
+// A Builder grows with a memtable, and writes the form that a Stored reads. An index holds
+// dead rows too, and may lack the last rows: each search brings the masks and the texts.
 package textindex
 
-import "math"
+import (
+	"context"
+	"math"
+)
 
 // An Index covers the first positions of a source, live or not. It is safe for
 // concurrent use.
@@ -13,18 +16,23 @@ type Index interface {
 	// Covered returns the number of positions indexed.
 	Covered() int
 
-	// documents and postings return what is indexed now. The index does not
-	// change the slices in them afterwards.
+	// These three return what is indexed now. The index does not change the slices afterwards.
 	documents() documents
-	postings(term string) postings
+	lengths(context.Context) ([]uint32, error) // the words in each row, or nullLength
+	postings(ctx context.Context, term string) (postings, error)
+
 	censuses() *censusCache
+	remote() bool // its reads may be requests
 }
 
 // documents describes the rows of a source.
 type documents struct {
-	lengths []uint32 // the words in each row, or nullLength
+	covered int
 	totals
 }
+
+// A stringArray is an array of strings or large strings.
+type stringArray interface{ Value(int) string }
 
 const nullLength = math.MaxUint32
 

@@ -14,7 +14,11 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/govalue"
+	"github.com/freshet-db/freshet/store"
 )
 
 func column(t testing.TB, texts ...any) arrow.Array {
@@ -39,12 +43,32 @@ func stored(t testing.TB, b *Builder) []byte {
 	return buf.Bytes()
 }
 
-func reload(t testing.TB, b *Builder) *Mapped {
+func reload(t testing.TB, b *Builder) *Stored {
 	m, err := Load("index", stored(t, b))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return m
+}
+
+// remoteObject stores an index where it is read in pages, with a cache for a few of them.
+func remoteObject(t testing.TB, data []byte) *blob.Object {
+	small := *sizes.Default()
+	small.PageBytes, small.TermStretch = 1000, 7
+	pool := &blob.Pool{Carrier: sizes.Carry(&small), Store: struct{ store.Store }{store.NewMemory()}, Budget: budget.New(8000)}
+	file, err := blob.UploadFrom(t.Context(), pool, "index", bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pool.Acquire(file)
+}
+
+func reopen(t testing.TB, b *Builder) *Stored {
+	s, err := Open(t.Context(), remoteObject(t, stored(t, b)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
 }
 
 func split(text string) (terms []string) {
@@ -84,9 +108,6 @@ func TestSearchRefuses(t *testing.T) {
 	if _, err := Search(t.Context(), []Part{{Index: index, Live: mask.Full(1)}}, "a", 0); !errors.Is(err, errs.ErrInvalid) {
 		t.Errorf("k of 0: %v", err)
 	}
-	if _, err := Search(t.Context(), []Part{{Index: index, Live: mask.Full(2)}}, "a", 1); err == nil {
-		t.Error("searched rows that are not covered")
-	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := Search(ctx, []Part{{Index: index, Live: mask.Full(1)}}, "a", 1); !errors.Is(err, context.Canceled) {
@@ -109,9 +130,12 @@ func TestSnapshotBesideAdd(t *testing.T) {
 	wg.Go(func() { b.Add(more, 0, more.Len()) })
 	for covered := 0; covered < 2+more.Len(); {
 		covered = b.Covered()
-		if got, mapped := search(b), search(reload(t, b)); !slices.Equal(got, want) || !slices.Equal(mapped, want) {
-			t.Fatalf("got %v and %v, want %v", got, mapped, want)
+		if got := search(b); !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
 		}
+	}
+	if got := search(reload(t, b)); !slices.Equal(got, want) {
+		t.Fatalf("stored: got %v, want %v", got, want)
 	}
 }
 
@@ -125,6 +149,21 @@ func TestLoadRefuses(t *testing.T) {
 	data[0]++
 	if _, err := Load("index", data); err == nil || !strings.Contains(err.Error(), "format version 2") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOpenNoticesAnyDamage(t *testing.T) {
+	data := stored(t, build(t, "a b", nil, "b c c", "d e f g h i"))
+	for i := range data {
+		object := remoteObject(t, data)
+		damaged := slices.Clone(data)
+		damaged[i] ^= 0x40
+		if err := object.Pool().Put(t.Context(), object.Name, damaged); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Open(t.Context(), object); !errors.Is(err, errs.ErrCorrupt) {
+			t.Fatalf("with byte %d changed: %v", i, err)
+		}
 	}
 }
 

@@ -14,17 +14,12 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
-	"github.com/freshet-db/freshet/internal/base/parallel"
-	"github.com/freshet-db/freshet/internal/base/sizes"
-	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/index/ordindex"
 	"github.com/freshet-db/freshet/internal/index/textindex"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
-	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
-	"github.com/freshet-db/freshet/store"
 	"github.com/freshet-db/freshet/vecsearch"
 )
 
@@ -35,11 +30,6 @@ type builder interface {
 	io.WriterTo
 }
 
-// An adder is a builder that takes rows an array at a time.
-type adder interface {
-	Add(a arrow.Array, from, to int)
-}
-
 // An Index is one index of one source, growing or stored.
 type Index struct {
 	Recipe
@@ -48,6 +38,7 @@ type Index struct {
 	object    *blob.Object     // nil while it grows
 	reader    budget.Slot[any] // see Reader
 	extending gate.Lock
+	claim     budget.Claim // for what it has grown by since it was last counted
 	standIns
 	coarse bool // it is the rough index of another
 }
@@ -96,6 +87,12 @@ func (x *Index) Size() (size int64) {
 		}
 	}
 	return size
+}
+
+// Unwieldy reports whether an ordered index is remote and too large to cache. It is read
+// whole, so a scan of its column fetches less.
+func (x *Index) Unwieldy() bool {
+	return x.Stored() && x.object.Ranged() && x.object.Size > x.object.Pool().Budget.IndexLimit()
 }
 
 // AtHand returns a vector index for a query, or nil if Reader would have to load it, or fail.
@@ -150,6 +147,11 @@ func (x *Index) load(ctx context.Context) (r any, heap int, err error) {
 		r, err = vecsearch.OpenIndex(ctx, cfg, x.object.Name, x.object.ReadUnchecked)
 		return r, int(x.object.Size), err
 	}
+	if x.Spec.Kind == schema.Text && x.object.Ranged() {
+		// Its pages are charged as they come. To evict the rest would cost another pass over them all.
+		r, err = textindex.Open(ctx, x.object)
+		return r, 0, err
+	}
 	data, heap, err := x.object.Read(ctx, x.object.All())
 	if err != nil {
 		return nil, 0, err
@@ -175,7 +177,7 @@ func (x *Index) vectorConfig(ctx context.Context) (cfg vecsearch.Config, err err
 	return cfg, err
 }
 
-// Extend makes an index whose recipe is ready cover the first upTo rows of a column
+// Extend makes a vector index whose recipe is ready cover the first upTo rows of a column
 // of src.
 func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
 	if x.Covered(upTo) == upTo {
@@ -188,25 +190,26 @@ func (x *Index) Extend(ctx context.Context, src scan.Source, col, upTo, workers 
 	return x.extend(ctx, src, col, upTo, workers)
 }
 
-// TryExtend is Extend, but does nothing if another call is under way.
-func (x *Index) TryExtend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
+// TryExtend is Extend for a search, which claims the memory that it takes. It does nothing
+// if another call is under way.
+func (x *Index) TryExtend(ctx context.Context, b *budget.Budget, src scan.Source, col, upTo, workers int) error {
 	if !x.extending.TryLock() {
 		return nil
 	}
 	defer x.extending.Unlock()
-	return x.extend(ctx, src, col, upTo, workers)
+	before := x.Size()
+	err := x.extend(ctx, src, col, upTo, workers)
+	x.claim.Add(b, x.Size()-before)
+	return err
 }
 
 func (x *Index) extend(ctx context.Context, src scan.Source, col, upTo, workers int) error {
-	b, err := Reader[builder](ctx, x)
+	b, err := Reader[*vecsearch.Index](ctx, x)
 	if err != nil {
 		return err
 	}
-	if plain, ok := b.(adder); ok {
-		return add(ctx, plain, src, col, b.Covered(), upTo)
-	}
-	err = b.(*vecsearch.Index).Extend(ctx, src, col, upTo, workers)
-	if x.Serving(math.MaxInt) == x && x.Covered(upTo) == src.Bounds()[len(src.Bounds())-1] {
+	err = b.Extend(ctx, src, col, upTo, workers)
+	if x.Serving(math.MaxInt) == x && x.Covered(upTo) == rowsOf(src) {
 		x.former.Store(nil) // it has overtaken its stand-ins
 		x.rough.Store(nil)
 	}
@@ -250,47 +253,4 @@ func (x *Index) Adopt(ctx context.Context, from *Index, keep *scan.Mask, src sca
 		}
 	}
 	return to.Extend(ctx, src, col, to.Covered()+keep.Count(), workers)
-}
-
-// add gives a builder the rows [from, to) of a column.
-func add(ctx context.Context, b adder, src scan.Source, col, from, to int) (err error) {
-	defer parallel.Guard().End(&err)
-	for bounds := src.Bounds(); from < to; {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		block := column.BlockOf(bounds, uint32(from))
-		a, err := src.Column(ctx, block, col)
-		if err != nil {
-			return err
-		}
-		end := min(to, bounds[block+1])
-		b.Add(a, from-bounds[block], end-bounds[block])
-		from = end
-	}
-	return nil
-}
-
-// Store finishes the index over the whole of src, which has rows, and writes it to st. It
-// returns the entry for a manifest. The codebook of that may have been superseded meanwhile,
-// but a layout that has it is in use, so it is held.
-func (x *Index) Store(ctx context.Context, src scan.Source, col, workers int, st store.Store, name string) (entry manifest.Index, err error) {
-	rows := src.Bounds()[len(src.Bounds())-1]
-	var whole io.WriterTo
-	if x.Spec.Kind == schema.Ordered && x.Covered(rows) < rows/4*3 {
-		bulk := ordindex.NewBulk(x.dt) // sorting afresh beats so many inserts
-		bulk.Carrier = sizes.Carry(sizes.Of(src))
-		whole, err = bulk, add(ctx, bulk, src, col, 0, rows)
-	} else {
-		err = x.Extend(ctx, src, col, rows, workers)
-		whole = x.builder()
-	}
-	if err != nil {
-		return entry, err
-	}
-	if x.Partitioned {
-		entry.Codebook = new(x.Codebook.object.File)
-	}
-	entry.File, err = blob.UploadFrom(ctx, st, name, whole)
-	return entry, err
 }

@@ -83,7 +83,7 @@ func TestIndexOfAnotherMetricIsNoStandIn(t *testing.T) {
 func TestStoredStandInServesButIsNotPassedOn(t *testing.T) {
 	def, src, older, newer := points(t)
 	pool := &blob.Pool{Store: store.NewMemory(), Budget: budget.New(1 << 20)}
-	object := pool.Acquire(must(New(def, older).Store(t.Context(), src, vectorColumn, 1, pool.Store, "index")).File)
+	object := pool.Acquire(must(New(def, older).Store(t.Context(), src, vectorColumn, 1, pool, func() string { return "index" })).File)
 	defer object.Release()
 	stored, x := Open(def, older, object), New(def, newer)
 	x.Succeed(stored)

@@ -122,11 +122,9 @@ func catchUp(ctx context.Context, v snapshot.View, sources []scan.Source, x, col
 		if target.Codebook == nil || rows-target.Serving(rows).Covered(rows) <= v.Env.Lag() || budget.Indexes.Load() > budget.IndexLimit() {
 			continue
 		}
-		covered, size := target.Covered(rows), target.Size()
+		covered := target.Covered(rows)
 		step := max((rows-covered)/share*min(len(n.Vectors), share), v.Env.Sizes.IndexLag)
-		err := target.TryExtend(ctx, s, col, min(covered+step, rows), n.Workers)
-		budget.Indexes.Add(target.Size() - size)
-		if err != nil {
+		if err := target.TryExtend(ctx, budget, s, col, min(covered+step, rows), n.Workers); err != nil {
 			return err
 		}
 	}

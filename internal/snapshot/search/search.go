@@ -10,11 +10,13 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/textindex"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/snapshot/read"
+	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
@@ -80,9 +82,11 @@ func Text(ctx context.Context, v snapshot.View, q read.Query, name, text string,
 	if err != nil {
 		return nil, err
 	}
-	parts := make([]textindex.Part, len(sources))
-	err = v.Env.Pool.Each(ctx, len(parts), func(ctx context.Context, i int) (err error) {
-		parts[i], err = textPart(ctx, sources[i].(*snapshot.Source), x, col, opts.Filter)
+	// To ready a remote part takes about a block of memory, so the budget bounds how many go at once.
+	parts, pool := make([]textindex.Part, len(sources)), v.Env.Pool
+	workers := min(parallel.Width(pool.Remote()), int(pool.Budget.LeastCache())/v.Env.Sizes.BlockBytes)
+	err = parallel.Cancelling(ctx, workers, len(parts), func(ctx context.Context, i int) (err error) {
+		parts[i], err = textPart(ctx, pool, sources[i].(*snapshot.Source), x, col, opts.Filter)
 		return err
 	})
 	if err != nil {
@@ -99,16 +103,21 @@ func Text(ctx context.Context, v snapshot.View, q read.Query, name, text string,
 	return read.Result(ctx, v, opts.Columns, refs, read.Extra{Name: "_score", Values: column.Numbers(arrow.PrimitiveTypes.Float64, scores)})
 }
 
-// textPart brings a text index up to date, since scores depend on every live
-// row, and indexing the rest costs no more than reading it would.
-func textPart(ctx context.Context, s *snapshot.Source, x, col int, filter *scan.Filter) (p textindex.Part, err error) {
-	if err := s.Indexes[x].Extend(ctx, s, col, s.Rows(), 1); err != nil {
+// textPart grows a text index as far as the budget allows. Scores depend on every live
+// row, so each search must read those that the index lacks.
+func textPart(ctx context.Context, pool *blob.Pool, s *snapshot.Source, x, col int, filter *scan.Filter) (p textindex.Part, err error) {
+	if err := s.Indexes[x].Grow(ctx, pool, s, col, s.Rows()); err != nil {
 		return p, err
 	}
 	if p.Index, err = index.Reader[textindex.Index](ctx, s.Indexes[x]); err != nil {
 		return p, err
 	}
 	p.Carrier = sizes.Carry(sizes.Of(s))
+	p.Texts = func(ctx context.Context, position uint32) (arrow.Array, int, error) {
+		block := column.BlockOf(s.Bounds(), position)
+		a, err := s.Column(ctx, block, col)
+		return a, s.Bounds()[block], err
+	}
 	if p.Live, err = s.Live(ctx); err != nil {
 		return p, err
 	}

@@ -14,7 +14,8 @@ import (
 // rest is slack for the buffers of flushes and compactions, and for a memtable that
 // is flushed under a scan.
 type Budget struct {
-	Memtables, Indexes atomic.Int64 // bytes in use
+	Memtables atomic.Int64 // bytes in use
+	Indexes   *Account
 
 	total  int64
 	mu     sync.Mutex
@@ -24,7 +25,7 @@ type Budget struct {
 }
 
 // New returns a Budget of total bytes.
-func New(total int64) *Budget { return &Budget{total: total} }
+func New(total int64) *Budget { return &Budget{Indexes: new(Account), total: total} }
 
 // Total returns the whole budget.
 func (b *Budget) Total() int64 { return b.total }

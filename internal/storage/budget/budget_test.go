@@ -2,6 +2,7 @@ package budget
 
 import (
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,7 +25,7 @@ func TestCacheTakesWhatTheOthersLeave(t *testing.T) {
 	}
 	for _, c := range []struct{ memtables, indexes, want int64 }{{0, 0, 600}, {200, 100, 300}, {400, 200, 100}} {
 		b.Memtables.Store(c.memtables)
-		b.Indexes.Store(c.indexes)
+		b.CountIndexes(c.indexes)
 		b.Trim()
 		held := int64(0)
 		for i := range slots {
@@ -100,5 +101,21 @@ func TestClosedShelvesAreEvictedOnceTheyAddUp(t *testing.T) {
 	}
 	if slots[0].Peek() != nil || slots[3].Peek() == nil {
 		t.Error("the wrong values were evicted")
+	}
+}
+
+func TestClaimEndsWithItsReleaseOrItsOwner(t *testing.T) {
+	b, claim := New(800), new(Claim)
+	b.CountIndexes(100)
+	claim.Add(b, 30)
+	claim.Release()
+	claim.Add(b, 10)
+	claim.Add(b, 10)
+	if b.CountIndexes(50); b.Indexes.Load() != 70 {
+		t.Errorf("the indexes have %d bytes, want 70", b.Indexes.Load())
+	}
+	runtime.KeepAlive(claim)
+	for b.Indexes.Load() != 50 {
+		runtime.GC()
 	}
 }

@@ -1,0 +1,155 @@
+package textindex
+
+import (
+	"cmp"
+	"context"
+	"sort"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/storage/budget"
+)
+
+// A Stored is an Index in its stored form. It is read in place, or else a few pages at a time.
+type Stored struct {
+	outline
+	cache censusCache
+
+	data []byte // all of it, unless it has pages
+
+	pages *blob.Pages
+	// guides are the first term of each stretch of so many, so that a lookup fetches one
+	// stretch, and does not bisect them all at a request a step.
+	guides      []string
+	stretch     uint64
+	keptLengths budget.Slot[[]uint32]
+}
+
+// Load opens a stored index in constant time. The data must be 8-aligned, and
+// outlive the result. Only its outline is checked, so the caller verifies a
+// checksum; damage within gives wrong scores, never a panic or a dead row.
+func Load(name string, data []byte) (*Stored, error) {
+	o, err := parseHeader(name, data, uint64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	s := &Stored{outline: o, data: data}
+	r := &reader{Stored: s}
+	if end := item[uint64](r, o.termStarts, o.termStarts.n-1); end != o.terms.n {
+		return nil, errs.Corrupt(name, "the text index has %d bytes of terms, not %d", o.terms.n, end)
+	}
+	return s, nil
+}
+
+// Open reads a remote index through once, which checks it. It keeps about a thousandth of it
+// in memory, and leaves the rest to the cache.
+func Open(ctx context.Context, object *blob.Object) (*Stored, error) {
+	s := &Stored{pages: blob.NewPages(object), stretch: uint64(sizes.Of(object.Pool()).TermStretch)}
+	r := &reader{Stored: s, ctx: ctx}
+	var malformed error
+	s.outline, malformed = parseHeader(object.Name, items[byte](r, section{0, uint64(object.Size)}, 0, headerSize), uint64(object.Size))
+	if malformed == nil {
+		r.readGuides()
+	}
+	if r.err == nil {
+		r.err = s.pages.Check(ctx)
+	}
+	if err := cmp.Or(r.err, malformed); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// readGuides reads in the order of the file, as the first pass over its pages goes.
+func (r *reader) readGuides() {
+	var places [][]uint64
+	for i := uint64(0); i < r.maxCounts.n; i += r.stretch {
+		places = append(places, items[uint64](r, r.termStarts, i, i+2))
+	}
+	for _, at := range places {
+		r.guides = append(r.guides, string(items[byte](r, r.terms, at[0], at[1])))
+	}
+}
+
+// Covered implements Index.
+func (s *Stored) Covered() int { return s.docs.covered }
+
+func (s *Stored) documents() documents { return s.docs }
+
+func (s *Stored) censuses() *censusCache { return &s.cache }
+
+func (s *Stored) remote() bool { return s.pages != nil }
+
+func (s *Stored) lengths(ctx context.Context) ([]uint32, error) {
+	read := func() ([]uint32, int, error) {
+		r := &reader{Stored: s, ctx: ctx}
+		lengths := items[uint32](r, s.rowLengths, 0, s.rowLengths.n)
+		return lengths, 4 * len(lengths), r.err
+	}
+	if s.remote() {
+		return s.keptLengths.Load(ctx, s.pages.Shelf, read)
+	}
+	lengths, _, err := read()
+	return lengths, err
+}
+
+func (s *Stored) postings(ctx context.Context, term string) (p postings, _ error) {
+	r := &reader{Stored: s, ctx: ctx}
+	if i, ok := r.find(term); ok {
+		at := items[uint64](r, s.starts, i, i+2)
+		p.positions, p.counts = items[uint32](r, s.positions, at[0], at[1]), items[uint16](r, s.counts, at[0], at[1])
+		p.maxCount, p.minLength = item[uint16](r, s.maxCounts, i), item[uint32](r, s.minLengths, i)
+	}
+	return p, r.err
+}
+
+// A reader reads a Stored for one call. After a failure it gives zeros, so that err
+// need be checked only at the end.
+type reader struct {
+	*Stored
+	ctx context.Context
+	err error
+}
+
+// find returns the number of a term.
+func (r *reader) find(term string) (uint64, bool) {
+	first, end := uint64(0), r.maxCounts.n
+	if r.remote() {
+		after := uint64(sort.Search(len(r.guides), func(i int) bool { return r.guides[i] > term }))
+		first, end = (max(after, 1)-1)*r.stretch, min(after*r.stretch, end)
+	}
+	starts, n := items[uint64](r, r.termStarts, first, end+1), int(end-first)
+	terms := items[byte](r, r.terms, starts[0], starts[n])
+	at := func(i int) []byte {
+		end := min(starts[i+1]-starts[0], uint64(len(terms)))
+		return terms[min(starts[i]-starts[0], end):end]
+	}
+	i := sort.Search(n, func(i int) bool { return string(at(i)) >= term })
+	return first + uint64(i), i < n && string(at(i)) == term
+}
+
+type number interface {
+	byte | uint16 | uint32 | uint64
+}
+
+// items returns [from, to) of a section, and stays within it whatever those are.
+func items[T number](r *reader, s section, from, to uint64) []T {
+	to = min(to, s.n)
+	from = min(from, to)
+	width := uint64(unsafe.Sizeof(T(0)))
+	offset := s.offset + from*width
+	if !r.remote() {
+		return arrow.GetData[T](r.data[offset:][: (to-from)*width : (to-from)*width])
+	}
+	list := make([]T, to-from)
+	if r.err == nil {
+		r.err = r.pages.ReadAt(r.ctx, arrow.GetBytes(list), int64(offset))
+	}
+	return list
+}
+
+func item[T number](r *reader, s section, i uint64) T { return items[T](r, s, i, i+1)[0] }
