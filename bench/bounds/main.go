@@ -40,6 +40,9 @@ type row struct {
 var trials = slices.Concat(
 	largeChanges,
 	manyThings,
+	largeIndexes,
+	wideScans,
+	oldSnapshots,
 )
 
 func main() {
