@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/pkhash"
 )
 
@@ -76,6 +77,9 @@ func (h *Handle) storedDelete(ctx context.Context, i int) (_ pkhash.Delete, err 
 	}
 	d, err := f.deleteAt(ctx, i)
 	d.ID, d.Time = d.ID+h.info.DeleteShift, cmp.Or(h.info.Committed, d.Time)
+	if h.rekeyed() {
+		d.Key, _ = f.Table.KeyUnder(nil, d.Key, definition.Table(h.def)) // a wider key has every value
+	}
 	if h.info.Truncated != nil {
 		d.Rank = math.MinInt64
 	}

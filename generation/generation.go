@@ -150,7 +150,7 @@ func (g unguarded) Column(ctx context.Context, block, col int) (arrow.Array, err
 func (g *Generation) adapt(ctx context.Context, block, col int) (arrow.Array, error) {
 	dt, bounds := definition.Table(g.def).Fields[col].Type, g.Bounds()
 	if g.stored[col] < 0 {
-		return column.Nulls(dt, bounds[block+1]-bounds[block]), nil
+		return definition.Table(g.def).Filled(col, bounds[block+1]-bounds[block]), nil
 	}
 	narrow, err := g.file.column(ctx, block, g.stored[col])
 	if err != nil {
@@ -163,10 +163,10 @@ func (g *Generation) adapt(ctx context.Context, block, col int) (arrow.Array, er
 func (g *Generation) Stats(block, col int) *scan.Stats {
 	defer parallel.Guard().End(new(error)) // Column reports it
 	switch bounds := g.Bounds(); {
-	case g.stored[col] < 0:
+	case g.stored[col] < 0 && definition.Table(g.def).Fields[col].Fill == "":
 		return &scan.Stats{Nulls: bounds[block+1] - bounds[block]}
 	case g.adapts[col] >= 0:
-		return nil // the stored bounds are in the narrower type's encoding
+		return nil // none is stored, or it is in the narrower type's encoding
 	}
 	return g.file.stats(block, g.stored[col])
 }

@@ -166,7 +166,7 @@ func fits(def *scan.Definition, written *schema.Table, hasher pkhash.Hasher) boo
 	altered := shown.Version != written.Version
 	return hasher == def.Hasher() && (altered || slices.EqualFunc(written.Fields, shown.Fields, sameName)) &&
 		slices.EqualFunc(written.Key, shown.Key, func(i, j int) bool {
-			return written.Fields[i].ID == shown.Fields[j].ID && written.Fields[i].Type.ID() == shown.Fields[j].Type.ID()
+			return written.Fields[i].ID == shown.Fields[j].ID && (written.Fields[i].Type.ID() == shown.Fields[j].Type.ID() || shown.Version > written.Version)
 		})
 }
 

@@ -14,14 +14,14 @@ import (
 // stack asks first. It reads a mapped file in place, so like [Generation.Column]'s arrays it
 // faults if that is truncated, unless it is called through a stack.
 func (h *Handle) Lookup(ctx context.Context, key []byte, hash uint32, _ int) (_ pkhash.Ref, _ bool, err error) {
-	if !h.info.MayHold(key, key) {
+	if !h.mayHold(key, key) {
 		return 0, false, nil
 	}
 	f, err := h.openFile(ctx)
 	if err != nil {
 		return 0, false, err
 	}
-	ref, ok, err := f.find(ctx, key, hash)
+	ref, ok, err := h.find(ctx, f, key, hash)
 	if !ok || err != nil {
 		return 0, false, err
 	}
@@ -30,7 +30,7 @@ func (h *Handle) Lookup(ctx context.Context, key []byte, hash uint32, _ int) (_ 
 
 // LookupAll is Lookup for many keys. It reads the key index from front to back.
 func (h *Handle) LookupAll(ctx context.Context, probes *pkhash.Probes, _ int) (err error) {
-	if !h.info.MayHold(probes.Sort()) {
+	if !h.mayHold(probes.Sort()) {
 		return nil
 	}
 	defer parallel.Guard().End(&err)
@@ -38,7 +38,7 @@ func (h *Handle) LookupAll(ctx context.Context, probes *pkhash.Probes, _ int) (e
 	if err != nil {
 		return err
 	}
-	return f.findAll(ctx, probes, func(probe int, ref pkhash.Ref) error {
+	return h.findAll(ctx, f, probes, func(probe int, ref pkhash.Ref) error {
 		ref, ok, err := h.amend(ctx, ref)
 		if ok {
 			probes.Found(probe, ref)
@@ -95,17 +95,17 @@ func (h *Handle) Remote() bool { return h.object.Pool().Remote() }
 
 // Cached reports whether a Lookup can start without a request.
 func (h *Handle) Cached(key []byte, hash uint32) bool {
-	if !h.info.MayHold(key, key) {
+	if !h.mayHold(key, key) {
 		return true
 	}
 	f := h.opened.Peek()
-	return f != nil && (*f).hasKeyPage(hash)
+	return f != nil && !h.rekeyed() && (*f).hasKeyPage(hash)
 }
 
 // Warm fetches what LookupAll will read for sorted probes, and some columns of the rows that
 // it will find, in as few round trips as it can.
 func (h *Handle) Warm(ctx context.Context, probes *pkhash.Probes, cols []int) error {
-	if !h.info.MayHold(probes.Sort()) {
+	if !h.mayHold(probes.Sort()) {
 		return nil
 	}
 	steps := 1
@@ -120,6 +120,10 @@ func (h *Handle) Warm(ctx context.Context, probes *pkhash.Probes, cols []int) er
 		f, err := h.openFile(ctx)
 		if err != nil {
 			return err
+		}
+		probes := probes
+		if h.rekeyed() {
+			probes, _ = h.narrow(f, probes)
 		}
 		if err := f.prefetchKeys(ctx, probes); err != nil {
 			return err

@@ -5,16 +5,17 @@ package limits
 
 // The limits, all inclusive.
 const (
-	BatchBytes  = 256 << 20 // the rows of one write, as they are stored
-	RowBytes    = 64 << 20  // one row, as it is stored
-	KeyBytes    = 64 << 10  // the key columns of one row
-	Columns     = 10_000    // the columns of a table, or the fields of a struct
-	Nesting     = 32        // levels of list, struct and map within a column
-	Dimension   = 1 << 16   // the elements of an indexed vector
-	Links       = 128       // M, the links of a node in a vector graph
-	K           = 1_000_000 // the hits of one search
-	NameBytes   = 255       // the name of a table, column, tag or branch
-	FilterDepth = 200       // levels of parentheses and NOT in a filter
-	FilterBytes = 4 << 20   // the text of a filter
-	LineBytes   = 128 << 20 // one line or record of a text file
+	BatchBytes   = 256 << 20 // the rows of one write, as they are stored
+	RowBytes     = 64 << 20  // one row, as it is stored
+	KeyBytes     = 64 << 10  // the key columns of one row
+	DefaultBytes = 64 << 10  // the default of a column
+	Columns      = 10_000    // the columns of a table, or the fields of a struct
+	Nesting      = 32        // levels of list, struct and map within a column
+	Dimension    = 1 << 16   // the elements of an indexed vector
+	Links        = 128       // M, the links of a node in a vector graph
+	K            = 1_000_000 // the hits of one search
+	NameBytes    = 255       // the name of a table, column, tag or branch
+	FilterDepth  = 200       // levels of parentheses and NOT in a filter
+	FilterBytes  = 4 << 20   // the text of a filter
+	LineBytes    = 128 << 20 // one line or record of a text file
 )

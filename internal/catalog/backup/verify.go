@@ -202,7 +202,7 @@ func (w *walk) content(ctx context.Context, group *errgroup.Group, m *manifest.M
 					return err
 				})
 			}
-			for _, spec := range t.Def.Indexes {
+			for _, spec := range t.Def.AllIndexes() {
 				if f, ok := g.Indexes[spec.ID]; ok {
 					once(part{File: f.File}, func() error { return w.index(ctx, t.Def, spec, f) })
 				}

@@ -62,6 +62,18 @@ func (c *Content) Alter(t *Table, def *schema.Table) {
 	t.Redefine(def)
 }
 
+// Define creates or alters a table of a clone, or for nil drops it.
+func (c *Content) Define(id uint64, def *schema.Table) {
+	switch t := c.Edit(id); {
+	case def == nil:
+		c.Tables = slices.DeleteFunc(c.Tables, func(t *Table) bool { return t.ID == id })
+	case t == nil:
+		c.Tables = append(c.Tables, &Table{ID: id, Origin: id, Def: def})
+	default:
+		c.Alter(t, def)
+	}
+}
+
 // handOver gives each vector index that is new in def the files of the one that it
 // replaces.
 func (t *Table) handOver(def *schema.Table) {
@@ -89,7 +101,7 @@ func (t *Table) Redefine(def *schema.Table) {
 		t.Def, t.Earlier = def, append(slices.Clip(t.Earlier), hashOf(t.Def))
 	}
 	dropped := func(id uint32) bool {
-		return !slices.ContainsFunc(def.Indexes, func(x schema.Index) bool { return x.ID == id })
+		return !slices.ContainsFunc(def.AllIndexes(), func(x schema.Index) bool { return x.ID == id })
 	}
 	for i := range t.Generations {
 		maps.DeleteFunc(t.Edit(i).Indexes, func(id uint32, _ Index) bool { return dropped(id) })

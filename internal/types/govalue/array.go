@@ -38,6 +38,11 @@ func Array(f arrow.Field, values ...any) (arrow.Array, error) {
 	return b.Finish(), nil
 }
 
+// Append adds one value to a builder of the field's type, as Array would. After an error the builder is of no use.
+func Append(b *column.Builder, f *arrow.Field, value any) error {
+	return appendValue(b, f, reflect.ValueOf(value))
+}
+
 // Indirect follows pointers and interfaces. It gives the zero Value for nil,
 // and gives up on a pointer that leads to itself.
 func Indirect(v reflect.Value) reflect.Value {

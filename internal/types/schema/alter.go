@@ -29,8 +29,16 @@ func (t *Table) Alter(changes ...Change) (*Table, error) {
 		if c.apply == nil {
 			return nil, t.invalid(errors.New("a change is empty"))
 		}
-		if err := c.apply(&next); err != nil {
+		err := c.apply(&next)
+		if f, ok := errors.AsType[final](err); ok {
+			return nil, f.error
+		} else if err != nil {
 			return nil, t.invalid(err)
+		}
+	}
+	for i, f := range next.Fields {
+		if f.ID >= t.NextID {
+			next.Fields[i].Fill = f.Default
 		}
 	}
 	if err := next.seal(); err != nil {
@@ -49,13 +57,23 @@ func (t *Table) Alter(changes ...Change) (*Table, error) {
 // BeyondFormat1 names something in t, or in the way to it from an earlier
 // definition, that a reader of format 1 may be unable to apply to the stored rows.
 func (t *Table) BeyondFormat1(earlier *Table) (feature string, ok bool) {
+	switch {
+	case t.Expiry != Expiry{}:
+		return "an expiry", true
+	case len(t.values) > 0:
+		return "a default", true
+	case t.Name != earlier.Name:
+		return "renaming a table", true
+	}
 	for _, x := range t.Indexes {
 		if f := t.Fields[t.byID[x.Field]]; x.Kind == Vector && column.IsHalfVector(f.Type) {
 			return fmt.Sprintf("a vector index on the float16 column %q", f.Name), true
 		}
 	}
 	for _, f := range earlier.Fields {
-		if i, kept := t.ByID(f.ID); kept && !compatible(f.Type, t.Fields[i].Type, inFormat1) {
+		i, kept := t.ByID(f.ID)
+		identifies := t.roles[i]&(roleKey|roleOrder) != 0
+		if kept && (!compatible(f.Type, t.Fields[i].Type, inFormat1) || identifies && !sameType(f.Type, t.Fields[i].Type)) {
 			return fmt.Sprintf("widening column %q from %s to %s", f.Name, f.Type, t.Fields[i].Type), true
 		}
 	}
@@ -92,7 +110,7 @@ func SetZstd(on bool) Change {
 }
 
 // AddColumn adds a column after the others. It is nullable, whatever f says,
-// since the stored rows have no value for it.
+// since the stored rows may have no value for it.
 func AddColumn(f arrow.Field) Change {
 	f.Nullable = true
 	f = detach(f)
@@ -148,7 +166,7 @@ func RenameColumn(from, to string) Change {
 // Its indexes get new ids, since what was built for the old type is of no use.
 func WidenColumn(name string, dt arrow.DataType) Change {
 	dt = detach(arrow.Field{Type: dt}).Type
-	return ofColumn(name, (*Table).findPlain, func(t *Table, i int) error {
+	return ofColumn(name, (*Table).find, func(t *Table, i int) error {
 		f := &t.Fields[i]
 		wide, err := storageField(arrow.Field{Name: name, Type: dt, Nullable: f.Nullable, Metadata: f.Metadata}, 0)
 		if err != nil {
@@ -156,6 +174,14 @@ func WidenColumn(name string, dt arrow.DataType) Change {
 		}
 		if !widens(f.Type, wide.Type) {
 			return fmt.Errorf("column %q is %s, and %s is not a wider type", name, f.Type, wide.Type)
+		}
+		for _, v := range [...]*Value{&f.Default, &f.Fill} {
+			if *v, err = v.as(f.Type, wide.Type); err != nil {
+				return fmt.Errorf("the default of column %q: %w", name, err)
+			}
+		}
+		if err := t.widenIdentity(i, wide.Type); err != nil {
+			return err
 		}
 		for n, x := range t.Indexes {
 			if x.Field == f.ID && !sameType(f.Type, wide.Type) {
@@ -166,6 +192,25 @@ func WidenColumn(name string, dt arrow.DataType) Change {
 		f.Field = wide
 		return nil
 	})
+}
+
+// AllowNull makes a column nullable.
+func AllowNull(name string) Change {
+	return ofColumn(name, (*Table).findPlain, func(t *Table, i int) error {
+		t.Fields[i].Nullable = true
+		return nil
+	})
+}
+
+// Rename gives the table another name. Whether that is free is not its business.
+func Rename(name string) Change {
+	return Change{func(t *Table) error {
+		if err := CheckName("table", name); err != nil {
+			return final{err}
+		}
+		t.Name = name
+		return nil
+	}}
 }
 
 // AddIndex adds an index.
@@ -207,9 +252,9 @@ func (t *Table) findPlain(name string) (int, error) {
 	switch {
 	case err != nil:
 	case slices.Contains(t.Key, i):
-		err = fmt.Errorf("column %q is part of the key, and can only be renamed", name)
+		err = fmt.Errorf("column %q is part of the key, and can only be renamed or widened", name)
 	case i == t.OrderBy:
-		err = fmt.Errorf("column %q is the ordering column, and can only be renamed", name)
+		err = fmt.Errorf("column %q is the ordering column, and can only be renamed or widened", name)
 	}
 	return i, err
 }

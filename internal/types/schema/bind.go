@@ -20,9 +20,10 @@ type Op uint8
 
 // The operations, and the columns that each needs.
 const (
-	Upsert Op = iota // every column that is not nullable
+	Upsert Op = iota // every column that is not nullable and has no default
 	Patch            // the key and the ordering column
 	Delete           // the same; other columns are ignored
+	Keys             // the key; other columns are ignored
 )
 
 // Bind validates the rows of a write in full, and returns one entry for each
@@ -93,10 +94,17 @@ func (t *Table) match(op Op, rows arrow.RecordBatch) ([]arrow.ArrayData, error) 
 	}
 	for i, d := range columns {
 		switch f, role := &t.Fields[i], t.roles[i]; {
+		case op == Keys && role&roleKey == 0:
+			columns[i] = nil
 		case d == nil && role&roleKey != 0:
 			return nil, fmt.Errorf("the rows lack the key column %q", f.Name)
 		case d == nil && role&roleOrder != 0:
 			return nil, fmt.Errorf("the rows lack the ordering column %q", f.Name)
+		case d == nil && op == Upsert && f.Default != "":
+			if rows.NumRows() > int64(limits.BatchBytes/max(column.Size(t.values[i].def, 0, 1), 1)) {
+				return nil, errBatchSize
+			}
+			columns[i] = t.repeat(i, t.values[i].def, int(rows.NumRows())).Data()
 		case d == nil && op == Upsert && !f.Nullable:
 			return nil, fmt.Errorf("the rows lack the required column %q", f.Name)
 		case d == nil || op == Delete && role&(roleKey|roleOrder) == 0:
@@ -120,7 +128,7 @@ func (t *Table) measure(op Op, columns []arrow.ArrayData, n int) (size, keySize 
 		before := m.size
 		if d != nil {
 			err = m.measure(d, 0, n, t.Fields[i].Type)
-		} else if op != Delete {
+		} else if op < Delete {
 			err = m.add(n, t.nullSize[i])
 		}
 		if errors.Is(err, errBatchSize) {

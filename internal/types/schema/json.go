@@ -29,6 +29,9 @@ type tableJSON struct {
 	NextID      uint32      `json:"next_id"`
 
 	Retired map[string]uint32 `json:"retired,omitempty"`
+
+	Expiry  Expiry `json:"expiry,omitzero"`
+	Rekeyed uint32 `json:"rekeyed,omitempty"`
 }
 
 type fieldJSON struct {
@@ -38,13 +41,18 @@ type fieldJSON struct {
 	Nullable bool              `json:"nullable,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
 	Children []fieldJSON       `json:"children,omitempty"`
+	Default  []byte            `json:"default,omitempty"`
+	Fill     []byte            `json:"fill,omitempty"`
 }
 
 // MarshalJSON returns the form that a manifest stores.
 func (t *Table) MarshalJSON() ([]byte, error) {
 	j := tableJSON{Name: t.Name, Version: t.Version, Indexes: t.Indexes, Zstd: t.Zstd, KeepDeletes: int64(t.KeepDeletes), NextID: t.NextID, Retired: t.Retired}
+	j.Expiry, j.Rekeyed = t.Expiry, t.Rekeyed
 	for _, f := range t.Fields {
-		j.Fields = append(j.Fields, encodeField(f.ID, f.Field))
+		field := encodeField(f.ID, f.Field)
+		field.Default, field.Fill = []byte(f.Default), []byte(f.Fill)
+		j.Fields = append(j.Fields, field)
 	}
 	for _, i := range t.Key {
 		j.Key = append(j.Key, t.Fields[i].ID)
@@ -68,6 +76,7 @@ func (t *Table) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	read := Table{Name: j.Name, Version: j.Version, OrderBy: -1, Indexes: j.Indexes, Zstd: j.Zstd, KeepDeletes: time.Duration(j.KeepDeletes), NextID: j.NextID, Retired: j.Retired}
+	read.Expiry, read.Rekeyed = j.Expiry, j.Rekeyed
 	if err := read.decode(&j); err != nil {
 		return read.invalid(err)
 	}
@@ -88,7 +97,7 @@ func (t *Table) decode(j *tableJSON) error {
 		if err != nil {
 			return fmt.Errorf("column %q: %w", j.Fields[i].Name, err)
 		}
-		t.Fields[i] = Field{j.Fields[i].ID, f}
+		t.Fields[i] = Field{j.Fields[i].ID, f, Value(j.Fields[i].Default), Value(j.Fields[i].Fill)}
 	}
 	position := func(id uint32) int { return slices.IndexFunc(t.Fields, func(f Field) bool { return f.ID == id }) }
 	for _, id := range j.Key {

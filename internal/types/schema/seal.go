@@ -54,7 +54,7 @@ func (t *Table) seal() error {
 	if t.KeepDeletes < 0 {
 		return fmt.Errorf("the time to keep deletes is negative (%s)", t.KeepDeletes)
 	}
-	for _, step := range []func() error{t.sealFields, t.sealKey, t.sealOrder, t.sealIndexes} {
+	for _, step := range []func() error{t.sealFields, t.sealKey, t.sealOrder, t.sealIndexes, t.sealValues, t.sealExpiry} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -22,6 +22,9 @@ import (
 type Field struct {
 	ID uint32
 	arrow.Field
+	// Default is what an upsert without the column writes, and Fill what the column shows in
+	// the rows that were stored before it was added.
+	Default, Fill Value
 }
 
 // An IndexKind says what an index answers.
@@ -69,6 +72,8 @@ type Spec struct {
 	// KeepDeletes is how long a delete holds off late events. Zero means seven
 	// days if there is an ordering column.
 	KeepDeletes time.Duration
+	Defaults    map[string]any
+	Expiry      ExpirySpec
 }
 
 const defaultKeepDeletes = 7 * 24 * time.Hour
@@ -83,7 +88,10 @@ type Table struct {
 	Indexes     []Index
 	Zstd        bool
 	KeepDeletes time.Duration
-	NextID      uint32 // above the ID of every field and index, past or present
+	Expiry      Expiry
+	// Rekeyed is the last version that changed how keys are encoded, or zero.
+	Rekeyed uint32
+	NextID  uint32 // above the ID of every field and index, past or present
 	// Retired has, for each name that a column has lost, the last version with it.
 	Retired map[string]uint32
 
@@ -95,6 +103,7 @@ type Table struct {
 	byID     map[uint32]int
 	roles    []role
 	nullSize []int
+	values   map[int]values
 }
 
 // A role is a set of the special uses of a column.
@@ -149,6 +158,14 @@ func (t *Table) define(spec Spec) error {
 			return err
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(spec.Defaults)) {
+		if err := SetDefault(name, spec.Defaults[name]).apply(t); err != nil {
+			return err
+		}
+	}
+	if err := t.setExpiry(spec.Expiry); err != nil {
+		return err
+	}
 	return t.seal()
 }
 
@@ -162,7 +179,7 @@ func (t *Table) addField(f arrow.Field) error {
 	if err != nil {
 		return fmt.Errorf("column %q: %w", f.Name, err)
 	}
-	t.Fields = append(t.Fields, Field{t.newID(), stored})
+	t.Fields = append(t.Fields, Field{ID: t.newID(), Field: stored})
 	return nil
 }
 
@@ -195,7 +212,7 @@ func (t *Table) find(name string) (int, error) {
 // Spec returns a Spec from which New makes the same table, apart from its ids
 // and version.
 func (t *Table) Spec() Spec {
-	spec := Spec{Schema: t.schema, Zstd: t.Zstd, KeepDeletes: t.KeepDeletes}
+	spec := Spec{Schema: t.schema, Zstd: t.Zstd, KeepDeletes: t.KeepDeletes, Defaults: t.defaults(), Expiry: t.expirySpec()}
 	for _, i := range t.Key {
 		spec.Key = append(spec.Key, t.Fields[i].Name)
 	}
@@ -238,14 +255,16 @@ func (t *Table) Equal(o *Table) bool {
 		return t == o
 	}
 	return t.Name == o.Name && t.Version == o.Version && t.NextID == o.NextID &&
-		t.OrderBy == o.OrderBy && t.Zstd == o.Zstd && t.KeepDeletes == o.KeepDeletes &&
+		t.OrderBy == o.OrderBy && t.Zstd == o.Zstd && t.KeepDeletes == o.KeepDeletes && t.Expiry == o.Expiry && t.Rekeyed == o.Rekeyed &&
 		slices.Equal(t.Key, o.Key) && slices.Equal(t.Indexes, o.Indexes) && maps.Equal(t.Retired, o.Retired) &&
-		slices.EqualFunc(t.Fields, o.Fields, func(a, b Field) bool { return a.ID == b.ID && a.Equal(b.Field) })
+		slices.EqualFunc(t.Fields, o.Fields, func(a, b Field) bool {
+			return a.ID == b.ID && a.Equal(b.Field) && a.Default == b.Default && a.Fill == b.Fill
+		})
 }
 
 // Accepts returns nil if t serves a program that asks for spec: it has the same
 // key and ordering column, each column in that type or a wider one, and each
-// index, and its other columns are nullable. Otherwise the error matches
+// index, default and expiry, and its other columns may be left out of an upsert. Otherwise the error matches
 // ErrConflict, or ErrInvalid if New would refuse spec.
 func (t *Table) Accepts(spec Spec) error {
 	want, err := New(t.Name, spec)
@@ -259,11 +278,14 @@ func (t *Table) Accepts(spec Spec) error {
 		return conflict("it keeps deletes for %v, not %v; use Alter to change that", t.KeepDeletes, spec.KeepDeletes)
 	}
 	have := t.Spec()
+	if spec.Expiry != (ExpirySpec{}) && spec.Expiry != have.Expiry {
+		return conflict("its rows do not expire %v after %q; if they should, use Alter with SetExpiry", spec.Expiry.After, spec.Expiry.Column)
+	}
 	if !slices.Equal(have.Key, spec.Key) {
-		return conflict("its key is %q, not %q; Alter can only rename key columns", have.Key, spec.Key)
+		return conflict("its key is %q, not %q; Alter can only rename and widen key columns", have.Key, spec.Key)
 	}
 	if have.OrderBy != spec.OrderBy {
-		return conflict("its ordering column is %q, not %q; Alter can only rename it", have.OrderBy, spec.OrderBy)
+		return conflict("its ordering column is %q, not %q; Alter can only rename and widen it", have.OrderBy, spec.OrderBy)
 	}
 	for _, w := range want.Fields {
 		i, ok := t.Lookup(w.Name)
@@ -271,15 +293,19 @@ func (t *Table) Accepts(spec Spec) error {
 		switch f := t.Fields[i]; {
 		case !ok:
 			return conflict("has no column %q; use Alter to add it", w.Name)
+		case !widens(w.Type, f.Type) && widens(f.Type, w.Type):
+			return conflict("its column %q is %s, which cannot hold %s; use Alter to widen it", w.Name, f.Type, w.Type)
 		case !widens(w.Type, f.Type):
-			return conflict("its column %q is %s, which cannot hold %s; use Alter to change it", w.Name, f.Type, w.Type)
+			return conflict("its column %q is %s, which cannot hold %s; give the new values a column of another name", w.Name, f.Type, w.Type)
 		case w.Nullable && !f.Nullable:
-			return conflict("its column %q is not nullable; use Alter to replace it", w.Name)
+			return conflict("its column %q is not nullable; use Alter with AllowNull", w.Name)
+		case w.Default != "" && !f.hasDefault(w):
+			return conflict("its column %q has another default; use Alter with SetDefault", w.Name)
 		}
 	}
 	for _, f := range t.Fields {
-		if _, ok := want.Lookup(f.Name); !ok && !f.Nullable {
-			return conflict("also has the required column %q; use Alter to drop it", f.Name)
+		if _, ok := want.Lookup(f.Name); !ok && !f.Nullable && f.Default == "" {
+			return conflict("also has the required column %q; use Alter with AllowNull or SetDefault", f.Name)
 		}
 	}
 	for _, w := range want.Spec().Indexes {
@@ -290,7 +316,7 @@ func (t *Table) Accepts(spec Spec) error {
 		h := have.Indexes[i]
 		w.Graph, w.M, w.EfConstruction = cmp.Or(w.Graph, h.Graph), cmp.Or(w.M, h.M), cmp.Or(w.EfConstruction, h.EfConstruction)
 		if w != h {
-			return conflict("its vector index on %q has %s, not %s; use Alter to drop it and add it again", w.Column, h.settings(), w.settings())
+			return conflict("its vector index on %q has %s, not %s; use Alter to build the index anew", w.Column, h.settings(), w.settings())
 		}
 	}
 	return nil

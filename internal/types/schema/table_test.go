@@ -143,7 +143,7 @@ func TestAlter(t *testing.T) {
 	}
 	for want, change := range map[string]Change{
 		"part of the key":       DropColumn("id"),
-		"the ordering column":   WidenColumn("ts", i64),
+		"the ordering column":   AllowNull("ts"),
 		"already is a column":   AddColumn(field("price", i8)),
 		`is a column "vec"`:     RenameColumn("price", "vec"),
 		"reserved":              RenameColumn("price", "_p"),
