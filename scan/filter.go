@@ -23,6 +23,14 @@ func Compile(schema *arrow.Schema, where string, args ...any) (*Filter, error) {
 	return &Filter{bound}, nil
 }
 
+// Columns returns the numbers of those that the filter reads. The caller must not change the slice.
+func (f *Filter) Columns() []int {
+	if f == nil {
+		return nil
+	}
+	return f.bound.Columns()
+}
+
 func (f *Filter) judge(b *block) filter.Verdict {
 	if f == nil {
 		return filter.All

@@ -69,7 +69,7 @@ func (v View) Find(ctx context.Context, key []byte, cols []int) (_ Entry, err er
 			return Entry{}, err
 		}
 		if ok {
-			return entry(i, ref), nil
+			return v.unlessExpired(ctx, entry(i, ref))
 		}
 	}
 	return Entry{}, nil
@@ -80,9 +80,9 @@ func (v View) Find(ctx context.Context, key []byte, cols []int) (_ Entry, err er
 func (v View) FindAll(ctx context.Context, keys *pkhash.Keys, cols []int) (_ []Entry, err error) {
 	defer parallel.Guard().End(&err)
 	entries := make([]Entry, keys.Len())
-	return entries, v.lookup(ctx, probeAll(keys), 0, v.Layers(), cols, func(key int, e Entry) error {
-		entries[key] = e
-		return nil
+	return entries, v.lookup(ctx, probeAll(keys), 0, v.Layers(), cols, func(key int, e Entry) (err error) {
+		entries[key], err = v.unlessExpired(ctx, e)
+		return err
 	})
 }
 

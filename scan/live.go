@@ -16,7 +16,7 @@ import (
 
 // This file is the live-mask rule. Nothing else in Freshet decides whether a row is live.
 //
-//	live = the layer's own mask − the rows whose key is in a newer layer's block-list
+//	live = the layer's own mask − the rows whose key is in a newer layer's block-list − those that have expired
 //
 // The first write of each key to a layer is resolved against the layers below once, when
 // a read first needs it. The row that it replaces, its victim, is noted by row id, which
@@ -51,17 +51,26 @@ func (v View) Mask(ctx context.Context, i int) (*Mask, error) {
 	if err := cmp.Or(v.has(i), v.Resolve(ctx)); err != nil {
 		return nil, err
 	}
-	own, err := v.stack.layers[i].Mask(ctx, v.sees(i))
-	hidden := v.hidden(i)
-	if err != nil || len(hidden) == 0 {
-		return own, err
+	live, err := v.stack.layers[i].Mask(ctx, v.sees(i))
+	if err != nil {
+		return nil, err
 	}
-	return v.stack.blocking.layers[i].masks.At(own, own.Len(), hidden), nil
+	if hidden := v.hidden(i); len(hidden) > 0 {
+		live = v.stack.blocking.layers[i].masks.At(live, live.Len(), hidden)
+	}
+	return v.withoutExpired(ctx, i, live)
 }
 
 // Live returns the number of live rows in layer i. Unlike Mask, it reads nothing once
-// the view is resolved.
+// the view is resolved, unless rows expire.
 func (v View) Live(ctx context.Context, i int) (int, error) {
+	if v.expiry.set {
+		live, err := v.Mask(ctx, i)
+		if err != nil {
+			return 0, err
+		}
+		return live.Count(), nil
+	}
 	if err := cmp.Or(v.has(i), v.Resolve(ctx)); err != nil {
 		return 0, err
 	}
@@ -139,7 +148,7 @@ func (s *Stack) victimsOf(ctx context.Context, i, n int) ([]uint64, error) {
 			return nil, err
 		}
 		sets := s.idCache()
-		err = View{s, l.first}.lookup(ctx, probes, 0, i, s.def.Key(), func(write int, e Entry) error {
+		err = View{stack: s, writes: l.first}.lookup(ctx, probes, 0, i, s.def.Key(), func(write int, e Entry) error {
 			if !e.IsRow() {
 				return nil
 			}

@@ -33,6 +33,7 @@ type layer struct {
 	writes  int     // All for one that may grow
 	shift   uint64  // added to its row ids, to put them above those of the layers below
 	victims *victims
+	lapses  *lapses
 }
 
 // StackOptions spare a new [Stack] work that has been done before.
@@ -71,7 +72,7 @@ func NewStack(layers []Layer, opts StackOptions) (*Stack, error) {
 		if !span.Fixed && (i < s.resolved || i+1 < len(layers) && layers[i+1].Span(0).Fixed) {
 			return nil, errs.Invalid("layer %d is a memtable, which cannot be resolved or lie below a generation", i)
 		}
-		placed := layer{Layer: l, first: writes, writes: span.Writes}
+		placed := layer{Layer: l, first: writes, writes: span.Writes, lapses: new(lapses)}
 		if span.FirstID < endID {
 			placed.shift, s.renumbered = endID-span.FirstID, true
 		}
@@ -99,11 +100,19 @@ func sameTable(a, b *Definition) bool {
 	return a == b || a.Hasher() == b.Hasher() && slices.Equal(a.Key(), b.Key()) && a.Schema().Equal(b.Schema())
 }
 
-// inherit shares the victims that an earlier stack, which may be nil, has found or will find.
+// inherit shares the victims and lapses that an earlier stack, which may be nil, has found or will find.
 // They are row ids, so they hold in both only if neither has renumbered its rows.
 func (s *Stack) inherit(previous *Stack) {
 	if previous == nil || previous.renumbered || s.renumbered {
 		return
+	}
+	for i := range s.layers { // a generation may have another handle, and the same rows
+		span := s.layers[i].Span(0)
+		if at := previous.ids.Source(span.FirstID); at >= 0 && span.Fixed {
+			if old := previous.layers[at].Span(0); old.Fixed && old.FirstID == span.FirstID && old.EndID == span.EndID && old.Rows == span.Rows {
+				s.layers[i].lapses = previous.layers[at].lapses
+			}
+		}
 	}
 	for _, old := range previous.layers[previous.resolved:] {
 		if !reflect.ValueOf(old.Layer).Comparable() {
@@ -111,7 +120,7 @@ func (s *Stack) inherit(previous *Stack) {
 		}
 		for i := s.resolved; i < len(s.layers); i++ {
 			if s.layers[i].Layer == old.Layer {
-				s.layers[i].victims = old.victims
+				s.layers[i].victims, s.layers[i].lapses = old.victims, old.lapses
 			}
 		}
 	}
@@ -121,9 +130,9 @@ func (s *Stack) inherit(previous *Stack) {
 func (s *Stack) Now() View {
 	top := &s.layers[len(s.layers)-1]
 	if len(s.layers) == s.resolved {
-		return View{s, 0}
+		return View{stack: s}
 	}
-	return View{s, top.first + top.Span(top.writes).Writes}
+	return View{stack: s, writes: top.first + top.Span(top.writes).Writes}
 }
 
 // At returns the table as it was after the first n writes to the memtables on top of the
@@ -133,7 +142,7 @@ func (s *Stack) At(n int) View {
 	if n >= All-s.least {
 		return s.Now()
 	}
-	return View{s, s.least + max(n, 0)}
+	return View{stack: s, writes: s.least + max(n, 0)}
 }
 
 // A View is a table at one moment. It never changes, costs nothing to make, and is
@@ -145,6 +154,7 @@ func (s *Stack) At(n int) View {
 type View struct {
 	stack  *Stack
 	writes int // of the stack's sequence
+	expiry expiry
 }
 
 // Definition returns that of the layers.
