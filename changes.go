@@ -26,7 +26,8 @@ type ChangeQuery struct {
 // written, its live row or a delete. Applying them to a copy of the table as it
 // was at the cursor gives the table as it is. The copy needs no ordering column,
 // and must not have one: late events are already left out. To follow a table, call
-// Changes in a loop, with Wait and each feed's cursor.
+// Changes in a loop, with Wait and each feed's cursor. A row that has expired is a delete, and
+// may come as one again when its space is reclaimed.
 //
 // Cursors outlive restarts. One is [ErrExpired] once a compaction has dropped a
 // delete after it, which takes the retention period or [TableSpec.KeepDeletes],
@@ -61,11 +62,12 @@ func (t *Table) feed(ctx context.Context, s *snapshot.State, q ChangeQuery) (*Fe
 	if err := t.db.engine.FixIDs(ctx); err != nil {
 		return nil, err
 	}
-	schema, produce, err := read.Changes(ctx, s.View(at), since, q.Columns)
+	v := t.clocked(s.View(at))
+	schema, produce, err := read.Changes(ctx, v, since, q.Columns)
 	if err != nil {
 		return nil, err
 	}
-	f := &Feed{since: q.Since, end: engine.Cursor(s, at)}
+	f := &Feed{since: q.Since, end: engine.Cursor(s, at, v.Cutoff)}
 	stream.Start(&f.reader, schema, s.Release, produce)
 	return f, nil
 }

@@ -76,9 +76,9 @@ func (db *DB) write(ctx context.Context, ops []settle.Op, advances []engine.Adva
 
 // EnsureTable returns the named table, and creates it if it is absent. A stored
 // table must serve spec: it may have more nullable columns, wider types and more
-// indexes, and is otherwise [ErrConflict].
+// indexes, and is otherwise [ErrConflict], unless [TableSpec.Evolve] can mend that.
 func (db *DB) EnsureTable(ctx context.Context, name string, spec TableSpec) (*Table, error) {
-	ref, err := db.engine.EnsureTable(ctx, name, spec.internal())
+	ref, err := db.engine.EnsureTable(ctx, name, spec.internal(), spec.Evolve)
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +154,7 @@ func (db *DB) WaitForIndexes(ctx context.Context) error {
 }
 
 // Compact flushes, rewrites each table into as few generations as the size cap
-// allows, without its dead rows, and waits for the indexes.
+// allows, without its dead and expired rows, and waits for the indexes.
 func (db *DB) Compact(ctx context.Context) error {
 	return db.asWriter(func(w *engine.Writer) error { return w.Compact(ctx) })
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/engine/settle"
 )
 
 // The kinds of error, for use with errors.Is. An error may match several.
@@ -49,6 +50,14 @@ type RowError = errs.RowError
 //
 //	Stored map[string]int64 // for each source of the batch that has an offset
 type OffsetError = engine.OffsetError
+
+// A ConditionError names a key for which a [Batch.Require] or [Batch.RequireAbsent] does not hold.
+// It matches [ErrConflict]. Its fields are
+//
+//	Table string
+//	Op    int   // index of the operation in its batch
+//	Key   []any // the values of the key columns
+type ConditionError = settle.ConditionError
 
 // A MergeError lists what stopped a merge. It matches [ErrConflict]. Its field is
 //

@@ -5,6 +5,7 @@ import (
 	"context"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
@@ -14,12 +15,13 @@ import (
 
 // A Snapshot is every table as of one moment. Taking one copies nothing, and it
 // never holds up a writer, but until it is closed it keeps the memtables and files
-// of that moment.
+// of that moment. Its clock stands still: a row that expires later stays in it.
 //
 // Collection spares the snapshots of the writer. Those of other handles are safe
 // for the retention period, and may get [ErrExpired] after it.
 type Snapshot struct {
 	db    *DB
+	taken time.Time                      // the clock by which its rows expire
 	state atomic.Pointer[snapshot.State] // nil once closed
 }
 
@@ -64,7 +66,7 @@ func (db *DB) Snapshot(ctx context.Context, opts ...AtOption) (*Snapshot, error)
 	if err != nil {
 		return nil, err
 	}
-	snap := &Snapshot{db: db}
+	snap := &Snapshot{db: db, taken: db.engine.Config.Now()}
 	snap.state.Store(s)
 	return snap, nil
 }

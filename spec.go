@@ -1,12 +1,10 @@
 package freshet
 
 import (
-	"context"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
@@ -29,10 +27,30 @@ type TableSpec struct {
 	// Zstd compresses the table's generations. They are then read through the
 	// cache instead of in place.
 	Zstd bool
+	// Defaults has, by column, what an upsert without that column writes. The values are Go
+	// values, as [FromMaps] takes them. Defaults and Expiry need format 2.
+	Defaults map[string]any
+	Expiry   Expiry
+	// Evolve lets [DB.EnsureTable] alter a stored table that does not serve the spec, if that loses
+	// nothing. It adds columns, whose default the stored rows show, and indexes. It widens types, allows
+	// NULL, sets defaults and keeps deletes longer. It renames a column that has the same [SourceID].
+	Evolve bool
 }
+
+// An Expiry ends the life of each row some time after the timestamp in one of its columns. From
+// then on no read returns it, and writes find its key absent. NULL never expires. The zero Expiry is none.
+type Expiry struct {
+	Column string
+	After  time.Duration
+}
+
+// SourceID is a key for the metadata of a field. Its value tells a column of a source whatever
+// that is called, so that [TableSpec.Evolve] and [Conform] know a rename from a drop and an addition.
+const SourceID = "freshet.source_id"
 
 func (s TableSpec) internal() schema.Spec {
 	spec := schema.Spec{Schema: s.Schema, Key: s.Key, OrderBy: s.OrderBy, Zstd: s.Zstd, KeepDeletes: s.KeepDeletes}
+	spec.Defaults, spec.Expiry = s.Defaults, schema.ExpirySpec(s.Expiry)
 	for _, index := range s.Indexes {
 		spec.Indexes = append(spec.Indexes, index.spec)
 	}
@@ -42,6 +60,7 @@ func (s TableSpec) internal() schema.Spec {
 func specOf(def *schema.Table) TableSpec {
 	s := def.Spec()
 	spec := TableSpec{Schema: s.Schema, Key: s.Key, OrderBy: s.OrderBy, Zstd: s.Zstd, KeepDeletes: s.KeepDeletes}
+	spec.Defaults, spec.Expiry = s.Defaults, Expiry(s.Expiry)
 	for _, index := range s.Indexes {
 		spec.Indexes = append(spec.Indexes, Index{index})
 	}
@@ -107,47 +126,3 @@ func (x Index) Kind() string { return string(x.spec.Kind) }
 
 // Metric returns the metric of a vector index, and otherwise "".
 func (x Index) Metric() Metric { return Metric(x.spec.Metric) }
-
-// A Change is one step of [Table.Alter].
-type Change struct{ change schema.Change }
-
-// AddColumn adds a column, which is nullable and NULL in the stored rows.
-func AddColumn(field arrow.Field) Change { return Change{schema.AddColumn(field)} }
-
-// DropColumn removes a column and its indexes. Its values never show again, even
-// under a new column of the same name.
-func DropColumn(name string) Change { return Change{schema.DropColumn(name)} }
-
-// RenameColumn gives a column another name.
-func RenameColumn(from, to string) Change { return Change{schema.RenameColumn(from, to)} }
-
-// WidenColumn gives a column a type that holds every value of its present one.
-func WidenColumn(name string, to arrow.DataType) Change { return Change{schema.WidenColumn(name, to)} }
-
-// AddIndex adds an index, which is built in the background.
-func AddIndex(index Index) Change { return Change{schema.AddIndex(index.spec)} }
-
-// DropIndex removes the index of the given one's kind and column.
-func DropIndex(index Index) Change {
-	return Change{schema.DropIndex(index.spec.Column, index.spec.Kind)}
-}
-
-// SetKeepDeletes changes [TableSpec.KeepDeletes].
-func SetKeepDeletes(d time.Duration) Change { return Change{schema.SetKeepDeletes(d)} }
-
-// SetZstd changes [TableSpec.Zstd], for the generations that are written from now on.
-func SetZstd(on bool) Change { return Change{schema.SetZstd(on)} }
-
-// Alter applies changes to the table's definition, in order, all or none. It
-// flushes the memtables, and rewrites no stored data. Key and ordering columns
-// can only be renamed.
-func (t *Table) Alter(ctx context.Context, changes ...Change) error {
-	if err := t.writable(); err != nil {
-		return err
-	}
-	list := make([]schema.Change, len(changes))
-	for i, c := range changes {
-		list[i] = c.change
-	}
-	return t.db.asWriter(func(w *engine.Writer) error { return w.Alter(ctx, t.ref, list) })
-}

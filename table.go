@@ -2,6 +2,7 @@ package freshet
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -20,10 +21,17 @@ type Table struct {
 	db   *DB
 	snap *Snapshot
 	ref  snapshot.TableRef
+	// pending is the definition that a batch gives the table, until the stored one has caught up with it.
+	pending *schema.Table
 }
 
 // Name returns the table's name.
-func (t *Table) Name() string { return t.ref.Name }
+func (t *Table) Name() string {
+	if def, err := t.def(); err == nil {
+		return def.Name
+	}
+	return t.ref.Name
+}
 
 // Schema returns the columns as they are stored and read, or nil if the table is
 // dropped or its handle closed.
@@ -45,7 +53,23 @@ func (t *Table) Spec() (TableSpec, error) {
 }
 
 func (t *Table) def() (*schema.Table, error) {
-	return withView(context.Background(), t, nil, func(v snapshot.View) (*schema.Table, error) { return v.Def, nil })
+	def, err := withView(context.Background(), t, nil, func(v snapshot.View) (*schema.Table, error) { return v.Def, nil })
+	if t != nil && t.pending != nil && (errors.Is(err, ErrNotFound) || err == nil && def.Version < t.pending.Version) {
+		return t.pending, nil
+	}
+	return def, err
+}
+
+// clocked returns a view without the rows that have expired for this handle.
+func (t *Table) clocked(v snapshot.View) snapshot.View {
+	switch {
+	case v.Def.ExpiresBy() < 0:
+		return v
+	case t.snap != nil:
+		return v.AsOf(t.snap.taken)
+	default:
+		return v.AsOf(t.db.engine.Config.Now())
+	}
 }
 
 // view returns what a read sees, and the state that the caller releases after it. If the read
@@ -68,7 +92,7 @@ func (t *Table) view(ctx context.Context, columns ...string) (v snapshot.View, s
 		s.Release()
 		return v, nil, err
 	}
-	return s.View(at), s, nil
+	return t.clocked(s.View(at)), s, nil
 }
 
 // writable returns nil if the table can be written.
@@ -84,7 +108,7 @@ func (t *Table) writable() error {
 }
 
 // Upsert writes rows, each in place of the row with its key. Columns bind by
-// name, and an absent nullable column is NULL. Of rows with one key, the last wins.
+// name, and an absent column gets its default, or else NULL. Of rows with one key, the last wins.
 func (t *Table) Upsert(ctx context.Context, rows arrow.RecordBatch) error {
 	_, err := t.write(ctx, settle.Op{Kind: settle.Upsert, Rows: rows})
 	return err

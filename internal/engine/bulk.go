@@ -12,8 +12,6 @@ import (
 	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/engine/spool"
 	"github.com/freshet-db/freshet/internal/format/manifest"
-	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/scan"
 )
 
 var errBulkEnded = errs.New(errs.ErrClosed, "the bulk write has been committed or closed")
@@ -28,6 +26,7 @@ type Bulk struct {
 	job      *job // of the spool's files, which is never committed
 	spool    *spool.Spool
 	advances []Advance
+	defined  settle.Pending
 	release  func() // of its memory
 }
 
@@ -56,7 +55,7 @@ func (b *Bulk) use(ctx context.Context, fn func() error) error {
 // Write adds operations and moves of offsets. If they are invalid, it adds none of them.
 func (b *Bulk) Write(ctx context.Context, ops []settle.Op, advances []Advance) error {
 	return b.use(ctx, func() error {
-		batch, err := b.w.prepare(ctx, ops, advances)
+		batch, err := b.w.prepare(ctx, ops, advances, b.defined)
 		if err != nil {
 			return err
 		}
@@ -66,12 +65,8 @@ func (b *Bulk) Write(ctx context.Context, ops []settle.Op, advances []Advance) e
 }
 
 func (b *Bulk) add(ctx context.Context, batch *write, advances []Advance) error {
-	for i, step := range batch.Steps {
-		if step.Kind != settle.DeleteWhere {
-			continue
-		}
-		_, err := scan.Compile(snapshot.SchemaOf(step.Change.Def), step.Where, step.Args...)
-		if err := cmp.Or(settle.CheckFilter(step.Op, i), err); err != nil {
+	for i := range batch.Steps {
+		if err := batch.Steps[i].CheckFilter(); err != nil {
 			return err
 		}
 	}
@@ -82,6 +77,7 @@ func (b *Bulk) add(ctx context.Context, batch *write, advances []Advance) error 
 				return b.err
 			}
 		}
+		b.defined = batch.defined
 		for _, a := range advances {
 			b.advances = joinAdvance(b.advances, a)
 		}
@@ -95,9 +91,7 @@ func (b *Bulk) Commit(ctx context.Context) (result settle.Result, err error) {
 	err = b.use(ctx, func() (err error) {
 		b.err = errBulkEnded
 		if b.spool.Spilled() {
-			// An empty write that is said to be large checks the offsets, before any work.
-			result, err = b.w.Sequencer.write(ctx, &write{large: true, began: time.Now()}, b.advances)
-			if errors.Is(err, settle.ErrLarge) {
+			if result, err = b.w.checkOffsets(ctx, b.advances); !result.Duplicate && err == nil {
 				result, err = b.commitLarge(ctx)
 			}
 			return err

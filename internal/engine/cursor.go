@@ -11,10 +11,12 @@ import (
 	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // A cursor is a mark in one table's history, as text: the format version, a hash
-// of the lineage and the table, the schema version, the mark, and a checksum.
+// of the lineage and the table, the schema version, the mark, any cutoff, and a checksum.
 const cursorFormat = 1
 
 // history tells a table apart from those of other names, branches and copies.
@@ -22,16 +24,19 @@ func history(s *snapshot.State, table int) uint64 {
 	return xxhash.Sum64String(s.Manifest.Lineage) ^ s.Tables[table].ID
 }
 
-// Cursor returns the cursor of a table in a state.
-func Cursor(s *snapshot.State, table int) string {
+// Cursor returns the cursor of a table in a state, under a cutoff.
+func Cursor(s *snapshot.State, table int, cutoff schema.Cutoff) string {
 	p := wire.AppendInt(wire.AppendInt(nil, cursorFormat), history(s, table))
 	p = wire.AppendInt(p, s.Tables[table].Def.Version)
 	p = wire.AppendInt(wire.AppendInt(p, s.Mark(table).Rows), s.Mark(table).Deletes)
+	if cutoff.Field != 0 {
+		p = binary.AppendVarint(wire.AppendInt(p, cutoff.Field), cutoff.Ticks)
+	}
 	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(p, wire.Checksum(p)))
 }
 
-// ParseCursor returns the mark of a cursor of a table, or nil for the empty one.
-func ParseCursor(s *snapshot.State, table int, cursor string) (*manifest.Mark, error) {
+// ParseCursor returns the position of a cursor of a table, or nil for the empty one.
+func ParseCursor(s *snapshot.State, table int, cursor string) (*read.Position, error) {
 	if cursor == "" {
 		return nil, nil
 	}
@@ -50,7 +55,11 @@ func ParseCursor(s *snapshot.State, table int, cursor string) (*manifest.Mark, e
 	if name, ok := s.Tables[table].Def.Reused(r.Uint32()); ok {
 		return nil, errs.New(errs.ErrExpired, "the name %q has gone to another column since the cursor; start again without one", name)
 	}
-	return &manifest.Mark{Rows: r.Uint64(), Deletes: r.Uint64()}, r.Err()
+	at := &read.Position{Mark: manifest.Mark{Rows: r.Uint64(), Deletes: r.Uint64()}}
+	if r.Len() > 0 {
+		at.Cutoff = schema.Cutoff{Field: r.Uint32(), Ticks: r.Int64()}
+	}
+	return at, r.Err()
 }
 
 // AwaitChanges returns a state, which the caller releases, that is not behind a
@@ -62,7 +71,7 @@ func (e *Engine) AwaitChanges(ctx context.Context, ref snapshot.TableRef, cursor
 		if err != nil {
 			return nil, err
 		}
-		var since *manifest.Mark
+		var since *read.Position
 		at, err := ref.In(s.Layout)
 		if err == nil {
 			since, err = ParseCursor(s, at, cursor)
@@ -72,13 +81,13 @@ func (e *Engine) AwaitChanges(ctx context.Context, ref snapshot.TableRef, cursor
 			return nil, err
 		}
 		if since == nil {
-			since = new(manifest.Mark)
+			since = new(read.Position)
 		}
 		mark := s.Mark(at)
 		//mutant:cursor-behind-rows-only
 		behind := mark.Rows < since.Rows || mark.Deletes < since.Deletes
 		//mutant:feed-waits-for-nothing
-		if !behind && (!wait || mark != *since) {
+		if !behind && (!wait || mark != since.Mark) {
 			return s, nil
 		}
 		s.Release()

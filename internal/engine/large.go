@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine/draft"
 	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/format/manifest"
@@ -38,7 +39,7 @@ func (h *handle) draftBytes() int64 { return min(h.Config.MemtableSize/2, h.Conf
 
 // commitLarge makes a large change. They take turns, which bounds their memory.
 func (w *Writer) commitLarge(ctx context.Context, what string, change largeChange) error {
-	return w.do(ctx, func(ctx context.Context) error {
+	err := w.do(ctx, func(ctx context.Context) error {
 		began := time.Now()
 		if !w.drafting.TryLock() {
 			over := w.stall("another large change")
@@ -58,22 +59,27 @@ func (w *Writer) commitLarge(ctx context.Context, what string, change largeChang
 		if err := run.start(ctx); err != nil {
 			return err
 		}
-		if err := w.quietly(ctx, run.draft.Tables(), run.catchUp, run.commit); err != nil || run.refusal != nil {
-			return cmp.Or(err, run.refusal)
+		if err := w.quietly(ctx, run.draft.Tables(), run.catchUp, run.commit); err != nil {
+			return err
 		}
 		w.Config.Logger.Info("freshet: committed a large change", "change", what, "passes", run.passes, "took", time.Since(began))
 		return nil
 	})
+	if errors.Is(err, errNoChange) || errors.Is(err, errs.ErrConflict) {
+		// Like any write that changes nothing, it must prove that no other writer has taken over.
+		_, proof := w.Sequencer.write(ctx, &write{independent: true, began: time.Now()}, nil)
+		return cmp.Or(errs.Without(proof, errs.ErrUnknownOutcome), err)
+	}
+	return err
 }
 
 // A largeRun takes a large change to its commit.
 type largeRun struct {
 	*Writer
-	change  largeChange
-	job     *job
-	draft   *draft.Draft
-	passes  int
-	refusal error // why conclude turned it down
+	change largeChange
+	job    *job
+	draft  *draft.Draft
+	passes int
 }
 
 // flushed returns the state of the generations, with every write before the call.
@@ -134,22 +140,17 @@ func (r *largeRun) passed(err error) error {
 // commit puts the draft on top of the tables. The caller holds the sequencer's lock.
 func (r *largeRun) commit(ctx context.Context) error {
 	q := r.Sequencer
-	err := r.committer.commit(ctx, r.job, func(_ *snapshot.State, ed *edit) error {
+	return r.committer.commit(ctx, r.job, func(_ *snapshot.State, ed *edit) error {
 		if err := r.draft.Commit(&ed.Content, ed.Known, r.Config.Now()); err != nil {
 			return err
 		}
-		var batch record.Batch
-		batch.Offsets, r.refusal = r.change.conclude(ed.Offsets)
-		ed.Offsets = batch.Moved(ed.Offsets)
+		moves, err := r.change.conclude(ed.Offsets)
+		ed.Offsets = (&record.Batch{Offsets: moves}).Moved(ed.Offsets)
 		ed.progress = func(_, to *snapshot.Layout) *snapshot.Progress {
 			next := to.Start()
 			next.Seq, q.tip = q.tip.Seq+1, next
 			return next
 		}
-		return r.refusal
+		return err
 	})
-	if r.refusal != nil { // like any write that changes nothing, it must prove that it is the writer's
-		return q.append(r.Peek().Layout, &record.Batch{}, nil)
-	}
-	return err
 }

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/engine/draft"
@@ -21,16 +24,11 @@ type operations struct {
 	now      time.Time
 	bounds   settle.Bounds // of one piece
 	result   settle.Result
+	defined  settle.Pending
 }
 
 func (o *operations) draft(ctx context.Context, d *draft.Draft) error {
-	o.result = settle.Result{}
-	for _, ref := range o.spool.Tables() {
-		if _, err := ref.In(d.Base().Layout); err != nil {
-			return err
-		}
-		d.Watch(ref.ID)
-	}
+	o.result, o.defined = settle.Result{}, settle.Pending{}
 	return o.spool.Replay(ctx, nil, func(op settle.Op) error { return o.apply(ctx, d, op) })
 }
 
@@ -38,16 +36,26 @@ func (o *operations) clock() time.Time { return o.now }
 
 // apply settles one piece in the draft.
 func (o *operations) apply(ctx context.Context, d *draft.Draft, op settle.Op) error {
-	if op.Kind == settle.Truncate {
-		deleted, err := d.Truncate(ctx, op.Table.ID)
+	if op.Kind == settle.Define {
+		if err := o.defined.Define(d.Base().Layout, op); err != nil {
+			return err
+		}
+		return d.Define(ctx, op.Table.ID, op.Next)
+	}
+	def, err := o.defined.Def(d.Base().Layout, op.Table)
+	if err != nil {
+		return err
+	}
+	if d.Watch(op.Table.ID); op.Kind == settle.Truncate {
+		deleted, err := d.Truncate(ctx, op.Table.ID, o.now)
 		o.result.Deleted += deleted
 		return err
 	}
 	step, s := settle.Step{Op: op}, settle.Settler{Space: d, Now: o.now, Bounds: o.bounds}
-	if op.Keyed() && op.Rows.NumRows() == 1 {
+	if op.Keyed() && (!op.Divisible() || op.Rows.NumRows() == 1) {
 		s.Bounds = settle.Unbounded
 	}
-	if err := step.Prepare(d.View(op.Table.ID).Table, 0, o.clock); err != nil {
+	if err := step.Prepare(def, d.Base().Manifest.Hasher, o.clock); err != nil {
 		return err
 	}
 	switch err := s.Apply(ctx, &step); {
@@ -64,7 +72,7 @@ func (o *operations) apply(ctx context.Context, d *draft.Draft, op settle.Op) er
 		}
 		return o.apply(ctx, d, second)
 	default:
-		deleted, err := d.DeleteWhere(ctx, op, o.now)
+		deleted, err := d.DeleteWhere(ctx, step.Op, o.now)
 		o.result.Deleted += deleted
 		return err
 	}
@@ -73,6 +81,9 @@ func (o *operations) apply(ctx context.Context, d *draft.Draft, op settle.Op) er
 // redo settles the operations on an excerpt of each view. That of the earlier one only tells
 // what the keys have added to the result so far.
 func (o *operations) redo(ctx context.Context, before, after snapshot.View, keys *pkhash.Keys) ([]record.Change, error) {
+	if _, redefined := o.defined[after.ID]; redefined {
+		return nil, settle.ErrStale
+	}
 	var trials [2]settle.Trial
 	var settlers [2]settle.Settler
 	for i, v := range [...]snapshot.View{before, after} {
@@ -85,12 +96,19 @@ func (o *operations) redo(ctx context.Context, before, after snapshot.View, keys
 	}
 	var wanted pkhash.BlockList
 	wanted.Add(keys)
+	sorted := sync.OnceValue(func() (list [][]byte) {
+		for i := range keys.Len() {
+			list = append(list, keys.Key(i))
+		}
+		slices.SortFunc(list, bytes.Compare)
+		return list
+	})
 	err := o.spool.Replay(ctx, keys, func(op settle.Op) error {
 		if op.Table.ID != after.ID {
 			return nil
 		}
 		step := settle.Step{Op: op}
-		if err := step.Prepare(after.Table, 0, o.clock); err != nil {
+		if err := step.Prepare(after.Def, after.Hasher, o.clock); err != nil {
 			return err
 		}
 		var rows []uint32
@@ -99,7 +117,10 @@ func (o *operations) redo(ctx context.Context, before, after snapshot.View, keys
 				rows = append(rows, uint32(i))
 			}
 		}
-		if op.Keyed() && len(rows) == 0 {
+		switch {
+		case step.Key != nil && (len(rows) > 0 || hasPrefix(sorted(), step.Key)):
+			return settle.ErrStale // what it does to one key depends on others
+		case op.Keyed() && len(rows) == 0:
 			return nil
 		}
 		step.Change = step.Change.Take(rows)
@@ -108,6 +129,12 @@ func (o *operations) redo(ctx context.Context, before, after snapshot.View, keys
 	o.result.Add(-1, settlers[0].Result)
 	o.result.Add(1, settlers[1].Result)
 	return trials[1].Changes, err
+}
+
+// hasPrefix reports whether any of some keys in order starts with a prefix.
+func hasPrefix(keys [][]byte, prefix []byte) bool {
+	i, _ := slices.BinarySearchFunc(keys, prefix, bytes.Compare)
+	return i < len(keys) && bytes.HasPrefix(keys[i], prefix)
 }
 
 func (o *operations) conclude(offsets map[string]int64) ([]record.Offset, error) {

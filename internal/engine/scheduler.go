@@ -27,11 +27,12 @@ const (
 	coding
 	training
 	collecting
+	expiring
 	syncing    // of buffered writes
 	refreshing // of a follower
 )
 
-var dutyNames = [...]string{"flush", "compaction", "indexing", "coding", "training", "collection", "sync", "refresh"}
+var dutyNames = [...]string{"flush", "compaction", "indexing", "coding", "training", "collection", "expiry", "sync", "refresh"}
 
 // A worker does its duty whenever it is woken or its interval passes. It retries a
 // failure until that is gone.
@@ -107,7 +108,9 @@ func (s *scheduler) wake(duties ...duty) {
 
 // Tick makes the workers look for what is due, as they do after each idleInterval.
 // That is measured in real time, so a test calls Tick when it has moved [Hooks.Now].
-func (s *scheduler) Tick() { s.wake(flushing, compacting, indexing, coding, training, collecting) }
+func (s *scheduler) Tick() {
+	s.wake(flushing, compacting, indexing, coding, training, collecting, expiring)
+}
 
 // note records the outcome of an attempt.
 func (s *scheduler) note(d duty, err error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -125,7 +126,10 @@ func (q *Sequencer) sequence(ctx context.Context, w *write, advances []Advance) 
 		if w.Patient {
 			defer q.occupy()()
 		}
-		if batch.Changes, result, err = w.Settle(ctx, &snapshot.State{Layout: s.Layout, Progress: q.tip}, q.Config.Now()); err != nil {
+		batch.Changes, result, err = w.Settle(ctx, &snapshot.State{Layout: s.Layout, Progress: q.tip}, q.Config.Now())
+		if errors.Is(err, errs.ErrConflict) {
+			return result, cmp.Or(q.append(s.Layout, &record.Batch{}, nil), err)
+		} else if err != nil {
 			return result, err
 		}
 		w.record = batch.Append(w.record[:0])
@@ -163,7 +167,7 @@ func (q *Sequencer) append(l *snapshot.Layout, batch *record.Batch, data []byte)
 		q.freeze()
 	}
 	for i := range batch.Changes {
-		if len(batch.Changes[i].Def.Indexes) > 0 {
+		if at, _ := l.Index(batch.Changes[i].Table); slices.ContainsFunc(l.Tables[at].Recipes, l.Tables[at].KeptUp) {
 			q.lastIndexed.Store(tip.Seq)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
@@ -13,7 +14,8 @@ import (
 )
 
 // EnsureTable returns a table that serves spec, which it creates if need be.
-func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec) (ref snapshot.TableRef, err error) {
+// With evolve, it also makes the changes that lose nothing.
+func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec, evolve bool) (ref snapshot.TableRef, err error) {
 	def, err := schema.New(name, spec)
 	if err != nil {
 		return ref, err
@@ -27,12 +29,17 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 		ref = snapshot.TableRef{ID: s.Tables[at].ID, Name: name}
 		return s.Tables[at].Def.Accepts(spec)
 	}
-	if err := find(); !errors.Is(err, errs.ErrNotFound) {
-		return ref, err
+	found := find()
+	evolve = evolve && errors.Is(found, errs.ErrConflict)
+	if !evolve && !errors.Is(found, errs.ErrNotFound) {
+		return ref, found
 	}
 	w, err := e.Writer()
 	if err != nil {
 		return ref, err
+	}
+	if evolve {
+		return ref, w.Alter(ctx, ref, []schema.Change{schema.Evolve(spec, false)})
 	}
 	err = w.Sequencer.exclusively(ctx, func(ctx context.Context) error {
 		if err := find(); !errors.Is(err, errs.ErrNotFound) {
@@ -41,7 +48,7 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 		defer w.Sequencer.occupy()()
 		ref = snapshot.TableRef{ID: manifest.NewNumber(), Name: name}
 		return w.Sequencer.define(ctx, nil, func(c *manifest.Content) error {
-			c.Tables = append(c.Tables, &manifest.Table{ID: ref.ID, Origin: ref.ID, Def: def})
+			c.Define(ref.ID, def)
 			return c.Admit(def, def)
 		})
 	}, false)
@@ -50,24 +57,37 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec)
 
 // Alter changes the definition of a table.
 func (w *Writer) Alter(ctx context.Context, ref snapshot.TableRef, changes []schema.Change) error {
-	return w.redefine(ctx, ref, func(c *manifest.Content) error {
-		t := c.Edit(ref.ID)
-		def, err := t.Def.Alter(changes...)
+	var ops []settle.Op
+	err := w.redefine(ctx, ref, func(c *manifest.Content) error {
+		def := c.Def(ref.ID)
+		next, err := def.Alter(changes...)
 		if err != nil {
 			return err
 		}
-		if err := c.Admit(def, t.Def); err != nil {
-			return err
+		if ops = settle.Redefinition(def, next); len(ops) > 1 {
+			return errSteps
 		}
-		c.Alter(t, def)
-		return nil
+		if slices.ContainsFunc(c.Tables, func(t *manifest.Table) bool { return t.ID != ref.ID && t.Def.Name == next.Name }) {
+			return errs.New(errs.ErrConflict, "there already is a table %q", next.Name)
+		}
+		c.Define(ref.ID, next)
+		return c.Admit(next, def)
 	})
+	if errors.Is(err, errSteps) {
+		for i := range ops {
+			ops[i].Table = ref
+		}
+		_, err = w.Write(ctx, ops, nil)
+	}
+	return err
 }
+
+var errSteps = errors.New("the change takes a write of several steps")
 
 // DropTable removes a table.
 func (w *Writer) DropTable(ctx context.Context, ref snapshot.TableRef) error {
 	return w.redefine(ctx, ref, func(c *manifest.Content) error {
-		c.Tables = slices.DeleteFunc(c.Tables, func(t *manifest.Table) bool { return t.ID == ref.ID })
+		c.Define(ref.ID, nil)
 		return nil
 	})
 }

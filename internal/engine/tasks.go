@@ -51,7 +51,7 @@ func (ix *Indexer) nextRound(s *snapshot.State, before map[uint64]uint64, skip m
 		}
 	}
 	for i, table := range s.Tables {
-		if len(table.Def.Indexes) == 0 {
+		if len(table.Recipes) == 0 {
 			continue
 		}
 		v := s.View(i)
@@ -72,6 +72,9 @@ func (ix *Indexer) nextRound(s *snapshot.State, before map[uint64]uint64, skip m
 		for m, mem := range v.Mems {
 			rows := min(v.Live.Span(len(v.Gens)+m).Rows, int(end-min(end, mem.First.Rows)))
 			for _, x := range mem.Indexes {
+				if before == nil && !v.KeptUp(x.Recipe) {
+					continue
+				}
 				lag := lag
 				if x.Partitioned && x.Overshadowed() {
 					lag = 0 // or it would never overtake its stand-in

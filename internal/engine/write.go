@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -22,10 +23,12 @@ const maxRehearsals = 3
 type write struct {
 	settle.Batch
 	independent bool // no step depends on stored rows, so their changes are complete
-	large       bool // its own rows are too many for the log
-	changes     []record.Change
-	record      []byte
-	began       time.Time
+	large       bool // it cannot go through the log: its own rows are too many, or it defines a table
+	// defined has the definitions that the write changes. Those of earlier are changed before it.
+	defined, earlier settle.Pending
+	changes          []record.Change
+	record           []byte
+	began            time.Time
 }
 
 var writes = sync.Pool{New: func() any { return new(write) }}
@@ -44,7 +47,13 @@ func (w *write) recycle() {
 
 // Write applies operations and moves offsets, all or nothing.
 func (w *Writer) Write(ctx context.Context, ops []settle.Op, advances []Advance) (settle.Result, error) {
-	batch, err := w.prepare(ctx, ops, advances)
+	if len(advances) > 0 && slices.ContainsFunc(ops, func(op settle.Op) bool { return op.Kind == settle.Define }) {
+		// If it has been written before, its changes no longer fit.
+		if result, err := w.checkOffsets(ctx, advances); result.Duplicate || err != nil {
+			return result, err
+		}
+	}
+	batch, err := w.prepare(ctx, ops, advances, nil)
 	if err != nil {
 		return settle.Result{}, err
 	}
@@ -70,8 +79,20 @@ func (w *Writer) Write(ctx context.Context, ops []settle.Op, advances []Advance)
 	}
 }
 
-// prepare returns a write that is valid for the tables as they are.
-func (w *Writer) prepare(ctx context.Context, ops []settle.Op, advances []Advance) (*write, error) {
+// checkOffsets answers for a write with some advances if it is a duplicate, or does not follow on.
+func (w *Writer) checkOffsets(ctx context.Context, advances []Advance) (settle.Result, error) {
+	if err := checkAdvances(advances); err != nil {
+		return settle.Result{}, err
+	}
+	result, err := w.Sequencer.write(ctx, &write{large: true, began: time.Now()}, advances)
+	if errors.Is(err, settle.ErrLarge) {
+		err = nil
+	}
+	return result, err
+}
+
+// prepare returns a write that is valid for the tables as they are, after some earlier changes to them.
+func (w *Writer) prepare(ctx context.Context, ops []settle.Op, advances []Advance, earlier settle.Pending) (*write, error) {
 	began := time.Now()
 	if err := cmp.Or(ctx.Err(), checkAdvances(advances)); err != nil {
 		return nil, err
@@ -81,6 +102,7 @@ func (w *Writer) prepare(ctx context.Context, ops []settle.Op, advances []Advanc
 		return nil, errClosed
 	}
 	batch := writes.Get().(*write)
+	batch.earlier = earlier
 	batch.Steps, batch.began = slices.Grow(batch.Steps[:0], len(ops))[:len(ops)], began
 	for i, op := range ops {
 		batch.Steps[i].Op = op
@@ -105,27 +127,37 @@ func (w *Writer) rehearse(ctx context.Context, batch *write) error {
 
 // prepare validates the steps.
 func (w *write) prepare(l *snapshot.Layout, now func() time.Time) error {
-	w.independent = true
-	size, keys := 0, 0
+	w.independent, w.defined = true, w.earlier
+	size, keys, defines := 0, 0, false
 	for i := range w.Steps {
 		step := &w.Steps[i]
-		at, err := step.Table.In(l)
+		if step.Kind == settle.Define {
+			if !defines {
+				w.defined, w.independent, defines = settle.Pending{}, false, true
+				maps.Copy(w.defined, w.earlier)
+			}
+			if err := cmp.Or(l.Manifest.Require(manifest.Format2, "a change of tables in a batch"), w.defined.Define(l, step.Op)); err != nil {
+				return err
+			}
+			continue
+		}
+		def, err := w.defined.Def(l, step.Table)
+		if err == nil && step.Kind == settle.Replace && def.OrderBy >= 0 {
+			err = l.Manifest.Require(manifest.Format2, "replacing a group in a table with an ordering column")
+		}
 		if err != nil {
 			return err
 		}
-		if err := step.Prepare(l.Tables[at], i, now); err != nil {
+		if err := step.Prepare(def, l.Manifest.Hasher, now); err != nil {
 			return err
 		}
-		w.independent, keys = w.independent && step.Independent(), keys+step.Change.Keys.Len()
-		if step.Kind != settle.Patch {
-			size += step.Change.Size()
-		}
+		w.independent, keys, size = w.independent && step.Independent(), keys+step.Change.Keys.Len(), size+step.Size()
 		if size > limits.BatchBytes {
 			return settle.TooLarge(size)
 		}
 	}
 	const bytesPerKey = 48 // in a memtable, besides its row
-	w.large = size+keys*bytesPerKey > l.Sizes().LargeBytes && l.Manifest.Format >= manifest.Format2
+	w.large = defines || size+keys*bytesPerKey > l.Sizes().LargeBytes && l.Manifest.Format >= manifest.Format2
 	return nil
 }
 
@@ -139,7 +171,7 @@ func (w *write) encode() {
 
 // refit prepares the write again if one of its tables has changed since.
 func (w *write) refit(l *snapshot.Layout, now func() time.Time) error {
-	for i := range w.Steps {
+	for i := 0; i < len(w.Steps) && !w.large; i++ { // a draft checks for itself
 		if at, ok := l.Index(w.Steps[i].Table.ID); !ok || l.Tables[at].Def != w.Steps[i].Change.Def {
 			if err := w.prepare(l, now); err != nil {
 				return err

@@ -55,7 +55,8 @@ func (w *Writer) startWorkers(c *Collector) {
 	w.start(coding, idleInterval, w.paced(coder{w.handle}.codeDue))
 	w.start(training, idleInterval, w.paced(func(ctx context.Context) error { return w.Indexer.trainer.trainDue(ctx, false) }))
 	w.start(collecting, idleInterval, w.paced(c.collectDue))
-	w.wake(flushing, compacting, indexing, coding)
+	w.start(expiring, idleInterval, w.DeleteExpired)
+	w.wake(flushing, compacting, indexing, coding, expiring)
 }
 
 // paced adds a rest to work that looks at every table. Each commit or write may wake it, and
@@ -74,9 +75,12 @@ func (w *Writer) paced(work func(context.Context) error) func(context.Context) e
 	}
 }
 
-// Compact flushes, merges every table as far as the size cap allows, and waits
+// Compact deletes what has expired, flushes, merges every table as far as the size cap allows, and waits
 // for the indexes.
 func (w *Writer) Compact(ctx context.Context) error {
+	if err := w.do(ctx, w.DeleteExpired); err != nil {
+		return err
+	}
 	if err := w.Flusher.Flush(ctx); err != nil {
 		return err
 	}

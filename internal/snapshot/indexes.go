@@ -17,7 +17,11 @@ import (
 
 // recipes returns those of a table's indexes.
 func (l *Layout) recipes(meta *manifest.Table, f *files) (recipes []index.Recipe) {
-	for _, spec := range meta.Def.Indexes {
+	specs := meta.Def.Indexes
+	if l.Manifest.Format >= manifest.Format2 {
+		specs = meta.Def.AllIndexes()
+	}
+	for _, spec := range specs {
 		r := index.Recipe{Spec: spec}
 		if book, ok := meta.Codebooks[spec.ID]; ok {
 			r.Partitioned, r.Codebook = true, f.codebooks[book.Name]

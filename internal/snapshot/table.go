@@ -32,7 +32,7 @@ type Table struct {
 	Gens    []*Generation
 	Mems    []*Memtable
 	Hasher  pkhash.Hasher
-	Recipes []index.Recipe // as the definition's indexes
+	Recipes []index.Recipe // as the definition's indexes, then any implied ones
 	Env     *Env
 
 	// Layouts share these two until the table is altered. A generation that meets the
@@ -40,6 +40,7 @@ type Table struct {
 	Definition *scan.Definition
 	Schema     *arrow.Schema // the columns, then RowID
 
+	sought  *atomic.Bool // a filter has asked for an implied index
 	files   *files
 	stack   *scan.Stack
 	sources atomic.Pointer[sourceList]
@@ -49,7 +50,7 @@ type Table struct {
 // old, the same table in an earlier layout, if there is one. With keep, that includes the memtables.
 func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bool) *Table {
 	f := openFiles(l.env.Pool, meta, old)
-	t := &Table{Table: meta, Hasher: l.Manifest.Hasher, Recipes: l.recipes(meta, f), Env: l.env, files: f}
+	t := &Table{Table: meta, Hasher: l.Manifest.Hasher, Recipes: l.recipes(meta, f), Env: l.env, files: f, sought: new(atomic.Bool)}
 	sameDef := old != nil && old.Def.Equal(meta.Def)
 	if sameDef {
 		t.Definition, t.Schema = old.Definition, old.Schema
@@ -59,6 +60,7 @@ func (l *Layout) newTable(meta *manifest.Table, old *Table, known Known, keep bo
 	}
 	before := map[string]*Generation{}
 	if old != nil {
+		t.sought = old.sought
 		for _, g := range old.Gens {
 			before[g.Name] = g
 		}
@@ -95,7 +97,7 @@ func (t *Table) with(mems []*Memtable, previous *scan.Stack) *Table {
 	stack, _ := scan.NewStack(layers, scan.StackOptions{Resolved: len(t.Gens), Previous: previous}) // cannot fail: they share a definition
 	return &Table{
 		Table: t.Table, Gens: t.Gens, Mems: mems, Hasher: t.Hasher, Recipes: t.Recipes, Env: t.Env,
-		Definition: t.Definition, Schema: t.Schema, files: t.files, stack: stack,
+		Definition: t.Definition, Schema: t.Schema, sought: t.sought, files: t.files, stack: stack,
 	}
 }
 
@@ -134,10 +136,14 @@ func (t *Table) apply(c *record.Change, mark *manifest.Mark) (size int) {
 
 // IndexOf returns the number of a column's index of some kind, or -1.
 func (t *Table) IndexOf(kind schema.IndexKind, col int) int {
-	return slices.IndexFunc(t.Def.Indexes, func(x schema.Index) bool {
-		return col < len(t.Def.Fields) && x.Kind == kind && x.Field == t.Def.Fields[col].ID
+	return slices.IndexFunc(t.Recipes, func(r index.Recipe) bool {
+		return col < len(t.Def.Fields) && r.Spec.Kind == kind && r.Spec.Field == t.Def.Fields[col].ID
 	})
 }
+
+// KeptUp reports whether an index is worth building over memtables. An implied one is not, until
+// a filter has asked for it, since many tables are never read by a part of their key.
+func (t *Table) KeptUp(r index.Recipe) bool { return !r.Spec.Implied() || t.sought.Load() }
 
 // IndexesOf returns the indexes of a source, in the order of the definition's.
 func (t *Table) IndexesOf(source int) []*index.Index {

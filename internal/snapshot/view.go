@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -22,11 +23,40 @@ type View struct {
 	Mark manifest.Mark
 	// Live is where every read starts: the table's sources, stacked into live masks.
 	Live scan.View
+	// Cutoff is that by which Live leaves out expired rows. Without one it has them, as writes and upkeep need it.
+	Cutoff schema.Cutoff
 }
 
 // At returns the table with the writes before a mark, which is not before its flushed ones.
 func (t *Table) At(mark manifest.Mark) View {
-	return View{t, mark, t.stack.At(int(mark.Writes() - t.Mems[0].First.Writes()))}
+	return View{Table: t, Mark: mark, Live: t.stack.At(int(mark.Writes() - t.Mems[0].First.Writes()))}
+}
+
+// AsOf returns the view as a reader sees it at a time.
+func (v View) AsOf(now time.Time) View {
+	v, _ = v.Under(v.Def.Cutoff(now))
+	return v
+}
+
+// Under returns the view with another cutoff, or none. It reports false if the table has lost that one's column.
+func (v View) Under(c schema.Cutoff) (_ View, ok bool) {
+	if v = v.At(v.Mark); c.Field == 0 {
+		return v, true
+	}
+	col, ok := v.Def.ByID(c.Field)
+	live, err := v.Live.Expiring(col, c.Ticks)
+	if ok = ok && err == nil; ok {
+		v.Live, v.Cutoff = live, c
+	}
+	return v, ok
+}
+
+// rowIDs returns those of a source. A stack may renumber a memtable's: see Over.
+func (v View) rowIDs(ctx context.Context, source int) (*scan.RowIDs, error) {
+	if source >= len(v.Gens) {
+		return v.Mems[source-len(v.Gens)].RowIDs(ctx)
+	}
+	return v.Live.RowIDs(ctx, source)
 }
 
 // Trial returns the view with an empty memtable of its own on top, for trying out writes
@@ -39,7 +69,7 @@ func (v View) Trial() View {
 func (t *Table) Scratch() View {
 	empty := &Table{
 		Table: &manifest.Table{ID: t.ID, Def: t.Def}, Hasher: t.Hasher, Recipes: t.Recipes, Env: t.Env,
-		Definition: t.Definition, Schema: t.Schema,
+		Definition: t.Definition, Schema: t.Schema, sought: t.sought,
 	}
 	return empty.with([]*Memtable{empty.newMemtable(manifest.Mark{}, 0)}, nil).At(manifest.Mark{})
 }
@@ -99,7 +129,7 @@ func (v View) Covered(x int) (total int64) {
 // sourceList is what Sources last returned for a table. Most reads are of the latest
 // moment, so they share one list, and the masks in it.
 type sourceList struct {
-	mark manifest.Mark
+	of   scan.View
 	list []scan.Source
 }
 
@@ -114,7 +144,7 @@ func (v View) Source(ctx context.Context, i int) (*Source, error) {
 
 // Sources returns every source, each a *Source. The caller must not change the slice.
 func (v View) Sources(ctx context.Context) ([]scan.Source, error) {
-	if last := v.sources.Load(); last != nil && last.mark == v.Mark {
+	if last := v.sources.Load(); last != nil && last.of == v.Live {
 		return last.list, nil
 	}
 	list, err := v.Live.Sources(ctx)
@@ -124,7 +154,7 @@ func (v View) Sources(ctx context.Context) ([]scan.Source, error) {
 	for i, stacked := range list {
 		list[i] = &Source{stacked.(*scan.Stacked), v.IndexesOf(i), v, i}
 	}
-	v.sources.Store(&sourceList{v.Mark, list})
+	v.sources.Store(&sourceList{v.Live, list})
 	return list, nil
 }
 
@@ -134,7 +164,7 @@ func (v View) Gather(ctx context.Context, cols []int, refs []scan.Ref) ([]arrow.
 		return v.gatherWithIDs(ctx, cols, at, refs)
 	}
 	last := v.sources.Load()
-	if last == nil || last.mark != v.Mark {
+	if last == nil || last.of != v.Live {
 		return v.Live.Gather(ctx, cols, refs)
 	}
 	if err := v.Live.Prefetch(ctx, cols, refs); err != nil {
@@ -182,7 +212,7 @@ func (s *Source) Column(ctx context.Context, block, col int) (arrow.Array, error
 	if col < len(s.view.Def.Fields) {
 		return s.Stacked.Column(ctx, block, col)
 	}
-	set, err := s.view.Live.RowIDs(ctx, s.number)
+	set, err := s.view.rowIDs(ctx, s.number)
 	if err != nil {
 		return nil, err
 	}
@@ -204,6 +234,9 @@ func (s *Source) Indexed(col int) bool { return s.view.IndexOf(schema.Ordered, c
 // LookupRanges implements scan.RangeIndexed.
 func (s *Source) LookupRanges(ctx context.Context, col int, ranges []scan.Range, limit int) (positions []uint32, covered int, ok bool, err error) {
 	x := s.Indexes[s.view.IndexOf(schema.Ordered, col)]
+	if x.Spec.Implied() && !s.view.sought.Load() {
+		s.view.sought.Store(true)
+	}
 	if x.Unwieldy() {
 		return nil, 0, false, nil
 	}

@@ -59,7 +59,7 @@ func project(arrays []arrow.Array, v *snapshot.View, def *schema.Table) ([]arrow
 			}
 			cols[i] = wide.Data()
 		} else {
-			cols[i] = column.Nulls(field.Type, arrays[0].Len()).Data()
+			cols[i] = def.Filled(i, arrays[0].Len()).Data()
 		}
 	}
 	return cols, nil
@@ -80,7 +80,7 @@ func asRows(v *snapshot.View, def *schema.Table, fn func(rows) error) func([]arr
 
 // lookUp returns a view's rows for some keys.
 func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkhash.Keys) (rows, error) {
-	entries, err := v.Live.FindAll(ctx, keys, v.Def.All)
+	entries, err := findAll(ctx, v, def, keys)
 	if err != nil {
 		return rows{}, err
 	}
@@ -98,6 +98,27 @@ func lookUp(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkha
 	}
 	r.cols, err = project(arrays, v, def)
 	return r, err
+}
+
+// findAll returns a view's entries for keys that are encoded under a later definition.
+func findAll(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkhash.Keys) ([]scan.Entry, error) {
+	if def.Rekeyed == v.Def.Rekeyed {
+		return v.Live.FindAll(ctx, keys, v.Def.All)
+	}
+	var narrow pkhash.Keys
+	var fitting []int
+	for i := range keys.Len() {
+		if key, ok := def.KeyUnder(nil, keys.Key(i), v.Def); ok {
+			narrow.Add(key, v.Hasher.Sum(key))
+			fitting = append(fitting, i)
+		}
+	}
+	found, err := v.Live.FindAll(ctx, &narrow, v.Def.All)
+	entries := make([]scan.Entry, keys.Len())
+	for i, e := range found {
+		entries[fitting[i]] = e
+	}
+	return entries, err
 }
 
 // mergeRows merges by key. Row ids tell which keys the source has touched: it has

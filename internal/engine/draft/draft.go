@@ -20,6 +20,7 @@ import (
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -106,6 +107,18 @@ func (d *Draft) Tables() []uint64 { return slices.Sorted(maps.Keys(d.tables)) }
 func (d *Draft) Edit(edit func(*manifest.Content)) {
 	d.edits = append(d.edits, edit)
 	d.derive()
+}
+
+// Define gives a table another definition, or its first, or for nil drops it.
+func (d *Draft) Define(ctx context.Context, id uint64, def *schema.Table) error {
+	if err := d.Spill(ctx); err != nil {
+		return err
+	}
+	if d.Watch(id); def == nil {
+		d.tables[id].discard()
+	}
+	d.Edit(func(c *manifest.Content) { c.Define(id, def) })
+	return nil
 }
 
 // View implements [settle.Workspace]. The view is valid until the next call of another method than Add.

@@ -56,21 +56,19 @@ func (d *Draft) Rebase(ctx context.Context, next *snapshot.State, redo Redo) err
 	return d.Spill(ctx)
 }
 
-// fits reports whether content has the watched tables as the base defines them, and none
-// with the name of one that the draft creates.
+// fits reports whether content has the watched tables as the base defines them, and no other
+// with a name that the draft gives one.
 func (d *Draft) fits(c *manifest.Content) bool {
+	names := map[string]bool{}
 	for id := range d.tables {
-		if at, ok := d.base.Index(id); ok {
-			if c.Def(id) != d.base.Tables[at].Def {
-				return false
-			}
-		} else if name := d.View(id).Def.Name; slices.ContainsFunc(c.Tables, func(t *manifest.Table) bool {
-			return t.Def.Name == name && d.tables[t.ID] == nil
-		}) {
+		if at, ok := d.base.Index(id); ok && c.Def(id) != d.base.Tables[at].Def {
 			return false
 		}
+		if at, ok := d.state.Index(id); ok {
+			names[d.state.Tables[at].Def.Name] = true
+		}
 	}
-	return true
+	return !slices.ContainsFunc(c.Tables, func(t *manifest.Table) bool { return names[t.Def.Name] && d.tables[t.ID] == nil })
 }
 
 // carryVectors kills in a later base the rows that the draft has killed in an earlier one.

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"time"
@@ -18,9 +19,9 @@ import (
 
 // Truncate deletes every row of a table, and returns their number. It reads and writes no file
 // for the rows that are in one: the commit only marks their generations.
-func (d *Draft) Truncate(ctx context.Context, id uint64) (int, error) {
+func (d *Draft) Truncate(ctx context.Context, id uint64, now time.Time) (int, error) {
 	v := d.View(id)
-	rows, err := v.Live.Count(ctx)
+	rows, err := v.AsOf(now).Live.Count(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -52,11 +53,12 @@ func (d *Draft) DeleteWhere(ctx context.Context, op settle.Op, now time.Time) (d
 		if doomed.Count() == 0 {
 			continue
 		}
-		live, err := src.Live(ctx)
-		if err != nil {
+		newest, err := src.Live(ctx)
+		live, liveErr := v.AsOf(now).Live.Mask(ctx, i)
+		if err := cmp.Or(err, liveErr); err != nil {
 			return 0, err
 		}
-		masks[i], deleted = live.AndNot(doomed), deleted+doomed.Count()
+		masks[i], deleted = newest.AndNot(doomed), deleted+live.And(doomed).Count()
 		for blocks := range d.shares(src.Bounds(), doomed) {
 			info, err := genfile.Write(ctx, d.pool.Store, d.name(manifest.ExtGeneration), v.Definition, func(w *genfile.Writer) error {
 				return blocks.write(ctx, w, v.Table, src, end, now)
@@ -112,7 +114,8 @@ func (s share) write(ctx context.Context, w *genfile.Writer, t *snapshot.Table, 
 		if err != nil {
 			return err
 		}
-		c := settle.DeletesOf(t, identity, now)
+		c := settle.Identified(t, identity)
+		c.SetDeletes(c.Cols, now)
 		rows = s.doomed.AppendLive(rows[:0], src.Bounds()[b], src.Bounds()[b+1])
 		for _, row := range rows {
 			d := pkhash.Delete{Key: c.Keys.Key(int(row)), ID: at.Deletes, Time: c.Time}

@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/internal/snapshot/read"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
-	"github.com/freshet-db/freshet/scan"
 )
 
 // ErrStale says that work which was done ahead is missing, or no longer fits the tables.
@@ -36,19 +34,19 @@ type Batch struct {
 type rehearsal struct {
 	def     *schema.Table
 	mark    manifest.Mark
-	excerpt snapshot.View           // for the keyed steps
-	found   map[int][]record.Change // by step, for the filters
+	excerpt snapshot.View    // for the keyed steps
+	found   map[int]*finding // by step, for the filters
 }
 
 // A need is what a batch does to a table that may be slow.
-type need struct{ lookups, filters, truncation bool }
+type need struct{ scan, truncation bool }
 
 func (b *Batch) needs() map[uint64]need {
 	needs := map[uint64]need{}
 	for i := range b.Steps {
 		if step := &b.Steps[i]; !step.Independent() {
 			n := needs[step.Table.ID]
-			needs[step.Table.ID] = need{n.lookups || step.Keyed(), n.filters || step.Kind == DeleteWhere, n.truncation || step.Kind == Truncate}
+			needs[step.Table.ID] = need{n.scan || step.scans(), n.truncation || step.Kind == Truncate}
 		}
 	}
 	return needs
@@ -56,7 +54,7 @@ func (b *Batch) needs() map[uint64]need {
 
 // slow reports whether a table calls for a rehearsal. One that is truncated is small, or
 // else the write is large.
-func (n need) slow(v snapshot.View) bool { return !n.truncation && (n.filters || v.Remote()) }
+func (n need) slow(v snapshot.View) bool { return !n.truncation && (n.scan || v.Remote()) }
 
 // Rehearse reads what the batch needs of a state, against which its steps are prepared. It
 // returns ErrLarge if that is too much.
@@ -76,27 +74,23 @@ func (b *Batch) Rehearse(ctx context.Context, s *snapshot.State, now time.Time) 
 }
 
 func (b *Batch) rehearse(ctx context.Context, s *Settler, v snapshot.View) (_ *rehearsal, err error) {
-	r := &rehearsal{def: v.Def, mark: v.Mark, found: map[int][]record.Change{}}
+	r := &rehearsal{def: v.Def, mark: v.Mark, found: map[int]*finding{}}
 	var keys pkhash.Keys
 	var cols []int
-	if v.Def.OrderBy >= 0 {
-		cols = append(cols, v.Def.OrderBy)
-	}
 	for i := range b.Steps {
-		switch step := &b.Steps[i]; {
-		case step.Table.ID != v.ID || step.Independent():
-		case step.Keyed():
-			for k := range step.Change.Keys.Len() {
-				keys.Add(step.Change.Keys.Key(k), step.Change.Keys.Hash(k))
-			}
-			if step.Kind == Patch {
-				cols = slices.Compact(slices.Sorted(slices.Values(append(cols, absent(&step.Change)...))))
-			}
-		default:
-			if r.found[i], err = s.find(ctx, v, step.Op); err != nil {
-				return nil, err
-			}
+		step := &b.Steps[i]
+		if step.Table.ID != v.ID {
+			continue
 		}
+		needed, err := step.reads(v.Hasher, &keys)
+		if step.ahead = nil; err == nil && step.scans() {
+			r.found[i] = &finding{below: v.Mark.Rows}
+			r.found[i].rows, err = s.find(ctx, v, step)
+		}
+		if err != nil {
+			return nil, err
+		}
+		cols = slices.Compact(slices.Sorted(slices.Values(append(cols, needed...))))
 	}
 	r.excerpt, err = s.Excerpt(ctx, v, &keys, cols)
 	return r, err
@@ -106,8 +100,8 @@ func (b *Batch) rehearse(ctx context.Context, s *Settler, v snapshot.View) (_ *r
 // and stays so. Unless the batch is patient, it may return ErrStale or ErrLarge.
 func (b *Batch) Settle(ctx context.Context, s *snapshot.State, now time.Time) ([]record.Change, Result, error) {
 	for i := range b.Steps {
-		if err := CheckFilter(b.Steps[i].Op, i); err != nil {
-			return nil, Result{}, err
+		if step := &b.Steps[i]; step.Kind == DeleteWhere && strings.TrimSpace(step.Where) == "" {
+			return nil, Result{}, step.CheckFilter()
 		}
 	}
 	trial := &Trial{Base: s.ViewOf}
@@ -127,14 +121,11 @@ func (b *Batch) Settle(ctx context.Context, s *snapshot.State, now time.Time) ([
 		}
 	}
 	for i := range b.Steps {
-		var err error
-		if step := &b.Steps[i]; step.Kind == DeleteWhere && standIns[step.Table.ID].Table != nil {
-			r := b.rehearsed[step.Table.ID]
-			err = settler.confirm(ctx, trial.View(step.Table.ID), step.Op, r.found[i], r.mark.Rows)
-		} else {
-			err = settler.Apply(ctx, step)
+		step := &b.Steps[i]
+		if step.ahead = nil; standIns[step.Table.ID].Table != nil {
+			step.ahead = b.rehearsed[step.Table.ID].found[i]
 		}
-		if err != nil {
+		if err := settler.Apply(ctx, step); err != nil {
 			return nil, Result{}, err
 		}
 	}
@@ -156,48 +147,4 @@ func (b *Batch) standIns(s *snapshot.State) (map[uint64]snapshot.View, error) {
 		}
 	}
 	return views, nil
-}
-
-// confirm is deleteWhere for a stand-in, given what the filter found among the rows below an id.
-func (s *Settler) confirm(ctx context.Context, v snapshot.View, op Op, found []record.Change, since uint64) (err error) {
-	defer parallel.Guard().End(&err)
-	var deletes []record.Change
-	keep := func(c record.Change, live func(i int, newest scan.Entry) bool) error {
-		entries, err := v.Live.FindAll(ctx, &c.Keys, nil)
-		var kept []uint32
-		for i, e := range entries {
-			if live(i, e) {
-				kept = append(kept, uint32(i))
-			}
-		}
-		c = c.Take(kept)
-		c.Time = s.Now.UnixMilli()
-		deletes = append(deletes, c)
-		return errors.Join(err, s.count(&c))
-	}
-	for _, c := range found {
-		err := keep(c, func(_ int, e scan.Entry) bool {
-			inMemtable := e.Found && e.Source > 0
-			return !inMemtable || e.IsRow() && v.Mems[e.Source].First.Rows+uint64(e.Ref.Index()) < since
-		})
-		if err != nil {
-			return err
-		}
-	}
-	refs, err := read.Recent(ctx, v, 1, since, read.Query{Where: op.Where, Args: op.Args})
-	if err != nil {
-		return err
-	}
-	if len(refs) > s.Bounds.Keys {
-		return ErrLarge
-	}
-	identity, err := v.Gather(ctx, Identity(v.Def), refs)
-	if err != nil {
-		return err
-	}
-	if err := keep(DeletesOf(v.Table, identity, s.Now), func(i int, e scan.Entry) bool { return e.Row() == refs[i] }); err != nil {
-		return err
-	}
-	s.remove(deletes)
-	return nil
 }

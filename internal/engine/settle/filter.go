@@ -2,9 +2,9 @@ package settle
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -13,42 +13,55 @@ import (
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/snapshot/read"
 	"github.com/freshet-db/freshet/internal/types/schema"
+	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/wal"
 )
 
 // deleteWhere adds a delete of each row that passes a filter, with the row's own
 // ordering value. Truncate has no filter, and also forgets all ordering values.
-func (s *Settler) deleteWhere(ctx context.Context, v snapshot.View, op Op) error {
-	deletes, err := s.find(ctx, v, op)
+func (s *Settler) deleteWhere(ctx context.Context, v snapshot.View, step *Step) error {
+	found, err := s.find(ctx, v, step)
 	if err != nil {
 		return err
 	}
+	var rank *int64
 	var forgotten []record.Change
-	if op.Kind == Truncate && v.Def.OrderBy >= 0 {
-		for i := range deletes {
-			deletes[i].Ranks = slices.Repeat([]int64{math.MinInt64}, deletes[i].Keys.Len())
-		}
+	if step.Kind == Truncate && v.Def.OrderBy >= 0 {
+		rank = new(int64(math.MinInt64))
 		if forgotten, err = s.forget(ctx, v); err != nil {
 			return err
 		}
 	}
-	s.remove(deletes)
+	for _, rows := range found {
+		s.remove(rows, rank)
+	}
 	s.add(forgotten...)
 	return nil
 }
 
-// remove adds deletes of live rows.
-func (s *Settler) remove(deletes []record.Change) {
-	for _, c := range deletes {
-		//mutant:deleted-counts-last-batch
-		s.Result.Deleted += c.Keys.Len()
+// remove adds deletes of some rows that find has returned, with a rank or for nil their own.
+// Those that have expired go too, uncounted.
+func (s *Settler) remove(rows record.Change, rank *int64) {
+	live := 0
+	for i := range rows.Keys.Len() {
+		if !s.expires(&rows, i) {
+			live++
+		}
 	}
-	s.add(deletes...)
+	//mutant:deleted-counts-last-batch
+	s.Result.Deleted += live
+	if rows.SetDeletes(rows.Cols, s.Now); rank != nil && rows.Ranks != nil {
+		rows.Ranks = slices.Repeat([]int64{*rank}, rows.Keys.Len())
+	}
+	s.add(rows)
 }
 
-// find returns a delete of each live row that passes the filter of an operation.
-func (s *Settler) find(ctx context.Context, v snapshot.View, op Op) (deletes []record.Change, _ error) {
-	q := read.Query{Where: op.Where, Args: op.Args, Workers: 1}
+// find returns the [Identity] of the newest rows that pass the filter of a step, expired or not.
+func (s *Settler) find(ctx context.Context, v snapshot.View, step *Step) (found []record.Change, _ error) {
+	if step.ahead != nil {
+		return s.confirm(ctx, v, step)
+	}
+	q := read.Query{Where: step.Where, Args: step.Args, Workers: 1}
 	for _, col := range Identity(v.Def) {
 		q.Columns = append(q.Columns, v.Def.Fields[col].Name)
 	}
@@ -58,23 +71,67 @@ func (s *Settler) find(ctx context.Context, v snapshot.View, op Op) (deletes []r
 	}
 	defer r.Release()
 	for r.Next() {
-		c := DeletesOf(v.Table, r.RecordBatch().Columns(), s.Now)
-		if err := s.count(&c); err != nil {
+		rows := Identified(v.Table, r.RecordBatch().Columns())
+		if err := s.count(&rows); err != nil {
 			return nil, err
 		}
-		deletes = append(deletes, c)
+		found = append(found, rows)
 	}
-	return deletes, r.Err()
+	return found, r.Err()
 }
 
-// count holds the deletes that a filter has found to the bounds.
-func (s *Settler) count(c *record.Change) error {
-	s.found, s.keyBytes = s.found+c.Keys.Len(), s.keyBytes+c.Size()
+// A finding is what a filter found, ahead of its turn, among the rows below an id.
+type finding struct {
+	rows  []record.Change
+	below uint64
+}
+
+// confirm is find for a stand-in, whose first memtable is an excerpt. It keeps what was found
+// ahead and has not been written since, and adds what it finds among those writes.
+func (s *Settler) confirm(ctx context.Context, v snapshot.View, step *Step) (found []record.Change, _ error) {
+	keep := func(rows record.Change, newest func(i int, e scan.Entry) bool) error {
+		entries, err := v.Live.FindAll(ctx, &rows.Keys, nil)
+		var kept []uint32
+		for i, e := range entries {
+			if newest(i, e) {
+				kept = append(kept, uint32(i))
+			}
+		}
+		rows = rows.Take(kept)
+		found = append(found, rows)
+		return errors.Join(err, s.count(&rows))
+	}
+	for _, rows := range step.ahead.rows {
+		err := keep(rows, func(_ int, e scan.Entry) bool {
+			inMemtable := e.Found && e.Source > 0
+			return !inMemtable || e.IsRow() && v.Mems[e.Source].First.Rows+uint64(e.Ref.Index()) < step.ahead.below
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	refs, err := read.Recent(ctx, v, 1, step.ahead.below, read.Query{Where: step.Where, Args: step.Args})
+	if len(refs) == 0 || err != nil {
+		return found, err
+	}
+	if len(refs) > s.Bounds.Keys {
+		return nil, ErrLarge
+	}
+	identity, err := v.Gather(ctx, Identity(v.Def), refs)
+	if err == nil {
+		err = keep(Identified(v.Table, identity), func(i int, e scan.Entry) bool { return e.Row() == refs[i] })
+	}
+	return found, err
+}
+
+// count holds the rows that a filter has found to the bounds.
+func (s *Settler) count(rows *record.Change) error {
+	s.found, s.keyBytes = s.found+rows.Keys.Len(), s.keyBytes+rows.Keys.Size()
 	switch {
 	case s.found > s.Bounds.Keys || s.keyBytes > s.Bounds.Bytes:
 		return ErrLarge
 	case s.keyBytes > wal.MaxRecord:
-		return errs.Invalid("the keys to delete from table %q take over %d bytes; delete them in parts, or upgrade the database", c.Def.Name, wal.MaxRecord)
+		return errs.Invalid("the keys to delete from table %q take over %d bytes; delete them in parts", rows.Def.Name, wal.MaxRecord)
 	default:
 		return nil
 	}
@@ -98,22 +155,17 @@ func (s *Settler) forget(ctx context.Context, v snapshot.View) (again []record.C
 	return again, nil
 }
 
-// Identity returns the columns that a delete keeps: the key, and any ordering column.
+// Identity returns the columns that it takes to delete a row: the key, and those that a write is judged by.
 func Identity(def *schema.Table) []int {
-	if def.OrderBy < 0 || slices.Contains(def.Key, def.OrderBy) {
-		return def.Key
-	}
-	return append(slices.Clip(def.Key), def.OrderBy)
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(def.Key, judged(def)))))
 }
 
-// DeletesOf returns a delete of each of some rows, given their [Identity] columns.
-func DeletesOf(t *snapshot.Table, identity []arrow.Array, now time.Time) record.Change {
-	cols := make([]arrow.ArrayData, len(t.Def.Fields))
+// Identified returns rows that have only their [Identity] columns.
+func Identified(t *snapshot.Table, identity []arrow.Array) record.Change {
+	c := record.Change{Table: t.ID, Def: t.Def, Cols: make([]arrow.ArrayData, len(t.Def.Fields))}
 	for i, col := range Identity(t.Def) {
-		cols[col] = identity[i].Data()
+		c.Cols[col] = identity[i].Data()
 	}
-	c := record.Change{Table: t.ID, Def: t.Def}
-	c.SetKeys(t.Hasher, cols)
-	c.SetDeletes(cols, now)
+	c.SetKeys(t.Hasher, c.Cols)
 	return c
 }

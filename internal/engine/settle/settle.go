@@ -1,5 +1,5 @@
-// Package settle turns the operations that depend on what is stored, which are patches,
-// writes with an ordering value and deletes by filter, into whole rows and keys. Whoever
+// Package settle turns the operations that depend on what is stored, such as patches,
+// conditions, writes with an ordering value and deletes by filter, into whole rows and keys. Whoever
 // applies those knows one rule: the newest write wins.
 //
 // It reads views and gives its changes to a [Workspace]. It takes no lock, writes no file,
@@ -21,6 +21,7 @@ import (
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -44,7 +45,7 @@ func BoundsOf(t *sizes.Table) Bounds { return Bounds{t.LargeKeys, t.LargeBytes} 
 // Unbounded leaves only the limits of a log record.
 var Unbounded = Bounds{math.MaxInt, math.MaxInt}
 
-// A Settler settles steps, in order. Each of them adds all its changes, or none.
+// A Settler settles steps, in order. One that gives ErrLarge has added nothing.
 type Settler struct {
 	Space  Workspace
 	Now    time.Time
@@ -55,17 +56,24 @@ type Settler struct {
 	found, keyBytes, rowBytes int
 }
 
-// Apply settles one step.
+// Apply settles one step, which is not a Define.
 func (s *Settler) Apply(ctx context.Context, step *Step) (err error) {
 	defer parallel.Guard().End(&err)
-	switch {
-	case step.Independent():
+	if step.Independent() {
 		s.add(step.Change)
 		return nil
-	case step.Keyed():
-		return s.winners(ctx, s.Space.View(step.Table.ID), step.Kind, step.Change)
+	}
+	switch v := s.Space.View(step.Table.ID); step.Kind {
+	case Upsert, Patch, Delete:
+		return s.winners(ctx, v, step.Kind, step.Change)
+	case Move:
+		return s.move(ctx, v, step)
+	case Replace:
+		return s.replace(ctx, v, step)
+	case Require, RequireAbsent:
+		return s.require(ctx, v, step)
 	default:
-		return s.deleteWhere(ctx, s.Space.View(step.Table.ID), step.Op)
+		return s.deleteWhere(ctx, v, step)
 	}
 }
 
@@ -83,10 +91,39 @@ type standing struct {
 	rank int64 // a write with a lower ordering value is late
 }
 
+// judged returns the columns of a row that its standing depends on.
+func judged(def *schema.Table) (cols []int) {
+	for _, col := range [...]int{def.OrderBy, def.ExpiresBy()} {
+		if col >= 0 {
+			cols = append(cols, col)
+		}
+	}
+	return cols
+}
+
+// lookUp returns the newest write of each of some keys, and fetches what their standing takes.
+func (s *Settler) lookUp(ctx context.Context, v snapshot.View, keys *pkhash.Keys) ([]scan.Entry, error) {
+	entries, err := v.Live.FindAll(ctx, keys, v.Def.Key)
+	if cols := judged(v.Def); err == nil && cols != nil && v.Remote() {
+		err = v.Live.Prefetch(ctx, cols, scan.RowsOf(entries))
+	}
+	return entries, err
+}
+
+// expired reports whether an entry is of a row that has expired.
+func (s *Settler) expired(ctx context.Context, v snapshot.View, e scan.Entry) (expired bool, err error) {
+	if col := v.Def.ExpiresBy(); col >= 0 && e.IsRow() {
+		err = v.Live.Cells(ctx, e.Row(), []int{col}, func(_ int, a arrow.Array, row int) { expired = v.Def.Cutoff(s.Now).Covers(a.Data(), row) })
+	}
+	return expired, err
+}
+
+// standing returns that of a key. An expired row holds off late writes, as its delete will.
 func (s *Settler) standing(ctx context.Context, v snapshot.View, e scan.Entry) (standing, error) {
-	st := standing{row: e.IsRow(), rank: math.MinInt64}
-	if !e.Found || v.Def.OrderBy < 0 {
-		return st, nil
+	expired, err := s.expired(ctx, v, e)
+	st := standing{row: e.IsRow() && !expired, rank: math.MinInt64}
+	if !e.Found || v.Def.OrderBy < 0 || err != nil {
+		return st, err
 	}
 	if e.IsRow() {
 		err := v.Live.Cells(ctx, e.Row(), []int{v.Def.OrderBy}, func(_ int, a arrow.Array, row int) { st.rank = column.Rank(a.Data(), row) })
@@ -100,13 +137,28 @@ func (s *Settler) standing(ctx context.Context, v snapshot.View, e scan.Entry) (
 	return st, err
 }
 
+// expires reports whether a row of a change has expired as it is written.
+func (s *Settler) expires(c *record.Change, i int) bool {
+	col := c.Def.ExpiresBy()
+	return col >= 0 && c.Cols[col] != nil && c.Def.Cutoff(s.Now).Covers(c.Cols[col], i)
+}
+
+// rankOf returns that of a row or delete of a change.
+func rankOf(c *record.Change, i int) int64 {
+	switch {
+	case c.Ranks != nil:
+		return c.Ranks[i]
+	case c.Def.OrderBy >= 0:
+		return column.Rank(c.Cols[c.Def.OrderBy], i)
+	default:
+		return math.MinInt64
+	}
+}
+
 // winners adds the rows or deletes of a change that are neither late nor patches
 // of an absent key.
 func (s *Settler) winners(ctx context.Context, v snapshot.View, kind Kind, c record.Change) error {
-	entries, err := v.Live.FindAll(ctx, &c.Keys, v.Def.Key)
-	if err == nil && v.Def.OrderBy >= 0 {
-		err = v.Live.Prefetch(ctx, []int{v.Def.OrderBy}, scan.RowsOf(entries))
-	}
+	entries, err := s.lookUp(ctx, v, &c.Keys)
 	if err != nil {
 		return err
 	}
@@ -120,19 +172,13 @@ func (s *Settler) winners(ctx context.Context, v snapshot.View, kind Kind, c rec
 		} else if after[i], err = s.standing(ctx, v, entries[i]); err != nil {
 			return err
 		}
-		rank := int64(math.MinInt64)
-		if c.Ranks != nil {
-			rank = c.Ranks[i]
-		} else if v.Def.OrderBy >= 0 {
-			rank = column.Rank(c.Cols[v.Def.OrderBy], i)
-		}
-		switch {
+		switch rank := rankOf(&c, i); {
 		case rank < after[i].rank:
 			s.Result.Late++
 		case kind == Patch && !after[i].row:
 			s.Result.Missing++
 		default:
-			after[i], won = standing{kind != Delete, rank}, append(won, uint32(i))
+			after[i], won = standing{kind != Delete && !s.expires(&c, i), rank}, append(won, uint32(i))
 		}
 	}
 	c = c.Take(won)

@@ -61,7 +61,7 @@ func (p *part) holding(ctx context.Context, wanted *hashSet) (chunks []chunk, _ 
 		hashes = arrow.GetData[uint32](data)
 	}
 	for _, c := range p.chunks {
-		if c.filters || slices.ContainsFunc(hashes[:c.rows], wanted.has) {
+		if c.general || slices.ContainsFunc(hashes[:c.rows], wanted.has) {
 			chunks = append(chunks, c)
 		}
 		hashes = hashes[c.rows:]
@@ -74,6 +74,10 @@ func (s *Spool) decode(data []byte, fn func(settle.Op) error) error {
 	for r := wire.NewReader(data); r.Len() > 0; {
 		f := s.forms[r.Int()]
 		if f.Keyed() {
+			if key := r.Bytes(); len(key) > 0 {
+				f.Key = key
+			}
+			f.Rank = r.Int64()
 			cols := make([]arrow.Array, f.schema.NumFields())
 			for i := range cols {
 				col, err := column.Assemble(f.schema.Field(i).Type, r)

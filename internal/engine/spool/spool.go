@@ -7,6 +7,7 @@ package spool
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
 	"sort"
 
@@ -15,11 +16,9 @@ import (
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/internal/engine/settle"
-	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
-	"github.com/freshet-db/freshet/pkhash"
 )
 
 // A Spool is a list of operations. Their rows are cut into entries, which are grouped into
@@ -34,7 +33,8 @@ type Spool struct {
 	parts  []*part // stored, but for the last
 }
 
-// A form is an operation without its rows. An entry is the number of its form, then its columns.
+// A form is an operation without its rows. An entry is the number of its form, then for a
+// keyed one its Key, its Rank and its columns.
 type form struct {
 	settle.Op
 	schema *arrow.Schema
@@ -61,7 +61,7 @@ type part struct {
 type chunk struct {
 	blob.Extent      // in the body
 	rows        int  // and so hashes
-	filters     bool // some operation is of no key in particular
+	general     bool // some operation bears on other keys than its rows have
 }
 
 // New returns an empty spool, which keeps about limit bytes in memory. The caller must close it.
@@ -80,33 +80,24 @@ func (s *Spool) Close() {
 // Spilled reports whether it has written a file.
 func (s *Spool) Spilled() bool { return len(s.parts) > 1 }
 
-// Tables returns those that the operations are on.
-func (s *Spool) Tables() (tables []snapshot.TableRef) {
-	seen := map[uint64]bool{}
-	for _, f := range s.forms {
-		if !seen[f.Table.ID] {
-			seen[f.Table.ID], tables = true, append(tables, f.Table)
-		}
-	}
-	return tables
-}
-
 // Add appends a prepared step. After an error the spool has a part of it.
 func (s *Spool) Add(ctx context.Context, step *settle.Step) error {
 	if !step.Keyed() {
 		s.forms = append(s.forms, form{Op: step.Op})
-		s.entry(len(s.forms)-1, nil, nil, 0, 0).filters = true
+		s.entry(len(s.forms)-1, step, nil, 0, 0)
 		return nil
 	}
 	cols, err := step.Columns()
 	if err != nil {
 		return err
 	}
-	form, keys := s.form(step, cols), &step.Change.Keys
+	form, rows := s.form(step, cols), step.Change.Keys.Len()
 	cols = slices.DeleteFunc(slices.Clone(cols), func(col arrow.ArrayData) bool { return col == nil })
-	for from, to := 0, 0; from < keys.Len(); from = to {
-		to = endOfEntry(cols, from, sizes.Of(s.pool).SpoolChunk)
-		s.entry(form, cols, keys, from, to)
+	for from, to, more := 0, rows, true; more; from, more = to, to < rows {
+		if step.Divisible() && rows > 0 {
+			to = endOfEntry(cols, from, sizes.Of(s.pool).SpoolChunk)
+		}
+		s.entry(form, step, cols, from, to)
 		if p := s.parts[len(s.parts)-1]; len(p.body)+4*len(p.hashes) >= s.limit {
 			if err := s.store(ctx, p); err != nil {
 				return err
@@ -137,7 +128,10 @@ func (s *Spool) form(step *settle.Step, cols []arrow.ArrayData) int {
 		}
 	}
 	key := formKey{step.Kind, step.Table.ID, def, string(present)}
-	if i, ok := s.formOf[key]; ok {
+	op := settle.Op{Kind: step.Kind, Table: step.Table, Def: def, Number: step.Number}
+	if step.Kind == settle.Require || step.Kind == settle.RequireAbsent { // its filter and number are its own
+		op.Where, op.Args = step.Where, step.Args
+	} else if i, ok := s.formOf[key]; ok {
 		return i
 	}
 	var fields []arrow.Field
@@ -147,26 +141,28 @@ func (s *Spool) form(step *settle.Step, cols []arrow.ArrayData) int {
 		}
 	}
 	s.formOf[key] = len(s.forms)
-	s.forms = append(s.forms, form{settle.Op{Kind: step.Kind, Table: step.Table}, arrow.NewSchema(fields, nil)})
+	s.forms = append(s.forms, form{op, arrow.NewSchema(fields, nil)})
 	return len(s.forms) - 1
 }
 
-// entry appends rows [from, to) of some columns, and returns the chunk that has them.
-func (s *Spool) entry(form int, cols []arrow.ArrayData, keys *pkhash.Keys, from, to int) *chunk {
+// entry appends rows [from, to) of a step's columns.
+func (s *Spool) entry(form int, step *settle.Step, cols []arrow.ArrayData, from, to int) {
 	p := s.parts[len(s.parts)-1]
 	if n := len(p.chunks); n == 0 || p.chunks[n-1].Size >= int64(sizes.Of(s.pool).SpoolChunk) {
 		p.chunks = append(p.chunks, chunk{Extent: blob.Extent{Offset: int64(len(p.body))}})
 	}
 	c, start := &p.chunks[len(p.chunks)-1], len(p.body)
-	p.body = wire.AppendInt(p.body, form)
+	if p.body = wire.AppendInt(p.body, form); step.Keyed() {
+		p.body = binary.AppendVarint(wire.AppendBytes(p.body, step.Key), step.Rank)
+	}
 	for _, col := range cols {
 		p.body = column.Encode(p.body, col, from, to)
 	}
 	for i := from; i < to; i++ {
-		p.hashes = append(p.hashes, keys.Hash(i))
+		p.hashes = append(p.hashes, step.Change.Keys.Hash(i))
 	}
 	c.Size, c.CRC, c.rows = int64(len(p.body))-c.Offset, wire.Update(c.CRC, p.body[start:]), c.rows+to-from
-	return c
+	c.general = c.general || !step.Divisible()
 }
 
 // store writes the last part to a file, and starts another in its memory.

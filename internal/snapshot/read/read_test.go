@@ -102,7 +102,7 @@ func TestChangesAreNetAndEndAtTheDeleteFloor(t *testing.T) {
 	views := history([]int64{1, 2, 3, -9}, []int64{-1, -2, 4}, []int64{2, -4})
 	since, v := views[0].Mark, views[2]
 	v.DeleteFloor = since.Deletes
-	_, produce, err := Changes(t.Context(), v, &since, nil)
+	_, produce, err := Changes(t.Context(), v, &Position{Mark: since}, nil)
 	var got []any
 	err = must(produce, err)(func(batch arrow.RecordBatch) error {
 		for row := range int(batch.NumRows()) {
@@ -114,7 +114,7 @@ func TestChangesAreNetAndEndAtTheDeleteFloor(t *testing.T) {
 		t.Errorf("the changes are %v, and the error %v", got, err)
 	}
 	v.DeleteFloor++
-	if _, _, err := Changes(t.Context(), v, &since, nil); !errors.Is(err, errs.ErrExpired) {
+	if _, _, err := Changes(t.Context(), v, &Position{Mark: since}, nil); !errors.Is(err, errs.ErrExpired) {
 		t.Errorf("with a delete missing: got %v", err)
 	}
 }

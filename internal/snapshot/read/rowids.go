@@ -20,16 +20,21 @@ func RowsFrom(ctx context.Context, v snapshot.View, id uint64, cols []int, emit 
 	for first < v.Live.Layers() && v.Live.Span(first).EndID <= id {
 		first++
 	}
-	return rowsWhere(ctx, v, first, cols, emit, func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error) {
-		pos, _ := ids.Position(id)
-		return live.From(min(int(pos), live.Len())), nil
+	return rowsWhere(ctx, v, first, cols, emit, func(_ int, ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error) {
+		return fromID(live, ids, id), nil
 	})
+}
+
+// fromID returns a source's mask without the rows below an id.
+func fromID(live *scan.Mask, ids *scan.RowIDs, id uint64) *scan.Mask {
+	pos, _ := ids.Position(id)
+	return live.From(min(int(pos), live.Len()))
 }
 
 // RowsGone gives emit, in batches, columns of the live rows that a later view of the
 // same table no longer has.
 func RowsGone(ctx context.Context, v, later snapshot.View, cols []int, emit func([]arrow.Array) error) error {
-	return rowsWhere(ctx, v, 0, cols, emit, func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error) {
+	return rowsWhere(ctx, v, 0, cols, emit, func(_ int, ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error) {
 		var stay []uint32
 		for positions := range slices.Chunk(live.AppendLive(nil, 0, live.Len()), v.Env.Sizes.BlockRows) {
 			sought := make([]uint64, len(positions))
@@ -114,7 +119,7 @@ func Recent(ctx context.Context, v snapshot.View, first int, id uint64, q Query)
 }
 
 // A narrowing picks some of a source's live rows.
-type narrowing func(ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error)
+type narrowing func(source int, ids *scan.RowIDs, live *scan.Mask) (*scan.Mask, error)
 
 // A narrowed source shows only the rows that a narrowing has picked.
 type narrowed struct {
@@ -140,7 +145,7 @@ func rowsWhere(ctx context.Context, v snapshot.View, first int, cols []int, emit
 		if err != nil {
 			return err
 		}
-		if live, err = pick(ids, live); err != nil {
+		if live, err = pick(i, ids, live); err != nil {
 			return err
 		}
 		sources = append(sources, narrowed{src, live})
