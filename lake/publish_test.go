@@ -15,6 +15,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/internal/testing/dbtest"
 	"github.com/freshet-db/freshet/internal/testing/fault"
 	"github.com/freshet-db/freshet/lake"
 	"github.com/freshet-db/freshet/lake/internal/delta"
@@ -389,4 +391,26 @@ func TestPublishDeletesOnlyExpiredFiles(t *testing.T) {
 	if got := s.publish(dst, plain); got.Committed || !strings.HasPrefix(string(must(dst.Get(t.Context(), "_delta_log/_last_checkpoint"))), `{"version":30,`) {
 		t.Errorf("from the checkpoint alone: %+v", got)
 	}
+}
+
+func TestMirrorShowsDefaultsAndLosesExpiredRows(t *testing.T) {
+	type event struct {
+		ID int64
+		At time.Time
+	}
+	ctx, dst, now := t.Context(), store.NewMemory(), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	db := dbtest.Open(t, store.NewMemory(), func(c *engine.Config) { c.Now = func() time.Time { return now } })
+	table := must(db.EnsureTable(ctx, "t", freshet.TableSpec{
+		Schema: must(freshet.SchemaOf[event]()), Key: []string{"id"}, Expiry: freshet.Expiry{Column: "at", After: time.Hour},
+	}))
+	check(freshet.UpsertStructs(ctx, table, []event{{1, now}, {2, now.Add(time.Hour)}}))
+	check(db.Flush(ctx))
+	must(lake.Publish(ctx, table, dst, plain))
+	check(table.Alter(ctx, freshet.AddColumn(dbtest.Field("n")), freshet.SetDefault("n", 7)))
+	must(lake.Publish(ctx, table, dst, plain))
+	columns := lake.Query{Columns: []string{"id", "n"}}
+	wantRows(t, open(t, dst), columns, `{"id":1,"n":7}`, `{"id":2,"n":7}`)
+	now = now.Add(time.Hour)
+	must(lake.Publish(ctx, table, dst, plain))
+	wantRows(t, open(t, dst), columns, `{"id":2,"n":7}`)
 }

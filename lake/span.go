@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -75,15 +76,19 @@ type taggedFile struct {
 // new one for every other span, and removes the rest.
 func (u *update) planFiles(ctx context.Context) error {
 	usable, cuts := map[rowid.Range]taggedFile{}, []uint64(nil)
+	var live int64
 	for _, f := range u.old.Files {
 		tag, err := tagOf(f)
 		if err != nil {
 			return err
 		}
-		if u.schema.Extends(u.old.Metadata.SchemaString) {
+		live += int64(tag.live)
+		// A file shows NULL in a column that it lacks.
+		if added, ok := u.schema.Extends(u.old.Metadata.SchemaString); ok && !strings.Contains(added, markFilled) {
 			usable[tag.ids], cuts = taggedFile{f.Add, tag}, append(cuts, tag.ids.First, tag.ids.End)
 		}
 	}
+	u.dataChange = u.dataChange || live != u.result.Rows // rows expire with no write
 	spans, err := u.spans(ctx, cuts)
 	if err != nil {
 		return err

@@ -25,6 +25,9 @@ const (
 	txnManifest   = "freshet.manifest"
 )
 
+// markFilled is in the metadata of a column that was added with a default.
+const markFilled = "freshet.filled"
+
 const propertyVectors = "delta.enableDeletionVectors"
 
 // An update takes a mirror from one version to the state of a view.
@@ -81,6 +84,9 @@ func (u *update) do(a delta.Action) { u.commit.Actions = append(u.commit.Actions
 func (u *update) columns() (columns []arrow.Field) {
 	for _, f := range u.def.Fields {
 		marks := map[string]string{"freshet.id": strconv.Itoa(int(f.ID)), "freshet.type": f.Type.String()}
+		if f.Fill != "" {
+			marks[markFilled] = "true"
+		}
 		columns = append(columns, arrow.Field{Name: f.Name, Type: f.Type, Metadata: arrow.MetadataFrom(marks)})
 	}
 	return columns

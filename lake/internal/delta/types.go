@@ -147,10 +147,11 @@ func (s *Schema) describeStruct(held, given []arrow.Field) object {
 }
 
 // Extends reports whether s is an earlier schema string with nothing changed,
-// metadata included, but columns added at the end. Its files then serve s too.
-func (s *Schema) Extends(earlier string) bool {
+// metadata included, but columns added at the end, whose part of the string it returns.
+func (s *Schema) Extends(earlier string) (added string, ok bool) {
 	columns, ok := strings.CutSuffix(earlier, `],"type":"struct"}`)
-	return ok && strings.HasPrefix(s.String, columns)
+	added, extends := strings.CutPrefix(s.String, columns)
+	return added, ok && extends
 }
 
 // Protocol returns the least that a table of this schema asks of its readers.
