@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"pgregory.net/rapid"
 
@@ -255,6 +257,45 @@ func TestPanicIsAShrunkFailure(t *testing.T) {
 	}, lsmtest.Config{})
 	if f, ok := errors.AsType[*lsmtest.Failure](err); !ok || f.Script.Len() != 1 || !strings.Contains(f.Detail, "panic: out of range") {
 		t.Fatal(err)
+	}
+}
+
+// A stuck engine panics under its lock, which every later write and its Close wait for.
+type stuck struct {
+	lsmtest.Engine
+	lock chan struct{}
+	over <-chan struct{}
+}
+
+func (stuck) Capabilities() []lsmtest.Capability { return []lsmtest.Capability{lsmtest.Concurrent} }
+
+func (s stuck) Write(context.Context, lsmtest.Batch) (lsmtest.Result, error) {
+	if s.Close() == nil {
+		panic("under the lock")
+	}
+	return lsmtest.Result{}, context.Canceled
+}
+
+func (s stuck) Close() error {
+	select {
+	case s.lock <- struct{}{}:
+		return nil
+	case <-s.over:
+		return context.Canceled
+	}
+}
+
+func TestPanicIsReportedWithoutWaiting(t *testing.T) {
+	for part, histories := range map[string]int{"histories": 1, "concurrent": -1} {
+		synctest.Test(t, func(t *testing.T) {
+			_, err := lsmtest.Check(t.Context(), func(ctx context.Context, s lsmtest.Setup) (lsmtest.Engine, error) {
+				e, err := openMap(ctx, s)
+				return stuck{e, make(chan struct{}, 1), t.Context().Done()}, err
+			}, lsmtest.Config{Histories: histories, SkipScenarios: true})
+			if text := fmt.Sprint(err); !strings.Contains(text, part) || !strings.Contains(text, "panic: under the lock") {
+				t.Error(err)
+			}
+		})
 	}
 }
 

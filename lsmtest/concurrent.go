@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/anishathalye/porcupine"
@@ -75,36 +74,26 @@ func (c *checker) concurrentRound(ctx context.Context, round int) error {
 	if err != nil {
 		return fmt.Errorf("opening an engine: %w", err)
 	}
-	var (
-		clients  sync.WaitGroup
-		clock    atomic.Int64
-		start    = make(chan struct{})
-		calls    = make([][]porcupine.Operation, concurrentClients)
-		failures = make([]*Failure, concurrentClients)
-	)
-	for id := range concurrentClients {
-		steps := g.clientSteps(id)
-		clients.Go(func() {
-			<-start
-			r := &runner{ctx: limited, engine: e}
-			failures[id] = guard(func() *Failure {
-				for i := range steps {
-					s, began := &steps[i], clock.Add(1)
-					got, err := r.call(s)
-					if err != nil {
-						return failed(fmt.Errorf("%v: %w", s, err))
-					}
-					if s.verb == doWrite || s.verb.has(reads) {
-						calls[id] = append(calls[id], porcupine.Operation{ClientId: id, Input: s, Output: got, Call: began, Return: clock.Add(1)})
-					}
-				}
-				return nil
-			})
-		})
+	var clock atomic.Int64
+	steps, calls := make([][]step, concurrentClients), make([][]porcupine.Operation, concurrentClients)
+	for id := range steps {
+		steps[id] = g.clientSteps(id)
 	}
-	close(start)
-	clients.Wait()
-	if f := cmp.Or(cmp.Or(failures...), failed(e.Close())); f != nil {
+	f := together(concurrentClients, func(id int) *Failure {
+		r := &runner{ctx: limited, engine: e}
+		for i := range steps[id] {
+			s, began := &steps[id][i], clock.Add(1)
+			got, err := r.call(s)
+			if err != nil {
+				return failed(fmt.Errorf("%v: %w", s, err))
+			}
+			if s.verb == doWrite || s.verb.has(reads) {
+				calls[id] = append(calls[id], porcupine.Operation{ClientId: id, Input: s, Output: got, Call: began, Return: clock.Add(1)})
+			}
+		}
+		return nil
+	})
+	if f = cmp.Or(f, closeAfter(f, func() *Failure { return failed(e.Close()) })); f != nil {
 		return cmp.Or[error](ctx.Err(), f)
 	}
 	all := slices.Concat(calls...)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 )
 
 // Only what is written around the last flush can be lost to it, so these rounds are
@@ -41,9 +40,8 @@ func (c *checker) restartRound(ctx context.Context, round int) error {
 	}
 
 	m, _ := NewModel(concurrentTable) // it is valid
-	var clients sync.WaitGroup
-	failures := make([]*Failure, concurrentClients)
-	for id := range concurrentClients {
+	clients := make([][]step, concurrentClients)
+	for id := range clients {
 		steps := make([]step, restartWrites)
 		for i := range steps {
 			row := Row{"id": int64(id*restartWrites + i), "a": int64(round)}
@@ -53,16 +51,18 @@ func (c *checker) restartRound(ctx context.Context, round int) error {
 			}
 			m, _, _ = m.Apply(steps[i].batch)
 		}
-		clients.Go(func() { failures[id] = perform(steps...) })
+		clients[id] = steps
 	}
-	clients.Wait()
-	if f = cmp.Or(f, cmp.Or(failures...)); f == nil {
+	if f == nil {
+		f = together(len(clients), func(id int) *Failure { return perform(clients[id]...) })
+	}
+	if f == nil {
 		f = perform(restart)
 	}
 	if f == nil {
 		f = guard(func() *Failure { return r.checkState(e, m, false).under(ruleDurable) })
 	}
-	if f = cmp.Or(f, guard(func() *Failure { return failed(e.Close()) })); f != nil {
+	if f = cmp.Or(f, closeAfter(f, func() *Failure { return failed(e.Close()) })); f != nil {
 		f.Detail = fmt.Sprintf("after concurrent writes and a %s: %s", restart.verb, f.Detail)
 		return cmp.Or[error](ctx.Err(), f)
 	}

@@ -9,8 +9,9 @@ type Failure struct {
 	Detail string
 	// Script shows the fault at or after its last step. It is empty for a
 	// failure that takes concurrent calls, which no script can repeat.
-	Script Script
-	cause  error
+	Script   Script
+	cause    error
+	panicked bool
 }
 
 const (

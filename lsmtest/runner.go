@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 )
 
@@ -80,7 +79,7 @@ func (ss session) play(ctx context.Context, s Script, lenient bool) (outcome, er
 		versions: map[string]*storedVersion{},
 	}
 	f, err := r.run(s.steps)
-	if closing := guard(r.close); f == nil && closing != nil {
+	if closing := closeAfter(f, r.close); f == nil && closing != nil {
 		f, closing.Detail = closing, "closing: "+closing.Detail
 	}
 	if err = cmp.Or(ctx.Err(), err); err != nil || f == nil {
@@ -88,15 +87,6 @@ func (ss session) play(ctx context.Context, s Script, lenient bool) (outcome, er
 	}
 	f.Script = Script{s.seed, s.tables, r.taken}
 	return r.outcome, f
-}
-
-func guard(call func() *Failure) (f *Failure) {
-	defer func() {
-		if p := recover(); p != nil {
-			f = broke(ruleNoError, "panic: %v\n%s", p, debug.Stack())
-		}
-	}()
-	return call()
 }
 
 func (r *runner) run(steps []step) (*Failure, error) {
