@@ -217,10 +217,10 @@ func (c *checker) histories(ctx context.Context) error {
 		return nil
 	}
 	g := c.generator(4, 0)
-	for _, s := range append(g.typeHistories(), g.recallHistories(c.floor >= 0)...) {
+	for _, s := range slices.Concat(g.typeHistories(), g.recallHistories(c.floor >= 0), c.generator(6, 0).momentHistories()) {
 		out, err := c.play(ctx, s, false)
 		if err != nil {
-			return fmt.Errorf("seed %d, the history of one type or metric: %w", c.cfg.Seed, c.shrink(ctx, err))
+			return fmt.Errorf("seed %d, the history of one type, metric or moment: %w", c.cfg.Seed, c.shrink(ctx, err))
 		}
 		c.record(s, out)
 		searches.add(s, out, "")
