@@ -48,6 +48,8 @@ func (a *adapter) changes(spec freshet.TableSpec, alteration lsmtest.Alteration,
 		f := a.field(alteration.Column, alteration.Column.Type != lsmtest.Timestamp || slices.ContainsFunc(spec.Schema.Fields(), func(f arrow.Field) bool {
 			return f.Type.ID() == arrow.UINT64 && kitColumn(f).Type == lsmtest.Timestamp
 		}))
+		f = declared(f, d)
+		f.Nullable = !d.oneIn(2) // the column is, whatever its field says
 		if detour {
 			f.Name = interim
 			return []freshet.Change{freshet.AddColumn(f), freshet.RenameColumn(interim, name)}
@@ -78,7 +80,7 @@ func (a *adapter) unseenChanges(spec freshet.TableSpec, altered string, d dice) 
 	for _, index := range spec.Indexes {
 		again := index
 		if a.opts.OwnGraph && indexOf(index).Kind == lsmtest.IndexVector {
-			again = freshet.VectorIndex(index.Column(), index.Metric(), freshet.WithGraphLinks(pick(d, 16, 20)))
+			again = freshet.VectorIndex(index.Column(), index.Metric(), pick(d, freshet.WithGraphLinks(16), freshet.WithGraphLinks(20), freshet.WithEfConstruction(120)))
 		}
 		if index.Column() != altered && d.oneIn(4) {
 			changes = append(changes, freshet.DropIndex(index), freshet.AddIndex(again))

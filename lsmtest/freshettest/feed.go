@@ -99,7 +99,7 @@ func readFeed(ctx context.Context, t *freshet.Table, q freshet.ChangeQuery) (fee
 			return feed{}, errors.New("a feed has moved its cursor before its end")
 		}
 	}
-	return feed{rows, f.Cursor()}, f.Err()
+	return feed{rows, f.Cursor()}, cmp.Or(f.Err(), checkColumns(f.Schema(), t.Schema(), q.Columns, opField))
 }
 
 // cursorOf returns a table's cursor for the present.

@@ -18,7 +18,7 @@ import (
 
 // encode returns the rows of op with the columns that they name. One time in three
 // those are in another order, and of types that Freshet must convert.
-func (a *adapter) encode(schema *arrow.Schema, op lsmtest.Op, d dice) arrow.RecordBatch {
+func (a *adapter) encode(schema *arrow.Schema, op lsmtest.Op, d dice) (_ arrow.RecordBatch, err error) {
 	fields := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
 		return !slices.ContainsFunc(op.Rows, func(r lsmtest.Row) bool { _, named := r[kitName(f.Name)]; return named })
 	})
@@ -28,17 +28,22 @@ func (a *adapter) encode(schema *arrow.Schema, op lsmtest.Op, d dice) arrow.Reco
 	}
 	columns := make([]arrow.Array, len(fields))
 	for i, f := range fields {
-		if foreign {
-			columns[i] = a.foreignColumn(f, valuesOf(f, op), d)
-		} else {
-			columns[i] = a.build(f.Type, valuesOf(f, op))
+		switch values := valuesOf(f, op); {
+		case !foreign:
+			columns[i] = a.build(f.Type, values)
+		case d.oneIn(3):
+			if columns[i], err = a.fromGoValues(f, values, d); err != nil {
+				return nil, err
+			}
+		default:
+			columns[i] = a.foreignColumn(f, values, d)
 		}
 		defer columns[i].Release()
 		fields[i].Type = columns[i].DataType()
 	}
 	padded := array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(len(op.Rows)+2*op.Padding))
 	defer padded.Release()
-	return padded.NewSlice(int64(op.Padding), int64(op.Padding+len(op.Rows)))
+	return padded.NewSlice(int64(op.Padding), int64(op.Padding+len(op.Rows))), nil
 }
 
 func (a *adapter) build(dt arrow.DataType, values []any) arrow.Array {
@@ -50,20 +55,21 @@ func (a *adapter) build(dt arrow.DataType, values []any) arrow.Array {
 	return b.NewArray()
 }
 
-// foreignColumn returns values in a type that the field takes. It may have been made by
-// Freshet's conversion of Go values, or have other values under its NULLs.
+// fromGoValues returns values as Freshet converts those of a struct, to the field's first type.
+func (a *adapter) fromGoValues(f arrow.Field, values []any, d dice) (arrow.Array, error) {
+	if types, at := a.typesOf(f); at >= 0 {
+		f.Type = types[0]
+	}
+	f.Nullable, values = true, blurred(d, f.Type, values) // a NULL is left for the write to refuse
+	for i, v := range values {
+		values[i] = goValue(d, f, v)
+	}
+	return govalue.Array(f, values...)
+}
+
+// foreignColumn returns values in a type that the field takes. It may have other values under its NULLs.
 func (a *adapter) foreignColumn(f arrow.Field, values []any, d dice) arrow.Array {
 	types, at := a.typesOf(f)
-	if at >= 0 && d.oneIn(4) {
-		arguments := make([]any, len(values))
-		for i, v := range values {
-			arguments[i] = argument(v)
-		}
-		// A value that it refuses is left for the write to refuse.
-		if converted, err := govalue.Array(nullable(f.Name, types[0]), arguments...); err == nil {
-			return converted
-		}
-	}
 	if f.Nullable && !slices.ContainsFunc(values, func(v any) bool { return v != nil }) && d.oneIn(3) {
 		return array.NewNull(len(values))
 	}
@@ -76,6 +82,9 @@ func (a *adapter) foreignColumn(f arrow.Field, values []any, d dice) arrow.Array
 		}
 	}
 	dt := pick(d, append(inputTypes(f.Type, filled), types[:max(at, 0)]...)...)
+	if list, ok := dt.(arrow.ListLikeType); ok && list.Elem().ID() != arrow.FLOAT16 {
+		values, filled = blurred(d, f.Type, values), blurred(d, f.Type, filled)
+	}
 	if nulls == 0 || dt.ID() == arrow.DICTIONARY || d.oneIn(3) {
 		return a.build(dt, values)
 	}
@@ -144,6 +153,8 @@ func inputTypes(stored arrow.DataType, values []any) []arrow.DataType {
 		add(true, reversed(stored))
 	case arrow.DATE64:
 		add(true, arrow.FixedWidthTypes.Date32)
+	case arrow.DURATION:
+		add(all(values, func(v time.Duration) bool { return v%time.Second == 0 }), clocks.Duration_s)
 	case arrow.TIMESTAMP:
 		inSeconds := &arrow.TimestampType{Unit: arrow.Second, TimeZone: stored.(*arrow.TimestampType).TimeZone}
 		add(all(values, func(t time.Time) bool { return t.Nanosecond() == 0 }), inSeconds)

@@ -1,82 +1,74 @@
 package freshettest
 
 import (
-	"database/sql"
 	"encoding/hex"
 	"fmt"
 	"math/big"
 	"strings"
 	"time"
-	"unicode/utf8"
 
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
-var eastOfUTC = time.FixedZone("", 5*3600+1800)
-
-// value spells a stored value as a parameter or a literal, or a Ref as a column.
-func (s *speller) value(v any) string {
+// value spells a stored value that a column is compared with: as a parameter or a literal,
+// or a Ref as a column.
+func (s *speller) value(column string, v any) string {
 	if name, ok := v.(lsmtest.Ref); ok {
 		return s.name(string(name))
 	}
+	f := fieldNamed(s.schema, column)
 	if s.oneIn(2) {
-		s.args = append(s.args, s.parameter(v))
-		return "?"
+		return s.parameter(goValue(s.dice, f, v))
 	}
-	literal := strings.TrimPrefix(compared("", lsmtest.Eq, v).SQL(), `"" = `)
+	literal := literalOf(v)
+	if _, isSpan := v.(time.Duration); !isSpan && !s.oneIn(2) {
+		return literal
+	}
 	switch v := v.(type) {
 	case int64:
-		return pick(s.dice, literal, literal, literal+".0", literal+"0e-1", "'"+literal+"'")
-	case bool:
-		return pick(s.dice, literal, "'"+literal[:1]+"'")
-	case []byte:
-		return pick(s.dice, literal, "x'"+hex.EncodeToString(v)+"'")
-	case time.Duration:
-		return fmt.Sprintf(pick(s.dice, "INTERVAL '%v'", "'%v'", "'%d ns'"), v)
-	case time.Time:
-		if v.Year() < 9999 {
-			return pick(s.dice, literal, v.In(eastOfUTC).Format("'2006-01-02T15:04:05.999999999-07:00'"))
+		return pick(s.dice, literal+".0", literal+"0e-1", "'"+literal+"'")
+	case float64:
+		if f.Type.ID() == arrow.FLOAT32 && s.oneIn(2) {
+			return s.typed(fmt.Sprint(float32(v)), "DOUBLE") // which is another number, until it is rounded
 		}
-	case lsmtest.Day, [16]byte:
-		typ, text, _ := strings.Cut(literal, " ")
-		return pick(s.dice, literal, text, text+"::"+typ)
+		return s.typed(fmt.Sprint(v), "DOUBLE")
+	case *big.Rat:
+		return "'" + literal + "'"
+	case bool:
+		return pick(s.dice, map[bool][]string{true: {"'t'", "'Yes'", "'y'", "'1'", "1"}, false: {"'f'", "'No'", "'n'", "'0'", "0"}}[v]...)
+	case []byte:
+		return pick(s.dice, "x'", "X'") + hex.EncodeToString(v) + "'"
+	case time.Duration:
+		return s.typed(spellSpan(s.dice, v, f.Type), "INTERVAL", "TIME")
+	case time.Time:
+		return s.typed(spellInstant(s.dice, v, f.Type), "TIMESTAMP", "timestamptz", "DATETIME")
+	case lsmtest.Day:
+		return s.typed(spellDate(s.dice, v.Time()), "DATE")
+	case [16]byte:
+		return s.typed(spellUUID(s.dice, v), "UUID")
 	}
 	return literal
 }
 
-// parameter returns a stored value as one of the Go types that a filter takes for it.
-func (s *speller) parameter(v any) any {
-	switch v := v.(type) {
-	case int64:
-		forms := []any{v, &v, sql.NullInt64{Int64: v, Valid: true}, big.NewInt(v)}
-		if v == int64(uint16(v)) {
-			forms = append(forms, uint16(v), float64(v))
-		}
-		return pick(s.dice, forms...)
-	case nil:
-		return pick[any](s.dice, nil, (*string)(nil), sql.NullInt64{})
+// pattern spells that of a LIKE, which must be text.
+func (s *speller) pattern(text any) string {
+	if s.oneIn(2) {
+		return s.parameter(text)
 	}
-	return argument(v)
+	return literalOf(text)
 }
 
-// spellWords returns a text with the same distinct words.
-func spellWords(d dice, text string) string {
-	words := strings.Fields(text)
-	switch {
-	case len(words) == 0 || !d.oneIn(2):
-		return text
-	case strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }):
-		straight := strings.NewReplacer("’", "'").Replace
-		return pick(d, norm.NFD.String, norm.NFKC.String, cases.Fold().String, straight)(text)
-	case strings.ContainsFunc(text, func(r rune) bool { return r != ' ' && (r|0x20 < 'a' || r|0x20 > 'z') }):
-		return text
-	}
-	const toFullWidth = '\uff21' - 'A'
-	wide := strings.Map(func(r rune) rune { return r + toFullWidth }, words[0])
-	words = append(words, strings.ToUpper(pick(d, words...)))
-	words[0] = pick(d, words[0], wide)
-	return "(" + strings.Join(words, pick(d, ", ", "-", "!\n")) + ")"
+func (s *speller) parameter(v any) string {
+	s.args = append(s.args, v)
+	return "?"
 }
+
+// typed quotes a text, with or without a name of its type.
+func (s *speller) typed(text string, names ...string) string {
+	text, name := "'"+text+"'", pick(s.dice, names...)
+	return pick(s.dice, name+" "+text, text, text+"::"+name)
+}
+
+func literalOf(v any) string { return strings.TrimPrefix(compared("", lsmtest.Eq, v).SQL(), `"" = `) }

@@ -82,10 +82,10 @@ func getRow(ctx context.Context, t *freshet.Table, key lsmtest.Row, d dice) (fre
 	}
 	partsOf := func(row lsmtest.Row) (parts []any) {
 		for _, stored := range spec.Key {
-			name := kitName(stored)
-			part := argument(toStored(new(fieldNamed(spec.Schema, name)), row[name]))
+			f := fieldNamed(spec.Schema, kitName(stored))
+			part := goValue(d, f, toStored(&f, row[kitName(stored)]))
 			if n, ok := part.(int64); ok && d.oneIn(3) {
-				part = pick[any](d, int(n), &n)
+				part = int(n)
 			}
 			parts = append(parts, part)
 		}
@@ -147,6 +147,9 @@ func (a *adapter) Take(ctx context.Context, table string, ids []uint64) ([]lsmte
 			return nil, err
 		}
 		defer batch.Release()
+		if err := checkColumns(batch.Schema(), t.Schema(), columns); err != nil {
+			return nil, err
+		}
 		taken, rest := make([]lsmtest.Row, len(asked)), decode(nil, batch)
 		for i, id := range asked {
 			if len(rest) > 0 && rest[0][rowID] == id {
@@ -204,12 +207,21 @@ func decode(rows []lsmtest.Row, batch arrow.RecordBatch) []lsmtest.Row {
 	for col := range fields {
 		fields[col].Name = kitName(fields[col].Name)
 	}
+	nulls := make([]int, len(fields))
 	for i := range int(batch.NumRows()) {
 		row := make(lsmtest.Row, batch.NumCols())
 		for col, values := range batch.Columns() {
-			row[fields[col].Name] = plain(&fields[col], govalue.Get(values, i))
+			v := govalue.Get(values, i)
+			if row[fields[col].Name] = plain(&fields[col], v); v == nil {
+				nulls[col]++
+			}
 		}
 		rows = append(rows, row)
+	}
+	for col, values := range batch.Columns() {
+		if values.NullN() != nulls[col] && batch.NumRows() > 0 { // which makes the last row equal no other
+			rows[len(rows)-1]["the count of NULLs in "+fields[col].Name] = int64(values.NullN())
+		}
 	}
 	return rows
 }

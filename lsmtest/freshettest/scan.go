@@ -47,9 +47,12 @@ func (r reader) scan(ctx context.Context, t *freshet.Table, q freshet.Query, d d
 	if q.Parts == nil && !r.buffered && d.oneIn(10) {
 		return scanStack(ctx, t, q)
 	}
-	rows, err := drain(t.Scan(ctx, q))
+	reader, err := t.Scan(ctx, q)
+	rows, err := drain(reader, err)
 	switch {
 	case err != nil:
+	case d.oneIn(4):
+		err = checkColumns(reader.Schema(), t.Schema(), q.Columns)
 	case q.Limit > 0 && d.oneIn(3):
 		err = checkFirst(ctx, t, q, rows)
 	case q.Where != "" && q.Columns == nil && d.oneIn(8):

@@ -20,10 +20,13 @@ func (a *adapter) spec(t lsmtest.Table) freshet.TableSpec {
 	if t.OrderBy != "" && t.KeepDeletes == 0 {
 		spec.KeepDeletes = forEver
 	}
-	fields := make([]arrow.Field, len(t.Columns))
+	fields, d := make([]arrow.Field, len(t.Columns)), diceFor(a.seed, "spec")
 	for i, c := range t.Columns {
-		fields[i] = a.field(c, a.mayMap(t, c))
-		fields[i].Nullable = !c.NotNull && c.Name != t.OrderBy && !slices.Contains(t.Key, c.Name)
+		fields[i] = declared(a.field(c, a.mayMap(t, c)), d)
+		fields[i].Nullable = !c.NotNull
+		if c.Name == t.OrderBy || slices.Contains(t.Key, c.Name) {
+			fields[i].Nullable = d.oneIn(2) // it is never NULL, whatever its field says
+		}
 	}
 	spec.Schema = arrow.NewSchema(fields, nil)
 	for _, index := range t.Indexes {

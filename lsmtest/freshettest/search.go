@@ -1,6 +1,7 @@
 package freshettest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -34,6 +35,9 @@ func (r reader) Search(ctx context.Context, q lsmtest.Nearest) ([]lsmtest.Hit, e
 			query.Exact = query.Exact || d.oneIn(2)
 			err = checkWithin(ctx, t, query, hits[:1+d.IntN(len(hits))])
 		}
+		if err == nil && !r.buffered && d.oneIn(6) {
+			err = checkTies(ctx, t, query)
+		}
 		if err == nil && q.Select == nil && d.oneIn(8) {
 			other := q
 			other.Metric = pick(d, slices.DeleteFunc(slices.Sorted(maps.Keys(metrics)), func(m lsmtest.Metric) bool { return m == q.Metric })...)
@@ -61,7 +65,10 @@ func searched(t *freshet.Table, column string, d dice) string {
 
 func search(ctx context.Context, t *freshet.Table, q freshet.Nearest) ([]lsmtest.Hit, error) {
 	batch, err := t.Search(ctx, q)
-	return hitsOf(batch, "_distance", err)
+	if err != nil {
+		return nil, err
+	}
+	return hitsOf(batch, t, q.Columns, distanceField)
 }
 
 // searchAmongOthers makes q one of several queries in a call.
@@ -78,7 +85,10 @@ func searchAmongOthers(ctx context.Context, t *freshet.Table, q freshet.Nearest,
 	at := pick(d, d.IntN(len(vectors)), len(vectors)-1)
 	vectors[at], q.Vector = q.Vector, nil
 	batch, err := t.SearchMany(ctx, q, vectors)
-	hits, err := hitsOf(batch, "_distance", err)
+	if err != nil {
+		return nil, err
+	}
+	hits, err := hitsOf(batch, t, q.Columns, queryField, distanceField)
 	return slices.DeleteFunc(hits, func(h lsmtest.Hit) bool { return cut(h.Row, "_query") != int64(at) }), err
 }
 
@@ -94,6 +104,25 @@ func checkWithin(ctx context.Context, t *freshet.Table, q freshet.Nearest, near 
 		return fmt.Errorf("a search up to the distance %g gave %v, and one with no such limit %v", limit, hits, near)
 	}
 	return nil
+}
+
+// checkTies requires that of rows at one distance the one written first comes first, and so
+// is the one that an exact search keeps.
+func checkTies(ctx context.Context, t *freshet.Table, q freshet.Nearest) error {
+	q.Columns, q.Exact = []string{rowID}, true
+	hits, err := search(ctx, t, q)
+	if err != nil {
+		return err
+	}
+	q.K += 5
+	more, err := search(ctx, t, q)
+	order := func(a, b lsmtest.Hit) int {
+		return cmp.Or(cmp.Compare(a.Score, b.Score), cmp.Compare(a.Row[rowID].(uint64), b.Row[rowID].(uint64)))
+	}
+	if err == nil && (!slices.IsSortedFunc(more, order) || slices.CompareFunc(hits, more[:min(len(hits), len(more))], order) != 0) {
+		return fmt.Errorf("an exact search gave %v, and one for more %v", hits, more)
+	}
+	return err
 }
 
 // checkOtherMetric repeats a search by q's metric, which is not the index's, so the search
@@ -131,17 +160,21 @@ func (r reader) SearchText(ctx context.Context, q lsmtest.Match) ([]lsmtest.Hit,
 		query := freshet.Match{Column: searched(t, q.Column, d), Text: spellWords(d, q.Text), K: q.K, Columns: storedNames(schema, q.Select)}
 		query.Where, query.Args = spell(r.seed, schema, q.Where)
 		batch, err := t.SearchText(ctx, query)
-		return hitsOf(batch, "_score", err)
+		if err != nil {
+			return nil, err
+		}
+		return hitsOf(batch, t, query.Columns, scoreField)
 	})
 }
 
-func hitsOf(batch arrow.RecordBatch, score string, err error) (hits []lsmtest.Hit, _ error) {
-	if err != nil {
+// hitsOf takes the result of a search, whose own columns end with the score.
+func hitsOf(batch arrow.RecordBatch, t *freshet.Table, asked []string, own ...arrow.Field) (hits []lsmtest.Hit, _ error) {
+	defer batch.Release()
+	if err := checkColumns(batch.Schema(), t.Schema(), asked, own...); err != nil {
 		return nil, err
 	}
-	defer batch.Release()
 	for _, row := range decode(nil, batch) {
-		hits = append(hits, lsmtest.Hit{Row: row, Score: cut(row, score).(float64)})
+		hits = append(hits, lsmtest.Hit{Row: row, Score: cut(row, own[len(own)-1].Name).(float64)})
 	}
 	return hits, nil
 }

@@ -67,7 +67,8 @@ func (s *speller) condition(f *lsmtest.Filter, positive bool) string {
 	case !s.oneIn(5):
 		return text
 	case s.oneIn(2):
-		return fmt.Sprintf(pick(s.dice, "(%s) = TRUE", "(%s) <> FALSE", "NOT NOT (%s)", "(1 < 1.5 AND %s)", "(%s OR 'b' <= 'a')"), text)
+		return fmt.Sprintf(pick(s.dice, "(%s) = TRUE", "(%s) <> FALSE", "NOT NOT (%s)", "(1 < 1.5 AND %s)", "(%s OR 'b' <= 'a')",
+			"(NULL IS NULL AND %s)", "('ab' LIKE 'a_' AND %s)", "(%s OR DOUBLE 'NaN' < 1e300)", "(%s OR 1 IN (2, 3))"), text)
 	case positive:
 		return "(" + text + ") IS TRUE"
 	}
@@ -86,8 +87,16 @@ func (s *speller) connective(f *lsmtest.Filter, positive bool) string {
 			before, after = "(", ") IS FALSE"
 		}
 		return before + s.condition(f.Operands[0], false) + after
+	case f.Op == lsmtest.Not && s.oneIn(4):
+		return "(" + s.condition(f.Operands[0], true) + ") IS NOT TRUE"
 	case f.Op == lsmtest.Not:
 		return "NOT (" + s.condition(f.Operands[0], true) + ")"
+	case mirrored[f.Op] != "" && f.Values[0] != nil && !isRef(f.Values[0]) && s.oneIn(10):
+		// Only a NULL in the column leaves it unknown.
+		if positive {
+			return "((" + s.predicate(f, "") + ") IS NOT FALSE AND " + s.name(f.Column) + " NOT IN " + s.parameter([]int{}) + ")"
+		}
+		return "((" + s.predicate(f, "") + ") IS TRUE OR " + s.name(f.Column) + " IS NULL)"
 	case isRange(f):
 		return s.between(f, " BETWEEN ")
 	case f.Op == lsmtest.And || f.Op == lsmtest.Or:
@@ -114,8 +123,8 @@ func (s *speller) between(f *lsmtest.Filter, keyword string) string {
 }
 
 func (s *speller) bounded(column, keyword string, low, high any) string {
-	from := s.value(low)
-	return s.name(column) + keyword + from + " AND " + s.value(high)
+	from := s.value(column, low)
+	return s.name(column) + keyword + from + " AND " + s.value(column, high)
 }
 
 // predicate takes "NOT " for a negatable operator, or else "".
@@ -130,11 +139,11 @@ func (s *speller) predicate(f *lsmtest.Filter, not string) string {
 	case f.Op == lsmtest.Contains && isRecord:
 		// The bounds are NULL only if the list is empty, and so has no item.
 		return fmt.Sprintf("(list_contains(%[1]s.items, %[2]s) AND %[3]s BETWEEN %[1]s.bounds.least AND %[1]s.bounds.most)",
-			name, s.value(f.Values[0]), s.value(f.Values[0]))
+			name, s.value(f.Column, f.Values[0]), s.value(f.Column, f.Values[0]))
 	case f.Op == lsmtest.Contains:
-		return "list_contains(" + name + ", " + s.value(f.Values[0]) + ")"
+		return "list_contains(" + name + ", " + s.value(f.Column, f.Values[0]) + ")"
 	case f.Op == lsmtest.Like || f.Op == lsmtest.ILike:
-		return name + " " + not + string(f.Op) + " " + s.value(f.Values[0])
+		return name + " " + not + string(f.Op) + " " + s.pattern(f.Values[0])
 	case f.Op == lsmtest.In:
 		return s.in(f, not)
 	}
@@ -151,13 +160,13 @@ func (s *speller) in(f *lsmtest.Filter, not string) string {
 	if slices.ContainsFunc(f.Values, isRef) || !s.oneIn(2) {
 		parts := make([]string, len(f.Values))
 		for i, v := range f.Values {
-			parts[i] = s.value(s.stored(f.Column, v))
+			parts[i] = s.value(f.Column, s.stored(f.Column, v))
 		}
 		return name + " " + not + "IN (" + strings.Join(parts, ", ") + ")"
 	}
 	list := make([]any, len(f.Values))
 	for i, v := range f.Values {
-		list[i] = s.parameter(s.stored(f.Column, v))
+		list[i] = goValue(s.dice, fieldNamed(s.schema, f.Column), s.stored(f.Column, v))
 	}
 	s.args = append(s.args, list)
 	if !slices.ContainsFunc(f.Values, func(v any) bool { return v == nil }) && s.oneIn(3) {
@@ -185,7 +194,7 @@ func (s *speller) comparison(column string, op lsmtest.Operator, v any) string {
 	switch x := v.(type) {
 	case string:
 		if op == lsmtest.Eq && s.oneIn(4) {
-			return name + " LIKE " + s.value(escaper.Replace(x)) + " ESCAPE '!'"
+			return name + " LIKE " + s.pattern(escaper.Replace(x)) + " ESCAPE '!'"
 		}
 	case bool:
 		if op == lsmtest.Eq && x && s.oneIn(2) {
@@ -198,9 +207,9 @@ func (s *speller) comparison(column string, op lsmtest.Operator, v any) string {
 	case op == lsmtest.Ne && s.oneIn(4):
 		return s.bounded(column, " NOT BETWEEN ", v, v)
 	case s.oneIn(3):
-		return s.value(v) + " " + string(cmp.Or(synonyms[op], mirrored[op])) + " " + name
+		return s.value(column, v) + " " + string(cmp.Or(synonyms[op], mirrored[op])) + " " + name
 	}
-	return name + " " + string(op) + " " + s.value(v)
+	return name + " " + string(op) + " " + s.value(column, v)
 }
 
 // beside returns a bound between v and the type's next value on one side, or v if it knows none.

@@ -124,6 +124,24 @@ func (a *adapter) field(c lsmtest.Column, mapped bool) arrow.Field {
 	return f
 }
 
+// declared at times returns a field in a type that is stored as its own.
+func declared(f arrow.Field, d dice) arrow.Field {
+	if !d.oneIn(4) {
+		return f
+	}
+	switch dt := f.Type.(type) {
+	case *arrow.StringType:
+		f.Type = pick[arrow.DataType](d, arrow.BinaryTypes.StringView, &arrow.DictionaryType{IndexType: numbers.Int8, ValueType: dt})
+	case *arrow.BinaryType:
+		f.Type = arrow.BinaryTypes.BinaryView
+	case *arrow.ListType:
+		f.Type = arrow.ListViewOf(dt.Elem())
+	case *arrow.LargeListType:
+		f.Type = arrow.LargeListViewOf(dt.Elem())
+	}
+	return f
+}
+
 // typesOf returns the types of a field's form, and the place of the field's own among them.
 // That is negative if no column is stored as f.
 func (a *adapter) typesOf(f arrow.Field) (types []arrow.DataType, at int) {

@@ -49,55 +49,109 @@ func (a *adapter) ResetOffset(ctx context.Context, source string) error {
 	return kindOf(err)
 }
 
-// writeTo gives db rows with the columns as they are now, which a deposed writer may not know.
+// writeTo writes to db in one of the ways that there are.
 func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) (freshet.Result, error) {
-	var batch freshet.Batch
-	var bulk *freshet.Bulk
-	if diceFor(a.seed, fmt.Sprint("bulk", len(b.Ops), len(b.Advances))).oneIn(4) && db.Stats().Format > 1 {
-		var err error
-		if bulk, err = db.Bulk(ctx); err != nil {
-			return freshet.Result{}, err
-		}
-		defer bulk.Close()
+	switch {
+	case diceFor(a.seed, fmt.Sprint("bulk", len(b.Ops), len(b.Advances))).oneIn(4) && db.Stats().Format > 1:
+		return a.writeBulk(ctx, db, b)
+	case len(b.Ops) == 1 && len(b.Advances) == 0:
+		return a.writeAlone(ctx, db, b.Ops[0])
 	}
+	return a.writeBatch(ctx, db, b)
+}
+
+func (a *adapter) writeBatch(ctx context.Context, db *freshet.DB, b lsmtest.Batch) (freshet.Result, error) {
+	var batch freshet.Batch
+	if err := a.fill(&batch, db, b); err != nil {
+		return freshet.Result{}, err
+	}
+	return db.Write(ctx, &batch)
+}
+
+// writeBulk makes each operation a batch of its own.
+func (a *adapter) writeBulk(ctx context.Context, db *freshet.DB, b lsmtest.Batch) (freshet.Result, error) {
+	bulk, err := db.Bulk(ctx)
+	if err != nil {
+		return freshet.Result{}, err
+	}
+	defer bulk.Close()
+	var parts []lsmtest.Batch
+	for ops := range slices.Chunk(b.Ops, 1) {
+		parts = append(parts, lsmtest.Batch{Ops: ops})
+	}
+	var batch freshet.Batch
+	for _, part := range append(parts, lsmtest.Batch{Advances: b.Advances}) {
+		batch.Reset()
+		if err = a.fill(&batch, db, part); err == nil {
+			err = bulk.Write(ctx, &batch)
+		}
+		if err != nil {
+			return freshet.Result{}, err
+		}
+	}
+	return bulk.Commit(ctx)
+}
+
+// writeAlone uses a table's own methods where they tell all that the kit asks. Unlike a
+// Batch, they read the caller's buffers in place.
+func (a *adapter) writeAlone(ctx context.Context, db *freshet.DB, op lsmtest.Op) (freshet.Result, error) {
+	t, spec, err := a.target(db, op)
+	if err != nil {
+		return freshet.Result{}, err
+	}
+	d, write := a.diceOf(op), t.Upsert
+	switch {
+	case op.Kind == lsmtest.OpUpsert && spec.OrderBy == "":
+	case op.Kind == lsmtest.OpDelete && spec.OrderBy == "" && d.oneIn(2):
+		write = t.Delete
+	case op.Kind == lsmtest.OpDeleteWhere && d.oneIn(2):
+		where, args := spell(a.seed, spec.Schema, op.Where)
+		n, err := t.DeleteWhere(ctx, where, args...)
+		return freshet.Result{Deleted: n}, err
+	default:
+		return a.writeBatch(ctx, db, lsmtest.Batch{Ops: []lsmtest.Op{op}})
+	}
+	rows, err := a.encode(spec.Schema, op, d)
+	if err != nil {
+		return freshet.Result{}, err
+	}
+	defer discard(rows)
+	return freshet.Result{}, write(ctx, rows)
+}
+
+// target returns the table of op in db, and its definition as it is now, which a deposed
+// writer may not know.
+func (a *adapter) target(db *freshet.DB, op lsmtest.Op) (t *freshet.Table, spec freshet.TableSpec, err error) {
+	if t, err = db.Table(op.Table); err == nil {
+		spec, err = from(a.reader, op.Table, (*freshet.Table).Spec)
+	}
+	return t, spec, err
+}
+
+func (a *adapter) diceOf(op lsmtest.Op) dice {
+	return diceFor(a.seed, string(op.Kind)+strconv.Itoa(len(op.Rows)))
+}
+
+// fill adds b to a batch for db.
+func (a *adapter) fill(batch *freshet.Batch, db *freshet.DB, b lsmtest.Batch) error {
 	for _, op := range b.Ops {
-		if bulk != nil { // each operation is a batch of its own
-			if err := bulk.Write(ctx, &batch); err != nil {
-				return freshet.Result{}, err
-			}
-			batch.Reset()
-		}
-		t, err := db.Table(op.Table)
+		t, spec, err := a.target(db, op)
 		if err != nil {
-			return freshet.Result{}, err
+			return err
 		}
-		present, err := a.db.Table(op.Table)
-		if err != nil {
-			return freshet.Result{}, err
-		}
-		// Unlike a Batch, a table's own methods read the caller's buffers in place.
-		d, alone := diceFor(a.seed, string(op.Kind)+strconv.Itoa(len(op.Rows))), len(b.Ops) == 1 && len(b.Advances) == 0 && bulk == nil
-		switch op.Kind {
+		switch d := a.diceOf(op); op.Kind {
 		case lsmtest.OpTruncate:
 			batch.Truncate(t)
 		case lsmtest.OpDeleteWhere:
-			where, args := spell(a.seed, present.Schema(), op.Where)
-			if alone && d.oneIn(2) {
-				n, err := t.DeleteWhere(ctx, where, args...)
-				return freshet.Result{Deleted: n}, err
-			}
+			where, args := spell(a.seed, spec.Schema, op.Where)
 			batch.DeleteWhere(t, where, args...)
 			clear(args)
 		default:
-			rows := a.encode(present.Schema(), op, d)
-			if alone && neverLate(t) && (op.Kind == lsmtest.OpUpsert || op.Kind == lsmtest.OpDelete && d.oneIn(2)) {
-				defer discard(rows)
-				if op.Kind == lsmtest.OpDelete {
-					return freshet.Result{}, t.Delete(ctx, rows)
-				}
-				return freshet.Result{}, t.Upsert(ctx, rows)
+			rows, err := a.encode(spec.Schema, op, d)
+			if err != nil {
+				return err
 			}
-			addRows(&batch, t, op.Kind, rows, d)
+			addRows(batch, t, op.Kind, rows, d)
 			discard(rows)
 		}
 	}
@@ -108,13 +162,7 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 		}
 		batch.Advance(advance.Source, advance.From, advance.To)
 	}
-	if bulk == nil {
-		return db.Write(ctx, &batch)
-	}
-	if err := bulk.Write(ctx, &batch); err != nil {
-		return freshet.Result{}, err
-	}
-	return bulk.Commit(ctx)
+	return nil
 }
 
 // addRows at times cuts the rows in two, of which one part may be empty.
@@ -135,9 +183,4 @@ func addRows(b *freshet.Batch, t *freshet.Table, kind lsmtest.OpKind, rows arrow
 		add(t, part)
 		part.Release()
 	}
-}
-
-func neverLate(t *freshet.Table) bool {
-	spec, err := t.Spec()
-	return err == nil && spec.OrderBy == ""
 }
