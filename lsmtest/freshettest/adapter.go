@@ -31,6 +31,7 @@ type adapter struct {
 	faulted  bool
 	armed    bool // a fault has been, at any time
 	buffered bool
+	tuning   freshet.Option // of the writer, once the script has ended
 
 	flush, compaction *held
 	maintainer        *freshet.DB // lasts as long as db, so what it knows grows old
@@ -112,7 +113,7 @@ func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error)
 		if a.startsOld() {
 			c.Format = 1
 		}
-	})
+	}, a.tuning)
 	if a.buffered {
 		// No history lasts this long, so only its steps sync.
 		opts = append(opts, freshet.WithBufferedWrites(time.Hour))

@@ -33,12 +33,41 @@ func (a *adapter) closeAndAudit(ctx context.Context) error {
 	case (a.seed%10 == 3 || a.seed%10 == 8) && free():
 		return a.closeAndDamage(ctx)
 	}
+	if a.seed != 0 && a.sound() && a.brief() {
+		if err := a.auditSequel(ctx); err != nil {
+			return errors.Join(err, a.db.Close())
+		}
+		if a.seed%4 == 0 && !a.armed { // a sequel leaves kinds of file that a script seldom does
+			return a.closeAndDamage(ctx)
+		}
+	}
 	err := a.db.Close()
 	if err == nil && a.seed%5 == 1 {
 		// It reads what no step may have: each retained version, and every branch.
 		_, err = freshet.Verify(ctx, a.storage.store)
 	}
 	return err
+}
+
+// auditSequel goes on with the database in one of several ways.
+func (a *adapter) auditSequel(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	audits := []func(context.Context, dice) error{
+		a.checkOvertaken, a.checkOvertaken, a.checkOvertaken, a.checkInterrupted, a.checkInterrupted, a.checkInterrupted,
+		a.checkStill, a.checkFailedReads,
+	}
+	if !a.opts.ObjectStore {
+		audits = append(audits, a.checkFullDisk, a.checkFullDisk)
+	}
+	if !a.armed {
+		audits = append(audits, a.checkSwept)
+	}
+	d := diceFor(a.seed, "sequel")
+	if err := pick(d, audits...)(ctx, d); err != nil {
+		return fmt.Errorf("going on from the script's end: %w", err)
+	}
+	return nil
 }
 
 // checkLists requires the tags and branches that the script has left, in order.

@@ -1,37 +1,53 @@
 package freshettest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/store"
 )
 
-// closeAndDamage reads a snapshot after the close, and then changes one stored bit. A read must
-// fail or be right, and so must a salvage.
-func (a *adapter) closeAndDamage(ctx context.Context) error {
+// A harm is what has been done to one stored file, and what the database held before.
+type harm struct {
+	object  string
+	inLog   bool
+	needed  bool // no reader of all that is kept can miss it
+	want    *contents
+	quiz    quiz
+	flushed int64 // live rows
+}
+
+// closeAndDamage reads a snapshot after the close, and then spoils one stored file. A read must
+// fail or be right, and so must a salvage and a compaction.
+func (a *adapter) closeAndDamage(ctx context.Context) (err error) {
 	var names []string
 	for f := range a.core.Peek().Manifest.Files() {
 		names = append(names, f.Name)
+	}
+	var h harm
+	for _, t := range a.db.Stats().Tables {
+		h.flushed += t.Rows - t.DeadRows - t.MemtableRows
+	}
+	d := diceFor(a.seed, "damage")
+	if h.quiz, err = a.newQuiz(ctx, d); err != nil {
+		return errors.Join(err, a.db.Close())
 	}
 	s, err := a.db.Snapshot(ctx)
 	if err != nil {
 		return errors.Join(err, a.db.Close())
 	}
 	closed := a.db.Close()
-	want, err := contentsOf(ctx, s)
+	h.want, err = contentsOf(ctx, s)
 	if err := errors.Join(closed, err, s.Close()); err != nil {
 		return err
 	}
-	d := diceFor(a.seed, "damage")
-	inLog := a.branch == mainBranch && (names == nil || d.oneIn(3))
-	if inLog {
+	if h.inLog = a.branch == mainBranch && (names == nil || d.oneIn(4)); h.inLog {
 		if names, err = a.newestLogFiles(ctx); err != nil {
 			return err
 		}
@@ -40,24 +56,34 @@ func (a *adapter) closeAndDamage(ctx context.Context) error {
 		return nil
 	}
 	slices.Sort(names)
-	name := pick(d, names...)
-	data, err := a.storage.store.Get(ctx, name)
+	// The log has bytes that nothing needs, and the background may have let go of any file.
+	h.object, h.needed = pick(d, names...), !h.inLog && !a.opts.Background
+	how, err := a.spoil(ctx, h, d)
 	if a.opts.Background && errors.Is(err, store.ErrNotFound) {
 		return nil // a compaction has replaced it meanwhile
-	} else if err != nil {
-		return err
 	}
-	data, at := slices.Clone(data), d.IntN(len(data))
-	data[at] ^= 1 << d.IntN(8)
-	if err := a.storage.store.Put(ctx, name, data); err != nil {
-		return err
-	}
-	// The log has bytes that nothing needs, and the background may have let go of any file.
-	needed := !inLog && !a.opts.Background
-	if err := errors.Join(a.checkDamaged(ctx, want, needed), a.checkSalvaged(ctx, want, inLog || strings.HasSuffix(name, manifest.ExtTail))); err != nil {
-		return fmt.Errorf("with byte %d of %s changed: %w", at, name, err)
+	if err = cmp.Or(err, a.checkDamaged(ctx, h), a.checkSalvaged(ctx, h), a.checkNotLaundered(ctx, h)); err != nil {
+		return fmt.Errorf("with %s %s: %w", h.object, how, err)
 	}
 	return nil
+}
+
+// spoil changes a bit of a file, cuts it short or removes it. Nothing vouches for the end of the log.
+func (a *adapter) spoil(ctx context.Context, h harm, d dice) (how string, _ error) {
+	data, err := a.storage.store.Get(ctx, h.object)
+	if err != nil {
+		return "", err
+	}
+	switch at := d.IntN(len(data)); {
+	case !h.inLog && d.oneIn(6):
+		return "removed", a.storage.store.Delete(ctx, h.object)
+	case !h.inLog && d.oneIn(6):
+		return fmt.Sprintf("cut to %d bytes", at), a.storage.store.Put(ctx, h.object, data[:at])
+	default:
+		data = slices.Clone(data)
+		data[at] ^= 1 << d.IntN(8)
+		return fmt.Sprintf("changed in byte %d", at), a.storage.store.Put(ctx, h.object, data)
+	}
 }
 
 func (a *adapter) newestLogFiles(ctx context.Context) (names []string, _ error) {
@@ -80,53 +106,50 @@ func (a *adapter) contentsIn(ctx context.Context, st store.Store, branch string)
 	return found, errors.Join(err, db.Close())
 }
 
-// checkDamaged requires that Verify finds what a read does, and any damage to a file that is needed.
-func (a *adapter) checkDamaged(ctx context.Context, want *contents, needed bool) error {
-	got, err := a.contentsIn(ctx, a.storage.store, a.branch)
-	if err == nil {
-		err = got.compare(want, nil)
-	} else {
-		err, needed = refused("a read", err, freshet.ErrCorrupt), true
+// checkRead requires that each read of a handle is right or finds damage, and reports whether a
+// scan of it all did.
+func (a *adapter) checkRead(ctx context.Context, db *freshet.DB, h harm) (found bool, _ error) {
+	if err := h.quiz.set(ctx, a.of(db), freshet.ErrCorrupt); err != nil {
+		return false, err
 	}
-	if err != nil || !needed {
+	got, err := contentsOf(ctx, db)
+	if err != nil {
+		return true, refused("a read", err, freshet.ErrCorrupt)
+	}
+	return false, got.compare(h.want, nil)
+}
+
+// checkDamaged requires that Verify names what a read finds, and any damage to a file that is needed.
+func (a *adapter) checkDamaged(ctx context.Context, h harm) error {
+	found := true
+	db, err := a.openReadOnly(ctx, a.storage.store, a.branch)
+	if err != nil {
+		err = refused("opening a follower", err, freshet.ErrCorrupt)
+	} else {
+		found, err = a.checkRead(ctx, db, h)
+		err = errors.Join(err, db.Close())
+	}
+	if err != nil || !found && !h.needed {
 		return err
 	}
-	_, err = freshet.Verify(ctx, a.storage.store)
+	report, err := freshet.Verify(ctx, a.storage.store)
+	if !h.inLog && (len(report.Damage) != 1 || report.Damage[0].Object != h.object) {
+		return fmt.Errorf("the damage that Verify lists is %v, with the error %q", report.Damage, fmt.Sprint(err))
+	}
 	return refused("Verify", err, freshet.ErrCorrupt)
 }
 
-// checkSalvaged requires that a salvage has no row but the live ones, and owns up to those that it lacks.
-// With hasWrites, the damaged file is one of unflushed writes.
-func (a *adapter) checkSalvaged(ctx context.Context, want *contents, hasWrites bool) error {
-	to := store.NewMemory()
-	report, err := freshet.Salvage(ctx, a.storage.store, to, freshet.WithBranch(a.branch))
+// checkNotLaundered requires that a compaction does not make wrong rows, with good checksums, of damaged ones.
+func (a *adapter) checkNotLaundered(ctx context.Context, h harm) error {
+	db, err := freshet.OpenStore(ctx, a.storage.store, append(a.options(), func(c *engine.Config) { c.Manual = true })...)
 	if err != nil {
-		return err
+		return refused("opening a writer", err, freshet.ErrCorrupt)
 	}
-	got, err := a.contentsIn(ctx, to, mainBranch)
-	if err != nil {
-		return err
+	if err = db.Compact(ctx); err != nil {
+		err = refused("a compaction", err, freshet.ErrCorrupt)
 	}
-	allowed := map[string]int{}
-	for _, loss := range report.Lost {
-		if loss.Table == "" && hasWrites {
-			return nil // writes are lost, which turns time back
-		}
-		if allowed[loss.Table] += loss.Rows; loss.Rows > 0 {
-			want.offsets = nil
-		}
+	if err == nil {
+		_, err = a.checkRead(ctx, db, h)
 	}
-	for name, t := range got.tables {
-		maps.DeleteFunc(want.tables[name].rows, func(key string, _ storedRow) bool {
-			if _, kept := t.rows[key]; kept {
-				return false
-			}
-			allowed[name]--
-			return allowed[name] >= 0
-		})
-	}
-	if err := got.compare(want, nil); err != nil {
-		return fmt.Errorf("after a salvage that lost %+v: %w", report.Lost, err)
-	}
-	return nil
+	return errors.Join(err, db.Close())
 }

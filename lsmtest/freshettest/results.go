@@ -79,16 +79,9 @@ func around[T any](ctx context.Context, db *freshet.DB, work func() error, measu
 
 func (a *adapter) Merge(ctx context.Context, name string, prefer lsmtest.Side) error {
 	a.feeds.dismiss()
-	var opts []freshet.MergeOption
-	switch prefer {
-	case lsmtest.Source:
-		opts = append(opts, freshet.PreferSource())
-	case lsmtest.Target:
-		opts = append(opts, freshet.PreferTarget())
-	}
 	var result freshet.MergeResult
 	merge := func() (err error) {
-		result, err = a.db.MergeBranch(ctx, name, opts...)
+		result, err = a.db.MergeBranch(ctx, name, preferring(prefer))
 		return err
 	}
 	if !a.sound() || a.buffered || !diceFor(a.seed, "merge").oneIn(2) {
@@ -99,6 +92,11 @@ func (a *adapter) Merge(ctx context.Context, name string, prefer lsmtest.Side) e
 		return kindOf(err)
 	}
 	return checkMerged(result, prefer, before, after)
+}
+
+// preferring returns nil, which is no option, for neither side.
+func preferring(side lsmtest.Side) freshet.MergeOption {
+	return map[lsmtest.Side]freshet.MergeOption{lsmtest.Source: freshet.PreferSource(), lsmtest.Target: freshet.PreferTarget()}[side]
 }
 
 // A census has each table by its name.

@@ -15,6 +15,8 @@ import (
 // the first strikes.
 type failure []Fault
 
+const opReads = OpAny &^ OpChanges
+
 // lasting is more operations than any retry loop makes for one request.
 const lasting = 24
 
@@ -36,7 +38,7 @@ var (
 		{{Err: errServer, After: true}},
 		{{Err: errNoReply, After: true}},
 		{{Err: errNoReply, After: true, Times: 3}},
-		{{Err: errNoReply, After: true}, {Err: errServer, Ops: OpAny &^ OpChanges, Times: lasting}},
+		{{Err: errNoReply, After: true}, {Err: errServer, Ops: opReads, Times: lasting}},
 		{{Err: errNoReply, After: true}, {Err: errServer, Times: lasting}},
 	}
 )
