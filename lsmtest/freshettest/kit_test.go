@@ -44,6 +44,7 @@ func capabilities(o freshettest.Options) []lsmtest.Capability {
 }
 
 func TestKit(t *testing.T) {
+	t.Run("promises", checkPromises)
 	seed := uint64(0)
 	for name, o := range freshettest.Variants() {
 		seed++
