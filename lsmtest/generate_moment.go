@@ -1,9 +1,6 @@
 package lsmtest
 
-import (
-	"strconv"
-	"strings"
-)
+import "strconv"
 
 const moments, momentRounds = 3, 5
 
@@ -59,7 +56,7 @@ func (g *generator) extendByMoment(s *Script) {
 				read.key[column] = op.Rows[0][column]
 			}
 		case v == doMatch:
-			read.text = strings.Join(vocabulary, " ")
+			read.text = "hat wool blue red shoe" // so that the row most likely has one of the words
 		}
 		g.extend(s, read)
 		read.at = at

@@ -34,9 +34,13 @@ func (a *adapter) checkOvertaken(ctx context.Context, d dice) error {
 		return err
 	}
 	o := overtaking{s, map[string]*feedCopy{}}
+	// The model leaves open which writes are late after a merge.
 	steps := []func(context.Context) error{o.largeWrite, o.largeWrite, o.largeMerge}
-	if largeKeys == neverLarge {
+	switch {
+	case largeKeys == neverLarge:
 		steps = []func(context.Context) error{o.smallDelete, o.smallDelete, o.largeWrite, o.smallMerge}
+	case d.oneIn(3):
+		steps = []func(context.Context) error{o.largeMerge, o.forgetOrder, o.largeMerge}
 	}
 	err = o.check(ctx)
 	for _, step := range append(steps, pick(d, a.Reopen, a.Crash, a.Compact)) {
@@ -93,7 +97,7 @@ func (o overtaking) checkFed(ctx context.Context, t lsmtest.Table) error {
 
 // intrude writes in the middle of other work, and at times keeps the tables up as well.
 func (o overtaking) intrude(ctx context.Context, mayAlter bool) error {
-	b := o.batch(3, keyedOps...)
+	b := o.batch(5, keyedOps...)
 	if o.d.oneIn(8) {
 		b = o.advancing(b, 1)
 	}

@@ -198,7 +198,7 @@ type fork struct {
 
 func (s *sequel) fork(ctx context.Context) (fork, error) {
 	f := fork{name: s.newName(), base: s.model}
-	b := s.batch(4, allOps...)
+	b := s.batch(6, allOps...)
 	var err error
 	if f.source, _, err = f.base.Apply(b); err == nil {
 		err = s.db.CreateBranch(ctx, f.name)
