@@ -33,7 +33,8 @@ func (a *adapter) closeAndAudit(ctx context.Context) error {
 	case (a.seed%10 == 3 || a.seed%10 == 8) && free():
 		return a.closeAndDamage(ctx)
 	}
-	if a.seed != 0 && a.sound() && a.brief() {
+	// A sweep ends thousands of scripts, all alike but for their faults.
+	if a.seed != 0 && a.sound() && a.brief() && (!a.armed || diceFor(a.seed, "armed").oneIn(4)) {
 		if err := a.auditSequel(ctx); err != nil {
 			return errors.Join(err, a.db.Close())
 		}
