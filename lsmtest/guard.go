@@ -21,7 +21,7 @@ func guard(call func() *Failure) (f *Failure) {
 // closeAfter closes an engine whose work has come to f, which may be nil.
 func closeAfter(f *Failure, closeEngine func() *Failure) *Failure {
 	if f != nil && f.panicked {
-		go guard(closeEngine) //nolint:errcheck // it only frees what it still can
+		go func() { _ = guard(closeEngine) }() // it only frees what it still can
 		return nil
 	}
 	return guard(closeEngine)
