@@ -66,7 +66,7 @@ func (q *Sequencer) setBrake(next *brake) {
 
 // quietly runs commit under the sequencer's lock, at a moment when every write is flushed. No flush
 // happens under that lock: it tries again until it meets such a moment, and brakes harder
-// whenever an attempt is not much shorter than the last.
+// whenever an attempt outlasts the period and is not much shorter than the last.
 //
 // Each attempt starts with catchUp, if that is not nil, while only the writers of some tables are
 // held. Either function may return draft.ErrBehind for another attempt.
@@ -76,6 +76,7 @@ func (w *Writer) quietly(ctx context.Context, tables []uint64, catchUp, commit f
 	}
 	defer w.quieting.Unlock()
 	q := w.Sequencer
+	defer w.wake(compacting)
 	defer q.setBrake(nil)
 	attempt := func(b *brake) error {
 		if catchUp != nil {
@@ -102,8 +103,8 @@ func (w *Writer) quietly(ctx context.Context, tables []uint64, catchUp, commit f
 			return err
 		}
 		took := time.Since(b.began)
-		if took >= last/2 {
-			period *= 2
+		if took > period && took >= last/2 {
+			period += period / 4
 		}
 		last = took
 	}

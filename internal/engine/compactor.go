@@ -23,6 +23,9 @@ import (
 // errDropped ends work on a table that is gone, or has been truncated.
 var errDropped = errors.New("the table was dropped")
 
+// bytesPerEntry gives the key index of a compaction, which takes 16 bytes for each while it is sorted, an eighth of the budget.
+const bytesPerEntry = 8 * 16
+
 // A Chooser picks the next run of a table to compact, if there is one.
 type Chooser func(compact.Policy, *manifest.Table) (compact.Run, bool)
 
@@ -70,7 +73,7 @@ func (c *Compactor) CompactDue(ctx context.Context) (failures error) {
 	for more := true; more; {
 		more = false
 		for _, id := range c.dueTables() {
-			if failed[id] {
+			if failed[id] || c.sequencer.brake.Load() != nil { // whoever brakes would have to catch up with it too
 				continue
 			}
 			did, err := c.CompactOnce(ctx, id, compact.Policy.Next, nil)
@@ -137,6 +140,7 @@ func (c *Compactor) policy(m *manifest.Manifest, t *snapshot.Table) compact.Poli
 		expiry = 0
 	}
 	return compact.Policy{
+		MaxEntries: min(c.Config.Sizes.MergeEntries, int(c.Budget.Total()/bytesPerEntry)),
 		Sizes:      c.Config.Sizes,
 		Recipes:    t.Recipes,
 		MaxBytes:   c.Config.GenerationSize,

@@ -34,6 +34,7 @@ const (
 // A Policy sets the bounds of a compaction's output.
 type Policy struct {
 	Sizes      *sizes.Table
+	MaxEntries int            // rows and deletes
 	MaxBytes   int64          // of its rows, uncompressed
 	IndexBytes int64          // of memory, for building one of its indexes with no temporary file
 	Recipes    []index.Recipe // of those indexes
@@ -93,7 +94,7 @@ func (p *planner) fits(r Run, l load) bool {
 	for _, recipe := range p.Recipes {
 		indexBytes = max(indexBytes, int64(l.entries)*int64(recipe.BytesPerRow(p.table.Def, int(l.bytes/int64(max(l.entries, 1))))))
 	}
-	return l.bytes <= p.MaxBytes && l.entries <= p.Sizes.MergeEntries && indexBytes <= p.IndexBytes &&
+	return l.bytes <= p.MaxBytes && l.entries <= p.MaxEntries && indexBytes <= p.IndexBytes &&
 		gens[r.To-1].IDs.End-gens[r.From].IDs.First <= rowid.MaxSpan
 }
 

@@ -27,7 +27,7 @@ type simulation struct {
 
 func newSimulation(maxBytes int64) *simulation {
 	return &simulation{
-		Policy:     Policy{Sizes: sizes.Default(), MaxBytes: maxBytes, IndexBytes: math.MaxInt64},
+		Policy:     Policy{Sizes: sizes.Default(), MaxEntries: sizes.Default().MergeEntries, MaxBytes: maxBytes, IndexBytes: math.MaxInt64},
 		table:      manifest.Table{Def: &schema.Table{}},
 		newest:     map[int]*manifest.Generation{},
 		mergedInto: map[*manifest.Generation]*manifest.Generation{},

@@ -10,12 +10,13 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/wire"
 	"github.com/freshet-db/freshet/internal/engine/settle"
+	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/pkhash"
 )
 
 // Replay calls fn with each operation, in order and cut into pieces. Given keys, it may leave
-// out the pieces that have none of them. The rows may lie in a mapped file until Close.
+// out the rows of a divisible operation that have none of them. The rows may lie in a mapped file until Close.
 func (s *Spool) Replay(ctx context.Context, only *pkhash.Keys, fn func(settle.Op) error) error {
 	var wanted *hashSet
 	if only != nil {
@@ -39,7 +40,7 @@ func (s *Spool) Replay(ctx context.Context, only *pkhash.Keys, fn func(settle.Op
 			} else if data, _, err = p.object.Read(ctx, c.Extent); err != nil {
 				return err
 			}
-			if err := cmp.Or(ctx.Err(), s.decode(data, fn)); err != nil {
+			if err := cmp.Or(ctx.Err(), s.decode(data, c.rows, fn)); err != nil {
 				return err
 			}
 		}
@@ -47,13 +48,16 @@ func (s *Spool) Replay(ctx context.Context, only *pkhash.Keys, fn func(settle.Op
 	return nil
 }
 
+// A choice is a chunk, and those of its rows that are wanted: in order, or nil for all.
+type choice struct {
+	blob.Extent
+	rows []uint32
+}
+
 // holding returns the chunks that may bear on some keys, or for nil all of them.
-func (p *part) holding(ctx context.Context, wanted *hashSet) (chunks []chunk, _ error) {
-	if wanted == nil {
-		return p.chunks, nil
-	}
+func (p *part) holding(ctx context.Context, wanted *hashSet) (chosen []choice, _ error) {
 	hashes := p.hashes
-	if p.object != nil {
+	if p.object != nil && wanted != nil {
 		data, _, err := p.object.Read(ctx, p.hashesAt)
 		if err != nil {
 			return nil, err
@@ -61,17 +65,23 @@ func (p *part) holding(ctx context.Context, wanted *hashSet) (chunks []chunk, _ 
 		hashes = arrow.GetData[uint32](data)
 	}
 	for _, c := range p.chunks {
-		if c.general || slices.ContainsFunc(hashes[:c.rows], wanted.has) {
-			chunks = append(chunks, c)
+		var rows []uint32
+		if wanted != nil {
+			if !c.general {
+				rows = wanted.among(hashes[:c.rows])
+			}
+			hashes = hashes[c.rows:]
 		}
-		hashes = hashes[c.rows:]
+		if wanted == nil || c.general || rows != nil {
+			chosen = append(chosen, choice{c.Extent, rows})
+		}
 	}
-	return chunks, nil
+	return chosen, nil
 }
 
-// decode calls fn with each entry of a chunk.
-func (s *Spool) decode(data []byte, fn func(settle.Op) error) error {
-	for r := wire.NewReader(data); r.Len() > 0; {
+// decode calls fn with each entry of a chunk, cut down to some of the chunk's rows unless those are nil.
+func (s *Spool) decode(data []byte, only []uint32, fn func(settle.Op) error) error {
+	for r, first := wire.NewReader(data), uint32(0); r.Len() > 0; {
 		f := s.forms[r.Int()]
 		if f.Keyed() {
 			if key := r.Bytes(); len(key) > 0 {
@@ -86,6 +96,9 @@ func (s *Spool) decode(data []byte, fn func(settle.Op) error) error {
 				}
 				cols[i] = array.MakeFromData(col)
 			}
+			if end := first + uint32(cols[0].Len()); only != nil {
+				cols, first = take(cols, only, first, end), end
+			}
 			f.Rows = array.NewRecordBatch(f.schema, cols, int64(cols[0].Len()))
 		}
 		if err := fn(f.Op); err != nil {
@@ -93,6 +106,20 @@ func (s *Spool) decode(data []byte, fn func(settle.Op) error) error {
 		}
 	}
 	return nil
+}
+
+// take returns those of some rows that lie in columns which hold the rows [first, end).
+func take(cols []arrow.Array, rows []uint32, first, end uint32) []arrow.Array {
+	from, _ := slices.BinarySearch(rows, first)
+	to, _ := slices.BinarySearch(rows, end)
+	rows = slices.Clone(rows[from:to])
+	for i := range rows {
+		rows[i] -= first
+	}
+	for i, col := range cols {
+		cols[i] = column.Take(col, rows)
+	}
+	return cols
 }
 
 // A hashSet is asked for every row of a spool, and has few of them. So a bitmap that fits in
@@ -112,6 +139,12 @@ func newHashSet(keys *pkhash.Keys) *hashSet {
 	return s
 }
 
-func (s *hashSet) has(hash uint32) bool {
-	return s.likely[hash>>18]>>(hash>>12%64)&1 != 0 && s.exact[hash]
+// among returns the numbers of those of some hashes that the set has, or nil.
+func (s *hashSet) among(hashes []uint32) (found []uint32) {
+	for i, hash := range hashes {
+		if s.likely[hash>>18]>>(hash>>12%64)&1 != 0 && s.exact[hash] {
+			found = append(found, uint32(i))
+		}
+	}
+	return found
 }
