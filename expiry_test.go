@@ -1,6 +1,7 @@
 package freshet_test
 
 import (
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -67,4 +68,27 @@ func TestExpiry(t *testing.T) {
 			t.Errorf("%d rows are still stored", rows)
 		}
 	})
+}
+
+func expiringNotes() freshet.TableSpec {
+	spec := noteSpec("")
+	spec.Expiry = freshet.Expiry{Column: "seen", After: 2 * time.Hour}
+	return spec
+}
+
+func TestRowsExpireAfterACompactionHasCutOtherBlocks(t *testing.T) {
+	var clock hours
+	ctx := t.Context()
+	db, table := openNotes(t, store.NewMemory(), expiringNotes(), clock.option)
+	var rows []values
+	for i := range 12_000 {
+		rows = append(rows, values{"doc": "d", "n": i, "version": 1, "text": strings.Repeat("x", 1000), "seen": hour(int64(100 - i/6000*100))})
+	}
+	dbtest.Check(t, table.UpsertMaps(ctx, rows))
+	dbtest.Check(t, table.Alter(ctx, freshet.DropColumn("text")))
+	dbtest.Check(t, db.Compact(ctx))
+	clock.Store(3)
+	if n := dbtest.Must(table.Count(ctx, freshet.Query{})); n != 6000 {
+		t.Errorf("counted %d rows, want 6000", n)
+	}
 }

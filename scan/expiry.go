@@ -53,7 +53,8 @@ type lapse struct {
 	rows        *Mask
 	// next has, for each block, a cutoff below which no more of its rows expire. So a later
 	// lapse reads only the blocks where one has.
-	next []int64
+	next   []int64
+	bounds []int // of those blocks; a compaction may keep the rows, and cut others
 }
 
 // lapses has those that a layer's readers have used last, the latest first. Readers' clocks are
@@ -108,12 +109,12 @@ func (v View) withoutExpired(ctx context.Context, i int, live *Mask) (_ *Mask, e
 // advance returns the lapse of a source that may have grown, at a cutoff that is not before l's.
 func (l *lapse) advance(ctx context.Context, src Source, cutoff int64) (*lapse, error) {
 	bounds := src.Bounds()
-	later := &lapse{col: l.col, from: l.from, next: make([]int64, len(bounds)-1)}
+	later := &lapse{col: l.col, from: l.from, next: make([]int64, len(bounds)-1), bounds: bounds}
 	copy(later.next, l.next)
 	var expired []uint32
 	for b := range later.next {
 		first, end := bounds[b], bounds[b+1]
-		if end <= l.rows.Len() && later.next[b] > cutoff {
+		if b+1 < len(l.bounds) && l.bounds[b] == first && l.bounds[b+1] == end && later.next[b] > cutoff {
 			continue
 		}
 		least, greatest, nulls := extent(src.Stats(b, int(l.col)), end-first)
