@@ -92,3 +92,39 @@ func TestRowsExpireAfterACompactionHasCutOtherBlocks(t *testing.T) {
 		t.Errorf("counted %d rows, want 6000", n)
 	}
 }
+
+func TestMergeOfALongerExpiryBringsNothingBack(t *testing.T) {
+	dbtest.OnEachStore(t, func(t *testing.T, st store.Store) {
+		var clock hours
+		ctx := t.Context()
+		db, table := openNotes(t, st, expiringNotes(), clock.option)
+		dbtest.Check(t, db.CreateBranch(ctx, "f"))
+		fork := dbtest.Open(t, st, freshet.WithBranch("f"), clock.option)
+		dbtest.Check(t, dbtest.Must(fork.Table("notes")).Alter(ctx, freshet.SetExpiry(freshet.Expiry{})))
+		dbtest.Check(t, table.UpsertMaps(ctx, []values{seenAt("a", 1, hour(0))}))
+		clock.Store(3)
+		wantTexts(t, table, map[string]string{})
+		dbtest.Must(db.MergeBranch(ctx, "f"))
+		wantTexts(t, table, map[string]string{})
+	})
+}
+
+func TestDeletingExpiredRowsIsNoChangeToAMerge(t *testing.T) {
+	dbtest.OnEachStore(t, func(t *testing.T, st store.Store) {
+		var clock hours
+		ctx := t.Context()
+		db, table := openNotes(t, st, expiringNotes(), clock.option)
+		dbtest.Check(t, table.UpsertMaps(ctx, []values{seenAt("a", 1, hour(0))}))
+		dbtest.Check(t, db.CreateBranch(ctx, "f"))
+		fork := dbtest.Open(t, st, freshet.WithBranch("f"), clock.option)
+		clock.Store(1)
+		dbtest.Check(t, table.UpsertMaps(ctx, []values{seenAt("a", 2, hour(50))}))
+		clock.Store(3)
+		dbtest.Check(t, fork.Compact(ctx)) // as its background sweep would; nobody writes to the fork
+		if _, err := db.MergeBranch(ctx, "f"); err != nil {
+			t.Errorf("merge of an untouched fork: %v", err)
+		}
+		dbtest.Must(db.MergeBranch(ctx, "f", freshet.PreferSource()))
+		wantTexts(t, table, map[string]string{"a/0": "x"})
+	})
+}

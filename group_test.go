@@ -99,3 +99,18 @@ func TestLeadingKeyColumnsHaveAnIndex(t *testing.T) {
 	}
 	commit(t, db, freshet.Result{Deleted: 3}, func(b *freshet.Batch) { b.Replace(table, values{"doc": "77"}, nil) })
 }
+
+func TestMergedGroupHoldsOffALateOne(t *testing.T) {
+	dbtest.OnEachStore(t, func(t *testing.T, st store.Store) {
+		ctx := t.Context()
+		db, table := openNotes(t, st, noteSpec("version"))
+		commit(t, db, freshet.Result{}, func(b *freshet.Batch) { b.Replace(table, values{"doc": "a"}, chunks(table, "a", 1, 2)) })
+		fork := dbtest.Fork(t, st, db, "f")
+		commit(t, fork, freshet.Result{Deleted: 2}, func(b *freshet.Batch) {
+			b.Replace(dbtest.Must(fork.Table("notes")), values{"doc": "a", "version": 5}, nil)
+		})
+		dbtest.Must(db.MergeBranch(ctx, "f"))
+		commit(t, db, freshet.Result{Late: 3}, func(b *freshet.Batch) { b.Replace(table, values{"doc": "a"}, chunks(table, "a", 3, 3)) })
+		wantTexts(t, table, map[string]string{})
+	})
+}

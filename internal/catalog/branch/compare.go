@@ -113,6 +113,9 @@ func (m *tableMerge) run(ctx context.Context, target *snapshot.View) error {
 			c.Alter(t, source.Def)
 			t.Earlier = source.Earlier
 		})
+		if err == nil && source.Def.Expiry != target.Def.Expiry {
+			err = m.deleteExpired(ctx, target)
+		}
 		if err != nil {
 			return err
 		}
@@ -122,6 +125,15 @@ func (m *tableMerge) run(ctx context.Context, target *snapshot.View) error {
 		return m.replace(ctx)
 	}
 	return nil
+}
+
+// deleteExpired keeps the target's expired rows from coming back under another expiry.
+func (m *tableMerge) deleteExpired(ctx context.Context, target *snapshot.View) error {
+	return read.RowsExpired(ctx, *target, target.Def.All, asRows(target, m.def, func(expired rows) error {
+		c := record.Change{Table: target.ID, Def: m.def, Keys: expired.keys}
+		c.SetDeletes(expired.cols, m.merger.now)
+		return m.merger.give(ctx, func(out Output) error { return out.Add(ctx, c) })
+	}))
 }
 
 // errDiffers ends a comparison at the first difference.

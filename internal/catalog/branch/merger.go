@@ -20,7 +20,7 @@ var (
 	// ErrEnough is what an Output returns if it wants no more of a merge.
 	ErrEnough = errors.New("no more changes are wanted")
 	// ErrTableChanged says that a write to the target bears on a whole table, so Rerun cannot follow it.
-	ErrTableChanged = errors.New("the table was to be replaced, or its key widened")
+	ErrTableChanged = errors.New("the table was to be replaced, or to get another key or expiry")
 )
 
 // An Output takes what a merge does to its target. Its calls do not overlap.
@@ -73,7 +73,7 @@ func (m *Merger) Run(ctx context.Context, target *snapshot.State, out Output) er
 		if err != nil {
 			return nil
 		}
-		return new(s.View(at))
+		return new(s.View(at).AsOf(m.now)) // an expired row is absent, whether or not its side has deleted it yet
 	}
 	m.tables, m.out = nil, out
 	for _, name := range slices.Compact(names) {
@@ -104,8 +104,8 @@ func (m *Merger) Holds(later *snapshot.State) bool {
 func (m *Merger) Rerun(ctx context.Context, before, after snapshot.View, keys *pkhash.Keys) ([]record.Change, error) {
 	t := m.tables[slices.IndexFunc(m.tables, func(t *tableMerge) bool { return t.involved && t.target.id == after.ID })]
 	switch {
-	case t.def != nil && t.def.Rekeyed == after.Def.Rekeyed:
-		return t.redo(ctx, &before, &after, keys)
+	case t.def != nil && t.def.Rekeyed == after.Def.Rekeyed && t.def.Expiry == after.Def.Expiry:
+		return t.redo(ctx, new(before.AsOf(m.now)), new(after.AsOf(m.now)), keys)
 	case t.conflicting:
 		return nil, nil // one side's table is kept whole, whatever its rows
 	default:

@@ -3,6 +3,7 @@ package branch
 import (
 	"cmp"
 	"context"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -137,8 +138,11 @@ func (m *tableMerge) mergeRows(ctx context.Context, target *snapshot.View) error
 			return m.give(ctx, m.written(found[0], source, found[1]))
 		}))
 	}, func(ctx context.Context) error {
-		if m.base.Mark.Deletes == m.source.Mark.Deletes {
+		if m.base.Mark.Deletes == m.source.Mark.Deletes && m.source.Def.ExpiresBy() < 0 {
 			return nil
+		}
+		if err := m.mergeGroups(ctx, target); err != nil {
+			return err
 		}
 		return read.RowsGone(ctx, *m.base, *m.source, m.base.Def.All, asRows(m.base, m.def, func(base rows) error {
 			found, err := m.lookUpAll(ctx, &base.keys, m.source, target)
@@ -149,6 +153,50 @@ func (m *tableMerge) mergeRows(ctx context.Context, target *snapshot.View) error
 			return cmp.Or(err, m.give(ctx, removed))
 		}))
 	})
+}
+
+// mergeGroups gives the target the ordering value of each group that the source has replaced, unless
+// it has a greater one. That is stored as a delete of the group's prefix.
+func (m *tableMerge) mergeGroups(ctx context.Context, target *snapshot.View) error {
+	if m.def.OrderBy < 0 || len(m.def.Key) == 1 {
+		return nil
+	}
+	for deletes, err := range m.source.Live.Deletes(ctx, 0, m.source.Live.Layers(), m.base.Mark.Deletes) {
+		if err != nil {
+			return err
+		}
+		c := record.Change{Table: target.ID, Def: m.def, Time: m.merger.now.UnixMilli()}
+		for _, d := range deletes {
+			if !m.source.Def.IsWholeKey(d.Key) {
+				prefix, _ := m.source.Def.KeyUnder(nil, d.Key, m.def) // keys only widen
+				c.Keys.Add(prefix, target.Hasher.Sum(prefix))
+				c.Ranks = append(c.Ranks, d.Rank)
+			}
+		}
+		if c, err = m.greater(ctx, c, target); err == nil && c.Keys.Len() > 0 {
+			err = m.merger.give(ctx, func(out Output) error { return out.Add(ctx, c) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// greater returns those of some deletes for which a view has none of a greater rank.
+func (m *tableMerge) greater(ctx context.Context, deletes record.Change, v *snapshot.View) (record.Change, error) {
+	entries, err := findAll(ctx, v, m.def, &deletes.Keys)
+	var kept []uint32
+	for i := 0; i < len(entries) && err == nil; i++ {
+		held := pkhash.Delete{Rank: math.MinInt64}
+		if entries[i].Found {
+			held, err = v.Live.Deleted(ctx, entries[i])
+		}
+		if deletes.Ranks[i] > held.Rank {
+			kept = append(kept, uint32(i))
+		}
+	}
+	return deletes.Take(kept), err
 }
 
 // redo decides some keys again, which were last decided against an earlier view of the target.

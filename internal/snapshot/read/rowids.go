@@ -25,6 +25,17 @@ func RowsFrom(ctx context.Context, v snapshot.View, id uint64, cols []int, emit 
 	})
 }
 
+// RowsExpired gives emit, in batches, columns of the rows that a view leaves out because they have expired.
+func RowsExpired(ctx context.Context, v snapshot.View, cols []int, emit func([]arrow.Array) error) error {
+	return rowsWhere(ctx, v.At(v.Mark), 0, cols, emit, func(source int, _ *scan.RowIDs, newest *scan.Mask) (*scan.Mask, error) {
+		live, err := v.Live.Mask(ctx, source)
+		if err != nil {
+			return nil, err
+		}
+		return newest.AndNot(live), nil
+	})
+}
+
 // fromID returns a source's mask without the rows below an id.
 func fromID(live *scan.Mask, ids *scan.RowIDs, id uint64) *scan.Mask {
 	pos, _ := ids.Position(id)
