@@ -73,7 +73,12 @@ func TestStoredRowsKeepTheFirstDefault(t *testing.T) {
 	db := dbtest.Open(t, st)
 	dbtest.Put(t, db, "t", dbtest.Rows{1: 1})
 	fork, table := dbtest.Fork(t, st, db, "fork"), dbtest.Must(db.Table("t"))
+	feed := dbtest.Must(table.Changes(ctx, freshet.ChangeQuery{}))
+	for feed.Next() {
+	}
 	dbtest.Check(t, table.Alter(ctx, freshet.AddColumn(arrow.Field{Name: "n", Type: arrow.PrimitiveTypes.Int8}), freshet.SetDefault("n", 3)))
+	_, err := table.Changes(ctx, freshet.ChangeQuery{Since: feed.Cursor()})
+	dbtest.WantError(t, err, freshet.ErrExpired)
 	dbtest.Check(t, table.Alter(ctx, freshet.WidenColumn("n", arrow.PrimitiveTypes.Int64), freshet.SetDefault("n", 400)))
 	dbtest.Put(t, db, "t", dbtest.Rows{2: 2})
 	dbtest.Put(t, fork, "t", dbtest.Rows{3: 3})

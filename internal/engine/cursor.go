@@ -53,6 +53,9 @@ func ParseCursor(s *snapshot.State, table int, cursor string) (*read.Position, e
 	}
 	// A copy would keep the old column's values, and no change would tell it.
 	if name, ok := s.Tables[table].Def.Reused(r.Uint32()); ok {
+		if col, _ := s.Tables[table].Def.Lookup(name); s.Tables[table].Def.Fields[col].Fill != "" {
+			return nil, errs.New(errs.ErrExpired, "column %q has been added with a default since the cursor; start again without one", name)
+		}
 		return nil, errs.New(errs.ErrExpired, "the name %q has gone to another column since the cursor; start again without one", name)
 	}
 	at := &read.Position{Mark: manifest.Mark{Rows: r.Uint64(), Deletes: r.Uint64()}}

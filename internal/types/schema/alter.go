@@ -51,6 +51,11 @@ func (t *Table) Alter(changes ...Change) (*Table, error) {
 			next.Retired[f.Name] = t.Version
 		}
 	}
+	for _, f := range next.Fields {
+		if f.ID >= t.NextID && f.Fill != "" { // until now the name meant NULL, if anything
+			next.Retired[f.Name] = t.Version
+		}
+	}
 	return &next, nil
 }
 
