@@ -148,7 +148,7 @@ func (r *largeRun) commit(ctx context.Context) error {
 		ed.Offsets = (&record.Batch{Offsets: moves}).Moved(ed.Offsets)
 		ed.progress = func(_, to *snapshot.Layout) *snapshot.Progress {
 			next := to.Start()
-			next.Seq, q.tip = q.tip.Seq+1, next
+			next.Seq, q.tip, q.spliced = q.tip.Seq+1, next, to.Manifest.Spliced
 			return next
 		}
 		return err

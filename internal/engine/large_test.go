@@ -314,3 +314,20 @@ func TestTruncateTouchesNoGeneration(t *testing.T) {
 		t.Errorf("a follower counts %d rows; a file was touched: %t", n, touched.Fired())
 	}
 }
+
+func TestSalvageStopsAtALargeChangeThatIsLost(t *testing.T) {
+	st, dst := NewObjectStore(), store.NewMemory()
+	db := Open(t, st, tiny(nil))
+	table := Must(db.EnsureTable(ctx, "t", Spec))
+	for i, rows := range []Rows{{0: 1}, Span(100, 40, 1, 2), {1: 3}} {
+		var b freshet.Batch
+		b.Upsert(table, Batch(rows))
+		b.Advance("source", int64(i), int64(i)+1)
+		Must(db.Write(ctx, &b))
+	}
+	Check(t, st.Put(ctx, manifest.Main.Manifest(db.Stats().Version), []byte("damaged")))
+	Must(freshet.Salvage(ctx, st, dst))
+	salvaged := Open(t, dst)
+	WantRows(t, salvaged, "t", Rows{0: 1})
+	WantOffsets(t, salvaged, map[string]int64{"source": 1})
+}

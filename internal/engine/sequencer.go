@@ -35,6 +35,8 @@ type Sequencer struct {
 	tip    *snapshot.Progress // with the writes that are not durable yet
 	ticket wal.Ticket         // of the last of them
 
+	spliced uint64 // the number of a large change that no record follows yet, or zero
+
 	// Since the last freeze:
 	memBytes, logBytes int64
 	since              time.Time // of the first write
@@ -149,6 +151,9 @@ func (q *Sequencer) append(l *snapshot.Layout, batch *record.Batch, data []byte)
 		//mutant:empty-write-takes-no-slot
 		data = record.Nothing()
 	}
+	if q.spliced > 0 {
+		data = record.AppendAfter(data, q.spliced)
+	}
 	if len(data) > wal.MaxRecord {
 		return errs.Invalid("the write would log %d bytes, over the limit of %d; split it", len(data), wal.MaxRecord)
 	}
@@ -160,7 +165,7 @@ func (q *Sequencer) append(l *snapshot.Layout, batch *record.Batch, data []byte)
 		q.log.Begin(ticket)
 	}
 	tip, size := l.Apply(q.tip, batch)
-	q.tip, q.ticket = tip, ticket
+	q.tip, q.ticket, q.spliced = tip, ticket, 0
 	q.account(size, len(data))
 	q.Metrics.BytesLogged.Add(int64(len(data)))
 	if q.full() {

@@ -123,6 +123,9 @@ func readLog(ctx context.Context, st store.Store, dir manifest.Dir, from wal.Pos
 func replay(c *manifest.Content, object string, records [][]byte, offsets map[string]int64) (int, error) {
 	for i, data := range records {
 		b, err := record.Decode(data, c.Hasher, c.Def)
+		if err == nil && b.After > c.Spliced {
+			err = errors.New("it follows a large change that the manifest lacks")
+		}
 		if err != nil {
 			return i, errs.Corrupt(object, "record %d of %d does not replay: %v", i+1, len(records), err)
 		}

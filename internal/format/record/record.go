@@ -27,10 +27,17 @@ const (
 	kindSetOffset
 	kindClearOffset
 	kindNothing
+	kindAfter
 )
 
 // Nothing returns a record that changes nothing.
 func Nothing() []byte { return []byte{kindNothing} }
+
+// AppendAfter notes in a record that a large change came just before it. That has no record of its
+// own, so whoever replays the log from an older manifest could not tell that it is missing.
+func AppendAfter(p []byte, spliced uint64) []byte {
+	return wire.AppendInt(append(p, kindAfter), spliced)
+}
 
 // A Change is rows to write to one table, or keys to delete from it.
 type Change struct {
@@ -57,6 +64,8 @@ type Offset struct {
 type Batch struct {
 	Changes []Change
 	Offsets []Offset
+	// After, if not zero, is the number of a large change that came just before it. Only Decode sets it.
+	After uint64
 }
 
 // MoveOffsets sets and clears the batch's offsets in a map of them by source.
@@ -199,6 +208,8 @@ func Decode(data []byte, h pkhash.Hasher, tableOf func(id uint64) *schema.Table)
 	for r.Len() > 0 {
 		switch kind := r.Int(); kind {
 		case kindNothing:
+		case kindAfter:
+			b.After = r.Uint64()
 		case kindSetOffset:
 			b.Offsets = append(b.Offsets, Offset{Source: string(r.Bytes()), Value: r.Int64()})
 		case kindClearOffset:
