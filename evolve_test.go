@@ -174,3 +174,13 @@ func TestFormat1TakesNoneOfTheNewDefinitions(t *testing.T) {
 	wantRefusal(t, db, freshet.ErrInvalid, func(b *freshet.Batch) { b.DropTable(table) })
 	wantRefusal(t, db, freshet.ErrInvalid, func(b *freshet.Batch) { b.Replace(table, values{"doc": "a", "version": 1}, nil) })
 }
+
+func TestBatchCreatesItsTableOnce(t *testing.T) {
+	ctx, db := t.Context(), dbtest.Open(t, store.NewMemory())
+	var b freshet.Batch
+	b.CreateTable(db, "t", dbtest.Spec)
+	dbtest.Must(db.Write(ctx, &b))
+	dbtest.Check(t, db.DropTable(ctx, "t"))
+	_, err := db.Write(ctx, &b) // or the first table's cursors would pass for the second's
+	dbtest.WantError(t, err, freshet.ErrConflict)
+}

@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/testing/dbtest"
 	"github.com/freshet-db/freshet/store"
 )
@@ -113,4 +115,18 @@ func TestMergedGroupHoldsOffALateOne(t *testing.T) {
 		commit(t, db, freshet.Result{Late: 3}, func(b *freshet.Batch) { b.Replace(table, values{"doc": "a"}, chunks(table, "a", 3, 3)) })
 		wantTexts(t, table, map[string]string{})
 	})
+}
+
+func TestGroupTooLargeToFind(t *testing.T) {
+	db, table := openNotes(t, store.NewMemory(), noteSpec("version"), func(c *engine.Config) { c.Sizes = sizes.Tiny() })
+	replace := func(want freshet.Result, version, n int) {
+		t.Helper()
+		commit(t, db, want, func(b *freshet.Batch) { b.Replace(table, values{"doc": "a"}, chunks(table, "a", version, n)) })
+	}
+	dbtest.Check(t, table.Upsert(t.Context(), chunks(table, "a", 2, 8)))
+	replace(freshet.Result{Late: 9}, 1, 9)
+	replace(freshet.Result{Deleted: 3}, 4, 5)
+	replace(freshet.Result{Late: 9}, 3, 9)
+	replace(freshet.Result{Deleted: 4}, 4, 1)
+	wantTexts(t, table, map[string]string{"a/0": "v4"})
 }

@@ -64,6 +64,12 @@ func (q *Sequencer) setBrake(next *brake) {
 	}
 }
 
+// A setback is a draft.ErrBehind after which an attempt will take about this long.
+type setback time.Duration
+
+func (setback) Error() string { return draft.ErrBehind.Error() }
+func (setback) Unwrap() error { return draft.ErrBehind }
+
 // quietly runs commit under the sequencer's lock, at a moment when every write is flushed. No flush
 // happens under that lock: it tries again until it meets such a moment, and brakes harder
 // whenever an attempt outlasts the period and is not much shorter than the last.
@@ -99,8 +105,12 @@ func (w *Writer) quietly(ctx context.Context, tables []uint64, catchUp, commit f
 	for period, last := firstPause, time.Duration(math.MaxInt64); ; {
 		b := &brake{tables: tables, began: time.Now(), period: period, released: make(chan struct{})}
 		q.setBrake(b)
-		if err := attempt(b); !errors.Is(err, draft.ErrBehind) {
+		err := attempt(b)
+		if !errors.Is(err, draft.ErrBehind) {
 			return err
+		}
+		if ahead, ok := errors.AsType[setback](err); ok {
+			period = max(period, 2*time.Duration(ahead))
 		}
 		took := time.Since(b.began)
 		if took > period && took >= last/2 {

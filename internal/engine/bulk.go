@@ -107,7 +107,7 @@ func (b *Bulk) Commit(ctx context.Context) (result settle.Result, err error) {
 }
 
 func (b *Bulk) commitLarge(ctx context.Context) (settle.Result, error) {
-	change := &operations{spool: b.spool, advances: b.advances, now: b.w.Config.Now(), bounds: settle.Bounds{
+	change := &operations{spool: b.spool, advances: b.advances, wall: b.w.Config.Now, created: &b.w.created, bounds: settle.Bounds{
 		Keys: b.w.Config.Sizes.LargeKeys, Bytes: int(b.w.draftBytes()),
 	}}
 	switch err := b.w.commitLarge(ctx, "write", change); {
@@ -116,6 +116,9 @@ func (b *Bulk) commitLarge(ctx context.Context) (settle.Result, error) {
 	case err != nil:
 		return settle.Result{}, err
 	default:
+		for id := range change.defined {
+			b.w.created.Store(id, nil)
+		}
 		return change.result, nil
 	}
 }

@@ -37,6 +37,9 @@ func (w *Writer) canDraft() bool { return w.Peek().Manifest.Format >= manifest.F
 // draftBytes returns what a large change may keep in each of its spool and its memtables.
 func (h *handle) draftBytes() int64 { return min(h.Config.MemtableSize/2, h.Config.Sizes.DraftBytes) }
 
+// mostDraftBytes returns what the memtables of a draft grow to, if it keeps spilling.
+func (h *handle) mostDraftBytes() int64 { return max(h.draftBytes(), h.Budget.Total()/8) }
+
 // commitLarge makes a large change. They take turns, which bounds their memory.
 func (w *Writer) commitLarge(ctx context.Context, what string, change largeChange) error {
 	err := w.do(ctx, func(ctx context.Context) error {
@@ -49,7 +52,7 @@ func (w *Writer) commitLarge(ctx context.Context, what string, change largeChang
 			}
 		}
 		defer w.drafting.Unlock()
-		defer w.reserve(w.draftBytes())()
+		defer w.reserve(w.mostDraftBytes())()
 		w.Compactor.keepDeletes.Store(true)
 		defer w.Compactor.keepDeletes.Store(false)
 
@@ -80,6 +83,7 @@ type largeRun struct {
 	job    *job
 	draft  *draft.Draft
 	passes int
+	took   time.Duration // to draft it last
 }
 
 // flushed returns the state of the generations, with every write before the call.
@@ -96,13 +100,13 @@ func (r *largeRun) flushed(ctx context.Context) (*snapshot.State, error) {
 
 // start makes a new draft.
 func (r *largeRun) start(ctx context.Context) error {
-	r.end(ctx)
+	defer func(began time.Time) { r.took = time.Since(began) }(time.Now())
 	base, err := r.flushed(ctx)
 	if err != nil {
 		return err
 	}
 	r.job = r.committer.begin()
-	r.draft = draft.New(base, r.pool, r.job.name, int(r.draftBytes()))
+	r.draft = draft.New(base, r.pool, r.job.name, int(r.draftBytes()), int(r.mostDraftBytes()))
 	if err := r.change.draft(ctx, r.draft); err != nil {
 		return r.unlessFenced(ctx, err)
 	}
@@ -118,12 +122,16 @@ func (r *largeRun) end(ctx context.Context) {
 }
 
 func (r *largeRun) catchUp(ctx context.Context) error {
+	if r.draft == nil {
+		return r.start(ctx)
+	}
 	base, err := r.flushed(ctx)
 	if err != nil {
 		return err
 	}
 	if err = r.draft.Rebase(ctx, base, r.change.redo); errors.Is(err, settle.ErrStale) {
-		return r.start(ctx)
+		r.end(ctx)
+		return setback(r.took) // or the same writers would spoil the next draft too
 	}
 	return r.passed(r.unlessFenced(ctx, err))
 }

@@ -331,3 +331,17 @@ func TestSalvageStopsAtALargeChangeThatIsLost(t *testing.T) {
 	WantRows(t, salvaged, "t", Rows{0: 1})
 	WantOffsets(t, salvaged, map[string]int64{"source": 1})
 }
+
+func TestLargeDeleteByRowIDSparesALaterRow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var db *freshet.DB
+		db = Open(t, store.NewMemory(), tiny(func(passes int) {
+			if passes == 1 {
+				Put(t, db, "t", Rows{-5: 7})
+			}
+		}))
+		Put(t, db, "t", Span(0, 10, 1, 1))
+		Must(Must(db.Table("t")).DeleteWhere(ctx, "_rowid < 10"))
+		WantRows(t, db, "t", Rows{-5: 7})
+	})
+}

@@ -2,12 +2,14 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/engine/draft"
 	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/engine/spool"
@@ -21,14 +23,16 @@ import (
 type operations struct {
 	spool    *spool.Spool
 	advances []Advance
-	now      time.Time
+	now      time.Time // when the draft was begun
+	wall     func() time.Time
+	created  *sync.Map     // the ids of the tables that the writer has created so
 	bounds   settle.Bounds // of one piece
 	result   settle.Result
 	defined  settle.Pending
 }
 
 func (o *operations) draft(ctx context.Context, d *draft.Draft) error {
-	o.result, o.defined = settle.Result{}, settle.Pending{}
+	o.result, o.defined, o.now = settle.Result{}, settle.Pending{}, o.wall()
 	return o.spool.Replay(ctx, nil, func(op settle.Op) error { return o.apply(ctx, d, op) })
 }
 
@@ -39,6 +43,9 @@ func (o *operations) apply(ctx context.Context, d *draft.Draft, op settle.Op) er
 	if op.Kind == settle.Define {
 		if err := o.defined.Define(d.Base().Layout, op); err != nil {
 			return err
+		}
+		if _, used := o.created.Load(op.Table.ID); used && op.Def == nil {
+			return errs.New(errs.ErrConflict, "operation %d has created table %q before; make a new batch to create it again", op.Number, op.Table.Name)
 		}
 		return d.Define(ctx, op.Table.ID, op.Next)
 	}
@@ -52,7 +59,7 @@ func (o *operations) apply(ctx context.Context, d *draft.Draft, op settle.Op) er
 		return err
 	}
 	step, s := settle.Step{Op: op}, settle.Settler{Space: d, Now: o.now, Bounds: o.bounds}
-	if op.Keyed() && (!op.Divisible() || op.Rows.NumRows() == 1) {
+	if op.Keyed() && op.Kind != settle.Replace && op.Rows.NumRows() == 1 {
 		s.Bounds = settle.Unbounded
 	}
 	if err := step.Prepare(def, d.Base().Manifest.Hasher, o.clock); err != nil {
@@ -64,6 +71,8 @@ func (o *operations) apply(ctx context.Context, d *draft.Draft, op settle.Op) er
 		return d.MakeRoom(ctx)
 	case !errors.Is(err, settle.ErrLarge):
 		return err
+	case op.Kind == settle.Replace:
+		return o.replaceMany(ctx, d, &step)
 	case op.Keyed(): // a patch of large rows
 		first, second, n := op, op, op.Rows.NumRows()
 		first.Rows, second.Rows = op.Rows.NewSlice(0, n/2), op.Rows.NewSlice(n/2, n)
@@ -76,6 +85,23 @@ func (o *operations) apply(ctx context.Context, d *draft.Draft, op settle.Op) er
 		o.result.Deleted += deleted
 		return err
 	}
+}
+
+// replaceMany empties a group that is too large to find, and then replaces the empty one.
+func (o *operations) replaceMany(ctx context.Context, d *draft.Draft, step *settle.Step) error {
+	s := settle.Settler{Space: d, Now: o.now, Bounds: settle.Unbounded}
+	late, rewritten, err := s.Survey(ctx, d.View(step.Table.ID), step)
+	if late || err != nil {
+		o.result.Late += max(step.Change.Keys.Len(), 1)
+		return err
+	}
+	deleted, err := d.DeleteWhere(ctx, step.Op, o.now)
+	if err == nil {
+		err = s.Apply(ctx, step)
+	}
+	o.result.Add(1, s.Result)
+	o.result.Deleted += deleted - rewritten
+	return cmp.Or(err, d.MakeRoom(ctx))
 }
 
 // redo settles the operations on an excerpt of each view. That of the earlier one only tells
@@ -118,8 +144,8 @@ func (o *operations) redo(ctx context.Context, before, after snapshot.View, keys
 			}
 		}
 		switch {
-		case step.Key != nil && (len(rows) > 0 || hasPrefix(sorted(), step.Key)):
-			return settle.ErrStale // what it does to one key depends on others
+		case step.NamesRowIDs(), step.Key != nil && (len(rows) > 0 || hasPrefix(sorted(), step.Key)):
+			return settle.ErrStale // an excerpt of these keys does not tell what it does to them
 		case op.Keyed() && len(rows) == 0:
 			return nil
 		}

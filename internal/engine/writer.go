@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -26,6 +27,8 @@ type Writer struct {
 
 	// Merges take turns, and so do large changes, and all that needs the tables to stand still.
 	merging, drafting, quieting gate.Lock
+	// created has the ids of the tables that batches have defined. A batch picks the id, and may be written again.
+	created sync.Map
 }
 
 func newWriter(h *handle) *Writer {

@@ -26,9 +26,11 @@ import (
 
 // A Draft is a change in the making. It is a [settle.Workspace].
 type Draft struct {
-	pool  *blob.Pool
-	name  func(ext string) string // of a new file
-	limit int                     // on the bytes of its memtables
+	pool *blob.Pool
+	name func(ext string) string // of a new file
+	// limit is on the bytes of its memtables. It doubles with each spill, up to most, since
+	// every later key is sought in every staged generation.
+	limit, most int
 
 	base   *snapshot.State
 	edits  []func(*manifest.Content)
@@ -66,9 +68,9 @@ type staged struct {
 }
 
 // New returns an empty draft, and takes over the reference to its base. The caller must close it.
-func New(base *snapshot.State, pool *blob.Pool, name func(ext string) string, limit int) *Draft {
+func New(base *snapshot.State, pool *blob.Pool, name func(ext string) string, limit, most int) *Draft {
 	base.Acquire()
-	return &Draft{pool: pool, name: name, limit: limit, base: base, state: base, tables: map[uint64]*table{}}
+	return &Draft{pool: pool, name: name, limit: limit, most: most, base: base, state: base, tables: map[uint64]*table{}}
 }
 
 // Close lets go of the files.
@@ -135,6 +137,7 @@ func (d *Draft) MakeRoom(ctx context.Context) error {
 	if d.size < d.limit {
 		return nil
 	}
+	d.limit = min(2*d.limit, d.most)
 	return d.Spill(ctx)
 }
 

@@ -3,9 +3,13 @@ package settle
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/snapshot/read"
+	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/pkhash"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -86,6 +90,32 @@ func (s *Settler) replace(ctx context.Context, v snapshot.View, step *Step) erro
 		return nil
 	}
 	return s.winners(ctx, v, Upsert, step.Change)
+}
+
+// Survey is for a Replace of a group that is too large to find. It reports whether the step is late, and
+// if not, how many of the group's live rows it writes again. It holds none of the group in memory.
+func (s *Settler) Survey(ctx context.Context, v snapshot.View, step *Step) (late bool, rewritten int, err error) {
+	if col := v.Def.OrderBy; col >= 0 {
+		order := column.NewBuilder(v.Def.Fields[col].Type)
+		order.AppendRank(step.Rank)
+		greater, err := read.Count(ctx, v, read.Query{
+			Where: step.Where + " AND " + quote(v.Def.Fields[col].Name) + " > ?",
+			Args:  append(slices.Clip(step.Args), govalue.Get(order.Finish(), 0)), Limit: 1,
+		})
+		if greater > 0 || err != nil {
+			return true, 0, err
+		}
+		marker := s.deleteOf(v, step.Key, step.Rank)
+		if late, err := s.late(ctx, v, &marker, nil); late || err != nil {
+			return true, 0, err
+		}
+	}
+	entries, err := v.AsOf(s.Now).Live.FindAll(ctx, &step.Change.Keys, v.Def.Key)
+	rows := scan.RowsOf(entries)
+	slices.SortFunc(rows, func(a, b scan.Ref) int {
+		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Position, b.Position))
+	})
+	return false, len(slices.Compact(rows)), err
 }
 
 // late reports whether a group, or any of its rows, has a greater ordering value than the delete of its prefix.

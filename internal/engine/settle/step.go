@@ -3,6 +3,7 @@ package settle
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,8 +45,11 @@ func (s *Step) Prepare(def *schema.Table, hasher pkhash.Hasher, now func() time.
 	}
 	c.SetKeys(hasher, c.Cols)
 	if s.Key != nil && s.Def != def {
-		s.Key, _ = s.Def.KeyUnder(nil, s.Key, def) // keys only widen
-		s.Def = def
+		key, ok := s.Def.KeyUnder(nil, s.Key, def)
+		if !ok {
+			return errs.Invalid("operation %d has a key that is too wide for table %q", s.Number, def.Name)
+		}
+		s.Key, s.Def = key, def
 	}
 	switch s.Kind {
 	case Delete:
@@ -104,6 +108,15 @@ func (s *Step) CheckFilter() (err error) {
 		_, err = scan.Compile(snapshot.SchemaOf(s.Change.Def), s.Where, s.Args...)
 	}
 	return err
+}
+
+// NamesRowIDs reports whether the step's filter does. An excerpt has other ids than its table.
+func (s *Step) NamesRowIDs() bool {
+	if s.Kind != DeleteWhere {
+		return false
+	}
+	f, _ := scan.Compile(snapshot.SchemaOf(s.Change.Def), s.Where, s.Args...) // its use reports any error
+	return slices.Contains(f.Columns(), len(s.Change.Def.Fields))
 }
 
 // Independent reports whether the step's change is its effect, whatever is stored.
