@@ -119,8 +119,11 @@ func (t *target) bind(src *source) ([]int, error) {
 		fields[i] = field
 	}
 	if len(unknown) > 0 {
-		return nil, src.fault(fmt.Errorf("the table has no column %s; it has %s (skip unknown columns with --ignore-unknown)",
-			quoteNames(unknown), quoteNames(t.names.List)))
+		remedy := "skip unknown columns with --ignore-unknown"
+		if t.in.opts.CanEvolve {
+			remedy = "add unknown columns with --evolve, or skip them with --ignore-unknown"
+		}
+		return nil, src.fault(fmt.Errorf("the table has no column %s; it has %s (%s)", quoteNames(unknown), quoteNames(t.names.List), remedy))
 	}
 	if len(names) > 0 && len(boundTo) == 0 && src.file.layout.Delimiter != 0 {
 		return nil, src.fault(fmt.Errorf("the header has none of the table's columns, which are %s", quoteNames(t.names.List)))

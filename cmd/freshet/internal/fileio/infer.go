@@ -25,16 +25,8 @@ const (
 // Infer reads all the files, and returns a schema that holds every value. What it reads of a pipe is
 // copied to a temporary file for Batches. Every column but the row number is nullable. Empty input has no columns.
 func (in *Input) Infer(ctx context.Context) (*arrow.Schema, error) {
-	for _, f := range in.files {
-		if f.size < 0 {
-			if err := in.record(f); err != nil {
-				return nil, f.explain(err)
-			}
-			defer f.rewind()
-		}
-	}
 	s := newSurvey(in)
-	if err := in.pass(ctx, nil, s.add); err != nil {
+	if err := s.run(ctx, nil); err != nil {
 		return nil, err
 	}
 	var fields []arrow.Field
@@ -50,8 +42,8 @@ func (in *Input) Infer(ctx context.Context) (*arrow.Schema, error) {
 		}
 	}
 	for _, c := range s.columns {
-		if c.unnamed && c.tally.Empty() && c.stored.Type == nil {
-			continue // a delimiter at the end of each line, or a gap in a sheet
+		if c.blank() {
+			continue
 		}
 		f, err := c.field(in, s.first)
 		if err != nil {
@@ -99,6 +91,10 @@ type survey struct {
 	names   cell.Names
 	columns []*surveyed
 	first   cell.Place // the row under the first CSV header
+
+	// The columns of a table that exists, for Beyond.
+	table      []arrow.Field
+	tableNames cell.Names
 }
 
 type surveyed struct {
@@ -110,7 +106,11 @@ type surveyed struct {
 	keys      *cell.Keys  // of those too, if the column is in the key and has no given type
 	vector    bool
 	dimension int
+	trial     *trial // if the table has the column
 }
+
+// blank reports whether the column is only a delimiter at the end of each line, or a gap in a sheet.
+func (c *surveyed) blank() bool { return c.unnamed && c.tally.Empty() && c.stored.Type == nil }
 
 func newSurvey(in *Input) *survey {
 	s := &survey{in: in}
@@ -124,6 +124,19 @@ func newSurvey(in *Input) *survey {
 		}
 	}
 	return s
+}
+
+// run reads all the files, and keeps what it reads of a pipe for the next pass.
+func (s *survey) run(ctx context.Context, known *cell.Names) error {
+	for _, f := range s.in.files {
+		if f.size < 0 {
+			if err := s.in.record(f); err != nil {
+				return f.explain(err)
+			}
+			defer f.rewind()
+		}
+	}
+	return s.in.pass(ctx, known, s.add)
 }
 
 // lacks explains that the input has no column of a name.
@@ -178,6 +191,9 @@ func (s *survey) bind(src *source) ([]*surveyed, error) {
 		if c.given.Type == nil && slices.Contains(s.in.opts.Key, name) {
 			c.keys = &cell.Keys{Limit: s.in.opts.keysTried}
 		}
+		if at, ok := s.tableNames.Find(name); ok {
+			c.trial = &trial{field: s.table[at]}
+		}
 		s.names.Add(name)
 		s.columns, columns[i] = append(s.columns, c), c
 	}
@@ -220,6 +236,9 @@ func (s *survey) add(src *source) error {
 			}
 			if keys := columns[i].keys; keys != nil {
 				keys.Add(v, at.Line)
+			}
+			if trial := columns[i].trial; trial != nil {
+				trial.add(v, src.style)
 			}
 			if err != nil {
 				return src.fault(inColumn(columns[i].name, err))

@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/textfile"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // Input is a list of files that are read as one. It is not safe for concurrent use.
@@ -27,6 +28,7 @@ type Input struct {
 	noticed  map[string]bool
 	spools   []*os.File
 	numbered int64
+	defaults map[string]arrow.Array // by column, of one row each
 }
 
 // file is one input, and what earlier passes have learnt of it.
@@ -85,6 +87,16 @@ func Open(paths []string, opts Options) (*Input, error) {
 
 // NumberAfter makes the row numbers start after n, instead of at 1.
 func (in *Input) NumberAfter(n int64) { in.numbered = n }
+
+// UseDefaults gives, by column, the one row that stands for a field which a JSON object lacks. It
+// also leaves room in each batch for those that a write will add.
+func (in *Input) UseDefaults(defaults map[string]arrow.Array) {
+	size := 1
+	for _, value := range defaults {
+		size += column.Size(value.Data(), 0, 1)
+	}
+	in.defaults, in.opts.BatchRows = defaults, min(in.opts.BatchRows, max(1, in.opts.BatchBytes/size))
+}
 
 // Close stops reading pipes, and removes the temporary copies.
 func (in *Input) Close() error {

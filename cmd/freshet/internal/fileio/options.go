@@ -59,6 +59,8 @@ type Options struct {
 
 	// IgnoreUnknown skips columns that the schema lacks, where otherwise they are an error.
 	IgnoreUnknown bool
+	// CanEvolve says that the command has --evolve, for the error about such a column to name.
+	CanEvolve bool
 	// Patch cuts batches where JSON rows change their set of fields, so that a missing field is never NULL.
 	Patch bool
 

@@ -56,6 +56,7 @@ func (b *textBatcher) rebind() (err error) {
 	for _, field := range fields {
 		if b.columns[field] == nil {
 			b.columns[field] = cell.NewColumn(b.fields[field], b.style(field))
+			b.columns[field].Default = b.in.defaults[b.fields[field].Name]
 		}
 	}
 	return nil

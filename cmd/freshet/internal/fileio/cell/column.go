@@ -23,6 +23,7 @@ import (
 // Column parses values into an array of one field's type.
 type Column struct {
 	Style   Style
+	Default arrow.Array // one row for Pad to repeat, or nil for NULL
 	builder *column.Builder
 	add     appender
 }
@@ -38,8 +39,13 @@ func NewColumn(f arrow.Field, style Style) *Column {
 // Append adds a value. An error leaves a column of a scalar type unchanged, and any other unusable.
 func (c *Column) Append(v Value) error { return c.add(v) }
 
-// Pad appends NULLs until the column has the given length.
-func (c *Column) Pad(rows int) { c.builder.AppendNulls(max(rows-c.builder.Len(), 0)) }
+// Pad appends the default until the column has the given length.
+func (c *Column) Pad(rows int) {
+	for c.Default != nil && c.builder.Len() < rows {
+		c.builder.Append(c.Default.Data(), 0, 1)
+	}
+	c.builder.AppendNulls(max(rows-c.builder.Len(), 0))
+}
 
 // Finish returns the values, and empties the column.
 func (c *Column) Finish() arrow.Array { return c.builder.Finish() }
