@@ -21,7 +21,7 @@ FILE has the key columns, and the ordering column if the table has one. Its othe
 		Example: `  freshet delete data/shop items gone.csv
   freshet delete data/shop items --where 'stock = 0'`,
 	}
-	l := &loader{add: (*freshet.Batch).Delete}
+	l := &loader{add: plain((*freshet.Batch).Delete)}
 	where := cmd.Flags().String("where", "", "delete the rows that pass this `FILTER`")
 	cmd.Flags().Var(l.offset.flag(), "offset", offsetUsage)
 	read, writer := addInputFlags(cmd, &fileio.Options{}), addWriterFlags(cmd)

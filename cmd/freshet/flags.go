@@ -97,6 +97,25 @@ func (p *period) set(s string) (err error) {
 	return nil
 }
 
+const expireUsage = "let each row expire DURATION after the timestamp in its column COL"
+
+func expiryFlag(e *freshet.Expiry) flagValue {
+	return flagValue{kind: "COL:DURATION", set: func(arg string) (err error) {
+		*e, err = parseExpiry(arg)
+		return err
+	}}
+}
+
+func parseExpiry(arg string) (freshet.Expiry, error) {
+	cut := strings.LastIndexByte(arg, ':')
+	if cut < 0 || strings.TrimSpace(arg[:cut]) == "" {
+		return freshet.Expiry{}, errors.New("give a column and a duration, such as seen:24h")
+	}
+	var after period
+	err := after.set(strings.TrimSpace(arg[cut+1:]))
+	return freshet.Expiry{Column: strings.TrimSpace(arg[:cut]), After: after.Duration}, err
+}
+
 // nonEmpty refuses flags that were given as the empty string, which is most often an unset shell variable.
 func nonEmpty(cmd *cobra.Command, names ...string) error {
 	for _, name := range names {

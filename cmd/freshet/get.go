@@ -68,7 +68,7 @@ func parseKeys(spec freshet.TableSpec, args []string) (keys []any, err error) {
 	for texts := range slices.Chunk(args, len(spec.Key)) {
 		key := make([]any, len(texts))
 		for i, text := range texts {
-			value, err := cell.ParseValue(spec.Schema.Field(spec.Schema.FieldIndices(spec.Key[i])[0]), text)
+			value, err := cell.ParseValue(fieldOf(spec.Schema, spec.Key[i]), text)
 			if err != nil {
 				return nil, err
 			}

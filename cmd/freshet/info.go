@@ -38,6 +38,7 @@ type tableInfo struct {
 	Zstd         bool         `json:"zstd"`
 	Columns      []columnInfo `json:"columns"`
 	Indexes      []indexInfo  `json:"indexes"`
+	rulesInfo
 }
 
 type columnInfo struct {
@@ -129,6 +130,9 @@ func describeTable(ctx context.Context, opened table, stats freshet.TableStats) 
 		Generations: stats.Generations, Bytes: stats.Bytes,
 		Key: opened.spec.Key, OrderBy: opened.spec.OrderBy, Zstd: opened.spec.Zstd, Indexes: []indexInfo{},
 	}
+	if err == nil {
+		t.rulesInfo, err = describeRules(opened.spec)
+	}
 	for _, f := range opened.spec.Schema.Fields() {
 		t.Columns = append(t.Columns, columnInfo{f.Name, cell.TypeName(f)})
 	}
@@ -171,6 +175,7 @@ func (t tableInfo) lines() (lines []string) {
 		add(label, "%s %s", c.Name, c.Type)
 		label = ""
 	}
+	t.rulesInfo.print(add)
 	label = "indexes"
 	for _, x := range t.Indexes {
 		percent := int64(100)

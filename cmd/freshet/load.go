@@ -5,35 +5,51 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"regexp"
-	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
-	"github.com/freshet-db/freshet/internal/base/limits"
-	"github.com/freshet-db/freshet/internal/types/column"
 )
+
+// An operation adds to a write what some rows of the input stand for. Its error says where they are.
+type operation func(b *freshet.Batch, t *freshet.Table, in *fileio.Batch) error
+
+// plain returns the operation that gives the rows, as they are, to Upsert, Patch or Delete.
+func plain(add func(*freshet.Batch, *freshet.Table, arrow.RecordBatch)) operation {
+	return func(b *freshet.Batch, t *freshet.Table, in *fileio.Batch) error {
+		add(b, t, in.Rows)
+		return in.Locate(b.Err())
+	}
+}
 
 // A loader writes the batches of an input to a table, and keeps count of what is durable.
 type loader struct {
 	table table
-	add   func(*freshet.Batch, *freshet.Table, arrow.RecordBatch) // Upsert, Patch or Delete
-	// prepare, if set, runs once before any write, and may give the loader its table. It sees the
-	// first batch, or nil if there is none.
+	add   operation
+	// finish, if set, adds what add has held back for the end of the input.
+	finish func(*freshet.Batch, *freshet.Table)
+	// prepare, if set, runs once before any write. It may give the loader its table, and add to
+	// pending. It sees the first batch, or nil if there is none.
 	prepare func(first *fileio.Batch) error
 	// check, if set, may refuse a batch.
 	check func(*fileio.Batch) error
-	// offset, if given, makes the whole input one write.
+	// offset, if given, makes the whole input one write. That is held in memory, unless it is atomic.
 	offset offsetFlag
+	// atomic makes the whole input a bulk write, which whoever sets it must close.
+	atomic bool
+	bulk   *freshet.Bulk
 
 	pending freshet.Batch
-	held    []*fileio.Batch // what pending was made from
 
-	rows   int64  // written
-	last   string // the place of the last of them
-	result freshet.Result
+	read, written extent
+	result        freshet.Result
+}
+
+// An extent is the first rows of an input.
+type extent struct {
+	rows int64
+	last string // the place of the last of them
 }
 
 // load writes every batch. An error says what was written before it.
@@ -47,72 +63,109 @@ func (l *loader) load(ctx context.Context, batches iter.Seq2[*fileio.Batch, erro
 // failed adds to an error what has been written.
 func (l *loader) failed(err error) error {
 	written := "nothing was written"
-	if l.rows == 1 {
-		written = fmt.Sprintf("only the row at %s was written", l.last)
-	} else if l.rows > 1 {
-		written = fmt.Sprintf("the %s up to and including %s were written, and none after", plural(l.rows, "row"), l.last)
+	if l.written.rows == 1 {
+		written = fmt.Sprintf("only the row at %s was written", l.written.last)
+	} else if l.written.rows > 1 {
+		written = fmt.Sprintf("the %s up to and including %s were written, and none after", plural(l.written.rows, "row"), l.written.last)
 	}
-	if errors.Is(err, freshet.ErrUnknownOutcome) && len(l.held) > 0 {
-		written += fmt.Sprintf(", except perhaps all those up to %s", endOf(l.held[len(l.held)-1]))
+	if errors.Is(err, freshet.ErrUnknownOutcome) && l.read != l.written {
+		written += fmt.Sprintf(", except perhaps all those up to %s", l.read.last)
 	}
 	return fmt.Errorf("%w; %s", err, written)
 }
 
 func (l *loader) each(ctx context.Context, batches iter.Seq2[*fileio.Batch, error]) error {
 	for batch, err := range batches {
-		if err == nil && l.check != nil {
-			err = l.check(batch)
-		}
 		if err == nil {
-			err = l.begin(batch)
+			err = l.take(ctx, batch)
 		}
 		if err != nil {
 			return err
 		}
-		l.add(&l.pending, l.table.Table, batch.Rows)
-		l.held = append(l.held, batch)
-		if l.offset.source != "" {
-			if err := l.offset.hold(batch); err != nil {
-				return err
-			}
-		} else if err := l.commit(ctx); err != nil {
-			return err
-		}
 	}
-	if err := l.begin(nil); err != nil || l.offset.source == "" {
+	if err := l.begin(ctx, nil); err != nil {
 		return err
 	}
-	l.pending.Advance(l.offset.source, l.offset.from, l.offset.to)
+	if l.finish != nil {
+		l.finish(&l.pending, l.table.Table)
+	}
+	if l.offset.source != "" {
+		l.pending.Advance(l.offset.source, l.offset.from, l.offset.to)
+	} else if !l.atomic {
+		return nil
+	}
 	return l.commit(ctx)
 }
 
-func (l *loader) begin(first *fileio.Batch) error {
-	if prepare := l.prepare; prepare != nil {
-		l.prepare = nil
-		return prepare(first)
+// take writes a batch, or keeps it for the one write at the end.
+func (l *loader) take(ctx context.Context, batch *fileio.Batch) error {
+	if l.check != nil {
+		if err := l.check(batch); err != nil {
+			return err
+		}
 	}
-	return nil
+	if err := l.begin(ctx, batch); err != nil {
+		return err
+	}
+	if err := l.add(&l.pending, l.table.Table, batch); err != nil {
+		return err
+	}
+	l.read = extent{l.read.rows + batch.Rows.NumRows(), endOf(batch)}
+	switch {
+	case l.atomic:
+		return l.stage(ctx)
+	case l.offset.source != "":
+		return l.offset.hold(batch)
+	default:
+		return l.commit(ctx)
+	}
 }
 
+// begin does what must precede the first write, unless that is done.
+func (l *loader) begin(ctx context.Context, first *fileio.Batch) (err error) {
+	if prepare := l.prepare; prepare != nil {
+		l.prepare = nil
+		err = prepare(first)
+	}
+	if err == nil && l.atomic && l.bulk == nil {
+		l.bulk, err = l.table.db.Bulk(ctx)
+	}
+	return err
+}
+
+// stage moves what is pending to the bulk write.
+func (l *loader) stage(ctx context.Context) error {
+	defer l.pending.Reset()
+	return l.bulk.Write(ctx, &l.pending)
+}
+
+// commit makes all that has been read durable.
 func (l *loader) commit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	// A write under way is seen through, so that after an interrupt it is known what was written.
-	result, err := l.table.db.Write(context.WithoutCancel(ctx), &l.pending)
-	if bad, ok := errors.AsType[*freshet.RowError](err); ok && bad.Op < len(l.held) {
-		return l.held[bad.Op].Locate(err)
-	} else if err != nil {
+	result, err := l.write(context.WithoutCancel(ctx))
+	if err != nil {
 		return err
 	}
-	for _, batch := range l.held {
-		l.rows, l.last = l.rows+batch.Rows.NumRows(), endOf(batch)
-	}
+	l.written = l.read
 	l.result.Duplicate = result.Duplicate
 	l.result.Late += result.Late
 	l.result.Missing += result.Missing
-	l.pending, l.held = freshet.Batch{}, nil
+	l.result.Deleted += result.Deleted
 	return nil
+}
+
+func (l *loader) write(ctx context.Context) (freshet.Result, error) {
+	if !l.atomic {
+		defer l.pending.Reset()
+		return l.table.db.Write(ctx, &l.pending)
+	}
+	if err := l.stage(ctx); err != nil {
+		return freshet.Result{}, err
+	}
+	return l.bulk.Commit(ctx)
 }
 
 func endOf(batch *fileio.Batch) string { return batch.Where(int(batch.Rows.NumRows()) - 1) }
@@ -122,7 +175,10 @@ func (l *loader) summary(verb, noun string) string {
 	if l.result.Duplicate {
 		return fmt.Sprintf("%s: wrote nothing, since %s has already reached %d", l.table.Name(), l.offset.source, l.offset.to)
 	}
-	text := fmt.Sprintf("%s: %s %s", l.table.Name(), verb, plural(l.rows-int64(l.result.Late+l.result.Missing), noun))
+	text := fmt.Sprintf("%s: %s %s", l.table.Name(), verb, plural(l.written.rows-int64(l.result.Late+l.result.Missing), noun))
+	if l.result.Deleted > 0 {
+		text += fmt.Sprintf("; deleted %s", plural(l.result.Deleted, "row"))
+	}
 	if l.result.Late > 0 {
 		text += fmt.Sprintf("; skipped %s", plural(l.result.Late, "late "+noun))
 	}
@@ -130,42 +186,4 @@ func (l *loader) summary(verb, noun string) string {
 		text += fmt.Sprintf("; skipped %s", plural(l.result.Missing, "absent key"))
 	}
 	return text
-}
-
-// offsetFlag is SOURCE:FROM:TO.
-type offsetFlag struct {
-	source   string
-	from, to int64
-	bytes    int
-}
-
-const offsetUsage = "write all the input at once, and only if it moves SOURCE's stored offset from FROM to TO"
-
-var offsetForm = regexp.MustCompile(`^(.+):(-?\d+):(-?\d+)$`)
-
-func (o *offsetFlag) flag() flagValue { return flagValue{kind: "SOURCE:FROM:TO", set: o.set} }
-
-func (o *offsetFlag) set(s string) error {
-	m := offsetForm.FindStringSubmatch(s)
-	if m == nil {
-		return errors.New("give a source and two offsets, such as orders:1000:1042")
-	}
-	from, fromErr := strconv.ParseInt(m[2], 10, 64)
-	to, toErr := strconv.ParseInt(m[3], 10, 64)
-	if fromErr != nil || toErr != nil {
-		return errors.New("an offset must fit in 64 bits")
-	}
-	*o = offsetFlag{source: m[1], from: from, to: to}
-	return nil
-}
-
-// hold refuses an input that is too large for one write, before it has filled the memory.
-func (o *offsetFlag) hold(batch *fileio.Batch) error {
-	for _, a := range batch.Rows.Columns() {
-		o.bytes += column.Size(a.Data(), 0, a.Len())
-	}
-	if o.bytes > limits.BatchBytes {
-		return fmt.Errorf("--offset makes the input one write, which by %s is over the limit of %s", endOf(batch), sizeText(limits.BatchBytes))
-	}
-	return nil
 }

@@ -30,6 +30,7 @@ func TestMain(m *testing.M) {
 //
 //	exits N ARGS...   run freshet, and expect the exit status N
 //	damage GLOB       flip the middle byte of the one file that matches
+//	format1 DIR       copy a database of the first format
 //
 // and the folder $SAMPLES and the bucket $BUCKET.
 func TestScripts(t *testing.T) {
@@ -37,12 +38,19 @@ func TestScripts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	old, err := filepath.Abs("../../testdata/format1/disk")
+	if err != nil {
+		t.Fatal(err)
+	}
+	format1 := func(ts *testscript.TestScript, _ bool, args []string) {
+		ts.Check(os.CopyFS(ts.MkAbs(args[0]), os.DirFS(old)))
+	}
 	vars := []string{"SAMPLES=" + samples, "BUCKET=" + serveS3(t).URL}
 	vars = append(vars, slices.DeleteFunc(os.Environ(), func(v string) bool { return !strings.HasPrefix(v, "AWS_") })...)
 	testscript.Run(t, testscript.Params{
 		Dir:   "testdata/script",
 		Setup: func(env *testscript.Env) error { env.Vars = append(env.Vars, vars...); return nil },
-		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "damage": damage},
+		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "damage": damage, "format1": format1},
 	})
 }
 

@@ -126,6 +126,7 @@ one on that table. FILE gives the columns, and needs no rows; none is written.`,
 	f.StringSliceVar(&g.spec.Key, "key", nil, "the `COLUMNS` of the primary key")
 	f.StringVar(&g.spec.OrderBy, "order-by", "", "an integer or timestamp `COLUMN` by which late rows lose")
 	f.StringArrayVar(&g.read.Types, "type", nil, "`COL=TYPE` in place of the inferred type (repeatable)")
+	f.Var(expiryFlag(&g.spec.Expiry), "expire", expireUsage)
 	f.BoolVar(&g.spec.Zstd, "zstd", false, "compress the table's generations")
 	g.indexes = addIndexFlags(cmd)
 	addInputFlags(cmd, &g.read)

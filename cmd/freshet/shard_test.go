@@ -240,3 +240,11 @@ func TestShardLoadReplacesADeadAttempt(t *testing.T) {
 	s.must("load", `{"id":1,"v":2}`, job, "--shard=0", "--takeover-after=60ms")
 	s.firstHas(`{"id":1,"v":2}`)
 }
+
+func TestShardLoadGivesDefaults(t *testing.T) {
+	s := shardSet{t, filepath.Join(t.TempDir(), "root")}
+	s.begin("--shards=1", "--key=id")
+	mustRun(t, "alter", shardLocation(s.root, 0), "t", "--default", "v=7")
+	s.must("load", `{"id":1,"v":2}`+"\n"+`{"id":1}`, s.begin(), "--shard=0")
+	s.firstHas(`{"id":1,"v":7}`)
+}

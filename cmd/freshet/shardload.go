@@ -204,7 +204,12 @@ func (s *shardLoad) load(ctx context.Context, db *freshet.DB, shards int, in *fi
 	if err != nil {
 		return err
 	}
-	l := loader{table: t, add: (*freshet.Batch).Upsert}
+	defaults, err := defaultsOf(t.spec)
+	if err != nil {
+		return err
+	}
+	in.UseDefaults(defaults)
+	l := loader{table: t, add: plain((*freshet.Batch).Upsert)}
 	l.check = func(batch *fileio.Batch) error { return s.owns(router, batch) }
 	if err := l.load(ctx, in.Batches(ctx, t.spec.Schema)); err != nil {
 		return err
