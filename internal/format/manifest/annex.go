@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"strconv"
 	"strings"
 
@@ -30,7 +29,7 @@ var ErrNoAnnex = errs.New(errs.ErrCorrupt, "an annex is missing")
 //	<slot> <the entry as JSON, or nothing>
 type annex[T comparable] struct {
 	blob.File
-	changes []change[T]
+	sheet *sheet[T]
 }
 
 const (
@@ -91,8 +90,8 @@ func encodeAnnex[T comparable](changes []change[T]) ([]byte, error) {
 	return data, nil
 }
 
-// decodeAnnex parses the object of the given name. An entry that lacks the wanted text counts as none.
-func decodeAnnex[T comparable](name string, data, wanted []byte) ([]change[T], error) {
+// decodeAnnex splits the object of the given name into its changes. An entry that lacks the wanted text counts as none.
+func decodeAnnex[T comparable](name string, data, wanted []byte) (*sheet[T], error) {
 	data, err := unpack(data)
 	if err != nil {
 		return nil, errs.Corrupt(name, "%v", err)
@@ -105,12 +104,8 @@ func decodeAnnex[T comparable](name string, data, wanted []byte) ([]change[T], e
 	if format > annexFormat {
 		return nil, errs.NewerFormat(name, format, annexFormat)
 	}
-	type unparsed struct {
-		at   int
-		json []byte
-	}
-	var todo []unparsed
-	changes := make([]change[T], 0, bytes.Count(data, []byte("\n")))
+	lines := bytes.Count(data, []byte("\n"))
+	s := &sheet[T]{changes: make([]change[T], 0, lines), unparsed: map[int][]byte{}}
 	for line := range bytes.Lines(data) {
 		number, entry, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("\n")), []byte(" "))
 		slot, err := strconv.ParseUint(string(number), 10, 64)
@@ -118,20 +113,14 @@ func decodeAnnex[T comparable](name string, data, wanted []byte) ([]change[T], e
 			return nil, errs.Corrupt(name, "%v", err)
 		}
 		if len(entry) > 0 && bytes.Contains(entry, wanted) {
-			todo = append(todo, unparsed{len(changes), entry})
+			s.unparsed[len(s.changes)] = entry
 		}
-		changes = append(changes, change[T]{Slot: slot})
+		s.changes = append(s.changes, change[T]{Slot: slot})
 	}
-	err = parallel.Crew(runtime.GOMAXPROCS(0), len(todo), func(_, i int) error {
-		return unmarshal(name, todo[i].json, &changes[todo[i].at].Entry)
-	})
-	if err != nil {
-		return nil, err
+	if !sound(s.changes) {
+		return nil, errs.Corrupt(name, "its slots are out of order")
 	}
-	if !sound(changes) {
-		return nil, errs.Corrupt(name, "its slots are out of order, or a table is undefined")
-	}
-	return changes, nil
+	return s, nil
 }
 
 func pack(data []byte) ([]byte, error) {

@@ -144,7 +144,7 @@ func (l list[T]) short(limits *sizes.Table) bool {
 func (l list[T]) wasteful() bool {
 	stored := len(l.Changes)
 	for _, a := range l.Annexes {
-		stored += len(a.changes)
+		stored += len(a.sheet.changes)
 	}
 	return stored > 2*len(l.slots)
 }
@@ -162,13 +162,16 @@ func (l list[T]) due(limits *sizes.Table) bool {
 func (l list[T]) restack(limits *sizes.Table, put func([]byte) (blob.File, error)) {
 	kept, changes, slots := l.Annexes, l.Changes, l.slots
 	for len(kept) > 0 {
-		last := kept[len(kept)-1].changes
-		older, _ := weigh(last)
+		last := kept[len(kept)-1]
 		newer, _ := weigh(changes)
-		if older > limits.AnnexRatio*newer && !l.wasteful() {
+		if last.sheet.weight() > limits.AnnexRatio*newer && !l.wasteful() {
 			break
 		}
-		kept, changes = kept[:len(kept)-1], overlay(last, changes)
+		merged, err := last.under(changes)
+		if err != nil {
+			return // cannot be: all that shows was parsed when the list was read
+		}
+		kept, changes = kept[:len(kept)-1], merged
 	}
 	if len(kept) == 0 {
 		if l.short(limits) {
@@ -183,6 +186,6 @@ func (l list[T]) restack(limits *sizes.Table, put func([]byte) (blob.File, error
 		return // Encode meets it too
 	}
 	if f, err := put(data); err == nil {
-		*l.stack = stack[T]{Annexes: append(slices.Clip(kept), annex[T]{f, changes}), slots: slots}
+		*l.stack = stack[T]{Annexes: append(slices.Clip(kept), annex[T]{f, &sheet[T]{changes: changes}}), slots: slots}
 	}
 }

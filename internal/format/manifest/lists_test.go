@@ -126,9 +126,29 @@ func TestScopeFindsItsBranch(t *testing.T) {
 	}
 }
 
+func parseAnnex[T comparable](data []byte, later []change[T]) ([]change[T], error) {
+	s, err := decodeAnnex[T]("a", data, nil)
+	if err != nil {
+		return nil, err
+	}
+	return annex[T]{sheet: s}.under(later)
+}
+
+func TestOverriddenEntriesAreParsedOnlyForAnOlderVersion(t *testing.T) {
+	data := must(encodeAnnex([]change[*Table]{{0, newTable(1)}, {1, newTable(2)}, {2, newTable(3)}}))
+	a := annex[*Table]{sheet: must(decodeAnnex[*Table]("a", data, nil))}
+	newer := entries(must(a.under([]change[*Table]{{0, nil}, {2, newTable(4)}})))
+	if len(newer) != 2 || newer[1].ID != 4 || len(a.sheet.unparsed) != 2 {
+		t.Fatalf("it has %d tables, and left %d unparsed", len(newer), len(a.sheet.unparsed))
+	}
+	if older := entries(must(a.under(nil))); len(older) != 3 || older[1] != newer[0] || older[2].ID != 3 {
+		t.Errorf("the older version has %v, and the newer %v", older, newer)
+	}
+}
+
 func TestAnnexOfALaterReleaseIsNoDamage(t *testing.T) {
 	for _, data := range []string{"freshet-annex 2\n", "freshet-annex 1\n0 {\"marvel\":1}\n"} {
-		if _, err := decodeAnnex[*Pin]("a", []byte(data), nil); !errors.Is(err, errs.ErrInvalid) || errors.Is(err, errs.ErrCorrupt) {
+		if _, err := parseAnnex[*Pin]([]byte(data), nil); !errors.Is(err, errs.ErrInvalid) || errors.Is(err, errs.ErrCorrupt) {
 			t.Errorf("%q gives %v", data, err)
 		}
 	}
@@ -139,7 +159,7 @@ func FuzzAnnex(f *testing.F) {
 	f.Add(must(unpack(must(encodeAnnex([]change[*Table]{{0, newTable(1)}, {4, nil}})))))
 	f.Add([]byte("freshet-annex 1\n1 {}\n0 null\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		changes, err := decodeAnnex[*Table]("a", data, nil)
+		changes, err := parseAnnex[*Table](data, nil)
 		if err != nil && !errors.Is(err, errs.ErrCorrupt) && !errors.Is(err, errs.ErrInvalid) {
 			t.Errorf("got %v", err)
 		}

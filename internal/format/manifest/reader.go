@@ -90,26 +90,28 @@ func (r *Reader) Complete(ctx context.Context, name string, m *Manifest) error {
 // load fills in a list, which has the given number in a manifest.
 func (l list[T]) load(ctx context.Context, r *Reader, number int) error {
 	err := parallel.Requests(ctx, len(l.Annexes), func(ctx context.Context, i int) (err error) {
-		l.Annexes[i].changes, err = readAnnex[T](ctx, r, number, l.Annexes[i].File)
+		l.Annexes[i].sheet, err = readAnnex[T](ctx, r, number, l.Annexes[i].File)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	changes := l.Changes
-	for _, a := range slices.Backward(l.Annexes[1:]) { // the small ones first
-		changes = overlay(a.changes, changes)
+	for _, a := range slices.Backward(l.Annexes) {
+		if changes, err = a.under(changes); err != nil {
+			return err
+		}
 	}
-	l.slots = apply(l.Annexes[0].changes, changes)
+	l.slots = slices.DeleteFunc(changes, change[T].empties)
 	*l.values = entries(l.slots)
 	return nil
 }
 
-func readAnnex[T comparable](ctx context.Context, r *Reader, number int, f blob.File) ([]change[T], error) {
+func readAnnex[T comparable](ctx context.Context, r *Reader, number int, f blob.File) (*sheet[T], error) {
 	for _, m := range r.Known {
 		for _, a := range m.lists()[number].(list[T]).Annexes {
 			if a.File == f {
-				return a.changes, nil
+				return a.sheet, nil
 			}
 		}
 	}
@@ -118,14 +120,14 @@ func readAnnex[T comparable](ctx context.Context, r *Reader, number int, f blob.
 		if err != nil {
 			return nil, 0, err
 		}
-		changes, err := decodeAnnex[T](f.Name, data, r.Scope.text())
-		return changes, 0, err
+		s, err := decodeAnnex[T](f.Name, data, r.Scope.text())
+		return s, 0, err
 	})
-	changes, ok := loaded.([]change[T])
+	s, ok := loaded.(*sheet[T])
 	if err == nil && !ok {
 		err = errs.Corrupt(f.Name, "it is named as a part of two lists")
 	}
-	return changes, err
+	return s, err
 }
 
 func (r *Reader) slot(f blob.File) *budget.Slot[any] {
