@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog/gc"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/engine/settle"
 	"github.com/freshet-db/freshet/internal/snapshot"
@@ -173,23 +174,35 @@ func (db *DB) Refresh(ctx context.Context) error { return db.engine.Refresh(ctx)
 
 // GC deletes the logs, versions and files of the handle's branch that no tag, no
 // branch, no snapshot of the writer and no version within the retention period
-// needs. A writer does it in the background too.
+// and its cap needs. A writer does it in the background too.
 func (db *DB) GC(ctx context.Context, opts ...GCOption) error {
-	cfg := gcConfig{retention: db.engine.Config.Retention}
+	cfg := gcConfig{Period: db.engine.Config.Retention, Cap: db.engine.Config.RetentionCap}
 	apply(&cfg, opts)
-	if cfg.retention == nil {
-		return db.engine.Collector.Collect(ctx, -1)
+	if err := checkRetention(gc.Retention(cfg)); err != nil {
+		return err
 	}
-	if *cfg.retention < 0 {
-		return errs.Invalid("the retention is %v, and must not be negative", *cfg.retention)
+	return db.engine.Collector.Collect(ctx, gc.Retention(cfg))
+}
+
+func checkRetention(r gc.Retention) error {
+	switch {
+	case r.Period != nil && *r.Period < 0:
+		return errs.Invalid("the retention is %v, and must not be negative", *r.Period)
+	case r.Cap != nil && *r.Cap < 0:
+		return errs.Invalid("the retention cap is %d, and must not be negative", *r.Cap)
+	default:
+		return nil
 	}
-	return db.engine.Collector.Collect(ctx, *cfg.retention)
 }
 
 // A GCOption configures [DB.GC].
 type GCOption func(*gcConfig)
 
-type gcConfig struct{ retention *time.Duration }
+type gcConfig gc.Retention
 
 // Retain makes one collection use another retention period than the stored one.
-func Retain(d time.Duration) GCOption { return func(c *gcConfig) { c.retention = &d } }
+func Retain(d time.Duration) GCOption { return func(c *gcConfig) { c.Period = &d } }
+
+// RetainAtMost makes one collection use another cap than that of [WithRetentionCap], in any format.
+// Zero is none.
+func RetainAtMost(bytes int64) GCOption { return func(c *gcConfig) { c.Cap = &bytes } }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/catalog/gc"
 	"github.com/freshet-db/freshet/internal/engine"
 )
 
@@ -61,9 +62,18 @@ func WithBufferedWrites(interval time.Duration) Option {
 func WithRetention(d time.Duration) Option {
 	return func(c *engine.Config) {
 		c.Retention = &d
-		if d < 0 {
-			c.Err = errors.Join(c.Err, errs.Invalid("the retention is %v, and must not be negative", d))
-		}
+		c.Err = errors.Join(c.Err, checkRetention(gc.Retention{Period: &d}))
+	}
+}
+
+// WithRetentionCap bounds the bytes that a branch keeps only for superseded versions, which are
+// [DiskUsage.Retained]. Over it, the oldest versions expire before their retention period ends.
+// Tags, branches and the writer's snapshots neither count nor are given up. A writer stores the
+// cap in the database, which needs format 2. Zero removes it, and a new database has none.
+func WithRetentionCap(bytes int64) Option {
+	return func(c *engine.Config) {
+		c.RetentionCap = &bytes
+		c.Err = errors.Join(c.Err, checkRetention(gc.Retention{Cap: &bytes}))
 	}
 }
 

@@ -20,6 +20,12 @@ type Stats struct {
 	// acknowledged longer ago than this.
 	Lag time.Duration
 
+	RetentionCap int64 // in bytes, or zero for none
+	// Disk is the last result of [DB.MeasureDisk]. A writer, and a follower that refreshes by
+	// itself, also measure in the background: while the database changes, about once a second
+	// on a disk and once a minute on an object store.
+	Disk DiskUsage
+
 	MemoryBudget  int64
 	MemtableBytes int64
 	IndexBytes    int64 // of indexes and large changes in the making, and codebooks
@@ -129,6 +135,7 @@ func (db *DB) Stats() Stats {
 	}
 	s := e.Peek()
 	stats.Version, stats.Format, stats.Retention = s.Manifest.Version, s.Manifest.Format, s.Manifest.Retention
+	stats.RetentionCap, stats.Disk = s.Manifest.RetentionCap, diskUsageOf(e.Gauge.Last())
 	for i := range s.Tables {
 		stats.Tables = append(stats.Tables, tableStatsOf(s.View(i)))
 	}

@@ -27,7 +27,7 @@ func TestUpkeepIsLogged(t *testing.T) {
 	for _, want := range []string{
 		`INFO msg="freshet: took over`, `DEBUG msg="freshet: flushed" tables=1 rows=100`, `DEBUG msg="freshet: a write stalled" for=memory`,
 		`DEBUG msg="freshet: compacted" table=t`, `DEBUG msg="freshet: stored an index" table=t column=v kind=ordered rows=100`,
-		`INFO msg="freshet: committed a large change"`,
+		`INFO msg="freshet: committed a large change"`, `DEBUG msg="freshet: collected" versions=`,
 	} {
 		if !strings.Contains(log.String(), want) {
 			t.Errorf("no %s in:\n%s", want, &log)

@@ -75,6 +75,19 @@ func report(s freshet.Stats, declare func(*prometheus.Desc), emit func(prometheu
 	searched.counter(float64(s.Search.Estimated), "estimated")
 	searched.counter(float64(s.Search.Scored), "scored")
 
+	disk := family("disk_bytes", "Bytes in the store by what keeps them, once they have been measured.", "use")
+	measured := family("disk_measured_timestamp_seconds", "When they were measured.")
+	if u := s.Disk; !u.Measured.IsZero() {
+		for use, bytes := range map[string]int64{
+			"live": u.Live, "dead": u.Dead, "indexes": u.Indexes, "log": u.Log, "retained": u.Retained,
+			"tags": u.Tags, "branches": u.Branches, "snapshots": u.Snapshots, "other": u.Other,
+		} {
+			disk.gauge(float64(bytes), use)
+		}
+		measured.gauge(float64(u.Measured.Unix()))
+	}
+	family("retention_cap_bytes", "The bound on what is kept only for superseded versions; 0 for none.").gauge(float64(s.RetentionCap))
+
 	family("manifest_version", "The version of the manifest that the handle reads.").gauge(float64(s.Version))
 	family("follower_lag_seconds", "A bound on how far a follower is behind the writer; 0 on the writer.").gauge(s.Lag.Seconds())
 

@@ -98,6 +98,7 @@ type writerFlags struct {
 	takeover         bool
 	memtable, memory int64
 	retention        period
+	retentionCap     limit
 }
 
 func addWriterFlags(cmd *cobra.Command) *writerFlags {
@@ -106,6 +107,7 @@ func addWriterFlags(cmd *cobra.Command) *writerFlags {
 	f.Var(byteSize(&w.memtable), "memtable-size", "flush after this much has been written (default 64MiB)")
 	f.Var(byteSize(&w.memory), "memory", "the budget for memtables, index builds and caches (default 1GiB)")
 	f.Var(w.retention.flag(), "retention", "store how long old versions stay readable (1h in a new database)")
+	f.Var(w.retentionCap.flag(), "retention-cap", "store the most disk that old versions may keep, or none (as in a new database)")
 	return w
 }
 
@@ -121,6 +123,9 @@ func (w *writerFlags) options() (opts []freshet.Option) {
 	}
 	if w.retention.given {
 		opts = append(opts, freshet.WithRetention(w.retention.Duration))
+	}
+	if w.retentionCap.given {
+		opts = append(opts, freshet.WithRetentionCap(w.retentionCap.bytes))
 	}
 	return opts
 }

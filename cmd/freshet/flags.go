@@ -116,6 +116,25 @@ func parseExpiry(arg string) (freshet.Expiry, error) {
 	return freshet.Expiry{Column: strings.TrimSpace(arg[:cut]), After: after.Duration}, err
 }
 
+// A limit is a size flag that also takes "none", which is zero, and knows whether it was given.
+type limit struct {
+	bytes int64
+	given bool
+}
+
+func (l *limit) flag() flagValue { return flagValue{kind: "SIZE", set: l.set} }
+
+func (l *limit) set(s string) error {
+	*l = limit{given: true}
+	if strings.EqualFold(s, "none") {
+		return nil
+	}
+	if err := byteSize(&l.bytes).Set(s); err != nil {
+		return fmt.Errorf("%w, or none", err)
+	}
+	return nil
+}
+
 // nonEmpty refuses flags that were given as the empty string, which is most often an unset shell variable.
 func nonEmpty(cmd *cobra.Command, names ...string) error {
 	for _, name := range names {

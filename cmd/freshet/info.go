@@ -24,6 +24,9 @@ type databaseInfo struct {
 	Retention string           `json:"retention"`
 	Offsets   map[string]int64 `json:"offsets"`
 	Tables    []tableInfo      `json:"tables"`
+
+	RetentionCap int64     `json:"retention_cap,omitempty"`
+	Disk         *diskInfo `json:"disk,omitempty"`
 }
 
 type tableInfo struct {
@@ -63,7 +66,10 @@ func infoCommand(a *app) *cobra.Command {
 		Long: `Show the database's version, format and offsets, and each table's rows, generations, bytes, columns and indexes.
 
 Dead rows have been replaced or deleted, and take space until a compaction. Rows that an index does
-not cover yet are read exactly, so they are found, but more slowly.`,
+not cover yet are read exactly, so they are found, but more slowly.
+
+Without TABLE, it also splits all the bytes of the folder by what keeps them. "freshet compact" frees
+dead rows, and "freshet gc --retention 0" what is retained for old versions.`,
 		Example: `  freshet info data/shop
   freshet info data/shop items --format jsonl`,
 	}
@@ -75,6 +81,11 @@ not cover yet are read exactly, so they are found, but more slowly.`,
 			return err
 		}
 		info.Branch = cmp.Or(a.branch, branch.MainName)
+		if len(args) == 1 {
+			if info.Disk, err = describeDisk(ctx, db); err != nil {
+				a.stderr.say("warning: the disk was not measured: %v", err)
+			}
+		}
 		if format == "table" {
 			return a.printLines(info.lines())
 		}
@@ -100,6 +111,7 @@ func (a *app) printLines(lines []string) error {
 func describe(ctx context.Context, db *freshet.DB, names []string) (info databaseInfo, err error) {
 	stats := db.Stats()
 	info = databaseInfo{Version: stats.Version, Format: stats.Format, Retention: stats.Retention.String(), Offsets: map[string]int64{}, Tables: []tableInfo{}}
+	info.RetentionCap = stats.RetentionCap
 	offsets, err := db.Offsets(ctx)
 	if err != nil {
 		return info, err
@@ -152,6 +164,9 @@ func (d databaseInfo) lines() []string {
 	}
 	for _, t := range d.Tables {
 		lines = append(append(lines, "", t.Name), t.lines()...)
+	}
+	if d.Disk != nil {
+		lines = append(append(lines, ""), d.Disk.lines(d.RetentionCap)...)
 	}
 	return lines
 }

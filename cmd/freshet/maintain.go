@@ -46,17 +46,24 @@ this release to every process that uses it.`,
 
 func gcCommand(a *app) *cobra.Command {
 	var retention period
+	var retentionCap limit
 	cmd := a.dbCommand(maintenance, &cobra.Command{
 		Use:   "gc DB",
 		Short: "Delete the files that no tag, branch or recent version needs",
 		Example: `  freshet gc data/shop
-  freshet gc data/shop --retention 0`,
+  freshet gc data/shop --retention 0
+  freshet gc data/shop --retention-cap 1GiB`,
 	}, func(ctx context.Context, db *freshet.DB, _ []string) error {
+		var opts []freshet.GCOption
 		if retention.given {
-			return db.GC(ctx, freshet.Retain(retention.Duration))
+			opts = append(opts, freshet.Retain(retention.Duration))
 		}
-		return db.GC(ctx)
+		if retentionCap.given {
+			opts = append(opts, freshet.RetainAtMost(retentionCap.bytes))
+		}
+		return db.GC(ctx, opts...)
 	})
 	cmd.Flags().Var(retention.flag(), "retention", "keep the versions of this period (default: the one stored in the database)")
+	cmd.Flags().Var(retentionCap.flag(), "retention-cap", "keep no more of them than fit in this, or none for no cap (default: the stored one)")
 	return cmd
 }

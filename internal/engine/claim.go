@@ -32,6 +32,12 @@ func (c *committer) claim(ctx context.Context, id string, found uint64, format i
 		if c.Config.Retention != nil {
 			next.Retention = *c.Config.Retention
 		}
+		if c.Config.RetentionCap != nil {
+			next.RetentionCap = *c.Config.RetentionCap
+		}
+		if next.RetentionCap > 0 {
+			return next.Require(manifest.Format2, "a retention cap")
+		}
 		return nil
 	})
 	if err == nil {

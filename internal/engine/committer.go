@@ -20,6 +20,7 @@ import (
 // readers once it is stored.
 type committer struct {
 	*handle
+	gauge   *Gauge
 	epoch   uint64                // set before the first commit
 	failure atomic.Pointer[error] // why no more can be committed
 
@@ -166,6 +167,7 @@ func (c *committer) install(ctx context.Context, ed *edit) error {
 	}
 	head = new(*head)
 	head.Content = ed.Content // equal, but Next knows an unchanged table by its pointer
+	before := c.Peek().Manifest
 	c.update(func(s *snapshot.State) *snapshot.State {
 		next := &snapshot.State{Layout: s.Next(head, ed.Known, true), Progress: s.Progress}
 		if ed.progress != nil {
@@ -175,6 +177,10 @@ func (c *committer) install(ctx context.Context, ed *edit) error {
 	})
 	if ed.installed != nil {
 		ed.installed()
+	}
+	if head.RetentionCap > 0 {
+		c.gauge.supersede(&before.Content, &head.Content)
+		c.wake(collecting)
 	}
 	c.wake(compacting, indexing, coding)
 	return nil

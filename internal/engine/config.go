@@ -51,6 +51,7 @@ type Config struct {
 	SyncInterval    time.Duration  // of buffered writes; zero for durable ones
 	RefreshInterval time.Duration  // of a follower; negative for never
 	Retention       *time.Duration // nil keeps the stored one
+	RetentionCap    *int64         // likewise
 	Logger          *slog.Logger
 
 	// Err is the first fault that an option found in its argument.

@@ -9,6 +9,7 @@
 //	Compactor   merges generations
 //	Indexer     builds and stores indexes, with the trainer and the coder (which has no lock)
 //	Collector   deletes what no version needs
+//	Gauge       measures what the store holds
 //	committer   makes the writer's changes to the manifest
 //	follower    reads the manifest and the log of another handle
 //	scheduler   runs the others in the background, and ends them at Close
@@ -22,7 +23,7 @@
 //
 //  1. a bulk write's, or the writer's for merges; then its others, as it lists them
 //  2. the sequencer's, or the follower's
-//  3. one of the flusher's, compactor's, indexer's, trainer's and collector's
+//  3. one of the flusher's, compactor's, indexer's, trainer's, collector's and gauge's; then the meter's
 //  4. the committer's
 //  5. the chain's, and then that of the store's probe
 //  6. any sync.Mutex
@@ -56,6 +57,7 @@ type Engine struct {
 	*handle
 	History   *History
 	Collector *Collector
+	Gauge     *Gauge
 
 	writer   *Writer         // nil unless the mode is ReadWrite
 	follower *follower       // nil if it is
@@ -150,6 +152,9 @@ func (e *Engine) Close() (err error) {
 		}
 		e.stop()
 		if e.writer != nil {
+			if e.Failure() == nil {
+				e.Collector.collectLast()
+			}
 			err = e.writer.close()
 		}
 		err = errors.Join(err, e.release())

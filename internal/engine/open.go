@@ -45,13 +45,17 @@ func Open(ctx context.Context, st store.Store, cfg Config) (*Engine, error) {
 	case cfg.RefreshInterval > 0 && !cfg.Manual:
 		e.start(refreshing, cfg.RefreshInterval, e.follower.refresh)
 	}
+	if !cfg.Manual && (e.writer != nil || cfg.RefreshInterval > 0) {
+		e.start(measuring, e.Gauge.interval(), e.Gauge.measureDue)
+	}
 	return e, nil
 }
 
 // newEngine puts the parts together. It does no I/O, and starts nothing.
 func newEngine(st store.Store, cfg Config) *Engine {
 	h := &handle{Config: cfg, Budget: budget.New(cfg.MemoryBudget), store: st}
-	e := &Engine{handle: h, Collector: &Collector{handle: h}}
+	gauge := &Gauge{handle: h}
+	e := &Engine{handle: h, Collector: &Collector{handle: h, gauge: gauge}, Gauge: gauge}
 	_, h.local = st.(store.Disk)
 	h.Metrics.GetLatency.fine = true
 	h.init(cfg.Logger, &h.Metrics.Failures)
@@ -60,7 +64,7 @@ func newEngine(st store.Store, cfg Config) *Engine {
 	h.state.Store(&snapshot.State{Layout: snapshot.NewLayout(&h.env, &manifest.Manifest{}), Progress: &snapshot.Progress{}})
 	if cfg.Mode == ReadWrite {
 		e.writer = newWriter(h)
-		e.Collector.committer = e.writer.committer
+		e.Collector.committer, e.writer.committer.gauge = e.writer.committer, gauge
 	} else {
 		e.follower = &follower{handle: h}
 	}

@@ -27,12 +27,13 @@ const (
 	coding
 	training
 	collecting
+	measuring
 	expiring
 	syncing    // of buffered writes
 	refreshing // of a follower
 )
 
-var dutyNames = [...]string{"flush", "compaction", "indexing", "coding", "training", "collection", "expiry", "sync", "refresh"}
+var dutyNames = [...]string{"flush", "compaction", "indexing", "coding", "training", "collection", "measuring", "expiry", "sync", "refresh"}
 
 // A worker does its duty whenever it is woken or its interval passes. It retries a
 // failure until that is gone.

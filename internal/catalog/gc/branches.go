@@ -68,7 +68,7 @@ func sweepDropped(ctx context.Context, parent *catalog.Chain, dirs []manifest.Di
 // sweepBranch empties the folder of a deleted branch. Those of the deleted branches
 // that it had not yet collected go first, since only its manifest names them.
 func sweepBranch(ctx context.Context, chain *catalog.Chain) error {
-	if !strings.HasPrefix(string(chain.Dir), "branches/") {
+	if !within(string(chain.Dir), manifest.Forks) {
 		return nil
 	}
 	view := chain.View(manifest.Scope{NoTables: true}) // they may lie in annexes of its parent, which nothing keeps now
@@ -102,12 +102,13 @@ func empty(ctx context.Context, chain *catalog.Chain) error {
 		return err
 	}
 	_, local := st.(store.Disk)
-	var made []string
+	var made []store.Object
 	for _, o := range objects {
 		if dir.Parse(o.Name).Kind != manifest.Unknown || disk.FinalName(o.Name) == dir.Hint() ||
 			local && (o.Name == dir.Lock() || strings.HasPrefix(o.Name, dir.Log()+"/")) {
-			made = append(made, o.Name)
+			made = append(made, o)
 		}
 	}
-	return errors.Join(trimErr, deleteAll(ctx, st, made))
+	_, err = deleteAll(ctx, st, made)
+	return errors.Join(trimErr, err)
 }

@@ -1,4 +1,5 @@
-// Package gc deletes the objects of a branch that nothing needs any more.
+// Package gc deletes the objects of a branch that nothing needs any more, and measures
+// what the others are kept for.
 //
 // It works from manifests alone, so it can run in any process. A branch collects
 // only what it made; what its children share with it is held by their pins.
@@ -41,35 +42,58 @@ func Reserve(ctx context.Context, st store.Store) {
 	}
 }
 
-// Run collects what no version of the last retention period needs. A negative
-// retention means the stored one. An object that cannot be deleted, such as a
-// mapped file on Windows, is an error that does not keep the others.
-func Run(ctx context.Context, chain *catalog.Chain, retention time.Duration) error {
+// Retention says what one collection keeps. Nil stands for what is stored.
+type Retention struct {
+	Period *time.Duration
+	Cap    *int64 // in bytes, or zero for none
+}
+
+// A Result is what a collection did. It does not count the log, or the folders of deleted branches.
+type Result struct {
+	Floor           uint64
+	Versions, Files int // deleted
+	Bytes           int64
+}
+
+// A collection is one call of Run.
+type collection struct {
+	chain  *catalog.Chain
+	meter  *Meter
+	period time.Duration
+	cap    int64
+	Result
+}
+
+// Run collects what no version within the retention needs. An object that cannot be deleted,
+// such as a mapped file on Windows, is an error that does not keep the others.
+func Run(ctx context.Context, chain *catalog.Chain, keep Retention, meter *Meter) (Result, error) {
 	head, err := chain.Head(ctx)
 	if err != nil {
-		return err
-	}
-	if retention < 0 {
-		retention = head.Retention
+		return Result{}, err
 	}
 	if err := chain.Sync(); err != nil {
-		return err
+		return Result{}, err
 	}
+	c := &collection{chain: chain, meter: meter, period: *cmp.Or(keep.Period, &head.Retention), cap: *cmp.Or(keep.Cap, &head.RetentionCap)}
 	trimErr := wal.Trim(ctx, chain.Store, chain.Dir.Log(), head.Log)
-	err = collect(ctx, chain, head, retention)
+	err = c.collect(ctx, head)
 	if errors.Is(err, errs.ErrNoSpace) {
 		defer Reserve(ctx, chain.Store)
-		err = errors.Join(sweep(ctx, chain, head), chain.Store.Delete(ctx, reserveName))
+		err = errors.Join(c.sweep(ctx, head), chain.Store.Delete(ctx, reserveName))
 		if err == nil {
-			err = collect(ctx, chain, head, retention)
+			err = c.collect(ctx, head)
 		}
 	}
-	return errors.Join(trimErr, err)
+	return c.Result, errors.Join(trimErr, err)
 }
 
 // collect raises the floor, forgets the pins and branches that are finished with, and sweeps.
-func collect(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest, retention time.Duration) error {
-	floor, err := findFloor(ctx, chain, head, chain.Now().Add(-retention))
+func (c *collection) collect(ctx context.Context, head *manifest.Manifest) error {
+	chain := c.chain
+	floor, err := findFloor(ctx, chain, head, chain.Now().Add(-c.period))
+	if err == nil {
+		floor, err = c.fitFloor(ctx, head, floor)
+	}
 	if err != nil {
 		return err
 	}
@@ -104,7 +128,7 @@ func collect(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest,
 			return err
 		}
 	}
-	return errors.Join(droppedErr, sweep(ctx, chain, head))
+	return errors.Join(droppedErr, c.sweep(ctx, head))
 }
 
 // findFloor returns the writer's version that was current at the cutoff.
@@ -132,7 +156,9 @@ func findFloor(ctx context.Context, chain *catalog.Chain, head *manifest.Manifes
 }
 
 // sweep deletes what the floor of head allows.
-func sweep(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) error {
+func (c *collection) sweep(ctx context.Context, head *manifest.Manifest) error {
+	chain := c.chain
+	c.Floor = head.Floor
 	floor, needed, err := findNeeded(ctx, chain, head)
 	if errors.Is(err, errs.ErrNotFound) || errors.Is(err, manifest.ErrNoAnnex) {
 		if later, headErr := chain.Head(ctx); headErr == nil && later.Version > head.Version {
@@ -149,7 +175,7 @@ func sweep(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) e
 	for _, name := range head.Writer.Held {
 		needed[name] = true
 	}
-	var garbage, versions []string
+	var garbage, versions []store.Object
 	for _, o := range objects {
 		n := chain.Dir.Parse(o.Name)
 		// A hint that is being written just now is no loss.
@@ -157,25 +183,40 @@ func sweep(ctx context.Context, chain *catalog.Chain, head *manifest.Manifest) e
 		switch {
 		case !predates(n, floor) && !strayHint || needed[o.Name]:
 		case n.Kind == manifest.KindManifest:
-			versions = append(versions, o.Name)
+			versions = append(versions, o)
 		default:
-			garbage = append(garbage, o.Name)
+			garbage = append(garbage, o)
 		}
 	}
-	garbageErr := deleteAll(ctx, chain.Store, garbage)
-	slices.Sort(versions) // strictly oldest first, and none past a failure: catalog.Chain depends on it
-	for _, name := range versions {
-		if err := chain.Store.Delete(ctx, name); err != nil {
+	deleted, garbageErr := deleteAll(ctx, chain.Store, garbage)
+	for _, o := range deleted {
+		c.Files, c.Bytes = c.Files+1, c.Bytes+o.Size
+	}
+	// Strictly oldest first, and none past a failure: catalog.Chain depends on it.
+	slices.SortFunc(versions, func(a, b store.Object) int { return cmp.Compare(a.Name, b.Name) })
+	for _, o := range versions {
+		if err := chain.Store.Delete(ctx, o.Name); err != nil {
 			return errors.Join(garbageErr, err)
 		}
+		c.Versions, c.Bytes = c.Versions+1, c.Bytes+o.Size
 	}
 	return garbageErr
 }
 
-// deleteAll deletes as many of some objects as it can.
-func deleteAll(ctx context.Context, st store.Store, names []string) error {
+// deleteAll deletes as many of some objects as it can, and returns those.
+func deleteAll(ctx context.Context, st store.Store, objects []store.Object) (deleted []store.Object, err error) {
 	_, local := st.(store.Mapper)
-	return parallel.Despite(ctx, parallel.Width(!local), len(names), func(i int) error { return st.Delete(ctx, names[i]) })
+	var mu sync.Mutex
+	err = parallel.Despite(ctx, parallel.Width(!local), len(objects), func(i int) error {
+		if err := st.Delete(ctx, objects[i].Name); err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		deleted = append(deleted, objects[i])
+		return nil
+	})
+	return deleted, err
 }
 
 // predates reports whether an object is older than the floor: it had been committed or

@@ -57,6 +57,8 @@ type Content struct {
 	Retention time.Duration    `json:"retention"`
 	Tables    []*Table         `json:"tables"`
 	Offsets   map[string]int64 `json:"offsets,omitempty"`
+	// RetentionCap, unless zero, bounds the bytes that only superseded versions keep. It needs format 2.
+	RetentionCap int64 `json:"retentionCap,omitempty"`
 	// Tail, if set, holds records to replay before the log.
 	Tail *blob.File `json:"tail,omitempty"`
 	// Log is the replay mark: the records before it are in the generations.

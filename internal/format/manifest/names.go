@@ -16,8 +16,11 @@ type Dir string
 // Main is the branch that every database has.
 const Main Dir = "main"
 
+// Forks is the folder that holds those of all other branches.
+const Forks = "branches"
+
 // NewDir returns the folder for a new branch.
-func NewDir() Dir { return Dir("branches/" + NewID()[:16]) }
+func NewDir() Dir { return Dir(Forks + "/" + NewID()[:16]) }
 
 // The endings of data files, pins and annexes.
 const (
@@ -54,7 +57,7 @@ func (d Dir) Manifest(version uint64) string {
 func (d Dir) Hint() string { return string(d) + "/latest_version_hint.json" }
 
 // Data returns the name of a file that the writer of an epoch makes. Epoch zero
-// is for the files of a copy.
+// is for the first files of a copy.
 func (d Dir) Data(epoch, serial uint64, ext string) string {
 	return fmt.Sprintf("%s/data/%06d-%08d%s", d, epoch, serial, ext)
 }
