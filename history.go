@@ -130,6 +130,21 @@ func (db *DB) MergeBranch(ctx context.Context, name string, opts ...MergeOption)
 // Until the copy is complete, dst holds no database. If it is cut short, the next
 // call goes on from there.
 func (db *DB) CopyTo(ctx context.Context, dst store.Store, opts ...AtOption) error {
+	return db.copyTo(ctx, dst, opts, false)
+}
+
+// UpdateCopy is [DB.CopyTo] for a destination that may hold an earlier copy of the handle's
+// branch. It sends only what that lacks, and then replaces its state and tags in one step. So the
+// copy is whole at every moment, even if the call is cut short. The old state is kept as a
+// superseded version is, and a later call frees it.
+//
+// Any other database is [ErrConflict], as is a copy that has been opened for writing, tagged
+// or forked. It may have been read, verified, collected and copied.
+func (db *DB) UpdateCopy(ctx context.Context, dst store.Store, opts ...AtOption) error {
+	return db.copyTo(ctx, dst, opts, true)
+}
+
+func (db *DB) copyTo(ctx context.Context, dst store.Store, opts []AtOption, update bool) error {
 	p, err := pointOf(opts)
 	if err != nil {
 		return err
@@ -137,5 +152,5 @@ func (db *DB) CopyTo(ctx context.Context, dst store.Store, opts ...AtOption) err
 	if dst == nil {
 		return errs.Invalid("the destination is nil")
 	}
-	return db.engine.History.Copy(ctx, dst, p)
+	return db.engine.History.Copy(ctx, dst, p, update)
 }

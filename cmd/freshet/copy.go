@@ -21,11 +21,15 @@ func copyCommand(a *app) *cobra.Command {
 		Short: "Back up, restore or move a database",
 		Long: `Make a new, writable database from one branch, with its offsets and tags.
 
-DST holds no database until the copy is complete. If it is cut short, the same command goes on from there.`,
-		Example: `  freshet copy data/shop s3://backups/shop
+DST holds no database until the copy is complete. If it is cut short, the same command goes on from there.
+
+With --update, DST may hold an earlier copy of the same branch. Only what is new is sent, and the earlier
+copy stays whole until then. One that has been opened for writing, tagged or forked is refused.`,
+		Example: `  freshet copy data/shop s3://backups/shop --update
   freshet copy data/shop data/monday --at monday`,
 	}
 	addAtFlag(cmd)
+	update := cmd.Flags().Bool("update", false, "if DST is an earlier copy, bring it up to date by sending only what is new")
 	return doing(cmd, func(ctx context.Context, args []string) error {
 		at, err := atOptions(cmd)
 		if err != nil {
@@ -36,9 +40,13 @@ DST holds no database until the copy is complete. If it is cut short, the same c
 			return err
 		}
 		copyBranch := func(db *freshet.DB) error {
+			copyTo := db.CopyTo
+			if *update {
+				copyTo = db.UpdateCopy
+			}
 			branches, err := db.Branches(ctx)
 			if err == nil {
-				err = db.CopyTo(ctx, dst, at...)
+				err = copyTo(ctx, dst, at...)
 			}
 			if err == nil {
 				a.warnOfOthers(branches)

@@ -182,11 +182,13 @@ func (h *History) spare(ctx context.Context, p Point) error {
 	return reachable(h.chain.Known(), p)
 }
 
-// Copy makes a new database of the state at a point. A copy of the present has the tags too.
-func (h *History) Copy(ctx context.Context, to store.Store, p Point) error {
-	dst := &catalog.Chain{Carrier: h.chain.Carrier, Store: to, Dir: manifest.Main, NoHint: h.Config.NoHint, Now: h.Config.Now}
-	return h.do(ctx, func(ctx context.Context) (err error) {
-		if err := backup.CheckEmpty(ctx, dst); err != nil {
+// Copy makes a new database of the state at a point, or with update may give that to an earlier
+// copy. A copy of the present has the tags too.
+func (h *History) Copy(ctx context.Context, to store.Store, p Point, update bool) error {
+	chain := &catalog.Chain{Carrier: h.chain.Carrier, Store: to, Dir: manifest.Main, NoHint: h.Config.NoHint, Now: h.Config.Now}
+	return h.do(ctx, func(ctx context.Context) error {
+		dst, err := backup.Inspect(ctx, chain, h.chain.Known().Lineage, update)
+		if err != nil {
 			return err
 		}
 		var s branch.State

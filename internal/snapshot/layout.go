@@ -41,7 +41,7 @@ type Layout struct {
 
 	env *Env
 	directory
-	tail *blob.Object // or nil
+	tail []*blob.Object
 }
 
 // Known is what the maker of a new generation or deletion vector has in memory
@@ -81,8 +81,8 @@ func (l *Layout) Next(m *manifest.Manifest, known Known, keep bool) *Layout {
 // reference to its files, which Release drops.
 func (l *Layout) derive(m *manifest.Manifest) *Layout {
 	next := &Layout{Manifest: m, Tables: make([]*Table, len(m.Tables)), env: l.env, directory: l.directoryOf(m.Tables)}
-	if m.Tail != nil {
-		next.tail = l.env.Pool.Acquire(*m.Tail)
+	for _, part := range m.Tail.Parts() {
+		next.tail = append(next.tail, l.env.Pool.Acquire(part))
 	}
 	return next
 }
@@ -122,8 +122,8 @@ func (l *Layout) Release() {
 	for _, t := range l.Tables {
 		t.files.release()
 	}
-	if l.tail != nil {
-		l.tail.Release()
+	for _, part := range l.tail {
+		part.Release()
 	}
 }
 

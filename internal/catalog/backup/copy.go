@@ -1,5 +1,5 @@
 // Package backup copies, checks and salvages whole databases. It only reads its source,
-// and writes only to a destination that holds no database.
+// and writes only to a destination that holds no database, or an untouched copy of that source.
 package backup
 
 import (
@@ -28,34 +28,24 @@ import (
 // copyParallelism bounds the files in flight, each with buffers of some megabytes.
 const copyParallelism = 8
 
-// CheckEmpty refuses a destination that holds a database.
-func CheckEmpty(ctx context.Context, dst *catalog.Chain) error {
-	switch _, err := dst.Head(ctx); {
-	case errors.Is(err, catalog.ErrNoChain):
-		return nil
-	case err != nil:
-		return err
-	default:
-		return errs.New(errs.ErrConflict, "the destination already holds a database")
-	}
-}
-
-// Copy makes dst a new database with a state and some tags. The manifest goes
-// last, so a copy that is cut short is no database, and each file's name follows
-// from its source, so the next attempt skips what is there.
-func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []*manifest.Pin, dst *catalog.Chain) error {
-	c, err := newCopier(ctx, src, dst)
+// Copy gives a destination a state and some tags. The manifest goes last, so a copy that is
+// cut short is no database, or the one that it was. Each file's name follows from its source,
+// so the next attempt skips what is there.
+func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []*manifest.Pin, dst Destination) error {
+	c, err := newCopier(ctx, src, dst.chain)
 	if err != nil {
 		return err
+	}
+	if dst.earlier != nil {
+		return c.update(ctx, dst, state, tags)
 	}
 	first := new(manifest.Manifest)
 	if first.Content, err = c.copyState(ctx, state); err != nil {
 		return err
 	}
-	for _, tag := range tags {
-		if err := c.copyTag(ctx, first, *tag); err != nil {
-			return fmt.Errorf("copying tag %q: %w", tag.Name, err)
-		}
+	first.Lineage = lineageOf(dst.origin, manifest.NewID())
+	if err := c.copyTags(ctx, first, tags, nil); err != nil {
+		return err
 	}
 	return c.commit(ctx, first)
 }
@@ -63,6 +53,11 @@ func Copy(ctx context.Context, src *blob.Pool, state branch.State, tags []*manif
 type copier struct {
 	src *blob.Pool
 	dst *catalog.Chain
+
+	// New objects are named so that no collection of the destination takes them before the
+	// commit: data files for an epoch, pins for a base, and annexes for a version.
+	epoch, base, version uint64
+	epochs               map[uint64]uint64 // of the files that it has from earlier ones, by serial
 
 	// Tags share most of their tables, and so do their copies.
 	reader  *manifest.Reader
@@ -78,7 +73,7 @@ func newCopier(ctx context.Context, src *blob.Pool, dst *catalog.Chain) (*copier
 		return nil, fmt.Errorf("the destination: %w", err)
 	}
 	c := &copier{
-		src: src, dst: dst, present: map[string]int64{},
+		src: src, dst: dst, version: 1, epochs: map[uint64]uint64{}, present: map[string]int64{},
 		reader: &manifest.Reader{Store: src.Store}, copies: map[*manifest.Table]*manifest.Table{}, lastTag: new(manifest.Manifest),
 	}
 	objects, err := dst.Store.List(ctx, string(dst.Dir))
@@ -88,12 +83,18 @@ func newCopier(ctx context.Context, src *blob.Pool, dst *catalog.Chain) (*copier
 	return c, err
 }
 
+// syncFiles makes durable the files of an attempt that was cut short before it did.
+func (c *copier) syncFiles() error {
+	if d, ok := c.dst.Store.(store.Disk); ok {
+		return d.SyncDir(path.Dir(c.newName("")))
+	}
+	return nil
+}
+
 // commit makes the destination a database.
 func (c *copier) commit(ctx context.Context, first *manifest.Manifest) error {
-	if d, ok := c.dst.Store.(store.Disk); ok { // an attempt that was cut short may not have synced its files
-		if err := d.SyncDir(path.Dir(c.newName(""))); err != nil {
-			return err
-		}
+	if err := c.syncFiles(); err != nil {
+		return err
 	}
 	err := c.dst.Start(ctx, first)
 	if errors.Is(err, errs.ErrExist) {
@@ -102,19 +103,31 @@ func (c *copier) commit(ctx context.Context, first *manifest.Manifest) error {
 	return err
 }
 
+// copyTags adds tags to a manifest, and copies those that the destination does not have already.
+func (c *copier) copyTags(ctx context.Context, m *manifest.Manifest, tags []*manifest.Pin, have map[string]*manifest.Pin) error {
+	for _, tag := range tags {
+		if there := have[tag.Name]; there != nil && there.Time.Equal(tag.Time) {
+			m.Pins = append(m.Pins, there)
+		} else if err := c.copyTag(ctx, m, *tag); err != nil {
+			return fmt.Errorf("copying tag %q: %w", tag.Name, err)
+		}
+	}
+	return nil
+}
+
 // copyTag copies what a tag holds, and adds the tag to first.
 func (c *copier) copyTag(ctx context.Context, first *manifest.Manifest, tag manifest.Pin) error {
 	tagged, err := branch.Load(ctx, c.src, c.reader, tag.Object)
 	if err != nil {
 		return err
 	}
-	pinned := &manifest.Manifest{ID: manifest.NewID(), Version: 1, Time: tag.Time}
+	pinned := &manifest.Manifest{ID: manifest.NewID(), Version: c.version, Time: tag.Time}
 	if pinned.Content, err = c.copyState(ctx, tagged); err != nil {
 		return err
 	}
 	pinned.RestOn(c.lastTag)
 	pinned.Annex(ctx, c.dst.Store, c.dst.Dir, sizes.Of(c.dst))
-	tag.Object, tag.Version = c.dst.Dir.Pinned(0, manifest.ExtPin), 1
+	tag.Object, tag.Version = c.dst.Dir.Pinned(c.base, manifest.ExtPin), c.version
 	if err := branch.Write(ctx, c.dst, tag.Object, pinned); err != nil {
 		return err
 	}
@@ -125,7 +138,12 @@ func (c *copier) copyTag(ctx context.Context, first *manifest.Manifest, tag mani
 
 // renamed returns a file as the destination has it.
 func (c *copier) renamed(f blob.File) blob.File {
-	f.Name = c.dst.Dir.Data(0, xxhash.Sum64String(fmt.Sprint(f)), path.Ext(f.Name))
+	serial := xxhash.Sum64String(fmt.Sprint(f))
+	epoch, ok := c.epochs[serial]
+	if !ok {
+		epoch = c.epoch
+	}
+	f.Name = c.dst.Dir.Data(epoch, serial, path.Ext(f.Name))
 	return f
 }
 
@@ -138,15 +156,22 @@ func (c *copier) renamedIndex(x manifest.Index) manifest.Index {
 }
 
 // newName returns a name for a file that the source does not have.
-func (c *copier) newName(ext string) string { return c.dst.Dir.Data(0, manifest.NewNumber(), ext) }
+func (c *copier) newName(ext string) string {
+	return c.dst.Dir.Data(c.epoch, manifest.NewNumber(), ext)
+}
+
+// has reports whether the destination has one of its files.
+func (c *copier) has(f blob.File) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	size, ok := c.present[f.Name]
+	return ok && size == f.Size
+}
 
 // copyFile copies a file, unless that is done. Of a damaged one it stores nothing.
 func (c *copier) copyFile(ctx context.Context, f blob.File) error {
 	to := c.renamed(f)
-	c.mu.Lock()
-	size, ok := c.present[to.Name]
-	c.mu.Unlock()
-	if ok && size == f.Size {
+	if c.has(to) {
 		return nil
 	}
 	if _, err := blob.Upload(ctx, c.dst.Store, to.Name, func(w *blob.Writer) error { return c.src.Stream(ctx, f, w) }); err != nil {
@@ -158,7 +183,18 @@ func (c *copier) copyFile(ctx context.Context, f blob.File) error {
 	return nil
 }
 
+// copyState returns a state's content as the destination has it, with a lineage of its own.
 func (c *copier) copyState(ctx context.Context, s branch.State) (content manifest.Content, err error) {
+	if content, err = c.copyTables(ctx, s); err != nil {
+		return content, err
+	}
+	content.Lineage = manifest.NewID()
+	content.Tail, err = manifest.WriteTail(ctx, c.dst.Store, c.newName(manifest.ExtTail), s.Records)
+	return content, err
+}
+
+// copyTables is copyState but for the lineage and the tail, which are left to the caller.
+func (c *copier) copyTables(ctx context.Context, s branch.State) (content manifest.Content, err error) {
 	uncopied := manifest.Content{Tables: slices.DeleteFunc(slices.Clone(s.Tables), func(t *manifest.Table) bool { return c.copies[t] != nil })}
 	var files []blob.File
 	listed := map[string]bool{}
@@ -178,9 +214,8 @@ func (c *copier) copyState(ctx context.Context, s branch.State) (content manifes
 	for i, t := range content.Tables {
 		content.Tables[i] = c.copies[t]
 	}
-	content.Lineage, content.Log = manifest.NewID(), 0
-	content.Tail, err = manifest.WriteTail(ctx, c.dst.Store, c.newName(manifest.ExtTail), s.Records)
-	return content, err
+	content.Log = 0
+	return content, nil
 }
 
 // renamedTable returns a table as the destination has it.

@@ -51,7 +51,7 @@ type salvager struct {
 
 // Salvage makes dst a new database of what is whole in a branch of src.
 func Salvage(ctx context.Context, src store.Store, name string, dst *catalog.Chain, workers int) (Salvaged, error) {
-	if err := CheckEmpty(ctx, dst); err != nil {
+	if _, err := Inspect(ctx, dst, "", false); err != nil {
 		return Salvaged{}, err
 	}
 	c, err := newCopier(ctx, newPool(src), dst)
@@ -155,9 +155,9 @@ func (s *salvager) records(ctx context.Context, dir manifest.Dir, head *manifest
 		}
 		return !damaged && err == nil, err
 	}
-	if head.Tail != nil {
-		records, err := manifest.ReadTail(ctx, s.src, head.Tail)
-		if whole, err := take(head.Tail.Name, records, err); !whole {
+	for _, part := range head.Tail.Parts() {
+		records, err := manifest.ReadTail(ctx, s.src, &manifest.Tail{File: part})
+		if whole, err := take(part.Name, records, err); !whole {
 			return kept, err
 		}
 	}

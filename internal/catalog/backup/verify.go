@@ -178,7 +178,10 @@ func (w *walk) content(ctx context.Context, group *errgroup.Group, m *manifest.M
 		once(part{File: f}, func() error { return w.pool.Stream(ctx, f, io.Discard) })
 	}
 	if c.Tail != nil {
-		once(part{File: *c.Tail}, func() error { return w.tail(ctx, &m.Content) })
+		for _, f := range c.Tail.Before {
+			once(part{File: f}, func() error { return w.pool.Stream(ctx, f, io.Discard) })
+		}
+		once(part{File: c.Tail.File}, func() error { return w.tail(ctx, &m.Content) })
 	}
 	for f := range c.Codebooks() {
 		once(part{File: f}, func() error {
@@ -240,6 +243,9 @@ func (w *walk) claim(p part) bool {
 
 func (w *walk) tail(ctx context.Context, c *manifest.Content) error {
 	records, err := manifest.ReadTail(ctx, w.pool, c.Tail)
+	if culprit(c.Tail.Name, err) != c.Tail.Name {
+		return w.pool.Stream(ctx, c.Tail.File, io.Discard) // the earlier part has a check of its own
+	}
 	if err == nil {
 		_, err = replay(c, c.Tail.Name, records, map[string]int64{})
 	}

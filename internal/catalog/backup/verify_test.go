@@ -219,7 +219,7 @@ func TestNewerFormatIsRefusedByName(t *testing.T) {
 		"tail": func(st store.Store) string {
 			return reformat(st, func(m *manifest.Manifest) (*blob.File, *blob.Extent) {
 				m.Tail = must(manifest.WriteTail(ctx, st, manifest.Main.Data(0, 0, manifest.ExtTail), [][]byte{{}}))
-				return m.Tail, nil
+				return &m.Tail.File, nil
 			}, leading)
 		},
 		"log": func(st store.Store) string {

@@ -34,7 +34,7 @@ func FuzzDecode(f *testing.F) {
 	file := blob.File{Name: "f", Size: 9}
 	seed, seedErr := (&manifest.Manifest{
 		Version: 2, Floor: 1, ID: manifest.NewID(), Pins: []*manifest.Pin{{Kind: manifest.Tag}}, Branches: []*manifest.Branch{{Name: "b"}},
-		Content: manifest.Content{Tail: &file, Offsets: map[string]int64{"s": 1}, Tables: []*manifest.Table{{
+		Content: manifest.Content{Tail: &manifest.Tail{File: file}, Offsets: map[string]int64{"s": 1}, Tables: []*manifest.Table{{
 			ID: 1, Def: def, Next: manifest.Mark{Rows: 9}, Generations: []*manifest.Generation{{
 				Info:      genfile.Info{File: file, Rows: 5, IDs: rowid.Range{First: 1, End: 8}},
 				Deletions: &genfile.Deletions{File: file, Rows: 2},

@@ -60,7 +60,7 @@ type Content struct {
 	// RetentionCap, unless zero, bounds the bytes that only superseded versions keep. It needs format 2.
 	RetentionCap int64 `json:"retentionCap,omitempty"`
 	// Tail, if set, holds records to replay before the log.
-	Tail *blob.File `json:"tail,omitempty"`
+	Tail *Tail `json:"tail,omitempty"`
 	// Log is the replay mark: the records before it are in the generations.
 	Log wal.Position `json:"log"`
 	// Spliced counts the large changes, which come in at the mark with no record in the
@@ -208,7 +208,7 @@ func (m *Manifest) Clone() *Manifest {
 func (c *Content) SameLog(other *Content) bool {
 	//mutant:follower-ignores-new-tail
 	return c.Lineage == other.Lineage && c.Log == other.Log && c.Spliced == other.Spliced &&
-		(c.Tail == nil) == (other.Tail == nil) && (c.Tail == nil || *c.Tail == *other.Tail)
+		(c.Tail == nil) == (other.Tail == nil) && (c.Tail == nil || c.Tail.File == other.Tail.File)
 }
 
 // Def returns the definition of the table with an id, or nil.
@@ -274,8 +274,10 @@ func hashOf(def *schema.Table) uint64 {
 // Files yields the objects that the content refers to, some more than once.
 func (c *Content) Files() iter.Seq[blob.File] {
 	return func(yield func(blob.File) bool) {
-		if c.Tail != nil && !yield(*c.Tail) {
-			return
+		for _, part := range c.Tail.Parts() {
+			if !yield(part) {
+				return
+			}
 		}
 		for _, t := range c.Tables {
 			for _, g := range t.Generations {
