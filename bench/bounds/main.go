@@ -43,6 +43,7 @@ var trials = slices.Concat(
 	largeIndexes,
 	wideScans,
 	oldSnapshots,
+	diskUse,
 )
 
 func main() {
