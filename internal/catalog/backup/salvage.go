@@ -259,7 +259,7 @@ func (s *salvager) copyIfWhole(ctx context.Context, f blob.File) (bool, error) {
 // make, and are left to the first writer.
 func (s *salvager) indexes(ctx context.Context, def *scan.Definition, from, to *manifest.Generation, samePositions bool) (err error) {
 	to.Indexes = map[uint32]manifest.Index{}
-	for _, spec := range definition.Table(def).Indexes {
+	for _, spec := range definition.Table(def).AllIndexes() {
 		f, had := from.Indexes[spec.ID]
 		if !had || to.Rows == 0 {
 			continue

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/engine/compact"
 	"github.com/freshet-db/freshet/internal/format/manifest"
@@ -169,6 +170,26 @@ func TestDamageThatCostsNothing(t *testing.T) {
 }
 
 // Once a delete has expired, the deletion vector is the only trace of it.
+func TestDamagedIndexOfAKeyColumnIsReportedAndRebuilt(t *testing.T) {
+	spec := plainSpec
+	spec.Key = []string{"id", "v"}
+	st := build(spec, func(db *freshet.DB, t *freshet.Table) {
+		put(t, 1, 0, 6)
+		check(errors.Join(db.Flush(ctx), db.WaitForIndexes(ctx)))
+	}, func(c *engine.Config) { c.Sizes = sizes.Tiny() })
+	var name string
+	for _, x := range generations(st)[0].Indexes {
+		name = x.Name
+	}
+	flip(st, name, 15)
+	dst := newObjects()
+	report := must(freshet.Salvage(ctx, st, dst))
+	if names(report.Damage) != name || len(report.Lost) > 0 || len(generations(dst)[0].Indexes) != 1 {
+		t.Errorf("got the report %+v, and the indexes %v", report, generations(dst)[0].Indexes)
+	}
+	must(freshet.Verify(ctx, dst))
+}
+
 func TestDeletionsThatCannotBeRecomputed(t *testing.T) {
 	var e *engine.Engine
 	st := build(plainSpec, func(db *freshet.DB, t *freshet.Table) {
