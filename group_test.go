@@ -127,6 +127,8 @@ func TestGroupTooLargeToFind(t *testing.T) {
 	replace(freshet.Result{Late: 9}, 1, 9)
 	replace(freshet.Result{Deleted: 3}, 4, 5)
 	replace(freshet.Result{Late: 9}, 3, 9)
+	// The rows that were left out are deleted at the group's version, not at their own.
+	commit(t, db, freshet.Result{Late: 8}, func(b *freshet.Batch) { b.Upsert(table, chunks(table, "a", 3, 8)) })
 	replace(freshet.Result{Deleted: 4}, 4, 1)
 	wantTexts(t, table, map[string]string{"a/0": "v4"})
 }

@@ -34,7 +34,7 @@ func (d *Draft) Truncate(ctx context.Context, id uint64, now time.Time) (int, er
 
 // DeleteWhere deletes the rows of a table that pass a filter, however many, and returns their
 // number. It knows where each of them lies, so unlike other deletes these need no memtable
-// and no lookup.
+// and no lookup. Each has the ordering value of its row, or for a Replace that of the group.
 func (d *Draft) DeleteWhere(ctx context.Context, op settle.Op, now time.Time) (deleted int, _ error) {
 	if err := d.Spill(ctx); err != nil {
 		return 0, err
@@ -61,7 +61,7 @@ func (d *Draft) DeleteWhere(ctx context.Context, op settle.Op, now time.Time) (d
 		masks[i], deleted = newest.AndNot(doomed), deleted+live.And(doomed).Count()
 		for blocks := range d.shares(src.Bounds(), doomed) {
 			info, err := genfile.Write(ctx, d.pool.Store, d.name(manifest.ExtGeneration), v.Definition, func(w *genfile.Writer) error {
-				return blocks.write(ctx, w, v.Table, src, end, now)
+				return blocks.write(ctx, w, v.Table, src, op, end, now)
 			})
 			if err != nil {
 				return 0, err
@@ -105,7 +105,7 @@ func (d *Draft) shares(bounds []int, doomed *scan.Mask) iter.Seq[share] {
 }
 
 // write gives a writer the share's deletes, with ids from a mark onward.
-func (s share) write(ctx context.Context, w *genfile.Writer, t *snapshot.Table, src scan.Source, at manifest.Mark, now time.Time) error {
+func (s share) write(ctx context.Context, w *genfile.Writer, t *snapshot.Table, src scan.Source, op settle.Op, at manifest.Mark, now time.Time) error {
 	w.Range = rowid.Range{First: at.Rows, End: at.Rows}
 	w.ExpectKeys(s.rows)
 	var rows []uint32
@@ -119,7 +119,9 @@ func (s share) write(ctx context.Context, w *genfile.Writer, t *snapshot.Table, 
 		rows = s.doomed.AppendLive(rows[:0], src.Bounds()[b], src.Bounds()[b+1])
 		for _, row := range rows {
 			d := pkhash.Delete{Key: c.Keys.Key(int(row)), ID: at.Deletes, Time: c.Time}
-			if c.Ranks != nil {
+			if c.Ranks != nil && op.Kind == settle.Replace {
+				d.Rank = op.Rank
+			} else if c.Ranks != nil {
 				d.Rank = c.Ranks[row]
 			}
 			if err := w.WriteDelete(d); err != nil {
