@@ -136,8 +136,18 @@ func (a *adapter) Layout() string {
 	return strings.Join(parts, ", ")
 }
 
-func (a *adapter) LatestVersion(context.Context) (string, error) {
-	return strconv.FormatUint(a.db.Stats().Version, 10), nil
+// LatestVersion asks a follower after a fault: the writer does not know of a commit whose
+// outcome it never learnt.
+func (a *adapter) LatestVersion(ctx context.Context) (string, error) {
+	if !a.faulted {
+		return strconv.FormatUint(a.db.Stats().Version, 10), nil
+	}
+	db, err := a.openReadOnly(ctx, a.storage.forFollower(), a.branch)
+	if err != nil {
+		return "", kindOf(err)
+	}
+	version := db.Stats().Version
+	return strconv.FormatUint(version, 10), db.Close()
 }
 
 func (a *adapter) AtVersion(ctx context.Context, name string) (lsmtest.View, error) {
