@@ -112,7 +112,8 @@ func (a *adapter) checkLeft(ctx context.Context, rowBytes int64) error {
 		case ext == manifest.ExtGeneration:
 			rowBytes -= o.Size
 			fallthrough
-		case strings.Contains(o.Name, "/data/"), strings.Contains(o.Name, "/pins/"), ext == ".slot" && o.Size > fenceBytes:
+		case strings.Contains(o.Name, "/data/"), strings.Contains(o.Name, "/pins/"), strings.Contains(o.Name, "/annexes/"),
+			ext == ".slot" && o.Size > fenceBytes:
 			left.Files, left.Bytes = left.Files+1, left.Bytes+o.Size
 		}
 	}
