@@ -70,6 +70,15 @@ const (
 	FullMerge    Capability = "full-merge"    // merges whole tables too, and the ordering values of deletes: see [Brancher]
 	StrictFeed   Capability = "strict-feed"   // has a feed that serves a copy which is told nothing else: see [Feeder]
 	Large        Capability = "large"         // is quick enough for tens of thousands of rows
+	Conditions   Capability = "conditions"    // applies [OpRequire] and [OpRequireAbsent]
+	Groups       Capability = "groups"        // applies [OpReplace]
+	Moves        Capability = "moves"         // applies [OpMove]
+	BatchSchema  Capability = "batch-schema"  // applies [OpAlter] if it is an [Alterer], and [OpCreate] and [OpDrop] if a [Cataloger]
+	Defaults     Capability = "defaults"      // honours [Column.Default] and, if it is an [Alterer], [SetDefault]
+	Nullability  Capability = "nullability"   // is an [Alterer] that takes [AllowNull]
+	WideKeys     Capability = "wide-keys"     // is an [Alterer] that takes [WidenKey]
+	TableRenames Capability = "table-renames" // is an [Alterer] and a [Cataloger] that takes [RenameTable]
+	RowExpiry    Capability = "row-expiry"    // is a [Clock] that honours [Table.Lifetime] and, if it is an [Alterer], [SetLifetime]
 )
 
 var implemented = map[Capability]func(Engine) bool{
@@ -87,6 +96,7 @@ var declarable = []Capability{
 	Limit, MultiTable, Lists, Ordering, Patch, DeleteWhere, Truncate, OrderedIndex, ExactSearch, Expiry, Concurrent,
 	Floats, Bools, Decimals, Dates, Timestamps, UUIDs, Binaries, TypedKeys, Cosine, Dot, Projections, Large,
 	Patterns, Predicates, SchemaMerge, FullMerge, StrictFeed,
+	Conditions, Groups, Moves, BatchSchema, Defaults, Nullability, WideKeys, TableRenames, RowExpiry,
 }
 
 func is[T any](e Engine) bool {

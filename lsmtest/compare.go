@@ -182,7 +182,7 @@ func (r *runner) findState(v View, states []*Model) (int, *Failure) {
 	}
 	var nearest *Failure
 	for i, m := range states {
-		f := m.checkDump(d)
+		f := m.at(r.world.model.now).checkDump(d)
 		if f == nil {
 			return i, nil
 		}
@@ -213,11 +213,15 @@ func (r *runner) verify(m *Model) *Failure {
 	return m.checkDump(d)
 }
 
-// definition lists what an engine must remember of a table's columns and indexes.
+// definition lists what an engine must remember of a table's columns, indexes and lifetime.
 func definition(t Table) []string {
 	var parts []string
 	for _, c := range t.Columns {
-		parts = append(parts, c.Name+" "+c.typeName())
+		c.NotNull = false
+		parts = append(parts, formatColumn(c))
+	}
+	if t.Lifetime != (Lifetime{}) {
+		parts = append(parts, "expire "+formatLifetime(t.Lifetime))
 	}
 	for _, ix := range t.Indexes {
 		parts = append(parts, "index "+formatIndex(ix))

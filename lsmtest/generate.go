@@ -85,9 +85,16 @@ func (g *generator) table(name string) Table {
 	if g.caps[Alter] {
 		keyTypes = append(keyTypes, Int32)
 	}
-	for i, typ := range pick(g, keyShapes...) {
+	shapes := keyShapes
+	if g.caps[Groups] && !g.oneIn(4) {
+		shapes = slices.DeleteFunc(slices.Clone(shapes), func(key []Type) bool { return len(key) == 1 })
+	}
+	for i, typ := range pick(g, shapes...) {
 		if g.caps[TypedKeys] && len(keyTypes) > 0 && !g.oneIn(3) {
 			typ = pick(g, keyTypes...)
+		}
+		if g.caps[WideKeys] && typ == Int64 && !g.oneIn(3) {
+			typ = Int32
 		}
 		t.Key = append(t.Key, []string{"id", "sub"}[i])
 		add(t.Key[i], typ, "")
@@ -129,6 +136,7 @@ func (g *generator) table(name string) Table {
 	if g.caps[Lists] && g.oneIn(2) {
 		add("items", List, "")
 	}
+	g.constrain(&t)
 	return t
 }
 
@@ -170,23 +178,28 @@ func (g *generator) index(kind IndexKind, column string) Index {
 func (g *generator) ops(tables []modelTable) []Op {
 	ops := make([]Op, pick(g, 1, 1, 1, 1, 2, 2, 3))
 	for i := range ops {
-		ops[i] = g.op(pick(g, tables...).Table)
+		ops[i] = g.anyOp(pick(g, tables...))
 	}
 	return ops
 }
 
 func (g *generator) op(t Table) Op {
-	op := Op{Kind: OpUpsert, Table: t.Name}
 	switch n := g.intN(32); {
 	case n == 31 && g.caps[Truncate]:
 		return Op{Kind: OpTruncate, Table: t.Name}
 	case n >= 29 && g.caps[DeleteWhere]:
 		return Op{Kind: OpDeleteWhere, Table: t.Name, Where: g.filter(t, 1)}
 	case n >= 24 && g.caps[Patch]:
-		op.Kind = OpPatch
+		return g.keyedOp(t, OpPatch)
 	case n >= 16 && n < 24:
-		op.Kind = OpDelete
+		return g.keyedOp(t, OpDelete)
 	}
+	return g.keyedOp(t, OpUpsert)
+}
+
+// keyedOp returns an upsert, a patch or a delete.
+func (g *generator) keyedOp(t Table, kind OpKind) Op {
+	op := Op{Kind: kind, Table: t.Name}
 	if g.oneIn(5) {
 		op.Padding = 1 + g.intN(9)
 	}
@@ -218,7 +231,10 @@ func (g *generator) op(t Table) Op {
 			if live == nil || at == changed {
 				v = g.value(t, c)
 			}
-			if v != nil || op.Kind == OpPatch {
+			if c.Default != nil && op.Kind == OpUpsert && g.oneIn(3) {
+				continue
+			}
+			if v != nil || op.Kind == OpPatch || c.Default != nil {
 				r[c.Name] = v
 			}
 		}

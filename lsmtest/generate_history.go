@@ -48,10 +48,32 @@ func (g *generator) narrow() {
 	if g.caps[Branches] && !g.caps[SchemaMerge] && !g.caps[FullMerge] && g.oneIn(2) {
 		g.caps[Alter] = false // it rules out merges
 	}
+	g.narrowMirroring(all)
 	if g.caps[Buffered] {
 		// Buffering shows only in a crash, and takes the edge off every other check of one.
 		g.caps[Buffered], g.caps[Crash] = g.oneIn(2), all[Crash]
 	}
+}
+
+// mirroring has the capabilities that it takes to follow another database.
+var mirroring = []Capability{Conditions, Groups, Moves, BatchSchema, Defaults, Nullability, WideKeys, TableRenames, RowExpiry}
+
+// narrowMirroring leaves those out of half the histories, so that plain writes are not crowded out.
+func (g *generator) narrowMirroring(all capSet) {
+	if slices.ContainsFunc(mirroring, func(c Capability) bool { return g.caps[c] }) && g.oneIn(2) {
+		for _, c := range mirroring {
+			g.caps[c] = false
+		}
+	}
+	if g.caps[RowExpiry] {
+		g.caps[Time] = all[Time]
+	}
+	if g.caps[Nullability] || g.caps[WideKeys] || g.caps[BatchSchema] && !g.caps[Catalog] {
+		g.caps[Alter] = all[Alter]
+	}
+	g.caps[RowExpiry] = g.caps[RowExpiry] && all[Time] && all[Timestamps]
+	g.caps[WideKeys] = g.caps[WideKeys] && all[Alter] && all[TypedKeys]
+	g.caps[TableRenames] = g.caps[TableRenames] && all[Catalog]
 }
 
 // chooseTables returns one table or two: the user's if there are any.
@@ -172,6 +194,9 @@ func (g *generator) phrase(v verb) []verb {
 			return []verb{doWrite, doFreeze, doWrite, doThaw, doStored}
 		case v == doFork:
 			return []verb{doWrite, doFork, doSwitch, pick(g, doFollow, doStored, doCrash, doChanges)}
+		case v == doWait && g.caps[RowExpiry] && g.oneIn(2):
+			reader := pick(g, doChanges, doChanges, doFollow, doSnapshot, doTag, doStored)
+			return []verb{doWrite, doFlush, doWrite, reader, doWait, doScan, reader, pick(g, doSearch, doMatch, doCheck), doWrite}
 		case v == doWait:
 			reader := pick(g, doChanges, doChanges, doFollow, doTag, doStored)
 			return []verb{reader, doWrite, doFlush, doWait, doCompact, doGC, reader, doWrite}
@@ -203,7 +228,7 @@ func (g *generator) step(v verb) step {
 	case doWait:
 		s.wait = pick(g, 20*time.Minute, 20*time.Minute, 50*time.Minute, 2*time.Hour, 8*24*time.Hour)
 	case doAlter:
-		s.alter = g.alteration(pick(g, w.model.tables...).Table)
+		s.alter = g.anyAlteration(pick(g, w.model.tables...).Table)
 	case doSpan:
 		s.table, s.n, s.skip, s.held = pick(g, w.model.tables...).Name, pick(g, 2, 2, 1, 3), pick(g, 0, 0, 1), !g.sweeping && g.oneIn(2)
 	case doCreate:
@@ -258,6 +283,11 @@ var sources = []string{"orders/0", "orders/1"}
 
 func (g *generator) batch() Batch {
 	b := Batch{Ops: g.ops(g.world.model.tables)}
+	if g.caps[BatchSchema] && g.oneIn(5) {
+		if ops := g.definingOps(); ops != nil {
+			b.Ops = ops
+		}
+	}
 	if !g.caps[Offsets] || g.oneIn(2) {
 		return b
 	}

@@ -1,6 +1,9 @@
 package lsmtest
 
-import "strconv"
+import (
+	"maps"
+	"strconv"
+)
 
 const moments, momentRounds = 3, 5
 
@@ -8,6 +11,10 @@ const moments, momentRounds = 3, 5
 // written after it, since that row is where a view's bound goes wrong. Each read is first
 // made of the present, which brings what the two share up to that row.
 func (g *generator) momentHistories() (all []Script) {
+	g.caps = maps.Clone(g.caps)
+	for _, c := range mirroring {
+		g.caps[c] = false // the one row is a plain write
+	}
 	for n := 0; n < moments && g.caps[verbs[doSnapshot].needs]; n++ {
 		s := Script{seed: uint64(g.intN(1000)), tables: first(g.chooseTables(), 1)}
 		m, _ := NewModel(s.tables...) // they are valid

@@ -118,6 +118,8 @@ func (g *generator) value(t Table, c Column) any {
 		return nil
 	}
 	switch {
+	case ages(t, c):
+		return g.birth(t, c)
 	case c.Type == Vector:
 		return g.vector(c.Dim, t.indexOn(c.Name).Metric)
 	case c.Type == List:

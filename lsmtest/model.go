@@ -1,6 +1,7 @@
 package lsmtest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,6 +24,7 @@ type modelTable struct {
 	Table
 	lineage
 	entries map[string]entry
+	groups  map[string]entry // by prefix: the ordering value of its last OpReplace
 	// sorted returns the entries in the order of their keys. It remembers them, so it
 	// must not be called before the change that makes this table is complete.
 	sorted func() []entry
@@ -30,16 +32,16 @@ type modelTable struct {
 
 // A lineage tells a table from others of its name, in the past and on other branches.
 type lineage struct {
-	// Only the addresses count, and both are nil for a table that a script starts with.
+	// Both are the name of a table that a script starts with, and otherwise a new address.
 	// A merge that copies a whole table keeps its origin, and gives it a new id.
-	origin, id *int
+	origin, id any
 	alters     []Alteration
 	earlier    []Table // the definition before each of alters
 	writes     int     // those that may have touched it
 }
 
 func newModelTable(t Table, l lineage, entries map[string]entry) modelTable {
-	return modelTable{t, l, entries, sync.OnceValue(func() []entry {
+	return modelTable{t, l, entries, map[string]entry{}, sync.OnceValue(func() []entry {
 		sorted := make([]entry, 0, len(entries))
 		for _, k := range sortedKeys(entries) {
 			sorted = append(sorted, entries[k])
@@ -62,6 +64,7 @@ type entry struct {
 	version int
 	written time.Duration
 	merged  bool // a delete made by a merge, whose ordering value is up to the engine
+	expired bool // a delete that the engine may not have made yet
 }
 
 // NewModel returns a model of empty tables.
@@ -74,7 +77,7 @@ func NewModel(tables ...Table) (*Model, error) {
 		if m.table(t.Name).entries != nil {
 			return nil, fmt.Errorf("table %s is defined twice", t.Name)
 		}
-		m.tables = append(m.tables, newModelTable(t.clone(), lineage{}, map[string]entry{}))
+		m.tables = append(m.tables, newModelTable(t.clone(), lineage{origin: t.Name, id: t.Name}, map[string]entry{}))
 	}
 	return m, nil
 }
@@ -102,15 +105,9 @@ func (m *Model) clone() *Model {
 	c.offsets, c.tables = maps.Clone(m.offsets), slices.Clone(m.tables)
 	for i, t := range c.tables {
 		c.tables[i] = newModelTable(t.Table, t.lineage, maps.Clone(t.entries))
+		maps.Copy(c.tables[i].groups, t.groups)
 	}
 	return &c
-}
-
-// after returns the model once d has passed.
-func (m *Model) after(d time.Duration) *Model {
-	later := *m
-	later.now += d
-	return &later
 }
 
 // Tables returns the definitions of the tables.
@@ -147,8 +144,11 @@ func (m *Model) Scan(q Query) []Row {
 func (m *Model) Apply(b Batch) (*Model, Result, error) {
 	var res Result
 	next := m.clone()
+	var unmet error // a condition, which counts only if the offsets let the batch through
 	for _, op := range b.Ops {
-		if err := next.apply(op, &res); err != nil {
+		if err := next.apply(op, &res); errors.Is(err, ErrConflict) {
+			unmet = cmp.Or(unmet, err)
+		} else if err != nil {
 			return m, Result{}, err
 		}
 	}
@@ -166,6 +166,9 @@ func (m *Model) Apply(b Batch) (*Model, Result, error) {
 	}
 	switch len(b.Advances) {
 	case fresh:
+		if unmet != nil {
+			return m, Result{}, unmet
+		}
 		return next, res, nil
 	case duplicates:
 		return m, Result{Duplicate: true}, nil
@@ -173,7 +176,11 @@ func (m *Model) Apply(b Batch) (*Model, Result, error) {
 	return m, Result{}, fmt.Errorf("%w with the stored offsets %v", ErrConflict, m.offsets)
 }
 
+// apply changes m, which must be a clone that nothing has read yet.
 func (m *Model) apply(op Op, res *Result) error {
+	if op.Kind.defines() {
+		return m.define(op)
+	}
 	t, err := m.find(op.Table)
 	if err != nil {
 		return err
@@ -181,11 +188,15 @@ func (m *Model) apply(op Op, res *Result) error {
 	if err := t.validateOp(op); err != nil {
 		return err
 	}
+	if op.Kind == OpRequire || op.Kind == OpRequireAbsent {
+		return t.check(op)
+	}
 	t.writes++
 	m.set(t)
 	switch op.Kind {
 	case OpTruncate:
 		clear(t.entries)
+		clear(t.groups)
 	case OpDeleteWhere:
 		for k, e := range t.entries {
 			if e.row != nil && op.Where.Passes(e.row) {
@@ -193,27 +204,54 @@ func (m *Model) apply(op Op, res *Result) error {
 			}
 		}
 	case OpUpsert, OpDelete, OpPatch:
-		for _, r := range op.Rows {
-			if err := m.write(t, op.Kind, r, res); err != nil {
-				return err
-			}
-		}
+		return m.writeAll(t, op.Kind, op.Rows, res)
+	case OpMove:
+		return m.move(t, op, res)
+	case OpReplace:
+		return m.replace(t, op, res)
 	default:
 		return fmt.Errorf("unknown operation %q", op.Kind)
 	}
 	return nil
 }
 
+func (m *Model) writeAll(t modelTable, kind OpKind, rows []Row, res *Result) error {
+	for _, r := range rows {
+		if kind == OpUpsert {
+			r = t.withDefaults(r)
+		}
+		if err := m.write(t, kind, r, res); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// before reports whether one ordering value is below another. Nil is below none.
+func before(a, b any) bool {
+	direction, _ := compareValues(a, b)
+	return direction < 0
+}
+
+// late reports whether an entry holds off a write with an ordering value.
+func (m *Model) late(t modelTable, old entry, order any) (bool, error) {
+	late := before(order, old.order)
+	switch {
+	case order != nil && old.merged && (late || old.order == nil):
+		return false, errors.New("the model does not say what is late after a merge has deleted the key")
+	case late && old.row == nil && t.KeepDeletes > 0 && m.now-old.written >= t.KeepDeletes:
+		return false, errors.New("the model does not say whether a delete that is past its time holds off a late write")
+	}
+	return late, nil
+}
+
 func (m *Model) write(t modelTable, kind OpKind, r Row, res *Result) error {
 	k := t.KeyOf(r)
 	old, seen := t.entries[k]
 	order := r[t.OrderBy]
-	direction, _ := compareValues(order, old.order)
-	switch late := direction < 0; {
-	case order != nil && old.merged:
-		return errors.New("the model does not say what is late after a merge has deleted the key")
-	case late && old.row == nil && t.KeepDeletes > 0 && m.now-old.written >= t.KeepDeletes:
-		return errors.New("the model does not say whether a delete that is past its time holds off a late write")
+	switch late, err := m.late(t, old, order); {
+	case err != nil:
+		return err
 	case late:
 		res.Late++
 		return nil
@@ -221,9 +259,7 @@ func (m *Model) write(t modelTable, kind OpKind, r Row, res *Result) error {
 		res.Missing++
 		return nil
 	case kind == OpPatch:
-		patched := maps.Clone(old.row)
-		maps.Copy(patched, r)
-		r = patched
+		r = old.row.with(r)
 	}
 	m.clock++
 	e := entry{key: old.key, order: order, version: m.clock, written: m.now}
@@ -233,16 +269,18 @@ func (m *Model) write(t modelTable, kind OpKind, r Row, res *Result) error {
 	if kind != OpDelete {
 		e.row = r
 	}
-	t.entries[k] = e
+	t.entries[k] = t.aged(e, m.now)
 	return nil
 }
 
 // same reports whether no later step can tell m from other, row ids apart.
 func (m *Model) same(other *Model) bool {
 	return maps.Equal(m.offsets, other.offsets) && slices.EqualFunc(m.tables, other.tables, func(a, b modelTable) bool {
-		return a.Name == b.Name && a.id == b.id && maps.EqualFunc(a.entries, b.entries, func(x, y entry) bool {
+		alike := func(x, y entry) bool {
 			expiresAlike := x.written == y.written || x.row != nil || a.KeepDeletes == 0
-			return x.row.Equal(y.row) && sameValue(x.order, y.order) && x.merged == y.merged && expiresAlike
-		})
+			return x.row.Equal(y.row) && sameValue(x.order, y.order) && x.merged == y.merged && x.expired == y.expired && expiresAlike
+		}
+		return a.Name == b.Name && a.id == b.id && len(a.alters) == len(b.alters) &&
+			maps.EqualFunc(a.entries, b.entries, alike) && maps.EqualFunc(a.groups, b.groups, alike)
 	})
 }

@@ -29,6 +29,7 @@ func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
 }
 
 func (m *Model) merge(base, source *Model, prefer Side, r reach) (*Model, error) {
+	base, source = base.at(m.now), source.at(m.now)
 	names := slices.Concat(m.names(), base.names(), source.names())
 	slices.Sort(names)
 	next := m.clone()
@@ -48,6 +49,7 @@ func (m *Model) merge(base, source *Model, prefer Side, r reach) (*Model, error)
 	case len(next.tables) == 0:
 		return m, errNoTable
 	}
+	next.expire()
 	return next, nil
 }
 
@@ -66,6 +68,9 @@ func related(a, b modelTable) bool { return a.exists() && b.exists() && a.origin
 
 func (tm tableMerge) run() error {
 	was, theirs, ours := tm.was, tm.theirs, tm.ours
+	if was.renames() != theirs.renames() || was.renames() != ours.renames() {
+		return errors.New("the model does not merge a table that has been renamed")
+	}
 	kept := related(was, theirs) && was.id == theirs.id
 	// The target lacks alterations of the base only if a conflict has kept them from it.
 	if kept && related(was, ours) && startsWith(ours.alters, was.alters) &&
@@ -87,7 +92,7 @@ func (tm tableMerge) run() error {
 		return nil
 	case was.exists() && (!related(was, ours) || !was.readsLike(ours)), !was.exists() && ours.exists():
 		return tm.settle()
-	case !slices.Equal(was.alters, ours.alters):
+	case !slices.EqualFunc(was.alters, ours.alters, Alteration.equal):
 		return errUndone
 	}
 	tm.replace()
@@ -95,12 +100,29 @@ func (tm tableMerge) run() error {
 }
 
 func startsWith(all, first []Alteration) bool {
-	return len(all) >= len(first) && slices.Equal(all[:len(first)], first)
+	return len(all) >= len(first) && slices.EqualFunc(all[:len(first)], first, Alteration.equal)
+}
+
+func (l lineage) renames() (n int) {
+	for _, a := range l.alters {
+		if a.Kind == RenameTable {
+			n++
+		}
+	}
+	return n
+}
+
+// definedAlike is stricter than a comparison with an engine, which need not know NotNull.
+func definedAlike(a, b Table) bool {
+	return slices.Equal(definition(a), definition(b)) && !slices.ContainsFunc(a.Columns, func(c Column) bool {
+		other, _ := b.column(c.Name)
+		return c.NotNull != other.NotNull
+	})
 }
 
 // hasHad reports whether t has had the columns and indexes of def at any time.
 func (t modelTable) hasHad(def Table) bool {
-	same := func(o Table) bool { return slices.Equal(definition(o), definition(def)) }
+	same := func(o Table) bool { return definedAlike(o, def) }
 	return same(t.Table) || slices.ContainsFunc(t.earlier, same)
 }
 
@@ -111,7 +133,7 @@ func (t modelTable) readsLike(other modelTable) bool {
 			return false
 		}
 	}
-	return slices.Equal(definition(t.Table), definition(other.Table))
+	return definedAlike(t.Table, other.Table)
 }
 
 // settle decides a conflict on the whole table.
@@ -140,6 +162,10 @@ func (tm tableMerge) replace() {
 			e = entry{key: e.key, merged: true}
 		}
 		tm.store(t, k, e)
+	}
+	for name, group := range tm.theirs.groups {
+		group.merged = true
+		t.groups[name] = group
 	}
 	tm.into.set(t)
 }
@@ -175,13 +201,14 @@ func (tm tableMerge) mergeRows() error {
 		} else if conflict && tm.prefer != Source {
 			return fmt.Errorf("%w on key %s of table %s", ErrConflict, k, t.Name)
 		}
-		remembered := e.order != nil && (t.KeepDeletes == 0 || tm.into.now-e.written < t.KeepDeletes)
+		remembered := e.order != nil && !e.expired && (t.KeepDeletes == 0 || tm.into.now-e.written < t.KeepDeletes)
 		if e.row == nil && (tm.reach != acrossCatalog || !remembered) {
 			e = entry{key: old.key, merged: true}
 		}
 		t.writes++
 		tm.store(t, k, e)
 	}
+	tm.mergeGroups(t)
 	tm.into.set(t)
 	return nil
 }

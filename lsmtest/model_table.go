@@ -3,6 +3,7 @@ package lsmtest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -16,6 +17,31 @@ func (m *Model) names() []string {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// withID returns the table of a lineage, whatever it is called now.
+func (m *Model) withID(id any) modelTable {
+	if at := slices.IndexFunc(m.tables, func(t modelTable) bool { return t.id == id }); at >= 0 {
+		return m.tables[at]
+	}
+	return modelTable{}
+}
+
+// define applies an OpCreate, OpAlter or OpDrop.
+func (m *Model) define(op Op) (err error) {
+	next := m
+	switch {
+	case op.Kind == OpDrop:
+		next, err = m.drop(op.Table)
+	case op.Kind == OpCreate && op.Definition != nil && op.Definition.Name == op.Table:
+		next, err = m.create(*op.Definition)
+	case op.Kind == OpAlter && op.Alteration != nil && op.Alteration.Table == op.Table:
+		next, err = m.Alter(*op.Alteration)
+	default:
+		err = fmt.Errorf("the operation %q does not say what becomes of table %s", op.Kind, op.Table)
+	}
+	*m = *next
+	return err
 }
 
 // set and remove change m, which must be a clone that nothing has read yet.
@@ -82,7 +108,14 @@ func (m *Model) Alter(a Alteration) (*Model, error) {
 		return m, err
 	}
 	next := m.clone()
+	if a.Kind == RenameTable {
+		if m.table(t.Name).exists() {
+			return m, fmt.Errorf("there already is a table %q", t.Name)
+		}
+		next.remove(a.Table)
+	}
 	next.set(t)
+	next.expire()
 	return next, nil
 }
 
@@ -98,5 +131,7 @@ func (t modelTable) after(a Alteration) (modelTable, error) {
 		e.row = a.applyTo(e.row)
 		entries[k] = e
 	}
-	return newModelTable(def, l, entries), nil
+	next := newModelTable(def, l, entries)
+	maps.Copy(next.groups, t.groups)
+	return next, nil
 }

@@ -208,8 +208,8 @@ type OffsetResetter interface {
 // An Alterer changes a table's definition atomically.
 type Alterer interface {
 	Alter(ctx context.Context, a Alteration) error
-	// Describe returns the definition. Only Columns and Indexes are compared,
-	// in any order.
+	// Describe returns the definition. Only Columns, Indexes and Lifetime are compared,
+	// the first two in any order.
 	Describe(ctx context.Context, table string) (Table, error)
 }
 
@@ -234,7 +234,8 @@ type Cataloger interface {
 //
 // With [StrictFeed], a feed names no key twice and gives each delete its ordering
 // value. A cursor is [ErrExpired] if a column's name now means another column, since
-// a copy that goes by names would keep the old values.
+// a copy that goes by names would keep the old values. So is one from before a column
+// was added with a default. A row that has expired comes as a delete.
 type Feeder interface {
 	Changes(ctx context.Context, table, cursor string) (ops []Op, next string, err error)
 }

@@ -65,10 +65,23 @@ func (p *parser) table() Table {
 	if p.acceptNew("keep") {
 		t.KeepDeletes = p.duration()
 	}
+	if p.acceptNew("expire") {
+		t.Lifetime = p.lifetime()
+	}
 	for p.accept("index") {
 		t.Indexes = append(t.Indexes, p.index())
 	}
 	return t
+}
+
+func (p *parser) lifetime() Lifetime {
+	if p.peekAt(1) != "after" {
+		p.expect("never")
+		return Lifetime{}
+	}
+	column := p.name()
+	p.next()
+	return Lifetime{column, p.duration()}
 }
 
 func (p *parser) tableName() string {
@@ -102,6 +115,9 @@ func (p *parser) column() Column {
 		p.expect("null")
 	}
 	p.declare(c.Name, c.Type.float())
+	if p.acceptNew("default") {
+		c.Default = p.valueOf(c.Name)
+	}
 	return c
 }
 
@@ -225,50 +241,6 @@ func (p *parser) answer(v verb) *answer {
 	}
 	p.failf("%s has no answer to state", v)
 	return nil
-}
-
-func (p *parser) batch() Batch {
-	var b Batch
-	for more := true; more; more = p.accept(";") {
-		if p.accept("advance") {
-			b.Advances = append(b.Advances, Advance{p.text(), p.integer(), p.integer()})
-			continue
-		}
-		op := Op{Kind: OpKind(p.peek())}
-		switch op.Kind {
-		case OpUpsert, OpDelete, OpPatch:
-			p.next()
-			op.Table, op.Padding, op.Rows = p.tableName(), p.option("padded"), p.rows()
-		case OpDeleteWhere:
-			p.next()
-			op.Table = p.tableName()
-			p.expect("where")
-			op.Where = p.filter(0)
-		case OpTruncate:
-			p.next()
-			op.Table = p.tableName()
-		default:
-			p.expected("a step")
-		}
-		b.Ops = append(b.Ops, op)
-	}
-	return b
-}
-
-func (p *parser) alteration() Alteration {
-	a := Alteration{Table: p.tableName(), Kind: oneOf(p, AddColumn, DropColumn, RenameColumn, WidenColumn, AddIndex, DropIndex)}
-	switch a.Kind {
-	case AddColumn:
-		a.Column = p.column()
-	case AddIndex, DropIndex:
-		a.Index = p.index()
-	case RenameColumn:
-		a.Column.Name, a.NewName = p.name(), p.name()
-		p.declare(a.NewName, p.floats[[2]string{a.Table, a.Column.Name}])
-	default:
-		a.Column.Name = p.name()
-	}
-	return a
 }
 
 func (p *parser) rows() []Row {

@@ -17,18 +17,35 @@ func TestParseUndoesString(t *testing.T) {
 			got.steps[i].source = ""
 		}
 		// NaN is not deeply equal to itself, and a decimal has several forms.
-		if err != nil || got.String() != want.String() || !reflect.DeepEqual(got.tables, want.tables) || !slices.EqualFunc(got.steps, want.steps, sameStep) {
+		if err != nil || got.String() != want.String() || !slices.EqualFunc(got.tables, want.tables, sameTable) || !slices.EqualFunc(got.steps, want.steps, sameStep) {
 			t.Fatalf("%v: got\n%v\nwant\n%v", err, got, want)
 		}
 	}
 }
 
+func sameColumn(a, b Column) bool {
+	same := sameValue(a.Default, b.Default)
+	a.Default, b.Default = nil, nil
+	return same && a == b
+}
+
+func sameTable(a, b Table) bool {
+	same := slices.EqualFunc(a.Columns, b.Columns, sameColumn)
+	a.Columns, b.Columns = nil, nil
+	return same && reflect.DeepEqual(a, b)
+}
+
 func sameStep(a, b step) bool {
 	sameOps := slices.EqualFunc(a.batch.Ops, b.batch.Ops, func(x, y Op) bool {
-		return x.Kind == y.Kind && x.Table == y.Table && x.Padding == y.Padding &&
+		if x.Kind.defines() {
+			return x.Kind == y.Kind && x.Table == y.Table && sameStep(x.alone(), y.alone())
+		}
+		return x.Kind == y.Kind && x.Table == y.Table && x.Padding == y.Padding && x.Key.Equal(y.Key) &&
 			x.Where.SQL() == y.Where.SQL() && slices.EqualFunc(x.Rows, y.Rows, Row.Equal)
 	})
-	sameValues := sameOps && a.key.Equal(b.key) && a.where.SQL() == b.where.SQL()
+	sameValues := sameOps && a.key.Equal(b.key) && a.where.SQL() == b.where.SQL() &&
+		sameTable(a.def, b.def) && sameColumn(a.alter.Column, b.alter.Column)
+	a.def, b.def, a.alter.Column, b.alter.Column = Table{}, Table{}, Column{}, Column{}
 	a.batch.Ops, b.batch.Ops, a.key, b.key, a.where, b.where = nil, nil, nil, nil, nil, nil
 	return sameValues && reflect.DeepEqual(a, b)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
-// The reference engine is a small LSM tree with every capability but Large, and
+// The reference engine is a small LSM tree with every capability but Large and those of mirroring, and
 // bugs that can be switched on one at a time. It shares no logic with the model.
 
 type bug string
@@ -187,7 +187,14 @@ func referenceWith(b bug) lsmtest.Factory {
 	}
 }
 
+// mirroring has the capabilities that only Freshet's adapter puts to the test.
+var mirroring = []lsmtest.Capability{
+	lsmtest.Conditions, lsmtest.Groups, lsmtest.Moves, lsmtest.BatchSchema, lsmtest.Defaults, lsmtest.Nullability,
+	lsmtest.WideKeys, lsmtest.TableRenames, lsmtest.RowExpiry,
+}
+
 func allBut(absent ...lsmtest.Capability) []lsmtest.Capability {
+	absent = slices.Concat(absent, mirroring)
 	return slices.DeleteFunc(lsmtest.KnownCapabilities(), func(c lsmtest.Capability) bool { return slices.Contains(absent, c) })
 }
 

@@ -78,7 +78,7 @@ type layout struct {
 
 func (l *layout) after(s *step) {
 	faulty := s.fault.At > 0
-	if l.frozen && (faulty || s.verb.has(thaws)) {
+	if l.frozen && (faulty || s.thaws()) {
 		l.frozen, l.generations = false, min(l.generations+1, 2)
 	}
 	if l.compacting && (faulty || s.verb.has(finishes)) {

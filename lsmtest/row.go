@@ -7,7 +7,7 @@ import (
 )
 
 // A Row holds values by column name, of the Go types listed at [Type]. A nil
-// value is NULL, and so is an absent one, except in a patch.
+// value is NULL, and so is an absent one, except in a patch, or an upsert of a column with a default.
 type Row map[string]any
 
 // String returns the row as a script spells it.
@@ -38,6 +38,13 @@ func (r Row) Equal(other Row) bool {
 		}
 	}
 	return (r == nil) == (other == nil) && (named == len(other) || other.within(r))
+}
+
+// with returns r with the values of patch.
+func (r Row) with(patch Row) Row {
+	r = maps.Clone(r)
+	maps.Copy(r, patch)
+	return r
 }
 
 // within reports whether other agrees with r on every column that r names.
@@ -103,15 +110,22 @@ func (t Table) validateValues(r Row) error {
 }
 
 func (t Table) validateOp(op Op) error {
+	whole := op.Kind == OpUpsert || op.Kind == OpReplace
 	for _, r := range op.Rows {
 		if err := t.validateValues(r); err != nil {
 			return err
+		}
+		if op.Kind == OpRequire || op.Kind == OpRequireAbsent {
+			if len(r) > len(t.Key) {
+				return fmt.Errorf("condition %v names more than the key", r)
+			}
+			continue
 		}
 		if t.OrderBy != "" && r[t.OrderBy] == nil {
 			return fmt.Errorf("row %v lacks the ordering column %q", r, t.OrderBy)
 		}
 		for _, c := range t.Columns {
-			if v, named := r[c.Name]; c.NotNull && v == nil && (named || op.Kind == OpUpsert) {
+			if v, named := r[c.Name]; c.NotNull && v == nil && (named || whole && c.Default == nil) {
 				return fmt.Errorf("row %v leaves column %q NULL", r, c.Name)
 			}
 		}

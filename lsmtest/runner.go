@@ -68,7 +68,7 @@ func (ss session) play(ctx context.Context, s Script, lenient bool) (outcome, er
 	}
 	limited, cancel := context.WithTimeout(ctx, patience*time.Duration(1+s.rows()/patientRows))
 	defer cancel()
-	engine, err := ss.factory(limited, Setup{Tables: m.Tables(), Seed: s.seed})
+	engine, err := ss.factory(limited, Setup{Tables: m.Tables(), Seed: s.seed, Needs: s.needs().without(nil)})
 	if err != nil {
 		return outcome{}, fmt.Errorf("opening an engine: %w", err)
 	}
@@ -174,12 +174,15 @@ func (r *runner) take(s *step, p plan) *Failure {
 	case doSwitch, doMerge, doCreate, doDrop:
 		return r.verify(r.world.model)
 	}
+	if s.batch.defines() {
+		return r.verify(r.world.model)
+	}
 	return nil
 }
 
 func (r *runner) commit(s *step, p plan) {
 	switch {
-	case s.verb.has(syncs) && !p.conflict && (s.verb != doReopen || !r.wounded):
+	case s.verb.has(syncs) && !p.conflict && (s.verb != doReopen || !r.wounded), s.batch.defines() && p.model != r.world.model:
 		r.unsynced = nil
 	case s.verb == doWait:
 		for i, m := range r.unsynced {
@@ -188,7 +191,7 @@ func (r *runner) commit(s *step, p plan) {
 	case r.world.buffered && p.model != r.world.model:
 		r.unsynced = append(r.unsynced, r.world.model)
 	}
-	if s.verb == doAlter || s.verb == doMerge {
+	if s.verb == doAlter || s.verb == doMerge || s.batch.defines() {
 		r.alterCopies(p.model)
 	}
 	r.world.commit(s, p)
@@ -201,7 +204,7 @@ func (r *runner) commit(s *step, p plan) {
 func (r *runner) prepare(s *step) *Failure {
 	var errs []error
 	faulty := s.fault.At > 0
-	if faulty || s.verb.has(thaws) {
+	if faulty || s.thaws() {
 		errs = append(errs, r.release(&r.thaw))
 	}
 	if faulty || s.verb.has(finishes) {

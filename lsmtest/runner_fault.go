@@ -168,6 +168,9 @@ func (r *runner) resolve(s *step, p plan, err error) *Failure {
 // still have left a trace, such as a delete that holds off late rows, and after
 // a second time that trace is there either way.
 func (r *runner) repeat(s *step, p plan) *Failure {
+	if r.lost = s.alter.Kind == AllowNull; r.lost { // it cannot be made twice
+		return nil
+	}
 	again := *s
 	if s.verb == doWrite || s.verb == doStale {
 		again.verb = doWrite

@@ -13,11 +13,12 @@ type feedCopy struct {
 	cursor string
 	taken  time.Duration // when the cursor was given
 	rows   map[string]Row
-	table  *int              // its id, at the cursor
+	table  any               // its id, at the cursor
 	names  map[string]string // of its columns then, and now; "" if dropped
 	// Since the cursor: the names that columns gave up, and whether one is in use again.
 	freed  []string
 	reused bool
+	filled []string // the columns added with a default since the cursor, by their names now; "" if dropped
 }
 
 func (r *runner) checkFeed(name string, t modelTable) *Failure {
@@ -28,7 +29,7 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 	c := r.copies[at]
 	ops, next, err := r.engine.(Feeder).Changes(r.ctx, t.Name, c.cursor)
 	if errors.Is(err, ErrExpired) && c.cursor != "" {
-		if f := r.checkExpiry(err, c.taken, t.KeepDeletes); f != nil && !c.reused && c.table == t.id {
+		if f := r.checkExpiry(err, c.taken, t.KeepDeletes); f != nil && !c.reused && c.filled == nil && c.table == t.id {
 			return f
 		}
 		r.weakened["a cursor had expired, so its copy was made again from nothing"]++
@@ -72,6 +73,9 @@ func (c *feedCopy) checkNames(t modelTable) *Failure {
 		if now, was := c.names[column.Name]; was && now != column.Name && c.table == t.id {
 			return broke(ruleFeed, "the cursor was accepted, though the name %q has gone to another column since", column.Name)
 		}
+		if slices.Contains(c.filled, column.Name) && c.table == t.id {
+			return broke(ruleFeed, "the cursor was accepted, though column %q has been added with a default since", column.Name)
+		}
 	}
 	return nil
 }
@@ -112,17 +116,23 @@ func (r *runner) checkExpiry(err error, since, keep time.Duration) *Failure {
 	return nil
 }
 
-// alterCopies gives the branch's copies the alterations that next adds.
+// alterCopies gives the branch's copies the alterations that next adds, and their tables' new names.
 func (r *runner) alterCopies(next *Model) {
+	moved := map[place]*feedCopy{}
 	for at, c := range r.copies {
-		was, t := r.world.model.table(at.table), next.table(at.table)
-		if at.branch != r.world.name || !related(was, t) || was.id != t.id {
+		was, t := r.world.model.withID(c.table), next.withID(c.table)
+		if at.branch != r.world.name || !related(was, t) {
 			continue
 		}
 		for _, a := range t.alters[len(was.alters):] {
 			c.alter(a)
 		}
+		if t.Name != at.table {
+			delete(r.copies, at)
+			moved[place{at.branch, t.Name, at.cursor}] = c
+		}
 	}
+	maps.Copy(r.copies, moved)
 }
 
 func (c *feedCopy) alter(a Alteration) {
@@ -132,11 +142,17 @@ func (c *feedCopy) alter(a Alteration) {
 	switch a.Kind {
 	case AddColumn:
 		c.reused = c.reused || slices.Contains(c.freed, a.Column.Name)
+		if a.Column.Default != nil {
+			c.filled = append(c.filled, a.Column.Name)
+		}
 	case RenameColumn:
 		c.reused = c.reused || slices.Contains(c.freed, a.NewName)
 		fallthrough
 	case DropColumn:
 		c.freed = append(c.freed, a.Column.Name)
+		if at := slices.Index(c.filled, a.Column.Name); at >= 0 {
+			c.filled[at] = a.NewName
+		}
 		for was, now := range c.names {
 			if now == a.Column.Name {
 				c.names[was] = a.NewName

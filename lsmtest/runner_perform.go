@@ -81,6 +81,10 @@ func (r *runner) perform(s *step) (res Result, err error) {
 func (b Batch) clone() Batch {
 	b.Ops = slices.Clone(b.Ops)
 	for i, op := range b.Ops {
+		b.Ops[i].Key = maps.Clone(op.Key)
+		if op.Definition != nil {
+			b.Ops[i].Definition = new(op.Definition.clone())
+		}
 		b.Ops[i].Rows = make([]Row, len(op.Rows))
 		for j, row := range op.Rows {
 			b.Ops[i].Rows[j] = maps.Clone(row)

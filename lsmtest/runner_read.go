@@ -99,7 +99,7 @@ type place struct{ branch, table, cursor string }
 
 // An idBook pairs the row ids seen so far with the model's row versions.
 type idBook struct {
-	table    *int // its id: another table of the name may use the same row ids
+	table    any // its id: another table of the name may use the same row ids
 	versions map[uint64]int
 	ids      map[int]uint64
 }

@@ -93,7 +93,9 @@ func afterWrites(between, last []verb) func([]step) []step {
 }
 
 func joinWrites(steps []step) []step {
-	plain := func(s step) bool { return s.verb == doWrite && s.fault.At == 0 && s.batch.Advances == nil }
+	plain := func(s step) bool {
+		return s.verb == doWrite && s.fault.At == 0 && s.batch.Advances == nil && s.want == nil
+	}
 	var out []step
 	for _, s := range steps {
 		if len(out) == 0 || !plain(s) || !plain(out[len(out)-1]) {

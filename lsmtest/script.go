@@ -67,6 +67,7 @@ func formatTable(t Table) string {
 	l.add(formatName(t.Name), "("+join(t.Columns, ", ", formatColumn)+")", "key", formatNames(t.Key))
 	l.addIf(t.OrderBy != "", "order", formatName(t.OrderBy))
 	l.addIf(t.KeepDeletes > 0, "keep", formatDuration(t.KeepDeletes))
+	l.addIf(t.Lifetime != Lifetime{}, "expire", formatLifetime(t.Lifetime))
 	for _, ix := range t.Indexes {
 		l.add("index", formatIndex(ix))
 	}
@@ -76,7 +77,15 @@ func formatTable(t Table) string {
 func formatColumn(c Column) string {
 	l := line{formatName(c.Name), c.typeName()}
 	l.addIf(c.NotNull, "not null")
+	l.addIf(c.Default != nil, "default", formatValue(c.Default))
 	return l.String()
+}
+
+func formatLifetime(l Lifetime) string {
+	if l == (Lifetime{}) {
+		return "never"
+	}
+	return formatName(l.Column) + " after " + formatDuration(l.After)
 }
 
 func formatIndex(ix Index) string {
@@ -184,17 +193,29 @@ func (s *step) String() string {
 func formatBatch(b Batch) string {
 	var parts []string
 	for _, op := range b.Ops {
-		var l line
-		l.add(op.Kind, formatName(op.Table))
-		l.addIf(op.Padding > 0, "padded", op.Padding)
-		l.addIf(len(op.Rows) > 0, formatRows(op.Rows))
-		l.addIf(op.Where != nil, "where", op.Where)
-		parts = append(parts, l.String())
+		parts = append(parts, formatOp(op))
+	}
+	if len(b.Ops) > 0 && b.Ops[0].Kind.defines() {
+		parts[0] = "batch " + parts[0]
 	}
 	for _, a := range b.Advances {
 		parts = append(parts, fmt.Sprintf("advance %q %d %d", a.Source, a.From, a.To))
 	}
 	return strings.Join(parts, "; ")
+}
+
+func formatOp(op Op) string {
+	if op.Kind.defines() {
+		return new(op.alone()).String()
+	}
+	var l line
+	l.add(op.Kind, formatName(op.Table))
+	l.addIf(op.Padding > 0, "padded", op.Padding)
+	l.addIf(op.Key != nil, op.Key)
+	l.addIf(op.Key != nil && len(op.Rows) > 0, "to")
+	l.addIf(len(op.Rows) > 0, formatRows(op.Rows))
+	l.addIf(op.Where != nil, "where", op.Where)
+	return l.String()
 }
 
 func formatAlteration(a Alteration) string {
@@ -205,8 +226,13 @@ func formatAlteration(a Alteration) string {
 		l.add(formatColumn(a.Column))
 	case AddIndex, DropIndex:
 		l.add(formatIndex(a.Index))
+	case RenameTable:
+		l.add(formatName(a.NewName))
+	case SetLifetime:
+		l.add(formatLifetime(a.Lifetime))
 	default:
 		l.add(formatName(a.Column.Name))
+		l.addIf(a.Kind == SetDefault, formatValue(a.Column.Default))
 		l.addIf(a.Kind == RenameColumn, formatName(a.NewName))
 	}
 	return l.String()

@@ -61,6 +61,7 @@ func (sh *shrinker) simplifications(s step) []func(*step) {
 	add(s.selected != nil, func(s *step) { s.selected = nil })
 	add((s.verb == doSearch || s.verb == doMatch) && s.n > 1, func(s *step) { s.n, s.finds = s.n/2, min(s.finds, s.n/2) })
 	add(s.reach != rowsOnly, func(s *step) { s.reach = rowsOnly })
+	add(s.alter.Kind == AddColumn && s.alter.Column.Default != nil, func(s *step) { s.alter.Column.Default = nil })
 	add(s.held, func(s *step) { s.held = false })
 	add(s.verb == doScan && s.n > 0, func(s *step) { s.n = 0 })
 	add(s.where != nil, func(s *step) { s.where = nil })
@@ -73,6 +74,14 @@ func (sh *shrinker) simplifications(s step) []func(*step) {
 	for j, op := range s.batch.Ops {
 		add(len(s.batch.Ops)+len(s.batch.Advances) > 1, func(s *step) { s.batch.Ops = slices.Delete(s.batch.Ops, j, j+1) })
 		add(op.Padding > 0, func(s *step) { s.batch.Ops[j].Padding = 0 })
+		add(op.Kind == OpRequire && op.Where != nil, func(s *step) { s.batch.Ops[j].Where = nil })
+		add(op.Kind == OpReplace && len(op.Rows) > 0, func(s *step) { s.batch.Ops[j].Rows = nil })
+		add(op.Kind == OpReplace && len(op.Rows) > 0, func(s *step) { s.batch.Ops[j].Kind, s.batch.Ops[j].Key = OpUpsert, nil })
+		add(op.Kind.defines() && s.verb == doWrite, func(s *step) {
+			fault := s.fault
+			*s = op.alone()
+			s.fault = fault
+		})
 	}
 	return edits
 }
@@ -91,6 +100,8 @@ func (sh *shrinker) simplifyTables() {
 			}
 		}
 		sh.tryTables(func(s *Script) { s.editTables(t.Name, func(t *Table) { t.KeepDeletes = 0 }) })
+		sh.tryTables(func(s *Script) { s.editTables(t.Name, func(t *Table) { t.Lifetime = Lifetime{} }) })
+		sh.tryTables(func(s *Script) { s.editTables(t.Name, (*Table).dropDefaults) })
 		for _, ix := range slices.Backward(t.Indexes) {
 			sh.tryTables(func(s *Script) { s.editTables(t.Name, func(t *Table) { t.unindex(ix.Column) }) })
 		}
@@ -113,6 +124,11 @@ func (s Script) definitions() []Table {
 		if s.steps[i].verb == doCreate {
 			all = append(all, s.steps[i].def)
 		}
+		for _, op := range s.steps[i].batch.Ops {
+			if op.Kind == OpCreate {
+				all = append(all, *op.Definition)
+			}
+		}
 	}
 	return all
 }
@@ -129,7 +145,21 @@ func (s *Script) editTables(name string, edit func(*Table)) {
 		each(&s.tables[i])
 	}
 	for i := range s.steps {
-		each(&s.steps[i].def)
+		step := &s.steps[i]
+		if each(&step.def); step.batch.defines() {
+			step.batch = step.batch.clone()
+		}
+		for _, op := range step.batch.Ops {
+			if op.Kind == OpCreate {
+				each(op.Definition)
+			}
+		}
+	}
+}
+
+func (t *Table) dropDefaults() {
+	for i := range t.Columns {
+		t.Columns[i].Default = nil
 	}
 }
 
@@ -143,11 +173,14 @@ func (s *Script) dropColumn(table, name string) {
 		if t.unindex(name); t.OrderBy == name {
 			t.OrderBy = ""
 		}
+		if t.Lifetime.Column == name {
+			t.Lifetime = Lifetime{}
+		}
 	})
 	for i := range s.steps {
 		s.steps[i].batch = s.steps[i].batch.clone()
 		for _, op := range s.steps[i].batch.Ops {
-			for _, row := range op.Rows {
+			for _, row := range append(op.Rows, op.Key) {
 				maps.DeleteFunc(row, func(column string, _ any) bool { return column == name && op.Table == table })
 			}
 		}

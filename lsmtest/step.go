@@ -140,6 +140,31 @@ type step struct {
 	source   string // the text that it was parsed from, which may be shorter than its expansion
 }
 
+// thaws reports whether a held flush is released before the step.
+func (s *step) thaws() bool { return s.verb.has(thaws) || s.batch.defines() }
+
+// alone returns the step that does what an OpCreate, OpAlter or OpDrop does in a batch.
+func (op Op) alone() step {
+	switch op.Kind {
+	case OpCreate:
+		return step{verb: doCreate, def: *op.Definition}
+	case OpAlter:
+		return step{verb: doAlter, alter: *op.Alteration}
+	}
+	return step{verb: doDrop, table: op.Table}
+}
+
+// inBatch undoes alone.
+func (s *step) inBatch() Op {
+	switch s.verb {
+	case doCreate:
+		return Op{Kind: OpCreate, Table: s.def.Name, Definition: new(s.def)}
+	case doAlter:
+		return Op{Kind: OpAlter, Table: s.alter.Table, Alteration: new(s.alter)}
+	}
+	return Op{Kind: OpDrop, Table: s.table}
+}
+
 func (s *step) query() Query {
 	return Query{Table: s.table, Where: s.where, Limit: s.n, Select: s.selected}
 }
@@ -158,7 +183,13 @@ type answer struct {
 }
 
 var (
-	opNeeds     = map[OpKind]Capability{OpPatch: Patch, OpDeleteWhere: DeleteWhere, OpTruncate: Truncate}
+	opNeeds = map[OpKind]Capability{
+		OpPatch: Patch, OpDeleteWhere: DeleteWhere, OpTruncate: Truncate, OpRequire: Conditions, OpRequireAbsent: Conditions,
+		OpReplace: Groups, OpMove: Moves, OpCreate: BatchSchema, OpAlter: BatchSchema, OpDrop: BatchSchema,
+	}
+	alterNeeds = map[AlterKind][]Capability{
+		SetDefault: {Defaults}, AllowNull: {Nullability}, WidenKey: {WideKeys}, RenameTable: {TableRenames, Catalog}, SetLifetime: {RowExpiry, Time},
+	}
 	metricNeeds = map[Metric]Capability{MetricCosine: Cosine, MetricDot: Dot}
 	indexNeeds  = map[IndexKind]Capability{IndexVector: Search, IndexText: TextSearch, IndexOrdered: OrderedIndex}
 )
@@ -168,6 +199,9 @@ func (s *step) addNeeds(needs capSet) {
 	for _, op := range s.batch.Ops {
 		needs[opNeeds[op.Kind]] = true
 		op.Where.addNeeds(needs)
+		if op.Kind.defines() {
+			new(op.alone()).addNeeds(needs)
+		}
 	}
 	s.where.addNeeds(needs)
 	switch {
@@ -181,8 +215,11 @@ func (s *step) addNeeds(needs capSet) {
 	case s.verb == doScan && s.n > 0:
 		needs[Limit] = true
 	case s.verb == doAlter:
-		needs[typeNeeds[s.alter.Column.Type]] = true
+		s.alter.Column.addNeeds(needs)
 		s.alter.Index.addNeeds(needs)
+		for _, c := range alterNeeds[s.alter.Kind] {
+			needs[c] = true
+		}
 	}
 	if s.selected != nil {
 		needs[Projections] = true
@@ -210,15 +247,20 @@ func (f *Filter) addNeeds(needs capSet) {
 	}
 }
 
+func (c Column) addNeeds(needs capSet) {
+	needs[typeNeeds[c.Type]], needs[Defaults] = true, needs[Defaults] || c.Default != nil
+}
+
 func (ix Index) addNeeds(needs capSet) {
 	needs[indexNeeds[ix.Kind]], needs[metricNeeds[ix.Metric]] = true, true
 }
 
 func (t Table) addNeeds(needs capSet) {
 	needs[Ordering] = needs[Ordering] || t.OrderBy != ""
-	needs[Time] = needs[Time] || t.KeepDeletes > 0
+	needs[Time] = needs[Time] || t.KeepDeletes > 0 || t.Lifetime.After > 0
+	needs[RowExpiry] = needs[RowExpiry] || t.Lifetime.After > 0
 	for _, c := range t.Columns {
-		needs[typeNeeds[c.Type]] = true
+		c.addNeeds(needs)
 	}
 	for _, name := range t.Key {
 		c, _ := t.column(name)

@@ -48,6 +48,7 @@ type Table struct {
 	// KeepDeletes, if set, is the least time for which a delete holds off late rows,
 	// in whole seconds. Otherwise it does so for ever. It is set only for a [Clock].
 	KeepDeletes time.Duration
+	Lifetime    Lifetime // set only with [RowExpiry]
 }
 
 // KeyOf encodes the key columns of r. Different keys have different encodings.
@@ -94,6 +95,16 @@ func (t Table) indexOn(name string) Index {
 	return Index{}
 }
 
+// withDefaults returns an upserted row as it is stored.
+func (t Table) withDefaults(r Row) Row {
+	for _, c := range t.Columns {
+		if _, named := r[c.Name]; c.Default != nil && !named {
+			r = r.with(Row{c.Name: c.Default})
+		}
+	}
+	return r
+}
+
 func (t Table) clone() Table {
 	t.Columns, t.Key, t.Indexes = slices.Clone(t.Columns), slices.Clone(t.Key), slices.Clone(t.Indexes)
 	return t
@@ -113,6 +124,9 @@ func (t Table) validate() error {
 	for i, c := range t.Columns {
 		if err := c.validate(); err != nil {
 			return err
+		}
+		if c.Default != nil && (t.required(c.Name) || !c.Type.ordered() || !c.accepts(c.Default)) {
+			return fmt.Errorf("column %q cannot have the default %s", c.Name, formatValue(c.Default))
 		}
 		if c.Name == "" || slices.ContainsFunc(t.Columns[:i], func(o Column) bool { return o.Name == c.Name }) {
 			return fmt.Errorf("column name %q is empty or repeated", c.Name)
@@ -135,6 +149,9 @@ func (t Table) validate() error {
 			slices.ContainsFunc(t.Indexes[:i], func(o Index) bool { return o.Column == ix.Column }) {
 			return fmt.Errorf("column %q is absent, has an index already, or cannot have the index %s", ix.Column, formatIndex(ix))
 		}
+	}
+	if err := t.Lifetime.validate(t); err != nil {
+		return err
 	}
 	ok := t.KeepDeletes >= 0 && t.KeepDeletes%time.Second == 0
 	return require(ok, "deletes cannot be kept for %v: it takes whole seconds", t.KeepDeletes)

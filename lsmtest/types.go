@@ -69,6 +69,10 @@ type Column struct {
 	Unit time.Duration
 	// NotNull keeps the kit from writing NULL. An engine need not enforce it.
 	NotNull bool
+	// Default is what an upsert without the column writes, and what stored rows show when
+	// the column is added. It is set only with [Defaults], and never for a key, an ordering
+	// column, a list or a vector.
+	Default any
 }
 
 const maxPrecision = 76

@@ -192,6 +192,9 @@ func (w *world) commit(s *step, p plan) {
 			if b != w.branch {
 				b.model = b.model.after(s.wait)
 			}
+			for name, m := range b.tags {
+				b.tags[name] = m.after(s.wait)
+			}
 		}
 	}
 }

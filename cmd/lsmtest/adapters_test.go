@@ -127,7 +127,11 @@ func freshet() (lsmtest.Factory, protocol.Hello) {
 }
 
 // notOffered are capabilities with no call of their own, or none in the protocol.
-var notOffered = []lsmtest.Capability{lsmtest.ExactSearch, lsmtest.Large, lsmtest.Catalog, lsmtest.Predicates}
+var notOffered = []lsmtest.Capability{
+	lsmtest.ExactSearch, lsmtest.Large,
+	lsmtest.Catalog, lsmtest.Predicates, lsmtest.Conditions, lsmtest.Groups, lsmtest.Moves, lsmtest.BatchSchema,
+	lsmtest.Defaults, lsmtest.Nullability, lsmtest.WideKeys, lsmtest.TableRenames, lsmtest.RowExpiry,
+}
 
 // A modelEngine is right, unless it is forgetful: then it ignores deletes.
 type modelEngine struct {

@@ -27,6 +27,7 @@ type adapter struct {
 	inputs  *memory.CheckedAllocator
 	branch  string
 	seed    uint64
+	needs   []lsmtest.Capability // of the script
 	// faulted is set if the open handle may have met a fault, and need not close well.
 	faulted  bool
 	armed    bool // a fault has been, at any time
@@ -56,7 +57,11 @@ func (a *adapter) small() bool {
 }
 
 // startsOld reports whether the database has the first format until it is reopened.
-func (a *adapter) startsOld() bool { return a.seed%12 == 9 && !a.opts.large() }
+func (a *adapter) startsOld() bool {
+	return a.seed%12 == 9 && !a.opts.large() && !slices.ContainsFunc(a.needs, func(c lsmtest.Capability) bool { return slices.Contains(needFormat2, c) })
+}
+
+var needFormat2 = []lsmtest.Capability{lsmtest.Groups, lsmtest.BatchSchema, lsmtest.Defaults, lsmtest.WideKeys, lsmtest.TableRenames, lsmtest.RowExpiry}
 
 // kindOf adds the kit's own errors to those of Freshet that mean the same.
 func kindOf(err error) error {
@@ -79,7 +84,9 @@ func (a *adapter) Capabilities() []lsmtest.Capability {
 		lsmtest.Floats, lsmtest.Bools, lsmtest.Decimals, lsmtest.Dates, lsmtest.Timestamps, lsmtest.UUIDs,
 		lsmtest.Binaries, lsmtest.TypedKeys, lsmtest.Cosine, lsmtest.Dot, lsmtest.Projections,
 		lsmtest.Patterns, lsmtest.Predicates, lsmtest.SchemaMerge, lsmtest.FullMerge, lsmtest.StrictFeed,
+		lsmtest.Conditions, lsmtest.Moves, lsmtest.Nullability,
 	}
+	list = append(list, needFormat2...)
 	if a.opts.large() {
 		list = append(list, lsmtest.Large)
 	}

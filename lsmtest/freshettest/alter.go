@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -22,22 +23,73 @@ func (a *adapter) Alter(ctx context.Context, alteration lsmtest.Alteration) erro
 	if err != nil {
 		return err
 	}
+	if want, ok := a.wanted(spec, alteration); ok && alteration.Kind != lsmtest.SetLifetime && alteration.Kind != lsmtest.SetDefault {
+		want.Evolve = true
+		_, err := a.db.EnsureTable(ctx, alteration.Table, want)
+		return kindOf(err)
+	}
+	return kindOf(t.Alter(ctx, a.changesFor(spec, alteration)...))
+}
+
+// wanted at times says an alteration by the spec that it leads to.
+func (a *adapter) wanted(spec freshet.TableSpec, alteration lsmtest.Alteration) (_ freshet.TableSpec, ok bool) {
+	fields := spec.Schema.Fields()
+	at := slices.IndexFunc(fields, func(f arrow.Field) bool { return kitName(f.Name) == alteration.Column.Name })
+	switch kind := alteration.Kind; {
+	case !diceFor(a.seed, fmt.Sprint("spec", alteration)).oneIn(3):
+		return spec, false
+	case kind == lsmtest.AllowNull:
+		fields[at].Nullable = true
+	case kind == lsmtest.WidenKey:
+		fields[at].Type = numbers.Int64
+	case kind == lsmtest.SetDefault && alteration.Column.Default == nil:
+		spec.Defaults = maps.Clone(spec.Defaults)
+		delete(spec.Defaults, fields[at].Name)
+	case kind == lsmtest.SetLifetime:
+		spec.Expiry = expiryOf(spec.Schema, alteration.Lifetime)
+	default:
+		return spec, false
+	}
+	spec.Schema = arrow.NewSchema(fields, nil)
+	return spec, true
+}
+
+// changesFor returns an alteration among other changes, which no read may notice.
+func (a *adapter) changesFor(spec freshet.TableSpec, alteration lsmtest.Alteration) []freshet.Change {
+	if want, ok := a.wanted(spec, alteration); ok {
+		return []freshet.Change{freshet.Conform(want)}
+	}
 	// Branches that take the same alterations must get the same changes.
 	d := diceFor(a.seed, fmt.Sprint(alteration))
 	alteration.Index.Column = fieldNamed(spec.Schema, alteration.Index.Column).Name
 	changes := slices.Concat(a.unseenChanges(spec, alteration.Column.Name, d), a.widen(spec, d), a.changes(spec, alteration, d))
+	if f := fieldNamed(spec.Schema, alteration.Column.Name); alteration.Kind == lsmtest.SetDefault { // before its type is another
+		changes = slices.Insert(changes, 0, freshet.SetDefault(f.Name, a.cell(f, alteration.Column.Default)))
+	}
 	if d.oneIn(3) {
 		name := pick(d, append(spec.Key, cmp.Or(spec.OrderBy, spec.Key[0]))...)
 		changes = append(changes, freshet.RenameColumn(name, name+renamed))
 	}
-	return kindOf(t.Alter(ctx, changes...))
+	return changes
 }
 
 // changes at times takes a column by way of another name, all in one call.
 func (a *adapter) changes(spec freshet.TableSpec, alteration lsmtest.Alteration, d dice) []freshet.Change {
 	const interim = "for a moment"
 	var changes []freshet.Change
-	name := alteration.Column.Name
+	name := fieldNamed(spec.Schema, alteration.Column.Name).Name
+	switch alteration.Kind {
+	case lsmtest.SetDefault:
+		return nil
+	case lsmtest.AllowNull:
+		return []freshet.Change{freshet.AllowNull(name)}
+	case lsmtest.WidenKey:
+		return []freshet.Change{freshet.WidenColumn(name, numbers.Int64)}
+	case lsmtest.RenameTable:
+		return []freshet.Change{freshet.RenameTable(alteration.NewName)}
+	case lsmtest.SetLifetime:
+		return []freshet.Change{freshet.SetExpiry(expiryOf(spec.Schema, alteration.Lifetime))}
+	}
 	detour := name != "" && d.oneIn(3)
 	if detour && alteration.Kind != lsmtest.AddColumn {
 		changes, name = append(changes, freshet.RenameColumn(name, interim)), interim
@@ -48,13 +100,18 @@ func (a *adapter) changes(spec freshet.TableSpec, alteration lsmtest.Alteration,
 		f := a.field(alteration.Column, alteration.Column.Type != lsmtest.Timestamp || slices.ContainsFunc(spec.Schema.Fields(), func(f arrow.Field) bool {
 			return f.Type.ID() == arrow.UINT64 && kitColumn(f).Type == lsmtest.Timestamp
 		}))
+		value := a.cell(f, alteration.Column.Default)
 		f = declared(f, d)
 		f.Nullable = !d.oneIn(2) // the column is, whatever its field says
 		if detour {
 			f.Name = interim
-			return []freshet.Change{freshet.AddColumn(f), freshet.RenameColumn(interim, name)}
 		}
-		changes = append(changes, freshet.AddColumn(f))
+		if changes = append(changes, freshet.AddColumn(f)); detour {
+			changes = append(changes, freshet.RenameColumn(interim, name))
+		}
+		if value != nil {
+			changes = append(changes, freshet.SetDefault(name, value))
+		}
 	case lsmtest.DropColumn:
 		changes = append(changes, freshet.DropColumn(name))
 	case lsmtest.RenameColumn:

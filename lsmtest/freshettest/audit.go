@@ -102,7 +102,11 @@ func (a *adapter) checkLists(ctx context.Context) error {
 
 // checkStats requires that the statistics, after a flush, count the live rows.
 func (a *adapter) checkStats(ctx context.Context) error {
-	if err := errors.Join(a.db.Flush(ctx), a.db.WaitForIndexes(ctx)); err != nil {
+	flush := a.db.Flush
+	if a.expiring() {
+		flush = a.db.Compact // rows count until they are deleted
+	}
+	if err := errors.Join(flush(ctx), a.db.WaitForIndexes(ctx)); err != nil {
 		return err
 	}
 	stats := a.db.Stats()

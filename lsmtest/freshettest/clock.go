@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/lsmtest"
 )
 
 // clockStep is how far a clock moves each time that it is read. Deletes are stamped
@@ -16,7 +17,7 @@ const clockStep = 300 * time.Microsecond
 type clock struct{ elapsed atomic.Int64 }
 
 func (c *clock) now() time.Time {
-	return time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(c.elapsed.Add(int64(clockStep))))
+	return lsmtest.ClockStart().Add(time.Duration(c.elapsed.Add(int64(clockStep))))
 }
 
 func (c *clock) advance(d time.Duration) { c.elapsed.Add(int64(d)) }

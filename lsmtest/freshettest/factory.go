@@ -84,7 +84,8 @@ func Factory(o Options) lsmtest.Factory {
 		rng := rand.New(rand.NewPCG(setup.Seed, 0))
 		a := &adapter{
 			opts: o, storage: newStorage(o.ObjectStore, rng), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator),
-			branch: mainBranch, seed: setup.Seed, tags: map[string]string{}, parents: map[string]string{}, firstIDs: map[string]uint64{},
+			branch: mainBranch, seed: setup.Seed, needs: setup.Needs,
+			tags: map[string]string{}, parents: map[string]string{}, firstIDs: map[string]uint64{},
 		}
 		if err := a.open(ctx, false); err != nil {
 			return nil, err

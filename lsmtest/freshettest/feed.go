@@ -44,10 +44,10 @@ func (a *adapter) Changes(ctx context.Context, table, cursor string) (ops []lsmt
 func (a *adapter) checkFeed(ctx context.Context, table string, q freshet.ChangeQuery, got feed) error {
 	d := diceFor(a.seed, "feeds")
 	err := a.checkOnlyNew(ctx, table, q.Since, got)
-	if err == nil && !d.oneIn(3) && !d.plain {
+	if err == nil && !d.oneIn(3) && !d.plain && !a.expiring() {
 		err = cmp.Or(a.checkFollowerFeed(ctx, table, q, got), a.checkWaiting(ctx, table, got.cursor))
 	}
-	if err == nil && d.oneIn(2) {
+	if err == nil && d.oneIn(2) && !(a.expiring() && a.opts.Background) {
 		err = a.reads.start(ctx, a.db, map[string]string{table: q.Since})
 	}
 	return err

@@ -56,6 +56,7 @@ func (a *adapter) checkBadRow(ctx context.Context, t *freshet.Table, op lsmtest.
 	if err != nil {
 		return err
 	}
+	op = withDefaults(spec, op)
 	at := d.IntN(len(op.Rows))
 	op.Rows = slices.Clone(op.Rows)
 	row := maps.Clone(op.Rows[at])

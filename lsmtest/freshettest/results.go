@@ -84,7 +84,7 @@ func (a *adapter) Merge(ctx context.Context, name string, prefer lsmtest.Side) e
 		result, err = a.db.MergeBranch(ctx, name, preferring(prefer))
 		return err
 	}
-	if !a.sound() || a.buffered || !diceFor(a.seed, "merge").oneIn(2) {
+	if !a.sound() || a.buffered || a.expiring() || !diceFor(a.seed, "merge").oneIn(2) {
 		return kindOf(merge())
 	}
 	before, after, err := around(ctx, a.db, merge, censusOf)

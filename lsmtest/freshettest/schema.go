@@ -16,31 +16,44 @@ const forEver = 100 * 365 * 24 * time.Hour
 
 func (a *adapter) spec(t lsmtest.Table) freshet.TableSpec {
 	o := a.opts
-	spec := freshet.TableSpec{Key: t.Key, OrderBy: t.OrderBy, Zstd: o.Zstd, KeepDeletes: t.KeepDeletes}
+	spec := freshet.TableSpec{Key: t.Key, OrderBy: t.OrderBy, Zstd: o.Zstd, KeepDeletes: t.KeepDeletes, Defaults: map[string]any{}}
 	if t.OrderBy != "" && t.KeepDeletes == 0 {
 		spec.KeepDeletes = forEver
 	}
 	fields, d := make([]arrow.Field, len(t.Columns)), diceFor(a.seed, "spec")
 	for i, c := range t.Columns {
-		fields[i] = declared(a.field(c, a.mayMap(t, c)), d)
+		f := a.field(c, a.mayMap(t, c))
+		if c.Default != nil {
+			spec.Defaults[c.Name] = a.cell(f, c.Default)
+		}
+		fields[i] = declared(f, d)
 		fields[i].Nullable = !c.NotNull
 		if c.Name == t.OrderBy || slices.Contains(t.Key, c.Name) {
 			fields[i].Nullable = d.oneIn(2) // it is never NULL, whatever its field says
 		}
 	}
 	spec.Schema = arrow.NewSchema(fields, nil)
+	spec.Expiry = expiryOf(spec.Schema, t.Lifetime)
 	for _, index := range t.Indexes {
 		spec.Indexes = append(spec.Indexes, o.index(index))
 	}
 	return spec
 }
 
+func expiryOf(schema *arrow.Schema, l lsmtest.Lifetime) freshet.Expiry {
+	return freshet.Expiry{Column: fieldNamed(schema, l.Column).Name, After: l.After}
+}
+
+// expiring reports whether the script has rows that expire. Those leave a table with no write,
+// and the background may delete them at any time.
+func (a *adapter) expiring() bool { return slices.Contains(a.needs, lsmtest.RowExpiry) }
+
 // mayMap reports whether a column of a new table may hold other values than the kit's. A key
 // cannot be a float. Timestamps are mapped for the sake of an ordering column, and all alike,
-// since a filter may compare one with another.
+// since a filter may compare one with another, but never where rows may expire by one.
 func (a *adapter) mayMap(t lsmtest.Table, c lsmtest.Column) bool {
 	if c.Type == lsmtest.Timestamp {
-		return slices.ContainsFunc(t.Columns, func(o lsmtest.Column) bool { return o.Type == c.Type && o.Name == t.OrderBy }) &&
+		return !a.expiring() && slices.ContainsFunc(t.Columns, func(o lsmtest.Column) bool { return o.Type == c.Type && o.Name == t.OrderBy }) &&
 			!slices.ContainsFunc(t.Columns, func(o lsmtest.Column) bool { return o.Type == c.Type && !inMicroseconds(o) })
 	}
 	return !slices.Contains(t.Key, c.Name) || !arrow.IsFloating(ladders[a.ladder()][0].ID())
@@ -94,11 +107,13 @@ func (a *adapter) Describe(_ context.Context, table string) (lsmtest.Table, erro
 		return lsmtest.Table{}, err
 	}
 	t := lsmtest.Table{Name: table, OrderBy: kitName(spec.OrderBy)}
+	t.Lifetime = lsmtest.Lifetime{Column: kitName(spec.Expiry.Column), After: spec.Expiry.After}
 	for _, name := range spec.Key {
 		t.Key = append(t.Key, kitName(name))
 	}
 	for _, f := range spec.Schema.Fields() {
 		c := kitColumn(f)
+		c.Default = plain(&f, spec.Defaults[f.Name])
 		if _, at := a.typesOf(f); at < 0 {
 			c.Type = lsmtest.Type(f.Type.String()) // which is none of the kit's
 		}

@@ -85,6 +85,12 @@ func (s *sequel) adoptTable(ctx context.Context, name string) (lsmtest.Table, []
 			c := &t.Columns[i]
 			c.NotNull = !f.Nullable && c.Name != t.OrderBy && !slices.Contains(t.Key, c.Name)
 		}
+		if t.Lifetime != (lsmtest.Lifetime{}) { // the model's clock starts anew
+			t.Lifetime = lsmtest.Lifetime{}
+			if err := stored.Alter(ctx, freshet.SetExpiry(freshet.Expiry{})); err != nil {
+				return nil, err
+			}
+		}
 		if spec, _ := stored.Spec(); t.OrderBy != "" && spec.KeepDeletes != forEver {
 			if err := stored.Alter(ctx, freshet.SetKeepDeletes(forEver)); err != nil {
 				return nil, err

@@ -53,6 +53,12 @@ func TableOf(ctx context.Context, name string, spec freshet.TableSpec) (t lsmtes
 			t.Indexes = append(t.Indexes, ix)
 		}
 	}
+	if len(spec.Defaults) > 0 {
+		differs("the defaults are left out")
+	}
+	if spec.Expiry != (freshet.Expiry{}) {
+		differs("the expiry is left out")
+	}
 	if spec.Zstd {
 		differs("the table is compressed only with Options.Zstd")
 	}

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/base/retry"
 	"github.com/freshet-db/freshet/lsmtest"
@@ -25,9 +23,9 @@ func (a *adapter) Write(ctx context.Context, b lsmtest.Batch) (lsmtest.Result, e
 	case !a.sound() || d.plain:
 	case len(b.Advances) > 0:
 		return resultOf(a.writeAmongOffsets(ctx, b, write))
-	case len(b.Ops) > 0 && !slices.ContainsFunc(b.Ops, func(op lsmtest.Op) bool { return len(op.Rows) > 0 }):
+	case len(b.Ops) > 0 && !slices.ContainsFunc(b.Ops, func(op lsmtest.Op) bool { return op.Kind != lsmtest.OpDeleteWhere && op.Kind != lsmtest.OpTruncate }):
 		return resultOf(a.countDeleted(ctx, b, write))
-	case len(b.Ops) > 0 && d.oneIn(10):
+	case len(b.Ops) > 0 && slices.Contains(allOps, b.Ops[0].Kind) && d.oneIn(10):
 		if err := a.checkBadWrite(ctx, b.Ops[0], d); err != nil {
 			return lsmtest.Result{}, err
 		}
@@ -54,7 +52,7 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 	switch {
 	case diceFor(a.seed, fmt.Sprint("bulk", len(b.Ops), len(b.Advances))).oneIn(4) && db.Stats().Format > 1:
 		return a.writeBulk(ctx, db, b)
-	case len(b.Ops) == 1 && len(b.Advances) == 0:
+	case len(b.Ops) == 1 && len(b.Advances) == 0 && slices.Contains(allOps, b.Ops[0].Kind):
 		return a.writeAlone(ctx, db, b.Ops[0])
 	}
 	return a.writeBatch(ctx, db, b)
@@ -62,7 +60,7 @@ func (a *adapter) writeTo(ctx context.Context, db *freshet.DB, b lsmtest.Batch) 
 
 func (a *adapter) writeBatch(ctx context.Context, db *freshet.DB, b lsmtest.Batch) (freshet.Result, error) {
 	var batch freshet.Batch
-	if err := a.fill(&batch, db, b); err != nil {
+	if err := a.fillerFor(db).fill(&batch, b); err != nil {
 		return freshet.Result{}, err
 	}
 	return db.Write(ctx, &batch)
@@ -80,9 +78,10 @@ func (a *adapter) writeBulk(ctx context.Context, db *freshet.DB, b lsmtest.Batch
 		parts = append(parts, lsmtest.Batch{Ops: ops})
 	}
 	var batch freshet.Batch
+	f := a.fillerFor(db)
 	for _, part := range append(parts, lsmtest.Batch{Advances: b.Advances}) {
 		batch.Reset()
-		if err = a.fill(&batch, db, part); err == nil {
+		if err = f.fill(&batch, part); err == nil {
 			err = bulk.Write(ctx, &batch)
 		}
 		if err != nil {
@@ -102,6 +101,9 @@ func (a *adapter) writeAlone(ctx context.Context, db *freshet.DB, op lsmtest.Op)
 	d, write := a.diceOf(op), t.Upsert
 	switch {
 	case op.Kind == lsmtest.OpUpsert && spec.OrderBy == "":
+		if len(op.Rows) < manyRows && diceFor(a.seed, fmt.Sprint("maps", len(op.Rows))).oneIn(6) {
+			return freshet.Result{}, t.UpsertMaps(ctx, a.mapsOf(spec.Schema, op.Rows))
+		}
 	case op.Kind == lsmtest.OpDelete && spec.OrderBy == "" && d.oneIn(2):
 		write = t.Delete
 	case op.Kind == lsmtest.OpDeleteWhere && d.oneIn(2):
@@ -111,7 +113,7 @@ func (a *adapter) writeAlone(ctx context.Context, db *freshet.DB, op lsmtest.Op)
 	default:
 		return a.writeBatch(ctx, db, lsmtest.Batch{Ops: []lsmtest.Op{op}})
 	}
-	rows, err := a.encode(spec.Schema, op, d)
+	rows, err := a.encode(spec.Schema, withDefaults(spec, op), d)
 	if err != nil {
 		return freshet.Result{}, err
 	}
@@ -130,57 +132,4 @@ func (a *adapter) target(db *freshet.DB, op lsmtest.Op) (t *freshet.Table, spec 
 
 func (a *adapter) diceOf(op lsmtest.Op) dice {
 	return diceFor(a.seed, string(op.Kind)+strconv.Itoa(len(op.Rows)))
-}
-
-// fill adds b to a batch for db.
-func (a *adapter) fill(batch *freshet.Batch, db *freshet.DB, b lsmtest.Batch) error {
-	for _, op := range b.Ops {
-		t, spec, err := a.target(db, op)
-		if err != nil {
-			return err
-		}
-		switch d := a.diceOf(op); op.Kind {
-		case lsmtest.OpTruncate:
-			batch.Truncate(t)
-		case lsmtest.OpDeleteWhere:
-			where, args := spell(a.seed, spec.Schema, op.Where)
-			batch.DeleteWhere(t, where, args...)
-			clear(args)
-		default:
-			rows, err := a.encode(spec.Schema, op, d)
-			if err != nil {
-				return err
-			}
-			addRows(batch, t, op.Kind, rows, d)
-			discard(rows)
-		}
-	}
-	for _, advance := range b.Advances {
-		if a.seed%2 == 1 && advance.From+1 < advance.To { // as two batches that were joined would have it
-			batch.Advance(advance.Source, advance.From, advance.From+1)
-			advance.From++
-		}
-		batch.Advance(advance.Source, advance.From, advance.To)
-	}
-	return nil
-}
-
-// addRows at times cuts the rows in two, of which one part may be empty.
-func addRows(b *freshet.Batch, t *freshet.Table, kind lsmtest.OpKind, rows arrow.RecordBatch, d dice) {
-	add := b.Upsert
-	switch kind {
-	case lsmtest.OpPatch:
-		add = b.Patch
-	case lsmtest.OpDelete:
-		add = b.Delete
-	}
-	if !d.oneIn(6) {
-		add(t, rows)
-		return
-	}
-	at := d.Int64N(rows.NumRows() + 1)
-	for _, part := range []arrow.RecordBatch{rows.NewSlice(0, at), rows.NewSlice(at, rows.NumRows())} {
-		add(t, part)
-		part.Release()
-	}
 }

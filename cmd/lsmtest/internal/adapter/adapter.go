@@ -71,7 +71,10 @@ var presumes = map[lsmtest.Capability][]lsmtest.Capability{
 }
 
 // notCarried lists the capabilities that the protocol has no calls or values for.
-var notCarried = []lsmtest.Capability{lsmtest.Catalog, lsmtest.Predicates}
+var notCarried = []lsmtest.Capability{
+	lsmtest.Catalog, lsmtest.Predicates, lsmtest.Conditions, lsmtest.Groups, lsmtest.Moves, lsmtest.BatchSchema,
+	lsmtest.Defaults, lsmtest.Nullability, lsmtest.WideKeys, lsmtest.TableRenames, lsmtest.RowExpiry,
+}
 
 func checkHello(h protocol.Hello) error {
 	switch {

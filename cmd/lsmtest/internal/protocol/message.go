@@ -146,6 +146,7 @@ type Column struct {
 	Scale     int           `json:"scale,omitempty"`
 	Unit      time.Duration `json:"unit_ns,omitempty"`
 	NotNull   bool          `json:"not_null,omitempty"`
+	Default   any           `json:"-"` // which is not carried
 }
 
 // An Index is an [lsmtest.Index].
