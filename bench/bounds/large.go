@@ -90,18 +90,19 @@ func besideWriters(ctx context.Context, dir string, keys int, change func(*fresh
 	return []float64{peak(), longestOther.Seconds(), longestSame.Seconds(), seconds}, errors.Join(err, otherErr, sameErr)
 }
 
-// keepWriting upserts 100 random ids at a time, with no pause, until stop returns its longest write.
+// keepWriting upserts 100 random ids each millisecond, until stop returns its longest write. One that never
+// paused would outrun the flushes, and measure its waits for those.
 func keepWriting(ctx context.Context, table *freshet.Table, keys int) (stop func() (time.Duration, error)) {
 	var longest time.Duration
 	stopping, done := make(chan struct{}), make(chan error)
 	go func() {
 		var rows pairs
-		for {
+		for tick := time.Tick(time.Millisecond); ; {
 			select {
 			case <-stopping:
 				done <- nil
 				return
-			default:
+			case <-tick:
 			}
 			batch := rows.random(100, keys).batch()
 			began := time.Now()

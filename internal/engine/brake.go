@@ -14,8 +14,12 @@ import (
 	"github.com/freshet-db/freshet/internal/engine/settle"
 )
 
-// firstPause is how long a brake holds writers at first: about what a small flush takes on a disk.
-const firstPause = 10 * time.Millisecond
+const (
+	// firstPause is how long a brake holds writers at first: about what a small flush takes on a disk.
+	firstPause = 10 * time.Millisecond
+	// After an attempt that took less than briefly, the next holds every writer from its start, which saves it a flush.
+	briefly = 100 * time.Millisecond
+)
 
 // A brake slows writers down, so that work which needs the tables to stand still can catch up
 // with them. Unlike a lock, it lets them all pass at the end of each period, however slow the work is.
@@ -104,6 +108,7 @@ func (w *Writer) quietly(ctx context.Context, tables []uint64, catchUp, commit f
 	}
 	for period, last := firstPause, time.Duration(math.MaxInt64); ; {
 		b := &brake{tables: tables, began: time.Now(), period: period, released: make(chan struct{})}
+		b.all.Store(last < briefly)
 		q.setBrake(b)
 		err := attempt(b)
 		if !errors.Is(err, draft.ErrBehind) {
