@@ -47,7 +47,7 @@ func sample() *Batch {
 	upsert.SetKeys(hasher, upsert.Cols)
 	deletes := upsert
 	deletes.SetDeletes(upsert.Cols, time.UnixMilli(1234))
-	return &Batch{[]Change{upsert, deletes}, []Offset{{Source: "a", Value: math.MinInt64}, {Source: "b", Clear: true}}}
+	return &Batch{Changes: []Change{upsert, deletes}, Offsets: []Offset{{Source: "a", Value: math.MinInt64}, {Source: "b", Clear: true}}}
 }
 
 func describe(c Change) (rows []string) {
