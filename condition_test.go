@@ -31,11 +31,12 @@ func TestConditions(t *testing.T) {
 			2: func(b *freshet.Batch) { b.RequireAbsent(table, keys(0, 2)) },
 			9: func(b *freshet.Batch) { b.RequireAbsent(table, keys(9)) }, // which the batch itself has written
 		} {
-			err := wantRefusal(t, db, freshet.ErrConflict, func(b *freshet.Batch) {
+			err := tryWrite(t, db, func(b *freshet.Batch) {
 				b.Upsert(table, keys(9))
 				require(b)
 				b.Advance("source", 0, 1)
 			})
+			dbtest.WantError(t, err, freshet.ErrConflict)
 			if e, ok := errors.AsType[*freshet.ConditionError](err); !ok || e.Table != "t" || e.Op != 1 || !reflect.DeepEqual(e.Key, []any{key}) {
 				t.Errorf("for key %d got %v", key, err)
 			}

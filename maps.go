@@ -60,8 +60,9 @@ func (b *Batch) DeleteMaps(t *Table, keys []map[string]any) { b.addMaps(t, settl
 // addMaps adds one operation, or for a patch one for each run of rows that have the same columns.
 func (b *Batch) addMaps(t *Table, kind settle.Kind, rows []map[string]any) {
 	b.call(t, func(def *schema.Table) error {
-		for from, to := 0, 0; from < len(rows); from = to {
-			for to = from + 1; to < len(rows) && (kind != settle.Patch || sameColumns(rows[from], rows[to])); {
+		for from := 0; from < len(rows); {
+			to := from + 1
+			for to < len(rows) && (kind != settle.Patch || sameColumns(rows[from], rows[to])) {
 				to++
 			}
 			batch, err := def.FromMaps(rows[from:to])
@@ -74,6 +75,7 @@ func (b *Batch) addMaps(t *Table, kind settle.Kind, rows []map[string]any) {
 			if err != nil {
 				return err
 			}
+			from = to
 		}
 		return nil
 	})

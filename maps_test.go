@@ -65,12 +65,15 @@ func commit(t *testing.T, db *freshet.DB, want freshet.Result, fill func(*freshe
 	}
 }
 
-func wantRefusal(t *testing.T, db *freshet.DB, kind error, fill func(*freshet.Batch)) error {
+func wantRefusal(t *testing.T, db *freshet.DB, kind error, fill func(*freshet.Batch)) {
 	t.Helper()
+	dbtest.WantError(t, tryWrite(t, db, fill), kind)
+}
+
+func tryWrite(t *testing.T, db *freshet.DB, fill func(*freshet.Batch)) error {
 	var b freshet.Batch
 	fill(&b)
 	_, err := db.Write(t.Context(), &b)
-	dbtest.WantError(t, err, kind)
 	return err
 }
 
@@ -103,10 +106,11 @@ func TestBadMapsNameTheirRow(t *testing.T) {
 	for column, bad := range map[string]values{
 		"n": noteOf("a", 1<<40, 1, nil), "Text": {"doc": "a", "n": 1, "Text": "x"}, "doc": {"n": 1}, "text": noteOf("a", 1, 1, "\xff"),
 	} {
-		err := wantRefusal(t, db, freshet.ErrInvalid, func(b *freshet.Batch) {
+		err := tryWrite(t, db, func(b *freshet.Batch) {
 			b.PatchMaps(table, []values{{"doc": "a", "n": 0}, noteOf("a", 1, 1, nil)})
 			b.PatchMaps(table, []values{{"doc": "a", "n": 0, "seen": nil}, noteOf("a", 0, 1, nil), bad})
 		})
+		dbtest.WantError(t, err, freshet.ErrInvalid)
 		if e, ok := errors.AsType[*freshet.RowError](err); !ok || e.Table != "notes" || e.Op != 1 || e.Row != 2 || e.Column != column {
 			t.Errorf("for column %q got %v", column, err)
 		}

@@ -13,7 +13,8 @@ import (
 // zero, and a search can be limited to the first so many, as a snapshot needs.
 // The zero BlockList is empty. It is not safe for concurrent use.
 type BlockList struct {
-	carrier
+	carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
+
 	keys Keys    // one for each write
 	prev []int32 // for each write, the one before it of the same key, or -1
 	// slots is an open-addressed table of hash<<32 | newest write + 1.
@@ -27,7 +28,7 @@ type BlockList struct {
 	depth     []uint8            // for each write, the steps back to a landmark or to the key's first write
 }
 
-type carrier = sizes.Carrier
+type carrier = sizes.Carrier //nolint:unused // sizes.Of and sizes.Give reach it through an interface
 
 // Len returns the number of writes.
 func (b *BlockList) Len() int { return len(b.prev) }

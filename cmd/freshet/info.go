@@ -190,7 +190,7 @@ func (t tableInfo) lines() (lines []string) {
 		add(label, "%s %s", c.Name, c.Type)
 		label = ""
 	}
-	t.rulesInfo.print(add)
+	t.print(add)
 	label = "indexes"
 	for _, x := range t.Indexes {
 		percent := int64(100)

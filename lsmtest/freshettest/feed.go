@@ -47,7 +47,7 @@ func (a *adapter) checkFeed(ctx context.Context, table string, q freshet.ChangeQ
 	if err == nil && !d.oneIn(3) && !d.plain && !a.expiring() {
 		err = cmp.Or(a.checkFollowerFeed(ctx, table, q, got), a.checkWaiting(ctx, table, got.cursor))
 	}
-	if err == nil && d.oneIn(2) && !(a.expiring() && a.opts.Background) {
+	if err == nil && d.oneIn(2) && (!a.expiring() || !a.opts.Background) {
 		err = a.reads.start(ctx, a.db, map[string]string{table: q.Since})
 	}
 	return err

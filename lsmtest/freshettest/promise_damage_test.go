@@ -121,7 +121,7 @@ func checkOtherLog(t *testing.T) {
 	for _, objects := range []bool{false, true} {
 		s := newShop(t, objects)
 		s.must(s.db.Close())
-		var other store.Store = store.NewMemory()
+		other := store.NewMemory()
 		if objects {
 			other = freshettest.NewFaultyDisk(1).Store()
 		}

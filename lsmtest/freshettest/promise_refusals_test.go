@@ -264,7 +264,7 @@ func checkLimits(s *shop) {
 	for _, where := range []string{strings.Repeat("(", 200) + "id = 1" + strings.Repeat(")", 200), strings.Repeat("NOT ", 200) + "id = 1", "id = 1" + strings.Repeat(" ", 4<<20-6)} {
 		s.equal("the rows that a long filter passes", or(s.items.Count(s.ctx, freshet.Query{Where: where})), 1)
 	}
-	var nested arrow.DataType = numbers.Int8
+	nested := numbers.Int8
 	for range 32 {
 		nested = arrow.ListOf(nested)
 	}

@@ -31,7 +31,8 @@ func (t *Table) widenIdentity(i int, to arrow.DataType) error {
 // KeyUnder appends an encoded key of t, or the leading columns of one, as another version of the
 // table encodes it. It reports false if that version cannot have the key.
 func (t *Table) KeyUnder(dst, key []byte, to *Table) ([]byte, bool) {
-	for k, ok := 0, true; len(key) > 0; k++ {
+	var ok bool
+	for k := 0; len(key) > 0; k++ {
 		if k == len(t.Key) {
 			return dst, false
 		}
