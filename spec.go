@@ -103,10 +103,19 @@ func OrderedIndex(column string, opts ...IndexOption) Index {
 	return newIndex(column, schema.Index{Kind: schema.Ordered}, opts)
 }
 
-// TextIndex ranks a string column by BM25, for [Table.SearchText].
+// TextIndex ranks a string column by BM25, for [Table.SearchText]. Give it [WithLanguage].
+// Without that it only splits words by Unicode's rules and folds their case, and a search for
+// a phrase reads the rows that have its words.
 func TextIndex(column string, opts ...IndexOption) Index {
 	return newIndex(column, schema.Index{Kind: schema.Text}, opts)
 }
+
+// WithLanguage has a text index ignore accents, split words at all punctuation, find Chinese,
+// Japanese, Korean and Thai within unbroken text, and store positions for phrases. "neutral"
+// does just that. The others also match the forms of a word, by Snowball's stemmers: arabic,
+// danish, dutch, english, finnish, french, german, hungarian, irish, italian, norwegian,
+// portuguese, romanian, russian, spanish, swedish, tamil and turkish. It needs format 2.
+func WithLanguage(name string) IndexOption { return func(x *Index) { x.spec.Language = name } }
 
 // WithGraphLinks sets HNSW's M, the links of each row. The default is 16.
 func WithGraphLinks(m int) IndexOption { return func(x *Index) { x.spec.M = m } }
@@ -126,3 +135,6 @@ func (x Index) Kind() string { return string(x.spec.Kind) }
 
 // Metric returns the metric of a vector index, and otherwise "".
 func (x Index) Metric() Metric { return Metric(x.spec.Metric) }
+
+// Language returns that of a text index, or "" if it has none.
+func (x Index) Language() string { return x.spec.Language }

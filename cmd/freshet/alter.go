@@ -138,7 +138,9 @@ var alterations = []struct {
 	{"add-vector", "index `COL[:METRIC]` for --near, by l2 (the default), cosine or dot", ofVector(freshet.AddIndex)},
 	{"add-coder-vector", "index `COL[:METRIC]` with coder/hnsw instead of Freshet's own graph", ofVector(freshet.AddIndex, freshet.WithCoderGraph())},
 	{"add-index", "index a `COLUMN` for filters by equality, range or IN", ofColumn(freshet.AddIndex, freshet.OrderedIndex)},
-	{"add-text", "index a `COLUMN` for --match", ofColumn(freshet.AddIndex, freshet.TextIndex)},
+	{"add-text", "index `COL[:LANGUAGE]` for --match and --query", func(arg string) (freshet.Change, error) {
+		return freshet.AddIndex(textIndex(arg)), nil
+	}},
 	{"drop-vector", "drop the vector index of a `COLUMN`", ofVector(freshet.DropIndex)},
 	{"drop-index", "drop the ordered index of a `COLUMN`", ofColumn(freshet.DropIndex, freshet.OrderedIndex)},
 	{"drop-text", "drop the text index of a `COLUMN`", ofColumn(freshet.DropIndex, freshet.TextIndex)},

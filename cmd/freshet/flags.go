@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/analysis"
 )
 
 // A flagValue is a flag of a kind that pflag lacks. Only --help reads its kind and its initial value.
@@ -172,7 +173,7 @@ func addIndexFlags(cmd *cobra.Command) *indexFlags {
 	x, f := &indexFlags{}, cmd.Flags()
 	f.StringArrayVar(&x.vector, "vector", nil, "index `COL[:METRIC]` for --near, by l2 (the default), cosine or dot (repeatable)")
 	f.StringArrayVar(&x.ordered, "index", nil, "index a `COLUMN` for filters by equality, range or IN (repeatable)")
-	f.StringArrayVar(&x.text, "text", nil, "index a `COLUMN` for --match (repeatable)")
+	f.StringArrayVar(&x.text, "text", nil, "index `COL[:LANGUAGE]` for --match and --query; the help of search lists the languages (repeatable)")
 	f.BoolVar(&x.coder, "coder-graph", false, "build --vector indexes with coder/hnsw instead of Freshet's own graph")
 	return x
 }
@@ -195,8 +196,8 @@ func (x *indexFlags) list() (indexes []freshet.Index, err error) {
 	for _, column := range x.ordered {
 		indexes = append(indexes, freshet.OrderedIndex(column))
 	}
-	for _, column := range x.text {
-		indexes = append(indexes, freshet.TextIndex(column))
+	for _, spec := range x.text {
+		indexes = append(indexes, textIndex(spec))
 	}
 	return indexes, nil
 }
@@ -214,4 +215,13 @@ func vectorIndex(spec string, opts ...freshet.IndexOption) (freshet.Index, error
 		return freshet.Index{}, usagef("%q is not a metric; choose from %s", metric, strings.Join(metrics, ", "))
 	}
 	return freshet.VectorIndex(column, freshet.Metric(metric), opts...), nil
+}
+
+// textIndex reads COL[:LANGUAGE]. A column's own name may have a colon.
+func textIndex(spec string) freshet.Index {
+	cut := strings.LastIndexByte(spec, ':')
+	if language := strings.ToLower(spec[cut+1:]); cut >= 0 && analysis.Known(language) {
+		return freshet.TextIndex(spec[:cut], freshet.WithLanguage(language))
+	}
+	return freshet.TextIndex(spec)
 }

@@ -53,6 +53,7 @@ type indexInfo struct {
 	Column     string `json:"column"`
 	Kind       string `json:"kind"`
 	Metric     string `json:"metric,omitempty"`
+	Language   string `json:"language,omitempty"`
 	Covered    int64  `json:"covered_rows"`
 	Rows       int64  `json:"rows"`
 	Bytes      int64  `json:"bytes"`
@@ -149,7 +150,7 @@ func describeTable(ctx context.Context, opened table, stats freshet.TableStats) 
 		t.Columns = append(t.Columns, columnInfo{f.Name, cell.TypeName(f)})
 	}
 	for _, x := range stats.Indexes {
-		t.Indexes = append(t.Indexes, indexInfo{x.Index.Column(), x.Index.Kind(), string(x.Index.Metric()), x.Covered, stats.Rows, x.Bytes, x.Partitions})
+		t.Indexes = append(t.Indexes, indexInfo{x.Index.Column(), x.Index.Kind(), string(x.Index.Metric()), x.Index.Language(), x.Covered, stats.Rows, x.Bytes, x.Partitions})
 	}
 	return t, err
 }
@@ -197,7 +198,7 @@ func (t tableInfo) lines() (lines []string) {
 		if x.Covered < x.Rows {
 			percent = 100 * x.Covered / x.Rows
 		}
-		add(label, "%s %s, covers %s of %s (%d%%)", x.Column, strings.TrimSpace(x.Kind+" "+x.Metric), cell.Thousands(x.Covered), plural(x.Rows, "row"), percent)
+		add(label, "%s %s, covers %s of %s (%d%%)", x.Column, strings.TrimSpace(x.Kind+" "+x.Metric+x.Language), cell.Thousands(x.Covered), plural(x.Rows, "row"), percent)
 		size := sizeText(x.Bytes)
 		if x.Partitions > 0 {
 			size += " in " + plural(x.Partitions, "partition")

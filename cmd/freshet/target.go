@@ -96,7 +96,7 @@ func define(name string, spec freshet.TableSpec) (*schema.Table, error) {
 	s := schema.Spec{Schema: spec.Schema, Key: spec.Key, OrderBy: spec.OrderBy, KeepDeletes: spec.KeepDeletes}
 	s.Defaults, s.Expiry = spec.Defaults, schema.ExpirySpec(spec.Expiry)
 	for _, x := range spec.Indexes {
-		index := schema.Index{Kind: schema.IndexKind(x.Kind()), Metric: string(x.Metric())}
+		index := schema.Index{Kind: schema.IndexKind(x.Kind()), Metric: string(x.Metric()), Language: x.Language()}
 		s.Indexes = append(s.Indexes, schema.IndexSpec{Column: x.Column(), Index: index})
 	}
 	return schema.New(name, s)
@@ -121,6 +121,8 @@ func (g *ingestion) matchTable(ctx context.Context, in *fileio.Input) error {
 			changes = append(changes, freshet.AddIndex(want))
 		} else if have := stored.Indexes[at].Metric(); have != want.Metric() && g.indexes.namesMetric(want.Column()) {
 			return fmt.Errorf("table %q exists, and its index of %q has the metric %s (see freshet alter)", g.name, want.Column(), have)
+		} else if want.Language() != "" && want.Language() != stored.Indexes[at].Language() {
+			return fmt.Errorf("table %q exists, and its text index of %q is not %s (see freshet alter: --drop-text, then --add-text)", g.name, want.Column(), want.Language())
 		}
 	}
 	if g.spec = stored; len(changes) > 0 {

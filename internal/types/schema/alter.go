@@ -71,7 +71,11 @@ func (t *Table) BeyondFormat1(earlier *Table) (feature string, ok bool) {
 		return "renaming a table", true
 	}
 	for _, x := range t.Indexes {
-		if f := t.Fields[t.byID[x.Field]]; x.Kind == Vector && column.IsHalfVector(f.Type) {
+		f := t.Fields[t.byID[x.Field]]
+		if x.Language != "" {
+			return fmt.Sprintf("a language for the text index on %q", f.Name), true
+		}
+		if x.Kind == Vector && column.IsHalfVector(f.Type) {
 			return fmt.Sprintf("a vector index on the float16 column %q", f.Name), true
 		}
 	}

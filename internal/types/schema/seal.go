@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/analysis"
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/types/column"
@@ -152,6 +153,9 @@ func (t *Table) sealIndexes() error {
 }
 
 func (x Index) check(dt arrow.DataType) error {
+	if x.Language != "" && x.Kind != Text {
+		return errors.New("only a text index takes a language")
+	}
 	switch x.Kind {
 	case Vector:
 		return x.checkVector(dt)
@@ -163,13 +167,20 @@ func (x Index) check(dt arrow.DataType) error {
 		if !isString(dt.ID()) {
 			return fmt.Errorf("the column is %s, not a string", dt)
 		}
+		if x.Language != "" && !analysis.Known(x.Language) {
+			return noLanguage(x.Language)
+		}
 	default:
 		return errors.New("the kinds of index are vector, ordered and text")
 	}
-	if x != (Index{ID: x.ID, Kind: x.Kind, Field: x.Field}) {
+	if x != (Index{ID: x.ID, Kind: x.Kind, Field: x.Field, Language: x.Language}) {
 		return errors.New("only a vector index takes a metric or graph settings")
 	}
 	return nil
+}
+
+func noLanguage(name string) error {
+	return fmt.Errorf("there is no language %.80q; choose from %s", name, strings.Join(analysis.Languages(), ", "))
 }
 
 // IsVector reports whether a column of a type can be searched by distance.

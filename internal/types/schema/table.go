@@ -44,6 +44,9 @@ type Index struct {
 	Kind  IndexKind `json:"kind"`
 	Field uint32    `json:"field"` // a Field's ID
 
+	// Language is the analysis of a text index. Without one it has that of format 1, and no positions.
+	Language string `json:"language,omitempty"`
+
 	// The rest is for vector indexes.
 	Metric         string `json:"metric,omitempty"` // l2, cosine or dot
 	Graph          string `json:"graph,omitempty"`  // empty or coder
@@ -186,6 +189,10 @@ func (t *Table) addField(f arrow.Field) error {
 func (t *Table) addIndex(spec IndexSpec) error {
 	i, err := t.find(spec.Column)
 	if err != nil {
+		// The command reads COL:LANGUAGE as one name if it knows no such language.
+		if cut := strings.LastIndexByte(spec.Column, ':'); cut >= 0 && spec.Kind == Text {
+			err = fmt.Errorf("%w, and %w", err, noLanguage(spec.Column[cut+1:]))
+		}
 		return fmt.Errorf("%s index: %w", spec.Kind, err)
 	}
 	spec.ID, spec.Field = t.newID(), t.Fields[i].ID
@@ -314,6 +321,9 @@ func (t *Table) Accepts(spec Spec) error {
 			return conflict("has no %s index on %q; use Alter to add it", w.Kind, w.Column)
 		}
 		h := have.Indexes[i]
+		if w.Language = cmp.Or(w.Language, h.Language); w.Language != h.Language {
+			return conflict("its text index on %q has the language %s, not %s; use Alter to build the index anew", w.Column, cmp.Or(h.Language, "none"), w.Language)
+		}
 		w.Graph, w.M, w.EfConstruction = cmp.Or(w.Graph, h.Graph), cmp.Or(w.M, h.M), cmp.Or(w.EfConstruction, h.EfConstruction)
 		if w != h {
 			return conflict("its vector index on %q has %s, not %s; use Alter to build the index anew", w.Column, h.settings(), w.settings())
