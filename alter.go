@@ -54,9 +54,7 @@ func Conform(spec TableSpec) Change { return Change{schema.Evolve(spec.internal(
 func AddIndex(index Index) Change { return Change{schema.AddIndex(index.spec)} }
 
 // DropIndex removes the index of the given one's kind and column.
-func DropIndex(index Index) Change {
-	return Change{schema.DropIndex(index.spec.Column, index.spec.Kind)}
-}
+func DropIndex(index Index) Change { return Change{schema.DropIndex(index.spec)} }
 
 // SetKeepDeletes changes [TableSpec.KeepDeletes].
 func SetKeepDeletes(d time.Duration) Change { return Change{schema.SetKeepDeletes(d)} }

@@ -28,7 +28,23 @@ type Query struct {
 	// Parts, if not empty, reads only those parts of the table, numbered from zero
 	// up to [Table.Parts]. It lets several processes share the scan of one tag.
 	Parts []int
+	// Sort orders the rows, and ties go by the key. With a limit only the best rows are kept, and an
+	// [OrderedIndex] on the first term is walked. Without one, what outgrows the memory budget goes
+	// through the system's temporary folder.
+	Sort []Order
+	// After is the Cursor of the last page's reader, and asks for the rows that follow it. A cursor that
+	// is damaged, or is from another table, sort or filter, is [ErrInvalid].
+	After string
 }
+
+// An Order is one thing to sort by: a column, or a value in one such as meta->>'lang'.
+type Order = scan.Order
+
+// Asc sorts from the least value up, with NULLs last.
+func Asc(by string) Order { return Order{By: by} }
+
+// Desc sorts from the greatest value down, with NULLs last.
+func Desc(by string) Order { return Order{By: by, Descending: true} }
 
 // Parts returns the number of parts that a scan can be split into: one for each
 // generation and each memtable. The parts hold no row twice, and are the same for
@@ -51,23 +67,29 @@ func withView[T any](ctx context.Context, t *Table, columns []string, fn func(sn
 func (t *Table) metrics() *engine.Metrics { return &t.db.engine.Metrics }
 
 func (t *Table) query(q Query) read.Query {
-	return read.Query{Where: q.Where, Args: q.Args, Columns: q.Columns, Limit: q.Limit, Parts: q.Parts, Workers: t.db.engine.Config.Workers}
+	return read.Query{
+		Where: q.Where, Args: q.Args, Columns: q.Columns, Sort: q.Sort, After: q.After, Limit: q.Limit, Parts: q.Parts,
+		Workers: t.db.engine.Config.Workers,
+	}
 }
 
-// Scan streams the live rows that a query chooses, in the order of their writes,
+// Scan streams the live rows that a query chooses, sorted or else in the order of their writes,
 // as they are at the call. The result is an array.RecordReader: check its Err at
 // the end, and release it.
 func (t *Table) Scan(ctx context.Context, q Query) (*scan.Reader, error) {
-	v, s, err := t.view(ctx, q.Columns...)
+	return t.stream(ctx, q.Columns, func(v snapshot.View, done func()) (*scan.Reader, error) {
+		return read.Scan(ctx, v, t.query(q), done)
+	})
+}
+
+// stream is withView for a reader, which holds the view until it calls done.
+func (t *Table) stream(ctx context.Context, columns []string, start func(v snapshot.View, done func()) (*scan.Reader, error)) (*scan.Reader, error) {
+	v, s, err := t.view(ctx, columns...)
 	if err != nil {
 		return nil, err
 	}
 	timer := t.metrics().ScanLatency.Start()
-	r, err := read.Scan(ctx, v, t.query(q), func() { s.Release(); timer.Stop() })
-	if err != nil {
-		s.Release()
-	}
-	return r, err
+	return start(v, func() { s.Release(); timer.Stop() })
 }
 
 // Count returns the number of rows that Scan would.

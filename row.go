@@ -139,7 +139,7 @@ func UpsertStructs[T any](ctx context.Context, t *Table, rows []T) error {
 // that T has fields for. The query is fixed at the call, and the scan starts with
 // each loop over the result. An error is the last thing that it yields.
 func ScanStructs[T any](ctx context.Context, t *Table, q Query) iter.Seq2[T, error] {
-	q.Args, q.Columns, q.Parts = filter.Fix(q.Args), slices.Clone(q.Columns), slices.Clone(q.Parts)
+	q.Args, q.Columns, q.Parts, q.Sort = filter.Fix(q.Args), slices.Clone(q.Columns), slices.Clone(q.Parts), slices.Clone(q.Sort)
 	return func(yield func(T, error) bool) {
 		if err := scanStructs(ctx, t, q, yield); err != nil {
 			var none T

@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/query/filter"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
@@ -98,9 +99,13 @@ func VectorIndex(column string, metric Metric, opts ...IndexOption) Index {
 	return newIndex(column, schema.Index{Kind: schema.Vector, Metric: string(metric)}, opts)
 }
 
-// OrderedIndex speeds up filters by equality, range or IN on a column.
+// OrderedIndex speeds up filters by equality, range or IN on a column, and sorts by it under a limit.
+// In format 2 it may also be of a value in a column, such as address.city or meta->>'lang', and that of
+// a list serves list_contains.
 func OrderedIndex(column string, opts ...IndexOption) Index {
-	return newIndex(column, schema.Index{Kind: schema.Ordered}, opts)
+	x := newIndex(column, schema.Index{Kind: schema.Ordered}, opts)
+	x.spec.Base, x.spec.Path = filter.Path(column)
+	return x
 }
 
 // TextIndex ranks a string column by BM25, for [Table.SearchText]. Give it [WithLanguage].
@@ -127,7 +132,7 @@ func WithEfConstruction(ef int) IndexOption { return func(x *Index) { x.spec.EfC
 // Its results are as live and as many, but it is slower and its recall is lower.
 func WithCoderGraph() IndexOption { return func(x *Index) { x.spec.Graph = "coder" } }
 
-// Column returns the name of the indexed column.
+// Column returns the name of the indexed column, or SQL for the indexed value in one.
 func (x Index) Column() string { return x.spec.Column }
 
 // Kind returns "vector", "ordered" or "text".

@@ -9,8 +9,8 @@
 // that is not from a View has only its own mask, which knows nothing of newer sources.
 //
 // [Compile] makes a [Filter] from a SQL WHERE clause. [New] streams the rows that
-// pass, [Count] counts them, [Eligible] marks them for a search, and [Gather]
-// fetches the rows that a search has found.
+// pass, sorted if need be, [Count] counts them, [Aggregate] summarises them, [Eligible] marks
+// them for a search, and [Gather] fetches the rows that a search has found.
 //
 // The package knows sources, and nothing of logs, files or manifests.
 package scan

@@ -37,3 +37,16 @@ func (f *Filter) judge(b *block) filter.Verdict {
 	}
 	return f.bound.Judge(b)
 }
+
+func (f *Filter) unwrap() *filter.Filter {
+	if f == nil {
+		return nil
+	}
+	return f.bound
+}
+
+// within returns a filter for the rows that pass f and have a term's value in a span.
+func (f *Filter) within(t term, s filter.Span) (*Filter, error) {
+	bound, err := f.unwrap().Within(t.Value, s)
+	return &Filter{bound}, err
+}

@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -141,4 +142,20 @@ func fits(b *column.Builder, d arrow.ArrayData, rows []uint32) bool {
 		room -= column.Size(d, int(row), int(row)+1)
 	}
 	return room >= 0
+}
+
+// prefetchRows fetches the blocks of a few remote rows at once, where Gather would wait for each in turn.
+func prefetchRows(ctx context.Context, sources []Source, columns []int, refs []Ref) {
+	remote := slices.DeleteFunc(slices.Clone(refs), func(r Ref) bool {
+		src, ok := sources[r.Source].(interface{ Remote() bool })
+		return !ok || !src.Remote()
+	})
+	if len(remote) > parallel.MaxRequests { // their blocks might push each other out of the cache
+		return
+	}
+	_ = parallel.Requests(ctx, len(remote), func(ctx context.Context, i int) error {
+		src := sources[remote[i].Source]
+		prefetch(ctx, src, column.BlockOf(src.Bounds(), remote[i].Position), columns)
+		return nil
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/query/filter"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/derive"
 )
 
 // A Range is an interval of one column's values, in the encoding of [Stats].
@@ -52,7 +53,7 @@ type candidates struct {
 }
 
 // lookup asks the index that leaves the fewest of a source's rows, if any helps.
-func lookup(ctx context.Context, src Source, rows int, f *filter.Filter) (best candidates, err error) {
+func lookup(ctx context.Context, src Source, rows int, f *filter.Filter, most int) (best candidates, err error) {
 	fewRows := sizes.Of(src).FewRows
 	if keyed, ok := src.(KeyIndexed); ok {
 		if keys := f.Keys(keyed.KeyColumns(), max(rows/keyCost, fewRows)); keys != nil {
@@ -60,28 +61,48 @@ func lookup(ctx context.Context, src Source, rows int, f *filter.Filter) (best c
 			return candidates{positions, rows, "key", false}, err
 		}
 	}
-	ordered, ok := src.(RangeIndexed)
-	if !ok {
-		return best, nil
-	}
 	cost := rows + fewRows*rangeCost
-	for _, col := range f.Columns() {
-		if !ordered.Indexed(col) {
+	for v := range f.Values {
+		if !indexed(src, v) {
 			continue
 		}
-		ranges := f.Ranges(col)
+		ranges := f.Ranges(v)
 		if ranges == nil || len(ranges) > cost/keyCost {
 			continue
 		}
-		positions, covered, ok, err := ordered.LookupRanges(ctx, col, ranges, cost/rangeCost)
+		positions, covered, ok, err := lookupRanges(ctx, src, v, ranges, min(cost/rangeCost, most))
 		if err != nil {
 			return best, err
 		}
 		if c := len(positions)*rangeCost + max(rows-covered, 0); ok && covered > 0 && c < cost {
-			best, cost = candidates{positions, covered, "ordered(" + f.ColumnName(col) + ")", f.IsRanges()}, c
+			best, cost = candidates{positions, covered, "ordered(" + v.Field.Name + ")", f.IsRanges()}, c
 		}
 	}
 	return best, nil
+}
+
+// indexed reports whether a source has an ordered index of a value.
+func indexed(src Source, v *derive.Value) bool {
+	if h, ok := src.(hosted); ok {
+		return h.HasOrderedIndex(v)
+	}
+	ordered, ok := src.(RangeIndexed)
+	return ok && v.Path == "" && column.Ordered(v.Field.Type) && ordered.Indexed(v.Column)
+}
+
+// lookupRanges is LookupRanges for a value that is indexed.
+func lookupRanges(ctx context.Context, src Source, v *derive.Value, ranges []Range, limit int) (positions []uint32, covered int, ok bool, err error) {
+	h, ok := src.(hosted)
+	if !ok {
+		return src.(RangeIndexed).LookupRanges(ctx, v.Column, ranges, limit)
+	}
+	index, covered, err := h.OrderedIndex(ctx, v)
+	if err != nil || covered == 0 {
+		return nil, 0, false, err
+	}
+	positions, ok = index.Lookup(ranges, limit, sizes.Of(src))
+	n, _ := slices.BinarySearch(positions, uint32(covered)) // it may have grown since
+	return positions[:n], covered, ok, nil
 }
 
 // cut removes and returns the positions below end.

@@ -41,6 +41,14 @@ func newPipeline(ctx context.Context, q query, sources []Source, limit, workers 
 	return p
 }
 
+func (p *pipeline) produce() (piece, error) {
+	b, err := p.next()
+	if b == nil {
+		return piece{}, err
+	}
+	return piece{columns: b.finish(), rows: b.rows}, nil
+}
+
 // next returns the next batch, or nil at the end. It joins small ones.
 func (p *pipeline) next() (_ *batch, err error) {
 	defer parallel.Guard().End(&err)
@@ -150,13 +158,7 @@ func (p *pipeline) run(ctx context.Context, t *task) {
 func (p *pipeline) account(t *task) {
 	cost := 0
 	for i, out := range t.outcomes {
-		report := &t.steps[i].report
-		if out.read {
-			report.Read++
-		} else {
-			report.Pruned++
-		}
-		report.Matched += out.matched
+		t.steps[i].report.count(out)
 		cost += t.steps[i].cost()
 	}
 	if fill := t.batch.fill(); len(t.outcomes) < len(t.steps) {
@@ -184,10 +186,4 @@ func (p *pipeline) stop() {
 	p.queue, p.ahead, p.wanted = nil, nil, 0
 }
 
-func (p *pipeline) reports() []Report {
-	reports := make([]Report, len(p.planner.reached))
-	for i, t := range p.planner.reached {
-		reports[i] = t.report
-	}
-	return reports
-}
+func (p *pipeline) explain() explanation { return explanation{reports: p.planner.reports()} }

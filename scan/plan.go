@@ -1,7 +1,9 @@
 package scan
 
 import (
+	"cmp"
 	"context"
+	"math"
 
 	"github.com/freshet-db/freshet/internal/query/filter"
 )
@@ -16,7 +18,16 @@ type Report struct {
 	Pruned  int    // blocks skipped by statistics, by an index, or for having no live row
 	Read    int    // blocks whose rows were tested or taken
 	Matched int    // live rows that passed
-	Index   string // "key", "ordered(COLUMN)", or empty if no index was used
+	Index   string // "key", "ordered(COLUMN)", "walk(COLUMN)" for one that gave a sort its order, or empty
+}
+
+func (r *Report) count(out outcome) {
+	if out.read {
+		r.Read++
+	} else {
+		r.Pruned++
+	}
+	r.Matched += out.matched
 }
 
 // A target is a source that a scan has reached. Only the scan's own goroutine
@@ -58,6 +69,27 @@ type planner struct {
 	reached    []*target
 	block      int // the next one of the last source reached
 	candidates candidates
+	// mostCandidates, unless zero, is the most that are worth taking from an ordered index.
+	mostCandidates int
+}
+
+// all returns the steps that are left.
+func (p *planner) all(ctx context.Context) (steps []step, _ error) {
+	for {
+		s, ok, err := p.next(ctx)
+		if !ok {
+			return steps, err
+		}
+		steps = append(steps, s)
+	}
+}
+
+func (p *planner) reports() []Report {
+	reports := make([]Report, len(p.reached))
+	for i, t := range p.reached {
+		reports[i] = t.report
+	}
+	return reports
 }
 
 // next returns false after the last step.
@@ -108,7 +140,7 @@ func (p *planner) open(ctx context.Context) (err error) {
 	if p.filter == nil || p.block == t.report.Blocks {
 		return nil
 	}
-	p.candidates, err = lookup(ctx, t.Source, t.report.Rows, p.filter.bound)
+	p.candidates, err = lookup(ctx, t.Source, t.report.Rows, p.filter.bound, cmp.Or(p.mostCandidates, math.MaxInt))
 	p.candidates.cut(t.bounds[p.block])
 	t.report.Index, t.proven = p.candidates.index, p.candidates.proven
 	return err

@@ -20,6 +20,11 @@ type Options struct {
 	// Columns are indexes into the schema, in the order wanted. With none, the
 	// batches have rows but no columns.
 	Columns []int
+	// Sort puts the rows in an order, whose ties go by the key, so the sources must be [KeyIndexed].
+	// Under a limit it keeps only the best. Otherwise it may use the system's temporary folder.
+	Sort []Order
+	// After is a [Reader.Cursor] of the same sort and filter. Only the rows after it are returned.
+	After string
 	// Limit is the most rows to return. Zero means no limit.
 	Limit int
 	// Workers is the most goroutines to work at once. Zero means GOMAXPROCS.
@@ -30,7 +35,7 @@ type Options struct {
 	Done func()
 }
 
-// A Reader streams the result of a scan, in order of source and then of position.
+// A Reader streams the result of a scan, sorted or else in order of source and then of position.
 // Its batches are never empty. They are copies on the Go heap, and stay valid
 // after Next, after Release, and after the sources are gone.
 type Reader struct {
@@ -39,6 +44,8 @@ type Reader struct {
 	run     *run
 	cleanup runtime.Cleanup
 	current arrow.RecordBatch
+	cursor  string
+	begun   bool
 }
 
 var _ array.RecordReader = (*Reader)(nil)
@@ -46,8 +53,8 @@ var _ array.RecordReader = (*Reader)(nil)
 // A run is the part of a Reader that outlives it if it is dropped.
 type run struct {
 	mu       sync.Mutex
-	pipeline *pipeline // nil once ended
-	reports  []Report  // set once ended
+	producer producer    // nil once ended
+	ended    explanation // set then
 	err      error
 	done     func()
 }
@@ -58,18 +65,40 @@ type run struct {
 // It never compares keys. Take the sources of one table from a [Stack], or it returns the
 // rows that one of them has replaced in another.
 func New(ctx context.Context, schema *arrow.Schema, sources []Source, opts Options) *Reader {
+	out, p, err := newProducer(ctx, schema, sources, opts)
+	r := newReader(out, p, opts.Done, err)
+	r.cursor = opts.After
+	return r
+}
+
+func newProducer(ctx context.Context, schema *arrow.Schema, sources []Source, opts Options) (*arrow.Schema, producer, error) {
 	fields, err := project(schema, opts.Columns)
 	if opts.Limit < 0 || opts.Workers < 0 {
 		err = errs.Invalid("a scan's limit (%d) and workers (%d) cannot be negative", opts.Limit, opts.Workers)
 	}
-	metadata := schema.Metadata()
-	r := &Reader{schema: arrow.NewSchema(fields, &metadata), run: &run{done: opts.Done}}
-	r.refs.Store(1)
-	q := query{opts.Filter, slices.Clone(opts.Columns), r.schema, sizesOf(sources)}
-	r.run.pipeline = newPipeline(ctx, q, slices.Clone(sources), opts.Limit, opts.Workers)
+	q := query{opts.Filter, slices.Clone(opts.Columns), arrow.NewSchema(fields, new(schema.Metadata())), sizesOf(sources)}
 	if err != nil {
-		r.run.end(err)
-	} else if opts.Done != nil {
+		return q.schema, nil, err
+	}
+	if len(opts.Sort) == 0 && opts.After == "" {
+		return q.schema, newPipeline(ctx, q, slices.Clone(sources), opts.Limit, opts.Workers), nil
+	}
+	s, err := newSorter(schema, slices.Clone(sources), q, opts)
+	if err != nil {
+		return q.schema, nil, err
+	}
+	return q.schema, newJob(ctx, s.run), nil
+}
+
+// newReader takes a producer, or else why there is none.
+func newReader(schema *arrow.Schema, p producer, done func(), err error) *Reader {
+	r := &Reader{schema: schema, run: &run{producer: p, err: err, done: done}}
+	r.refs.Store(1)
+	_, plain := p.(*pipeline)
+	switch {
+	case err != nil && done != nil:
+		done()
+	case err == nil && (done != nil || !plain):
 		r.cleanup = runtime.AddCleanup(r, func(r *run) { go r.end(nil) }, r.run)
 	}
 	return r
@@ -91,13 +120,16 @@ func (r *Reader) Schema() *arrow.Schema { return r.schema }
 
 // Next moves to the next batch. It returns false at the end and on an error.
 func (r *Reader) Next() bool {
-	b, err := r.run.next()
-	if b == nil {
-		r.current = nil
+	p, err := r.run.next()
+	if p.rows == 0 {
+		if r.current = nil; !r.begun && err == nil {
+			r.cursor = ""
+		}
+		r.begun = true
 		r.end(err)
 		return false
 	}
-	r.current = array.NewRecordBatch(r.schema, b.finish(), int64(b.rows))
+	r.current, r.cursor, r.begun = array.NewRecordBatch(r.schema, p.columns, int64(p.rows)), p.cursor, true
 	return true
 }
 
@@ -116,15 +148,17 @@ func (r *Reader) Err() error {
 	return r.run.err
 }
 
+// Cursor returns where a sorted scan goes on after the batches so far, for [Options.After]. It is empty if
+// no rows are left, and for a scan without a sort. It is safe in a URL, and not secret: it holds the last row's
+// values of the sort and of the key.
+func (r *Reader) Cursor() string { return r.cursor }
+
 // Explain reports on each source that the scan has reached so far.
-func (r *Reader) Explain() []Report {
-	r.run.mu.Lock()
-	defer r.run.mu.Unlock()
-	if r.run.pipeline != nil {
-		return r.run.pipeline.reports()
-	}
-	return slices.Clone(r.run.reports)
-}
+func (r *Reader) Explain() []Report { return slices.Clone(r.run.explain().reports) }
+
+// Plan says in words what is done with the rows of the sources, such as "top 20 by created DESC, id". It is
+// empty before the first batch, and if they are only passed on.
+func (r *Reader) Plan() string { return r.run.explain().plan }
 
 // Retain adds a reference to the Reader.
 func (r *Reader) Retain() { r.refs.Add(1) }
@@ -141,56 +175,33 @@ func (r *Reader) end(err error) {
 	r.run.end(err)
 }
 
-func (r *run) next() (*batch, error) {
+func (r *run) explain() explanation {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.pipeline == nil {
-		return nil, nil
+	if r.producer != nil {
+		return r.producer.explain()
 	}
-	return r.pipeline.next()
+	return r.ended
+}
+
+func (r *run) next() (piece, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.producer == nil {
+		return piece{}, r.err
+	}
+	return r.producer.produce()
 }
 
 func (r *run) end(err error) {
 	r.mu.Lock()
-	p := r.pipeline
+	p := r.producer
 	if p != nil {
 		p.stop()
-		r.pipeline, r.reports, r.err = nil, p.reports(), err
+		r.producer, r.ended, r.err = nil, p.explain(), err
 	}
 	r.mu.Unlock()
 	if p != nil && r.done != nil {
 		r.done()
 	}
-}
-
-// Count returns the number of live rows that pass a filter. It reads no column
-// for a nil filter, nor where statistics give the answer. Zero workers means
-// GOMAXPROCS.
-func Count(ctx context.Context, sources []Source, f *Filter, workers int) (int64, error) {
-	if f == nil {
-		return countLive(ctx, sources)
-	}
-	r := New(ctx, noColumns, sources, Options{Filter: f, Workers: workers})
-	defer r.Release()
-	var n int64
-	for r.Next() {
-		n += r.RecordBatch().NumRows()
-	}
-	if err := r.Err(); err != nil {
-		return 0, err
-	}
-	return n, nil
-}
-
-var noColumns = arrow.NewSchema(nil, nil)
-
-func countLive(ctx context.Context, sources []Source) (n int64, err error) {
-	for _, src := range sources {
-		live, err := src.Live(ctx)
-		if err != nil {
-			return 0, err
-		}
-		n += int64(live.Count())
-	}
-	return n, ctx.Err()
 }

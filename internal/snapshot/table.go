@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/types/derive"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/pkhash"
@@ -135,9 +136,11 @@ func (t *Table) apply(c *record.Change, mark *manifest.Mark) (size int) {
 }
 
 // IndexOf returns the number of a column's index of some kind, or -1.
-func (t *Table) IndexOf(kind schema.IndexKind, col int) int {
+func (t *Table) IndexOf(kind schema.IndexKind, col int) int { return t.indexAt(kind, col, "") }
+
+func (t *Table) indexAt(kind schema.IndexKind, col int, path derive.Path) int {
 	return slices.IndexFunc(t.Recipes, func(r index.Recipe) bool {
-		return col < len(t.Def.Fields) && r.Spec.Kind == kind && r.Spec.Field == t.Def.Fields[col].ID
+		return col < len(t.Def.Fields) && r.Spec.Covers(schema.Index{Kind: kind, Field: t.Def.Fields[col].ID, Path: path})
 	})
 }
 

@@ -2,17 +2,19 @@ package snapshot
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/index/ordindex"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
+	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/derive"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -202,8 +204,6 @@ type Source struct {
 	number int
 }
 
-var _ scan.RangeIndexed = (*Source)(nil)
-
 // Rows returns the number of positions.
 func (s *Source) Rows() int { return s.Bounds()[len(s.Bounds())-1] }
 
@@ -228,24 +228,25 @@ func (s *Source) Stats(block, col int) *scan.Stats {
 	return nil
 }
 
-// Indexed implements scan.RangeIndexed.
-func (s *Source) Indexed(col int) bool { return s.view.IndexOf(schema.Ordered, col) >= 0 }
+// Host returns what a cursor knows the table by, and the budget of its queries.
+func (s *Source) Host() (table string, b *budget.Budget) {
+	return fmt.Sprint(s.view.ID), s.view.Env.Pool.Budget
+}
 
-// LookupRanges implements scan.RangeIndexed.
-func (s *Source) LookupRanges(ctx context.Context, col int, ranges []scan.Range, limit int) (positions []uint32, covered int, ok bool, err error) {
-	x := s.Indexes[s.view.IndexOf(schema.Ordered, col)]
+// HasOrderedIndex reports whether the table has one of a value.
+func (s *Source) HasOrderedIndex(v *derive.Value) bool {
+	return s.view.indexAt(schema.Ordered, v.Column, v.Path) >= 0
+}
+
+// OrderedIndex returns that index, and how many positions it covers. If it is of no use, that is zero.
+func (s *Source) OrderedIndex(ctx context.Context, v *derive.Value) (_ ordindex.Index, covered int, _ error) {
+	x := s.Indexes[s.view.indexAt(schema.Ordered, v.Column, v.Path)]
 	if x.Spec.Implied() && !s.view.sought.Load() {
 		s.view.sought.Store(true)
 	}
 	if x.Unwieldy() {
-		return nil, 0, false, nil
+		return nil, 0, nil
 	}
 	r, err := index.Reader[ordindex.Index](ctx, x)
-	covered = x.Covered(s.Rows())
-	if err != nil || covered == 0 {
-		return nil, 0, false, err
-	}
-	positions, ok = r.Lookup(ranges, limit, sizes.Of(s))
-	n, _ := slices.BinarySearch(positions, uint32(covered)) // it may have grown since
-	return positions[:n], covered, ok, nil
+	return r, x.Covered(s.Rows()), err
 }

@@ -79,6 +79,8 @@ type Table struct {
 	// FewRows are worth a lookup in the key index or an ordered one, in a source of
 	// any size, and are gathered without being grouped by block.
 	FewRows int
+	// TopRows is the largest limit under which a sort keeps only the best rows.
+	TopRows int
 
 	// IndexLag is the rows of a memtable that are left unindexed, since so few are as
 	// quick to search exactly.
@@ -87,7 +89,7 @@ type Table struct {
 	// is held for long and no other index starves.
 	IndexStep int
 	// A text or ordered index takes AddBytes of values between two looks at its size. However
-	// large the budget, it grows to at most GrowBytes, and is sorted SortBytes at a time.
+	// large the budget, it grows to at most GrowBytes, and is sorted SortBytes at a time, as rows are.
 	AddBytes             int
 	GrowBytes, SortBytes int64
 	// SortRuns is the most sorted runs that are merged at once.
@@ -149,7 +151,7 @@ var standard = Table{
 	GroupBytes: 8 << 20, SmallGroup: 32 << 10, OverlapBytes: 16 << 10, SegmentWindow: 256 << 10, SlotFetch: 64 << 20,
 	LargeBytes: 64 << 20, LargeKeys: 1 << 16, DraftBytes: 64 << 20, SpoolChunk: 64 << 10,
 	MergeEntries: 1 << 22, Crowded: 24, LeastMerge: 4096,
-	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64,
+	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64, TopRows: 32 << 10,
 	IndexLag: 256, IndexStep: 8192, AddBytes: 16 << 10, GrowBytes: 4 << 30, SortBytes: 1 << 30, SortRuns: 64,
 	TermStretch: 1024, TextWindow: MaxTextWindow, LongPostings: 256,
 	CodeStretch: MaxCodeStretch, CodeList: 8192, Doubtful: 2048, CodeStep: 4096, RadixValues: 128, SortShare: 1024,
@@ -168,7 +170,7 @@ var tiny = Table{
 	GroupBytes: 256, SmallGroup: 128, OverlapBytes: 192, SegmentWindow: 192, SlotFetch: 512,
 	LargeBytes: 1024, LargeKeys: 2, DraftBytes: 320, SpoolChunk: 64,
 	MergeEntries: 12, Crowded: 3, LeastMerge: 64,
-	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3,
+	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3, TopRows: 4,
 	IndexLag: 1, IndexStep: 3, AddBytes: 16, GrowBytes: 640, SortBytes: 160, SortRuns: 3,
 	TermStretch: 2, TextWindow: 2, LongPostings: 2,
 	CodeStretch: 1, CodeList: 2, Doubtful: 1, CodeStep: 4, RadixValues: 3, SortShare: 2,

@@ -65,7 +65,7 @@ func (s *Settler) find(ctx context.Context, v snapshot.View, step *Step) (found 
 	for _, col := range Identity(v.Def) {
 		q.Columns = append(q.Columns, v.Def.Fields[col].Name)
 	}
-	r, err := read.Scan(ctx, v, q, nil)
+	r, err := read.Scan(ctx, v, q, func() {})
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,5 @@
-// Package extsort sorts more records than fit in memory, through temporary files in a
-// store. The caller sorts as many at a time as do fit. It knows a record only as a key
+// Package extsort sorts more records than fit in memory, through temporary files. The
+// caller sorts as many at a time as do fit. It knows a record only as a key
 // and a value, and no other process ever reads its files.
 //
 // A file is a series of sorted runs. A run is a series of frames, which are the unit of
@@ -23,7 +23,10 @@ type Run = iter.Seq2[[]byte, []byte]
 
 // A Space is where records are sorted.
 type Space struct {
+	// Pool has the store of the files. Without one they lie in the system's temporary folder, go by the
+	// Carrier's sizes, and are not merged down to one run, as a query reads them only once.
 	Pool *blob.Pool
+	sizes.Carrier
 	// Name returns a name for a new file. One that cannot be deleted is left behind.
 	Name func() string
 	// Memory is about the most bytes of frames that a merge holds.
@@ -32,7 +35,7 @@ type Space struct {
 
 // A File holds sorted records. It serves one goroutine, which needs a parallel.Guard.
 type File struct {
-	object *blob.Object
+	medium medium
 	runs   [][]blob.Extent // the frames of each
 	err    error           // of the first read that failed
 }
@@ -41,9 +44,13 @@ type File struct {
 // they came. A store may try an upload again, and so call fill again. The caller must
 // remove the result.
 func (s Space) Sort(ctx context.Context, fill func(add func(Run) error) error) (*File, error) {
-	width := sizes.Of(s.Pool).SortRuns
+	width := sizes.Of(s).SortRuns
+	left := width
+	if s.Pool != nil {
+		width, left = sizes.Of(s.Pool).SortRuns, 1
+	}
 	f, err := s.write(ctx, width, fill)
-	for err == nil && len(f.runs) > 1 {
+	for err == nil && len(f.runs) > left {
 		f, err = s.mergeRuns(ctx, f, width)
 	}
 	return f, err
@@ -67,7 +74,8 @@ func (s Space) mergeRuns(ctx context.Context, from *File, width int) (*File, err
 // their frames can be, each of which is a request to an object store.
 func (s Space) write(ctx context.Context, readers int, fill func(add func(Run) error) error) (*File, error) {
 	f, frameSize := new(File), int(s.Memory)/(readers+3) // the others are being written, or are garbage
-	file, err := blob.Upload(ctx, s.Pool.Store, s.Name(), func(w *blob.Writer) error {
+	var err error
+	f.medium, err = s.create(ctx, func(w frameWriter) error {
 		f.runs = nil
 		return fill(func(run Run) error {
 			frames, err := writeRun(w, run, frameSize)
@@ -78,11 +86,10 @@ func (s Space) write(ctx context.Context, readers int, fill func(add func(Run) e
 	if err != nil {
 		return nil, err
 	}
-	f.object = s.Pool.Acquire(file)
 	return f, nil
 }
 
-func writeRun(w *blob.Writer, run Run, frameSize int) (frames []blob.Extent, err error) {
+func writeRun(w frameWriter, run Run, frameSize int) (frames []blob.Extent, err error) {
 	var frame []byte
 	end := func() {
 		var e blob.Extent
@@ -112,7 +119,4 @@ func (f *File) Records(ctx context.Context) Run { return f.merge(ctx, f.runs) }
 func (f *File) Err() error { return f.err }
 
 // Remove deletes the file if it can.
-func (f *File) Remove(ctx context.Context) {
-	f.object.Release()
-	_ = f.object.Pool().Delete(ctx, f.object.Name)
-}
+func (f *File) Remove(ctx context.Context) { f.medium.remove(ctx) }

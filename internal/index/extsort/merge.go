@@ -66,7 +66,7 @@ func (f *File) advance(ctx context.Context, c *cursor) bool {
 		if len(c.frames) == 0 {
 			return false
 		}
-		data, _, err := f.object.Read(ctx, c.frames[0])
+		data, err := f.medium.read(ctx, c.frames[0])
 		if f.err = cmp.Or(f.err, err, ctx.Err()); f.err != nil {
 			return false
 		}

@@ -31,6 +31,10 @@ func newEntry(key []byte, position int) entry {
 	return entry{head(key), string(tail(key)), uint32(position), uint8(min(len(key), headSize))}
 }
 
+func (e entry) appendKey(dst []byte) []byte {
+	return append(appendHead(dst, e.head, int(e.headLen)), e.tail...)
+}
+
 func less(a, b entry) bool {
 	switch {
 	case a.head != b.head:
@@ -43,7 +47,7 @@ func less(a, b entry) bool {
 	return a.position < b.position
 }
 
-// NewBuilder returns an empty index of a column whose type is column.Ordered.
+// NewBuilder returns an empty index of a column whose type, or whose elements' type, is column.Ordered.
 func NewBuilder(arrow.DataType) *Builder {
 	const degree = 32
 	return &Builder{tree: btree.NewG(degree, less)}
@@ -61,10 +65,13 @@ func (b *Builder) add(a arrow.Array, from, to int) {
 	b.mu.Lock()
 	defer b.mu.Unlock() // a may lie in a mapping, and fault
 	key := make([]byte, 0, 64)
+	values, extent := elementsOf(a)
 	for row := from; row < to; row++ {
-		if key = keyOf(key, a, row); len(key) > 0 {
-			b.tree.ReplaceOrInsert(newEntry(key, b.covered))
-			b.tailBytes += int64(len(tail(key))+7) &^ 7
+		for i, end := extent(row); i < end; i++ {
+			if key = keyOf(key, values, i); len(key) > 0 {
+				b.tree.ReplaceOrInsert(newEntry(key, b.covered))
+				b.tailBytes += int64(len(tail(key))+7) &^ 7
+			}
 		}
 		b.covered++
 	}
@@ -120,7 +127,7 @@ func (b *Builder) WriteTo(w io.Writer) (int64, error) {
 	return write(w, covered, func(yield func([]byte, uint32) bool) {
 		var key []byte
 		tree.Ascend(func(e entry) bool {
-			key = append(appendHead(key[:0], e.head, int(e.headLen)), e.tail...)
+			key = e.appendKey(key[:0])
 			return yield(key, e.position)
 		})
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/extsort"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // A Bulk collects rows and sorts them once. It is several times faster
@@ -22,33 +23,45 @@ type Bulk struct {
 	items   []item
 	covered int
 	tails   []byte
-	starts  []int // of each position's tail; nil if the type has no long keys
+	starts  []int    // of each value's tail; nil if the type has no long keys
+	owners  []uint32 // the position of each value; nil unless the rows are lists
+	values  int
 }
 
 type item struct {
-	head     uint64
-	position uint32
-	size     uint32 // of the whole key
+	head  uint64
+	value uint32 // its number, in order of arrival
+	size  uint32 // of the whole key
 }
 
-// NewBulk returns an empty index of a column whose type is column.Ordered.
+// NewBulk returns an empty index of a column, as NewBuilder does.
 func NewBulk(dt arrow.DataType) *Bulk {
-	if fixed, ok := dt.(arrow.FixedWidthDataType); ok && fixed.BitWidth() <= 8*headSize {
-		return &Bulk{}
+	b := new(Bulk)
+	if list, ok := dt.(arrow.ListLikeType); ok {
+		dt, b.owners = list.Elem(), []uint32{}
 	}
-	return &Bulk{starts: []int{}}
+	if !column.FitsWord(dt) {
+		b.starts = []int{}
+	}
+	return b
 }
 
 // Add gives rows [from, to) of a the next positions. It does not keep a.
 func (b *Bulk) Add(a arrow.Array, from, to int) {
 	b.items = slices.Grow(b.items, to-from)
 	key := make([]byte, 0, 64)
+	values, extent := elementsOf(a)
 	for row := from; row < to; row++ {
-		if key = keyOf(key, a, row); len(key) > 0 {
-			b.items = append(b.items, item{head(key), uint32(b.covered), uint32(len(key))})
-		}
-		if b.starts != nil {
-			b.starts, b.tails = append(b.starts, len(b.tails)), append(b.tails, tail(key)...)
+		for i, end := extent(row); i < end; i++ {
+			if key = keyOf(key, values, i); len(key) > 0 {
+				b.items = append(b.items, item{head(key), uint32(b.values), uint32(len(key))})
+			}
+			if b.starts != nil {
+				b.starts, b.tails = append(b.starts, len(b.tails)), append(b.tails, tail(key)...)
+			}
+			if b.values++; b.owners != nil {
+				b.owners = append(b.owners, uint32(b.covered))
+			}
 		}
 		b.covered++
 	}
@@ -59,7 +72,7 @@ func (b *Bulk) Covered() int { return b.covered }
 
 // Size returns the bytes held on the heap, and those that WriteTo will need.
 func (b *Bulk) Size() int64 {
-	return int64((cap(b.items)+len(b.items))*int(unsafe.Sizeof(item{})) + cap(b.tails) + 8*cap(b.starts))
+	return int64((cap(b.items)+len(b.items))*int(unsafe.Sizeof(item{})) + cap(b.tails) + 8*cap(b.starts) + 4*cap(b.owners))
 }
 
 // WriteTo writes the form that Load reads.
@@ -97,7 +110,11 @@ func (b *Bulk) sorted() iter.Seq2[[]byte, uint32] {
 		var key []byte
 		for _, it := range b.items {
 			key = append(appendHead(key[:0], it.head, int(it.size)), b.tail(it)...)
-			if !yield(key, it.position) {
+			position := it.value
+			if b.owners != nil {
+				position = b.owners[it.value]
+			}
+			if !yield(key, position) {
 				return
 			}
 		}
@@ -108,7 +125,7 @@ func (b *Bulk) tail(it item) []byte {
 	if it.size <= headSize {
 		return nil
 	}
-	return b.tails[b.starts[it.position]:][:it.size-headSize]
+	return b.tails[b.starts[it.value]:][:it.size-headSize]
 }
 
 // sort orders items that agree on their first depth bytes, and whose heads hold
@@ -119,7 +136,7 @@ func (b *Bulk) sort(items, spare []item, depth int) {
 			if x.head != y.head {
 				return cmp.Compare(x.head, y.head)
 			}
-			return cmp.Or(bytes.Compare(b.tail(x), b.tail(y)), cmp.Compare(x.position, y.position))
+			return cmp.Or(bytes.Compare(b.tail(x), b.tail(y)), cmp.Compare(x.value, y.value))
 		})
 		return
 	}

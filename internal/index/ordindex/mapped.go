@@ -25,7 +25,7 @@ import (
 //	u64       width of every key, or 0 if they differ
 //	u64[d+1]  where each key starts in keys, then their end; only if width is 0
 //	u32[d+1]  where each key's positions start, then n
-//	u32[n]    positions, by key and then ascending
+//	u32[n]    positions, by key and then ascending; that of a list is there for each element
 //	bytes     keys, ascending
 const (
 	formatVersion = 1
@@ -112,7 +112,7 @@ func Load(name string, data []byte) (*Mapped, error) {
 		keyStartsSize = 8 * (distinct + 1)
 	}
 	rest := data[headerSize:]
-	if field(0) != formatVersion || field(5) != 0 || distinct > n || n > m.covered || keyStartsSize+4*(distinct+1+n) > len(rest) {
+	if field(0) != formatVersion || field(5) != 0 || distinct > n || keyStartsSize+4*(distinct+1+n) > len(rest) {
 		return nil, errs.Corrupt(name, "the ordered index has a bad header")
 	}
 	next := func(size int) (section []byte) {

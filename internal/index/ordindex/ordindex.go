@@ -1,6 +1,6 @@
 // Package ordindex finds the positions of a source whose value in one column
 // lies in given ranges. Values are keys from column.AppendOrdered; NULLs take a
-// position and match nothing.
+// position and match nothing. A list has a key for each of its elements.
 //
 // A Builder grows with a memtable, and a Bulk indexes a finished generation, or a part
 // of one for an external sort. Both write the form that Load reads in place.
@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/types/column"
@@ -29,6 +30,9 @@ type Index interface {
 	// returns false. An index that is growing may return positions past an
 	// earlier Covered.
 	Lookup(ranges []column.Range, limit int, t *sizes.Table) (positions []uint32, ok bool)
+	// Walk returns positions in no order, and unless it has reached the range's other end, the last
+	// key that it took. It too may give up, and return positions past an earlier Covered.
+	Walk(w Walk) (positions []uint32, last []byte, ok bool)
 }
 
 // An interval is the keys from low up to, but without, high. A nil high is
@@ -64,11 +68,11 @@ func disjoint(ranges []column.Range) []interval {
 	return merged
 }
 
-// ascending sorts positions that are below covered.
+// ascending sorts positions that are below covered, and drops the repeats that lists give.
 func ascending(positions []uint32, covered int, t *sizes.Table) []uint32 {
 	if len(positions) < covered/t.SortShare || slices.IsSorted(positions) {
 		slices.Sort(positions)
-		return positions
+		return slices.Compact(positions)
 	}
 	set := make([]uint64, (covered+63)/64)
 	for _, p := range positions {
@@ -111,4 +115,18 @@ func keyOf(buf []byte, a arrow.Array, row int) []byte {
 		return buf[:0]
 	}
 	return column.AppendOrdered(buf[:0], a.Data(), row)
+}
+
+// elementsOf returns the array that holds the values of a's rows, and the range there of each row's.
+func elementsOf(a arrow.Array) (values arrow.Array, extent func(row int) (from, to int)) {
+	if _, ok := a.DataType().(arrow.ListLikeType); !ok {
+		return a, func(row int) (int, int) { return row, row + 1 }
+	}
+	extents := column.ExtentsOf(a.Data())
+	return array.MakeFromData(a.Data().Children()[0]), func(row int) (int, int) {
+		if a.IsNull(row) {
+			return 0, 0
+		}
+		return extents.Start(row), extents.Start(row + 1)
+	}
 }

@@ -1,10 +1,7 @@
 package filter
 
 import (
-	"encoding/hex"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -15,6 +12,7 @@ type binder struct {
 	schema     *arrow.Schema
 	args       []any
 	references []*reference
+	used       []constant // the arguments, as they have been read
 }
 
 // An operand is a reference or else a constant.
@@ -70,7 +68,7 @@ func (b *binder) predicate(p *predicate, not bool) (node, error) {
 		return complementOf(n), nil
 	case p.Compare != nil && t.isCondition():
 		op, right := operators[p.Compare.Op], p.Compare.Right.Token.Value
-		if (op == equal || op == less|greater) && (right == "TRUE" || right == "FALSE") {
+		if p.Compare.Right.Steps == nil && (op == equal || op == less|greater) && (right == "TRUE" || right == "FALSE") {
 			return b.condition(t, not != ((op == equal) != (right == "TRUE")))
 		}
 	}
@@ -92,7 +90,7 @@ func (b *binder) condition(t *term, not bool) (node, error) {
 	case t.Nested != nil:
 		return b.disjunction(t.Nested.Body, not)
 	case t.isCondition():
-		return b.call(t.Named, not)
+		return b.call(t, not)
 	}
 	o, err := b.operand(t)
 	switch {
@@ -234,80 +232,19 @@ func isNull(o operand, not bool) node {
 	return complementOf(notNull)
 }
 
-func (b *binder) operand(t *term) (operand, error) {
-	t = t.bare()
-	o := operand{offset: t.offset()}
-	var err error
-	switch {
-	case t.isCondition():
-		return o, faultAt(o.offset, "a column or a value is needed here, not a condition or a call")
-	case t.Named != nil && t.Named.Literal == "":
-		o.ref, err = b.reference(t.Named)
-		return o, err
-	case t.Named != nil:
-		o.constant, err = typedLiteral(t.Named.Name.Value, written(t.Named.Literal))
-	default:
-		if o.constant, err = b.constant(t); err != nil || t.Cast == "" {
-			return o, err
-		}
-		if o.kind != kindText {
-			return o, faultAt(o.offset, "only text can be cast, not %s", o.kind)
-		}
-		o.constant, err = typedLiteral(t.Cast, o.constant)
+func (b *binder) call(t *term, not bool) (node, error) {
+	args := t.Named.Call.Args
+	if t.function() != "list_contains" {
+		return nil, noFunction(t)
 	}
-	if err != nil {
-		return o, faultAt(o.offset, "%v", err)
+	if len(args) != 2 || t.Named.Call.Distinct || t.Named.Call.As != nil {
+		return nil, faultAt(t.offset(), "list_contains takes a list and a value")
 	}
-	return o, nil
-}
-
-func written(token string) constant {
-	return constant{kind: kindText, bytes: unquote(token), written: true}
-}
-
-func (b *binder) constant(t *term) (constant, error) {
-	switch text := t.Token.Value; t.Token.Type {
-	case tokenString:
-		return written(text), nil
-	case tokenNumber:
-		c, ok := parseNumber(text)
-		if !ok {
-			return c, faultAt(t.offset(), "the number %s has too many digits or too large an exponent", quote(text))
-		}
-		return c, nil
-	case tokenHex:
-		data, err := hex.DecodeString(unquote(text[1:]))
-		if err != nil {
-			return constant{}, faultAt(t.offset(), "%s needs two hexadecimal digits for each byte", quote(text))
-		}
-		return constant{kind: kindBinary, bytes: string(data)}, nil
-	case tokenParam:
-		i, _ := strconv.Atoi(text) // the lexer wrote it
-		c, err := argument(b.args[i])
-		if err != nil {
-			return c, faultAt(t.offset(), "argument %d: %v", i+1, err)
-		}
-		return c, nil
-	default:
-		if text == "NULL" {
-			return constant{}, nil
-		}
-		return boolConstant(text == "TRUE"), nil
-	}
-}
-
-func (b *binder) call(n *named, not bool) (node, error) {
-	if !strings.EqualFold(n.Name.Value, "list_contains") {
-		return nil, faultAt(n.Name.Pos.Offset, "no function %s; the only one is list_contains", quote(n.Name.Value))
-	}
-	if len(n.Args) != 2 {
-		return nil, faultAt(n.Name.Pos.Offset, "list_contains takes a list and a value")
-	}
-	list, err := b.operand(n.Args[0])
+	list, err := b.operand(args[0])
 	if err != nil {
 		return nil, err
 	}
-	item, err := b.operand(n.Args[1])
+	item, err := b.operand(args[1])
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/freshet-db/freshet/internal/types/derive"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
@@ -114,11 +115,17 @@ func typedLiteral(name string, text constant) (constant, error) {
 		return text.as(kindUUID, false)
 	case "BLOB", "BYTEA":
 		return text.as(kindBinary, false)
+	case "INT", "INTEGER", "BIGINT":
+		c, err := text.as(kindNumber, false)
+		if err == nil && (c.exact == nil || !c.exact.IsInt()) {
+			err = fmt.Errorf("%s is not a whole number", quote(text.bytes))
+		}
+		return c, err
 	case "DOUBLE":
 		c, err := text.as(kindNumber, false)
 		return floatConstant(c.asFloat(64), 64), err
 	}
-	return text, fmt.Errorf("%s is not a type: use DATE, TIMESTAMP, TIMESTAMPTZ, TIME, INTERVAL, UUID, BLOB or DOUBLE", quote(name))
+	return text, fmt.Errorf("%s is not a type: use DATE, TIMESTAMP, TIMESTAMPTZ, TIME, INTERVAL, UUID, BLOB, BIGINT or DOUBLE", quote(name))
 }
 
 func parseInstant(text string, dateOnly bool) (constant, bool) {
@@ -133,13 +140,8 @@ func parseInstant(text string, dateOnly bool) (constant, bool) {
 }
 
 func parseBool(text string) (constant, bool) {
-	switch strings.ToLower(text) {
-	case "true", "t", "yes", "y", "1":
-		return boolConstant(true), true
-	case "false", "f", "no", "n", "0":
-		return boolConstant(false), true
-	}
-	return constant{}, false
+	value, ok := derive.ParseBool(text)
+	return boolConstant(value), ok
 }
 
 func parseNumber(text string) (constant, bool) {
@@ -150,23 +152,8 @@ func parseNumber(text string) (constant, bool) {
 		f, err := strconv.ParseFloat(text, 64)
 		return floatConstant(f, 64), err == nil && (math.IsNaN(f) || math.IsInf(f, 0))
 	}
-	exact, ok := parseExact(text)
+	exact, ok := derive.ParseExact(text)
 	return constant{kind: kindNumber, exact: exact}, ok
-}
-
-// parseExact reads a decimal number. It refuses one whose digits would take
-// long to work out; all that a column can hold are far shorter.
-func parseExact(text string) (*big.Rat, bool) {
-	const longest = 400
-	if i := strings.IndexAny(text, "eE"); i >= 0 {
-		if e, err := strconv.Atoi(text[i+1:]); err != nil || e < -longest || e > longest {
-			return nil, false
-		}
-	}
-	if len(text) > longest {
-		return nil, false
-	}
-	return new(big.Rat).SetString(text)
 }
 
 func parseBlob(text string) (constant, bool) {

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/derive"
 	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
@@ -43,7 +44,7 @@ func domainOf(f arrow.Field) domain {
 	case arrow.IsFloating(id):
 		d.float = true
 	case arrow.IsDecimal(id):
-		d.scale, _ = new(big.Rat).SetString(fmt.Sprintf("1e%d", f.Type.(arrow.DecimalType).GetScale()))
+		d.scale = derive.PowerOfTen(int(f.Type.(arrow.DecimalType).GetScale()))
 	case temporal.IsInstant(f.Type):
 		d.kind, d.date, d.scale = kindInstant, id != arrow.TIMESTAMP, big.NewRat(1e9, int64(temporal.Tick(f.Type)))
 	case temporal.Tick(f.Type) != 0:
@@ -132,7 +133,7 @@ func (d *domain) locateExact(c constant) (raw []byte, side int) {
 			return d.extreme(c.float < 0)
 		case d.scale != nil:
 			// The float 19.99 means the decimal 19.99, not the nearest binary fraction.
-			r, _ = parseExact(strconv.FormatFloat(c.float, 'e', -1, c.bits))
+			r, _ = derive.ParseExact(strconv.FormatFloat(c.float, 'e', -1, c.bits))
 		default:
 			r = new(big.Rat).SetFloat64(c.float)
 		}

@@ -1,4 +1,5 @@
-// Package filter compiles SQL WHERE clauses and evaluates them over Arrow arrays.
+// Package filter has the grammar of queries. It compiles SQL WHERE clauses and evaluates them over
+// Arrow arrays, and cuts a SELECT into such clauses and values.
 //
 // Binding pushes every NOT down to the leaves, so a node has only to find the
 // rows for which it is true, and three-valued logic needs just one bitmap. Each
@@ -14,31 +15,28 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/derive"
 )
 
 // A Filter is a condition bound to a schema and to its arguments. It is
 // immutable and safe for concurrent use.
 type Filter struct {
-	schema  *arrow.Schema
-	root    node
-	columns []int
+	root       node
+	columns    []int
+	references []*reference
+	text       string
+	args       []constant
 }
 
 // Compile parses and binds a filter. Blank text gives nil.
 func Compile(schema *arrow.Schema, text string, args []any) (*Filter, error) {
-	if len(text) > limits.FilterBytes {
-		return nil, errs.Invalid("the filter has %d bytes and the limit is %d; pass long lists as an argument to IN ?",
-			len(text), limits.FilterBytes)
-	}
 	if strings.TrimSpace(text) == "" {
 		if len(args) > 0 {
 			return nil, errs.Invalid("the filter is empty, but arguments were given")
@@ -46,37 +44,35 @@ func Compile(schema *arrow.Schema, text string, args []any) (*Filter, error) {
 		return nil, nil
 	}
 	f, err := compile(schema, text, args)
-	if at, ok := errors.AsType[*fault](err); ok {
-		return nil, errs.Invalid("filter, position %d: %s", utf8.RuneCountInString(text[:at.offset])+1, at.cause)
-	}
-	return f, err
+	return f, locate(err, "filter", text)
 }
 
 func compile(schema *arrow.Schema, text string, args []any) (*Filter, error) {
-	s, err := parseCached(text)
+	s, err := filters.read(text)
 	if err != nil {
 		return nil, err
 	}
-	if s.params != len(args) {
-		return nil, errs.Invalid("the filter has %d ? but the number of arguments is %d", s.params, len(args))
+	if len(s.params) != len(args) {
+		return nil, errs.Invalid("the filter has %d ? but the number of arguments is %d", len(s.params), len(args))
 	}
 	b := binder{schema: schema, args: args}
 	root, err := b.disjunction(s.root, false)
 	if err != nil {
 		return nil, err
 	}
-	f := &Filter{schema: schema, root: root}
-	root.prepare(func(col int) { f.columns = append(f.columns, col) })
-	slices.Sort(f.columns)
-	f.columns = slices.Compact(f.columns)
+	f := &Filter{root: root, references: b.references, text: text, args: b.used}
+	root.prepare(f.reads)
 	return f, nil
+}
+
+func (f *Filter) reads(col int) {
+	if i, found := slices.BinarySearch(f.columns, col); !found {
+		f.columns = slices.Insert(f.columns, i, col)
+	}
 }
 
 // Columns returns the columns that the filter may read, in ascending order.
 func (f *Filter) Columns() []int { return f.columns }
-
-// ColumnName returns the name of a column of the filter's schema.
-func (f *Filter) ColumnName(col int) string { return f.schema.Field(col).Name }
 
 // A Block is a run of rows whose columns are fetched when they are needed.
 type Block interface {
@@ -102,6 +98,7 @@ func (f *Filter) Judge(b Block) Verdict { return f.root.judge(b) }
 type Evaluator struct {
 	block Block
 	spare [][]uint64
+	rows  []uint32
 }
 
 // Narrow clears the bits of sel whose rows do not pass. Bit i stands for row
@@ -126,19 +123,26 @@ func (e *Evaluator) release(sel []uint64) { e.spare = append(e.spare, sel) }
 type fault struct {
 	offset int
 	cause  string
+	token  string // if it is only that this was unexpected
 }
 
 func (f *fault) Error() string { return f.cause }
 
 func faultAt(offset int, format string, args ...any) error {
-	return &fault{offset, fmt.Sprintf(format, args...)}
+	return &fault{offset: offset, cause: fmt.Sprintf(format, args...)}
 }
 
-// quote makes a user's text short and safe enough for a message.
-func quote(s string) string {
-	const longest = 60
-	if len(s) > longest {
-		return strconv.Quote(strings.ToValidUTF8(s[:longest], "")) + "…"
-	}
-	return strconv.Quote(s)
+// unexpected reports a token that the grammar has no place for.
+func unexpected(offset int, token string) error {
+	return &fault{offset: offset, cause: "unexpected " + quote(token), token: token}
 }
+
+// locate returns err as one of a text, such as a "filter", and with its position there.
+func locate(err error, what, text string) error {
+	if at, ok := errors.AsType[*fault](err); ok {
+		return errs.Invalid("%s, position %d: %s", what, utf8.RuneCountInString(text[:at.offset])+1, at.cause)
+	}
+	return err
+}
+
+var quote = derive.Quote

@@ -191,7 +191,7 @@ func TestRefusals(t *testing.T) {
 		{where: "s LIKE 'a!' ESCAPE '!'", want: "ends with its escape"},
 		{where: "s LIKE 'a' ESCAPE 'ab'", want: "one character"},
 		{where: "lower(s)", want: `no function "lower"`},
-		{where: "lower(s) = 'a'", want: "not a condition or a call"},
+		{where: "lower(s) = 'a'", want: `no function "lower"`},
 		{where: "list_contains(nums)", want: "takes a list and a value"},
 		{where: "list_contains(i, 1)", want: "needs a list"},
 		{where: "list_contains(tags, i)", want: "cannot be compared"},
@@ -230,13 +230,13 @@ func TestLargeFilters(t *testing.T) {
 }
 
 func TestCacheIsBounded(t *testing.T) {
-	for i := range 2 * cachedFilters {
-		if _, err := parseCached(fmt.Sprint("i = ", i)); err != nil {
+	for i := range 2 * cachedTexts {
+		if _, err := filters.read(fmt.Sprint("i = ", i)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if n := len(cache.parsed); n != cachedFilters {
-		t.Errorf("the cache holds %d filters, want %d", n, cachedFilters)
+	if n := len(filters.parsed); n != cachedTexts {
+		t.Errorf("the cache holds %d filters, want %d", n, cachedTexts)
 	}
 }
 

@@ -1,11 +1,9 @@
 package filter
 
 import (
-	"errors"
+	"slices"
 	"strings"
-	"sync"
 
-	"github.com/alecthomas/participle/v2"
 	"github.com/alecthomas/participle/v2/lexer"
 )
 
@@ -49,39 +47,52 @@ type match struct {
 }
 
 type term struct {
+	Pos    lexer.Position
 	Token  lexer.Token  `parser:"( @(Number | Param | String | Hex | 'NULL' | 'TRUE' | 'FALSE')"`
-	Cast   string       `parser:"  ('::' @Name)?"`
 	Named  *named       `parser:"| @@"`
+	List   []*term      `parser:"| '[' @@ (',' @@)* ']'"`
 	Nested *parentheses `parser:"| @@ )"`
+	Steps  []*step      `parser:"@@*"`
+	EndPos lexer.Position
 }
 
 // A named term is a typed literal, a call or a column.
 type named struct {
 	Name    lexer.Token `parser:"@(Name | Quoted)"`
 	Literal string      `parser:"( @String"`
-	Args    []*term     `parser:"| '(' @@ (',' @@)* ')'"`
-	Fields  []string    `parser:"| ('.' @(Name | Quoted))+ )?"`
+	Call    *call       `parser:"| '(' @@ ')' )?"`
+}
+
+type call struct {
+	Star     bool      `parser:"( @'*'"`
+	Distinct bool      `parser:"| ( (?= 'DISTINCT' (Name | Quoted | '(')) @'DISTINCT' )?"`
+	Args     []*term   `parser:"  @@ (',' @@)*"`
+	As       *typeName `parser:"  ('AS' @@)? )"`
+}
+
+// A step leads from a value to one within it, or to another type.
+type step struct {
+	Field string      `parser:"  '.' @(Name | Quoted)"`
+	Cast  *typeName   `parser:"| '::' @@"`
+	Arrow string      `parser:"| ( @('->' | '->>')"`
+	Key   lexer.Token `parser:"    @(Number | String | Param) )"`
+	At    lexer.Token `parser:"| '[' @(Number | String | Param) ']'"`
+}
+
+type typeName struct {
+	Name string `parser:"@Name (@'(' @Number (@',' @Number)? @')')?"`
 }
 
 type parentheses struct {
-	Open lexer.Token  `parser:"@'('"`
-	Body *disjunction `parser:"@@ ')'"`
+	Body *disjunction `parser:"'(' @@ ')'"`
 }
 
 // offset returns where in the filter a term starts.
-func (t *term) offset() int {
-	switch {
-	case t.Named != nil:
-		return t.Named.Name.Pos.Offset
-	case t.Nested != nil:
-		return t.Nested.Open.Pos.Offset
-	}
-	return t.Token.Pos.Offset
-}
+func (t *term) offset() int { return t.Pos.Offset }
 
 // bare strips the parentheses that hold nothing but a term.
 func (t *term) bare() *term {
-	for t.Nested != nil && len(t.Nested.Body.Terms) == 1 && len(t.Nested.Body.Terms[0].Terms) == 1 {
+	for t.Steps == nil && t.Nested != nil && len(t.Nested.Body.Terms) == 1 && len(t.Nested.Body.Terms[0].Terms) == 1 {
 		p := t.Nested.Body.Terms[0].Terms[0]
 		if p.Nots != nil || p.Compare != nil || p.Is != nil || p.Match != nil {
 			break
@@ -93,79 +104,13 @@ func (t *term) bare() *term {
 
 // isCondition reports whether a bare term is a condition rather than a value.
 func (t *term) isCondition() bool {
-	return t.Nested != nil || t.Named != nil && t.Named.Args != nil
+	return t.Steps == nil && (t.Nested != nil || t.function() != "" && !slices.Contains(valueFunctions, t.function()))
 }
 
-var parser = sync.OnceValue(func() *participle.Parser[disjunction] {
-	return participle.MustBuild[disjunction](participle.Lexer(language{}), participle.UseLookahead(0))
-})
-
-// A syntax is a parsed filter. It is immutable, and free of schema and arguments.
-type syntax struct {
-	root   *disjunction
-	params int
-}
-
-func parse(text string) (*syntax, error) {
-	s := &scanner{text: text}
-	tokens, err := lexer.Upgrade(s)
-	if err != nil {
-		return nil, err
+// function returns the name, in lower case, of the function that a term calls, if any.
+func (t *term) function() string {
+	if t.Named == nil || t.Named.Call == nil {
+		return ""
 	}
-	root, err := parser().ParseFromLexer(tokens)
-	if err == nil {
-		return &syntax{root, s.params}, nil
-	}
-	// The parser's own messages are about its rules, which users never see.
-	at := tokens.Peek().Pos.Offset
-	if unexpected, ok := errors.AsType[*participle.UnexpectedTokenError](err); ok {
-		at = max(at, unexpected.Unexpected.Pos.Offset)
-	}
-	if at == len(text) {
-		return nil, faultAt(at, "the filter ends too early")
-	}
-	culprit := &scanner{text: text, at: at}
-	if _, err := culprit.Next(); err != nil {
-		return nil, err
-	}
-	return nil, faultAt(at, "unexpected %s", quote(text[at:culprit.at]))
-}
-
-const (
-	cachedFilters = 256
-	cachedBytes   = 2 << 10 // the longest text that is cached
-)
-
-var cache = struct {
-	sync.RWMutex
-	parsed map[string]*syntax
-}{parsed: map[string]*syntax{}}
-
-// parseCached spares the parse to programs that repeat a few filters with
-// changing arguments.
-func parseCached(text string) (*syntax, error) {
-	if len(text) > cachedBytes {
-		return parse(text)
-	}
-	cache.RLock()
-	s := cache.parsed[text]
-	cache.RUnlock()
-	if s != nil {
-		return s, nil
-	}
-	text = strings.Clone(text) // it may be a small part of something large
-	s, err := parse(text)
-	if err != nil {
-		return nil, err
-	}
-	cache.Lock()
-	defer cache.Unlock()
-	for victim := range cache.parsed {
-		if len(cache.parsed) < cachedFilters {
-			break
-		}
-		delete(cache.parsed, victim)
-	}
-	cache.parsed[text] = s
-	return s, nil
+	return strings.ToLower(t.Named.Name.Value)
 }

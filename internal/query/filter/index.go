@@ -4,31 +4,44 @@ import (
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/derive"
 )
 
-// Ranges returns ascending, disjoint ranges that hold a column's value in every
-// row that passes. It returns nil if the filter does not confine the column.
-func (f *Filter) Ranges(col int) []column.Range {
-	s := confine(f.root, col)
+// Values yields the columns and paths that the filter names.
+func (f *Filter) Values(yield func(*derive.Value) bool) {
+	for _, r := range f.references {
+		if !yield(r.Value) {
+			return
+		}
+	}
+}
+
+// Ranges returns ascending, disjoint ranges that hold a value, or for a list one of its elements, in
+// every row that passes. It returns nil if the filter does not confine the value.
+func (f *Filter) Ranges(v *derive.Value) []column.Range {
+	s := confine(f.root, v)
 	if len(s) == 0 || s.isFull() {
 		return nil
 	}
 	ranges := make([]column.Range, len(s))
-	for i, v := range s {
-		if v.low.point != nil {
-			ranges[i].Low, ranges[i].LowOpen = v.low.key, v.low.open
+	for i, in := range s {
+		if in.low.point != nil {
+			ranges[i].Low, ranges[i].LowOpen = in.low.key, in.low.open
 		}
-		if v.high.point != nil {
-			ranges[i].High, ranges[i].HighOpen = v.high.key, v.high.open
+		if in.high.point != nil {
+			ranges[i].High, ranges[i].HighOpen = in.high.key, in.high.open
 		}
 	}
 	return ranges
 }
 
-// IsRanges reports whether the filter says no more than Ranges does of its one column.
+// IsRanges reports whether the filter says no more than Ranges does of its one value.
 func (f *Filter) IsRanges() bool {
-	m, ok := f.root.(*member)
-	return ok && m.ref.path == nil
+	switch f.root.(type) {
+	case *member, *contains:
+		return true
+	}
+	return false
 }
 
 // Keys returns the joined encodings of every combination of values that the
@@ -36,7 +49,7 @@ func (f *Filter) IsRanges() bool {
 func (f *Filter) Keys(cols []int, limit int) [][]byte {
 	var keys [][]byte
 	for _, col := range cols {
-		s := confine(f.root, col)
+		s := confine(f.root, &derive.Value{Column: col})
 		if keys == nil {
 			keys = [][]byte{nil}
 		}
@@ -54,25 +67,29 @@ func (f *Filter) Keys(cols []int, limit int) [][]byte {
 	return keys
 }
 
-// confine returns a set that holds a column's value wherever n is true, or nil
+// confine returns a set that holds a value wherever n is true, or nil
 // if it knows none.
-func confine(n node, col int) set {
+func confine(n node, v *derive.Value) set {
 	switch n := n.(type) {
 	case *member:
-		if n.ref.col == col && n.ref.path == nil {
+		if n.ref.Same(v) {
+			return n.set
+		}
+	case *contains:
+		if n.list.Same(v) && !n.not {
 			return n.set
 		}
 	case allOf:
 		// Members come before other nodes, and there is at most one for a column.
 		for _, term := range n {
-			if s := confine(term, col); s != nil && !s.isFull() {
+			if s := confine(term, v); s != nil && !s.isFull() {
 				return s
 			}
 		}
 	case anyOf:
 		var intervals []interval
 		for _, term := range n.terms {
-			s := confine(term, col)
+			s := confine(term, v)
 			if s == nil {
 				return nil
 			}

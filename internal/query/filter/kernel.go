@@ -26,7 +26,7 @@ func kernelFor(d *domain, s set) kernel {
 	case d.kind == kindBool:
 		return boolKernel(d, s)
 	case d.kind.isBytes():
-		return bytesKernel(d, s)
+		return bytesKernel(s)
 	case d.float && d.width == 2:
 		return searchKernel(s, func(a, b float16.Num) int { return compareFloats(column.Half(a.Uint16()), column.Half(b.Uint16())) })
 	case d.float && d.width == 4:

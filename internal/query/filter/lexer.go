@@ -10,6 +10,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/derive"
 )
 
 // A token's value is its text, quotes included, so that nothing quoted can pass
@@ -24,10 +25,7 @@ const (
 	tokenParam // the index of its argument
 )
 
-var (
-	keywords = []string{"AND", "OR", "NOT", "IN", "IS", "NULL", "TRUE", "FALSE", "BETWEEN", "LIKE", "ILIKE", "ESCAPE"}
-	symbols  = []string{",", "(", ")", "<=", ">=", "<>", "!=", "==", "::", "=", "<", ">", "."}
-)
+var symbols = []string{",", "(", ")", "<=", ">=", "<>", "!=", "==", "::", "=", "<", ">", ".", "->>", "->", "[", "]", "*", ";"}
 
 // language is the lexer.Definition of filters.
 type language struct{}
@@ -49,7 +47,7 @@ func (language) Lex(_ string, r io.Reader) (lexer.Lexer, error) {
 type scanner struct {
 	text   string
 	at     int
-	params int
+	params []int // the offset of each
 	depth  int   // of the innermost open parenthesis
 	outer  []int // the depth outside each open parenthesis
 	nots   int   // NOTs just read
@@ -79,12 +77,11 @@ func (s *scanner) token() (lexer.TokenType, string, error) {
 	case (r == 'x' || r == 'X') && strings.HasPrefix(rest[1:], "'"):
 		return s.quoted(tokenHex, 1)
 	case r == '?':
-		s.at++
-		s.params++
-		return tokenParam, strconv.Itoa(s.params - 1), nil
-	case r == '_' || unicode.IsLetter(r):
-		name := s.take(prefixLen(rest, isNamePart))
-		for _, k := range keywords {
+		s.params, s.at = append(s.params, s.at), s.at+1
+		return tokenParam, strconv.Itoa(len(s.params) - 1), nil
+	case derive.IsNameStart(r):
+		name := s.take(prefixLen(rest, derive.IsNamePart))
+		for _, k := range derive.Keywords {
 			if len(k) == len(name) && strings.EqualFold(k, name) {
 				return tokenSymbol, k, nil
 			}
@@ -92,7 +89,7 @@ func (s *scanner) token() (lexer.TokenType, string, error) {
 		return tokenName, name, nil
 	}
 	if n := numberLen(rest); n > 0 {
-		if extra := prefixLen(rest[n:], isNamePart); extra > 0 {
+		if extra := prefixLen(rest[n:], derive.IsNamePart); extra > 0 {
 			return 0, "", faultAt(s.at, "%s is not a number", quote(rest[:n+extra]))
 		}
 		return tokenNumber, s.take(n), nil
@@ -102,7 +99,7 @@ func (s *scanner) token() (lexer.TokenType, string, error) {
 			return tokenSymbol, s.take(len(symbol)), nil
 		}
 	}
-	return 0, "", faultAt(s.at, "unexpected %s", quote(rest[:size]))
+	return 0, "", unexpected(s.at, rest[:size])
 }
 
 func (s *scanner) take(n int) string {
@@ -130,10 +127,10 @@ func (s *scanner) nest(t lexer.Token) error {
 	switch t.Value {
 	case "NOT":
 		nots = s.nots + 1
-	case "(":
+	case "(", "[":
 		s.outer = append(s.outer, s.depth)
 		s.depth += s.nots + 1
-	case ")":
+	case ")", "]":
 		if last := len(s.outer) - 1; last >= 0 {
 			s.depth, s.outer = s.outer[last], s.outer[:last]
 		}
@@ -182,7 +179,3 @@ func signLen(s string) int {
 func prefixLen(s string, in func(rune) bool) int { return len(s) - len(strings.TrimLeftFunc(s, in)) }
 
 func isDigit(r rune) bool { return '0' <= r && r <= '9' }
-
-func isNamePart(r rune) bool {
-	return r == '_' || r == '$' || unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r)
-}

@@ -60,7 +60,7 @@ type like struct {
 	not     bool
 }
 
-func (l *like) prepare(reads func(int)) { reads(l.ref.col) }
+func (l *like) prepare(reads func(int)) { reads(l.ref.Column) }
 
 func (*like) judge(Block) Verdict { return Unknown }
 
@@ -69,12 +69,12 @@ func (l *like) narrow(e *Evaluator, from int, sel []uint64) error {
 	if err != nil {
 		return err
 	}
-	values := stringsOf(d, l.ref.width)
+	values := column.StringsOf(d)
 	if inner, ok := l.pattern.substring(); ok {
-		keep(from, sel, func(row int) bool { return strings.Contains(values.at(row), inner) != l.not })
+		keep(from, sel, func(row int) bool { return strings.Contains(values.At(row), inner) != l.not })
 		return nil
 	}
-	keep(from, sel, func(row int) bool { return l.pattern.matches(values.at(row)) != l.not })
+	keep(from, sel, func(row int) bool { return l.pattern.matches(values.At(row)) != l.not })
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // listContains differs from IN in that a NULL element is merely no match.
@@ -19,11 +21,8 @@ func listContains(list, item operand, not bool) (node, error) {
 	case list.ref.kind != kindList:
 		return nil, faultAt(list.offset, "%s, and list_contains needs a list", list.ref)
 	}
-	c := &contains{list: list.ref, size: -1, item: item.ref, not: not}
+	c := &contains{list: list.ref, item: item.ref, not: not}
 	c.element = domainOf(list.ref.dt.(arrow.ListLikeType).ElemField())
-	if fixed, ok := list.ref.dt.(*arrow.FixedSizeListType); ok {
-		c.size = int(fixed.Len())
-	}
 	item.constant = item.against(&c.element)
 	switch {
 	case item.isNull():
@@ -38,7 +37,8 @@ func listContains(list, item operand, not bool) (node, error) {
 		if side != 0 {
 			return join(true, truth(not), isNull(list, true)), nil
 		}
-		c.kernel = kernelFor(&c.element, setOf(equal, p, 0))
+		c.set = setOf(equal, p, 0)
+		c.kernel = kernelFor(&c.element, c.set)
 	case !c.element.kind.comparesWith(item.ref.kind):
 		return nil, faultAt(item.offset, "%s and %s, which its elements cannot be compared with", list.ref, item.ref)
 	}
@@ -49,17 +49,17 @@ func listContains(list, item operand, not bool) (node, error) {
 // another column.
 type contains struct {
 	list    *reference
-	size    int // of every list, or -1
 	element domain
+	set     set // of the constant
 	kernel  kernel
 	item    *reference
 	not     bool
 }
 
 func (c *contains) prepare(reads func(int)) {
-	reads(c.list.col)
+	reads(c.list.Column)
 	if c.item != nil {
-		reads(c.item.col)
+		reads(c.item.Column)
 	}
 }
 
@@ -83,10 +83,10 @@ func (c *contains) narrow(e *Evaluator, from int, sel []uint64) error {
 			keep(start, found, func(i int) bool { return order(i, j+k) == 0 })
 		}
 	}
-	rows, found := extentsOf(lists, c.size), e.clone(nil)
+	rows, found := column.ExtentsOf(lists), e.clone(nil)
 	keep(0, sel, func(k int) bool {
-		start := rows.start(first + k)
-		if found = ones(found[:0], rows.start(first+k+1)-start); len(found) > 0 {
+		start := rows.Start(first + k)
+		if found = ones(found[:0], rows.Start(first+k+1)-start); len(found) > 0 {
 			keepValid(elements, start, found)
 			match(k, start, found)
 		}

@@ -41,18 +41,18 @@ func within(ref *reference, s set) node {
 }
 
 func (m *member) prepare(reads func(int)) {
-	reads(m.ref.col)
+	reads(m.ref.Column)
 	m.kernel = kernelFor(&m.ref.domain, m.set)
 }
 
 func (m *member) judge(b Block) Verdict {
-	stats := b.Stats(m.ref.col)
+	stats := b.Stats(m.ref.Column)
 	switch {
 	case stats == nil:
 		return Unknown
 	case stats.Nulls == b.Rows():
 		return None
-	case m.ref.path != nil:
+	case m.ref.Path != "":
 		return Unknown
 	case stats.Nulls > 0:
 		return min(m.set.judge(stats.Min, stats.Max), Unknown)
@@ -186,6 +186,9 @@ func cost(n node) int {
 	case complement:
 		return cost(n.node)
 	case *member:
+		if _, ok := n.ref.InPlace(); !ok {
+			return 4
+		}
 		if n.set.isFull() || !n.ref.kind.isBytes() && n.ref.width <= 8 && len(n.set) <= maxPasses {
 			return 1
 		}

@@ -18,8 +18,8 @@ type pair struct {
 }
 
 func (p *pair) prepare(reads func(int)) {
-	reads(p.left.col)
-	reads(p.right.col)
+	reads(p.left.Column)
+	reads(p.right.Column)
 }
 
 func (*pair) judge(Block) Verdict { return Unknown }
@@ -49,8 +49,8 @@ type typed struct {
 func comparer(a, b typed) func(i, j int) int {
 	switch {
 	case a.kind.isBytes():
-		x, y := stringsOf(a.data, a.width), stringsOf(b.data, b.width)
-		return func(i, j int) int { return strings.Compare(x.at(i), y.at(j)) }
+		x, y := column.StringsOf(a.data), column.StringsOf(b.data)
+		return func(i, j int) int { return strings.Compare(x.At(i), y.At(j)) }
 	case a.float || b.float:
 		size := 32
 		if a.float && a.width == 8 || b.float && b.width == 8 {

@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/derive"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 )
@@ -48,7 +49,7 @@ func (x *Index) Grow(ctx context.Context, pool *blob.Pool, src scan.Source, col,
 	if err != nil {
 		return err
 	}
-	return feed{pool, src, col, &x.claim}.add(ctx, b, b.Covered(), upTo, func() bool { return x.Cramped(pool) })
+	return feed{pool, src, col, x.value, &x.claim}.add(ctx, b, b.Covered(), upTo, func() bool { return x.Cramped(pool) })
 }
 
 // Count returns Size, for the budget's count of a layout. That takes over from the claims
@@ -63,6 +64,7 @@ type feed struct {
 	pool  *blob.Pool
 	src   scan.Source
 	col   int
+	value *derive.Value // within the column, or nil
 	claim *budget.Claim
 }
 
@@ -79,6 +81,9 @@ func (f feed) add(ctx context.Context, b adder, from, to int, full func() bool) 
 			return err
 		}
 		first, end := bounds[block], min(to, bounds[block+1])
+		if f.value != nil {
+			a, first = f.value.Slice(a, from-first, end-first), from
+		}
 		for from < end && !full() {
 			from += f.step(b, a, from-first, end-from)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-db/freshet/internal/index/textindex"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
+	"github.com/freshet-db/freshet/internal/types/derive"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/scan"
 	"github.com/freshet-db/freshet/vecsearch"
@@ -33,7 +34,8 @@ type builder interface {
 // An Index is one index of one source, growing or stored.
 type Index struct {
 	Recipe
-	dt arrow.DataType
+	dt    arrow.DataType
+	value *derive.Value // what it holds, if that is not its column
 
 	object    *blob.Object     // nil while it grows
 	reader    budget.Slot[any] // see Reader
@@ -48,7 +50,12 @@ func New(def *schema.Table, r Recipe) *Index { return Open(def, r, nil) }
 
 // Open returns a stored index, which is read on first use.
 func Open(def *schema.Table, r Recipe, object *blob.Object) *Index {
-	return &Index{Recipe: r, dt: def.TypeOf(r.Spec), object: object}
+	v := def.ValueOf(r.Spec)
+	x := &Index{Recipe: r, dt: v.Field.Type, object: object}
+	if v.Path != "" {
+		x.value = v
+	}
+	return x
 }
 
 // Stored reports whether the index is an object in the store.

@@ -73,7 +73,7 @@ func (r Recipe) BytesPerRow(def *schema.Table, rowBytes int) int {
 		return 2 * partition.BytesPerRow(Dim(def, r.Spec))
 	case r.Spec.Kind == schema.Vector:
 		return graphConfig(r.Spec, dt).BytesPerRow()
-	case arrow.IsBaseBinary(dt.ID()):
+	case arrow.IsBaseBinary(dt.ID()) || arrow.IsListLike(dt.ID()):
 		return 32 + rowBytes
 	default:
 		return 32 + column.NullSize(dt)

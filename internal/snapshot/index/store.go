@@ -40,7 +40,7 @@ func (x *Index) Store(ctx context.Context, src scan.Source, col, workers int, po
 	if x.Spec.Kind == schema.Vector || x.Covered(rows) == rows {
 		entry.File, err = blob.UploadFrom(ctx, pool.Store, name(), x.builder())
 	} else {
-		entry.File, err = sorter{x.Spec.Kind, x.dt, feed{pool, src, col, new(budget.Claim)}, name}.store(ctx)
+		entry.File, err = sorter{x.Spec.Kind, x.dt, feed{pool, src, col, x.value, new(budget.Claim)}, name}.store(ctx)
 	}
 	return entry, err
 }

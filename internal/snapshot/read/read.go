@@ -21,6 +21,8 @@ type Query struct {
 	Where   string
 	Args    []any
 	Columns []string
+	Sort    []scan.Order
+	After   string
 	Limit   int
 	Parts   []int
 	Workers int
@@ -65,7 +67,7 @@ func Plan(ctx context.Context, v snapshot.View, q Query) (sources []scan.Source,
 	if q.Limit < 0 || q.Workers < 0 {
 		return nil, opts, errs.Invalid("a limit (%d) or a number of workers (%d) is negative", q.Limit, q.Workers)
 	}
-	opts = scan.Options{Limit: q.Limit, Workers: q.Workers}
+	opts = scan.Options{Sort: q.Sort, After: q.After, Limit: q.Limit, Workers: q.Workers}
 	if opts.Columns, err = columns(v, q.Columns); err != nil {
 		return nil, opts, err
 	}
@@ -96,25 +98,52 @@ func parts(ctx context.Context, v snapshot.View, numbers []int) (sources []scan.
 	return sources, v.Live.Resolve(ctx)
 }
 
-// Scan starts a scan. Unless it fails, done is called when the scan has no more
-// need of the view.
+// Scan starts a scan. Done is called when it has no more need of the view, or fails to start.
 func Scan(ctx context.Context, v snapshot.View, q Query, done func()) (*scan.Reader, error) {
 	sources, opts, err := Plan(ctx, v, q)
 	if err != nil {
+		done()
 		return nil, err
 	}
 	opts.Done = done
-	return scan.New(ctx, v.Schema, sources, opts), nil
+	return started(scan.New(ctx, v.Schema, sources, opts))
+}
+
+// Aggregate is Scan for a summary, which takes from q all that the two share.
+func Aggregate(ctx context.Context, v snapshot.View, q Query, s scan.Summary) (*scan.Reader, error) {
+	sources, opts, err := Plan(ctx, v, q)
+	if err != nil {
+		s.Done()
+		return nil, err
+	}
+	s.Filter, s.Sort, s.Limit, s.Workers = opts.Filter, opts.Sort, opts.Limit, opts.Workers
+	return started(scan.Aggregate(ctx, v.Schema, sources, s))
+}
+
+func started(r *scan.Reader) (*scan.Reader, error) {
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 // Count returns the number of rows that Scan would.
 func Count(ctx context.Context, v snapshot.View, q Query) (n int64, err error) {
-	if q.Where == "" && len(q.Args)+len(q.Columns)+len(q.Parts) == 0 && q.Limit == 0 {
+	if q.Where+q.After == "" && len(q.Args)+len(q.Columns)+len(q.Parts)+len(q.Sort) == 0 && q.Limit == 0 {
 		return v.Live.Count(ctx)
 	}
 	sources, opts, err := Plan(ctx, v, q)
 	if err != nil {
 		return 0, err
+	}
+	opts.Columns = nil
+	r := scan.New(ctx, v.Schema, sources, opts) // which checks a sort, though only a cursor makes that matter
+	defer r.Release()
+	if q.After != "" || r.Err() != nil {
+		for r.Next() {
+			n += r.RecordBatch().NumRows()
+		}
+		return n, r.Err()
 	}
 	n, err = scan.Count(ctx, sources, opts.Filter, q.Workers)
 	if q.Limit > 0 {

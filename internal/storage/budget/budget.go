@@ -1,6 +1,6 @@
 // Package budget divides one amount of memory among memtables, indexes in the
-// making and the cache. It evicts only from the cache: the owners of the other
-// two report their sizes, and keep to their limits themselves.
+// making, queries and the cache. It evicts only from the cache: the owners of the others
+// report their sizes, and keep to their limits themselves.
 package budget
 
 import (
@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 )
 
-// A Budget holds the accounts. Memtables may take a third and indexes a quarter.
+// A Budget holds the accounts. Memtables may take a third, indexes a quarter and queries a third.
 // The cache has what they leave of three quarters, and at least an eighth; the
 // rest is slack for the buffers of flushes and compactions, and for a memtable that
 // is flushed under a scan.
@@ -17,11 +17,12 @@ type Budget struct {
 	Memtables atomic.Int64 // bytes in use
 	Indexes   *Account
 
-	total  int64
-	mu     sync.Mutex
-	cached int64
-	stale  int64     // the part of cached that is on closed shelves
-	clock  list.List // of entry, the next to consider first
+	total   int64
+	queries atomic.Int64 // bytes in leases
+	mu      sync.Mutex
+	cached  int64
+	stale   int64     // the part of cached that is on closed shelves
+	clock   list.List // of entry, the next to consider first
 }
 
 // New returns a Budget of total bytes.

@@ -37,7 +37,7 @@ func (b *Budget) admit(e entry) {
 
 // makeRoom evicts in clock order: an entry used since its last turn gets another.
 func (b *Budget) makeRoom(size int64) {
-	limit := max(b.total/4*3-b.Memtables.Load()-b.Indexes.Load(), b.LeastCache())
+	limit := max(b.total/4*3-b.Memtables.Load()-b.Indexes.Load()-b.queries.Load(), b.LeastCache())
 	// Entries of under a few KiB are the arrays of mapped columns. Those are quick to make again, and
 	// are all pointers, so that a cache full of them slows the collector, and the heap overshoots.
 	most := int(max(b.total>>12, 256))

@@ -310,7 +310,7 @@ func newData(dt arrow.DataType, n, nulls int, valid, offsets, values []byte, chi
 }
 
 // Numbers returns an array over values, in place.
-func Numbers[T uint64 | int64 | float32 | float64](dt arrow.DataType, values []T) arrow.Array {
+func Numbers[T uint32 | uint64 | int64 | float32 | float64](dt arrow.DataType, values []T) arrow.Array {
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
 	return array.MakeFromData(array.NewData(dt, len(values), buffers, nil, 0, 0))
 }

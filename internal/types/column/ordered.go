@@ -103,10 +103,18 @@ func floatKey(f float64) uint64 {
 	}
 }
 
+// keyFloat undoes floatKey.
+func keyFloat(key uint64) float64 {
+	if key>>63 == 0 {
+		return math.Float64frombits(^key)
+	}
+	return math.Float64frombits(key &^ (1 << 63))
+}
+
 var errEncoding = errors.New("malformed key encoding")
 
 // AppendDecoded adds the value whose ordered encoding starts enc, and returns
-// the rest of enc. It takes every ordered type but the floats.
+// the rest of enc.
 func (b *Builder) AppendDecoded(enc []byte) (rest []byte, err error) {
 	o := orderOf(b.dt)
 	switch {
@@ -115,6 +123,8 @@ func (b *Builder) AppendDecoded(enc []byte) (rest []byte, err error) {
 	case o == orderBool && len(enc) > 0:
 		b.AppendBool(enc[0]&1 != 0)
 		return enc[1:], nil
+	case o == orderFloat && len(enc) >= 8:
+		return enc[8:], PutFloat(b.AppendFixed(), keyFloat(binary.BigEndian.Uint64(enc)))
 	case o == orderBool || o == orderFloat || o == unordered || len(enc) < b.width:
 		return nil, errEncoding
 	}
@@ -177,4 +187,15 @@ func (b *Builder) AppendRank(rank int64) {
 type Range struct {
 	Low, High         []byte // nil is unbounded
 	LowOpen, HighOpen bool   // leaves out the bound itself
+}
+
+// And returns the values that are in both ranges.
+func (r Range) And(other Range) Range {
+	if order := bytes.Compare(other.Low, r.Low); other.Low != nil && (r.Low == nil || order > 0 || order == 0 && other.LowOpen) {
+		r.Low, r.LowOpen = other.Low, other.LowOpen
+	}
+	if order := bytes.Compare(other.High, r.High); other.High != nil && (r.High == nil || order < 0 || order == 0 && other.HighOpen) {
+		r.High, r.HighOpen = other.High, other.HighOpen
+	}
+	return r
 }

@@ -14,6 +14,8 @@ func OrderedLen(dt arrow.DataType, enc []byte) int {
 	switch orderOf(dt) {
 	case orderBool:
 		n = 1
+	case orderFloat:
+		n = 8
 	case orderBytes: // every other 00 is followed by FF
 		if n = bytes.Index(enc, []byte{0x00, 0x01}) + 2; n < 2 {
 			n = len(enc)

@@ -1,6 +1,8 @@
 package column
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/kernel"
@@ -162,4 +164,13 @@ func (l *Locator) TouchBody(row int) {
 	if offsets := cast[int32](l.rows); offsets[row] < offsets[row+1] {
 		kernel.Prefetch(l.data[offsets[row]:][:min(offsets[row+1]-offsets[row], 128)])
 	}
+}
+
+// Count appends the rows [from, to).
+func Count(rows []uint32, from, to int) []uint32 {
+	rows = slices.Grow(rows, to-from)
+	for row := from; row < to; row++ {
+		rows = append(rows, uint32(row))
+	}
+	return rows
 }

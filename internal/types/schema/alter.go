@@ -72,6 +72,9 @@ func (t *Table) BeyondFormat1(earlier *Table) (feature string, ok bool) {
 	}
 	for _, x := range t.Indexes {
 		f := t.Fields[t.byID[x.Field]]
+		if x.Path != "" || x.Kind == Ordered && !column.Ordered(f.Type) {
+			return fmt.Sprintf("an index within column %q", f.Name), true
+		}
 		if x.Language != "" {
 			return fmt.Sprintf("a language for the text index on %q", f.Name), true
 		}
@@ -228,15 +231,19 @@ func AddIndex(spec IndexSpec) Change {
 }
 
 // DropIndex removes an index.
-func DropIndex(column string, kind IndexKind) Change {
-	return ofColumn(column, (*Table).find, func(t *Table, i int) error {
-		n := slices.IndexFunc(t.Indexes, func(x Index) bool { return x.Field == t.Fields[i].ID && x.Kind == kind })
+func DropIndex(spec IndexSpec) Change {
+	return Change{func(t *Table) error {
+		i, path, err := t.findIndexed(spec)
+		if err != nil {
+			return err
+		}
+		n := slices.IndexFunc(t.Indexes, Index{Kind: spec.Kind, Field: t.Fields[i].ID, Path: path}.Covers)
 		if n < 0 {
-			return fmt.Errorf("column %q has no %s index", column, kind)
+			return fmt.Errorf("column %q has no %s index", spec.Column, spec.Kind)
 		}
 		t.Indexes = slices.Delete(t.Indexes, n, n+1)
 		return nil
-	})
+	}}
 }
 
 // detach returns a field that shares nothing with the caller's. A bad one stays

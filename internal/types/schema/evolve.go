@@ -72,7 +72,9 @@ func (t *Table) differences(want *Table, exact bool) (changes []Change) {
 		}
 	}
 	for _, x := range want.Spec().Indexes {
-		has := func(own Index) bool { return own.Kind == x.Kind && names[own.Field] == x.Column }
+		has := func(own Index) bool {
+			return own.Kind == x.Kind && own.Path == x.Path && names[own.Field] == cmp.Or(x.Base, x.Column)
+		}
 		if !slices.ContainsFunc(t.Indexes, has) {
 			changes = append(changes, AddIndex(x))
 		}

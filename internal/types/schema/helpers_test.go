@@ -55,7 +55,9 @@ func specOf(fields ...arrow.Field) Spec {
 	return Spec{Schema: arrow.NewSchema(fields, nil), Key: []string{fields[0].Name}}
 }
 
-func indexOn(column string, kind IndexKind) IndexSpec { return IndexSpec{column, Index{Kind: kind}} }
+func indexOn(column string, kind IndexKind) IndexSpec {
+	return IndexSpec{Column: column, Index: Index{Kind: kind}}
+}
 
 func mustNew(t testing.TB, spec Spec, indexes ...IndexSpec) *Table {
 	t.Helper()

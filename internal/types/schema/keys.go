@@ -74,7 +74,7 @@ func (t *Table) AllIndexes() []Index {
 	all := slices.Clip(t.Indexes)
 	for k, col := range t.Key[:min(len(t.Key)-1, most)] {
 		x := Index{ID: impliedIDs + t.Rekeyed*most + uint32(k), Kind: Ordered, Field: t.Fields[col].ID}
-		if !slices.ContainsFunc(t.Indexes, func(own Index) bool { return own.Kind == x.Kind && own.Field == x.Field }) {
+		if !slices.ContainsFunc(t.Indexes, x.Covers) {
 			all = append(all, x)
 		}
 	}

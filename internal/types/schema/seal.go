@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/types/column"
+	"github.com/freshet-db/freshet/internal/types/derive"
 )
 
 // CheckName refuses a name that is not fit for its kind: "table", "tag" or
@@ -138,8 +139,15 @@ func (t *Table) sealIndexes() error {
 		if !ok || taken || x.ID == 0 || x.ID >= t.NextID || slices.ContainsFunc(earlier, func(o Index) bool { return o.ID == x.ID }) {
 			return fmt.Errorf("index %d of field %d has a bad id", x.ID, x.Field)
 		}
-		f := t.Fields[i]
-		if slices.ContainsFunc(earlier, func(o Index) bool { return o.Field == x.Field && o.Kind == x.Kind }) {
+		v, err := derive.Bind(i, t.Fields[i].Field, x.Path)
+		if err != nil {
+			return fmt.Errorf("%s index on %q: %w", x.Kind, x.Path.Spell(t.Fields[i].Name), err)
+		}
+		f := v.Field
+		if v.JSON {
+			return fmt.Errorf("%s index: %s", x.Kind, v)
+		}
+		if slices.ContainsFunc(earlier, x.Covers) {
 			return fmt.Errorf("column %q has two %s indexes", f.Name, x.Kind)
 		}
 		if err := x.check(f.Type); err != nil {
@@ -153,6 +161,9 @@ func (t *Table) sealIndexes() error {
 }
 
 func (x Index) check(dt arrow.DataType) error {
+	if x.Path != "" && x.Kind != Ordered {
+		return errors.New("only an ordered index takes a path")
+	}
 	if x.Language != "" && x.Kind != Text {
 		return errors.New("only a text index takes a language")
 	}
@@ -160,6 +171,9 @@ func (x Index) check(dt arrow.DataType) error {
 	case Vector:
 		return x.checkVector(dt)
 	case Ordered:
+		if id := dt.ID(); id == arrow.LIST || id == arrow.LARGE_LIST { // but not a vector, which would be a mistake
+			dt = dt.(arrow.ListLikeType).Elem()
+		}
 		if !column.Ordered(dt) {
 			return fmt.Errorf("%s has no order", dt)
 		}
@@ -173,7 +187,7 @@ func (x Index) check(dt arrow.DataType) error {
 	default:
 		return errors.New("the kinds of index are vector, ordered and text")
 	}
-	if x != (Index{ID: x.ID, Kind: x.Kind, Field: x.Field, Language: x.Language}) {
+	if x != (Index{ID: x.ID, Kind: x.Kind, Field: x.Field, Path: x.Path, Language: x.Language}) {
 		return errors.New("only a vector index takes a metric or graph settings")
 	}
 	return nil

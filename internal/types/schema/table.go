@@ -27,44 +27,6 @@ type Field struct {
 	Default, Fill Value
 }
 
-// An IndexKind says what an index answers.
-type IndexKind string
-
-// The kinds of index. A column has at most one of each.
-const (
-	Vector  IndexKind = "vector"
-	Ordered IndexKind = "ordered"
-	Text    IndexKind = "text"
-)
-
-// An Index describes an index of one column. What was built under an ID stays
-// valid for as long as the table has that ID.
-type Index struct {
-	ID    uint32    `json:"id"`
-	Kind  IndexKind `json:"kind"`
-	Field uint32    `json:"field"` // a Field's ID
-
-	// Language is the analysis of a text index. Without one it has that of format 1, and no positions.
-	Language string `json:"language,omitempty"`
-
-	// The rest is for vector indexes.
-	Metric         string `json:"metric,omitempty"` // l2, cosine or dot
-	Graph          string `json:"graph,omitempty"`  // empty or coder
-	M              int    `json:"m,omitempty"`      // 0 is the default
-	EfConstruction int    `json:"ef_construction,omitempty"`
-}
-
-// Succeeds reports whether x replaces a vector index that answers the same searches.
-func (x Index) Succeeds(old Index) bool {
-	return x.Kind == Vector && old.Kind == Vector && x.Field == old.Field && x.Metric == old.Metric
-}
-
-// An IndexSpec asks for an index. Its ID and Field are ignored.
-type IndexSpec struct {
-	Column string
-	Index
-}
-
 // A Spec asks for a table.
 type Spec struct {
 	Schema  *arrow.Schema
@@ -186,23 +148,6 @@ func (t *Table) addField(f arrow.Field) error {
 	return nil
 }
 
-func (t *Table) addIndex(spec IndexSpec) error {
-	i, err := t.find(spec.Column)
-	if err != nil {
-		// The command reads COL:LANGUAGE as one name if it knows no such language.
-		if cut := strings.LastIndexByte(spec.Column, ':'); cut >= 0 && spec.Kind == Text {
-			err = fmt.Errorf("%w, and %w", err, noLanguage(spec.Column[cut+1:]))
-		}
-		return fmt.Errorf("%s index: %w", spec.Kind, err)
-	}
-	spec.ID, spec.Field = t.newID(), t.Fields[i].ID
-	if spec.Kind == Vector {
-		spec.Metric = cmp.Or(spec.Metric, "l2")
-	}
-	t.Indexes = append(t.Indexes, spec.Index)
-	return nil
-}
-
 // find is Lookup for a table that is not sealed yet.
 func (t *Table) find(name string) (int, error) {
 	if i := slices.IndexFunc(t.Fields, func(f Field) bool { return f.Name == name }); i >= 0 {
@@ -227,9 +172,11 @@ func (t *Table) Spec() Spec {
 		spec.OrderBy = t.Fields[t.OrderBy].Name
 	}
 	for _, index := range t.Indexes {
-		name := t.Fields[t.ColumnOf(index)].Name
-		index.ID, index.Field = 0, 0
-		spec.Indexes = append(spec.Indexes, IndexSpec{name, index})
+		x := IndexSpec{Column: t.ValueOf(index).Field.Name, Index: index}
+		if x.ID, x.Field = 0, 0; x.Path != "" {
+			x.Base = t.Fields[t.ColumnOf(index)].Name
+		}
+		spec.Indexes = append(spec.Indexes, x)
 	}
 	return spec
 }
@@ -248,12 +195,6 @@ func (t *Table) ByID(id uint32) (int, bool) {
 	i, ok := t.byID[id]
 	return i, ok
 }
-
-// ColumnOf returns the position of the column that an index is of.
-func (t *Table) ColumnOf(x Index) int { return t.byID[x.Field] }
-
-// TypeOf returns the type of that column.
-func (t *Table) TypeOf(x Index) arrow.DataType { return t.Fields[t.ColumnOf(x)].Type }
 
 // Equal reports whether two tables are the same in everything, ids and version
 // included.
@@ -330,8 +271,4 @@ func (t *Table) Accepts(spec Spec) error {
 		}
 	}
 	return nil
-}
-
-func (x Index) settings() string {
-	return fmt.Sprintf("metric=%s graph=%s m=%d ef_construction=%d", x.Metric, cmp.Or(x.Graph, "default"), x.M, x.EfConstruction)
 }

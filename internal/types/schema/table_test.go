@@ -36,7 +36,7 @@ func TestNewRefuses(t *testing.T) {
 	}
 	key := func(names ...string) func(*Spec) { return func(s *Spec) { s.Key = names } }
 	index := func(column string, x Index) func(*Spec) {
-		return func(s *Spec) { s.Indexes = []IndexSpec{{column, x}} }
+		return func(s *Spec) { s.Indexes = []IndexSpec{{Column: column, Index: x}} }
 	}
 	deep := i64
 	for range limits.Nesting + 1 {
@@ -123,7 +123,7 @@ func TestAlter(t *testing.T) {
 	old := mustNew(t, shopSpec())
 	got, err := old.Alter(
 		DropColumn("title"), AddColumn(required("title", str)), RenameColumn("id", "sku"),
-		WidenColumn("price", f64), DropIndex("vec", Vector), AddIndex(indexOn("ts", Ordered)))
+		WidenColumn("price", f64), DropIndex(indexOn("vec", Vector)), AddIndex(indexOn("ts", Ordered)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -149,7 +149,7 @@ func TestAlter(t *testing.T) {
 		"reserved":              RenameColumn("price", "_p"),
 		"not a wider type":      WidenColumn("price", i64),
 		"not a fixed_size_list": WidenColumn("vec", arrow.FixedSizeListOf(2, f64)),
-		"has no text index":     DropIndex("price", Text),
+		"has no text index":     DropIndex(indexOn("price", Text)),
 		"two ordered indexes":   AddIndex(indexOn("price", Ordered)),
 		"empty":                 {},
 	} {
@@ -179,8 +179,8 @@ func TestAccepts(t *testing.T) {
 		"its ordering column": alter(RenameColumn("ts", "at")),
 		`no column "price"`:   alter(DropColumn("price")),
 		"cannot hold float32": alter(DropColumn("price"), AddColumn(field("price", i64))),
-		"no text index":       alter(DropIndex("title", Text)),
-		"has metric=dot":      alter(DropIndex("vec", Vector), AddIndex(IndexSpec{"vec", Index{Kind: Vector, Metric: "dot"}})),
+		"no text index":       alter(DropIndex(indexOn("title", Text))),
+		"has metric=dot":      alter(DropIndex(indexOn("vec", Vector)), AddIndex(IndexSpec{Column: "vec", Index: Index{Kind: Vector, Metric: "dot"}})),
 	} {
 		wantError(t, stored.Accepts(shopSpec()), errs.ErrConflict, want)
 	}

@@ -1,0 +1,111 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/freshet-db/freshet/internal/index/ordindex"
+	"github.com/freshet-db/freshet/internal/types/column"
+)
+
+// A walk reads one source in the order of its index on a sort's first term, until it reaches the bar.
+type walk struct {
+	index   ordindex.Index
+	covered int
+	steps   []step       // those that it stands in for
+	left    column.Range // the values that it has yet to read
+	credit  int          // how many more positions cost less than to take those steps
+}
+
+// newWalk returns nil if the source has no such index.
+func (t *top) newWalk(ctx context.Context, src Source) (*walk, error) {
+	h, ok := src.(hosted)
+	if !ok || !h.HasOrderedIndex(t.order[0].Value) {
+		return nil, nil
+	}
+	index, covered, err := h.OrderedIndex(ctx, t.order[0].Value)
+	if err != nil || covered == 0 {
+		return nil, err
+	}
+	w := &walk{index: index, covered: covered, credit: covered/rangeCost + 2*t.k + t.sizes.FewRows}
+	if t.filter != nil {
+		if ranges := t.filter.bound.Ranges(t.order[0].Value); ranges != nil {
+			w.left = ranges[0]
+			w.left.High, w.left.HighOpen = ranges[len(ranges)-1].High, ranges[len(ranges)-1].HighOpen
+		}
+	}
+	return w, nil
+}
+
+// takeOver keeps the steps that the index covers, and returns the rest.
+func (w *walk) takeOver(steps []step) []step {
+	n := slices.IndexFunc(steps, func(s step) bool { return s.bounds[s.block+1] > w.covered })
+	if n < 0 {
+		n = len(steps)
+	}
+	w.steps = steps[:n]
+	return steps[n:]
+}
+
+// walkAll advances the walks in turn, each time twice as far, so that none goes much past the final bar.
+// It returns the visits that they leave: of their NULLs, and of all that a walk has given up on.
+func (t *top) walkAll(ctx context.Context, parts []*part) (visits []visit, err error) {
+	walking := slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return p.walk == nil })
+	var finished []*part
+	s := newSelector(ctx)
+	defer s.release()
+	for stride := t.k; len(walking) > 0; stride *= 2 {
+		still := walking[:0]
+		for _, p := range walking {
+			switch more, ok, err := t.advance(s, p, stride); {
+			case err != nil:
+				return nil, err
+			case !ok:
+				visits, p.report.Index = p.appendVisits(visits, p.walk.steps, false), ""
+			case more:
+				still = append(still, p)
+			default:
+				finished = append(finished, p)
+			}
+		}
+		walking = still
+	}
+	for i := 0; i < len(finished) && t.bar.Load().span.Nulls; i++ {
+		visits = finished[i].appendVisits(visits, finished[i].walk.steps, true)
+	}
+	return visits, nil
+}
+
+// advance offers about stride more rows of a walk. It reports whether there are more, unless the walk gives up.
+func (t *top) advance(s *selector, p *part, stride int) (more, ok bool, err error) {
+	w, span, descending := p.walk, t.bar.Load().span, t.order[0].descending
+	if span.NoValues {
+		return false, true, nil
+	}
+	positions, last, ok := w.index.Walk(ordindex.Walk{Range: w.left.And(span.Range), Descending: descending, Least: stride, Most: w.credit})
+	if !ok {
+		return false, false, nil
+	}
+	if w.credit -= len(positions); descending {
+		w.left.High, w.left.HighOpen = last, true
+	} else {
+		w.left.Low, w.left.LowOpen = last, true
+	}
+	// The index may have grown since, and to leave out the dead rows now spares their blocks.
+	positions = slices.DeleteFunc(positions, func(pos uint32) bool { return int(pos) >= w.covered || !p.live.Has(pos) })
+	slices.Sort(positions)
+	p.proven = t.filter == nil
+	var steps []step
+	for found := (candidates{positions: positions}); len(found.positions) > 0; {
+		block := column.BlockOf(p.bounds, found.positions[0])
+		steps = append(steps, step{p.target, block, found.cut(p.bounds[block+1])})
+	}
+	for i, touched := 0, 0; i < len(steps) && err == nil; i++ {
+		if i == touched {
+			touched += touch(steps[i:], &query{filter: t.filter})
+		}
+		err = t.take(s, p, steps[i], t.filter)
+	}
+	return last != nil, true, cmp.Or(err, t.settle())
+}
