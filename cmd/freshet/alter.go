@@ -137,7 +137,7 @@ var alterations = []struct {
 	{"allow-null", "let a `COLUMN` be NULL", ofName(freshet.AllowNull)},
 	{"add-vector", "index `COL[:METRIC]` for --near, by l2 (the default), cosine or dot", ofVector(freshet.AddIndex)},
 	{"add-coder-vector", "index `COL[:METRIC]` with coder/hnsw instead of Freshet's own graph", ofVector(freshet.AddIndex, freshet.WithCoderGraph())},
-	{"add-index", "index a `COLUMN` for filters by equality, range or IN", ofColumn(freshet.AddIndex, freshet.OrderedIndex)},
+	{"add-index", "index a `COLUMN`, or a path such as meta->>'lang', for filters and sorts", ofColumn(freshet.AddIndex, freshet.OrderedIndex)},
 	{"add-text", "index `COL[:LANGUAGE]` for --match and --query", func(arg string) (freshet.Change, error) {
 		return freshet.AddIndex(textIndex(arg)), nil
 	}},

@@ -21,6 +21,7 @@ import (
 // until the commit, since the command is the only writer, and one that has been replaced cannot commit.
 type condition struct {
 	filter string
+	args   []any
 	absent bool
 
 	table table // as it was, or none if it is new
@@ -32,7 +33,7 @@ func (c *condition) given() bool { return c.filter != "" || c.absent }
 func (g *ingestion) planCondition(ctx context.Context) error {
 	c := &g.condition
 	c.table, c.key = g.table, g.spec.Key
-	if _, err := scan.Compile(cmp.Or(c.table.spec.Schema, g.spec.Schema), c.filter); err != nil {
+	if _, err := scan.Compile(cmp.Or(c.table.spec.Schema, g.spec.Schema), c.filter, c.args...); err != nil {
 		return fmt.Errorf("--if: %w", err)
 	}
 	// A job that is run again would fail by its own rows, where it should do nothing.
@@ -56,7 +57,7 @@ func (c *condition) test(ctx context.Context, in *fileio.Batch) error {
 	if c.absent {
 		b.RequireAbsent(c.table.Table, keys)
 	} else {
-		b.Require(c.table.Table, keys, c.filter)
+		b.Require(c.table.Table, keys, c.filter, c.args...)
 	}
 	_, err := c.table.db.Write(ctx, &b)
 	failed, ok := errors.AsType[*freshet.ConditionError](err)

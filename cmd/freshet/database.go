@@ -170,18 +170,40 @@ func atOptions(cmd *cobra.Command) ([]freshet.AtOption, error) {
 	return nil, nil
 }
 
-// readingTable runs fn on the table that the arguments DB TABLE name, as it is now or at --at.
-func (a *app) readingTable(cmd *cobra.Command, args []string, fn func(table) error) error {
+func addMemoryFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(&memoryFlag{}, "memory", "the budget for sorts, groups and caches (default 1GiB)")
+}
+
+// A memoryFlag is the budget of a command that reads.
+type memoryFlag struct{ bytes int64 }
+
+func (m *memoryFlag) Type() string       { return "SIZE" }
+func (m *memoryFlag) String() string     { return "" }
+func (m *memoryFlag) Set(s string) error { return byteSize(&m.bytes).Set(s) }
+
+// reading runs fn on the database at a location, as it is now or at --at.
+func (a *app) reading(cmd *cobra.Command, location string, fn func(*freshet.DB, *freshet.Snapshot) error) error {
 	at, err := atOptions(cmd)
 	if err != nil {
 		return err
 	}
-	return a.using(cmd.Context(), args[0], readOnly(), func(db *freshet.DB) error {
+	opts := readOnly()
+	if memory := cmd.Flag("memory"); memory != nil && memory.Changed {
+		opts = append(opts, freshet.WithMemoryBudget(memory.Value.(*memoryFlag).bytes))
+	}
+	return a.using(cmd.Context(), location, opts, func(db *freshet.DB) error {
 		snap, err := db.Snapshot(cmd.Context(), at...)
 		if err != nil {
 			return err
 		}
 		defer snap.Close()
+		return fn(db, snap)
+	})
+}
+
+// readingTable is reading for the table that the arguments DB TABLE name.
+func (a *app) readingTable(cmd *cobra.Command, args []string, fn func(table) error) error {
+	return a.reading(cmd, args[0], func(db *freshet.DB, snap *freshet.Snapshot) error {
 		t, err := openTable(db, snap.Table, args[1])
 		if err != nil {
 			return err

@@ -19,10 +19,12 @@ func deleteCommand(a *app) *cobra.Command {
 
 FILE has the key columns, and the ordering column if the table has one. Its other columns are ignored.`,
 		Example: `  freshet delete data/shop items gone.csv
-  freshet delete data/shop items --where 'stock = 0'`,
+  freshet delete data/shop items --where 'stock = 0 AND seller = ?' --arg "$name"`,
 	}
 	l := &loader{add: plain((*freshet.Batch).Delete)}
 	where := cmd.Flags().String("where", "", "delete the rows that pass this `FILTER`")
+	var values []any
+	addArgFlag(cmd, &values)
 	cmd.Flags().Var(l.offset.flag(), "offset", offsetUsage)
 	read, writer := addInputFlags(cmd, &fileio.Options{}), addWriterFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("where", "offset")
@@ -33,12 +35,15 @@ FILE has the key columns, and the ordering column if the table has one. Its othe
 		if (len(args) == 3) == (*where != "") {
 			return usagef("give either a FILE of keys or --where")
 		}
+		if *where == "" && values != nil {
+			return usagef("--arg needs --where")
+		}
 		return a.usingTable(ctx, args[0], args[1], writer.options(), func(t table) error {
 			if *where == "" {
 				l.table = t
 				return a.deleteKeys(ctx, l, args[2:], *read)
 			}
-			n, err := t.DeleteWhere(ctx, *where)
+			n, err := t.DeleteWhere(ctx, *where, values...)
 			if err == nil {
 				a.stderr.say("%s: deleted %s", t.Name(), plural(n, "row"))
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/internal/query/filter"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
@@ -64,6 +65,7 @@ written or none, whatever its size.`,
 	f.Func("move-from", "patch, and move each row from the key that has column OLD's value for `KEY=OLD` (repeatable)", g.moveFrom.set)
 	f.StringSliceVar(&g.replaceBy, "replace-by", nil, "replace whole groups: all rows that share these leading `COLUMNS` of the key")
 	f.StringVar(&g.condition.filter, "if", "", "write nothing unless each key has a row that passes this `FILTER`")
+	addArgFlag(cmd, &g.condition.args)
 	f.BoolVar(&g.condition.absent, "if-absent", false, "write nothing if any key has a row")
 	f.BoolVar(&g.atomic, "atomic", false, "write all the input or none")
 	f.BoolVar(&g.evolve, "evolve", false, "add the columns that the table lacks, and widen those that are too narrow")
@@ -80,6 +82,9 @@ written or none, whatever its size.`,
 	return doing(cmd, func(ctx context.Context, args []string) error {
 		if err := nonEmpty(cmd, "if"); err != nil {
 			return err
+		}
+		if f.Changed("arg") && !f.Changed("if") {
+			return usagef("--arg needs --if")
 		}
 		if f.Changed("replace-by") && len(g.replaceBy) == 0 {
 			return usagef("--replace-by is empty")
@@ -181,7 +186,9 @@ func (g *ingestion) start() (_ *fileio.Input, err error) {
 		g.read.Names = append(g.read.Names, g.spec.Expiry.Column)
 	}
 	for _, index := range g.spec.Indexes {
-		g.read.Names = append(g.read.Names, index.Column())
+		if base, _ := filter.Path(index.Column()); base == "" || index.Kind() != string(schema.Ordered) { // the table's definition resolves a path
+			g.read.Names = append(g.read.Names, index.Column())
+		}
 		if index.Metric() != "" {
 			g.read.Vectors = append(g.read.Vectors, index.Column())
 		}

@@ -66,7 +66,7 @@ func lakeScanCommand(a *app) *cobra.Command {
 	}
 	s, out := addSelectionFlags(cmd), a.addOutputFlags(cmd)
 	return doing(cmd, func(ctx context.Context, args []string) error {
-		q := lake.Query{Where: s.where, Columns: s.columns, Limit: s.limit}
+		q := lake.Query{Where: s.where, Args: s.args, Columns: s.columns, Limit: s.limit}
 		if s.count && len(q.Columns) == 0 {
 			q.Columns = []string{"_row"} // it takes no reading
 		}

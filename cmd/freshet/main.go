@@ -101,7 +101,7 @@ gzipped or not, or - for standard input. The exit status is 0, 1 for a failure, 
 	}
 	section("Write, as the only writer:", ingestCommand, deleteCommand, alterCommand, dropCommand, flushCommand, compactCommand)
 	section("Read, also beside a running writer:",
-		getCommand, scanCommand, searchCommand, recallCommand, changesCommand, infoCommand, publishCommand)
+		getCommand, scanCommand, sqlCommand, searchCommand, recallCommand, changesCommand, infoCommand, publishCommand)
 	section("Look after a database, also beside a running writer:",
 		tagCommand, branchCommand, copyCommand, gcCommand, upgradeCommand, verifyCommand, salvageCommand)
 	section(groupOther, demoCommand, lakeCommand, shardCommand)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 	"github.com/freshet-db/freshet/internal/types/govalue"
+	"github.com/freshet-db/freshet/scan"
 )
 
 // output prints rows as a command's flags ask.
@@ -80,6 +81,38 @@ func (o *output) structs(slice any) error {
 		return err
 	}
 	return o.batch(batch)
+}
+
+// An explained reader says what it has done.
+type explained interface {
+	array.RecordReader
+	Explain() []scan.Report
+	Plan() string
+}
+
+// explain reads to the end, releases the reader, and prints its report on each source, with any plan.
+func (o *output) explain(r explained) error {
+	defer r.Release()
+	for r.Next() { // only the report is wanted
+	}
+	if err := r.Err(); err != nil {
+		return err
+	}
+	if r.Plan() == "" {
+		return o.structs(r.Explain())
+	}
+	type planned struct {
+		scan.Report
+		Plan string
+	}
+	var rows []planned
+	for _, report := range r.Explain() {
+		rows = append(rows, planned{report, r.Plan()})
+	}
+	if rows == nil {
+		return o.structs([]struct{ Plan string }{{r.Plan()}})
+	}
+	return o.structs(rows)
 }
 
 // count prints a bare number, unless the counting failed.

@@ -33,7 +33,7 @@ as one. Queries run one at a time. --where filters the hits, and not the sample.
 	f.SortFlags = false
 	f.StringVar(&q.Column, "column", "", "the `COLUMN` to search, if several have an index")
 	addKFlag(cmd, &q.K)
-	addWhereFlag(cmd, &q.Where)
+	addWhereFlag(cmd, &q.Where, &q.Args)
 	f.Var(atLeast(&samples, 1), "samples", "the number of stored vectors to search for")
 	efs := f.IntSlice("ef", nil, "the values `N,...` of search --ef to try (default: five, doubling from 2k or 20)")
 	addAtFlag(cmd)

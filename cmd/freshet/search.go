@@ -38,7 +38,7 @@ are in the column named like the searched one, or else in its only list of numbe
 	match := f.String("match", "", "search a text index for any of some `WORDS`")
 	f.StringVar(&q.Column, "column", "", "the `COLUMN` to search, if the table has several that could be meant")
 	addKFlag(cmd, &q.K)
-	addWhereFlag(cmd, &q.Where)
+	addWhereFlag(cmd, &q.Where, &q.Args)
 	addColumnsFlag(cmd, &q.Columns)
 	f.BoolVar(&q.Exact, "exact", false, "compare with every row, and leave the index aside")
 	f.Var(atLeast(&q.Ef, 1), "ef", "the rows that the index considers: more is slower and finds better neighbours")

@@ -208,7 +208,7 @@ func planShards(ctx context.Context, g *ingestion, root string) (freshet.TableSp
 	}
 	for _, want := range g.spec.Indexes {
 		same := func(x freshet.Index) bool {
-			return x.Column() == want.Column() && x.Kind() == want.Kind() && x.Metric() == want.Metric() &&
+			return x.Column() == indexedName(stored, want) && x.Kind() == want.Kind() && x.Metric() == want.Metric() &&
 				(want.Language() == "" || x.Language() == want.Language())
 		}
 		if !slices.ContainsFunc(stored.Indexes, same) {

@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/query/filter"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -97,9 +98,21 @@ func define(name string, spec freshet.TableSpec) (*schema.Table, error) {
 	s.Defaults, s.Expiry = spec.Defaults, schema.ExpirySpec(spec.Expiry)
 	for _, x := range spec.Indexes {
 		index := schema.Index{Kind: schema.IndexKind(x.Kind()), Metric: string(x.Metric()), Language: x.Language()}
-		s.Indexes = append(s.Indexes, schema.IndexSpec{Column: x.Column(), Index: index})
+		want := schema.IndexSpec{Column: x.Column(), Index: index}
+		if index.Kind == schema.Ordered {
+			want.Base, want.Path = filter.Path(x.Column())
+		}
+		s.Indexes = append(s.Indexes, want)
 	}
 	return schema.New(name, s)
+}
+
+// indexedName returns the name that a table would give to what an index is of, since a path has many spellings.
+func indexedName(spec freshet.TableSpec, x freshet.Index) string {
+	if v, err := filter.Value(spec.Schema, x.Column()); err == nil && v.Path != "" {
+		return v.Field.Name
+	}
+	return x.Column()
 }
 
 // matchTable checks the flags against a table that exists, and plans the changes that they ask for.
@@ -116,7 +129,7 @@ func (g *ingestion) matchTable(ctx context.Context, in *fileio.Input) error {
 		return fmt.Errorf("table %q exists, and %w", g.name, err)
 	}
 	for _, want := range g.spec.Indexes {
-		at := slices.IndexFunc(stored.Indexes, func(x freshet.Index) bool { return x.Kind() == want.Kind() && x.Column() == want.Column() })
+		at := slices.IndexFunc(stored.Indexes, func(x freshet.Index) bool { return x.Kind() == want.Kind() && x.Column() == indexedName(stored, want) })
 		if at < 0 {
 			changes = append(changes, freshet.AddIndex(want))
 		} else if have := stored.Indexes[at].Metric(); have != want.Metric() && g.indexes.namesMetric(want.Column()) {
