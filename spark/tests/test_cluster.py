@@ -5,6 +5,7 @@ import os
 import subprocess
 from datetime import date, datetime, timezone
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -87,6 +88,26 @@ def test_read_pushes_down(spark, shop):
     filters = [line for line in plan.splitlines() if "Filter (" in line or "Filter NOT" in line]
     assert any("% 3" in line for line in filters), plan
     assert not any(">= 1970" in line or "EndsWith" in line for line in filters), plan
+
+
+def test_first_rows_and_groups(spark, tmp_path):
+    rows = [{"id": i, "g": f"g{i % 3}", "p": None if i % 7 == 0 else i * 37 % 101, "m": f'{{"k":{i % 2}}}'} for i in range(90)]
+    for third in range(3):
+        run("ingest", tmp_path / "db", "t", "-", "--key=id", rows=pa.Table.from_pylist(rows[third::3]))
+        run("flush", tmp_path / "db")
+    odd = [row for row in rows if row["id"] % 2]
+    best = sorted(odd, key=lambda row: -(row["p"] if row["p"] is not None else -1))
+    with fs.Snapshot(spark, tmp_path / "db") as snapshot:
+        first = partial(snapshot.read, "t", columns="id", prefilter="m->>'k' = '1'", sort="p", descending=True, limit=4)
+        assert first().toArrow()["id"].to_pylist() == [row["id"] for row in best[:4]]
+        # Spark keeps this condition, so a task that stopped at its first rows would lose some.
+        late = first(where="p % 10 = 3").toArrow()["id"].to_pylist()
+        assert late == [row["id"] for row in best if (row["p"] or 0) % 10 == 3][:4]
+        groups = snapshot.aggregate("t", by="g", prefilter="id < 9", n=("count", "*"), top=("max", "id"), p=("count", "p"))
+        assert sorted(map(tuple, groups.collect())) == [("g0", 3, 6, 2), ("g1", 3, 7, 2), ("g2", 3, 8, 3)]
+        top = '{"sort": ["p"], "descending": true, "limit": 4}'
+        tasks = spark.read.format("freshet").options(table="t", at=snapshot.at, top=top).load(str(tmp_path / "db"))
+        assert tasks.count() == 3 * 4
 
 
 def test_values_reach_the_filter_unchanged(spark, tmp_path):

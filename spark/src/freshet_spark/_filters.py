@@ -54,6 +54,17 @@ def literal(value: object) -> str:
     raise TypeError(f"a filter has no literal for {type(value).__name__}")
 
 
+def quoted(name: str) -> str:
+    """Spells a name for a Freshet query."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def sorts_alike(t: pa.DataType) -> bool:
+    """Says whether Freshet orders stored values, and ties them, as Spark does what it is given."""
+    plain = (types.is_boolean, types.is_integer, types.is_floating, types.is_binary, types.is_date32, _is_text)
+    return any(test(t) for test in plain) or types.is_decimal(spark_type(t)) or (types.is_timestamp(t) and t.unit != "ns")
+
+
 def translate(f: ds.Filter, schema: pa.Schema) -> str | None:
     """Returns a filter on stored columns as Freshet spells it, or None to leave it to Spark."""
     if isinstance(f, ds.Not):
@@ -63,7 +74,7 @@ def translate(f: ds.Filter, schema: pa.Schema) -> str | None:
     t = _type_at(path, schema)
     if t is None:
         return None
-    column = ".".join('"' + name.replace('"', '""') + '"' for name in path)
+    column = ".".join(map(quoted, path))
     if isinstance(f, ds.IsNull):
         return f"{column} IS NULL"
     if isinstance(f, ds.IsNotNull):

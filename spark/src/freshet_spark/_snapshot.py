@@ -10,6 +10,7 @@ from functools import partial
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from ._aggregate import aggregate, backticked
 from ._command import Command, Flag, FreshetError, Location, absolute, columns_flag, databases, each, names
 from ._join import join
 from ._source import FreshetDataSource, Pinned
@@ -59,33 +60,67 @@ class Snapshot:
         atexit.unregister(self.close)
 
     def read(
-        self, table: str, *, columns: str | Sequence[str] | None = None, where: Column | str | None = None
+        self,
+        table: str,
+        *,
+        columns: str | Sequence[str] | None = None,
+        where: Column | str | None = None,
+        prefilter: str | None = None,
+        sort: str | Sequence[str] = (),
+        descending: bool = False,
+        limit: int | None = None,
     ) -> DataFrame:
         """Returns the live rows of a table, with a partition for each generation and memtable.
 
         Only the given columns are read. where is a Spark condition, as for DataFrame.where, and
         Freshet applies those parts of it that mean the same there. Spark applies the other parts,
-        and any later select or where.
+        and any later select or where. prefilter is a Freshet filter, which can look into JSON and maps.
+
+        The rows are sorted by the columns in sort, with NULLs last, and cut to limit. Without a
+        where, each task then reads only its own first rows.
         """
-        wanted = None if columns is None else names(columns)
-        needed = wanted
-        if wanted and where is not None:
+        wanted, order = None if columns is None else names(columns), names(sort)
+        needed = wanted and wanted + [name for name in order if name not in wanted]
+        if needed and where is not None:
             # Spark does not tell which columns a condition uses. One too many only costs time.
             text = str(where).replace("`", "").lower()
             stored = Pinned(self._databases[:1], table, self._at, self._branch).schema().names
-            needed = wanted + [name for name in stored if name not in wanted and name.replace("`", "").lower() in text]
+            needed = needed + [name for name in stored if name not in needed and name.replace("`", "").lower() in text]
         self._spark.dataSource.register(FreshetDataSource)
         options = {"table": table, "at": self._at, "columns": json.dumps(needed), "pushFilters": str(where is not None)}
         if self._branch:
             options["branch"] = self._branch
+        if prefilter:
+            options["prefilter"] = prefilter
+        if limit is not None and where is None:  # Spark never says whether it has kept part of a where
+            options["top"] = json.dumps({"sort": order, "descending": descending, "limit": limit})
         rows = self._spark.read.format(FreshetDataSource.name()).options(**options).load(self._location)
-        if where is None:
-            return rows
-        self._spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
-        # The second condition is always true, but Spark moves no filter past one that is not
-        # deterministic. Every scan of this load then has the same filters, as its reader needs.
-        rows = rows.where(where).where(F.spark_partition_id() >= 0)
-        return rows.select(*("`" + name.replace("`", "``") + "`" for name in wanted)) if wanted else rows
+        if where is not None:
+            self._spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
+            # The second condition is always true, but Spark moves no filter past one that is not
+            # deterministic. Every scan of this load then has the same filters, as its reader needs.
+            rows = rows.where(where).where(F.spark_partition_id() >= 0)
+        if order:
+            rows = rows.orderBy(*map(F.desc_nulls_last if descending else F.asc_nulls_last, map(backticked, order)))
+        if limit is not None:
+            rows = rows.limit(limit)
+        return rows.select(*map(backticked, wanted)) if wanted and wanted != needed else rows
+
+    def aggregate(
+        self,
+        table: str,
+        *,
+        by: str | Sequence[str] = (),
+        prefilter: str | None = None,
+        **measures: tuple[str, str],
+    ) -> DataFrame:
+        """Returns a row for each group, with the columns in by and one for each of measures.
+
+        A measure is count, sum, min or max, and a column: n=("count", "*"). Freshet summarises
+        each shard, and Spark merges the groups, which pass through the driver.
+        """
+        pinned = Pinned(self._databases, table, self._at, self._branch)
+        return aggregate(self._spark, pinned, names(by), prefilter, measures)
 
     def nearest(
         self,

@@ -10,7 +10,7 @@ from pyspark.sql.datasource import DataSource, DataSourceReader, Filter, InputPa
 from pyspark.sql.types import StructType
 
 from ._command import Command, Flag, absolute, columns_flag, databases, each
-from ._filters import translate
+from ._filters import quoted, sorts_alike, translate
 from ._types import spark_schema, to_spark
 
 # A filter goes on a command line, which on Windows takes 32,767 characters.
@@ -81,7 +81,16 @@ class FreshetDataSource(DataSource):
             if given.dataType != own.dataType:
                 raise TypeError(f"column {own.name!r} is {own.dataType.simpleString()}; read it so, and cast it")
         push = self.options.get("pushFilters", "false").lower() == "true"
-        return (FilteringReader if push else Reader)(self._pinned, stored)
+        flags: dict[str, Flag] = {} if push else self._top(stored)
+        return (FilteringReader if push else Reader)(self._pinned, stored, self.options.get("prefilter", ""), flags)
+
+    def _top(self, stored: pa.Schema) -> dict[str, Flag]:
+        """Returns the flags by which a task reads only the rows that can be among the first, if that is safe."""
+        top = json.loads(self.options.get("top", "null"))
+        if top is None or not all(sorts_alike(choose(stored, [name])[0].type) for name in top["sort"]):
+            return {}
+        order = ", ".join(quoted(name) + (" DESC" if top["descending"] else "") for name in top["sort"])
+        return {"sort": order or None, "limit": top["limit"]}
 
 
 @dataclass
@@ -93,9 +102,9 @@ class Part(InputPartition):
 class Reader(DataSourceReader):
     """Reads each generation, and each memtable, in a task of its own."""
 
-    def __init__(self, pinned: Pinned, schema: pa.Schema) -> None:
-        self.pinned, self.schema = pinned, schema
-        self.where = ""
+    def __init__(self, pinned: Pinned, schema: pa.Schema, where: str = "", flags: dict[str, Flag] | None = None) -> None:
+        self.pinned, self.schema, self.flags = pinned, schema, flags or {}
+        self.where = f"({where})" if where else ""
 
     def partitions(self) -> list[InputPartition]:
         databases = self.pinned.databases
@@ -106,9 +115,8 @@ class Reader(DataSourceReader):
         if not isinstance(partition, Part):  # Spark makes one task of no partitions
             return
         columns = self.schema.names
-        scan = self.pinned.command(
-            "scan", partition.database, part=partition.number, columns=columns_flag(columns), where=self.where or None
-        )
+        flags = {"part": partition.number, "columns": columns_flag(columns), "where": self.where or None, **self.flags}
+        scan = self.pinned.command("scan", partition.database, **flags)
         for batch in scan.batches():
             yield to_spark(batch, columns)
 
