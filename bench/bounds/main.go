@@ -42,6 +42,7 @@ var trials = slices.Concat(
 	manyThings,
 	largeIndexes,
 	wideScans,
+	fullSorts,
 	oldSnapshots,
 	diskUse,
 )
