@@ -200,7 +200,7 @@ func (a *aggregator) group(ctx context.Context, steps []step, outcomes []outcome
 				return err
 			}
 		}
-		return charged(tables[worker], func() { tables[worker].Add(arrays, s.found(outcomes[i].matched)) })
+		return charged(tables[worker], func() { tables[worker].Add(arrays, s.found(outcomes[i].matched), a.plan.OneGroup(s.Stats)) })
 	})
 	for i := 1; i < workers && err == nil; i++ {
 		err = charged(tables[0], func() { tables[0].Merge(tables[i]) })

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,6 +25,7 @@ type top struct {
 	k     int // one more than the limit, which tells whether there is another page
 	lease *budget.Lease
 	bar   atomic.Pointer[bar]
+	steps []step // scratch for the walks
 
 	mu      sync.Mutex // guards the rest, and changes of the bar
 	hits    []hit
@@ -68,13 +70,16 @@ func (t *top) run(ctx context.Context, e *explanation, yield func(piece) bool) e
 	if err := t.raise(""); err != nil {
 		return err
 	}
-	parts, visits := make([]*part, len(t.sources)), []visit(nil)
+	parts, visits := make([]*part, len(t.sources)), []*visit(nil)
 	for i := range parts {
 		p, steps, err := t.plan(ctx, i)
 		if err != nil {
 			return err
 		}
-		parts[i], visits = p, p.appendVisits(visits, steps, false)
+		parts[i], visits = p, slices.Grow(visits, len(steps))
+		for _, s := range steps {
+			visits = append(visits, &visit{step: s, part: p})
+		}
 	}
 	passedOver, err := t.walkAll(ctx, parts)
 	if err == nil {
@@ -100,24 +105,18 @@ func (t *top) plan(ctx context.Context, number int) (*part, []step, error) {
 	if w != nil { // to test n rows from the filter's index beats a walk, which meets k of them in k/n of its length
 		plan.mostCandidates = int(math.Sqrt(float64(t.k) * float64(w.covered)))
 	}
-	steps, err := plan.all(ctx)
-	if err != nil {
+	if err := plan.open(ctx); err != nil {
 		return nil, nil, err
 	}
 	p := &part{target: plan.reached[0], number: number}
 	p.read = make([]atomic.Bool, p.report.Blocks)
-	if w != nil && p.report.Index == "" && len(steps) > 0 {
+	if w != nil && p.report.Index == "" && plan.block < p.report.Blocks {
 		p.walk, p.report.Index = w, "walk("+t.order[0].Field.Name+")"
-		steps = w.takeOver(steps)
+		w.first, w.end = plan.block, max(plan.block, sort.SearchInts(p.bounds, w.covered+1)-1)
+		plan.block = w.end
 	}
-	return p, steps, nil
-}
-
-func (p *part) appendVisits(visits []visit, steps []step, nullsOnly bool) []visit {
-	for _, s := range steps {
-		visits = append(visits, visit{step: s, part: p, nullsOnly: nullsOnly})
-	}
-	return visits
+	steps, err := plan.all(ctx)
+	return p, steps, err
 }
 
 func (p *part) finalReport() Report {
@@ -132,17 +131,17 @@ func (p *part) finalReport() Report {
 }
 
 // visitAll takes the most promising blocks first, so that the bar rises early.
-func (t *top) visitAll(ctx context.Context, visits []visit) error {
+func (t *top) visitAll(ctx context.Context, visits []*visit) error {
 	lead, cost := t.order[0], 0
-	for i, v := range visits {
+	for _, v := range visits {
 		cost += v.cost()
 		if stats := v.Stats(v.block, lead.Column); stats != nil && lead.Path == "" {
-			if visits[i].bound = stats.Min; lead.descending {
-				visits[i].bound = stats.Max
+			if v.bound = stats.Min; lead.descending {
+				v.bound = stats.Max
 			}
 		}
 	}
-	slices.SortStableFunc(visits, func(a, b visit) int {
+	slices.SortFunc(visits, func(a, b *visit) int {
 		if lead.descending && a.bound != nil && b.bound != nil {
 			a, b = b, a
 		}

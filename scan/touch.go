@@ -31,16 +31,17 @@ func touch(steps []step, q *query) (n int) {
 		return 1
 	}
 	if !steps[0].proven {
-		touchColumns(steps[:n], q.filter.bound.Columns())
+		touchColumns(steps[:n], q.filter.bound.Columns(), true)
 	}
-	touchColumns(steps[:n], q.columns[:min(len(q.columns), fewColumns)])
+	touchColumns(steps[:n], q.columns[:min(len(q.columns), fewColumns)], false)
 	return n
 }
 
 // touchRows is the most candidates to touch at once.
 const touchRows = 64
 
-func touchColumns(steps []step, cols []int) {
+// touchColumns with bodies also waits for the offsets of strings, to touch their bytes.
+func touchColumns(steps []step, cols []int, bodies bool) {
 	var found [touchRows]*column.Locator // each step has a candidate
 	for _, col := range cols {
 		for i, s := range steps {
@@ -49,6 +50,11 @@ func touchColumns(steps []step, cols []int) {
 		for i, s := range steps {
 			for j := 0; found[i] != nil && j < len(s.candidates); j++ {
 				found[i].Touch(int(s.candidates[j]) - s.bounds[s.block])
+			}
+		}
+		for i, s := range steps {
+			for j := 0; bodies && found[i] != nil && j < len(s.candidates); j++ {
+				found[i].TouchBody(int(s.candidates[j]) - s.bounds[s.block])
 			}
 		}
 	}

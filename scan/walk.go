@@ -11,11 +11,11 @@ import (
 
 // A walk reads one source in the order of its index on a sort's first term, until it reaches the bar.
 type walk struct {
-	index   ordindex.Index
-	covered int
-	steps   []step       // those that it stands in for
-	left    column.Range // the values that it has yet to read
-	credit  int          // how many more positions cost less than to take those steps
+	index      ordindex.Index
+	covered    int
+	first, end int          // the blocks that it stands in for
+	left       column.Range // the values that it has yet to read
+	credit     int          // how many more positions cost less than to scan those blocks
 }
 
 // newWalk returns nil if the source has no such index.
@@ -38,31 +38,33 @@ func (t *top) newWalk(ctx context.Context, src Source) (*walk, error) {
 	return w, nil
 }
 
-// takeOver keeps the steps that the index covers, and returns the rest.
-func (w *walk) takeOver(steps []step) []step {
-	n := slices.IndexFunc(steps, func(s step) bool { return s.bounds[s.block+1] > w.covered })
-	if n < 0 {
-		n = len(steps)
+// appendWalked appends a visit for each block that the part's walk stands in for.
+func (p *part) appendWalked(visits []*visit, nullsOnly bool) []*visit {
+	for block := p.walk.first; block < p.walk.end; block++ {
+		visits = append(visits, &visit{step: step{target: p.target, block: block}, part: p, nullsOnly: nullsOnly})
 	}
-	w.steps = steps[:n]
-	return steps[n:]
+	return visits
 }
 
-// walkAll advances the walks in turn, each time twice as far, so that none goes much past the final bar.
+// walkAll advances the walks in turn, each by its share of a stride that grows, so that none goes much past the final bar.
 // It returns the visits that they leave: of their NULLs, and of all that a walk has given up on.
-func (t *top) walkAll(ctx context.Context, parts []*part) (visits []visit, err error) {
+func (t *top) walkAll(ctx context.Context, parts []*part) (visits []*visit, err error) {
 	walking := slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return p.walk == nil })
 	var finished []*part
 	s := newSelector(ctx)
 	defer s.release()
-	for stride := t.k; len(walking) > 0; stride *= 2 {
+	rows := 0
+	for _, p := range walking {
+		rows += p.walk.covered
+	}
+	for stride := 2 * t.k; len(walking) > 0; stride += stride / 2 {
 		still := walking[:0]
 		for _, p := range walking {
-			switch more, ok, err := t.advance(s, p, stride); {
+			switch more, ok, err := t.advance(s, p, 1+int(float64(stride)*float64(p.walk.covered)/float64(rows))); {
 			case err != nil:
 				return nil, err
 			case !ok:
-				visits, p.report.Index = p.appendVisits(visits, p.walk.steps, false), ""
+				visits, p.report.Index = p.appendWalked(visits, false), ""
 			case more:
 				still = append(still, p)
 			default:
@@ -72,7 +74,7 @@ func (t *top) walkAll(ctx context.Context, parts []*part) (visits []visit, err e
 		walking = still
 	}
 	for i := 0; i < len(finished) && t.bar.Load().span.Nulls; i++ {
-		visits = finished[i].appendVisits(visits, finished[i].walk.steps, true)
+		visits = finished[i].appendWalked(visits, true)
 	}
 	return visits, nil
 }
@@ -96,11 +98,12 @@ func (t *top) advance(s *selector, p *part, stride int) (more, ok bool, err erro
 	positions = slices.DeleteFunc(positions, func(pos uint32) bool { return int(pos) >= w.covered || !p.live.Has(pos) })
 	slices.Sort(positions)
 	p.proven = t.filter == nil
-	var steps []step
+	steps := t.steps[:0]
 	for found := (candidates{positions: positions}); len(found.positions) > 0; {
 		block := column.BlockOf(p.bounds, found.positions[0])
 		steps = append(steps, step{p.target, block, found.cut(p.bounds[block+1])})
 	}
+	t.steps = steps
 	for i, touched := 0, 0; i < len(steps) && err == nil; i++ {
 		if i == touched {
 			touched += touch(steps[i:], &query{filter: t.filter})

@@ -149,6 +149,9 @@ var scalars = []lsmtest.Capability{lsmtest.Floats, lsmtest.Bools, lsmtest.Decima
 // a goroutine of its own.
 func TestNoGoroutineOutlivesClose(t *testing.T) {
 	eachVariant(t, func(t *testing.T, o freshettest.Options) {
+		if !inFull(o) {
+			t.Skip("too slow under the race detector")
+		}
 		synctest.Test(t, func(t *testing.T) {
 			cfg := lsmtest.Config{Seed: 100, Histories: 20, Sweeps: -1, LargeHistories: -1, SkipScenarios: true, Skip: scalars}
 			_, err := lsmtest.Check(t.Context(), freshettest.Factory(o), cfg)

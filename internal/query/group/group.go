@@ -111,40 +111,59 @@ type vector struct {
 	rows []uint32
 }
 
+// OneGroup reports whether the statistics of a block put all its rows in one group.
+func (p *Plan) OneGroup(stats func(col int) *column.Stats) bool {
+	return !slices.ContainsFunc(p.by, func(v *derive.Value) bool { return !v.Constant(stats(v.Column)) })
+}
+
 // Add counts some rows of a block. It has the array of each of the plan's Columns.
-func (t *Table) Add(arrays []arrow.ArrayData, rows []uint32) {
-	for rows := range slices.Chunk(rows, stretch) {
-		read := func(v *derive.Value) vector {
+func (t *Table) Add(arrays []arrow.ArrayData, rows []uint32, oneGroup bool) {
+	for from := 0; from < len(rows); from += stretch {
+		rows, groups := rows[from:min(from+stretch, len(rows))], t.groups[:min(stretch, len(rows)-from)]
+		read := func(v *derive.Value, rows []uint32) vector {
 			d := arrays[slices.Index(t.plan.Columns, v.Column)]
 			if v.Path == "" {
 				return vector{d, rows}
 			}
 			return vector{v.Take(d, rows), inOrder[:len(rows)]}
 		}
-		for i, v := range t.plan.by {
-			t.by[i] = read(v)
+		assign := func(n int) {
+			for i, v := range t.plan.by {
+				t.by[i] = read(v, rows[:n])
+			}
+			t.keys.assign(groups[:n], t.by)
+			t.grow()
 		}
-		groups := t.groups[:len(rows)]
-		t.keys.assign(groups, t.by)
-		t.grow()
-		all := input{groups: groups, single: isConstant(groups)}
-		var last *derive.Value // measures of one value share its input
-		var in input
-		for i, m := range t.plan.measures {
-			if m.of == nil {
-				t.states[i].add(all)
-				continue
+		if !oneGroup {
+			assign(len(rows))
+		} else if from == 0 {
+			assign(1)
+			for i := range groups {
+				groups[i] = groups[0]
 			}
-			if last == nil || !last.Same(m.of) {
-				last, in = m.of, all
-				in.vector = read(m.of)
-				if valid := column.ValidityOf(in.data); !valid.All() {
-					in.rows, in.groups = valid.Keep(t.rows[:0], t.tags[:0], in.rows, groups)
-				}
+		}
+		t.measure(input{groups: groups, single: oneGroup || isConstant(groups)}, func(v *derive.Value) vector { return read(v, rows) })
+	}
+}
+
+// measure adds a stretch of rows, whose groups are known.
+func (t *Table) measure(all input, read func(*derive.Value) vector) {
+	var last *derive.Value // measures of one value share its input
+	var in input
+	for i, m := range t.plan.measures {
+		if m.of == nil {
+			t.states[i].add(all)
+			continue
+		}
+		if last == nil || !last.Same(m.of) {
+			last, in = m.of, all
+			in.vector = read(m.of)
+			if valid := column.ValidityOf(in.data); !valid.All() {
+				in.rows, in.groups = valid.Keep(t.rows[:0], t.tags[:0], in.rows, all.groups)
 			}
-			if len(in.groups) > 0 {
-				t.states[i].add(in)
-			}
+		}
+		if len(in.groups) > 0 {
+			t.states[i].add(in)
 		}
 	}
 }

@@ -23,8 +23,8 @@ func count(t *testing.T, n int, format string) {
 		t.Fatal("the plan is refused")
 	}
 	first, second, arrays := plan.NewTable(), plan.NewTable(), []arrow.ArrayData{b.Data()}
-	first.Add(arrays, column.Count(nil, 0, n/2))
-	second.Add(arrays, column.Count(nil, n/2, 3*n))
+	first.Add(arrays, column.Count(nil, 0, n/2), false)
+	second.Add(arrays, column.Count(nil, n/2, 3*n), false)
 	first.Merge(second)
 	result, err := first.Finish()
 	if err != nil || result[0].Len() != n {

@@ -70,6 +70,7 @@ func (v *Value) truncate(name string) error {
 	default:
 		v.then(Trunc, name, arrow.Field{Type: dt}, truncating[int64](u))
 	}
+	v.truncations++
 	return nil
 }
 

@@ -23,10 +23,11 @@ type Value struct {
 	// JSON says that the result is JSON text, as -> gives it.
 	JSON bool
 
-	column string
-	steps  []step
-	fields []int  // the struct field of each leading step that takes one
-	route  []move // into JSON, and not yet among the steps
+	column      string
+	steps       []step
+	fields      []int  // the struct field of each leading step that takes one
+	truncations int    // among the steps
+	route       []move // into JSON, and not yet among the steps
 }
 
 // A step replaces each of rows, which are of d, by its row in the array that it returns.
@@ -95,6 +96,23 @@ func (v *Value) Same(other *Value) bool { return v.Column == other.Column && v.P
 
 // InPlace returns the struct field at each level down to the value, if that is all there is to it.
 func (v *Value) InPlace() (fields []int, ok bool) { return v.fields, len(v.fields) == len(v.steps) }
+
+// Constant reports whether the statistics of a block of its column, which may be nil, prove that the value is the same in all
+// rows. Rows that arrive in order of time mostly fill a block within one day.
+func (v *Value) Constant(s *column.Stats) bool {
+	dt := v.Field.Type
+	if s == nil || s.Nulls > 0 || len(v.steps) > v.truncations || !column.FitsWord(dt) {
+		return false
+	}
+	b := column.NewBuilder(dt)
+	for _, bound := range [][]byte{s.Min, s.Max} {
+		if _, err := b.AppendDecoded(bound); err != nil {
+			return false
+		}
+	}
+	ends := v.Take(b.Data(), []uint32{0, 1})
+	return ends.NullN() == 0 && column.Equal(ends, 0, ends, 1)
+}
 
 // Take returns a new array of the value in each of some rows of its column, which may be Absent.
 func (v *Value) Take(d arrow.ArrayData, rows []uint32) arrow.ArrayData {
