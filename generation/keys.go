@@ -157,6 +157,14 @@ func (f *file) hasKeyPage(hash uint32) bool {
 	return p >= len(f.keyPages) || f.keyPages[p].Peek() != nil
 }
 
+func (f *file) touchSlot(hash uint32) {
+	if p, at := f.PageOf(f.Home(hash)); p < len(f.keyPages) {
+		if page := f.keyPages[p].Peek(); page != nil && at < len(*page) {
+			kernel.Prefetch((*page)[at : at+1])
+		}
+	}
+}
+
 func (f *file) keySlot(ctx context.Context, slot int) (uint64, error) {
 	p, at := f.PageOf(slot)
 	page, err := f.keyPage(ctx, p)

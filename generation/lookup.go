@@ -102,6 +102,13 @@ func (h *Handle) Cached(key []byte, hash uint32) bool {
 	return f != nil && !h.rekeyed() && (*f).hasKeyPage(hash)
 }
 
+// Touch starts to bring the first slot that a Lookup will read into the processor's cache, if it is in memory.
+func (h *Handle) Touch(key []byte, hash uint32) {
+	if f := h.opened.Peek(); f != nil && h.mayHold(key, key) {
+		(*f).touchSlot(hash)
+	}
+}
+
 // Warm fetches what LookupAll will read for sorted probes, and some columns of the rows that
 // it will find, in as few round trips as it can.
 func (h *Handle) Warm(ctx context.Context, probes *pkhash.Probes, cols []int) error {

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -51,6 +52,11 @@ func RowsOf(entries []Entry) (refs []Ref) {
 func (v View) Find(ctx context.Context, key []byte, cols []int) (_ Entry, err error) {
 	defer parallel.Guard().End(&err)
 	hash, cold := v.stack.def.Hasher().Sum(key), v.stack.remote
+	if touchers := v.stack.touchers; len(touchers) > 1 { // each layer's miss would wait for that of the one above
+		for _, t := range slices.Backward(touchers) {
+			t.Touch(key, hash)
+		}
+	}
 	for i := v.Layers() - 1; i >= 0; i-- {
 		l, n := &v.stack.layers[i], v.sees(i)
 		if n == 0 {

@@ -95,6 +95,11 @@ type Span struct {
 // Blocks has the Column method of a [Source], and no other.
 type Blocks = column.Source
 
+// A toucher is a Layer that can start on the cache miss of a Lookup.
+type toucher interface {
+	Touch(key []byte, hash uint32)
+}
+
 // A fetcher is a Layer whose reads may be requests. A stack then warms all its layers at
 // once before a lookup: three round trips in all, where each layer would take four.
 type fetcher interface {

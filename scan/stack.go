@@ -12,10 +12,11 @@ import (
 // in all those below. Its list of layers never changes: after a flush or a merge, make
 // another. Only the newest layer may go on growing. It is safe for concurrent use.
 type Stack struct {
-	def    *Definition
-	layers []layer
-	ids    rowid.Index
-	remote bool // some layer is
+	def      *Definition
+	layers   []layer
+	ids      rowid.Index
+	remote   bool      // some layer is
+	touchers []toucher // the layers that are
 
 	// The writes to the layers from resolved upward are numbered in one sequence, and a view
 	// is a prefix of it. Generations are always seen whole, so the shortest has least writes.
@@ -77,6 +78,9 @@ func NewStack(layers []Layer, opts StackOptions) (*Stack, error) {
 			placed.shift, s.renumbered = endID-span.FirstID, true
 		}
 		firstIDs[i], endID = span.FirstID+placed.shift, span.EndID+placed.shift
+		if t, ok := l.(toucher); ok {
+			s.touchers = append(s.touchers, t)
+		}
 		if f, ok := l.(fetcher); ok && f.Remote() {
 			placed.fetcher, s.remote = f, true
 		}

@@ -166,13 +166,21 @@ func (b *bench) upserts(ctx context.Context, m *model, cs []*contender) error {
 	if err != nil || !b.wants("upserts") {
 		return err
 	}
-	b.Compare("Durable upserts, 1,000 a batch, flush included, rows/s", ours, "Pebble", theirs, measure.Target{Must: 2, Aim: 3.5})
+	b.Compare("Durable upserts, 1,000 a batch, flush included, rows/s", ours, "Pebble", theirs, b.rowTarget(3.5))
 	var p99s [2]float64
 	for i, c := range cs {
 		p99s[i] = measure.Quantile(c.p99s, 0.5)
 	}
 	b.Compare("p99 of a batch at full speed, ms (lower is better)", p99s[0], "Pebble", p99s[1], measure.Target{})
 	return nil
+}
+
+// rowTarget is that of upserts and gets, which is higher for a large table.
+func (b *bench) rowTarget(aim float64) measure.Target {
+	if b.Scale > 1 {
+		return measure.Target{Must: 3, Aim: 4}
+	}
+	return measure.Target{Must: 2, Aim: aim}
 }
 
 func (b *bench) gets(ctx context.Context, m *model, cs []*contender) error {
@@ -203,7 +211,7 @@ func (b *bench) gets(ctx context.Context, m *model, cs []*contender) error {
 	}
 	ours, theirs, err := duel(b.Rounds, cs, run)
 	if err == nil {
-		b.Compare("Point gets, compacted, per second", ours, "Pebble", theirs, measure.Target{Must: 2, Aim: 4})
+		b.Compare("Point gets, compacted, per second", ours, "Pebble", theirs, b.rowTarget(4))
 	}
 	return err
 }
