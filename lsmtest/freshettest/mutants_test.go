@@ -81,7 +81,7 @@ var mutants = []mutant{
 	{"half-hit-position", after("at = picks"), "disk-background", 6},
 	{"unsigned-ranked-as-signed", skip(), "disk", 0},
 	{"unsigned-padded-with-sign", before("signed = true"), "ladders", 0},
-	{"deleted-counts-last-batch", before("s.result.Deleted = 0"), "disk-tiny", 6},
+	{"deleted-counts-last-batch", before("s.Result.Deleted = 0"), "disk-tiny", 6},
 }
 
 const (
