@@ -38,6 +38,9 @@ const (
 	Versions    Capability = "versions"     // [Historian]
 	Contention  Capability = "contention"   // [Contender]
 	Catalog     Capability = "catalog"      // [Cataloger]
+	Sorts       Capability = "sorts"        // [Sorter]
+	Pages       Capability = "pages"        // [Pager]
+	Aggregates  Capability = "aggregates"   // [Aggregator]
 )
 
 // Capabilities that an engine has by listing them as a [Declarer].
@@ -89,7 +92,7 @@ var implemented = map[Capability]func(Engine) bool{
 	Offsets: is[OffsetKeeper], OffsetReset: is[OffsetResetter], Alter: is[Alterer], Changes: is[Feeder],
 	Branches: is[Brancher], Takeover: is[Rival], Followers: is[Leader],
 	Time: is[Clock], Buffered: is[Bufferer], Versions: is[Historian], Contention: is[Contender],
-	Catalog: is[Cataloger],
+	Catalog: is[Cataloger], Sorts: is[Sorter], Pages: is[Pager], Aggregates: is[Aggregator],
 }
 
 var declarable = []Capability{

@@ -29,7 +29,7 @@ func TestCorrectEnginePassesEveryCapability(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Log(r)
-	if len(r.Skipped) != 1+len(mirroring) || len(r.SkippedScenarios) != 7 || r.CrashPoints < 30 || r.FailPoints < 30 ||
+	if len(r.Skipped) != 1+len(mirroring) || len(r.SkippedScenarios) != 10 || r.CrashPoints < 30 || r.FailPoints < 30 ||
 		r.ConcurrentCalls < 400 || len(r.Layouts) < 20 || r.Histories < 300 {
 		t.Error("too little was covered")
 	}

@@ -250,6 +250,10 @@ func (s *step) checkAnswer(p plan) error {
 		}
 	case doScan:
 		rows = m.Scan(q)
+	case doSort, doPage, doNext:
+		rows, _ = p.start.page(m)
+	case doAggregate:
+		rows = rowsOfGroups(m.aggregate(s.summary()))
 	case doSearch:
 		rows = rowsOf(m.Search(s.nearest(m.table(s.table).Table)))
 	case doMatch:
@@ -258,7 +262,7 @@ func (s *step) checkAnswer(p plan) error {
 	rest := slices.Clone(rows)
 	for _, want := range s.want.rows {
 		at := slices.IndexFunc(rest, want.within)
-		if at < 0 || at > 0 && s.verb != doScan {
+		if at < 0 || at > 0 && s.verb != doScan && s.verb != doAggregate {
 			break
 		}
 		rest = slices.Delete(rest, at, at+1)

@@ -22,6 +22,9 @@ const (
 	ruleCount        = "count"
 	ruleScore        = "exact-scores"
 	ruleRank         = "ranking"
+	ruleOrder        = "order"
+	rulePages        = "pages"
+	ruleAggregates   = "aggregates"
 	ruleGraph        = "graph-used"
 	ruleRecall       = "recall"
 	ruleProjection   = "projection"
@@ -49,6 +52,9 @@ var rules = map[string]string{
 	ruleCount:        "counts, limits and k count live rows",
 	ruleScore:        "distances and scores are exact",
 	ruleRank:         "hits come best first, and an exact search finds the best",
+	ruleOrder:        "a sort gives the first live rows in its order, and ties go by the key",
+	rulePages:        "a page has the rows that now follow the place of its cursor, and a cursor if more do",
+	ruleAggregates:   "each group of live rows comes once, with the right measures",
 	ruleGraph:        "the search uses the approximate index",
 	ruleRecall:       "an approximate search finds enough of the nearest rows",
 	ruleProjection:   "a read returns the columns that it selects, and no others",

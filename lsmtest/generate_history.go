@@ -20,6 +20,7 @@ var weights = []struct {
 	{doFork, 4}, {doSwitch, 9}, {doMerge, 12}, {doUnfork, 1}, {doTakeover, 2}, {doStale, 4}, {doFollow, 4}, {doCatchUp, 2},
 	{doWait, 6}, {doBuffer, 3}, {doSync, 2}, {doContend, 4}, {doStored, 4},
 	{doCreate, 4}, {doDrop, 3},
+	{doSort, 8}, {doPage, 5}, {doNext, 5}, {doAggregate, 8},
 }
 
 var sortedCapabilities = KnownCapabilities()
@@ -40,6 +41,9 @@ func (g *generator) narrow() {
 		default:
 			g.caps[c] = all[c] && g.oneIn(odds)
 		}
+	}
+	if (g.caps[Sorts] || g.caps[Pages]) && g.oneIn(2) {
+		g.caps[OrderedIndex] = all[OrderedIndex]
 	}
 	g.caps[Contention] = all[Contention] && g.caps[Takeover]
 	g.caps[SchemaMerge] = all[SchemaMerge] && g.caps[Branches] && g.caps[Alter]
@@ -164,8 +168,16 @@ func (g *generator) phrase(v verb) []verb {
 	if v == doBuffer && g.world.buffered {
 		return []verb{doWrite, pick(g, doWrite, doSync, doFlush, doTag, doChanges), doWrite, doCrash}
 	}
+	if v == doNext && len(g.world.bookmarks) == 0 {
+		v = doPage
+	}
 	if g.oneIn(2) {
 		switch {
+		case v == doPage:
+			between := pick(g, doWrite, doFlush, doCompact, doReopen, doCrash, doSnapshot, doTag)
+			return []verb{doWrite, doPage, between, doWrite, doNext, doNext}
+		case v == doSort || v == doAggregate:
+			return []verb{doWrite, pick(g, doFlush, doSnapshot, doTag), doIndex, doWrite, v, v}
 		case v == doMerge && len(g.world.branches) == 1:
 			return []verb{doFork}
 		case v == doMerge && g.world.parent == nil && g.caps[Catalog] && g.caps[FullMerge]:

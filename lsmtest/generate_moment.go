@@ -51,7 +51,7 @@ func (g *generator) extendByMoment(s *Script) {
 	if g.oneIn(2) {
 		g.extendBy(s, pick(g, doIndex, doIndex, doFlush))
 	}
-	for _, v := range []verb{doGet, doScan, doCount, doSearch, doMatch} {
+	for _, v := range []verb{doGet, doScan, doCount, doSort, doPage, doAggregate, doSearch, doMatch} {
 		if !g.caps[verbs[v].needs] {
 			continue
 		}

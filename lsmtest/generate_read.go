@@ -19,6 +19,10 @@ func (g *generator) read(s *step) {
 	if s.verb == doCheck {
 		return
 	}
+	if s.verb == doNext {
+		g.nextPage(s, m)
+		return
+	}
 	t := pick(g, m.tables...).Table
 	if altered := m.table(g.altered.table); altered.exists() && g.oneIn(2) {
 		t = altered.Table
@@ -31,14 +35,18 @@ func (g *generator) read(s *step) {
 	if g.oneIn(2) || s.verb == doScan && g.oneIn(2) {
 		s.where = g.filter(t, 2)
 	}
-	if g.caps[Projections] && s.verb != doCount && g.oneIn(4) {
-		s.selected = g.projection(t, s.verb != doScan)
+	if g.caps[Projections] && s.verb != doCount && s.verb != doAggregate && g.oneIn(4) {
+		s.selected = g.projection(t, !slices.Contains([]verb{doScan, doSort, doPage}, s.verb))
 	}
 	switch s.verb {
 	case doScan:
 		if g.caps[Limit] && g.oneIn(4) {
 			s.n = 1 + g.intN(g.keys)
 		}
+	case doSort, doPage:
+		g.sorted(s, t)
+	case doAggregate:
+		g.summary(s, t)
 	case doSearch:
 		ix := g.pickIndex(t, IndexVector)
 		c, _ := t.column(ix.Column)

@@ -77,7 +77,7 @@ func (g *generator) typeHistory(c Column) Script {
 	if g.caps[Predicates] && g.caps[OrderedIndex] {
 		s.steps = append(s.steps, pairSteps(t, values)...)
 	}
-	return s
+	return g.withQueries(s)
 }
 
 // rangeSteps stores the neighbours of some values, and filters by the ranges between them.

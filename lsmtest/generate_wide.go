@@ -1,6 +1,9 @@
 package lsmtest
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // wideKeys is enough keys for several words of a bitmap, and for some blocks of an engine
 // whose blocks are cut down to a hundred rows or two.
@@ -14,14 +17,7 @@ func (g *generator) wideHistory() Script {
 	s := Script{seed: uint64(g.intN(1000)), tables: []Table{t}}
 	m, _ := NewModel(t) // it is valid
 	g.world, g.keys = newWorld(m), wideKeys
-	add := func(steps ...step) {
-		for _, next := range steps {
-			needs := capSet{}
-			if next.addNeeds(needs); needs.without(g.caps) == nil {
-				g.extend(&s, next)
-			}
-		}
-	}
+	add := func(steps ...step) { g.extendByAll(&s, steps...) }
 	readers := []step{{verb: doChanges, table: t.Name, name: "c1"}, {verb: doTake, table: t.Name}}
 
 	add(g.wideWrite(t, OpUpsert, 0, wideKeys-30, 1))
@@ -100,5 +96,7 @@ func (g *generator) wideReads(t Table) (steps []step) {
 			steps = append(steps, read)
 		}
 	}
+	other := t.Columns[1].Name
+	steps = append(steps, queriesOn(t, cmp.Or(t.indexOn("v").Column, other), other, 25)...)
 	return append(steps, step{verb: doScan, table: t.Name, n: 60 + g.intN(wideKeys/2)}, step{verb: doCount, table: t.Name, where: g.filter(t, 2)})
 }

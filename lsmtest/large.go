@@ -83,6 +83,9 @@ func (d *draft) manyKeys() {
 		d.add(with(Count, Alter), "count t where n >= %d and n < %d", d.intN(300), 300+d.intN(300))
 		d.add(with(Count, Floats), "count t where f > %d.5 and f <= %d.0", d.intN(200), 201+d.intN(200))
 		d.add(with(Limit, Projections), "scan t select (v) where v > %d limit %d", d.intN(400), 16_000+d.intN(1000))
+		d.add(with(Pages), "page p t by (v desc) where v < 200 limit 50")
+		d.add(with(Pages), "next p limit 50")
+		d.add(with(Aggregates), "aggregate t (count(*), max(t)) by (v)")
 	}
 
 	d.add(nil, "table t (id %s, v int64, t %s%s%s) key (id)%s", keyType, timeType,

@@ -214,6 +214,8 @@ func (p *parser) arguments(s *step) {
 		s.table, s.where = p.tableName(), p.where()
 	case doScan:
 		s.table, s.selected, s.where, s.n = p.tableName(), p.projection(), p.where(), p.option("limit")
+	case doSort, doPage, doNext, doAggregate:
+		p.query(s)
 	case doSearch, doMatch:
 		s.table, s.column = p.tableName(), p.name()
 		if s.verb == doSearch {
@@ -233,7 +235,7 @@ func (p *parser) answer(v verb) *answer {
 		return &answer{conflict: true}
 	case doCount:
 		return &answer{count: int(p.integer())}
-	case doGet, doScan, doSearch, doMatch:
+	case doGet, doScan, doSearch, doMatch, doSort, doPage, doNext, doAggregate:
 		if p.accept("none") {
 			return &answer{}
 		}

@@ -190,7 +190,7 @@ func referenceWith(b bug) lsmtest.Factory {
 // mirroring has the capabilities that only Freshet's adapter puts to the test.
 var mirroring = []lsmtest.Capability{
 	lsmtest.Conditions, lsmtest.Groups, lsmtest.Moves, lsmtest.BatchSchema, lsmtest.Defaults, lsmtest.Nullability,
-	lsmtest.WideKeys, lsmtest.TableRenames, lsmtest.RowExpiry,
+	lsmtest.WideKeys, lsmtest.TableRenames, lsmtest.RowExpiry, lsmtest.Sorts, lsmtest.Pages, lsmtest.Aggregates,
 }
 
 func allBut(absent ...lsmtest.Capability) []lsmtest.Capability {

@@ -57,6 +57,7 @@ type runner struct {
 	ids          map[place]*idBook
 	copies       map[place]*feedCopy
 	versions     map[string]*storedVersion // by branch
+	cursors      map[string]string         // the engine's, of pages
 }
 
 // play returns a *Failure if the engine is wrong, and another error if the
@@ -76,7 +77,7 @@ func (ss session) play(ctx context.Context, s Script, lenient bool) (outcome, er
 		outcome: outcome{taken: make([]step, 0, len(s.steps)), layouts: map[string]int{}, weakened: map[string]int{}},
 		ctx:     limited, session: ss, engine: engine, world: newWorld(m), lenient: lenient,
 		snapshots: map[string]View{}, ids: map[place]*idBook{}, copies: map[place]*feedCopy{},
-		versions: map[string]*storedVersion{},
+		versions: map[string]*storedVersion{}, cursors: map[string]string{},
 	}
 	f, err := r.run(s.steps)
 	if closing := closeAfter(f, r.close); f == nil && closing != nil {
@@ -123,6 +124,7 @@ func (r *runner) run(steps []step) (*Failure, error) {
 func (r *runner) take(s *step, p plan) *Failure {
 	switch {
 	case s.verb.has(reads):
+		defer r.world.commit(s, p)
 		return r.read(s, p.model)
 	case s.verb == doTake:
 		r.unsynced = nil

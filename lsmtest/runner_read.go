@@ -51,6 +51,12 @@ func (r *runner) readFrom(from Reader, s *step, m *Model) *Failure {
 		return cmp.Or(failed(err), m.checkScan(q, got))
 	case doCount:
 		return r.count(from, m, Query{Table: s.table, Where: s.where})
+	case doSort:
+		return r.sort(from, s, m)
+	case doPage, doNext:
+		return r.page(from, s, m)
+	case doAggregate:
+		return r.aggregate(from, s.summary(), m)
 	case doSearch:
 		return r.search(from, s, m)
 	case doMatch:

@@ -169,12 +169,17 @@ func (s *step) String() string {
 		l.add(table, column, formatValue(s.vector), "top", s.n)
 	case doMatch:
 		l.add(table, column, formatValue(s.text), "top", s.n)
+	case doSort, doPage:
+		l.add(table, "by", formatOrder(s.order))
+	case doAggregate:
+		l.add(table, formatMeasures(s.measures))
+		l.addIf(len(s.by) > 0, "by", formatNames(s.by))
 	case doScan, doCount, doTake, doChanges, doDrop:
 		l.add(table)
 	}
 	l.addIf(s.selected != nil, "select", formatNames(s.selected.Names()))
 	l.addIf(s.where != nil, "where", s.where)
-	l.addIf(s.verb == doScan && s.n > 0, "limit", s.n)
+	l.addIf((s.verb == doScan || s.verb == doNext || s.order != nil) && s.n > 0, "limit", s.n)
 	l.addIf(s.at != "", "at", formatName(s.at))
 	l.addIf(s.graph, "graph")
 	l.addIf(s.finds > 0, "finds", s.finds)

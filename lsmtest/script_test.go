@@ -49,6 +49,9 @@ func TestParseErrors(t *testing.T) {
 		header2 + `put t {v=decimal("1e999999999")}`:   "expected a valid decimal",
 		header2 + "put t for 1..2 {id=i%0}":            "expected an integer",
 		header2 + "put t {v=[-inf]}":                   "expected a number",
+		header + "sort t by (v)":                       `"sort" needs a script`,
+		header2 + "page p t by (v)":                    `expected "limit"`,
+		header2 + "aggregate t (median(v))":            "expected one of",
 		header2 + "wait 0s":                            "expected a duration",
 		header2 + "for 1..999999 flush":                "steps with its loops unrolled",
 

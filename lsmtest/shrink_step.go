@@ -63,7 +63,7 @@ func (sh *shrinker) simplifications(s step) []func(*step) {
 	add(s.reach != rowsOnly, func(s *step) { s.reach = rowsOnly })
 	add(s.alter.Kind == AddColumn && s.alter.Column.Default != nil, func(s *step) { s.alter.Column.Default = nil })
 	add(s.held, func(s *step) { s.held = false })
-	add(s.verb == doScan && s.n > 0, func(s *step) { s.n = 0 })
+	add((s.verb == doScan || s.verb == doSort) && s.n > 0, func(s *step) { s.n = 0 })
 	add(s.where != nil, func(s *step) { s.where = nil })
 	if s.where != nil {
 		for _, operand := range s.where.Operands {
@@ -82,6 +82,33 @@ func (sh *shrinker) simplifications(s step) []func(*step) {
 			*s = op.alone()
 			s.fault = fault
 		})
+	}
+	return append(edits, sh.queryEdits(s)...)
+}
+
+// queryEdits returns the simplifications of a sort, a page or an aggregate.
+func (sh *shrinker) queryEdits(s step) (edits []func(*step)) {
+	add := func(applies bool, edit func(*step)) {
+		if applies {
+			edits = append(edits, func(s *step) {
+				s.order, s.by, s.measures = slices.Clone(s.order), slices.Clone(s.by), slices.Clone(s.measures)
+				edit(s)
+			})
+		}
+	}
+	add(s.verb == doPage && sh.caps[Sorts], func(s *step) { s.verb, s.name = doSort, "" })
+	add((s.order != nil || s.verb == doNext) && s.n > 1, func(s *step) { s.n /= 2 })
+	for i, o := range s.order {
+		add(len(s.order) > 1, func(s *step) { s.order = slices.Delete(s.order, i, i+1) })
+		add(o.Descending, func(s *step) { s.order[i].Descending = false })
+		add(o.NullsFirst, func(s *step) { s.order[i].NullsFirst = false })
+	}
+	for i := range s.by {
+		add(true, func(s *step) { s.by = slices.Delete(s.by, i, i+1) })
+	}
+	for i, of := range s.measures {
+		add(len(s.measures) > 1, func(s *step) { s.measures = slices.Delete(s.measures, i, i+1) })
+		add(len(s.measures) == 1 && of.Column != "", func(s *step) { s.measures[i] = Measure{Func: FuncCount} })
 	}
 	return edits
 }

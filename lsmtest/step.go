@@ -49,12 +49,17 @@ const (
 	doWait     verb = "wait"
 	doBuffer   verb = "buffer"
 	doSync     verb = "sync"
+
+	doSort      verb = "sort"
+	doPage      verb = "page"
+	doNext      verb = "next"
+	doAggregate verb = "aggregate"
 )
 
 type traits uint8
 
 const (
-	reads     traits = 1 << iota // changes nothing that a later step depends on
+	reads     traits = 1 << iota // changes nothing that a later step depends on, but for the cursor of a page
 	named                        // is followed by a name
 	faultable                    // may have a fault injected
 	thaws                        // is preceded by the release of a held flush
@@ -107,6 +112,11 @@ var verbs = map[verb]struct {
 	doWait:     {Time, 0},
 	doBuffer:   {Buffered, thaws | finishes | restarts | syncs},
 	doSync:     {Buffered, faultable | syncs},
+
+	doSort:      {Sorts, reads},
+	doPage:      {Pages, reads | named},
+	doNext:      {Pages, reads | named},
+	doAggregate: {Aggregates, reads},
 }
 
 func (v verb) has(t traits) bool { return verbs[v].traits&t != 0 }
@@ -124,6 +134,9 @@ type step struct {
 	key      Row
 	where    *Filter
 	selected *Projection
+	order    []Order
+	by       []string // the columns of a group
+	measures []Measure
 	n        int // a limit, a k, the generations of a span, or where a takeover is held
 	skip     int
 	held     bool
@@ -168,6 +181,8 @@ func (s *step) inBatch() Op {
 func (s *step) query() Query {
 	return Query{Table: s.table, Where: s.where, Limit: s.n, Select: s.selected}
 }
+
+func (s *step) summary() Summary { return Summary{s.table, s.where, s.by, s.measures} }
 
 func (s *step) nearest(t Table) Nearest {
 	return Nearest{s.table, s.column, s.vector, s.n, s.where, t.indexOn(s.column).Metric, s.selected}

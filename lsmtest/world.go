@@ -14,6 +14,7 @@ type world struct {
 	*branch
 	branches  map[string]*branch
 	snapshots map[string]*Model
+	bookmarks map[string]bookmark // by the name of the cursor
 	used      map[string]bool
 	deposed   bool // a deposed writer is open
 	buffered  bool
@@ -35,6 +36,7 @@ func newWorld(m *Model) *world {
 		branch:    b,
 		branches:  map[string]*branch{b.name: b},
 		snapshots: map[string]*Model{},
+		bookmarks: map[string]bookmark{},
 		used:      map[string]bool{b.name: true},
 	}
 }
@@ -44,6 +46,7 @@ type plan struct {
 	model    *Model // the state that it reads, or leaves
 	result   Result
 	conflict bool
+	start    bookmark // of a sort or a page
 }
 
 // plan returns an error if s makes no sense in w.
@@ -93,6 +96,8 @@ func (w *world) plan(s *step) (plan, error) {
 			return p, fmt.Errorf("this branch has no child %s", s.name)
 		}
 		p.model, err = w.model.merge(other.base, other.model, s.prefer, s.reach)
+	case doSort, doPage, doNext:
+		return w.planSorted(s)
 	default:
 		p.model, err = w.planRead(s)
 	}
@@ -124,6 +129,8 @@ func (w *world) planRead(s *step) (*Model, error) {
 		if err = t.validateValues(s.key); err == nil {
 			err = require(len(s.key) == len(t.Key), "%v names more than the key", s.key)
 		}
+	case doAggregate:
+		err = s.summary().validate(t.Table)
 	case doSearch:
 		c, _ := t.column(s.column)
 		ok := t.indexOn(s.column).Kind == IndexVector && c.Dim == len(s.vector)
@@ -131,7 +138,7 @@ func (w *world) planRead(s *step) (*Model, error) {
 	case doMatch:
 		err = require(t.indexOn(s.column).Kind == IndexText, "column %s has no text index", s.column)
 	}
-	keyed := require(s.verb == doScan || s.selected.covers(t.Key), "a search must select the key")
+	keyed := require(s.verb == doScan || s.order != nil || s.selected.covers(t.Key), "a search must select the key")
 	return m, errors.Join(err, keyed, s.where.validate(t.Table), s.selected.validate(t.Table))
 }
 
@@ -144,6 +151,9 @@ func require(ok bool, format string, args ...any) error {
 
 // commit records that s went as planned.
 func (w *world) commit(s *step, p plan) {
+	if s.verb == doPage || s.verb == doNext {
+		w.turnPage(s, p)
+	}
 	if s.verb.has(reads) || p.conflict {
 		return
 	}

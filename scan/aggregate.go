@@ -202,6 +202,7 @@ func (a *aggregator) group(ctx context.Context, steps []step, outcomes []outcome
 		}
 		return charged(tables[worker], func() { tables[worker].Add(arrays, s.found(outcomes[i].matched), a.plan.OneGroup(s.Stats)) })
 	})
+	//mutant:last-worker-not-merged
 	for i := 1; i < workers && err == nil; i++ {
 		err = charged(tables[0], func() { tables[0].Merge(tables[i]) })
 	}

@@ -46,6 +46,7 @@ func newSorter(schema *arrow.Schema, sources []Source, q query, opts Options) (s
 	if s.after, err = s.id.key(opts.After); err != nil {
 		return nil, err
 	}
+	//mutant:cursor-skips-ties
 	if s.beyond, err = q.filter.within(s.order[0], s.order.between(s.after, "")); err != nil {
 		return nil, errDamagedCursor
 	}
@@ -166,6 +167,7 @@ func (in *input) fill(b *extsort.Batch, hasRoom func() bool) (more bool, err err
 		}
 		rows := in.left[:min(len(in.left), rowsAtOnce)]
 		err := s.order.keys(columnOf, rows, func(i int, key []byte) error {
+			//mutant:spilled-sort-ignores-cursor
 			if in.left = in.left[1:]; string(key) <= s.after {
 				return nil
 			}

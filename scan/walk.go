@@ -74,6 +74,7 @@ func (t *top) walkAll(ctx context.Context, parts []*part) (visits []*visit, err 
 		walking = still
 	}
 	for i := 0; i < len(finished) && t.bar.Load().span.Nulls; i++ {
+		//mutant:walk-ignores-nulls
 		visits = finished[i].appendWalked(visits, true)
 	}
 	return visits, nil

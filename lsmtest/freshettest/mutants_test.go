@@ -82,6 +82,10 @@ var mutants = []mutant{
 	{"unsigned-ranked-as-signed", skip(), "disk", 0},
 	{"unsigned-padded-with-sign", before("signed = true"), "ladders", 0},
 	{"deleted-counts-last-batch", before("s.Result.Deleted = 0"), "disk-tiny", 6},
+	{"walk-ignores-nulls", skip(), "disk-tiny", 6},
+	{"cursor-skips-ties", after("s.after = pastTies(s.order, s.after)"), "disk", 6},
+	{"spilled-sort-ignores-cursor", swap("s.after", `""`), "disk-tiny", 6},
+	{"last-worker-not-merged", before("workers--"), "disk-tiny", 6},
 }
 
 const (

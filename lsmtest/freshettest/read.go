@@ -28,6 +28,7 @@ type reader struct {
 type catalog interface {
 	Table(name string) (*freshet.Table, error)
 	Tables() []string
+	Query(ctx context.Context, sql string, args ...any) (*freshet.Rows, error)
 	Offsets(ctx context.Context) (map[string]int64, error)
 }
 
