@@ -40,7 +40,7 @@ func TestBabbleIsNamed(t *testing.T) {
 		{"hello", `{"id":99,"result":null}`, "no request with that id is waiting"},
 		{"hello", `{"id":ID}`, `neither "result" nor "error"`},
 		{"hello", `{"id":ID,"rows":[]}`, `unknown field "rows"`},
-		{"hello", `{"id":ID,"error":"x","kind":"busy"}`, `"kind" is none of ["conflict" "expired" "unknown-outcome"]`},
+		{"hello", `{"id":ID,"error":"x","kind":"busy"}`, `"kind" is none of ["conflict" "expired" "overflow" "too-many-groups" "unknown-outcome"]`},
 		{"hello", `{"id":ID,"result":{"protocol":2}}`, `"protocol" must be 1`},
 		{"hello", `{"id":ID,"result":{"protocol":1,"capabilities":["flsuh"]}}`, `no capability is called "flsuh"`},
 		{"hello", `{"id":ID,"result":{"protocol":1,"capabilities":["catalog"]}}`, "only for adapters in Go"},

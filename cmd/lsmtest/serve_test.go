@@ -28,6 +28,9 @@ type request struct {
 	Key               protocol.Row
 	Where             *protocol.Filter
 	Select            *lsmtest.Projection
+	Order             []protocol.Order
+	By                []string
+	Measures          []protocol.Measure
 	Limit, K          int
 	Vector            protocol.Value
 	Metric            lsmtest.Metric
@@ -104,6 +107,7 @@ func (s *server) answer(ctx context.Context, r request) (any, error) {
 	}
 	where := kitFilter(r.Where)
 	query := lsmtest.Query{Table: r.Table, Where: where, Limit: r.Limit, Select: r.Select}
+	sorted := lsmtest.SortedQuery{Query: query, By: protocol.Each(r.Order, func(o protocol.Order) lsmtest.Order { return lsmtest.Order(o) })}
 	var column protocol.Column
 	if r.Column != nil && json.Unmarshal(r.Column, &column.Name) != nil {
 		check(json.Unmarshal(r.Column, &column))
@@ -126,6 +130,14 @@ func (s *server) answer(ctx context.Context, r request) (any, error) {
 		return spellRows(o.(lsmtest.Reader).Scan(ctx, query))
 	case "count":
 		return o.(lsmtest.Counter).Count(ctx, query)
+	case "sort":
+		return spellRows(o.(lsmtest.Sorter).Sort(ctx, sorted))
+	case "page":
+		rows, next, err := o.(lsmtest.Pager).Page(ctx, sorted, r.Cursor)
+		return protocol.Page{Rows: protocol.Each(rows, protocol.RowOf), Cursor: next}, err
+	case "aggregate":
+		of := protocol.Each(r.Measures, func(m protocol.Measure) lsmtest.Measure { return lsmtest.Measure{Func: m.Func, Column: m.Column} })
+		return spellRows(o.(lsmtest.Aggregator).Aggregate(ctx, lsmtest.Summary{Table: r.Table, Where: where, By: r.By, Of: of}))
 	case "search":
 		return spellHits(o.(lsmtest.Searcher).Search(ctx, lsmtest.Nearest{
 			Table: r.Table, Column: column.Name, Vector: r.Vector.V.([]float32), K: r.K, Where: where, Select: r.Select,

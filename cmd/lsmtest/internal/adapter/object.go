@@ -71,17 +71,6 @@ func (o object) Get(ctx context.Context, table string, key lsmtest.Row) (lsmtest
 	return row.Kit(), err
 }
 
-func (o object) Scan(ctx context.Context, q lsmtest.Query) ([]lsmtest.Row, error) {
-	var limit any
-	if q.Limit > 0 {
-		limit = q.Limit
-	}
-	rows, err := ask[[]protocol.Row](ctx, o, "scan", args{
-		"table": q.Table, "where": protocol.FilterOf(q.Where), "limit": limit, "select": q.Select,
-	})
-	return protocol.Each(rows, protocol.Row.Kit), err
-}
-
 func (o object) Count(ctx context.Context, q lsmtest.Query) (int, error) {
 	return demand[int](ctx, o, "count", args{"table": q.Table, "where": protocol.FilterOf(q.Where)})
 }

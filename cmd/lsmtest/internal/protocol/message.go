@@ -18,6 +18,8 @@ var Kinds = map[string]error{
 	"conflict":        lsmtest.ErrConflict,
 	"unknown-outcome": lsmtest.ErrUnknownOutcome,
 	"expired":         lsmtest.ErrExpired,
+	"overflow":        lsmtest.ErrOverflow,
+	"too-many-groups": lsmtest.ErrTooManyGroups,
 }
 
 // A Hello is what an adapter says of itself.
