@@ -41,6 +41,7 @@ func TestSelect(t *testing.T) {
 		{"SELECT id FROM t WHERE meta->>'n' IS NOT NULL AND CAST(meta->>? AS INT) IS NULL", []any{"n"}, "id: 4"},
 		{"SELECT kind, count(1) AS n FROM t WHERE id < ? GROUP BY ALL HAVING sum(price) > ? AND n > 1", []any{9, 6}, "kind n: map 2"},
 		{"SELECT meta->>'lang' AS l, max(price) FROM t GROUP BY l HAVING l IS NOT NULL ORDER BY count(*) DESC", nil, "l max(price): en 10; fr 30"},
+		{"SELECT kind FROM t GROUP BY kind HAVING list_contains(?, kind) AND NOT list_contains([2, 3], count(*))", []any{[]string{"map", "book"}}, "kind: book"},
 		{"SELECT count(DISTINCT kind) FROM t", nil, "count(DISTINCT kind): 3"},
 		{"SELECT id, distance(vec, ?) AS d FROM t WHERE price < 20 ORDER BY d LIMIT 2", []any{[]float32{1, 0}}, "id d: 1 1; 3 41"},
 		{"SELECT id FROM t ORDER BY distance(vec, ?, 'dot') LIMIT 1", []any{"[1, 0]"}, "id: 3"},
@@ -59,6 +60,21 @@ func TestSelect(t *testing.T) {
 			t.Errorf("%s\n got %s\nwant %s", c.sql, got, c.want)
 		}
 	}
+}
+
+func TestSelectTellsAPathFromAColumnOfItsName(t *testing.T) {
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", i64, "a", arrow.StructOf(arrow.Field{Name: "b", Type: i64, Nullable: true}), "a.b", i64)})
+	check(t, r.Upsert(t.Context(), fromJSON(t, r.Schema(), `[{"id":1, "a":{"b":2}, "a.b":10}, {"id":2, "a":{"b":1}, "a.b":20}]`)))
+	for sql, want := range map[string]string{
+		`SELECT id FROM t ORDER BY a.b`:                            "2; 1",
+		`SELECT id FROM t ORDER BY "a.b"`:                          "1; 2",
+		`SELECT sum(a.b), sum("a.b") FROM t`:                       "3 30",
+		`SELECT a.b FROM t GROUP BY 1 HAVING a.b < 5 ORDER BY a.b`: "1; 2",
+	} {
+		same(t, drain(t, must(r.db.Query(t.Context(), sql))), want)
+	}
+	_, err := r.db.Query(t.Context(), `SELECT "a.b" FROM t GROUP BY a.b`)
+	refused(t, err, freshet.ErrInvalid, "must be in GROUP BY")
 }
 
 var refusedSelects = map[string]string{
@@ -89,6 +105,7 @@ var refusedSelects = map[string]string{
 	"SELECT id FROM t ORDER BY 2":                             "numbered from 1 to 1",
 	"SELECT id FROM t ORDER BY tags":                          "cannot be sorted by",
 	"SELECT sum(kind) FROM t":                                 "sum needs numbers",
+	"SELECT id FROM t WHERE count(*) > 1":                     "count is an aggregate",
 	"SELECT max(*) FROM t":                                    "only count takes *",
 	"SELECT count(*) FROM t GROUP BY date_trunc('day', kind)": "needs a date or timestamp",
 	"SELECT id FROM t LIMIT -1":                               "LIMIT takes",

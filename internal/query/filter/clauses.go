@@ -62,8 +62,8 @@ func (p *planner) groupBy() error {
 		if e.value == nil {
 			return faultAt(e.offset, "GROUP BY takes columns, not %s", e.name())
 		}
-		if !slices.Contains(p.out.By, e.name()) {
-			p.out.By = append(p.out.By, e.name())
+		if !slices.Contains(p.out.By, e.source()) {
+			p.out.By = append(p.out.By, e.source())
 		}
 	}
 	return nil
@@ -82,7 +82,7 @@ func (p *planner) provide(e expression) error {
 		if !slices.Contains(p.out.Of, *e.measure) {
 			p.out.Of = append(p.out.Of, *e.measure)
 		}
-	case p.out.Grouped && !slices.Contains(p.out.By, e.name()):
+	case p.out.Grouped && !slices.Contains(p.out.By, e.source()):
 		return faultAt(e.offset, "%s must be in GROUP BY, or within an aggregate", quote(e.name()))
 	}
 	return nil
@@ -100,7 +100,11 @@ func (p *planner) orderBy() error {
 		if err := p.provide(e); err != nil {
 			return err
 		}
-		p.out.Sort = append(p.out.Sort, Order{e.name(), it.Descending, it.NullsFirst})
+		by := e.source()
+		if p.out.Grouped { // then it sorts the call's result
+			by = e.name()
+		}
+		p.out.Sort = append(p.out.Sort, Order{by, it.Descending, it.NullsFirst})
 	}
 	return nil
 }
@@ -121,7 +125,7 @@ func (p *planner) having() error {
 			continue
 		}
 		e, err := p.expression(t)
-		if named, ok := p.item(t); ok && (err != nil || !slices.Contains(p.out.By, e.name())) {
+		if named, ok := p.item(t); ok && (err != nil || !slices.Contains(p.out.By, e.source())) {
 			e, err = named, nil
 		}
 		if err == nil {
@@ -150,9 +154,11 @@ func (d *disjunction) appendOperands(operands []*term) []*term {
 			if m := p.Match; m != nil {
 				terms = append(append(terms, m.In...), m.Low, m.High, m.Pattern, m.Escape)
 			}
-			for _, t := range terms {
-				switch {
+			for i := 0; i < len(terms); i++ {
+				switch t := terms[i]; {
 				case t == nil:
+				case t.function() == "list_contains" && t.Steps == nil:
+					terms = slices.Insert(terms, i+1, t.Named.Call.Args...)
 				case t.Nested != nil && t.Steps == nil:
 					operands = t.Nested.Body.appendOperands(operands)
 				default:

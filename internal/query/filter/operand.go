@@ -16,6 +16,9 @@ import (
 var valueFunctions = []string{"cast", "try_cast", "date_trunc", "json_extract", "json_extract_string"}
 
 func noFunction(t *term) error {
+	if slices.Contains(aggregates, t.function()) {
+		return faultAt(t.offset(), "%s is an aggregate, which can only be an item of a SELECT, or stand in HAVING or ORDER BY", t.function())
+	}
 	return faultAt(t.offset(), "no function %s; there are list_contains, %s", quote(t.Named.Name.Value), strings.Join(valueFunctions, ", "))
 }
 

@@ -126,6 +126,15 @@ func (e expression) name() string {
 	return e.value.Field.Name
 }
 
+// source returns what a call takes for the expression. A path gets parentheses, since its bare
+// text may be the name of another column, which would win.
+func (e expression) source() string {
+	if e.value != nil && e.value.Path != "" {
+		return "(" + e.name() + ")"
+	}
+	return e.name()
+}
+
 var aggregates = []string{group.Count, group.Sum, group.Avg, group.Min, group.Max}
 
 func (p *planner) expression(t *term) (e expression, err error) {
@@ -172,7 +181,7 @@ func (p *planner) measure(t *term) (*Measure, error) {
 	}
 	of, err := p.value(call.Args[0])
 	if err == nil {
-		m.Of, m.Name = of.Field.Name, group.Spell(m.Func, of)
+		m.Of, m.Name = expression{value: of}.source(), group.Spell(m.Func, of)
 	}
 	return m, err
 }
@@ -186,7 +195,7 @@ func (p *planner) distance(t *term) (*Near, error) {
 	if err != nil {
 		return nil, err
 	}
-	near := &Near{Column: v.Field.Name}
+	near := &Near{Column: expression{value: v}.source()}
 	if len(args) == 3 {
 		metric, err := p.binder.text(args[2], "a metric")
 		if near.Metric = strings.ToLower(metric.bytes); err != nil {
