@@ -103,11 +103,11 @@ func withoutComments(text string) string {
 	for s := (&scanner{text: text}); s.at < len(text); {
 		s.at += prefixLen(text[s.at:], unicode.IsSpace)
 		rest, n := text[s.at:], 0
-		switch end := 0; {
+		switch {
 		case strings.HasPrefix(rest, "--"):
 			n = prefixLen(rest, func(r rune) bool { return r != '\n' && r != '\r' })
 		case strings.HasPrefix(rest, "/*"):
-			if end = strings.Index(rest[2:], "*/"); end >= 0 {
+			if end := strings.Index(rest[2:], "*/"); end >= 0 {
 				n = end + len("/**/")
 			}
 		}

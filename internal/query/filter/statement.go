@@ -41,14 +41,14 @@ type Output struct {
 	Path         derive.Path
 }
 
-// An Order and a Measure are as those of package scan.
-type (
-	Order struct {
-		By                     string
-		Descending, NullsFirst bool
-	}
-	Measure struct{ Func, Of, Name string }
-)
+// An Order is as that of package scan.
+type Order struct {
+	By                     string
+	Descending, NullsFirst bool
+}
+
+// A Measure is as that of package scan.
+type Measure struct{ Func, Of, Name string }
 
 // Near is the distance that a search goes by.
 type Near struct {
