@@ -150,6 +150,7 @@ func (t *Table) Add(arrays []arrow.ArrayData, rows []uint32, oneGroup bool) {
 func (t *Table) measure(all input, read func(*derive.Value) vector) {
 	var last *derive.Value // measures of one value share its input
 	var in input
+	var valid column.Validity // of those in it
 	for i, m := range t.plan.measures {
 		if m.of == nil {
 			t.states[i].add(all)
@@ -158,9 +159,15 @@ func (t *Table) measure(all input, read func(*derive.Value) vector) {
 		if last == nil || !last.Same(m.of) {
 			last, in = m.of, all
 			in.vector = read(m.of)
-			if valid := column.ValidityOf(in.data); !valid.All() {
-				in.rows, in.groups = valid.Keep(t.rows[:0], t.tags[:0], in.rows, all.groups)
-			}
+			valid = column.ValidityOf(in.data)
+		}
+		if sums, ok := t.states[i].(*floatSums); ok && !valid.All() && in.data.DataType().ID() == arrow.FLOAT64 {
+			sums.addSparse(in, valid)
+			continue
+		}
+		if !valid.All() {
+			in.rows, in.groups = valid.Keep(t.rows[:0], t.tags[:0], in.rows, in.groups)
+			valid = column.Validity{}
 		}
 		if len(in.groups) > 0 {
 			t.states[i].add(in)

@@ -20,6 +20,9 @@ type slot struct {
 	id   uint32 // one more than the number; zero if the slot is free
 }
 
+// cachedSlots is the most that stay in the processor's cache.
+const cachedSlots = 1 << 15
+
 // mixSeed keeps anyone who chooses the values from choosing their slots.
 var mixSeed = rand.Uint64()
 
@@ -32,7 +35,7 @@ func (t *numbering) size() int { return len(t.slots) * int(unsafe.Sizeof(slot{})
 
 // assign finds the number of each word.
 func (t *numbering) assign(ids []uint32, words []uint64) {
-	const cachedSlots, ahead = 1 << 15, 32
+	const ahead = 32
 	t.reserve(t.n + len(words))
 	if len(t.slots) <= cachedSlots {
 		t.probe(ids, words)

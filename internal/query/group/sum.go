@@ -2,6 +2,7 @@ package group
 
 import (
 	"fmt"
+	"math"
 	"math/big"
 	"math/bits"
 
@@ -63,6 +64,41 @@ func (f *floatSums) add(in input) {
 		}
 		in.rows = inOrder[:len(in.rows)]
 		addFloats(f.groups, f.scratch[:], in)
+	}
+}
+
+// addSparse is add for float64s with NULLs among them. It adds a zero for each, which spares a pass.
+func (f *floatSums) addSparse(in input, valid column.Validity) {
+	bitmap, first := valid.Bitmap()
+	if values := column.Values[uint64](in.data); in.single {
+		sum, n := sumSparse(values, in.rows, bitmap, first)
+		s := &f.groups[in.groups[0]]
+		s.sum, s.n = s.sum+sum, s.n+int64(n)
+	} else {
+		addSparse(f.groups, in.groups, values, in.rows, bitmap, first)
+	}
+}
+
+// These two are functions of their own so that their loops keep everything in registers.
+
+//go:noinline
+func sumSparse(values []uint64, rows []uint32, bitmap []byte, first uint) (sum float64, n uint64) {
+	for _, row := range rows {
+		at := first + uint(row)
+		bit := uint64(bitmap[at>>3]) >> (at & 7) & 1
+		sum, n = sum+math.Float64frombits(values[row]&-bit), n+bit
+	}
+	return sum, n
+}
+
+//go:noinline
+func addSparse(sums []floatSum, groups []uint32, values []uint64, rows []uint32, bitmap []byte, first uint) {
+	groups = groups[:len(rows)]
+	for i, row := range rows {
+		at := first + uint(row)
+		s, bit := &sums[groups[i]], uint64(bitmap[at>>3])>>(at&7)&1
+		s.sum += math.Float64frombits(values[row] & -bit)
+		s.n += int64(bit)
 	}
 }
 

@@ -74,6 +74,9 @@ func (v Validity) Has(row int) bool {
 	return bit(v.bits, v.offset+row)
 }
 
+// Bitmap returns the bits of an array that has NULLs and values, and that of its first row.
+func (v Validity) Bitmap() (bits []byte, first uint) { return v.bits, uint(v.offset) }
+
 // Keep appends those of rows that have a value, and for each its entry in tags.
 func (v Validity) Keep(keptRows, keptTags, rows, tags []uint32) (_, _ []uint32) {
 	if v.bits == nil {
@@ -84,10 +87,11 @@ func (v Validity) Keep(keptRows, keptTags, rows, tags []uint32) (_, _ []uint32) 
 	}
 	n := len(keptRows)
 	keptRows, keptTags = slices.Grow(keptRows, len(rows))[:n+len(rows)], slices.Grow(keptTags, len(rows))[:n+len(rows)]
+	bits, first := v.Bitmap()
 	for i, row := range rows { // without a branch, which NULLs would mispredict
-		at := uint(v.offset) + uint(row)
+		at := first + uint(row)
 		keptRows[n], keptTags[n] = row, tags[i]
-		n += int(v.bits[at>>3] >> (at & 7) & 1)
+		n += int(bits[at>>3] >> (at & 7) & 1)
 	}
 	return keptRows[:n], keptTags[:n]
 }
