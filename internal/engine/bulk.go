@@ -107,6 +107,9 @@ func (b *Bulk) Commit(ctx context.Context) (result settle.Result, err error) {
 }
 
 func (b *Bulk) commitLarge(ctx context.Context) (settle.Result, error) {
+	if err := b.w.do(ctx, b.spool.Seal); err != nil {
+		return settle.Result{}, err
+	}
 	change := &operations{spool: b.spool, advances: b.advances, wall: b.w.Config.Now, created: &b.w.created, bounds: settle.Bounds{
 		Keys: b.w.Config.Sizes.LargeKeys, Bytes: int(b.w.draftBytes()),
 	}}

@@ -107,6 +107,20 @@ func (s *Spool) Add(ctx context.Context, step *settle.Step) error {
 	return nil
 }
 
+// Seal says that no more is added. A spool that has spilled then gives up its buffers.
+func (s *Spool) Seal(ctx context.Context) error {
+	if !s.Spilled() {
+		return nil
+	}
+	if p := s.parts[len(s.parts)-1]; len(p.chunks) > 0 {
+		if err := s.store(ctx, p); err != nil {
+			return err
+		}
+	}
+	s.parts[len(s.parts)-1] = new(part)
+	return nil
+}
+
 // endOfEntry returns the end of the rows from one onward that take about size bytes.
 func endOfEntry(cols []arrow.ArrayData, from, size int) int {
 	return from + 1 + sort.Search(cols[0].Len()-from-1, func(more int) bool {
