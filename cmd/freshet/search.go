@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -21,22 +22,30 @@ import (
 func searchCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "search DB TABLE",
-		Short: "Print the rows nearest to a vector, or that best match some words",
+		Short: "Print the rows nearest to a vector, that best match some words, or both",
 		Long: `Print the live rows nearest to a vector, with their _distance, or those that best match some
 words, with their _score. A filter applies before the top k are chosen.
 
+--query takes what people type in a search box: words that must all be there, "a phrase", prefix*,
+-excluded, and this OR that. --match takes plain words. With --near, either makes a hybrid search:
+its _score joins the two rankings, and _distance or _text_score is NULL if that side lacks the row.
+
 --queries runs one search for each row of a file, numbered from 0 in a _query column. Its vectors
-are in the column named like the searched one, or else in its only list of numbers.`,
+are in the column named like the searched one, or else in its only list of numbers.
+
+` + languagesHelp(),
 		Example: `  freshet search data/shop items --near '[0.9, 0.1, 0]' -k 3 --where 'price < 50'
   freshet search data/shop items --queries wishes.parquet --columns id
-  freshet search data/shop items --match 'red shoes'`,
+  freshet search data/shop items --match 'red shoes'
+  freshet search data/shop items --query '"running shoes" -blue' --highlight
+  freshet search data/shop items --near '[0.9, 0.1, 0]' --match 'red shoes'`,
 	}
 	q, f := freshet.Nearest{K: 10}, cmd.Flags()
 	f.SortFlags = false
 	near := f.String("near", "", "search for a `VECTOR`, such as '[1,2,3]'")
 	queries := f.String("queries", "", "search for each vector in a `FILE`")
-	match := f.String("match", "", "search a text index for any of some `WORDS`")
-	f.StringVar(&q.Column, "column", "", "the `COLUMN` to search, if the table has several that could be meant")
+	words := addTextFlags(cmd)
+	f.StringVar(&q.Column, "column", "", "the `COLUMN` to search, if the table has several that could be meant; in a hybrid search, that of the vectors")
 	addKFlag(cmd, &q.K)
 	addWhereFlag(cmd, &q.Where)
 	addColumnsFlag(cmd, &q.Columns)
@@ -47,13 +56,12 @@ are in the column named like the searched one, or else in its only list of numbe
 	explain := f.Bool("explain", false, "print the routes taken and the rows scored, instead of the rows")
 	addAtFlag(cmd)
 	out, read := a.addOutputFlags(cmd), addInputFlags(cmd, &fileio.Options{})
-	cmd.MarkFlagsOneRequired("near", "queries", "match")
-	cmd.MarkFlagsMutuallyExclusive("near", "queries", "match")
-	for _, vectorsOnly := range []string{"ef", "metric", "max-distance", "explain"} {
-		cmd.MarkFlagsMutuallyExclusive("match", vectorsOnly)
-	}
+	cmd.MarkFlagsOneRequired("near", "queries", "match", "query")
+	cmd.MarkFlagsMutuallyExclusive("near", "queries")
+	cmd.MarkFlagsMutuallyExclusive("queries", "match", "query")
+	cmd.MarkFlagsMutuallyExclusive("explain", "match", "query")
 	return doing(cmd, func(ctx context.Context, args []string) (err error) {
-		if err := nonEmpty(cmd, "near", "queries"); err != nil {
+		if err := cmp.Or(nonEmpty(cmd, "near", "queries"), words.check()); err != nil {
 			return err
 		}
 		if cmd.Flag("max-distance").Changed {
@@ -69,7 +77,7 @@ are in the column named like the searched one, or else in its only list of numbe
 			}
 		}
 		return a.readingTable(cmd, args, func(t table) (err error) {
-			if !cmd.Flag("match").Changed {
+			if !words.given() || *near != "" {
 				if _, err := t.searchedField(""); err != nil {
 					return err
 				}
@@ -80,10 +88,10 @@ are in the column named like the searched one, or else in its only list of numbe
 				err = a.searchEach(ctx, t, q, *queries, *read, *explain, out)
 			case *explain:
 				_, err = t.SearchMany(ctx, q, [][]float32{q.Vector})
-			case *near != "":
-				hits, err = t.Search(ctx, q)
+			case words.given():
+				hits, err = words.search(ctx, t, q)
 			default:
-				hits, err = t.SearchText(ctx, freshet.Match{Column: q.Column, Text: *match, K: q.K, Where: q.Where, Columns: q.Columns})
+				hits, err = t.Search(ctx, q)
 			}
 			switch {
 			case err == nil && *explain: // the handle has made no other searches

@@ -45,7 +45,7 @@ func (g *ingestion) planTable(ctx context.Context, in *fileio.Input) (err error)
 	}
 	g.stderr.show("finding types")
 	if g.spec.Schema, err = in.Infer(ctx); err != nil {
-		return err
+		return fmt.Errorf("%w%s", err, languageHint(g.spec.Indexes, err))
 	}
 	def, err := define(g.name, g.spec)
 	if err != nil {

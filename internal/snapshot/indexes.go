@@ -3,6 +3,7 @@ package snapshot
 import (
 	"slices"
 
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -22,7 +23,7 @@ func (l *Layout) recipes(meta *manifest.Table, f *files) (recipes []index.Recipe
 		specs = meta.Def.AllIndexes()
 	}
 	for _, spec := range specs {
-		r := index.Recipe{Spec: spec}
+		r := index.Recipe{Spec: spec, Sizes: sizes.Carry(l.env.Sizes)}
 		if book, ok := meta.Codebooks[spec.ID]; ok {
 			r.Partitioned, r.Codebook = true, f.codebooks[book.Name]
 		} else if l.Manifest.Format >= manifest.Format2 {
@@ -66,7 +67,7 @@ func (f *files) generationIndex(def *schema.Table, r index.Recipe, g *manifest.G
 	if !ok {
 		return inMemory(def, r, earlier)
 	}
-	built := index.Recipe{Spec: r.Spec}
+	built := index.Recipe{Spec: r.Spec, Sizes: r.Sizes}
 	if file.Former != nil {
 		built.Spec = *file.Former
 	}

@@ -19,3 +19,12 @@ const (
 	FilterBytes  = 4 << 20   // the text of a filter
 	LineBytes    = 128 << 20 // one line or record of a text file
 )
+
+// The limits of text and hybrid searches.
+const (
+	QueryBytes    = 64 << 10  // the text of a search box
+	QueryClauses  = 64        // its words and phrases; each has a bit of a uint64
+	QueryPrefixes = 8         // those of them that are prefixes
+	PhraseWords   = 64        // the words of one phrase
+	Weight        = 1_000_000 // that of a column or a side, and its inverse
+)

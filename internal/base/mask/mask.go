@@ -3,6 +3,7 @@
 package mask
 
 import (
+	"cmp"
 	"iter"
 	"math/bits"
 	"slices"
@@ -78,6 +79,20 @@ func (m *Mask) Has(pos uint32) bool {
 	}
 	p := m.dead[pos/pageBits]
 	return p == nil || p[pos%pageBits/64]>>(pos%64)&1 == 0
+}
+
+// CountOf returns how many of some positions are live. Unlike Has, it does not branch on each answer.
+func (m *Mask) CountOf(positions []uint32) (live int) {
+	for _, pos := range positions {
+		if int(pos) >= m.n {
+			continue
+		}
+		live++
+		if p := m.dead[pos/pageBits]; p != nil {
+			live -= int(p[pos%pageBits/64] >> (pos % 64) & 1)
+		}
+	}
+	return live
 }
 
 // Words returns the n bits that start at position from, lowest bit first, in
@@ -209,6 +224,32 @@ func (m *Mask) Minus(other *Mask) iter.Seq[uint32] {
 			}
 		}
 	}
+}
+
+// Killed appends the positions below end that are live in earlier and not in m, both of which
+// reach that far. It reports false if dst would get longer than limit, or m has revived one. It
+// skips the pages that the two share.
+func (m *Mask) Killed(dst []uint32, earlier *Mask, end, limit int) (_ []uint32, ok bool) {
+	var none page
+	for i := range pages(end) {
+		if m.dead[i] == earlier.dead[i] {
+			continue
+		}
+		now, before := cmp.Or(m.dead[i], &none), cmp.Or(earlier.dead[i], &none)
+		for j := range now {
+			for w := now[j] ^ before[j]; w != 0; w &= w - 1 {
+				pos := i*pageBits + 64*j + bits.TrailingZeros64(w)
+				if pos >= end {
+					return dst, true
+				}
+				if before[j]&w&-w != 0 || len(dst) >= limit {
+					return dst, false
+				}
+				dst = append(dst, uint32(pos))
+			}
+		}
+	}
+	return dst, true
 }
 
 // And returns the positions that are live in both of two masks of one length.

@@ -1,160 +1,262 @@
 package textindex
 
 import (
+	"cmp"
 	"context"
-	"math"
 	"math/bits"
-	"slices"
 	"sync"
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/base/topk"
 )
 
-// A ranker finds the best rows by MaxScore. Once k rows are known, the commonest
-// terms together cannot lift a row among them. Only the other terms, the
-// essential ones, then propose rows, and the common ones are merely probed.
+// A ranker finds the best rows by MaxScore. Once k rows are known, the lightest leaves together
+// cannot lift a row among them. Nor can any row match without one of the leaves up to the last of
+// some group. Only those before both points, the essential ones, propose rows, and the others are
+// merely probed.
 type ranker struct {
-	best    topk.Best[float64] // by negated score; an ID is a part above a position
-	floor   float64            // rows come in the order of their IDs, so a later one needs a score above this
-	perWord float64            // k1·b / the average length
-	cursors []cursor
+	ctx      context.Context
+	query    *Query
+	patterns []weighed
+	floor    float64 // rows come in the order of their IDs, so a later one needs a score above this
+	locators []*Locator
+	err      error // of reading a text
+
+	*survey // the part that is being ranked
+	readers []textReader
+
+	*workspace
 }
 
-// A cursor is what is left of a term's postings in one part.
-type cursor struct {
-	postings
-	idf   float64
-	bound float64 // on what this term and all later ones can add to a score
-}
+// A workspace is memory that one search leaves to the next.
+type workspace struct {
+	best             topk.Best[float64] // by negated score; an ID is a part above a position
+	leaves, excluded []leaf
+	cursors          []*cursor
+	used             int // of the cursors
+	found, proposed  []candidate
+	starts, places   []uint32
 
-// A window sums the essential terms over a stretch of positions, one term at a
-// time. It is all zeros between uses.
-type window struct {
-	scores  [windowSize]float64
+	// A window sums several essential leaves over a stretch of positions. It is all zeros between uses.
+	window  [windowSize]candidate
 	touched [windowSize / 64]uint64
+}
+
+// A candidate is a row, with the score and the groups of the leaves that it is known to have.
+type candidate struct {
+	position uint32
+	score    float64
+	groups   uint64
 }
 
 const windowSize = sizes.MaxTextWindow
 
-var windows = sync.Pool{New: func() any { return new(window) }}
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
-// score is one term's share of a row's score. The conversion forbids a fused
-// multiply-add, which would round differently.
-func (r *ranker) score(idf float64, count uint16, length uint32) float64 {
-	tf := float64(count)
-	return idf * (saturation + 1) * tf / (tf + saturation*(1-lengthWeight) + float64(r.perWord*float64(length)))
+func newRanker(ctx context.Context, q *Query, patterns []weighed, k int) *ranker {
+	r := &ranker{ctx: ctx, query: q, patterns: patterns, workspace: workspaces.Get().(*workspace)}
+	r.best.Reset(k)
+	return r
 }
 
-// rank offers the eligible rows that a part's index covers to r.best, a window at a time.
-func (r *ranker) rank(ctx context.Context, part int, s *survey, terms []term) error {
-	r.open(s, terms)
-	eligible, width := s.Eligible, sizes.Of(s.Carrier).TextWindow
-	if len(r.cursors) == 0 || eligible.Count() == 0 {
+// release keeps the workspace unless it is large, or a fault has left rows in its window.
+func (r *ranker) release() {
+	const usual = 1024
+	r.closeLeaves()
+	if max(len(r.cursors), len(r.best.Hits()), cap(r.starts), cap(r.places)) <= usual && r.touched == [len(r.touched)]uint64{} {
+		workspaces.Put(r.workspace)
+	}
+}
+
+func (w *workspace) newCursor(l list) *cursor {
+	if w.used == len(w.cursors) {
+		w.cursors = append(w.cursors, new(cursor))
+	}
+	c := w.cursors[w.used]
+	w.used++
+	c.start(l)
+	return c
+}
+
+func (w *workspace) closeLeaves() {
+	for _, c := range w.cursors[:w.used] {
+		c.close()
+	}
+	clear(w.leaves)
+	clear(w.excluded)
+	w.leaves, w.excluded, w.used = w.leaves[:0], w.excluded[:0], 0
+}
+
+// openLeaves returns how many of the first leaves are essential: none if no row of the part can match.
+func (r *ranker) openLeaves() (essential int, err error) {
+	r.closeLeaves()
+	for _, p := range r.patterns {
+		l := leaf{weighed: p}
+		if !r.openLeaf(&l) {
+			continue
+		}
+		if l.lengths, err = r.Columns[p.field()].Index.lengths(r.ctx); err != nil {
+			return 0, err
+		}
+		if p.excluded {
+			r.excluded = append(r.excluded, l)
+		} else {
+			r.leaves = append(r.leaves, l)
+		}
+	}
+	var later float64
+	var groups uint64
+	for i := len(r.leaves) - 1; i >= 0; i-- {
+		l := &r.leaves[i]
+		later += l.bound
+		l.later, l.due, groups = later, r.query.groups&^groups, groups|l.groups
+		if l.due&l.groups != 0 {
+			essential = i + 1
+		}
+	}
+	if groups != r.query.groups {
+		return 0, nil
+	}
+	return essential, nil
+}
+
+// need returns the score that a row must exceed, if other leaves may add so much to it.
+func (r *ranker) need(others float64) float64 {
+	if len(r.leaves) == 1 {
+		return r.floor
+	}
+	const slack = 1e-9 // a bound is summed in another order, and rounds otherwise
+	return r.floor - others - slack*r.leaves[0].later
+}
+
+// later bounds what the leaves from i onward add to a score.
+func (r *ranker) later(i int) float64 {
+	if i == len(r.leaves) {
+		return 0
+	}
+	return r.leaves[i].later
+}
+
+// rank offers the eligible rows that a part's indexes cover to r.best.
+func (r *ranker) rank(part int, s *survey) error {
+	if s.Eligible.Count() == 0 {
 		return nil
 	}
-	lengths, err := s.Index.lengths(ctx)
-	if err != nil {
-		return err
-	}
-	lengths = lengths[:s.indexed]
-	w := windows.Get().(*window)
-	defer windows.Put(w)
-	for essential := len(r.cursors); ; {
-		for essential > 0 && !r.reachable(0, essential-1) {
+	r.survey, r.readers = s, nil
+	essential, err := r.openLeaves()
+	for from, end := uint32(0), uint32(s.indexed); from < end && err == nil; err = cmp.Or(r.err, r.ctx.Err()) {
+		for essential > 0 && r.later(essential-1) <= r.need(0) {
 			essential--
 		}
-		base := uint32(math.MaxUint32)
-		for _, c := range r.cursors[:essential] {
-			if len(c.positions) > 0 {
-				base = min(base, c.positions[0])
+		switch essential {
+		case 0:
+			return nil
+		case 1:
+			from = r.proposeBlock(from, end)
+		default:
+			from = r.proposeWindow(r.leaves[:essential], from, end)
+		}
+		for i := essential; i < len(r.leaves) && len(r.found) > 0; i++ {
+			r.probe(i)
+		}
+		r.offer(part)
+	}
+	return err
+}
+
+// proposeBlock finds candidates in the next block of the first leaf that may have any, and returns its end.
+func (r *ranker) proposeBlock(from, end uint32) uint32 {
+	l, need := &r.leaves[0], r.need(r.later(1))
+	c := l.lead
+	for c.reach(from); c.end < end && l.best(c.impacts()) <= need; c.reach(from) {
+		from = c.end
+	}
+	end = min(end, c.end)
+	r.found = r.propose(l, from, end, need, r.found[:0])
+	return end
+}
+
+// proposeWindow finds candidates in the next stretch of positions, and returns its end.
+func (r *ranker) proposeWindow(essential []leaf, from, end uint32) uint32 {
+	base := end
+	for i := range essential {
+		base = min(base, essential[i].next(from))
+	}
+	base = max(base, from)
+	end = base + min(end-base, uint32(sizes.Of(r.Carrier).TextWindow))
+	all := r.later(len(essential))
+	for i := range essential {
+		if l := &essential[i]; l.next(base) < end {
+			all += l.bound
+		}
+	}
+	for i := range essential {
+		l := &essential[i]
+		if l.next(base) >= end {
+			continue
+		}
+		r.proposed = r.propose(l, base, end, r.need(all-l.bound), r.proposed[:0])
+		for _, row := range r.proposed {
+			at := (row.position - base) % windowSize
+			r.touched[at/64] |= 1 << (at % 64)
+			sum := &r.window[at]
+			*sum = candidate{row.position, sum.score + row.score, sum.groups | row.groups}
+		}
+	}
+	r.found = r.found[:0]
+	need := r.need(r.later(len(essential)))
+	for i, set := range r.touched[:] {
+		for ; set != 0; set &= set - 1 {
+			sum := &r.window[64*i+bits.TrailingZeros64(set)]
+			if sum.score > need {
+				r.found = append(r.found, *sum)
 			}
+			*sum = candidate{}
 		}
-		if err := ctx.Err(); err != nil || int(base) >= len(lengths) {
-			return err
-		}
-		stretch := lengths[base:min(int(base)+width, len(lengths))]
-		for i := range essential {
-			r.accumulate(w, &r.cursors[i], base, stretch)
-		}
-		for i := range w.touched {
-			for set := w.touched[i]; set != 0; set &= set - 1 {
-				at := uint32(64*i + bits.TrailingZeros64(set))
-				score := w.scores[at]
-				w.scores[at] = 0
-				if r.reachable(score, essential) && eligible.Has(base+at) {
-					r.complete(Hit{part, base + at, score}, stretch[at], essential)
-				}
+		r.touched[i] = 0
+	}
+	return end
+}
+
+// probe adds leaf i to the candidates, and keeps those that still have a chance.
+func (r *ranker) probe(i int) {
+	l, need, n := &r.leaves[i], r.need(r.later(i+1)), 0
+	for _, row := range r.found {
+		if l.words == nil {
+			if l.lead.find(row.position) {
+				row.score, row.groups = row.score+l.score(l.lead.count(), l.lengths[row.position]), row.groups|l.groups
 			}
-			w.touched[i] = 0
+		} else if score := r.phraseScore(l, row.position, need-row.score); score > 0 {
+			row.score, row.groups = row.score+score, row.groups|l.groups
+		}
+		r.found[n] = row
+		n += oneIf(row.score > need) & oneIf(row.groups&l.due == l.due)
+	}
+	r.found = r.found[:n]
+}
+
+func (r *ranker) offer(part int) {
+	for _, row := range r.found {
+		if row.score > r.floor && row.groups == r.query.groups && !r.excludes(row.position) {
+			r.best.Offer(-row.score, uint64(part)<<32|uint64(r.origin(row.position)))
+			r.floor = max(0, -r.best.Bound())
 		}
 	}
 }
 
-func (r *ranker) open(s *survey, terms []term) {
-	r.cursors = r.cursors[:0]
-	for _, t := range terms {
-		if p := s.sightings[t.word].postings; len(p.positions) > 0 {
-			r.cursors = append(r.cursors, cursor{postings: p, idf: t.idf})
+func (r *ranker) excludes(position uint32) bool {
+	for i := range r.excluded {
+		if l := &r.excluded[i]; l.words == nil && l.lead.find(position) || l.words != nil && r.phraseScore(l, position, 0) > 0 {
+			return true
 		}
 	}
-	bound := 0.0
-	for i := len(r.cursors) - 1; i >= 0; i-- {
-		c := &r.cursors[i]
-		bound += r.score(c.idf, c.maxCount, c.minLength)
-		c.bound = bound
-	}
+	return false
 }
 
-func (r *ranker) accumulate(w *window, c *cursor, base uint32, lengths []uint32) {
-	n, counts := 0, c.counts[:len(c.positions)]
-	for ; n < len(counts); n++ {
-		at := c.positions[n] - base
-		if int(at) >= len(lengths) {
-			break
-		}
-		w.scores[at%windowSize] += r.score(c.idf, counts[n], lengths[at])
-		w.touched[at%windowSize/64] |= 1 << (at % 64)
+// origin returns the position that a row of the survey has in its source.
+func (s *survey) origin(position uint32) uint32 {
+	if s.origins != nil {
+		return s.origins[position]
 	}
-	c.positions, c.counts = c.positions[n:], counts[n:]
-}
-
-// reachable reports whether the terms from next onward could lift a score
-// among the best.
-func (r *ranker) reachable(score float64, next int) bool {
-	if next == len(r.cursors) {
-		return score > r.floor
-	}
-	const slack = 1 + 1e-9 // a bound is summed in another order, and rounds otherwise
-	return (score+r.cursors[next].bound)*slack > r.floor
-}
-
-// complete adds the terms from next onward to a hit, for as long as it has a
-// chance.
-func (r *ranker) complete(h Hit, length uint32, next int) {
-	for next < len(r.cursors) {
-		if c := &r.cursors[next]; c.seek(h.Position) {
-			h.Score += r.score(c.idf, c.counts[0], length)
-		}
-		if next++; !r.reachable(h.Score, next) {
-			return
-		}
-	}
-	r.offer(h)
-}
-
-func (r *ranker) offer(h Hit) {
-	r.best.Offer(-h.Score, uint64(h.Part)<<32|uint64(h.Position))
-	r.floor = max(0, -r.best.Bound())
-}
-
-// seek drops the postings before a position, and reports whether it is next.
-func (c *cursor) seek(position uint32) bool {
-	reach := 1
-	for reach < len(c.positions) && c.positions[reach-1] < position {
-		reach *= 2
-	}
-	n, found := slices.BinarySearch(c.positions[reach/2:min(reach, len(c.positions))], position)
-	c.positions, c.counts = c.positions[reach/2+n:], c.counts[reach/2+n:]
-	return found
+	return position
 }

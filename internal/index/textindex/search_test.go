@@ -17,38 +17,64 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/freshet-db/freshet/internal/base/analysis"
 	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 )
 
+// A row has a text, or nil, in each of two fields.
 type row struct {
-	text           any
-	terms          []string
+	texts          [2]any
+	words          [2][]analysis.Forms
 	live, eligible bool
 }
 
-// plainBM25 scores every eligible row by the textbook formula.
-func plainBM25(rows []row, query string) map[int]float64 {
-	var n, words float64
-	for _, r := range rows {
-		if r.live && r.text != nil {
-			n, words = n+1, words+float64(len(r.terms))
+var weights = [2]float64{1, 2.5}
+
+func (s step) isIn(words []analysis.Forms, start int) bool {
+	at := start + int(s.place)
+	return at < len(words) && (s.has(words[at].Term) || s.has(words[at].Bare) || s.has(wholeMark+words[at].Whole))
+}
+
+// occurrences counts some steps in a row by trying each place.
+func occurrences(r row, steps ...step) (n float64) {
+	words := r.words[steps[0].field]
+	for start := range words {
+		if !slices.ContainsFunc(steps, func(s step) bool { return !s.isIn(words, start) }) {
+			n++
 		}
 	}
-	scores := map[int]float64{}
-	for _, term := range termsOf(query) {
-		counts := map[int]float64{}
-		for i, r := range rows {
-			for _, t := range r.terms {
-				if r.live && t == term {
-					counts[i]++
+	if steps[len(steps)-1].prefix != "" {
+		return min(n, 1)
+	}
+	return n
+}
+
+// plainBM25 scores every eligible row that matches by the textbook formula.
+func plainBM25(rows []row, q *Query) map[int]float64 {
+	scores, groups, excluded := map[int]float64{}, make([]uint64, len(rows)), make([]bool, len(rows))
+	for _, p := range q.patterns {
+		var n, words, idf float64
+		for _, s := range p.steps {
+			df := 0.0
+			n, words = 0, 0
+			for _, r := range rows {
+				if r.live && r.texts[s.field] != nil {
+					n, words, df = n+1, words+float64(len(r.words[s.field])), df+min(1, occurrences(r, step{key: s.key}))
 				}
 			}
+			idf += math.Log(1 + (n-df+0.5)/(df+0.5))
 		}
-		df := float64(len(counts))
-		for i, tf := range counts {
-			if rows[i].eligible {
-				scores[i] += math.Log(1+(n-df+0.5)/(df+0.5)) * tf * 2.2 / (tf + 1.2*(0.25+0.75*float64(len(rows[i].terms))/(words/n)))
+		for i, r := range rows {
+			if tf := occurrences(r, p.steps...); tf > 0 {
+				scores[i] += weights[p.field()] * idf * tf * 2.2 / (tf + 1.2*(0.25+0.75*float64(len(r.words[p.field()]))/(words/n)))
+				groups[i], excluded[i] = groups[i]|p.groups, excluded[i] || p.excluded
 			}
+		}
+	}
+	for i, r := range rows {
+		if !r.eligible || excluded[i] || groups[i] != q.groups || q.groups == 0 {
+			delete(scores, i)
 		}
 	}
 	return scores
@@ -71,9 +97,9 @@ func blocksOf(t testing.TB, texts []any) Texts {
 
 // spread cuts rows into n parts. Some are stored, some remote and some compacted. The index
 // of some stops short, and the others have a later row that the snapshot does not see.
-func spread(t testing.TB, r *rand.Rand, rows []row, n int) (l layout) {
+func (s style) spread(t testing.TB, r *rand.Rand, rows []row, n int) (l layout) {
 	for p := range n {
-		var texts []any
+		var texts [2][]any
 		var numbers []int
 		var dead, rejected []uint32
 		compacted := r.IntN(3) == 0
@@ -82,21 +108,26 @@ func spread(t testing.TB, r *rand.Rand, rows []row, n int) (l layout) {
 				continue
 			}
 			if !rows[i].live {
-				dead = append(dead, uint32(len(texts)))
+				dead = append(dead, uint32(len(numbers)))
 			} else if !rows[i].eligible {
-				rejected = append(rejected, uint32(len(texts)))
+				rejected = append(rejected, uint32(len(numbers)))
 			}
-			texts, numbers = append(texts, rows[i].text), append(numbers, i)
+			texts[0], texts[1], numbers = append(texts[0], rows[i].texts[0]), append(texts[1], rows[i].texts[1]), append(numbers, i)
 		}
-		b, live := build(t, append(texts, "w0 w1 the for")...), mask.Full(len(texts)).Derive(len(texts), dead)
-		part := Part{Index: b, Live: live, Eligible: live.Derive(live.Len(), rejected)}
-		switch p % 4 {
-		case 1:
-			part.Index = reload(t, b)
-		case 2:
-			part.Index = reopen(t, b)
-		case 3:
-			part.Index, part.Texts = build(t, texts[:len(texts)/3*(p/4)]...), blocksOf(t, texts)
+		live := mask.Full(len(numbers)).Derive(len(numbers), dead)
+		part := Part{Carrier: sizes.Carry(s.sizes), Live: live, Eligible: live.Derive(live.Len(), rejected)}
+		for field, texts := range texts {
+			b := s.build(t, append(texts, "w0 w1 the for")...)
+			c := Column{b, blocksOf(t, texts)}
+			switch (p + n) % 4 {
+			case 1:
+				c.Index = reload(t, b)
+			case 2:
+				c.Index = reopen(t, b)
+			case 0:
+				c.Index = s.build(t, texts[:len(texts)/3*(p/4+field)]...)
+			}
+			part.Columns = append(part.Columns, c)
 		}
 		l.parts, l.rows = append(l.parts, part), append(l.rows, numbers)
 	}
@@ -104,8 +135,12 @@ func spread(t testing.TB, r *rand.Rand, rows []row, n int) (l layout) {
 }
 
 // search numbers the hits as if there were one part with all the rows.
-func (l layout) search(t *testing.T, query string, k int) []Hit {
-	hits, err := Search(t.Context(), l.parts, query, k)
+func (l layout) search(t *testing.T, q *Query, k int) []Hit {
+	parts := slices.Clone(l.parts)
+	for i := range parts {
+		parts[i].Columns = parts[i].Columns[:len(q.fields)]
+	}
+	hits, err := q.Search(t.Context(), parts, k)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -115,60 +150,88 @@ func (l layout) search(t *testing.T, query string, k int) []Hit {
 	return hits
 }
 
-func checkRanking(t *testing.T, texts []any, queries []string) {
-	r := rand.New(rand.NewPCG(1, 2))
-	rows := make([]row, len(texts))
-	for i, text := range texts {
-		s, _ := text.(string)
-		live := r.IntN(4) > 0
-		rows[i] = row{text, split(s), live, live && r.IntN(3) > 0}
+// decorate makes words into some query of a search box.
+func decorate(r *rand.Rand, text string) string {
+	query := ""
+	for words := strings.Fields(text); len(words) > 0; {
+		n := min(len(words), []int{1, 1, 2, 2, 3}[r.IntN(5)])
+		query += []string{" ", " ", " OR ", " OR ", " -"}[r.IntN(5)] + `"` + strings.Join(words[:n], " ") + `"` + []string{"", "", "", "", "*"}[r.IntN(5)]
+		words = words[n:]
 	}
-	layouts, found := []layout{spread(t, r, rows, 1), spread(t, r, rows, 2), spread(t, r, rows, 9)}, 0
-	for _, query := range queries {
-		want, all := plainBM25(rows, query), layouts[0].search(t, query, len(rows))
-		found += len(all)
+	return query
+}
+
+func (s style) checkRanking(t *testing.T, texts []any, queries []string) {
+	r, a := rand.New(rand.NewPCG(1, 2)), analysis.For(s.language)
+	rows := make([]row, len(texts))
+	for i := range rows {
+		live := r.IntN(4) > 0
+		rows[i] = row{texts: [2]any{texts[i], texts[r.IntN(len(texts))]}, live: live, eligible: live && r.IntN(3) > 0}
+		for field, text := range rows[i].texts {
+			text, _ := text.(string)
+			a.Words(text, func(w analysis.Word) { rows[i].words[field] = append(rows[i].words[field], a.Forms(w.Text)) })
+		}
+	}
+	layouts, found := []layout{s.spread(t, r, rows, 1), s.spread(t, r, rows, 2), s.spread(t, r, rows, 9)}, map[Syntax]int{}
+	for _, text := range queries {
+		syntax := min(Syntax(r.IntN(4)), SearchBox)
+		if syntax == SearchBox {
+			text = decorate(r, text)
+		}
+		q, err := NewQuery([]Field{{s.language, weights[0]}, {s.language, weights[1]}}[:1+r.IntN(3)/2], text, syntax)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, all := plainBM25(rows, q), layouts[0].search(t, q, len(rows))
+		found[syntax] += len(all)
 		ordered := slices.IsSortedFunc(all, func(a, b Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.Position, b.Position)) })
 		if len(all) != len(want) || !ordered {
-			t.Fatalf("%q: got %d hits, in order: %t; want %d", query, len(all), ordered, len(want))
+			t.Fatalf("%q: got %d hits, in order: %t; want %d", text, len(all), ordered, len(want))
 		}
 		for _, h := range all {
 			if !(math.Abs(h.Score/want[int(h.Position)]-1) < 1e-12) {
-				t.Fatalf("%q: got %v, want %v", query, h, want[int(h.Position)])
+				t.Fatalf("%q: got %v, want %v", text, h, want[int(h.Position)])
 			}
 		}
 		for i, l := range layouts {
 			for _, k := range []int{1, 10, 300} {
-				if got, want := l.search(t, query, k), all[:min(k, len(all))]; !slices.Equal(got, want) {
-					t.Fatalf("%q, top %d in layout %d: got %v, want %v", query, k, i, got, want)
+				if got, want := l.search(t, q, k), all[:min(k, len(all))]; !slices.Equal(got, want) {
+					t.Fatalf("%q, top %d in layout %d: got %v, want %v", text, k, i, got, want)
 				}
 			}
 		}
 	}
-	if found < len(queries) {
-		t.Errorf("only %d hits were checked", found)
+	if min(found[AnyWord], found[AllWords], found[SearchBox]) < len(queries) {
+		t.Errorf("only %v hits were checked", found)
 	}
 }
 
-func TestAgainstPlainBM25(t *testing.T) {
-	r := rand.New(rand.NewPCG(3, 4))
-	zipf := rand.NewZipf(r, 1.1, 2, 2000)
-	sentence := func(n int) string {
-		var s strings.Builder
-		for range n {
-			fmt.Fprint(&s, "w", zipf.Uint64(), " ")
-		}
-		return s.String()
-	}
-	texts, queries := make([]any, 9000), make([]string, 60)
+// sentences returns texts of words that are common or rare, with some NULLs.
+func sentences(r *rand.Rand, n int) []any {
+	texts, zipf := make([]any, n), rand.NewZipf(r, 1.3, 2, 2000)
 	for i := range texts {
 		if r.IntN(10) > 0 {
-			texts[i] = sentence(r.IntN(12))
+			var s strings.Builder
+			for range r.IntN([]int{12, 12, 12, 40}[i%4]) {
+				fmt.Fprint(&s, []string{"w", "w", "w", "running"}[r.IntN(4)], strings.TrimSuffix(fmt.Sprint(zipf.Uint64()), "1"), " ")
+			}
+			texts[i] = s.String()
 		}
 	}
-	for i := range queries {
-		queries[i] = sentence(i % 8)
-	}
-	checkRanking(t, texts, queries)
+	return texts
+}
+
+func TestAgainstPlainBM25(t *testing.T) {
+	eachStyle(t, func(t *testing.T, s style) {
+		r := rand.New(rand.NewPCG(3, 4))
+		texts, queries := sentences(r, 12*s.sizes.PostingBlock+700), []string{"runni", "runni", "runni", "runni"}
+		for _, text := range sentences(r, 90) {
+			text, _ := text.(string)
+			words := strings.Fields(text)
+			queries = append(queries, strings.Join(words[:min(len(words), 1+r.IntN(6))], " "))
+		}
+		s.checkRanking(t, texts, queries)
+	})
 }
 
 // debian returns the descriptions of Debian's packages, and n queries of one to
@@ -204,25 +267,8 @@ func debian(t testing.TB, n int) (texts []any, queries []string) {
 }
 
 func TestDebianDescriptions(t *testing.T) {
-	texts, queries := debian(t, 40)
-	checkRanking(t, texts, queries)
-}
-
-func BenchmarkDebian(b *testing.B) {
-	texts, queries := debian(b, 1000)
-	b.Run("build", func(b *testing.B) {
-		for a := column(b, texts...); b.Loop(); {
-			NewBuilder(a.DataType()).Add(a, 0, a.Len())
-		}
-		b.ReportMetric(float64(len(texts)*b.N)/b.Elapsed().Seconds(), "rows/s")
-	})
-	b.Run("top10", func(b *testing.B) {
-		parts := []Part{{Index: reload(b, build(b, texts...)), Live: mask.Full(len(texts)).Derive(len(texts), []uint32{7})}}
-		for i := 0; b.Loop(); i++ {
-			if _, err := Search(b.Context(), parts, queries[i%len(queries)], 10); err != nil {
-				b.Fatal(err)
-			}
-		}
-		b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "queries/s")
-	})
+	texts, queries := debian(t, 30)
+	for _, language := range []string{"", "english"} {
+		style{language, sizes.Default()}.checkRanking(t, texts[:len(texts)/2], queries)
+	}
 }

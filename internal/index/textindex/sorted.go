@@ -8,30 +8,20 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/extsort"
 )
 
 // This file takes Builders to the stored form: one by itself, or several, each of some rows
-// of a source, through an external sort. A record of that is an entry:
-//
-//	key    the term
-//	value  u32 minLength, u16 maxCount, u32 positions, u16 counts
-//
-// The lengths of the rows come first, under the empty key.
+// of a source, through an external sort. The key of a record of that is a term, and its value
+// some of the term's rows. The lengths of the rows come first, under the empty key.
 
-// A namedPostings is a term of a Builder.
-type namedPostings struct {
-	head uint64
-	term string
-	*postings
-}
+// recordBytes is about the size of a record. A merge holds one of each run, so none may be large.
+const recordBytes = 8 << 10
 
-func (b *Builder) sorted() []namedPostings {
-	all := make([]namedPostings, 0, len(b.terms))
-	for term, p := range b.terms {
-		all = append(all, namedPostings{extsort.Head([]byte(term)), term, &p.postings})
-	}
-	slices.SortFunc(all, func(x, y namedPostings) int {
+func (b *Builder) sorted() []namedTerm {
+	all := slices.Clone(b.named)
+	slices.SortFunc(all, func(x, y namedTerm) int {
 		if x.head != y.head {
 			return cmp.Compare(x.head, y.head)
 		}
@@ -42,68 +32,34 @@ func (b *Builder) sorted() []namedPostings {
 
 // WriteTo writes the form that Load reads. No Add may run meanwhile.
 func (b *Builder) WriteTo(w io.Writer) (int64, error) {
-	all := b.sorted()
-	return write(w, slices.Values([][]byte{arrow.GetBytes(b.rowLengths)}), func(yield func(*entry) bool) {
-		var e entry
-		for _, p := range all {
-			e.summary = summary{append(e.term[:0], p.term...), len(p.positions), p.minLength, p.maxCount}
-			e.positions, e.counts = arrow.GetBytes(p.positions), arrow.GetBytes(p.counts)
-			if !yield(&e) {
-				return
-			}
-		}
-	})
+	if b.analyzer.Plain() {
+		return b.writeArrays(w, b.sorted())
+	}
+	return b.writePacked(w, b.sorted())
 }
 
 // Run returns the records of a Builder whose rows start at position first of their source.
 // No Add may run meanwhile.
 func (b *Builder) Run(first int) extsort.Run {
-	const piece = 2048 // a merge holds a record of each run, so none may be large
 	return func(yield func(key, value []byte) bool) {
-		for some := range slices.Chunk(b.rowLengths, piece) {
+		for some := range slices.Chunk(b.rowLengths, recordBytes/4) {
 			if !yield(nil, arrow.GetBytes(some)) {
 				return
 			}
 		}
-		var key, value []byte
-		for _, p := range b.sorted() {
-			key = append(key[:0], p.term...)
-			for from := 0; from < len(p.positions); from += piece {
-				to := min(from+piece, len(p.positions))
-				value = le.AppendUint16(le.AppendUint32(value[:0], p.minLength), p.maxCount)
-				for _, position := range p.positions[from:to] {
-					value = le.AppendUint32(value, uint32(first)+position)
-				}
-				value = append(value, arrow.GetBytes(p.counts[from:to])...)
-				if !yield(key, value) {
-					return
-				}
-			}
+		if b.analyzer.Plain() {
+			b.arrayRecords(uint32(first), yield)
+		} else {
+			b.packedRecords(uint32(first), yield)
 		}
 	}
 }
 
 // WriteSorted writes the form that Load reads, given the merged runs of all the rows of a source.
-func WriteSorted(w io.Writer, records extsort.Run) (int64, error) {
-	lengths := func(yield func([]byte) bool) {
-		for key, value := range records {
-			if len(key) > 0 || !yield(value) {
-				return
-			}
-		}
+// Its language and sizes are those of the Builders.
+func WriteSorted(w io.Writer, language string, table *sizes.Table, records extsort.Run) (int64, error) {
+	if language == "" {
+		return writeSortedArrays(w, records)
 	}
-	return write(w, lengths, func(yield func(*entry) bool) {
-		var e entry
-		for key, value := range records {
-			if len(key) == 0 {
-				continue
-			}
-			n := len(value)/6 - 1
-			e.term, e.postings, e.minLength, e.maxCount = key, n, le.Uint32(value), le.Uint16(value[4:])
-			e.positions, e.counts = value[6:][:4*n], value[6+4*n:]
-			if !yield(&e) {
-				return
-			}
-		}
-	})
+	return writeSortedPacked(w, table, records)
 }

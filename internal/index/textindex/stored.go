@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sort"
+	"strings"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -22,7 +23,7 @@ type Stored struct {
 	data []byte // all of it, unless it has pages
 
 	pages *blob.Pages
-	// guides are the first term of each stretch of so many, so that a lookup fetches one
+	// guides are the first term of each stretch of the table, so that a lookup fetches one
 	// stretch, and does not bisect them all at a request a step.
 	guides      []string
 	stretch     uint64
@@ -33,14 +34,13 @@ type Stored struct {
 // outlive the result. Only its outline is checked, so the caller verifies a
 // checksum; damage within gives wrong scores, never a panic or a dead row.
 func Load(name string, data []byte) (*Stored, error) {
-	o, err := parseHeader(name, data, uint64(len(data)))
-	if err != nil {
+	s := &Stored{data: data}
+	r := &reader{Stored: s}
+	if err := r.readOutline(name, uint64(len(data))); err != nil {
 		return nil, err
 	}
-	s := &Stored{outline: o, data: data}
-	r := &reader{Stored: s}
-	if end := item[uint64](r, o.termStarts, o.termStarts.n-1); end != o.terms.n {
-		return nil, errs.Corrupt(name, "the text index has %d bytes of terms, not %d", o.terms.n, end)
+	if end := item[uint64](r, s.termStarts, s.entries); end != s.terms.n {
+		return nil, errs.Corrupt(name, "the text index has %d bytes of terms, not %d", s.terms.n, end)
 	}
 	return s, nil
 }
@@ -50,8 +50,7 @@ func Load(name string, data []byte) (*Stored, error) {
 func Open(ctx context.Context, object *blob.Object) (*Stored, error) {
 	s := &Stored{pages: blob.NewPages(object), stretch: uint64(sizes.Of(object.Pool()).TermStretch)}
 	r := &reader{Stored: s, ctx: ctx}
-	var malformed error
-	s.outline, malformed = parseHeader(object.Name, items[byte](r, section{0, uint64(object.Size)}, 0, headerSize), uint64(object.Size))
+	malformed := r.readOutline(object.Name, uint64(object.Size))
 	if malformed == nil {
 		r.readGuides()
 	}
@@ -67,7 +66,7 @@ func Open(ctx context.Context, object *blob.Object) (*Stored, error) {
 // readGuides reads in the order of the file, as the first pass over its pages goes.
 func (r *reader) readGuides() {
 	var places [][]uint64
-	for i := uint64(0); i < r.maxCounts.n; i += r.stretch {
+	for i := uint64(0); i < r.entries; i += r.stretch {
 		places = append(places, items[uint64](r, r.termStarts, i, i+2))
 	}
 	for _, at := range places {
@@ -97,14 +96,50 @@ func (s *Stored) lengths(ctx context.Context) ([]uint32, error) {
 	return lengths, err
 }
 
-func (s *Stored) postings(ctx context.Context, term string) (p postings, _ error) {
-	r := &reader{Stored: s, ctx: ctx}
-	if i, ok := r.find(term); ok {
-		at := items[uint64](r, s.starts, i, i+2)
-		p.positions, p.counts = items[uint32](r, s.positions, at[0], at[1]), items[uint16](r, s.counts, at[0], at[1])
-		p.maxCount, p.minLength = item[uint16](r, s.maxCounts, i), item[uint32](r, s.minLengths, i)
+func (s *Stored) postings(ctx context.Context, term string) (l list, _ error) {
+	r := reader{Stored: s, ctx: ctx}
+	after, exact := r.find(term)
+	if s.blockRows == 0 {
+		if exact {
+			l = r.arrays(after - 1)
+		}
+	} else if after > 0 {
+		var room [64]byte
+		g := r.glossary(after - 1)
+		own := g.next(room[:0])
+		for own != nil && string(own) < term {
+			own = g.next(own)
+		}
+		if string(own) == term {
+			l = r.packed(&g)
+		}
 	}
-	return p, r.err
+	return l, r.err
+}
+
+func (s *Stored) prefixed(ctx context.Context, prefix string, visit func(list)) error {
+	r := reader{Stored: s, ctx: ctx}
+	after, _ := r.find(prefix)
+	// offer reports whether later terms may still have the prefix.
+	offer := func(term []byte, read func() list) bool {
+		has := strings.HasPrefix(string(term), prefix)
+		if has {
+			visit(read())
+		}
+		return has || string(term) < prefix
+	}
+	for i, more := max(after, 1)-1, true; i < s.entries && more && r.err == nil && ctx.Err() == nil; i++ {
+		if s.blockRows == 0 {
+			at := items[uint64](&r, s.termStarts, i, i+2)
+			more = offer(items[byte](&r, s.terms, at[0], at[1]), func() list { return r.arrays(i) })
+			continue
+		}
+		g := r.glossary(i)
+		for term := g.next(nil); term != nil && more; term = g.next(term) {
+			more = offer(term, func() list { return r.packed(&g) })
+		}
+	}
+	return cmp.Or(r.err, ctx.Err())
 }
 
 // A reader reads a Stored for one call. After a failure it gives zeros, so that err
@@ -115,9 +150,27 @@ type reader struct {
 	err error
 }
 
-// find returns the number of a term.
+// arrays returns the list of an entry of version 1.
+func (r *reader) arrays(i uint64) (l list) {
+	at := items[uint64](r, r.starts, i, i+2)
+	l.positions, l.counts = items[uint32](r, r.positions, at[0], at[1]), items[uint16](r, r.counts, at[0], at[1])
+	l.n, l.top = len(l.positions), impacts{more: uint16(min(item[uint32](r, r.minLengths, i), maxCount)), most: item[uint16](r, r.maxCounts, i)}
+	return l
+}
+
+// glossary returns that of an entry of version 2.
+func (r *reader) glossary(i uint64) glossary {
+	at := items[uint64](r, r.starts, 2*i, 2*i+3)
+	return glossary{rest: items[byte](r, r.groups, at[1], at[2]), end: at[0]}
+}
+
+func (r *reader) packed(g *glossary) list {
+	return parseList(items[byte](r, r.groups, g.start, g.end), g.rows, r.blockRows)
+}
+
+// find returns how many entries of the table are not after a term, and whether the last is that term.
 func (r *reader) find(term string) (uint64, bool) {
-	first, end := uint64(0), r.maxCounts.n
+	first, end := uint64(0), r.entries
 	if r.remote() {
 		after := uint64(sort.Search(len(r.guides), func(i int) bool { return r.guides[i] > term }))
 		first, end = (max(after, 1)-1)*r.stretch, min(after*r.stretch, end)
@@ -128,8 +181,8 @@ func (r *reader) find(term string) (uint64, bool) {
 		end := min(starts[i+1]-starts[0], uint64(len(terms)))
 		return terms[min(starts[i]-starts[0], end):end]
 	}
-	i := sort.Search(n, func(i int) bool { return string(at(i)) >= term })
-	return first + uint64(i), i < n && string(at(i)) == term
+	i := sort.Search(n, func(i int) bool { return string(at(i)) > term })
+	return first + uint64(i), i > 0 && string(at(i-1)) == term
 }
 
 type number interface {

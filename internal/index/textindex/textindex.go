@@ -3,10 +3,13 @@
 //
 // A Builder grows with a memtable, and writes the form that a Stored reads. An index holds
 // dead rows too, and may lack the last rows: each search brings the masks and the texts.
+//
+// As elsewhere, a position is that of a row in its source. A word has a place in its row.
 package textindex
 
 import (
 	"context"
+	"encoding/binary"
 	"math"
 )
 
@@ -16,10 +19,11 @@ type Index interface {
 	// Covered returns the number of positions indexed.
 	Covered() int
 
-	// These three return what is indexed now. The index does not change the slices afterwards.
+	// These return what is indexed now. The index does not change the slices afterwards.
 	documents() documents
 	lengths(context.Context) ([]uint32, error) // the words in each row, or nullLength
-	postings(ctx context.Context, term string) (postings, error)
+	postings(ctx context.Context, term string) (list, error)
+	prefixed(ctx context.Context, prefix string, visit func(list)) error
 
 	censuses() *censusCache
 	remote() bool // its reads may be requests
@@ -36,6 +40,11 @@ type stringArray interface{ Value(int) string }
 
 const nullLength = math.MaxUint32
 
+// wholeMark starts the term under which a word is stored for the sake of prefixes alone.
+const wholeMark = "\x01"
+
+var le = binary.LittleEndian
+
 // totals counts rows that are not NULL, and their words.
 type totals struct{ rows, words int64 }
 
@@ -44,14 +53,4 @@ func (t *totals) add(length uint32, sign int64) {
 		t.rows += sign
 		t.words += sign * int64(length)
 	}
-}
-
-// postings lists the rows that hold a term.
-type postings struct {
-	positions []uint32 // ascending
-	counts    []uint16 // of the term in each; BM25 has long levelled off at the cap
-
-	// Together these bound the score of any of the rows.
-	maxCount  uint16
-	minLength uint32
 }

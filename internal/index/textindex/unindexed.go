@@ -2,117 +2,123 @@ package textindex
 
 import (
 	"context"
-	"math"
-	"slices"
+	"iter"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet/internal/base/mask"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 )
 
-// This file searches the rows that an index does not cover, in no more memory than a bit for
-// each. No score is known until every row has been counted, so they are read twice: all of
-// them for the statistics, and then those that matched for their scores.
+// This file searches the rows that an index does not cover. It indexes the words of the query in a
+// chunk of them at a time, and otherwise holds a bit for each. No score is known until every row has
+// been counted, so they are read twice: all of them for the statistics, and then those that matched.
 
-// countRest adds the live rows past the index to the survey, and notes those that may be returned.
-func (s *survey) countRest(ctx context.Context, words []string) error {
+// countRest adds the live rows past the indexes to the survey, and notes those that may be returned.
+func (s *survey) countRest(ctx context.Context, q *Query) error {
 	if s.indexed == s.Live.Len() {
 		return nil
 	}
 	s.matched = roaring.New()
-	t := newTally(s.Texts, words)
-	for position := uint32(s.indexed); int(position) < s.Live.Len(); position++ {
-		if !s.Live.Has(position) {
-			continue
-		}
-		if err := t.read(ctx, position); err != nil {
-			return err
-		}
-		s.add(t.length, 1)
-		for _, word := range t.found {
-			s.sightings[word].frequency++
-		}
-		if len(t.found) > 0 && s.Eligible.Has(position) {
-			s.matched.Add(position)
+	rows := func(yield func(uint32) bool) {
+		for position := uint32(s.indexed); int(position) < s.Live.Len(); position++ {
+			if s.Live.Has(position) && !yield(position) {
+				return
+			}
 		}
 	}
-	return nil
+	return s.eachChunk(ctx, q, rows, s.matched, func(chunk *survey) error {
+		for field, t := range chunk.totals {
+			s.totals[field].rows += t.rows
+			s.totals[field].words += t.words
+		}
+		for i := range chunk.sightings {
+			s.sightings[i].frequency += chunk.sightings[i].frequency
+		}
+		return nil
+	})
 }
 
-// rankRest offers the rows that countRest noted to r.best. It sums their scores in the
-// order of the terms, as rank does, so that an index changes no bit of them.
-func (r *ranker) rankRest(ctx context.Context, part int, s *survey, terms []term) error {
+// rankRest ranks the rows that countRest noted.
+func (r *ranker) rankRest(part int, s *survey) error {
 	if s.matched == nil {
 		return nil
 	}
-	words := make([]string, len(terms))
-	for i, t := range terms {
-		words[i] = t.text
-	}
-	t := newTally(s.Texts, words)
-	for rows := s.matched.Iterator(); rows.HasNext(); {
-		h := Hit{Part: part, Position: rows.Next()}
-		if err := t.read(ctx, h.Position); err != nil {
+	return s.eachChunk(r.ctx, r.query, roaring.Values(s.matched), nil, func(chunk *survey) error { return r.rank(part, chunk) })
+}
+
+// eachChunk surveys some rows, a few at a time, as parts of their own. It adds the eligible ones
+// that hold a key to matched, unless that is nil.
+func (s *survey) eachChunk(ctx context.Context, q *Query, rows iter.Seq[uint32], matched *roaring.Bitmap, visit func(*survey) error) error {
+	table := sizes.Of(s.Carrier)
+	readers, posters := make([]textReader, len(s.Columns)), make([]*poster, len(s.Columns))
+	var origins []uint32
+	finish := func() error {
+		all := mask.Full(len(origins))
+		chunk := &survey{Part: Part{Carrier: s.Carrier, Live: all, Eligible: all}, origins: origins}
+		for field, p := range posters {
+			chunk.Columns = append(chunk.Columns, Column{p.Builder, s.Columns[field].Texts})
+		}
+		origins = origins[:0]
+		if err := chunk.askIndexes(ctx, q); err != nil {
 			return err
 		}
-		slices.Sort(t.found)
-		for _, word := range t.found {
-			h.Score += r.score(terms[word].idf, t.counts[word], t.length)
+		return visit(chunk)
+	}
+	for position := range rows {
+		var size int64
+		for field := range posters {
+			if len(origins) == 0 {
+				posters[field] = q.chunkBuilder(field, table).poster()
+			}
+			block, row, err := readers[field].read(ctx, s.Columns[field].Texts, position)
+			if err != nil {
+				return err
+			}
+			if posters[field].add(block, row) && matched != nil && s.Eligible.Has(position) {
+				matched.Add(position)
+			}
+			size += posters[field].Size()
 		}
-		r.offer(h)
+		if origins = append(origins, position); size >= table.TextChunk {
+			if err := finish(); err != nil {
+				return err
+			}
+		}
 	}
-	return nil
-}
-
-// A tally counts some words in one row at a time, as a Builder would.
-type tally struct {
-	length uint32   // of the last row read, or nullLength
-	found  []int    // the numbers of the words that it has
-	counts []uint16 // by number; zero for those not found
-
-	numbers map[string]int
-	texts   Texts
-	block   arrow.Array
-	first   int // the position of block
-	folded  []byte
-}
-
-func newTally(texts Texts, words []string) *tally {
-	t := &tally{texts: texts, numbers: make(map[string]int, len(words)), counts: make([]uint16, len(words))}
-	for i, word := range words {
-		t.numbers[word] = i
+	if len(origins) == 0 {
+		return nil
 	}
-	return t
+	return finish()
 }
 
-// read counts a row, which comes after the last.
-func (t *tally) read(ctx context.Context, position uint32) (err error) {
-	if t.block == nil || int(position) >= t.first+t.block.Len() {
+// chunkBuilder returns a Builder that keeps only the terms that the query looks up.
+func (q *Query) chunkBuilder(field int, table *sizes.Table) *Builder {
+	b, find, found := NewBuilder(q.fields[field].Language, table), q.finder(field), false
+	note := func(int) { found = true }
+	b.wanted = func(term string) bool {
+		found = false
+		find(term, note)
+		return found
+	}
+	return b
+}
+
+// A textReader holds the last block that it has read of a column.
+type textReader struct {
+	block arrow.Array
+	first int
+}
+
+func (t *textReader) read(ctx context.Context, texts Texts, position uint32) (block arrow.Array, row int, err error) {
+	if row := int(position) - t.first; t.block == nil || row < 0 || row >= t.block.Len() {
 		if err := ctx.Err(); err != nil {
-			return err
+			return nil, 0, err
 		}
-		if t.block, t.first, err = t.texts(ctx, position); err != nil {
-			return err
+		if t.block, t.first, err = texts(ctx, position); err != nil {
+			return nil, 0, err
 		}
 	}
-	for _, word := range t.found {
-		t.counts[word] = 0
-	}
-	t.length, t.found = nullLength, t.found[:0]
-	if row := int(position) - t.first; !t.block.IsNull(row) {
-		t.length, t.folded = 0, fold(t.folded[:0], t.block.(stringArray).Value(row))
-		eachTerm(t.folded, t.count)
-	}
-	return nil
-}
-
-func (t *tally) count(term []byte) {
-	t.length++
-	word, ok := t.numbers[string(term)]
-	if !ok || t.counts[word] == math.MaxUint16 {
-		return
-	}
-	if t.counts[word] == 0 {
-		t.found = append(t.found, word)
-	}
-	t.counts[word]++
+	return t.block, int(position) - t.first, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/gate"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/ordindex"
 	"github.com/freshet-db/freshet/internal/index/textindex"
 	"github.com/freshet-db/freshet/internal/storage/blob"
@@ -126,7 +127,7 @@ func Reader[T any](ctx context.Context, x *Index) (none T, err error) {
 func (x *Index) start(ctx context.Context) (_ builder, heap int, err error) {
 	switch x.Spec.Kind {
 	case schema.Text:
-		return textindex.NewBuilder(x.dt), 0, nil
+		return textindex.NewBuilder(x.Spec.Language, sizes.Of(x.Sizes)), 0, nil
 	case schema.Ordered:
 		return ordindex.NewBuilder(x.dt), 0, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/index/partition"
 	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/storage/budget"
@@ -29,6 +30,7 @@ type Recipe struct {
 	// be built until the table has a Codebook.
 	Partitioned bool
 	Codebook    *Codebook
+	Sizes       sizes.Carrier
 }
 
 // Partitions reports whether an index should hold codes: it is a vector index that

@@ -40,7 +40,7 @@ func (x *Index) Store(ctx context.Context, src scan.Source, col, workers int, po
 	if x.Spec.Kind == schema.Vector || x.Covered(rows) == rows {
 		entry.File, err = blob.UploadFrom(ctx, pool.Store, name(), x.builder())
 	} else {
-		entry.File, err = sorter{x.Spec.Kind, x.dt, feed{pool, src, col, new(budget.Claim)}, name}.store(ctx)
+		entry.File, err = sorter{x.Spec, x.dt, feed{pool, src, col, new(budget.Claim)}, name}.store(ctx)
 	}
 	return entry, err
 }
@@ -51,7 +51,7 @@ func rowsOf(src scan.Source) int { return src.Bounds()[len(src.Bounds())-1] }
 // a batch of rows at a time, and unless the first takes them all, merges the batches through
 // temporary files. The stored bytes are the same either way.
 type sorter struct {
-	kind schema.IndexKind
+	spec schema.Index
 	dt   arrow.DataType
 	feed
 	name func() string
@@ -85,8 +85,8 @@ func (s sorter) store(ctx context.Context) (blob.File, error) {
 	}
 	defer sorted.Remove(ctx)
 	return blob.Upload(ctx, s.pool.Store, s.name(), func(w *blob.Writer) (err error) {
-		if s.kind == schema.Text {
-			_, err = textindex.WriteSorted(w, sorted.Records(ctx))
+		if s.spec.Kind == schema.Text {
+			_, err = textindex.WriteSorted(w, s.spec.Language, sizes.Of(s.pool), sorted.Records(ctx))
 		} else {
 			_, err = ordindex.WriteSorted(w, rowsOf(s.src), sorted.Records(ctx))
 		}
@@ -117,8 +117,8 @@ func (s sorter) sort(ctx context.Context, b batch) (*extsort.File, error) {
 // The batch before it must be done with.
 func (s sorter) batch(ctx context.Context, from int) (b batch, _ error) {
 	s.claim.Release()
-	if s.kind == schema.Text {
-		b = textindex.NewBuilder(s.dt)
+	if s.spec.Kind == schema.Text {
+		b = textindex.NewBuilder(s.spec.Language, sizes.Of(s.pool))
 	} else {
 		bulk := ordindex.NewBulk(s.dt)
 		bulk.Carrier, b = s.pool.Carrier, bulk

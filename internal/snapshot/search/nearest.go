@@ -63,8 +63,19 @@ func Vectors(ctx context.Context, v snapshot.View, n Nearest) (_ arrow.RecordBat
 	if err != nil {
 		return nil, usage, err
 	}
+	q.Filter = opts.Filter
+	hits, usage, err := n.find(ctx, v, sources, q, x)
+	if err != nil {
+		return nil, usage, err
+	}
+	batch, err := batchOf(ctx, v, opts.Columns, hits, n.Numbered)
+	return batch, usage, err
+}
+
+// find runs what vectorQuery has made of n.
+func (n Nearest) find(ctx context.Context, v snapshot.View, sources []scan.Source, q vecsearch.Query, x int) (_ [][]vecsearch.Hit, usage Usage, err error) {
 	var work vecsearch.Work
-	q.Filter, q.Work = opts.Filter, &work
+	q.Work = &work
 	if x >= 0 && n.Unattended {
 		if err := catchUp(ctx, v, sources, x, q.Column, n); err != nil {
 			return nil, usage, err
@@ -79,9 +90,7 @@ func Vectors(ctx context.Context, v snapshot.View, n Nearest) (_ arrow.RecordBat
 	if err != nil {
 		return nil, usage, err
 	}
-	usage = Usage{routes, work}
-	batch, err := batchOf(ctx, v, opts.Columns, hits, n.Numbered)
-	return batch, usage, err
+	return hits, Usage{routes, work}, nil
 }
 
 // vectorQuery checks a search. It also returns the index that serves it, or -1.

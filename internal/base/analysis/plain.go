@@ -1,8 +1,6 @@
-package textindex
+package analysis
 
 import (
-	"bytes"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -12,44 +10,36 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// What fold and eachTerm take for a term is part of the stored format.
+// This file is the analysis of an index without a language, which format 1 fixes.
 
-// fold appends text in the form that is compared: NFKC, case-folded, and with
-// one kind of apostrophe.
-func fold(dst []byte, text string) []byte {
-	start := len(dst)
-	dst = append(dst, text...)
-	for i, c := range dst[start:] {
-		if c >= utf8.RuneSelf {
-			// Folding can undo normalisation, and normalising can uncover capitals.
-			folded := cases.Fold().String(norm.NFKC.String(text))
-			return norm.NFKC.AppendString(dst[:start], strings.ReplaceAll(folded, "’", "'"))
-		}
-		if 'A' <= c && c <= 'Z' {
-			dst[start+i] += 'a' - 'A'
-		}
+// foldText returns text in NFKC, case-folded, and with one kind of apostrophe.
+func foldText(text string) string {
+	if isASCII(text) {
+		return strings.ToLower(text)
 	}
-	return dst
+	// Folding can undo normalisation, and normalising can uncover capitals.
+	folded := cases.Fold().String(norm.NFKC.String(text))
+	return norm.NFKC.String(strings.ReplaceAll(folded, "’", "'"))
 }
 
-// eachTerm visits the segments of folded text, by Unicode's rules for word
-// breaks, that hold a letter or a digit.
-func eachTerm(folded []byte, visit func(term []byte)) {
-	for segments := words.FromBytes(folded); segments.Next(); {
-		if s := segments.Value(); bytes.ContainsFunc(s, isWordy) {
-			visit(s)
+// plainWords visits the segments of the folded text, by Unicode's rules for word breaks, that
+// hold a letter or a digit. They are like w, and go on from its place. It returns the next place.
+func plainWords(text string, w Word, visit func(Word)) uint32 {
+	for segments := words.FromString(foldText(text)); segments.Next(); {
+		if w.Text = segments.Value(); strings.ContainsFunc(w.Text, isWordy) {
+			visit(w)
+			w.Place++
 		}
 	}
+	return w.Place
 }
 
-func isWordy(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) }
-
-// termsOf returns the distinct terms of a query, sorted.
-func termsOf(text string) []string {
-	var terms []string
-	eachTerm(fold(nil, text), func(term []byte) { terms = appendSpellings(terms, string(term)) })
-	slices.Sort(terms)
-	return slices.Compact(terms)
+// locatePlainWords splits before it folds, since folding moves bytes.
+func locatePlainWords(text string, visit func(Word)) {
+	var place uint32
+	for segments := words.FromString(text); segments.Next(); {
+		place = plainWords(segments.Value(), Word{Start: segments.Start(), End: segments.End(), Place: place}, visit)
+	}
 }
 
 // appendSpellings appends the terms under which a word may be stored, so that a
@@ -62,6 +52,9 @@ func termsOf(text string) []string {
 // Folding swaps the two cases of Cherokee where it should merge them, so a word of
 // it is looked for as it is stored in capitals, in small letters and as a title.
 func appendSpellings(terms []string, word string) []string {
+	if isASCII(word) && !strings.Contains(word, "i") {
+		return append(terms, word)
+	}
 	const dotted, combined = "i\u0307", 4
 	parts := strings.SplitN(strings.ReplaceAll(word, dotted, "i"), "i", combined+1)
 	terms = append(terms, word)
