@@ -96,7 +96,7 @@ func openCatalog(ctx context.Context, db *freshet.DB, log *slog.Logger) (*catalo
 		OrderBy: "version",
 		Indexes: []freshet.Index{
 			freshet.OrderedIndex("price"),
-			freshet.TextIndex("title"),
+			freshet.TextIndex("title", freshet.WithLanguage("english")),
 			freshet.VectorIndex("embedding", freshet.L2),
 		},
 	})

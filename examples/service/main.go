@@ -12,6 +12,7 @@
 //	curl 'localhost:8080/products?max_price=50'
 //	curl 'localhost:8080/products/2'
 //	curl 'localhost:8080/search?text=red+shoes'
+//	curl 'localhost:8080/search?text=red&vector=1,0,0,0'
 //	curl 'localhost:8080/similar?vector=1,0,0,0&limit=2'
 //	curl 'localhost:8080/rejects'
 //	curl 'localhost:8080/metrics'

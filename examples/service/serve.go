@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -94,13 +95,20 @@ func (c *catalog) get(w http.ResponseWriter, r *http.Request) error {
 	return json.NewEncoder(w).Encode(p)
 }
 
+// search takes text from a search box. Given the embedding of that text too, it ranks by both.
 func (c *catalog) search(w http.ResponseWriter, r *http.Request) error {
 	p, err := paramsOf(r)
 	if err != nil {
 		return err
 	}
-	hits, err := c.products.SearchText(r.Context(), freshet.Match{
-		Text: r.FormValue("text"), K: cmp.Or(p.limit, 10), Where: p.where, Args: p.args})
+	var hits arrow.RecordBatch
+	if text, k := r.FormValue("text"), cmp.Or(p.limit, 10); p.vector == nil {
+		hits, err = c.products.SearchText(r.Context(), freshet.Match{
+			Query: text, Highlight: true, K: k, Where: p.where, Args: p.args})
+	} else {
+		hits, err = c.products.SearchHybrid(r.Context(), freshet.Hybrid{
+			Query: text, Highlight: true, Vector: p.vector, K: k, Depth: 50, Where: p.where, Args: p.args})
+	}
 	if err != nil {
 		return err
 	}
@@ -112,16 +120,8 @@ func (c *catalog) similar(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var vector []float32
-	for text := range strings.SplitSeq(r.FormValue("vector"), ",") {
-		x, err := strconv.ParseFloat(text, 32)
-		if err != nil {
-			return invalid("vector", err)
-		}
-		vector = append(vector, float32(x))
-	}
 	hits, err := c.products.Search(r.Context(), freshet.Nearest{
-		Vector: vector, K: cmp.Or(p.limit, 10), Where: p.where, Args: p.args})
+		Vector: p.vector, K: cmp.Or(p.limit, 10), Where: p.where, Args: p.args})
 	if err != nil {
 		return err
 	}
@@ -130,9 +130,10 @@ func (c *catalog) similar(w http.ResponseWriter, r *http.Request) error {
 
 // params are what scans and searches have in common.
 type params struct {
-	where string
-	args  []any
-	limit int
+	where  string
+	args   []any
+	limit  int
+	vector []float32
 }
 
 // paramsOf builds a filter from constant text alone. What the client sent goes
@@ -151,6 +152,16 @@ func paramsOf(r *http.Request) (p params, err error) {
 	p.where = strings.Join(terms, " AND ")
 	if p.limit, err = strconv.Atoi(cmp.Or(r.FormValue("limit"), "0")); err != nil {
 		return p, invalid("limit", err)
+	}
+	if r.FormValue("vector") == "" {
+		return p, nil
+	}
+	for text := range strings.SplitSeq(r.FormValue("vector"), ",") {
+		x, err := strconv.ParseFloat(text, 32)
+		if err != nil {
+			return p, invalid("vector", err)
+		}
+		p.vector = append(p.vector, float32(x))
 	}
 	return p, nil
 }

@@ -23,6 +23,9 @@ func TestSamplesOverHTTP(t *testing.T) {
 		"/products?min_price=20&max_price=50":         {3, 2},
 		"/search?text=RED+shoes&limit=1":              {1},
 		"/search?text=red&max_price=50":               {3},
+		"/search?text=shoe+-run*":                     {2},
+		"/search?text=%22red+shoes":                   nil,
+		"/search?text=red&vector=0,0,1,0&limit=3":     {3, 1, 6},
 		"/search?text=sandals":                        nil,
 		"/similar?vector=1,0,0,0.25&limit=2":          {1, 2},
 		"/similar?vector=1,0,0,0.25&max_price=30":     {6, 3},
@@ -53,6 +56,8 @@ func TestSamplesOverHTTP(t *testing.T) {
 		{"/products?max_price=1+OR+true", 400, "max_price"},
 		{"/products?limit=-1", 400, "-1"},
 		{"/search?text=red&limit=-1", 400, "-1"},
+		{"/search?text=shoe&limit=1", 200, `"_highlights":[{"column":"title",`},
+		{"/search?text=red&vector=x", 400, "vector"},
 		{"/similar?vector=1,0", 400, "4"},
 		{"/similar?vector=NaN,0,0,0", 400, "NaN"},
 	} {
