@@ -40,6 +40,12 @@ const (
 	Catalog     Capability = "catalog"      // [Cataloger]
 )
 
+// Likewise, for further kinds of search.
+const (
+	Phrases      Capability = "phrases"       // [PhraseSearcher]
+	HybridSearch Capability = "hybrid-search" // [HybridSearcher]
+)
+
 // Capabilities that an engine has by listing them as a [Declarer].
 const (
 	Limit        Capability = "limit"         // honours [Query.Limit]
@@ -83,6 +89,7 @@ const (
 
 var implemented = map[Capability]func(Engine) bool{
 	Count: is[Counter], Search: is[Searcher], Graph: is[GraphCounter], TextSearch: is[TextSearcher],
+	Phrases: is[PhraseSearcher], HybridSearch: is[HybridSearcher],
 	IndexWait: is[Indexer], Flush: is[Flusher], Freeze: is[Freezer], Compact: is[Compactor],
 	CompactSpan: is[SpanCompactor], GC: is[Collector], Snapshots: is[Snapshotter], Tags: is[Tagger],
 	RowIDs: is[Taker], Reopen: is[Reopener], Crash: is[Crasher], Faults: is[Injector],

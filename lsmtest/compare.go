@@ -254,6 +254,10 @@ func (s *step) checkAnswer(p plan) error {
 		rows = rowsOf(m.Search(s.nearest(m.table(s.table).Table)))
 	case doMatch:
 		rows = rowsOf(m.SearchText(s.match()))
+	case doPhrase:
+		rows = rowsOf(m.SearchPhrase(s.match()))
+	case doHybrid:
+		rows = rowsOfFused(m.SearchHybrid(s.hybrid(m.table(s.table).Table)))
 	}
 	rest := slices.Clone(rows)
 	for _, want := range s.want.rows {

@@ -260,6 +260,9 @@ func (g *generator) step(v verb) step {
 	if v.has(reads) {
 		g.read(&s)
 	}
+	if v == doMatch {
+		g.varyMatch(&s)
+	}
 	if g.caps[Faults] && !g.sweeping && v.has(faultable) && !s.held && g.oneIn(8) {
 		s.fault = Fault{At: 1 + g.intN(pick(g, 2, 4, 12)), Crash: g.oneIn(2)}
 	}

@@ -135,6 +135,7 @@ func (d *draft) wideVectorsAndText() {
 		for _, where := range []string{"", fmt.Sprintf("where v < %d", 2+d.intN(6))} {
 			d.add(with(Search), "for %d..%d by 3000 search t vec %s top 10 %s graph", 1+d.intN(3000), rows, vector, where)
 			d.add(with(TextSearch), "match t body %q top %d %s", d.text(2), pick(d.generator, 10, 500), where)
+			d.add(with(TextSearch, Phrases), `phrase t body "hat red" top 500 %s`, where)
 		}
 	}
 	d.add(nil, "table t (id int64, v int64, pad string%s%s) key (id)%s%s",

@@ -59,11 +59,21 @@ func (q Nearest) distance(r Row) (float64, bool) {
 // with k1 = 1.2 and b = 0.75. N, df and the average length cover the live rows
 // whose text is not NULL, whether or not they pass q.Where.
 func (m *Model) SearchText(q Match) []Hit {
+	terms := words(q.Text)
+	slices.Sort(terms)
+	return m.rankPhrases(q, slices.Collect(slices.Chunk(slices.Compact(terms), 1)))
+}
+
+// SearchPhrase is [Model.SearchText] for the rows that have the words of q.Text side by side, in
+// order. They score as one word, whose logarithm is the sum of theirs, and whose tf is the number
+// of places where the phrase starts.
+func (m *Model) SearchPhrase(q Match) []Hit { return m.rankPhrases(q, [][]string{words(q.Text)}) }
+
+func (m *Model) rankPhrases(q Match, phrases [][]string) []Hit {
 	const k1, b = 1.2, 0.75
 	type document struct {
-		row    Row
-		tf     map[string]float64
-		length float64
+		row   Row
+		words []string
 	}
 	var (
 		docs  []document
@@ -75,27 +85,31 @@ func (m *Model) SearchText(q Match) []Hit {
 		if !ok {
 			continue
 		}
-		d := document{row: r, tf: map[string]float64{}}
-		for _, w := range words(text) {
-			if d.tf[w]++; d.tf[w] == 1 {
-				df[w]++
-			}
-			d.length++
+		d := document{r, words(text)}
+		for _, w := range slices.Compact(slices.Sorted(slices.Values(d.words))) {
+			df[w]++
 		}
-		docs, total = append(docs, d), total+d.length
+		docs, total = append(docs, d), total+float64(len(d.words))
 	}
 
 	var hits []Hit
-	n, terms := float64(len(docs)), words(q.Text)
-	slices.Sort(terms)
-	terms = slices.Compact(terms)
+	n := float64(len(docs))
 	for _, d := range docs {
 		var score float64
-		for _, w := range terms {
-			if tf := d.tf[w]; tf > 0 {
-				idf := math.Log(1 + (n-df[w]+0.5)/(df[w]+0.5))
-				score += idf * tf * (k1 + 1) / (tf + k1*(1-b+b*d.length/(total/n)))
+		for _, phrase := range phrases {
+			var tf, idf float64
+			for start := range d.words {
+				if slices.Equal(first(d.words[start:], len(phrase)), phrase) {
+					tf++
+				}
 			}
+			if tf == 0 {
+				continue
+			}
+			for _, w := range phrase {
+				idf += math.Log(1 + (n-df[w]+0.5)/(df[w]+0.5))
+			}
+			score += idf * tf * (k1 + 1) / (tf + k1*(1-b+b*float64(len(d.words))/(total/n)))
 		}
 		if score > 0 && q.Where.Passes(d.row) {
 			hits = append(hits, Hit{q.Select.Of(d.row), score})

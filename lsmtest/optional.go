@@ -124,8 +124,8 @@ type Collector interface {
 	GC(ctx context.Context) error
 }
 
-// A View reads a fixed state. The kit also uses it as a [Counter], [Searcher]
-// and [TextSearcher] if both it and its engine are one.
+// A View reads a fixed state. The kit also uses it as a [Counter], [Searcher],
+// [TextSearcher], [PhraseSearcher] and [HybridSearcher] if both it and its engine are one.
 type View interface {
 	Reader
 	io.Closer

@@ -214,12 +214,15 @@ func (p *parser) arguments(s *step) {
 		s.table, s.where = p.tableName(), p.where()
 	case doScan:
 		s.table, s.selected, s.where, s.n = p.tableName(), p.projection(), p.where(), p.option("limit")
-	case doSearch, doMatch:
+	case doSearch, doMatch, doPhrase, doHybrid:
 		s.table, s.column = p.tableName(), p.name()
 		if s.verb == doSearch {
 			s.vector = p.vector()
 		} else {
 			s.text = p.text()
+		}
+		if s.verb == doHybrid {
+			s.beside, s.vector = p.name(), p.vector()
 		}
 		p.expect("top")
 		s.n, s.selected, s.where = p.count(), p.projection(), p.where()
@@ -233,7 +236,7 @@ func (p *parser) answer(v verb) *answer {
 		return &answer{conflict: true}
 	case doCount:
 		return &answer{count: int(p.integer())}
-	case doGet, doScan, doSearch, doMatch:
+	case doGet, doScan, doSearch, doMatch, doPhrase, doHybrid:
 		if p.accept("none") {
 			return &answer{}
 		}

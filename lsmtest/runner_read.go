@@ -55,6 +55,10 @@ func (r *runner) readFrom(from Reader, s *step, m *Model) *Failure {
 		return r.search(from, s, m)
 	case doMatch:
 		return r.match(from, s, m)
+	case doPhrase:
+		return r.phrase(from, s, m)
+	case doHybrid:
+		return r.hybrid(from, s, m)
 	}
 
 	var f *Failure

@@ -78,7 +78,7 @@ func (r *runner) match(from Reader, s *step, m *Model) *Failure {
 	if err != nil {
 		return failed(err)
 	}
-	return m.table(s.table).checkHits(s, got, m.rankMatches(s.match()), true)
+	return m.table(s.table).checkHits(s, got, m.rankMatches(s.match(), m.SearchText), true)
 }
 
 // A ranking is the right answer to a search.
@@ -98,9 +98,9 @@ func (m *Model) rankNearest(q Nearest) ranking {
 	return want
 }
 
-func (m *Model) rankMatches(q Match) ranking {
+func (m *Model) rankMatches(q Match, search func(Match) []Hit) ranking {
 	q.K, q.Select = math.MaxInt, nil
-	t, all := m.table(q.Table), m.SearchText(q)
+	t, all := m.table(q.Table), search(q)
 	scores := make(map[string]float64, len(all))
 	for _, h := range all {
 		scores[t.KeyOf(h.Row)] = h.Score

@@ -167,8 +167,10 @@ func (s *step) String() string {
 		l.add(table, s.key)
 	case doSearch:
 		l.add(table, column, formatValue(s.vector), "top", s.n)
-	case doMatch:
+	case doMatch, doPhrase:
 		l.add(table, column, formatValue(s.text), "top", s.n)
+	case doHybrid:
+		l.add(table, column, formatValue(s.text), formatName(s.beside), formatValue(s.vector), "top", s.n)
 	case doScan, doCount, doTake, doChanges, doDrop:
 		l.add(table)
 	}

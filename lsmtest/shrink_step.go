@@ -59,7 +59,7 @@ func (sh *shrinker) simplifications(s step) []func(*step) {
 	add(s.graph, func(s *step) { s.graph = false })
 	add(s.finds > 0, func(s *step) { s.finds = 0 })
 	add(s.selected != nil, func(s *step) { s.selected = nil })
-	add((s.verb == doSearch || s.verb == doMatch) && s.n > 1, func(s *step) { s.n, s.finds = s.n/2, min(s.finds, s.n/2) })
+	add((s.verb == doSearch || s.verb == doMatch || s.verb == doPhrase || s.verb == doHybrid) && s.n > 1, func(s *step) { s.n, s.finds = s.n/2, min(s.finds, s.n/2) })
 	add(s.reach != rowsOnly, func(s *step) { s.reach = rowsOnly })
 	add(s.alter.Kind == AddColumn && s.alter.Column.Default != nil, func(s *step) { s.alter.Column.Default = nil })
 	add(s.held, func(s *step) { s.held = false })

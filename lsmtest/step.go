@@ -20,6 +20,8 @@ const (
 	doCount    verb = "count"
 	doSearch   verb = "search"
 	doMatch    verb = "match"
+	doPhrase   verb = "phrase"
+	doHybrid   verb = "hybrid"
 	doTake     verb = "take"
 	doChanges  verb = "changes"
 	doCheck    verb = "check"
@@ -78,6 +80,8 @@ var verbs = map[verb]struct {
 	doCount:    {Count, reads},
 	doSearch:   {Search, reads},
 	doMatch:    {TextSearch, reads},
+	doPhrase:   {Phrases, reads},
+	doHybrid:   {HybridSearch, reads},
 	doTake:     {RowIDs, 0},
 	doChanges:  {Changes, named},
 	doCheck:    {base, reads},
@@ -129,6 +133,7 @@ type step struct {
 	held     bool
 	vector   []float32
 	text     string
+	beside   string // the vector column of a hybrid search
 	graph    bool
 	finds    int // how many of the true nearest rows a search must find
 	wait     time.Duration

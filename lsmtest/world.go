@@ -125,14 +125,23 @@ func (w *world) planRead(s *step) (*Model, error) {
 			err = require(len(s.key) == len(t.Key), "%v names more than the key", s.key)
 		}
 	case doSearch:
-		c, _ := t.column(s.column)
-		ok := t.indexOn(s.column).Kind == IndexVector && c.Dim == len(s.vector)
-		err = require(ok, "column %s has no vector index of dimension %d", s.column, len(s.vector))
-	case doMatch:
-		err = require(t.indexOn(s.column).Kind == IndexText, "column %s has no text index", s.column)
+		err = t.takesVector(s.column, s.vector)
+	case doMatch, doPhrase:
+		err = t.takesText(s.column)
+	case doHybrid:
+		err = errors.Join(t.takesText(s.column), t.takesVector(s.beside, s.vector))
 	}
 	keyed := require(s.verb == doScan || s.selected.covers(t.Key), "a search must select the key")
 	return m, errors.Join(err, keyed, s.where.validate(t.Table), s.selected.validate(t.Table))
+}
+
+func (t Table) takesVector(column string, vector []float32) error {
+	c, _ := t.column(column)
+	return require(t.indexOn(column).Kind == IndexVector && c.Dim == len(vector), "column %s has no vector index of dimension %d", column, len(vector))
+}
+
+func (t Table) takesText(column string) error {
+	return require(t.indexOn(column).Kind == IndexText, "column %s has no text index", column)
 }
 
 func require(ok bool, format string, args ...any) error {

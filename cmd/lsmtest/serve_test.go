@@ -25,6 +25,8 @@ type request struct {
 	Advances          []protocol.Advance
 	Table, Name, Text string
 	Column            json.RawMessage // a name, or in an alteration a definition
+	TextColumn        string          `json:"text_column"`
+	VectorColumn      string          `json:"vector_column"`
 	Key               protocol.Row
 	Where             *protocol.Filter
 	Select            *lsmtest.Projection
@@ -135,6 +137,18 @@ func (s *server) answer(ctx context.Context, r request) (any, error) {
 		return spellHits(o.(lsmtest.TextSearcher).SearchText(ctx, lsmtest.Match{
 			Table: r.Table, Column: column.Name, Text: r.Text, K: r.K, Where: where, Select: r.Select,
 		}))
+	case "search_phrase":
+		return spellHits(o.(lsmtest.PhraseSearcher).SearchPhrase(ctx, lsmtest.Match{
+			Table: r.Table, Column: column.Name, Text: r.Text, K: r.K, Where: where, Select: r.Select,
+		}))
+	case "search_hybrid":
+		hits, err := o.(lsmtest.HybridSearcher).SearchHybrid(ctx, lsmtest.Hybrid{
+			Table: r.Table, TextColumn: r.TextColumn, Text: r.Text, VectorColumn: r.VectorColumn, Vector: r.Vector.V.([]float32),
+			Metric: protocol.Index{Metric: r.Metric}.Kit().Metric, K: r.K, Where: where, Select: r.Select,
+		})
+		return protocol.Each(hits, func(h lsmtest.HybridHit) protocol.HybridHit {
+			return protocol.HybridHit{Hit: protocol.Hit{Row: protocol.RowOf(h.Row), Score: must(json.Marshal(h.Score))}, TextScore: h.TextScore, Distance: h.Distance}
+		}), err
 	case "graph_searches":
 		return o.(lsmtest.GraphCounter).GraphSearches(), nil
 	case "layout":

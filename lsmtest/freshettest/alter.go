@@ -121,7 +121,7 @@ func (a *adapter) changes(spec freshet.TableSpec, alteration lsmtest.Alteration,
 			changes = append(changes, freshet.RenameColumn(interim, alteration.Column.Name))
 		}
 	case lsmtest.AddIndex:
-		changes = append(changes, freshet.AddIndex(a.opts.index(alteration.Index)))
+		changes = append(changes, freshet.AddIndex(a.index(alteration.Index)))
 	case lsmtest.DropIndex:
 		changes = append(changes, freshet.DropIndex(a.opts.index(alteration.Index)))
 	}

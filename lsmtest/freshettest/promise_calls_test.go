@@ -63,6 +63,9 @@ func (s *shop) callAll(ctx context.Context, db *freshet.DB, t *freshet.Table, ne
 		{readsTable, "Search", func() error { return errOf(t.Search(ctx, nearest)) }},
 		{readsTable, "SearchMany", func() error { return errOf(t.SearchMany(ctx, nearest, [][]float32{{1, 1}})) }},
 		{readsTable, "SearchText", func() error { return errOf(t.SearchText(ctx, freshet.Match{Text: "red", K: 1})) }},
+		{readsTable, "SearchHybrid", func() error {
+			return errOf(t.SearchHybrid(ctx, freshet.Hybrid{Text: "red", Vector: nearest.Vector, K: 1}))
+		}},
 		{readsTable, "Changes", func() error { return released(t.Changes(ctx, freshet.ChangeQuery{})) }},
 		{readsTable, "Stack", func() error { return closed(t.Stack(ctx)) }},
 		{readsTable, "ScanStructs", func() error { return errOf(structsOf[item](ctx, t, freshet.Query{})) }},

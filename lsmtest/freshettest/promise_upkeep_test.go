@@ -40,7 +40,7 @@ func checkCounters(s *shop) {
 
 	s.callAll(s.ctx, s.db, s.items, readsTable, nil)
 	stats = s.db.Stats()
-	s.equal("the reads", []int64{stats.GetLatency.Count, stats.ScanLatency.Count, stats.SearchLatency.Count, stats.TextSearchLatency.Count, stats.Search.Searches}, "[3 3 2 1 2]")
+	s.equal("the reads", []int64{stats.GetLatency.Count, stats.ScanLatency.Count, stats.SearchLatency.Count, stats.TextSearchLatency.Count, stats.Search.Searches}, "[3 3 3 1 3]")
 	s.equal("the cache is in use", stats.CacheBytes > 0 || !s.objects, true)
 
 	stored := func(n int) int { return len(or(s.store.Get(s.ctx, s.files(manifest.ExtGeneration)[n]))) }

@@ -35,7 +35,7 @@ func (a *adapter) spec(t lsmtest.Table) freshet.TableSpec {
 	spec.Schema = arrow.NewSchema(fields, nil)
 	spec.Expiry = expiryOf(spec.Schema, t.Lifetime)
 	for _, index := range t.Indexes {
-		spec.Indexes = append(spec.Indexes, o.index(index))
+		spec.Indexes = append(spec.Indexes, a.index(index))
 	}
 	return spec
 }

@@ -64,10 +64,12 @@ func (a *Adapter) start(ctx context.Context) (hello protocol.Hello, err error) {
 
 // presumes lists the capabilities whose calls the kit makes for another's sake.
 var presumes = map[lsmtest.Capability][]lsmtest.Capability{
-	lsmtest.Faults:      {lsmtest.Reopen, lsmtest.Crash},
-	lsmtest.OffsetReset: {lsmtest.Offsets},
-	lsmtest.Buffered:    {lsmtest.Reopen},
-	lsmtest.Contention:  {lsmtest.Takeover},
+	lsmtest.Faults:       {lsmtest.Reopen, lsmtest.Crash},
+	lsmtest.Phrases:      {lsmtest.TextSearch},
+	lsmtest.HybridSearch: {lsmtest.TextSearch, lsmtest.Search},
+	lsmtest.OffsetReset:  {lsmtest.Offsets},
+	lsmtest.Buffered:     {lsmtest.Reopen},
+	lsmtest.Contention:   {lsmtest.Takeover},
 }
 
 // notCarried lists the capabilities that the protocol has no calls or values for.

@@ -117,6 +117,13 @@ type Hit struct {
 	Score json.RawMessage `json:"score"`
 }
 
+// A HybridHit also has its score on each side that found it.
+type HybridHit struct {
+	Hit
+	TextScore *float64 `json:"text_score"`
+	Distance  *float64 `json:"distance"`
+}
+
 // Kit returns the hit. Its score is a number or, since an engine may well find
 // a distance to be NaN, a float value.
 func (h Hit) Kit() (lsmtest.Hit, error) {

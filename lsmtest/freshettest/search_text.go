@@ -1,0 +1,79 @@
+package freshettest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/lsmtest"
+)
+
+var textScoreField = arrow.Field{Name: "_text_score", Type: numbers.Float64}
+
+// index gives most text indexes a language, in the scripts that search in the newer ways. The
+// others may hold text that only the analysis without one splits as the kit does.
+func (a *adapter) index(index lsmtest.Index) freshet.Index {
+	newer := slices.Contains(a.needs, lsmtest.Phrases) || slices.Contains(a.needs, lsmtest.HybridSearch)
+	if index.Kind == lsmtest.IndexText && newer && !a.startsOld() && !diceFor(a.seed, "language").oneIn(4) {
+		return freshet.TextIndex(index.Column, freshet.WithLanguage("neutral"))
+	}
+	return a.opts.index(index)
+}
+
+func (r reader) SearchPhrase(ctx context.Context, q lsmtest.Match) ([]lsmtest.Hit, error) {
+	d := diceFor(r.seed, fmt.Sprint(q.Text, q.K))
+	return attempt(ctx, r, q.Table, d, func(ctx context.Context, t *freshet.Table) ([]lsmtest.Hit, error) {
+		schema := t.Schema()
+		query := freshet.Match{Column: searched(t, q.Column, d), K: q.K, Columns: storedNames(schema, q.Select)}
+		query.Where, query.Args = spell(r.seed, schema, q.Where)
+		// No row has the word "nowhere".
+		query.Query = fmt.Sprintf(pick(d, `"%s"`, `“%s`, `"%s" -nowhere`, `nowhere* OR "%s"`, `"%[1]s" AND "%[1]s"`), q.Text)
+		if d.oneIn(6) {
+			query.Query, query.Text, query.All = "", strings.Join(strings.Fields(q.Text), "-"), true
+		}
+		batch, err := t.SearchText(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		return hitsOf(batch, t, query.Columns, scoreField)
+	})
+}
+
+func (r reader) SearchHybrid(ctx context.Context, q lsmtest.Hybrid) ([]lsmtest.HybridHit, error) {
+	d := diceFor(r.seed, fmt.Sprint(q.Text, q.Vector, q.K))
+	return attempt(ctx, r, q.Table, d, func(ctx context.Context, t *freshet.Table) (fused []lsmtest.HybridHit, _ error) {
+		schema, weight := t.Schema(), pick(d, 1.0, 1, 4)
+		query := freshet.Hybrid{
+			Text: spellWords(d, q.Text), K: q.K, Columns: storedNames(schema, q.Select), TextWeight: weight, VectorWeight: weight,
+			VectorColumn: searched(t, q.VectorColumn, d), Vector: stretchOf(fieldNamed(schema, q.VectorColumn)).apply(q.Vector),
+			Exact: r.exact && len(q.Vector) > wide,
+		}
+		if column := searched(t, q.TextColumn, d); column != "" {
+			query.In = map[string]float64{column: 1}
+		}
+		if d.oneIn(4) {
+			query.Text, query.Query = "", strings.Join(strings.Fields(q.Text), " OR ")
+		}
+		query.Where, query.Args = spell(r.seed, schema, q.Where)
+		batch, err := t.SearchHybrid(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		hits, err := hitsOf(batch, t, query.Columns, distanceField, textScoreField, scoreField)
+		for _, h := range hits {
+			side := func(f arrow.Field) *float64 {
+				if score, ok := cut(h.Row, f.Name).(float64); ok {
+					return &score
+				}
+				return nil
+			}
+			h.Score /= weight
+			fused = append(fused, lsmtest.HybridHit{Hit: h, TextScore: side(textScoreField), Distance: side(distanceField)})
+		}
+		return fused, err
+	})
+}
