@@ -38,7 +38,7 @@ type Stats struct {
 
 	GetLatency        Histogram // of calls of Get, GetMany and Take
 	ScanLatency       Histogram // of counts, and of scans until they have been read or released
-	SearchLatency     Histogram // of calls of Search and SearchMany
+	SearchLatency     Histogram // of calls of Search, SearchMany and SearchHybrid
 	TextSearchLatency Histogram
 
 	Flushes, Compactions                      int64

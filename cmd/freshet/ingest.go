@@ -44,7 +44,7 @@ The database, the table and the indexes are created if they are missing. A new t
 Parquet files. Rows are written in durable batches; if one is bad, the error says where it is and
 what was written before it. With --atomic, --if, --if-absent or --replace-by, all of the input is
 written or none, whatever its size.`,
-		Example: `  freshet ingest data/shop items items.jsonl --key id --vector embedding:cosine --text title
+		Example: `  freshet ingest data/shop items items.jsonl --key id --vector embedding:cosine --text title:english
   freshet ingest data/shop items prices.csv --patch
   freshet ingest data/shop items edits.jsonl --if 'version = 6'
   freshet ingest data/shop chunks chunks.jsonl --key doc,n --replace-by doc
