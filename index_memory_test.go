@@ -58,14 +58,15 @@ func newNotebook(t *testing.T, st store.Store, opts ...freshet.Option) notebook 
 	return openNotebook(t, st, opts...)
 }
 
-func (n notebook) addIndexes() {
-	check(n.T, n.Alter(n.Context(), freshet.AddIndex(freshet.TextIndex("text")), freshet.AddIndex(freshet.OrderedIndex("text"))))
+func (n notebook) addIndexes(opts ...freshet.IndexOption) {
+	check(n.T, n.Alter(n.Context(), freshet.AddIndex(freshet.TextIndex("text", opts...)), freshet.AddIndex(freshet.OrderedIndex("text"))))
 }
 
 // answers returns those of some searches and a filter, with the scores.
 func (n notebook) answers() (all string) {
-	for _, words := range []string{"w3x1", "w900x1 w7999x7 common", "group3 common"} {
-		hits, err := n.SearchText(n.Context(), freshet.Match{Text: words, K: 5, Where: "id <> 900", Columns: []string{"id"}})
+	for _, m := range []freshet.Match{{Text: "w3x1"}, {Text: "w900x1 w7999x7 common"}, {Text: "group3 common"}, {Query: `"common common" w79* -group1`}} {
+		m.K, m.Where, m.Columns = 5, "id <> 900", []string{"id"}
+		hits, err := n.SearchText(n.Context(), m)
 		check(n.T, err)
 		all += show(hits) + "\n"
 	}
@@ -93,9 +94,14 @@ func indexFiles(t *testing.T, st store.Store) (files [][]byte) {
 }
 
 func TestIndexesLargerThanTheBudget(t *testing.T) {
+	t.Run("plain", func(t *testing.T) { checkLargerThanTheBudget(t) })
+	t.Run("english", func(t *testing.T) { checkLargerThanTheBudget(t, freshet.WithLanguage("english")) })
+}
+
+func checkLargerThanTheBudget(t *testing.T, opts ...freshet.IndexOption) {
 	roomyStore := store.NewMemory()
 	roomy := newNotebook(t, roomyStore)
-	roomy.addIndexes()
+	roomy.addIndexes(opts...)
 	check(t, roomy.db.WaitForIndexes(t.Context()))
 	want, small := roomy.answers(), freshet.WithMemoryBudget(smallBudget)
 
@@ -113,7 +119,7 @@ func TestIndexesLargerThanTheBudget(t *testing.T) {
 				runtime.KeepAlive(readers)
 			}
 			n := newNotebook(t, st, small)
-			n.addIndexes()
+			n.addIndexes(opts...)
 			check(t, n.db.CreateTag(t.Context(), "unindexed"))
 			within("with no index", n)
 			within("of a follower", openNotebook(t, st, small, dbtest.ReadOnly))

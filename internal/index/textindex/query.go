@@ -33,6 +33,7 @@ type Query struct {
 	patterns []pattern // distinct, and sorted
 	keys     []key     // likewise: all that the patterns look up
 	groups   uint64    // a bit for each
+	distinct int       // the patterns when they were last joined
 }
 
 // A key is a term of a field. With a prefix, it also stands for all the terms that start so.
@@ -88,7 +89,8 @@ func NewQuery(fields []Field, text string, syntax Syntax) (*Query, error) {
 			q.addAny(field, text)
 		}
 	}
-	q.settle()
+	q.join()
+	q.numberKeys()
 	return q, nil
 }
 
@@ -144,6 +146,9 @@ func (q *Query) addClauses(clauses []clause) {
 func (q *Query) add(field int, words []analysis.Word, prefix bool, p pattern) {
 	a := q.analyzer(field)
 	q.groups |= p.groups
+	if len(q.patterns) >= 2*q.distinct+1024 { // a long text repeats its words
+		q.join()
+	}
 	if len(words) == 1 && !prefix {
 		for _, term := range a.Spellings(make([]string, 0, 2), words[0].Text) {
 			p.steps = []step{{key: key{field: field, term: term}}}
@@ -164,23 +169,30 @@ func (q *Query) add(field int, words []analysis.Word, prefix bool, p pattern) {
 	q.patterns = append(q.patterns, p)
 }
 
-// settle joins equal patterns, and numbers the keys.
-func (q *Query) settle() {
+// join sorts the patterns, and makes one of those that are equal.
+func (q *Query) join() {
 	slices.SortFunc(q.patterns, comparePatterns)
 	distinct := q.patterns[:0]
-	q.keys = make([]key, 0, len(q.patterns))
 	for _, p := range q.patterns {
 		if n := len(distinct) - 1; n >= 0 && comparePatterns(distinct[n], p) == 0 {
 			distinct[n].groups, distinct[n].excluded = distinct[n].groups|p.groups, distinct[n].excluded || p.excluded
-			continue
+		} else {
+			distinct = append(distinct, p)
 		}
-		distinct = append(distinct, p)
+	}
+	q.patterns, q.distinct = distinct, len(distinct)
+}
+
+// numberKeys lists what the patterns look up.
+func (q *Query) numberKeys() {
+	q.keys = make([]key, 0, len(q.patterns))
+	for _, p := range q.patterns {
 		for _, s := range p.steps {
 			q.keys = append(q.keys, s.key)
 		}
 	}
 	slices.SortFunc(q.keys, key.compare)
-	q.patterns, q.keys = distinct, slices.Compact(q.keys)
+	q.keys = slices.Compact(q.keys)
 	for _, p := range q.patterns {
 		for i := range p.steps {
 			p.steps[i].number, _ = slices.BinarySearchFunc(q.keys, p.steps[i].key, key.compare)
