@@ -101,8 +101,9 @@ type Table struct {
 	WordBytes int64
 	// TextChunk is the bytes of index that a search makes at a time, for rows that have none.
 	TextChunk int64
-	// TextWindow is the positions whose scores a text search sums at a time.
-	TextWindow int
+	// Up to TextTurns words of a search propose rows one after another. More have their scores
+	// summed together, TextWindow positions at a time.
+	TextTurns, TextWindow int
 	// LongPostings is the fewest rows of a term for which the count of live ones is
 	// kept. That also bounds the counts to a small share of the index.
 	LongPostings int
@@ -160,7 +161,7 @@ var standard = Table{
 	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64,
 	IndexLag: 256, IndexStep: 8192, AddBytes: 16 << 10, GrowBytes: 4 << 30, SortBytes: 1 << 30, SortRuns: 64,
 	TermStretch: 1024, TermGroup: 32, PostingBlock: MaxPostingBlock, WordBytes: 16 << 20, TextChunk: 1 << 20,
-	TextWindow: MaxTextWindow, LongPostings: 256,
+	TextTurns: 16, TextWindow: MaxTextWindow, LongPostings: 256,
 	CodeStretch: MaxCodeStretch, CodeList: 8192, Doubtful: 2048, CodeStep: 4096, RadixValues: 128, SortShare: 1024,
 	FewValues: 1 << 14, FewPerHit: 3, PieceValues: 1 << 18, RescoreStep: 8,
 }
@@ -179,7 +180,7 @@ var tiny = Table{
 	MergeEntries: 12, Crowded: 3, LeastMerge: 64,
 	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3,
 	IndexLag: 1, IndexStep: 3, AddBytes: 16, GrowBytes: 640, SortBytes: 160, SortRuns: 3,
-	TermStretch: 2, TermGroup: 2, PostingBlock: 2, WordBytes: 100, TextChunk: 400, TextWindow: 2, LongPostings: 2,
+	TermStretch: 2, TermGroup: 2, PostingBlock: 2, WordBytes: 100, TextChunk: 400, TextTurns: 2, TextWindow: 2, LongPostings: 2,
 	CodeStretch: 1, CodeList: 2, Doubtful: 1, CodeStep: 4, RadixValues: 3, SortShare: 2,
 	FewValues: 8, FewPerHit: 1, PieceValues: 2, RescoreStep: 1,
 }

@@ -104,8 +104,7 @@ func summarise(entries iter.Seq[*entry]) iter.Seq[*summary] {
 }
 
 func (t namedTerm) summarise(s *summary) {
-	top := t.list(0).top
-	*s = summary{append(s.term[:0], t.term...), int(t.n), uint32(shorter(shorter(top.once, top.twice), top.more)), top.most}
+	*s = summary{append(s.term[:0], t.term...), int(t.n), t.minLength, t.maxCount}
 }
 
 // entries yields the blocks of some terms, with first added to their positions.

@@ -38,8 +38,10 @@ type Builder struct {
 
 type growing struct {
 	draft
-	slot uint32   // its number among the terms of the row being added, if it is one of them
-	room [12]byte // for the first rows, which for most terms are all
+	slot      uint32 // its number among the terms of the row being added, if it is one of them
+	minLength uint32 // this and maxCount are for version 1
+	maxCount  uint16
+	room      [14]byte // for the first rows, which for most terms are all
 }
 
 type namedTerm struct {
@@ -110,6 +112,7 @@ func (p *poster) add(a arrow.Array, row int) bool {
 		before := c.size()
 		p.packer.add(&c.draft, uint32(len(p.rowLengths)), p.length, p.places)
 		p.size += int64(c.size() - before)
+		c.minLength, c.maxCount = min(c.minLength, p.length), max(c.maxCount, uint16(min(len(p.places), maxCount)))
 	}
 	p.rowLengths = append(p.rowLengths, p.length)
 	p.totals.add(p.length, 1)
@@ -177,7 +180,7 @@ func (b *Builder) learn(word string) forms {
 func (b *Builder) term(term string) *growing {
 	g := b.terms[term]
 	if g == nil && (b.wanted == nil || b.wanted(term)) {
-		g, term = new(growing), strings.Clone(term)
+		g, term = &growing{minLength: nullLength}, strings.Clone(term)
 		g.tail, b.terms[term] = g.room[:0], g
 		b.named = append(b.named, namedTerm{extsort.Head([]byte(term)), term, g})
 		b.size += termOverhead + int64(len(term))

@@ -35,7 +35,7 @@ type cursor struct {
 	planesAt, lowsAt, bitsAt, gapsAt uint
 	planes, low, width               uint
 	bit                              uint // how far find has come among the bits
-	rank                             int  // the rows before that, if they are dense
+	rank                             int  // the ones before that if they are dense, and the zeros if sparse
 
 	rows, tallies, starts []uint32 // of a decoded block: positions, counts, and in a tail where places start
 	room                  []uint32 // for those three
@@ -88,7 +88,45 @@ func (c *cursor) impacts() impacts {
 	if c.block >= len(c.skips)/skipSize {
 		return c.top
 	}
-	return readImpacts(c.skips[c.block*skipSize+8:])
+	return impacts(le.Uint64(c.skips[c.block*skipSize+8:]))
+}
+
+// pass moves on to the first block that a bar admits, or else to the last.
+func (c *cursor) pass(b *bar) {
+	block := c.block
+	for skips := c.skips[min(block*skipSize, len(c.skips)):]; len(skips) >= skipSize && !b.admits(impacts(le.Uint64(skips[8:]))); {
+		block, skips = block+1, skips[skipSize:]
+	}
+	if block > c.block {
+		c.block, c.base, c.end, c.form = block, c.endOf(block-1), c.endOf(block), unopened
+	}
+}
+
+// upTo returns the impacts of the rows from its block up to a position, or of more rows if those are many.
+func (c *cursor) upTo(position uint32) (m impacts) {
+	const most = 8
+	for i, skips := 0, c.skips[min(c.block*skipSize, len(c.skips)):]; i < most && len(skips) >= skipSize; i, skips = i+1, skips[skipSize:] {
+		if m = m.with(impacts(le.Uint64(skips[8:]))); le.Uint32(skips) >= position {
+			return m
+		}
+	}
+	return c.top
+}
+
+// sift notes which of the first candidates, those within its block, the list has. It returns the
+// number of the former, and of the latter.
+func (c *cursor) sift(rows []candidate, picked *[maxBlockRows]uint8) (seen, n int) {
+	rows = rows[:min(len(rows), maxBlockRows)]
+	data, base, end, at := c.blocks, c.base, c.end, c.bitsAt
+	for i := range rows {
+		position := rows[i].position
+		if position >= end {
+			return i, n
+		}
+		picked[uint(n)%maxBlockRows] = uint8(i)
+		n += int(data[min(at+uint(position-base)/8, uint(len(data))-1)] >> ((position - base) % 8) & 1)
+	}
+	return len(rows), n
 }
 
 // open finds the parts of a full block, and decodes any other.
@@ -224,28 +262,36 @@ func (c *cursor) find(position uint32) bool {
 }
 
 // findSparse passes as many zeros as the high bits of an offset count. The ones that come next are
-// the rows with those high bits.
+// the rows with those high bits. It mostly has one branch that is hard to predict.
 func (c *cursor) findSparse(offset uint) bool {
 	const stride = 56
-	low := c.low & 31
-	high, bit, i := offset>>low, c.bit, uint(c.i)
-	for zeros := int(high - (bit - i)); zeros > 0; i = bit - high {
-		w := ^(load(c.blocks, c.bitsAt+bit/8) >> (bit % 8)) & (1<<stride - 1)
-		if n := bits.OnesCount64(w); n < zeros {
-			zeros, bit = zeros-n, bit+stride
-		} else {
-			zeros, bit = 0, bit+nthBit(w, zeros)+1
+	data, low := c.blocks, c.low&31
+	high, bit, passed := offset>>low, c.bit, uint(c.rank)
+	if high > 0 {
+		w := ^load(data, c.bitsAt+bit/8) & (1<<stride - 1)
+		for n := uint(bits.OnesCount64(w)); passed+n < high; n = uint(bits.OnesCount64(w)) {
+			passed, bit = passed+n, bit+stride
+			w = ^load(data, c.bitsAt+bit/8) & (1<<stride - 1)
+		}
+		c.bit, c.rank = bit, int(passed)
+		bit += nthBit(w, int(high-passed)) + 1
+	}
+	i, lows, rows := bit-high, uint64(1)<<low-1, uint(bits.TrailingZeros64(^(load(data, c.bitsAt+bit/8) >> (bit % 8))))
+	wanted := uint64(offset) & lows
+	if rows <= 3 && 3*low <= stride {
+		w := load(data, c.lowsAt+i*low/8) >> (i * low % 8)
+		equal := oneIf(w&lows == wanted) | oneIf(w>>low&lows == wanted)<<1 | oneIf(w>>low>>low&lows == wanted)<<2
+		equal &= 1<<rows - 1
+		c.i = int(i) + bits.TrailingZeros8(uint8(equal))
+		return equal != 0
+	}
+	for ; i < uint(c.blockRows) && load(data, c.bitsAt+bit/8)>>(bit%8)&1 != 0; i, bit = i+1, bit+1 {
+		if load(data, c.lowsAt+i*low/8)>>(i*low%8)&lows == wanted {
+			c.i = int(i)
+			return true
 		}
 	}
-	found, lows := false, uint(1)<<low-1
-	for ; i < uint(c.blockRows) && load(c.blocks, c.bitsAt+bit/8)>>(bit%8)&1 != 0; i, bit = i+1, bit+1 {
-		if own := uint(load(c.blocks, c.lowsAt+i*low/8)>>(i*low%8)) & lows; own >= offset&lows {
-			found = own == offset&lows
-			break
-		}
-	}
-	c.bit, c.i = bit, int(i)
-	return found
+	return false
 }
 
 // nthBit returns where the nth set bit of w is, counting from one.

@@ -1,36 +1,9 @@
 package textindex
 
-import "slices"
-
-// A scorer gives one pattern's share of a row's score.
-type scorer struct {
-	weight  float64 // the field's, times idf·(k1+1)
-	perWord float64 // k1·b / the average length
-}
-
-// The conversion forbids a fused multiply-add, which would round differently.
-func (s scorer) score(count, length uint32) float64 {
-	tf := float64(min(count, maxCount))
-	return s.weight * tf / (tf + saturation*(1-lengthWeight) + float64(s.perWord*float64(length)))
-}
-
-// best returns a score that no row with some impacts exceeds.
-func (s scorer) best(m impacts) (best float64) {
-	if m.once > 0 {
-		best = s.score(1, uint32(m.once))
-	}
-	if m.twice > 0 {
-		if score := s.score(2, uint32(m.twice)); score > best {
-			best = score
-		}
-	}
-	if m.more > 0 {
-		if score := s.score(uint32(m.most), uint32(m.more)); score > best {
-			best = score
-		}
-	}
-	return best
-}
+import (
+	"math"
+	"slices"
+)
 
 // A leaf is a pattern in one part.
 type leaf struct {
@@ -42,8 +15,12 @@ type leaf struct {
 	// unplaced says that some word lacks places, so that a phrase is sought in the text.
 	unplaced bool
 
-	later float64 // bounds what it and all later leaves add to a score
-	due   uint64  // the groups that no later leaf has
+	bar                  bar     // for the last need that it proposed under
+	later                float64 // bounds what it and all later leaves add to a score
+	after                float64 // the same without its own
+	near                 impacts // of its blocks among the candidates; they give it nearBound, and the later leaves nearAfter
+	nearBound, nearAfter float64
+	due                  uint64 // the groups that no later leaf has
 }
 
 // A word is a step of a phrase.
@@ -66,7 +43,7 @@ func (r *ranker) openLeaf(l *leaf) bool {
 		unplaced = unplaced || s.prefix != "" || seen.positions != nil
 	}
 	l.lead = r.newCursor(r.sightings[rarest].list)
-	l.bound, l.unplaced = l.best(l.lead.top), unplaced
+	l.bound, l.unplaced, l.bar.need = l.best(l.lead.top), unplaced, math.NaN()
 	if len(l.steps) == 1 {
 		return true
 	}
@@ -143,48 +120,76 @@ func (r *ranker) countInText(p *pattern, position uint32) uint32 {
 	return r.locators[field].count(block.(stringArray).Value(row), p)
 }
 
-// propose appends the eligible rows in [from, to) that have a leaf with a score above need.
+// require sets the score that the rows which a leaf proposes must exceed.
+func (l *leaf) require(need float64) {
+	if need = max(need, 0); need != l.bar.need {
+		l.bar = l.scorer.bar(need)
+	}
+}
+
+// rewind puts a leaf back before the first row.
+func (l *leaf) rewind() {
+	l.lead.start(l.lead.list)
+	for _, w := range l.words {
+		w.start(w.list)
+	}
+}
+
+// propose appends the eligible rows in [from, to) that have a leaf, with a score above its bar.
 // It does not decode a block whose impacts rule that out.
-func (r *ranker) propose(l *leaf, from, to uint32, need float64, found []candidate) []candidate {
+func (r *ranker) propose(l *leaf, from, to uint32, found []candidate) []candidate {
 	for c := l.lead; from < to; from = c.end {
-		if c.reach(from); l.best(c.impacts()) <= need {
+		if c.reach(from); !l.bar.admits(c.impacts()) {
 			continue
 		}
-		if c.form != decoded {
-			c.decode()
+		c.decode()
+		for c.i < len(c.rows) && c.rows[c.i] < from {
+			c.i++
 		}
-		i, rows, counts := c.i, c.rows, c.allCounts()
-		for i < len(rows) && rows[i] < from {
-			i++
-		}
-		first, s, lengths := len(found), l.scorer, l.lengths
-		found = slices.Grow(found, len(rows)+1)[:first+len(rows)+1]
-		n := first
-		for ; i < len(rows) && rows[i] < to; i++ {
-			score := s.score(counts[i], lengths[rows[i]])
-			found[n] = candidate{rows[i], score, l.groups}
-			n += oneIf(score > need)
-		}
-		c.i, found = i, found[:n]
-		if r.Eligible.Count() < r.Eligible.Len() {
-			n = first
-			for _, row := range found[first:] {
-				found[n] = row
-				n += oneIf(r.Eligible.Has(row.position))
+		rows, counts := c.rows[c.i:], c.allCounts()[c.i:]
+		picked := r.picked[:]
+		seen, n := pick(&r.picked, rows, counts, l.lengths[:to], &l.bar.longest)
+		if picked, c.i = picked[:n], c.i+seen; r.Eligible.Count() < r.Eligible.Len() {
+			n = 0
+			for _, i := range picked {
+				picked[n] = i
+				n += oneIf(r.Eligible.Has(rows[i]))
 			}
-			found = found[:n]
+			picked = picked[:n]
 		}
-		if l.words != nil {
-			n = first
-			for _, row := range found[first:] {
-				row.score = r.phraseScore(l, row.position, need)
-				found[n] = row
-				n += oneIf(row.score > max(need, 0))
+		for _, i := range picked {
+			score := l.score(counts[i], l.lengths[rows[i]])
+			if l.words != nil {
+				score = r.phraseScore(l, rows[i], l.bar.need)
 			}
-			found = found[:n]
+			if score > l.bar.need {
+				found = append(found, candidate{rows[i], score, l.groups})
+			}
 		}
 	}
 	return found
+}
+
+// pick notes which of the rows that have a length are short enough for their count. It returns
+// the number of the former, and of the latter.
+func pick(picked *[maxBlockRows]uint8, rows, counts, lengths []uint32, longest *[8]uint32) (seen, n int) {
+	counts = counts[:len(rows)]
+	for i, position := range rows {
+		if int(position) >= len(lengths) {
+			return i, n
+		}
+		picked[uint(n)%maxBlockRows] = uint8(i)
+		n += oneIf(lengths[position] <= longest[min(counts[i], 7)])
+	}
+	return len(rows), n
+}
+
+// has reports whether a row has a leaf.
+func (r *ranker) has(l *leaf, position uint32) bool {
+	if l.words == nil {
+		return l.lead.find(position)
+	}
+	return r.phraseScore(l, position, 0) > 0
 }
 
 // oneIf compiles without a branch, which the loops above would mispredict.

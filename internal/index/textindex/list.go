@@ -2,7 +2,6 @@ package textindex
 
 import (
 	"encoding/binary"
-	"math"
 	"math/bits"
 	"slices"
 )
@@ -20,51 +19,12 @@ type list struct {
 	counts    []uint16
 }
 
-// impacts bound the score of some rows. They are the words in the shortest row that has a term
-// once, twice and more often, or zero without such a row, and the greatest count.
-type impacts struct{ once, twice, more, most uint16 }
-
-// maxCount is where a count stops adding to a score. BM25 has long levelled off by then.
-const maxCount = math.MaxUint16
-
-// unbounded is for a list that is too short to be worth bounding.
-var unbounded = impacts{more: 1, most: maxCount}
-
 const (
-	impactsSize = 8
-	skipSize    = 8 + impactsSize // the position after a block's last; its offset; its impacts
-	planeSize   = 16              // one bit of the count of each row of a block
-	bitmapped   = 0xff            // in place of the low bits of a block's positions
+	skipSize  = 8 + impactsSize // the position after a block's last; its offset; its impacts
+	planeSize = 16              // one bit of the count of each row of a block
+	denseGap  = 32              // a bitmap is up to four times larger at this mean gap, and as much quicker to probe
+	bitmapped = 0xff            // in place of the low bits of a block's positions
 )
-
-// shorter treats zero as the longest.
-func shorter(a, b uint16) uint16 { return min(a-1, b-1) + 1 }
-
-func (m *impacts) add(count int, length uint32) {
-	short := uint16(min(length, math.MaxUint16))
-	switch count {
-	case 1:
-		m.once = shorter(m.once, short)
-	case 2:
-		m.twice = shorter(m.twice, short)
-	default:
-		m.more = shorter(m.more, short)
-	}
-	m.most = max(m.most, uint16(min(count, maxCount)))
-}
-
-func (m impacts) with(o impacts) impacts {
-	return impacts{shorter(m.once, o.once), shorter(m.twice, o.twice), shorter(m.more, o.more), max(m.most, o.most)}
-}
-
-func (m impacts) append(dst []byte) []byte {
-	return le.AppendUint64(dst, uint64(m.once)|uint64(m.twice)<<16|uint64(m.more)<<32|uint64(m.most)<<48)
-}
-
-func readImpacts(p []byte) impacts {
-	w := le.Uint64(p)
-	return impacts{uint16(w), uint16(w >> 16), uint16(w >> 32), uint16(w >> 48)}
-}
 
 // A draft is a list that grows. Its tail is overwritten, and its other slices only get longer.
 type draft struct {
@@ -93,6 +53,9 @@ func (d *draft) list(blockRows int) list {
 	l := list{n: int(d.n), top: d.recent, blockRows: blockRows, tail: d.tail}
 	if d.full != nil {
 		l.skips, l.blocks, l.top = d.full.skips, d.full.blocks, d.full.top.with(d.recent)
+		if len(l.blocks) < 8 {
+			l.blocks = slices.Concat(l.blocks, make([]byte, 8))
+		}
 	}
 	return l
 }
@@ -145,17 +108,17 @@ func (p *packer) seal(d *draft) {
 		}
 	}
 	f := d.full
-	f.skips = d.recent.append(le.AppendUint32(le.AppendUint32(f.skips, d.end), uint32(f.drained)+uint32(len(f.blocks))))
+	f.skips = le.AppendUint64(le.AppendUint32(le.AppendUint32(f.skips, d.end), uint32(f.drained)+uint32(len(f.blocks))), uint64(d.recent))
 	f.blocks = p.appendBlock(f.blocks, d.end-f.end, uint(bits.Len32(allCounts)), uint(bits.Len32(allGaps)))
 	f.end, f.top = d.end, f.top.with(d.recent)
-	d.tail, d.recent = d.tail[:0], impacts{}
+	d.tail, d.recent = d.tail[:0], 0
 }
 
 // appendBlock stores positions as a bitmap where they are dense, and otherwise by Elias and Fano's
 // code. Either way, and since counts lie in planes, a row is found without decoding the others.
 func (p *packer) appendBlock(dst []byte, span uint32, planes, width uint) []byte {
 	n, low := uint32(len(p.offsets)), uint(bitmapped)
-	if span > 8*n {
+	if span > denseGap*n {
 		low = uint(bits.Len32(span/n) - 1)
 	}
 	dst = append(dst, byte(low), byte(planes), byte(width))
@@ -220,16 +183,8 @@ func uvarint(p []byte, at int) (v uint64, next int) {
 	return v, at
 }
 
-// load returns the eight bytes at an offset, with zeros past the end of p.
+// load returns the eight bytes at an offset, with zeros past the end of p, which has at least eight.
 func load(p []byte, at uint) uint64 {
-	if at+8 <= uint(len(p)) {
-		return le.Uint64(p[at:])
-	}
-	return loadEnd(p, at)
-}
-
-func loadEnd(p []byte, at uint) uint64 {
-	var padded [8]byte
-	copy(padded[:], p[min(at, uint(len(p))):])
-	return le.Uint64(padded[:])
+	within := min(at, uint(len(p))-8)
+	return le.Uint64(p[within:within+8]) >> (8 * (at - within))
 }

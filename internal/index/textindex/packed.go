@@ -58,7 +58,7 @@ func (p *packedWriter) putTerm(term []byte, d *draft) error {
 		p.put(f.blocks)
 		p.put(d.tail)
 		p.put(f.skips)
-		p.put(le.AppendUint32(f.top.with(d.recent).append(p.AvailableBuffer()), uint32(blocks)))
+		p.put(le.AppendUint32(le.AppendUint64(p.AvailableBuffer(), uint64(f.top.with(d.recent))), uint32(blocks)))
 	}
 	if len(p.glossary) == 0 {
 		p.starts, p.last = append(p.starts, start), p.last[:0]
@@ -237,6 +237,6 @@ func parseList(data []byte, rows uint64, blockRows int) list {
 	}
 	tail := min(int(le.Uint32(data[trailer+impactsSize:])), skips)
 	// The blocks run on into the rest, so that few loads meet the end.
-	l.blocks, l.tail, l.skips, l.top = data, data[tail:skips], data[skips:trailer], readImpacts(data[trailer:])
+	l.blocks, l.tail, l.skips, l.top = data, data[tail:skips], data[skips:trailer], impacts(le.Uint64(data[trailer:]))
 	return l
 }

@@ -18,7 +18,7 @@ type ranker struct {
 	ctx      context.Context
 	query    *Query
 	patterns []weighed
-	floor    float64 // rows come in the order of their IDs, so a later one needs a score above this
+	floor    float64 // the score of the kth best row so far
 	locators []*Locator
 	err      error // of reading a text
 
@@ -36,6 +36,7 @@ type workspace struct {
 	used             int // of the cursors
 	found, proposed  []candidate
 	starts, places   []uint32
+	picked           [maxBlockRows]uint8
 
 	// A window sums several essential leaves over a stretch of positions. It is all zeros between uses.
 	window  [windowSize]candidate
@@ -108,6 +109,7 @@ func (r *ranker) openLeaves() (essential int, err error) {
 	var groups uint64
 	for i := len(r.leaves) - 1; i >= 0; i-- {
 		l := &r.leaves[i]
+		l.after, l.nearAfter = later, later
 		later += l.bound
 		l.later, l.due, groups = later, r.query.groups&^groups, groups|l.groups
 		if l.due&l.groups != 0 {
@@ -123,7 +125,7 @@ func (r *ranker) openLeaves() (essential int, err error) {
 // need returns the score that a row must exceed, if other leaves may add so much to it.
 func (r *ranker) need(others float64) float64 {
 	if len(r.leaves) == 1 {
-		return r.floor
+		return r.floor // its rows come in the order of their IDs, so a tie loses
 	}
 	const slack = 1e-9 // a bound is summed in another order, and rounds otherwise
 	return r.floor - others - slack*r.leaves[0].later
@@ -144,36 +146,73 @@ func (r *ranker) rank(part int, s *survey) error {
 	}
 	r.survey, r.readers = s, nil
 	essential, err := r.openLeaves()
-	for from, end := uint32(0), uint32(s.indexed); from < end && err == nil; err = cmp.Or(r.err, r.ctx.Err()) {
-		for essential > 0 && r.later(essential-1) <= r.need(0) {
-			essential--
-		}
-		switch essential {
-		case 0:
-			return nil
-		case 1:
-			from = r.proposeBlock(from, end)
-		default:
-			from = r.proposeWindow(r.leaves[:essential], from, end)
-		}
-		for i := essential; i < len(r.leaves) && len(r.found) > 0; i++ {
-			r.probe(i)
-		}
-		r.offer(part)
+	if essential > sizes.Of(s.Carrier).TextTurns {
+		return r.rankTogether(part, essential)
+	}
+	for i := 0; i < essential && err == nil && r.later(i) > r.need(0); i++ {
+		err = r.rankTurn(part, i)
 	}
 	return err
 }
 
-// proposeBlock finds candidates in the next block of the first leaf that may have any, and returns its end.
-func (r *ranker) proposeBlock(from, end uint32) uint32 {
-	l, need := &r.leaves[0], r.need(r.later(1))
-	c := l.lead
-	for c.reach(from); c.end < end && l.best(c.impacts()) <= need; c.reach(from) {
-		from = c.end
+// rankTurn ranks the rows whose first leaf is i. The best rows mostly have a rare word, so after
+// its turn the common ones pass over most of their blocks.
+func (r *ranker) rankTurn(part, i int) (err error) {
+	if i > 0 {
+		for _, leaves := range [...][]leaf{r.leaves, r.excluded} {
+			for j := range leaves {
+				leaves[j].rewind()
+			}
+		}
 	}
-	end = min(end, c.end)
-	r.found = r.propose(l, from, end, need, r.found[:0])
-	return end
+	l, end, floor := &r.leaves[i], uint32(r.indexed), -1.0
+	var anywhere bar // under that floor, for any block
+	for from := uint32(0); from < end && err == nil; err = cmp.Or(r.err, r.ctx.Err()) {
+		if r.floor != floor {
+			floor = r.floor
+			l.require(r.need(l.after))
+			anywhere = l.bar
+		}
+		l.lead.reach(from)
+		l.lead.pass(&anywhere)
+		first, to := max(from, l.lead.base), min(l.lead.end, end)
+		from = max(to, from+1)
+		if l.after > 0 {
+			need := r.need(r.narrow(i+1, first, to))
+			if l.best(l.lead.impacts()) <= need {
+				continue
+			}
+			l.require(need)
+		}
+		r.found = r.propose(l, first, to, r.found[:0])
+		r.complete(part, i+1, r.leaves[:i])
+	}
+	return err
+}
+
+// narrow bounds the leaves from next onward by their blocks in [from, to), and returns the sum.
+func (r *ranker) narrow(next int, from, to uint32) (sum float64) {
+	for i := len(r.leaves) - 1; i >= next; i-- {
+		l := &r.leaves[i]
+		l.lead.reach(from)
+		if m := l.lead.upTo(to); m != l.near {
+			l.near, l.nearBound = m, min(l.bound, l.best(m))
+		}
+		l.nearAfter, sum = sum, sum+l.nearBound
+	}
+	return sum
+}
+
+// rankTogether is for many essential leaves, whose turns would each probe all the others.
+func (r *ranker) rankTogether(part, essential int) (err error) {
+	for from, end := uint32(0), uint32(r.indexed); from < end && err == nil; err = cmp.Or(r.err, r.ctx.Err()) {
+		for essential > 0 && r.later(essential-1) <= r.need(0) {
+			essential--
+		}
+		from = r.proposeWindow(r.leaves[:essential], from, end)
+		r.complete(part, essential, nil)
+	}
+	return err
 }
 
 // proposeWindow finds candidates in the next stretch of positions, and returns its end.
@@ -195,7 +234,8 @@ func (r *ranker) proposeWindow(essential []leaf, from, end uint32) uint32 {
 		if l.next(base) >= end {
 			continue
 		}
-		r.proposed = r.propose(l, base, end, r.need(all-l.bound), r.proposed[:0])
+		l.require(r.need(all - l.bound))
+		r.proposed = r.propose(l, base, end, r.proposed[:0])
 		for _, row := range r.proposed {
 			at := (row.position - base) % windowSize
 			r.touched[at/64] |= 1 << (at % 64)
@@ -220,33 +260,64 @@ func (r *ranker) proposeWindow(essential []leaf, from, end uint32) uint32 {
 
 // probe adds leaf i to the candidates, and keeps those that still have a chance.
 func (r *ranker) probe(i int) {
-	l, need, n := &r.leaves[i], r.need(r.later(i+1)), 0
-	for _, row := range r.found {
-		if l.words == nil {
-			if l.lead.find(row.position) {
-				row.score, row.groups = row.score+l.score(l.lead.count(), l.lengths[row.position]), row.groups|l.groups
+	l, n := &r.leaves[i], 0
+	need := r.need(l.nearAfter)
+	if l.words == nil {
+		r.addWord(l)
+	} else {
+		for j := range r.found {
+			row := &r.found[j]
+			if score := r.phraseScore(l, row.position, need-row.score); score > 0 {
+				row.score, row.groups = row.score+score, row.groups|l.groups
 			}
-		} else if score := r.phraseScore(l, row.position, need-row.score); score > 0 {
-			row.score, row.groups = row.score+score, row.groups|l.groups
 		}
-		r.found[n] = row
-		n += oneIf(row.score > need) & oneIf(row.groups&l.due == l.due)
 	}
-	r.found = r.found[:n]
+	found, due := r.found, l.due
+	for _, row := range found {
+		found[n] = row
+		n += oneIf(row.score > need) & oneIf(row.groups&due == due)
+	}
+	r.found = found[:n]
 }
 
-func (r *ranker) offer(part int) {
+func (r *ranker) addWord(l *leaf) {
+	c := l.lead
+	add := func(row *candidate) {
+		if c.find(row.position) {
+			row.score, row.groups = row.score+l.score(c.count(), l.lengths[row.position]), row.groups|l.groups
+		}
+	}
+	for rows := r.found; len(rows) > 0; {
+		if add(&rows[0]); c.form != dense {
+			rows = rows[1:]
+			continue
+		}
+		rows = rows[1:]
+		seen, n := c.sift(rows, &r.picked)
+		for _, i := range r.picked[:n] {
+			add(&rows[i])
+		}
+		rows = rows[seen:]
+	}
+}
+
+// complete adds the leaves from next onward to the candidates, and offers them to r.best. It leaves
+// out those that have one of some leaves that have had their turn.
+func (r *ranker) complete(part, next int, done []leaf) {
+	for ; next < len(r.leaves) && len(r.found) > 0; next++ {
+		r.probe(next)
+	}
 	for _, row := range r.found {
-		if row.score > r.floor && row.groups == r.query.groups && !r.excludes(row.position) {
+		if row.score >= r.floor && row.groups == r.query.groups && !r.hasAny(done, row.position) && !r.hasAny(r.excluded, row.position) {
 			r.best.Offer(-row.score, uint64(part)<<32|uint64(r.origin(row.position)))
 			r.floor = max(0, -r.best.Bound())
 		}
 	}
 }
 
-func (r *ranker) excludes(position uint32) bool {
-	for i := range r.excluded {
-		if l := &r.excluded[i]; l.words == nil && l.lead.find(position) || l.words != nil && r.phraseScore(l, position, 0) > 0 {
+func (r *ranker) hasAny(leaves []leaf, position uint32) bool {
+	for i := range leaves {
+		if r.has(&leaves[i], position) {
 			return true
 		}
 	}

@@ -154,7 +154,7 @@ type reader struct {
 func (r *reader) arrays(i uint64) (l list) {
 	at := items[uint64](r, r.starts, i, i+2)
 	l.positions, l.counts = items[uint32](r, r.positions, at[0], at[1]), items[uint16](r, r.counts, at[0], at[1])
-	l.n, l.top = len(l.positions), impacts{more: uint16(min(item[uint32](r, r.minLengths, i), maxCount)), most: item[uint16](r, r.maxCounts, i)}
+	l.n, l.top = len(l.positions), impactsUpTo(item[uint16](r, r.maxCounts, i), item[uint32](r, r.minLengths, i))
 	return l
 }
 
