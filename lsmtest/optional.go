@@ -125,7 +125,8 @@ type Collector interface {
 }
 
 // A View reads a fixed state. The kit also uses it as a [Counter], [Searcher],
-// [TextSearcher], [Sorter], [Pager] and [Aggregator] if both it and its engine are one.
+// [TextSearcher], [PhraseSearcher], [HybridSearcher], [Sorter], [Pager] and [Aggregator] if
+// both it and its engine are one.
 type View interface {
 	Reader
 	io.Closer
