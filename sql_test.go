@@ -92,6 +92,7 @@ var refusedSelects = map[string]string{
 	"SELECT DISTINCT kind FROM t":                             "GROUP BY those columns",
 	"SELECT id FROM t LIMIT 1 OFFSET 2":                       "OFFSET",
 	"SELECT upper(kind) FROM t":                               `the function "upper"`,
+	"SELECT x.id FROM t x":                                    "takes no alias",
 	"SELECT 1":                                                "without FROM",
 	"SELECT id FROM t; DROP TABLE t":                          "more than one statement",
 	"DELETE FROM t":                                           `"DELETE" is not supported`,

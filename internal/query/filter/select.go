@@ -159,6 +159,8 @@ func refusal(text string, stop *fault) error {
 			return refused(words[i+1].Pos.Offset, "more than one statement")
 		case t.Value == "," && i >= 2 && words[i-2].Value == "FROM" && at == stop.offset:
 			return refused(at, "a join")
+		case t.Type == tokenName && i >= 2 && words[i-2].Value == "FROM" && at == stop.offset && unsupported[t.Value] == "" && !has("JOIN"):
+			return faultAt(at, "unexpected %s; a table takes no alias", quote(stop.token))
 		case unsupported[t.Value] != "":
 			return refused(at, unsupported[t.Value])
 		}

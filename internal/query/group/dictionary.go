@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"slices"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -86,38 +87,59 @@ func (d *dictionary) knownShort(ids []uint32, v vector) int {
 		return 0
 	}
 	offsets, data := arrow.GetData[uint32](column.Buffer(v.data, 1))[v.data.Offset():], column.Buffer(v.data, 2)
-	slots, mask := d.slots, uint64(len(d.slots)-1)
-	ids = ids[:len(v.rows)]
-	for i, row := range v.rows {
-		start := offsets[row]
-		n := offsets[int(row)+1] - start
-		if n > longestShort || int(start)+8 > len(data) {
+	rows := v.rows
+	for len(rows) > 0 && int(offsets[rows[len(rows)-1]])+8 > len(data) { // the rows ascend, so the others can be read as words
+		rows = rows[:len(rows)-1]
+	}
+	for from := 0; from < len(rows); from += step {
+		some := rows[from:min(from+step, len(rows))]
+		first, last := some[0], some[len(some)-1]
+		readAhead(offsets, first, last)
+		readAhead(data, offsets[first], offsets[last])
+		if n := findShort(ids[from:], some, offsets, data, d.slots); n < len(some) {
+			return from + n
+		}
+	}
+	return len(rows)
+}
+
+//go:noinline
+func findShort(ids, rows, offsets []uint32, data []byte, slots []slot) int {
+	ids, mask := ids[:len(rows)], uint64(len(slots)-1)
+	for i, row := range rows {
+		bounds := (*[2]uint32)(unsafe.Pointer(at(offsets, row)))
+		n := bounds[1] - bounds[0]
+		if n > longestShort {
 			return i
 		}
-		word := shortWord((*[8]byte)(data[start:int(start)+8]), uint(n))
-		s := &slots[mix(word)&mask]
-		for at := mix(word); s.word != word && s.id != 0; s = &slots[at&mask] {
-			at++
+		word := shortWord((*[8]byte)(unsafe.Pointer(at(data, bounds[0]))), n)
+		for place := mix(word); ; place++ {
+			s := at(slots, place&mask)
+			if s.id == 0 {
+				return i
+			}
+			if s.word == word {
+				ids[i] = s.id - 1
+				break
+			}
 		}
-		if s.id == 0 {
-			return i
-		}
-		ids[i] = s.id - 1
 	}
 	return len(ids)
 }
 
 // shortWord returns that of the string which is the first n of eight bytes.
-func shortWord(b *[8]byte, n uint) uint64 {
-	return binary.LittleEndian.Uint64(b[:])&(1<<(8*n&63)-1) | uint64(n)<<56
+func shortWord(b *[8]byte, n uint32) uint64 {
+	return binary.LittleEndian.Uint64(b[:])&firstBytes[n%8] | uint64(n)<<56
 }
+
+var firstBytes = [8]uint64{0, 1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1, 1<<40 - 1, 1<<48 - 1, 1<<56 - 1}
 
 // pack gives each string its word, and reports whether any is long.
 func pack(words []uint64, texts *column.Strings, data []byte, rows []uint32) (anyLong bool) {
 	words = words[:len(rows)]
 	for i, row := range rows {
 		start := texts.Start(int(row))
-		switch n := uint(texts.Start(int(row)+1) - start); {
+		switch n := uint32(min(texts.Start(int(row)+1)-start, longestShort+1)); {
 		case n > longestShort:
 			words[i], anyLong = hash(texts.At(int(row)))|longMark, true
 		case len(data)-start >= 8:

@@ -116,7 +116,7 @@ func (p *Plan) OneGroup(stats func(col int) *column.Stats) bool {
 	return !slices.ContainsFunc(p.by, func(v *derive.Value) bool { return !v.Constant(stats(v.Column)) })
 }
 
-// Add counts some rows of a block. It has the array of each of the plan's Columns.
+// Add counts some rows of a block, which ascend. It has the array of each of the plan's Columns.
 func (t *Table) Add(arrays []arrow.ArrayData, rows []uint32, oneGroup bool) {
 	for from := 0; from < len(rows); from += stretch {
 		rows, groups := rows[from:min(from+stretch, len(rows))], t.groups[:min(stretch, len(rows)-from)]

@@ -94,7 +94,7 @@ func (c *counts) add(in input) {
 		return
 	}
 	for _, g := range in.groups {
-		counts[g]++
+		*at(counts, g)++
 	}
 }
 

@@ -70,12 +70,16 @@ func (f *floatSums) add(in input) {
 // addSparse is add for float64s with NULLs among them. It adds a zero for each, which spares a pass.
 func (f *floatSums) addSparse(in input, valid column.Validity) {
 	bitmap, first := valid.Bitmap()
-	if values := column.Values[uint64](in.data); in.single {
-		sum, n := sumSparse(values, in.rows, bitmap, first)
-		s := &f.groups[in.groups[0]]
-		s.sum, s.n = s.sum+sum, s.n+int64(n)
-	} else {
-		addSparse(f.groups, in.groups, values, in.rows, bitmap, first)
+	values := column.Values[uint64](in.data)
+	for from := 0; from < len(in.rows); from += step {
+		rows := in.rows[from:min(from+step, len(in.rows))]
+		if readAhead(values, rows[0], rows[len(rows)-1]); in.single {
+			sum, n := sumSparse(values, rows, bitmap, first)
+			s := &f.groups[in.groups[0]]
+			s.sum, s.n = s.sum+sum, s.n+int64(n)
+		} else {
+			addSparse(f.groups, in.groups[from:], values, rows, bitmap, first)
+		}
 	}
 }
 
@@ -84,9 +88,8 @@ func (f *floatSums) addSparse(in input, valid column.Validity) {
 //go:noinline
 func sumSparse(values []uint64, rows []uint32, bitmap []byte, first uint) (sum float64, n uint64) {
 	for _, row := range rows {
-		at := first + uint(row)
-		bit := uint64(bitmap[at>>3]) >> (at & 7) & 1
-		sum, n = sum+math.Float64frombits(values[row]&-bit), n+bit
+		bit := bitAt(bitmap, first+uint(row))
+		sum, n = sum+math.Float64frombits(*at(values, row)&-bit), n+bit
 	}
 	return sum, n
 }
@@ -95,11 +98,17 @@ func sumSparse(values []uint64, rows []uint32, bitmap []byte, first uint) (sum f
 func addSparse(sums []floatSum, groups []uint32, values []uint64, rows []uint32, bitmap []byte, first uint) {
 	groups = groups[:len(rows)]
 	for i, row := range rows {
-		at := first + uint(row)
-		s, bit := &sums[groups[i]], uint64(bitmap[at>>3])>>(at&7)&1
-		s.sum += math.Float64frombits(values[row] & -bit)
+		s, bit := at(sums, groups[i]), bitAt(bitmap, first+uint(row))
+		s.sum += math.Float64frombits(*at(values, row) & -bit)
 		s.n += int64(bit)
 	}
+}
+
+func bitAt(bitmap []byte, i uint) (bit uint64) {
+	if uint32(*at(bitmap, uint64(i>>3)))&(1<<(i&7)) != 0 {
+		bit = 1
+	}
+	return bit
 }
 
 func addFloats[T float32 | float64](sums []floatSum, values []T, in input) {
