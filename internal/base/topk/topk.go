@@ -3,7 +3,6 @@
 package topk
 
 import (
-	"cmp"
 	"math"
 	"slices"
 )
@@ -83,7 +82,13 @@ func (b *Best[D]) Hits() []Hit[D] { return b.hits }
 // Sorted returns the hits, nearest first. b takes no more offers until Reset.
 func (b *Best[D]) Sorted() []Hit[D] {
 	slices.SortFunc(b.hits, func(x, y Hit[D]) int {
-		return cmp.Or(cmp.Compare(x.Distance, y.Distance), cmp.Compare(x.ID, y.ID))
+		if x.before(y) {
+			return -1
+		}
+		if y.before(x) {
+			return 1
+		}
+		return 0
 	})
 	return b.hits
 }

@@ -147,13 +147,6 @@ func (b *Builder) arrayRecords(first uint32, yield func(key, value []byte) bool)
 }
 
 func writeSortedArrays(w io.Writer, records extsort.Run) (int64, error) {
-	lengths := func(yield func([]byte) bool) {
-		for key, value := range records {
-			if len(key) > 0 || !yield(value) {
-				return
-			}
-		}
-	}
 	entries := func(yield func(*entry) bool) {
 		var e entry
 		for key, value := range records {
@@ -168,5 +161,5 @@ func writeSortedArrays(w io.Writer, records extsort.Run) (int64, error) {
 			}
 		}
 	}
-	return writeArrays(w, lengths, summarise(entries), entries)
+	return writeArrays(w, lengthsIn(records), summarise(entries), entries)
 }

@@ -22,12 +22,13 @@ type Builder struct {
 
 	// Slices only grow, but for tails, and a row is added whole under the lock. So a reader
 	// that has copied a slice needs no lock to read it.
-	mu         sync.RWMutex
-	terms      map[string]*growing
-	named      []namedTerm // the same, in the order in which they came
-	rowLengths []uint32
-	totals     totals
-	size       int64
+	mu           sync.RWMutex
+	terms        map[string]*growing
+	named        []namedTerm // the same, in the order in which they came
+	rowLengths   []uint32
+	shortLengths []uint8
+	totals       totals
+	size         int64
 
 	// words spares most words their analysis. Only Add uses it.
 	words                    map[string]forms
@@ -114,7 +115,7 @@ func (p *poster) add(a arrow.Array, row int) bool {
 		p.size += int64(c.size() - before)
 		c.minLength, c.maxCount = min(c.minLength, p.length), max(c.maxCount, uint16(min(len(p.places), maxCount)))
 	}
-	p.rowLengths = append(p.rowLengths, p.length)
+	p.rowLengths, p.shortLengths = append(p.rowLengths, p.length), append(p.shortLengths, shorten(p.length))
 	p.totals.add(p.length, 1)
 	return len(p.found) > 0
 }
@@ -195,7 +196,7 @@ func (b *Builder) Covered() int { return b.documents().covered }
 func (b *Builder) Size() int64 {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return b.size + b.mostWordBytes + 4*int64(cap(b.rowLengths)) + int64(cap(b.named))*int64(unsafe.Sizeof(namedTerm{}))
+	return b.size + b.mostWordBytes + 5*int64(cap(b.rowLengths)) + int64(cap(b.named))*int64(unsafe.Sizeof(namedTerm{}))
 }
 
 func (b *Builder) documents() documents {
@@ -204,10 +205,10 @@ func (b *Builder) documents() documents {
 	return documents{len(b.rowLengths), b.totals}
 }
 
-func (b *Builder) lengths(context.Context) ([]uint32, error) {
+func (b *Builder) lengths(context.Context) (lengths, error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return b.rowLengths, nil
+	return lengths{b.rowLengths, b.shortLengths}, nil
 }
 
 func (b *Builder) postings(_ context.Context, term string) (l list, _ error) {

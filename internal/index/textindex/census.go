@@ -41,8 +41,8 @@ func censusOf(ctx context.Context, x Index, live *mask.Mask, span int) (*census,
 		if err != nil {
 			return nil, err
 		}
-		if earlier == nil || !c.derive(earlier, lengths) {
-			c.leaveOut(lengths[:docs.covered]) // most rows are live, so it starts from all
+		if earlier == nil || !c.derive(earlier, lengths.exact) {
+			c.leaveOut(lengths.exact[:docs.covered]) // most rows are live, so it starts from all
 		}
 	}
 	x.censuses().put(c)

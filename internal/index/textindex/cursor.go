@@ -3,7 +3,9 @@ package textindex
 import (
 	"math"
 	"math/bits"
+	"slices"
 
+	"github.com/freshet-db/freshet/internal/base/kernel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 )
 
@@ -36,6 +38,8 @@ type cursor struct {
 	planes, low, width               uint
 	bit                              uint // how far find has come among the bits
 	rank                             int  // the ones before that if they are dense, and the zeros if sparse
+
+	warmth byte // keeps warm's reads from being optimised away
 
 	rows, tallies, starts []uint32 // of a decoded block: positions, counts, and in a tail where places start
 	room                  []uint32 // for those three
@@ -71,22 +75,36 @@ func (c *cursor) reach(position uint32) {
 	if position < c.end {
 		return
 	}
-	before, step := c.block, 1
-	for c.endOf(before+step) <= position {
-		before, step = before+step, 2*step
-	}
-	for step /= 2; step > 0; step /= 2 {
-		if c.endOf(before+step) <= position {
-			before += step
+	c.block = c.blockAfter(c.block, position)
+	c.base, c.end, c.form = c.endOf(c.block-1), c.endOf(c.block), unopened
+}
+
+// blockAfter returns the block for a position that is past some block.
+func (c *cursor) blockAfter(block int, position uint32) int {
+	if skips := c.skips[min(block*skipSize, len(c.skips)):]; len(skips) >= 9*skipSize {
+		// It is mostly near, and counting takes no branch.
+		passed := 0
+		for i := 1; i <= 8; i++ {
+			passed += oneIf(le.Uint32(skips[i*skipSize:]) <= position)
+		}
+		if passed < 8 && le.Uint32(skips[(passed+1)*skipSize:]) > position {
+			return block + passed + 1
 		}
 	}
-	c.block, c.base, c.end, c.form = before+1, c.endOf(before), c.endOf(before+1), unopened
+	step := 1
+	for c.endOf(block+step) <= position {
+		block, step = block+step, 2*step
+	}
+	for step /= 2; step > 0; step /= 2 {
+		block += step * oneIf(c.endOf(block+step) <= position)
+	}
+	return block + 1
 }
 
 // impacts returns those of the block.
 func (c *cursor) impacts() impacts {
 	if c.block >= len(c.skips)/skipSize {
-		return c.top
+		return c.last
 	}
 	return impacts(le.Uint64(c.skips[c.block*skipSize+8:]))
 }
@@ -111,22 +129,6 @@ func (c *cursor) upTo(position uint32) (m impacts) {
 		}
 	}
 	return c.top
-}
-
-// sift notes which of the first candidates, those within its block, the list has. It returns the
-// number of the former, and of the latter.
-func (c *cursor) sift(rows []candidate, picked *[maxBlockRows]uint8) (seen, n int) {
-	rows = rows[:min(len(rows), maxBlockRows)]
-	data, base, end, at := c.blocks, c.base, c.end, c.bitsAt
-	for i := range rows {
-		position := rows[i].position
-		if position >= end {
-			return i, n
-		}
-		picked[uint(n)%maxBlockRows] = uint8(i)
-		n += int(data[min(at+uint(position-base)/8, uint(len(data))-1)] >> ((position - base) % 8) & 1)
-	}
-	return len(rows), n
 }
 
 // open finds the parts of a full block, and decodes any other.
@@ -181,6 +183,10 @@ func (c *cursor) decode() {
 		return
 	}
 	rows, data, n := c.room[:c.blockRows], c.blocks, 0
+	if len(rows) == kernel.PostingRows && kernel.UnpackRows((*[kernel.PostingRows]uint32)(rows), data, c.lowsAt, c.bitsAt, c.gapsAt, c.low, c.base) {
+		c.rows, c.form, c.i = rows, decoded, 0
+		return
+	}
 	for at, first := c.bitsAt, uint32(0); at < c.gapsAt && n < len(rows); at, first = at+8, first+64 {
 		for w := load(data, at); w != 0 && n < len(rows); w &= w - 1 {
 			rows[n] = first + uint32(bits.TrailingZeros64(w))
@@ -215,6 +221,9 @@ func (c *cursor) allCounts() []uint32 {
 		}
 		return tallies
 	}
+	if len(tallies) == kernel.PostingRows && c.lowsAt <= uint(len(c.blocks)) && kernel.SumPlanes((*[kernel.PostingRows]uint32)(tallies), c.blocks[c.planesAt:c.lowsAt]) {
+		return tallies
+	}
 	for i := range tallies {
 		tallies[i] = 1
 	}
@@ -228,130 +237,33 @@ func (c *cursor) allCounts() []uint32 {
 	return tallies
 }
 
-// find reports whether the list has a position, which is not before the last one sought.
-func (c *cursor) find(position uint32) bool {
-	if position >= c.end {
-		c.reach(position)
+// A rowSet has a bit for each row of a block.
+type rowSet [maxBlockRows / 64]uint64
+
+func firstRows(n int) rowSet { return rowSet{1<<uint(n) - 1, 1<<uint(max(n, 64)-64) - 1} }
+
+// within returns the decoded rows in [from, to).
+func (c *cursor) within(from, to uint32) rowSet {
+	first, end := 0, len(c.rows)
+	if from > c.base {
+		first, _ = slices.BinarySearch(c.rows, from)
 	}
-	if c.form == unopened {
-		c.open()
+	if to < c.end {
+		end, _ = slices.BinarySearch(c.rows, to)
 	}
-	switch offset := uint(position - c.base); c.form {
-	case dense:
-		w := load(c.blocks, c.bitsAt+offset/64*8)
-		if w>>(offset%64)&1 == 0 {
-			return false
-		}
-		for ; c.bit+64 <= offset; c.bit += 64 {
-			c.rank += bits.OnesCount64(load(c.blocks, c.bitsAt+c.bit/8))
-		}
-		c.i = c.rank + bits.OnesCount64(w&(1<<(offset%64)-1))
-		return true
-	case sparse:
-		return c.findSparse(offset)
-	}
-	i, rows := c.i, c.rows
-	for i+8 < len(rows) && rows[i+8] <= position {
-		i += 8
-	}
-	for i < len(rows) && rows[i] < position {
-		i++
-	}
-	c.i = i
-	return i < len(rows) && rows[i] == position
+	before, all := firstRows(first), firstRows(end)
+	return rowSet{all[0] &^ before[0], all[1] &^ before[1]}
 }
 
-// findSparse passes as many zeros as the high bits of an offset count. The ones that come next are
-// the rows with those high bits. It mostly has one branch that is hard to predict.
-func (c *cursor) findSparse(offset uint) bool {
-	const stride = 56
-	data, low := c.blocks, c.low&31
-	high, bit, passed := offset>>low, c.bit, uint(c.rank)
-	if high > 0 {
-		w := ^load(data, c.bitsAt+bit/8) & (1<<stride - 1)
-		for n := uint(bits.OnesCount64(w)); passed+n < high; n = uint(bits.OnesCount64(w)) {
-			passed, bit = passed+n, bit+stride
-			w = ^load(data, c.bitsAt+bit/8) & (1<<stride - 1)
-		}
-		c.bit, c.rank = bit, int(passed)
-		bit += nthBit(w, int(high-passed)) + 1
+// repeated returns the rows that may have the term more than once.
+func (c *cursor) repeated() (set rowSet) {
+	if c.positions != nil || c.block >= c.full {
+		return firstRows(maxBlockRows)
 	}
-	i, lows, rows := bit-high, uint64(1)<<low-1, uint(bits.TrailingZeros64(^(load(data, c.bitsAt+bit/8) >> (bit % 8))))
-	wanted := uint64(offset) & lows
-	if rows <= 3 && 3*low <= stride {
-		w := load(data, c.lowsAt+i*low/8) >> (i * low % 8)
-		equal := oneIf(w&lows == wanted) | oneIf(w>>low&lows == wanted)<<1 | oneIf(w>>low>>low&lows == wanted)<<2
-		equal &= 1<<rows - 1
-		c.i = int(i) + bits.TrailingZeros8(uint8(equal))
-		return equal != 0
+	for half := range 2 * c.planes {
+		set[half%2] |= load(c.blocks, c.planesAt+8*half)
 	}
-	for ; i < uint(c.blockRows) && load(data, c.bitsAt+bit/8)>>(bit%8)&1 != 0; i, bit = i+1, bit+1 {
-		if load(data, c.lowsAt+i*low/8)>>(i*low%8)&lows == wanted {
-			c.i = int(i)
-			return true
-		}
-	}
-	return false
-}
-
-// nthBit returns where the nth set bit of w is, counting from one.
-func nthBit(w uint64, n int) uint {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	sums := w - w>>1&0x5555555555555555
-	sums = sums&0x3333333333333333 + sums>>2&0x3333333333333333
-	sums = (sums + sums>>4) & 0x0f0f0f0f0f0f0f0f * ones // in each byte, the bits up to its end
-	at := uint(bits.TrailingZeros64((sums|highs-uint64(n)*ones)&highs)) & 56
-	return at + uint(nthInByte[byte(w>>at)][(n-1-int(byte(sums<<8>>at)))&7])
-}
-
-var nthInByte = func() (table [256][8]uint8) {
-	for b := range table {
-		for n, w := 0, uint8(b); w != 0; n, w = n+1, w&(w-1) {
-			table[b][n] = uint8(bits.TrailingZeros8(w))
-		}
-	}
-	return table
-}()
-
-// count returns how often the row that was found has the term.
-func (c *cursor) count() uint32 {
-	switch {
-	case c.positions != nil:
-		return uint32(c.counts[c.block*maxBlockRows+c.i])
-	case c.block >= c.full:
-		return c.tallies[c.i]
-	}
-	count, i := uint32(1), uint(c.i)
-	for plane := range c.planes {
-		count += uint32(load(c.blocks, c.planesAt+plane*planeSize+i/64*8)>>(i%64)&1) << plane
-	}
-	return count
-}
-
-// places appends where that row has it.
-func (c *cursor) places(dst []uint32) []uint32 {
-	count, place := c.count(), uint32(0)
-	if c.block >= c.full {
-		for at := int(c.starts[c.i]); count > 0; count-- {
-			var gap uint64
-			gap, at = uvarint(c.tail, at)
-			place += uint32(gap)
-			dst = append(dst, place)
-		}
-		return dst
-	}
-	i := uint(c.i)
-	before, first, second := i, uint64(1)<<i-1, uint64(1)<<(max(i, 64)-64)-1
-	for plane := range c.planes {
-		at := c.planesAt + plane*planeSize
-		before += uint(bits.OnesCount64(load(c.blocks, at)&first)+bits.OnesCount64(load(c.blocks, at+8)&second)) << plane
-	}
-	at := 8*c.gapsAt + before*c.width
-	for range min(uint(count), 8*uint(len(c.blocks))) {
-		place += uint32(load(c.blocks, at/8) >> (at % 8) & (1<<c.width - 1))
-		dst, at = append(dst, place), at+c.width
-	}
-	return dst
+	return set
 }
 
 // walk decodes each block of a list in turn.

@@ -28,8 +28,9 @@ type outline struct {
 
 	minLengths, positions, counts, maxCounts section // of version 1
 
-	blockRows int     // zero in version 1
-	groups    section // the whole file, up to the table
+	blockRows    int // zero in version 1
+	shortLengths section
+	groups       section // the whole file, up to the table
 }
 
 // A section is an array of n items.
@@ -83,6 +84,7 @@ func (o *outline) parseFooter(footer []byte, size uint64) bool {
 	o.docs, o.entries, o.blockRows = documents{int(c), totals{int64(rows), int64(words)}}, g, int(blockRows)
 	o.rowLengths, o.groups = section{4, c}, section{0, table}
 	o.starts, o.termStarts = s.next(2*g+1, 8), s.next(g+1, 8)
+	o.shortLengths = s.next(c, 1)
 	o.terms = section{s.offset, size - s.offset}
 	return rows <= c && c < noEnd && 4+4*c <= table && table <= size && table%8 == 0 && g <= size && s.offset <= size &&
 		blockRows > 0 && blockRows <= maxBlockRows

@@ -22,12 +22,14 @@ func (s scorer) score(count, length uint32) float64 {
 
 // impacts bound the scores of some rows, whatever the statistics. Rows fall into eight classes by
 // their count, and each class has a byte: the merit of its shortest row, or zero if it has none.
-// A row is first stretched to the greatest count of its class, which can only raise its score.
+// A row is first stretched to the greatest count of its class, which can only raise its score. The
+// last class has none, so its byte is that of the words for each 32 of the count.
 type impacts uint64
 
 const (
-	impactsSize = 8
-	lastClass   = 7
+	impactsSize         = 8
+	lastClass           = 7
+	onceOnly    impacts = 0xff // the first class
 	// unbounded is for a list that is too short to be worth bounding.
 	unbounded impacts = 0xfefefefefefefefe
 )
@@ -36,15 +38,6 @@ var (
 	classTops = [lastClass + 1]uint32{1, 2, 3, 4, 6, 9, 16, 32}
 	classes   = [...]uint8{0, 0, 1, 2, 3, 4, 4, 5, 5, 5, 6, 6, 6, 6, 6, 6, 6, lastClass} // by count
 )
-
-// unstretched returns the count and the length that a class stands for. The last has no greatest
-// count, so its byte is that of the words for each 32.
-func unstretched(class int, length uint32) (_, _ uint32) {
-	if class == lastClass {
-		return maxCount, length * (maxCount / 32)
-	}
-	return classTops[class], length
-}
 
 // meritOf is higher for a shorter length. That is exact below 128, and then has 16 steps to an octave.
 func meritOf(length uint64) uint8 {
@@ -112,7 +105,10 @@ func (s scorer) best(m impacts) float64 {
 var inverseCounts, lengthsPerCount = func() (inverse [len(classTops)]float64, perCount [len(classTops)][256]float64) {
 	for class := range classTops {
 		for merit := range 256 {
-			count, length := unstretched(class, shortest(uint8(merit)))
+			count, length := classTops[class], shortest(uint8(merit))
+			if class == lastClass {
+				count, length = maxCount, length*(maxCount/32)
+			}
 			inverse[class], perCount[class][merit] = saturation*(1-lengthWeight)/float64(count), float64(length)/float64(count)
 		}
 		perCount[class][0] = math.Inf(1)
@@ -137,30 +133,27 @@ func (b *bar) admits(m impacts) bool {
 }
 
 func (s scorer) bar(need float64) (b bar) {
-	var least impacts
-	for class := range classTops {
-		count, unit := unstretched(class, 1)
-		length := s.longest(count, need)
-		least.raise(class, meritOf(uint64(length/unit)))
-		if count <= 6 {
-			b.longest[count] = length
+	// The length at which a count scores just that is linear in it.
+	slope, offset := (s.weight/need-1)/s.perWord, saturation*(1-lengthWeight)/s.perWord
+	longest := func(count uint32) uint32 {
+		about := float64(count)*slope - offset
+		if !(need > 0 && about < 1<<30) {
+			return math.MaxUint32
 		}
+		length := uint32(max(int64(about+1e-3), 0))
+		if about < float64(length)+1e-3 && length > 0 && s.score(count, length) <= need {
+			length-- // so that a tie is not admitted
+		}
+		return length
 	}
+	var least uint64
+	for class, count := range classTops[:lastClass] {
+		length := longest(count)
+		least |= uint64(meritOf(uint64(length))) << (8 * class)
+		b.longest[min(count, 7)] = length
+	}
+	least |= uint64(meritOf(uint64(longest(maxCount)/(maxCount/32)))) << (8 * lastClass)
 	b.longest[5], b.longest[7] = b.longest[6], math.MaxUint32
-	b.need, b.even, b.odd = need, uint64(least)&lowBytes, uint64(least)>>8&lowBytes
+	b.need, b.even, b.odd = need, least&lowBytes, least>>8&lowBytes
 	return b
-}
-
-// longest returns the greatest length at which a count scores above need, or zero.
-func (s scorer) longest(count uint32, need float64) uint32 {
-	tf := float64(count)
-	about := (s.weight*tf/need - tf - saturation*(1-lengthWeight)) / s.perWord
-	if !(need > 0 && about < 1<<30) {
-		return math.MaxUint32
-	}
-	length := uint32(max(about, 0)) + 1
-	for length > 0 && s.score(count, length) <= need { // so that a tie is not admitted
-		length--
-	}
-	return length
 }

@@ -2,13 +2,14 @@ package textindex
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 )
 
 // A leaf is a pattern in one part.
 type leaf struct {
 	weighed
-	lengths []uint32
+	lengths lengths
 	lead    *cursor // of its rarest word, which proposes rows
 	words   []word  // of a phrase, rarest first
 	bound   float64 // on its score
@@ -20,6 +21,7 @@ type leaf struct {
 	after                float64 // the same without its own
 	near                 impacts // of its blocks among the candidates; they give it nearBound, and the later leaves nearAfter
 	nearBound, nearAfter float64
+	required             bool   // it is the only one of some group
 	due                  uint64 // the groups that no later leaf has
 }
 
@@ -66,7 +68,7 @@ func (r *ranker) phraseScore(l *leaf, position uint32, need float64) float64 {
 			return 0
 		}
 	}
-	most, length := uint32(maxCount), l.lengths[position]
+	most, length := uint32(maxCount), l.lengths.of(position)
 	for _, w := range l.words {
 		most = min(most, w.count())
 	}
@@ -143,13 +145,19 @@ func (r *ranker) propose(l *leaf, from, to uint32, found []candidate) []candidat
 			continue
 		}
 		c.decode()
-		for c.i < len(c.rows) && c.rows[c.i] < from {
-			c.i++
+		rows, counts, among := c.rows, c.allCounts(), c.within(from, to)
+		if !l.bar.admits(c.impacts() & onceOnly) {
+			repeated := c.repeated()
+			among[0], among[1] = among[0]&repeated[0], among[1]&repeated[1]
 		}
-		rows, counts := c.rows[c.i:], c.allCounts()[c.i:]
-		picked := r.picked[:]
-		seen, n := pick(&r.picked, rows, counts, l.lengths[:to], &l.bar.longest)
-		if picked, c.i = picked[:n], c.i+seen; r.Eligible.Count() < r.Eligible.Len() {
+		var n int
+		if short := l.lengths.short; short != nil {
+			n = pick(&r.picked, among, rows, counts, short[:to], &l.bar.longest)
+		} else {
+			n = pick(&r.picked, among, rows, counts, l.lengths.exact[:to], &l.bar.longest)
+		}
+		picked, first := r.picked[:n], len(found)
+		if r.Eligible.Count() < r.Eligible.Len() {
 			n = 0
 			for _, i := range picked {
 				picked[n] = i
@@ -158,30 +166,41 @@ func (r *ranker) propose(l *leaf, from, to uint32, found []candidate) []candidat
 			picked = picked[:n]
 		}
 		for _, i := range picked {
-			score := l.score(counts[i], l.lengths[rows[i]])
-			if l.words != nil {
-				score = r.phraseScore(l, rows[i], l.bar.need)
-			}
-			if score > l.bar.need {
+			if score := l.score(counts[i], l.lengths.of(rows[i])); score > l.bar.need {
 				found = append(found, candidate{rows[i], score, l.groups})
 			}
+		}
+		if l.words != nil {
+			found = found[:first+r.keepPhrases(l, found[first:])]
 		}
 	}
 	return found
 }
 
-// pick notes which of the rows that have a length are short enough for their count. It returns
-// the number of the former, and of the latter.
-func pick(picked *[maxBlockRows]uint8, rows, counts, lengths []uint32, longest *[8]uint32) (seen, n int) {
-	counts = counts[:len(rows)]
-	for i, position := range rows {
-		if int(position) >= len(lengths) {
-			return i, n
-		}
-		picked[uint(n)%maxBlockRows] = uint8(i)
-		n += oneIf(lengths[position] <= longest[min(counts[i], 7)])
+// keepPhrases moves the rows whose phrase scores above its bar to the front, and returns their number.
+func (r *ranker) keepPhrases(l *leaf, rows []candidate) (n int) {
+	l.words[0].warm(rows, &r.offsets)
+	for _, row := range rows {
+		row.score = r.phraseScore(l, row.position, l.bar.need)
+		rows[n] = row
+		n += oneIf(row.score > l.bar.need)
 	}
-	return len(rows), n
+	return n
+}
+
+// pick notes which of some rows of a block are short enough for their count, and returns their number.
+func pick[T uint8 | uint32](picked *[maxBlockRows]uint8, among rowSet, rows, counts []uint32, lengths []T, longest *[8]uint32) (n int) {
+	counts = counts[:len(rows)]
+	for half, set := range among {
+		for ; set != 0; set &= set - 1 {
+			i := 64*half + bits.TrailingZeros64(set)
+			if position := rows[i]; int(position) < len(lengths) {
+				picked[uint(n)%maxBlockRows] = uint8(i)
+				n += oneIf(uint32(lengths[position]) <= longest[min(counts[i], 7)])
+			}
+		}
+	}
+	return n
 }
 
 // has reports whether a row has a leaf.

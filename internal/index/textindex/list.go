@@ -9,8 +9,9 @@ import (
 // A list is the rows that hold a term, with its places in each: full blocks, and then a tail.
 // docs/formats.md has the bytes. In version 1 it is two arrays instead, and has no places.
 type list struct {
-	n   int
-	top impacts
+	n    int
+	top  impacts
+	last impacts // of the tail
 
 	blockRows           int
 	skips, blocks, tail []byte
@@ -50,7 +51,7 @@ func (d *draft) size() int {
 
 // list returns the rows so far. The tail is valid until the next add.
 func (d *draft) list(blockRows int) list {
-	l := list{n: int(d.n), top: d.recent, blockRows: blockRows, tail: d.tail}
+	l := list{n: int(d.n), top: d.recent, last: d.recent, blockRows: blockRows, tail: d.tail}
 	if d.full != nil {
 		l.skips, l.blocks, l.top = d.full.skips, d.full.blocks, d.full.top.with(d.recent)
 		if len(l.blocks) < 8 {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -19,8 +20,8 @@ import (
 // so one pass writes both. A record of its external sort is uvarints: for each row its position,
 // its length, its count, and the gaps between its places.
 
-// trailerSize is what follows the skips of a list: its impacts, and the bytes of its blocks.
-const trailerSize = impactsSize + 4
+// trailerSize is what follows the skips of a list: its impacts, those of its tail, and the bytes of its blocks.
+const trailerSize = 2*impactsSize + 4
 
 // A packedWriter takes the lengths of the rows, and then the terms in order. It holds 16 bytes
 // for each group.
@@ -58,7 +59,8 @@ func (p *packedWriter) putTerm(term []byte, d *draft) error {
 		p.put(f.blocks)
 		p.put(d.tail)
 		p.put(f.skips)
-		p.put(le.AppendUint32(le.AppendUint64(p.AvailableBuffer(), uint64(f.top.with(d.recent))), uint32(blocks)))
+		p.putUint64(uint64(f.top.with(d.recent)), uint64(d.recent))
+		p.put(le.AppendUint32(p.AvailableBuffer(), uint32(blocks)))
 	}
 	if len(p.glossary) == 0 {
 		p.starts, p.last = append(p.starts, start), p.last[:0]
@@ -84,8 +86,8 @@ func (p *packedWriter) endGroup() {
 	}
 }
 
-// end writes the table, for which it passes over the terms twice more.
-func (p *packedWriter) end(terms iter.Seq[[]byte]) (int64, error) {
+// end writes the table, for which it passes over the terms twice more, and the lengths once.
+func (p *packedWriter) end(lengths, terms iter.Seq[[]byte]) (int64, error) {
 	p.endGroup()
 	p.starts = append(p.starts, p.size)
 	p.put(make([]byte, -p.size%8))
@@ -106,6 +108,11 @@ func (p *packedWriter) end(terms iter.Seq[[]byte]) (int64, error) {
 		end += uint64(len(term))
 		p.putUint64(end)
 	})
+	for some := range lengths {
+		for length := range slices.Chunk(some, 4) {
+			p.put(append(p.AvailableBuffer(), shorten(le.Uint32(length))))
+		}
+	}
 	eachFirst(p.put)
 	p.putUint64(uint64(p.docs.covered), uint64(p.docs.rows), uint64(p.docs.words), uint64(len(p.starts)/2), uint64(p.sizes.PostingBlock), table)
 	return p.finish()
@@ -121,7 +128,7 @@ func (b *Builder) writePacked(w io.Writer, terms []namedTerm) (int64, error) {
 			return 0, err
 		}
 	}
-	return p.end(func(yield func([]byte) bool) {
+	return p.end(slices.Values([][]byte{arrow.GetBytes(b.rowLengths)}), func(yield func([]byte) bool) {
 		for _, t := range terms {
 			if term = append(term[:0], t.term...); !yield(term) {
 				return
@@ -190,7 +197,7 @@ func writeSortedPacked(w io.Writer, table *sizes.Table, records extsort.Run) (_ 
 			return 0, err
 		}
 	}
-	return p.end(func(yield func([]byte) bool) {
+	return p.end(lengthsIn(records), func(yield func([]byte) bool) {
 		term = term[:0]
 		for key := range records {
 			if !bytes.Equal(key, term) {
@@ -226,7 +233,7 @@ func (g *glossary) next(term []byte) []byte {
 
 // parseList returns a list of so many rows, or an empty one if the data cannot be that.
 func parseList(data []byte, rows uint64, blockRows int) list {
-	l := list{n: int(min(rows, noEnd)), top: unbounded, blockRows: blockRows, tail: data}
+	l := list{n: int(min(rows, noEnd)), top: unbounded, last: unbounded, blockRows: blockRows, tail: data}
 	if l.n < blockRows {
 		return l
 	}
@@ -235,8 +242,9 @@ func parseList(data []byte, rows uint64, blockRows int) list {
 	if skips < 0 {
 		return list{}
 	}
-	tail := min(int(le.Uint32(data[trailer+impactsSize:])), skips)
+	tail := min(int(le.Uint32(data[trailer+2*impactsSize:])), skips)
 	// The blocks run on into the rest, so that few loads meet the end.
-	l.blocks, l.tail, l.skips, l.top = data, data[tail:skips], data[skips:trailer], impacts(le.Uint64(data[trailer:]))
+	l.blocks, l.tail, l.skips = data, data[tail:skips], data[skips:trailer]
+	l.top, l.last = impacts(le.Uint64(data[trailer:])), impacts(le.Uint64(data[trailer+impactsSize:]))
 	return l
 }

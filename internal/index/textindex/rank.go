@@ -3,7 +3,7 @@ package textindex
 import (
 	"cmp"
 	"context"
-	"math/bits"
+	"math"
 	"sync"
 
 	"github.com/freshet-db/freshet/internal/base/sizes"
@@ -36,6 +36,7 @@ type workspace struct {
 	used             int // of the cursors
 	found, proposed  []candidate
 	starts, places   []uint32
+	offsets          [3 * maxBlockRows]uint32
 	picked           [maxBlockRows]uint8
 
 	// A window sums several essential leaves over a stretch of positions. It is all zeros between uses.
@@ -99,6 +100,9 @@ func (r *ranker) openLeaves() (essential int, err error) {
 		if l.lengths, err = r.Columns[p.field()].Index.lengths(r.ctx); err != nil {
 			return 0, err
 		}
+		if average := saturation * lengthWeight / p.perWord; average > math.MaxUint8/2 {
+			l.lengths.short = nil // too many are capped
+		}
 		if p.excluded {
 			r.excluded = append(r.excluded, l)
 		} else {
@@ -115,6 +119,11 @@ func (r *ranker) openLeaves() (essential int, err error) {
 		if l.due&l.groups != 0 {
 			essential = i + 1
 		}
+	}
+	var earlier uint64
+	for i := range r.leaves {
+		l := &r.leaves[i]
+		l.required, earlier = l.groups&l.due&^earlier != 0, earlier|l.groups
 	}
 	if groups != r.query.groups {
 		return 0, nil
@@ -201,104 +210,6 @@ func (r *ranker) narrow(next int, from, to uint32) (sum float64) {
 		l.nearAfter, sum = sum, sum+l.nearBound
 	}
 	return sum
-}
-
-// rankTogether is for many essential leaves, whose turns would each probe all the others.
-func (r *ranker) rankTogether(part, essential int) (err error) {
-	for from, end := uint32(0), uint32(r.indexed); from < end && err == nil; err = cmp.Or(r.err, r.ctx.Err()) {
-		for essential > 0 && r.later(essential-1) <= r.need(0) {
-			essential--
-		}
-		from = r.proposeWindow(r.leaves[:essential], from, end)
-		r.complete(part, essential, nil)
-	}
-	return err
-}
-
-// proposeWindow finds candidates in the next stretch of positions, and returns its end.
-func (r *ranker) proposeWindow(essential []leaf, from, end uint32) uint32 {
-	base := end
-	for i := range essential {
-		base = min(base, essential[i].next(from))
-	}
-	base = max(base, from)
-	end = base + min(end-base, uint32(sizes.Of(r.Carrier).TextWindow))
-	all := r.later(len(essential))
-	for i := range essential {
-		if l := &essential[i]; l.next(base) < end {
-			all += l.bound
-		}
-	}
-	for i := range essential {
-		l := &essential[i]
-		if l.next(base) >= end {
-			continue
-		}
-		l.require(r.need(all - l.bound))
-		r.proposed = r.propose(l, base, end, r.proposed[:0])
-		for _, row := range r.proposed {
-			at := (row.position - base) % windowSize
-			r.touched[at/64] |= 1 << (at % 64)
-			sum := &r.window[at]
-			*sum = candidate{row.position, sum.score + row.score, sum.groups | row.groups}
-		}
-	}
-	r.found = r.found[:0]
-	need := r.need(r.later(len(essential)))
-	for i, set := range r.touched[:] {
-		for ; set != 0; set &= set - 1 {
-			sum := &r.window[64*i+bits.TrailingZeros64(set)]
-			if sum.score > need {
-				r.found = append(r.found, *sum)
-			}
-			*sum = candidate{}
-		}
-		r.touched[i] = 0
-	}
-	return end
-}
-
-// probe adds leaf i to the candidates, and keeps those that still have a chance.
-func (r *ranker) probe(i int) {
-	l, n := &r.leaves[i], 0
-	need := r.need(l.nearAfter)
-	if l.words == nil {
-		r.addWord(l)
-	} else {
-		for j := range r.found {
-			row := &r.found[j]
-			if score := r.phraseScore(l, row.position, need-row.score); score > 0 {
-				row.score, row.groups = row.score+score, row.groups|l.groups
-			}
-		}
-	}
-	found, due := r.found, l.due
-	for _, row := range found {
-		found[n] = row
-		n += oneIf(row.score > need) & oneIf(row.groups&due == due)
-	}
-	r.found = found[:n]
-}
-
-func (r *ranker) addWord(l *leaf) {
-	c := l.lead
-	add := func(row *candidate) {
-		if c.find(row.position) {
-			row.score, row.groups = row.score+l.score(c.count(), l.lengths[row.position]), row.groups|l.groups
-		}
-	}
-	for rows := r.found; len(rows) > 0; {
-		if add(&rows[0]); c.form != dense {
-			rows = rows[1:]
-			continue
-		}
-		rows = rows[1:]
-		seen, n := c.sift(rows, &r.picked)
-		for _, i := range r.picked[:n] {
-			add(&rows[i])
-		}
-		rows = rows[seen:]
-	}
 }
 
 // complete adds the leaves from next onward to the candidates, and offers them to r.best. It leaves

@@ -185,7 +185,7 @@ func (s *survey) unite(ctx context.Context, q *Query, k key) (list, error) {
 	for i, live := range s.Live.Words(nil, 0, s.indexed) {
 		for w := found[i] & live; w != 0; w &= w - 1 {
 			position := uint32(64*i + bits.TrailingZeros64(w))
-			p.add(&d, position, lengths[position], once)
+			p.add(&d, position, lengths.of(position), once)
 		}
 	}
 	return d.list(p.blockRows), nil

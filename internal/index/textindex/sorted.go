@@ -3,6 +3,7 @@ package textindex
 import (
 	"cmp"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 
@@ -62,4 +63,15 @@ func WriteSorted(w io.Writer, language string, table *sizes.Table, records extso
 		return writeSortedArrays(w, records)
 	}
 	return writeSortedPacked(w, table, records)
+}
+
+// lengthsIn yields the first records, which have the lengths of the rows.
+func lengthsIn(records extsort.Run) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for key, value := range records {
+			if len(key) > 0 || !yield(value) {
+				return
+			}
+		}
+	}
 }

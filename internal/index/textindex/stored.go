@@ -27,7 +27,7 @@ type Stored struct {
 	// stretch, and does not bisect them all at a request a step.
 	guides      []string
 	stretch     uint64
-	keptLengths budget.Slot[[]uint32]
+	keptLengths budget.Slot[lengths]
 }
 
 // Load opens a stored index in constant time. The data must be 8-aligned, and
@@ -83,17 +83,20 @@ func (s *Stored) censuses() *censusCache { return &s.cache }
 
 func (s *Stored) remote() bool { return s.pages != nil }
 
-func (s *Stored) lengths(ctx context.Context) ([]uint32, error) {
-	read := func() ([]uint32, int, error) {
-		r := &reader{Stored: s, ctx: ctx}
-		lengths := items[uint32](r, s.rowLengths, 0, s.rowLengths.n)
-		return lengths, 4 * len(lengths), r.err
+func (s *Stored) lengths(ctx context.Context) (lengths, error) {
+	read := func() (l lengths, size int, _ error) {
+		r := reader{Stored: s, ctx: ctx}
+		l.exact = items[uint32](&r, s.rowLengths, 0, s.rowLengths.n)
+		if s.shortLengths.n > 0 {
+			l.short = items[uint8](&r, s.shortLengths, 0, s.shortLengths.n)
+		}
+		return l, 4*len(l.exact) + len(l.short), r.err
 	}
 	if s.remote() {
 		return s.keptLengths.Load(ctx, s.pages.Shelf, read)
 	}
-	lengths, _, err := read()
-	return lengths, err
+	l, _, err := read()
+	return l, err
 }
 
 func (s *Stored) postings(ctx context.Context, term string) (l list, _ error) {
@@ -155,6 +158,7 @@ func (r *reader) arrays(i uint64) (l list) {
 	at := items[uint64](r, r.starts, i, i+2)
 	l.positions, l.counts = items[uint32](r, r.positions, at[0], at[1]), items[uint16](r, r.counts, at[0], at[1])
 	l.n, l.top = len(l.positions), impactsUpTo(item[uint16](r, r.maxCounts, i), item[uint32](r, r.minLengths, i))
+	l.last = l.top
 	return l
 }
 

@@ -21,7 +21,7 @@ type Index interface {
 
 	// These return what is indexed now. The index does not change the slices afterwards.
 	documents() documents
-	lengths(context.Context) ([]uint32, error) // the words in each row, or nullLength
+	lengths(context.Context) (lengths, error)
 	postings(ctx context.Context, term string) (list, error)
 	prefixed(ctx context.Context, prefix string, visit func(list)) error
 
@@ -37,6 +37,21 @@ type documents struct {
 
 // A stringArray is an array of strings or large strings.
 type stringArray interface{ Value(int) string }
+
+// lengths are the words in each row.
+type lengths struct {
+	exact []uint32 // or nullLength
+	short []uint8  // if not nil, the same up to 255, which far more often are in the processor's cache
+}
+
+func shorten(length uint32) uint8 { return uint8(min(length, math.MaxUint8)) }
+
+func (l *lengths) of(position uint32) uint32 {
+	if int(position) < len(l.short) && l.short[position] < math.MaxUint8 {
+		return uint32(l.short[position])
+	}
+	return l.exact[position]
+}
 
 const nullLength = math.MaxUint32
 
