@@ -166,7 +166,7 @@ func (r *ranker) rank(part int, s *survey) error {
 
 // rankTurn ranks the rows whose first leaf is i. The best rows mostly have a rare word, so after
 // its turn the common ones pass over most of their blocks.
-func (r *ranker) rankTurn(part, i int) (err error) {
+func (r *ranker) rankTurn(part, i int) error {
 	if i > 0 {
 		for _, leaves := range [...][]leaf{r.leaves, r.excluded} {
 			for j := range leaves {
@@ -176,7 +176,10 @@ func (r *ranker) rankTurn(part, i int) (err error) {
 	}
 	l, end, floor := &r.leaves[i], uint32(r.indexed), -1.0
 	var anywhere bar // under that floor, for any block
-	for from := uint32(0); from < end && err == nil; err = cmp.Or(r.err, r.ctx.Err()) {
+	for from, blocks := uint32(0), 1; from < end && r.err == nil; blocks++ {
+		if blocks%32 == 0 && r.ctx.Err() != nil {
+			break
+		}
 		if r.floor != floor {
 			floor = r.floor
 			l.require(r.need(l.after))
@@ -196,7 +199,7 @@ func (r *ranker) rankTurn(part, i int) (err error) {
 		r.found = r.propose(l, first, to, r.found[:0])
 		r.complete(part, i+1, r.leaves[:i])
 	}
-	return err
+	return cmp.Or(r.err, r.ctx.Err())
 }
 
 // narrow bounds the leaves from next onward by their blocks in [from, to), and returns the sum.
