@@ -147,6 +147,7 @@ func TestTextSearchRefuses(t *testing.T) {
 		`"title" is 0`:  {In: map[string]float64{"title": 0}},
 		"is NaN":        {In: map[string]float64{"title": math.NaN()}},
 		`column "id"`:   {In: map[string]float64{"id": 1}},
+		"limit of 2048": {Text: strings.Repeat("エディタ", 513)},
 		"at most 64":    {Text: strings.Repeat("a ", 65), All: true},
 	} {
 		m.K = 1

@@ -25,6 +25,7 @@ const (
 	QueryBytes    = 64 << 10  // the text of a search box
 	QueryClauses  = 64        // its words and phrases; each has a bit of a uint64
 	QueryPrefixes = 8         // those of them that are prefixes
+	QueryGrams    = 2048      // the characters of scripts without spaces, in a search for any word
 	PhraseWords   = 64        // the words of one phrase
 	Weight        = 1_000_000 // that of a column or a side, and its inverse
 )

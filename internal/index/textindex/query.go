@@ -86,7 +86,9 @@ func NewQuery(fields []Field, text string, syntax Syntax) (*Query, error) {
 		q.addClauses(clauses)
 	default:
 		for field := range fields {
-			q.addAny(field, text)
+			if !q.addAny(field, text) {
+				return nil, errs.Invalid("the text to search for is over the limit of %d characters of scripts without spaces", limits.QueryGrams)
+			}
 		}
 	}
 	q.join()
@@ -97,10 +99,13 @@ func NewQuery(fields []Field, text string, syntax Syntax) (*Query, error) {
 func (q *Query) analyzer(field int) analysis.Analyzer { return analysis.For(q.fields[field].Language) }
 
 // addAny makes one group of the words of a text. Where no spaces tell them, it takes every few
-// characters in a row for one.
-func (q *Query) addAny(field int, text string) {
-	run, covered := make([]analysis.Word, 0, 4), true
+// characters in a row for one. Each of those is a phrase to seek, so it reports false if they are too many.
+func (q *Query) addAny(field int, text string) bool {
+	run, covered, grams := make([]analysis.Word, 0, 4), true, 0
 	q.analyzer(field).Words(text, func(w analysis.Word) {
+		if grams += oneIf(w.Gram > 0); grams > limits.QueryGrams {
+			return
+		}
 		if n := len(run); n > 0 && (w.Gram != run[0].Gram || w.Place != run[n-1].Place+1) {
 			if !covered {
 				q.add(field, run, false, pattern{groups: 1})
@@ -115,6 +120,7 @@ func (q *Query) addAny(field int, text string) {
 	if !covered {
 		q.add(field, run, false, pattern{groups: 1})
 	}
+	return grams <= limits.QueryGrams
 }
 
 func (q *Query) addClauses(clauses []clause) {
