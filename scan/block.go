@@ -166,6 +166,9 @@ func (s *selector) found(n int) []uint32 {
 	if s.candidates != nil {
 		return s.rows
 	}
+	if n > s.Rows()/2 {
+		return s.foundMany(n)
+	}
 	// Writing four rows at a time, needed or not, spares the mispredicted branch
 	// that a loop over each word's bits would end with.
 	s.rows = slices.Grow(s.rows[:0], n+4)
@@ -186,3 +189,28 @@ func (s *selector) found(n int) []uint32 {
 	}
 	return rows[:n]
 }
+
+// foundMany is found for most of a block's rows. It writes eight for each byte, and has no branch to mispredict.
+func (s *selector) foundMany(n int) []uint32 {
+	s.rows = slices.Grow(s.rows[:0], n+8)
+	rows, end := s.rows[:n+8], 0
+	for i, w := range s.words {
+		for base := uint32(i * 64); base < uint32(i*64+64); base, w = base+8, w>>8 {
+			to, set := (*[8]uint32)(rows[end:end+8]), &setBits[uint8(w)]
+			to[0], to[1], to[2], to[3] = base+uint32(set[0]), base+uint32(set[1]), base+uint32(set[2]), base+uint32(set[3])
+			to[4], to[5], to[6], to[7] = base+uint32(set[4]), base+uint32(set[5]), base+uint32(set[6]), base+uint32(set[7])
+			end += int(set[8])
+		}
+	}
+	return rows[:n]
+}
+
+// setBits has the bits that are set in each byte, and at 8 their number.
+var setBits = func() (table [256][16]uint8) {
+	for b := range table {
+		for w, n := uint8(b), &table[b][8]; w != 0; w, *n = w&(w-1), *n+1 {
+			table[b][*n] = uint8(bits.TrailingZeros8(w))
+		}
+	}
+	return table
+}()
