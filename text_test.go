@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
+
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/format/manifest"
@@ -114,6 +116,18 @@ func TestAccentsMayBeLeftOutInAnyLanguage(t *testing.T) {
 		same(t, r.marked(freshet.Match{Query: "información"}), "más [información]; dos [informaciones]")
 		same(t, r.marked(freshet.Match{Query: `"mas informacion"`}), "[más información]")
 	})
+
+	r = textRig(t, "spanish", "más información", "mas informacion", "más coche", "mas coche")
+	same(t, r.marked(freshet.Match{Query: `"más información"`}), "[más información]; [mas informacion]")
+	best := func(word string) float64 {
+		hits := must(r.SearchText(t.Context(), freshet.Match{Text: word, K: 1}))
+		return hits.Column(int(hits.NumCols()) - 1).(*array.Float64).Value(0)
+	}
+	if accented, plain := best("información"), best("coche"); accented >= 2*plain {
+		t.Errorf("a word with an accent scores %v, and one as rare without %v", accented, plain)
+	}
+	_, err := r.SearchText(t.Context(), freshet.Match{Text: strings.Repeat("京", 65), All: true, K: 1})
+	refused(t, err, freshet.ErrInvalid, "no space between")
 }
 
 func TestSeveralColumnsWithWeights(t *testing.T) {

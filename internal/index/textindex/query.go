@@ -56,6 +56,7 @@ type pattern struct {
 	steps    []step
 	groups   uint64
 	excluded bool
+	halved   bool // it is one of two spellings, which a row may both have
 }
 
 type step struct {
@@ -80,10 +81,9 @@ func NewQuery(fields []Field, text string, syntax Syntax) (*Query, error) {
 		return nil, errs.Invalid("the text to search for is over the limit of %d bytes", limits.FilterBytes)
 	case syntax == AllWords:
 		clauses := clausesOf(text, limits.QueryClauses+1)
-		if len(clauses) > limits.QueryClauses {
-			return nil, errs.Invalid("a search for all words takes at most %d", limits.QueryClauses)
+		if len(clauses) > limits.QueryClauses || !q.addClauses(clauses) {
+			return nil, errs.Invalid("a search for all words takes at most %d, and %d words or characters with no space between", limits.QueryClauses, limits.PhraseWords)
 		}
-		q.addClauses(clauses)
 	default:
 		for field := range fields {
 			if !q.addAny(field, text) {
@@ -123,7 +123,9 @@ func (q *Query) addAny(field int, text string) bool {
 	return grams <= limits.QueryGrams
 }
 
-func (q *Query) addClauses(clauses []clause) {
+// addClauses reports false if it has cut a phrase short.
+func (q *Query) addClauses(clauses []clause) (whole bool) {
+	whole = true
 	var words []analysis.Word
 	var group uint64
 	for i, c := range clauses {
@@ -139,6 +141,8 @@ func (q *Query) addClauses(clauses []clause) {
 			q.analyzer(field).Words(c.text, func(w analysis.Word) {
 				if len(words) < limits.PhraseWords {
 					words = append(words, w)
+				} else {
+					whole = false
 				}
 			})
 			if len(words) > 0 {
@@ -146,6 +150,7 @@ func (q *Query) addClauses(clauses []clause) {
 			}
 		}
 	}
+	return whole
 }
 
 // add adds patterns like p for a word or a phrase.
@@ -156,23 +161,36 @@ func (q *Query) add(field int, words []analysis.Word, prefix bool, p pattern) {
 		q.join()
 	}
 	if len(words) == 1 && !prefix {
-		for _, term := range a.Spellings(make([]string, 0, 2), words[0].Text) {
+		terms := a.Spellings(make([]string, 0, 2), words[0].Text)
+		p.halved = len(terms) > 1 && !a.Plain()
+		for _, term := range terms {
 			p.steps = []step{{key: key{field: field, term: term}}}
 			q.patterns = append(q.patterns, p)
 		}
 		return
 	}
 	p.steps = make([]step, len(words))
+	var bare []step // as typed without accents, if those change a stem
 	for i, w := range words {
-		s := &p.steps[i]
-		s.field, s.place = field, w.Place-words[0].Place
+		s, forms := step{key: key{field: field}, place: w.Place - words[0].Place}, analysis.Forms{}
 		if prefix && i == len(words)-1 {
 			s.prefix, s.term = a.Prefix(w.Text)
 		} else {
-			s.term = a.Forms(w.Text).Term
+			forms = a.Forms(w.Text)
+			s.term = forms.Term
+		}
+		if p.steps[i] = s; forms.Bare != "" && bare == nil {
+			bare = append(make([]step, 0, len(words)), p.steps[:i]...)
+		}
+		if s.term = cmp.Or(forms.Bare, s.term); bare != nil {
+			bare = append(bare, s)
 		}
 	}
-	q.patterns = append(q.patterns, p)
+	p.halved = bare != nil
+	if q.patterns = append(q.patterns, p); p.halved {
+		p.steps = bare
+		q.patterns = append(q.patterns, p)
+	}
 }
 
 // join sorts the patterns, and makes one of those that are equal.
@@ -182,6 +200,7 @@ func (q *Query) join() {
 	for _, p := range q.patterns {
 		if n := len(distinct) - 1; n >= 0 && comparePatterns(distinct[n], p) == 0 {
 			distinct[n].groups, distinct[n].excluded = distinct[n].groups|p.groups, distinct[n].excluded || p.excluded
+			distinct[n].halved = distinct[n].halved && p.halved
 		} else {
 			distinct = append(distinct, p)
 		}

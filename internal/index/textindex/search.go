@@ -215,6 +215,9 @@ next:
 			idf += math.Log(1 + (float64(all.rows)-float64(frequency)+0.5)/(float64(frequency)+0.5))
 		}
 		weight := idf * q.fields[p.field()].Weight * (saturation + 1)
+		if p.halved {
+			weight /= 2
+		}
 		patterns = append(patterns, weighed{p, scorer{weight, saturation * lengthWeight * float64(all.rows) / float64(all.words)}})
 	}
 	slices.SortStableFunc(patterns, func(x, y weighed) int { return cmp.Compare(y.weight, x.weight) })

@@ -58,7 +58,7 @@ func parse(text string) (clauses []clause) {
 		if c, quoted, text = nextClause(text); !hasWord(c.text) {
 			continue
 		}
-		if (c.text == "OR" || c.text == "AND") && !quoted && !c.excluded && operator == "" && len(clauses) > 0 && hasWord(text) {
+		if (c.text == "OR" || c.text == "AND") && !quoted && !c.excluded && operator == "" && len(clauses) > 0 {
 			operator = c.text
 			continue
 		}
@@ -76,6 +76,7 @@ func nextClause(text string) (c clause, quoted bool, rest string) {
 	text = strings.TrimLeftFunc(text, isBreak)
 	if !strings.HasPrefix(text, "--") { // as in --help
 		text, c.excluded = strings.CutPrefix(text, "-")
+		text = strings.TrimLeft(text, "(")
 	}
 	first, size := utf8.DecodeRuneInString(text)
 	if quoted = isQuote(first); quoted {

@@ -22,7 +22,8 @@ func TestSearchBox(t *testing.T) {
 	for text, want := range map[string]string{
 		`"red shoes" -boots lea*`:    "[red shoes]![boots][lea*]~",
 		`a OR b c AND d or e`:        "[a]|[b][c][d][or][e]",
-		`OR a OR OR b OR`:            "[OR][a]|[OR][b][OR]",
+		`OR a OR OR b OR`:            "[OR][a]|[OR][b]",
+		`a -(b) AND`:                 "[a]![b]",
 		`a "OR" b OR -c OR d`:        "[a][OR][b]![c][d]",
 		`“window man”* -"x y" "open`: "[window man]~![x y][open]",
 		`real-time - x --help 12"`:   `[real-time][x][--help][12"]`,
