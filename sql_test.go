@@ -149,7 +149,7 @@ func TestIndexesWithinColumns(t *testing.T) {
 	cases := []struct{ index, where, used, want string }{
 		{"meta->>'$.lang'", "meta->>'lang' = 'en'", "meta->>'lang'", "1"},
 		{"CAST(meta->>'n' AS INT)", "(meta->>'n')::INTEGER > 5", "(meta->>'n')::INTEGER", "2"},
-		{"m['a']", "m.a = 1", "m.a", "1"},
+		{"M['a']", "m.a = 1", "m.a", "1"},
 		{"address.city", "address['city'] LIKE 'B%'", "address.city", "2"},
 		{"tags", "list_contains(tags, 'x') OR list_contains(tags, 'y')", "tags", "1; 3"},
 	}

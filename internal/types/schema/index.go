@@ -84,7 +84,11 @@ func (t *Table) findIndexed(spec IndexSpec) (col int, path derive.Path, err erro
 	if col, err = t.find(spec.Column); err == nil || spec.Base == "" {
 		return col, "", err
 	}
-	col, notBase := t.find(spec.Base)
+	fields := make([]arrow.Field, len(t.Fields))
+	for i, f := range t.Fields {
+		fields[i] = f.Field
+	}
+	col, notBase := derive.Find(fields, spec.Base, true, "column") // in any case, as a filter does
 	if notBase != nil {
 		return 0, "", err
 	}
