@@ -109,10 +109,10 @@ func TestQueries(t *testing.T) {
 }
 
 func TestAccentsMayBeLeftOutInAnyLanguage(t *testing.T) {
-	r := textRig(t, "spanish", "más información", "dos informaciones")
+	r := textRig(t, "spanish", "más publicación", "dos publicaciones")
 	r.inEveryLayout(func() {
-		same(t, r.marked(freshet.Match{Query: "información"}), "más [información]; dos [informaciones]")
-		same(t, r.marked(freshet.Match{Query: `"mas informacion"`}), "[más información]")
+		same(t, r.marked(freshet.Match{Query: "publicación"}), "más [publicación]; dos [publicaciones]")
+		same(t, r.marked(freshet.Match{Query: `"mas publicacion"`}), "[más publicación]")
 	})
 }
 

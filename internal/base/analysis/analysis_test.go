@@ -49,7 +49,7 @@ func TestStems(t *testing.T) {
 	checkTerms(t, "french", map[string]string{"hôtels aimées": "hotel aim"})
 	checkTerms(t, "german", map[string]string{"Häuser Haus": "haus haus"})
 	checkTerms(t, "russian", map[string]string{"Книги книга": "книг книг"})
-	if got, want := For("spanish").Forms("Información"), (Forms{Term: "inform", Bare: "informacion"}); got != want {
+	if got, want := For("spanish").Forms("Publicación"), (Forms{Term: "public", Bare: "publicacion"}); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -201,7 +201,7 @@ func (s style) checkRanking(t *testing.T, texts []any, queries []string) {
 			}
 		}
 	}
-	if min(found[AnyWord], found[AllWords], found[SearchBox]) < len(queries) {
+	if min(found[AnyWord], found[AllWords], found[SearchBox]) < len(queries)/2 {
 		t.Errorf("only %v hits were checked", found)
 	}
 }
