@@ -43,8 +43,14 @@ type match struct {
 func (f *file) match(ctx context.Context, probes *pkhash.Probes, fn func(match) error) error {
 	var page []uint64
 	first := 0 // the slot of page[0]
+	// Probes that lie several cache lines apart each miss, unless they are asked for early.
+	const ahead, apart = 16, 32
+	sparse := probes.Len()*apart < int(f.Homes)
 	for j := range probes.Len() {
 		gate.Pace(j)
+		if sparse && j+ahead < probes.Len() {
+			f.touchSlot(probes.Hash(j + ahead))
+		}
 		hash := probes.Hash(j)
 		for slot := f.Home(hash); ; slot++ {
 			if uint(slot-first) >= uint(len(page)) {

@@ -132,13 +132,24 @@ func (t *Table) Lookup(_ context.Context, key []byte, hash uint32, n int) (pkhas
 	return t.refs[write], true, nil
 }
 
-// LookupAll is Lookup for many keys. It takes the lock for each, so that no writer waits long.
-func (t *Table) LookupAll(ctx context.Context, probes *pkhash.Probes, n int) error {
-	for j := range probes.Len() {
-		gate.Pace(j)
-		if ref, ok, _ := t.Lookup(ctx, probes.Key(j), probes.Hash(j), n); ok {
-			probes.Found(j, ref)
-		}
+// LookupAll is Lookup for many keys. It takes the lock for a few at a time, so that no writer waits long.
+func (t *Table) LookupAll(_ context.Context, probes *pkhash.Probes, n int) error {
+	const few = 32
+	for from := 0; from < probes.Len(); from += few {
+		to := min(from+few, probes.Len())
+		gate.Pace(to - 1)
+		t.lookupSome(probes, from, to, n)
 	}
 	return nil
+}
+
+func (t *Table) lookupSome(probes *pkhash.Probes, from, to, n int) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	t.keys.Touch(probes, from, to)
+	for j := from; j < to; j++ {
+		if write, ok := t.keys.Find(probes.Key(j), probes.Hash(j), n); ok {
+			probes.Found(j, t.refs[write])
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/freshet-db/freshet/internal/base/kernel"
 	"github.com/freshet-db/freshet/internal/base/sizes"
 )
 
@@ -128,6 +129,24 @@ func (b *BlockList) Find(key []byte, hash uint32, n int) (write int, ok bool) {
 		write = int(b.prev[write])
 	}
 	return write, write >= 0
+}
+
+// Touch brings what Find reads for probes [from, to) into the processor's cache. Within each of its
+// passes the loads do not depend on each other, so their misses overlap.
+func (b *BlockList) Touch(probes *Probes, from, to int) {
+	if b.distinct == 0 {
+		return
+	}
+	var touched uint64
+	for j := from; j < to; j++ {
+		touched |= b.slots[probes.Hash(j)>>b.shift]
+	}
+	for j := from; j < to; j++ {
+		if slot := b.slots[probes.Hash(j)>>b.shift]; slot != 0 && uint32(slot>>32) == probes.Hash(j) {
+			kernel.Prefetch(b.keys.items[uint32(slot)-1:][:1])
+		}
+	}
+	runtime.KeepAlive(touched)
 }
 
 // approach returns where Find starts to walk: at the key's first landmark from write n
