@@ -6,8 +6,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -177,4 +179,21 @@ func TestLargeSortSpills(t *testing.T) {
 	defer reader.Release()
 	same(t, reader.Next(), false)
 	refused(t, reader.Err(), os.ErrNotExist, "TMPDIR")
+}
+
+// C code that reads an Arrow stream calls from locked threads.
+func TestSortedReaderPassesBetweenThreads(t *testing.T) {
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", i64)}, tinyParts)
+	r.put("id", 1, 2, 3, 4, 5, 6, 7)
+	reader := must(r.Scan(t.Context(), freshet.Query{Sort: []freshet.Order{freshet.Desc("id")}}))
+	defer reader.Release()
+	var locked sync.WaitGroup
+	locked.Go(func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		reader.Next()
+	})
+	locked.Wait()
+	same(t, reader.Next(), true)
+	same(t, show(reader.RecordBatch()), "4; 3; 2")
 }

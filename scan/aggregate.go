@@ -70,18 +70,7 @@ func Aggregate(ctx context.Context, schema *arrow.Schema, sources []Source, s Su
 	if err != nil {
 		return newReader(out, nil, s.Done, err)
 	}
-	return newReader(out, twoJobs{newJob(ctx, a.run), a.finish}, s.Done, nil)
-}
-
-// twoJobs is a job that reads from another producer, which must be stopped even if the job never began.
-type twoJobs struct {
-	*job
-	inner producer
-}
-
-func (t twoJobs) stop() {
-	t.job.stop()
-	t.inner.stop()
+	return newReader(out, &job{ctx: ctx, work: a.run}, s.Done, nil)
 }
 
 func numbers(n int) []int {
@@ -133,6 +122,7 @@ func (a *aggregator) bind(schema *arrow.Schema, s Summary) error {
 func (a *aggregator) run(ctx context.Context, e *explanation, yield func(piece) bool) error {
 	lease := a.result.budget.Lease()
 	defer lease.Release()
+	defer a.finish.stop()
 	plan := planner{filter: a.filter, waiting: a.sources}
 	steps, err := plan.all(ctx)
 	if err != nil {

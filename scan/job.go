@@ -2,11 +2,10 @@ package scan
 
 import (
 	"context"
-	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/internal/base/parallel"
+	"github.com/freshet-db/freshet/internal/base/stream"
 )
 
 // A producer makes the batches of a Reader. One goroutine at a time uses it.
@@ -33,29 +32,28 @@ type explanation struct {
 // A job is a producer that is written as one loop, which runs only while its Reader waits.
 type job struct {
 	explanation
-	ctx     context.Context
-	next    func() (piece, bool)
-	abandon func()
-	err     error
-}
-
-func newJob(ctx context.Context, work func(ctx context.Context, e *explanation, yield func(piece) bool) error) *job {
-	j := &job{ctx: ctx}
-	j.next, j.abandon = iter.Pull(func(yield func(piece) bool) {
-		defer parallel.Guard().End(&j.err)
-		j.err = work(ctx, &j.explanation, yield)
-	})
-	return j
+	ctx  context.Context
+	work func(ctx context.Context, e *explanation, yield func(piece) bool) error
+	loop *stream.Loop[piece] // nil until the first piece is wanted
 }
 
 func (j *job) produce() (piece, error) {
 	if err := j.ctx.Err(); err != nil {
 		return piece{}, err
 	}
-	p, _ := j.next()
-	return p, j.err
+	if j.loop == nil {
+		j.loop = stream.Pull(func() {}, func(yield func(piece) bool) error { return j.work(j.ctx, &j.explanation, yield) })
+	}
+	if p, ok := j.loop.Ask(true); ok {
+		return p, nil
+	}
+	return piece{}, j.loop.Err()
 }
 
-func (j *job) stop() { j.abandon() }
+func (j *job) stop() {
+	if j.loop != nil {
+		j.loop.Ask(false)
+	}
+}
 
 func (j *job) explain() explanation { return j.explanation }

@@ -87,7 +87,7 @@ func newProducer(ctx context.Context, schema *arrow.Schema, sources []Source, op
 	if err != nil {
 		return q.schema, nil, err
 	}
-	return q.schema, newJob(ctx, s.run), nil
+	return q.schema, &job{ctx: ctx, work: s.run}, nil
 }
 
 // newReader takes a producer, or else why there is none.

@@ -12,7 +12,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/gate"
-	"github.com/freshet-db/freshet/internal/base/parallel"
 )
 
 // ErrEnough ends a producer early, and is no error of its reader.
@@ -27,74 +26,39 @@ type Producer func(emit func(arrow.RecordBatch) error) error
 type Reader struct {
 	schema  *arrow.Schema
 	refs    gate.Refs
-	run     *run // nil once it has ended
+	loop    *Loop[arrow.RecordBatch] // nil once it has ended; it must not keep the Reader alive
 	cleanup runtime.Cleanup
 	batch   arrow.RecordBatch
 	err     error
 }
 
-// A run is the producer's side of a Reader, which it must not keep alive.
-type run struct {
-	wanted  chan bool
-	batches chan arrow.RecordBatch
-	// These are set before batches is closed.
-	err      error
-	panicked any
-}
-
 // Start makes a zero Reader run produce as its batches are asked for, and returns it. Done is
 // called once: at the end, at the last Release, or when the Reader is collected.
 func Start(r *Reader, schema *arrow.Schema, done func(), produce Producer) *Reader {
-	r.schema, r.run = schema, &run{wanted: make(chan bool), batches: make(chan arrow.RecordBatch), err: ErrEnough}
-	r.cleanup = runtime.AddCleanup(r, func(p *run) { go p.ask(false) }, r.run)
-	go r.run.serve(produce, done)
+	r.schema, r.loop = schema, Pull(done, func(yield func(arrow.RecordBatch) bool) error {
+		return produce(func(batch arrow.RecordBatch) error {
+			if batch.NumRows() > 0 && !yield(batch) {
+				return ErrEnough
+			}
+			return nil
+		})
+	})
+	r.cleanup = runtime.AddCleanup(r, func(l *Loop[arrow.RecordBatch]) { go l.Ask(false) }, r.loop)
 	return r
 }
 
-func (p *run) serve(produce Producer, done func()) {
-	defer close(p.batches)
-	defer func() { p.panicked = recover() }()
-	defer done()
-	defer parallel.Guard().End(&p.err)
-	if <-p.wanted {
-		p.err = produce(p.emit)
-	}
-}
-
-func (p *run) emit(batch arrow.RecordBatch) error {
-	if batch.NumRows() == 0 {
-		return nil
-	}
-	p.batches <- batch
-	if !<-p.wanted {
-		return ErrEnough
-	}
-	return nil
-}
-
-// ask returns the next batch, or nil once the producer has ended. Without more, it must end.
-func (p *run) ask(more bool) arrow.RecordBatch {
-	p.wanted <- more
-	return <-p.batches
-}
-
 func (r *Reader) advance(more bool) {
-	p := r.run
-	if p == nil {
+	if r.loop == nil {
 		return
 	}
-	if r.batch = p.ask(more); r.batch != nil {
-		return
-	}
-	r.cleanup.Stop()
-	r.run, r.err = nil, p.err
-	if p.panicked != nil {
-		panic(p.panicked)
+	if r.batch, _ = r.loop.Ask(more); r.batch == nil {
+		r.cleanup.Stop()
+		r.loop, r.err = nil, r.loop.Err()
 	}
 }
 
 // Complete reports whether a Reader has given all that its producer had.
-func Complete(r *Reader) bool { return r.run == nil && r.err == nil }
+func Complete(r *Reader) bool { return r.loop == nil && r.err == nil }
 
 // Next moves to the next batch. It returns false at the end and on an error.
 func (r *Reader) Next() bool {
