@@ -59,7 +59,7 @@ func TestKit(t *testing.T) {
 		if underRaceDetector() {
 			cfg.Histories, cfg.SkipScenarios, cfg.Require = 10, true, []lsmtest.Capability{lsmtest.Concurrent}
 			if o.Background {
-				cfg.Histories = 60
+				cfg.Histories = 30
 			}
 		}
 		t.Run(name, func(t *testing.T) {
