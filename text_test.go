@@ -117,8 +117,8 @@ func TestAccentsMayBeLeftOutInAnyLanguage(t *testing.T) {
 		same(t, r.marked(freshet.Match{Query: `"mas publicacion"`}), "[más publicación]")
 	})
 
-	r = textRig(t, "spanish", "más información", "mas informacion", "más coche", "mas coche")
-	same(t, r.marked(freshet.Match{Query: `"más información"`}), "[más información]; [mas informacion]")
+	r = textRig(t, "spanish", "más información", "mas informacion", "más coche", "mas coche")            //nolint:misspell // it is Spanish
+	same(t, r.marked(freshet.Match{Query: `"más información"`}), "[más información]; [mas informacion]") //nolint:misspell // likewise
 	best := func(word string) float64 {
 		hits := must(r.SearchText(t.Context(), freshet.Match{Text: word, K: 1}))
 		return hits.Column(int(hits.NumCols()) - 1).(*array.Float64).Value(0)

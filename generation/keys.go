@@ -45,7 +45,7 @@ func (f *file) match(ctx context.Context, probes *pkhash.Probes, fn func(match) 
 	first := 0 // the slot of page[0]
 	// Probes that lie several cache lines apart each miss, unless they are asked for early.
 	const ahead, apart = 16, 32
-	sparse := probes.Len()*apart < int(f.Homes)
+	sparse := probes.Len()*apart < f.Homes
 	for j := range probes.Len() {
 		gate.Pace(j)
 		if sparse && j+ahead < probes.Len() {

@@ -239,7 +239,7 @@ func history(t *testing.T, d dice, duck *sql.DB) (rounds []round) {
 			}
 			objects, live[id] = append(objects, object+"}"), tuple+")"
 		}
-		rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader("["+strings.Join(objects, ",")+"]"), array.WithUseNumber())
+		rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader("["+strings.Join(objects, ",")+"]"))
 		dbtest.Check(t, err)
 		rounds = append(rounds, round{rows, d.IntN(keys)})
 		delete(live, rounds[len(rounds)-1].gone)

@@ -91,7 +91,10 @@ def test_read_pushes_down(spark, shop):
 
 
 def test_first_rows_and_groups(spark, tmp_path):
-    rows = [{"id": i, "g": f"g{i % 3}", "p": None if i % 7 == 0 else i * 37 % 101, "m": f'{{"k":{i % 2}}}'} for i in range(90)]
+    rows = [
+        {"id": i, "g": f"g{i % 3}", "p": None if i % 7 == 0 else i * 37 % 101, "m": f'{{"k":{i % 2}}}'}
+        for i in range(90)
+    ]
     for third in range(3):
         run("ingest", tmp_path / "db", "t", "-", "--key=id", rows=pa.Table.from_pylist(rows[third::3]))
         run("flush", tmp_path / "db")
@@ -103,7 +106,9 @@ def test_first_rows_and_groups(spark, tmp_path):
         # Spark keeps this condition, so a task that stopped at its first rows would lose some.
         late = first(where="p % 10 = 3").toArrow()["id"].to_pylist()
         assert late == [row["id"] for row in best if (row["p"] or 0) % 10 == 3][:4]
-        groups = snapshot.aggregate("t", by="g", prefilter="id < 9", n=("count", "*"), top=("max", "id"), p=("count", "p"))
+        groups = snapshot.aggregate(
+            "t", by="g", prefilter="id < 9", n=("count", "*"), top=("max", "id"), p=("count", "p")
+        )
         assert sorted(map(tuple, groups.collect())) == [("g0", 3, 6, 2), ("g1", 3, 7, 2), ("g2", 3, 8, 3)]
         top = '{"sort": ["p"], "descending": true, "limit": 4}'
         tasks = spark.read.format("freshet").options(table="t", at=snapshot.at, top=top).load(str(tmp_path / "db"))

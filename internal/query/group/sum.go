@@ -14,7 +14,7 @@ import (
 
 // sumOf returns the type of a sum or an average of a type, and how to start one, or else nils.
 func sumOf(dt arrow.DataType, average bool) (arrow.DataType, func(bool) state) {
-	var result arrow.DataType = arrow.PrimitiveTypes.Int64
+	result := arrow.PrimitiveTypes.Int64
 	scale := int32(0)
 	if decimal, ok := dt.(arrow.DecimalType); ok {
 		scale = decimal.GetScale()

@@ -62,7 +62,9 @@ def quoted(name: str) -> str:
 def sorts_alike(t: pa.DataType) -> bool:
     """Says whether Freshet orders stored values, and ties them, as Spark does what it is given."""
     plain = (types.is_boolean, types.is_integer, types.is_floating, types.is_binary, types.is_date32, _is_text)
-    return any(test(t) for test in plain) or types.is_decimal(spark_type(t)) or (types.is_timestamp(t) and t.unit != "ns")
+    return (
+        any(test(t) for test in plain) or types.is_decimal(spark_type(t)) or (types.is_timestamp(t) and t.unit != "ns")
+    )
 
 
 def translate(f: ds.Filter, schema: pa.Schema) -> str | None:

@@ -102,7 +102,9 @@ class Part(InputPartition):
 class Reader(DataSourceReader):
     """Reads each generation, and each memtable, in a task of its own."""
 
-    def __init__(self, pinned: Pinned, schema: pa.Schema, where: str = "", flags: dict[str, Flag] | None = None) -> None:
+    def __init__(
+        self, pinned: Pinned, schema: pa.Schema, where: str = "", flags: dict[str, Flag] | None = None
+    ) -> None:
         self.pinned, self.schema, self.flags = pinned, schema, flags or {}
         self.where = f"({where})" if where else ""
 
