@@ -33,6 +33,3 @@ func (l *Lease) Size() int64 { return l.size.Load() }
 
 // Release gives back all that has been taken so far.
 func (l *Lease) Release() { l.budget.queries.Add(-l.size.Swap(0)) }
-
-// Leased returns the bytes of all leases.
-func (b *Budget) Leased() int64 { return b.queries.Load() }
