@@ -75,8 +75,8 @@ type Hooks struct {
 	// Now is the clock for all that is stored or expires: retention, kept deletes,
 	// pins, and the age of the log.
 	Now func() time.Time
-	// Large is called when a large change starts, and after each pass: the first, which
-	// drafts it, and those that catch up.
+	// Large is called before a large change waits for its turn, and after each pass: the
+	// first, which drafts it, and those that catch up.
 	Large func(passes int)
 	// Opened receives the engine, for the methods that the root package hides.
 	Opened func(*Engine)

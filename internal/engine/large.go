@@ -44,6 +44,7 @@ func (h *handle) mostDraftBytes() int64 { return max(h.draftBytes(), h.Budget.To
 func (w *Writer) commitLarge(ctx context.Context, what string, change largeChange) error {
 	err := w.do(ctx, func(ctx context.Context) error {
 		began := time.Now()
+		w.Config.Large(0)
 		if !w.drafting.TryLock() {
 			over := w.stall("another large change")
 			err := w.drafting.Lock(ctx)
@@ -56,7 +57,6 @@ func (w *Writer) commitLarge(ctx context.Context, what string, change largeChang
 		w.Compactor.keepDeletes.Store(true)
 		defer w.Compactor.keepDeletes.Store(false)
 
-		w.Config.Large(0)
 		run := &largeRun{Writer: w, change: change}
 		defer run.end(ctx)
 		if err := run.start(ctx); err != nil {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"reflect"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -343,5 +344,36 @@ func TestLargeDeleteByRowIDSparesALaterRow(t *testing.T) {
 		Put(t, db, "t", Span(0, 10, 1, 1))
 		Must(Must(db.Table("t")).DeleteWhere(ctx, "_rowid < 10"))
 		WantRows(t, db, "t", Rows{-5: 7})
+	})
+}
+
+// The kit lets a held flush go when it hears of a large change. The one in front may be waiting for that flush.
+func TestLargeChangeIsAnnouncedBeforeItsTurn(t *testing.T) {
+	var db *freshet.DB
+	write := func(id int64) error {
+		var events []event
+		for i := range int64(200) {
+			events = append(events, event{ID: id + i})
+		}
+		return freshet.UpsertStructs(ctx, Must(db.Table("plain")), events)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var announced atomic.Int64
+		second := make(chan error)
+		db = openEvents(t, store.NewMemory(), tiny(nil), func(c *engine.Config) {
+			c.Large = func(passes int) {
+				if passes == 0 {
+					announced.Add(1)
+				} else if announced.Load() == 1 {
+					go func() { second <- write(1000) }()
+					if synctest.Wait(); announced.Load() != 2 {
+						t.Error("the second change waits unannounced")
+					}
+				}
+			}
+		})
+		if err := errors.Join(write(0), <-second, db.Close()); err != nil {
+			t.Fatal(err)
+		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -34,10 +35,11 @@ type adapter struct {
 	buffered bool
 	tuning   freshet.Option // of the writer, once the script has ended
 
-	flush, compaction *held
-	maintainer        *freshet.DB // lasts as long as db, so what it knows grows old
-	feeds             feedReaders
-	reads             unfinished // until db is closed or deposed
+	flush      atomic.Pointer[held] // which expiry may release from the background
+	compaction *held
+	maintainer *freshet.DB // lasts as long as db, so what it knows grows old
+	feeds      feedReaders
+	reads      unfinished // until db is closed or deposed
 
 	// tags has the branch of each, and parents that of each branch but the main one.
 	tags, parents map[string]string
@@ -116,7 +118,7 @@ type writer struct {
 func (a *adapter) dial(ctx context.Context, takeover bool) (w writer, err error) {
 	opts := append(a.options(), func(c *engine.Config) {
 		c.Takeover, c.Opened = takeover, func(e *engine.Engine) { w.core = e }
-		c.Large = func(int) { _ = a.flush.release(context.WithoutCancel(ctx)) } // as in makeRoom
+		c.Large = func(int) { _ = a.flush.Load().release(context.WithoutCancel(ctx)) } // as in makeRoom
 		if a.startsOld() {
 			c.Format = 1
 		}
@@ -195,7 +197,7 @@ func (a *adapter) Crash(ctx context.Context) error {
 	err := a.finishReads()
 	a.storage.Crash()
 	// These only free memory and goroutines: nothing reaches the storage any more.
-	_, _, _, _ = a.flush.release(ctx), a.compaction.release(ctx), a.dismissOthers(), a.db.Close()
+	_, _, _, _ = a.flush.Load().release(ctx), a.compaction.release(ctx), a.dismissOthers(), a.db.Close()
 	a.storage.recover()
 	return errors.Join(err, a.open(ctx, true))
 }

@@ -22,7 +22,7 @@ func (a *adapter) Flush(ctx context.Context) error { return a.db.Flush(ctx) }
 func (a *adapter) WaitForIndexes(ctx context.Context) error {
 	for _, t := range a.core.Peek().Tables {
 		if a.opts.Tiny && slices.ContainsFunc(t.Def.Indexes, func(x schema.Index) bool { return x.Kind != schema.Vector }) {
-			_ = a.flush.release(ctx) // the kit gets the error from its own release
+			_ = a.flush.Load().release(ctx) // the kit gets the error from its own release
 		}
 	}
 	return a.db.WaitForIndexes(ctx)
@@ -81,14 +81,15 @@ func (a *adapter) Freeze(ctx context.Context) (lsmtest.Release, error) {
 		return nil, err
 	}
 	db, gate := a.db, a.storage.Inject(Fault{Effect: Hold, Ops: OpChanges &^ (OpRemove | OpDelete), Name: manifest.ExtGeneration, Times: -1})
-	a.flush = hold(func() error { return db.Flush(ctx) }, gate.Reached(), gate.Release)
-	return a.flush.release, nil
+	flush := hold(func() error { return db.Flush(ctx) }, gate.Reached(), gate.Release)
+	a.flush.Store(flush)
+	return flush.release, nil
 }
 
 // makeRoom lets a held flush go before a write would have to wait for it.
 func (a *adapter) makeRoom(ctx context.Context) {
 	if a.core.Budget.Memtables.Load() >= 3*a.core.Config.MemtableSize {
-		_ = a.flush.release(ctx) // the kit gets the error from its own release
+		_ = a.flush.Load().release(ctx) // the kit gets the error from its own release
 	}
 }
 
