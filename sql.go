@@ -13,12 +13,10 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/query/filter"
 	"github.com/freshet-db/freshet/internal/snapshot"
-	"github.com/freshet-db/freshet/internal/types/derive"
-	"github.com/freshet-db/freshet/scan"
 )
 
 // Query runs one SELECT over one table, with one of args for each ? in it. It becomes a [Table.Scan], a
-// [Table.Aggregate] or, for ORDER BY distance(column, ?) LIMIT k, a [Table.Search]. Anything else, such as a
+// [Table.Aggregate] or, if it is ordered by a distance or a score, a search. Anything else, such as a
 // join, is [ErrInvalid]. docs/queries.md has the language.
 func (db *DB) Query(ctx context.Context, sql string, args ...any) (*Rows, error) {
 	return query(ctx, db, sql, args)
@@ -35,13 +33,11 @@ type tables interface {
 }
 
 func query(ctx context.Context, c tables, sql string, args []any) (*Rows, error) {
-	parsed, err := filter.ParseSelect(sql, args)
+	parsed, t, err := parse(c, sql, args)
 	if err != nil {
 		return nil, err
-	}
-	t, err := tableOf(c, parsed)
-	if err != nil {
-		return nil, err
+	} else if parsed.Deletes() {
+		return nil, errs.Invalid("a query starts with SELECT, and only reads: a DELETE is for Batch.Exec")
 	}
 	s, err := withView(ctx, t, nil, func(v snapshot.View) (*filter.Statement, error) { return parsed.Bind(v.Schema, len(v.Def.Fields)) })
 	if err != nil {
@@ -51,37 +47,28 @@ func query(ctx context.Context, c tables, sql string, args []any) (*Rows, error)
 	if err := rows.start(ctx, t, s); err != nil {
 		return nil, err
 	}
-	if err := rows.project(s.Outputs); err != nil {
+	if err := rows.project(rows.source.Schema(), s.Outputs); err != nil {
 		rows.Release()
 		return nil, err
 	}
 	return rows, nil
 }
 
-// tableOf matches a name as a filter does that of a column.
-func tableOf(c tables, s *filter.Select) (*Table, error) {
-	name, bare := s.Table()
+// parse reads a statement and finds its table, whose name it matches as a filter does that of a column.
+func parse(c tables, sql string, args []any) (*filter.Select, *Table, error) {
+	parsed, err := filter.ParseSelect(sql, args)
+	if err != nil {
+		return nil, nil, err
+	}
+	name, bare := parsed.Table()
 	t, err := c.Table(name)
 	if err != nil && bare {
 		if similar := slices.DeleteFunc(c.Tables(), func(other string) bool { return !strings.EqualFold(other, name) }); len(similar) == 1 {
-			return c.Table(similar[0])
+			t, err = c.Table(similar[0])
 		}
 	}
-	return t, err
+	return parsed, t, err
 }
-
-// Rows is the result of [DB.Query]. It is an array.RecordReader: check its Err at the end, and release it.
-// Its batches stay valid after that.
-type Rows struct {
-	source  array.RecordReader
-	none    bool   // LIMIT 0
-	plan    string // of a search
-	outputs []*derive.Value
-	schema  *arrow.Schema
-	current arrow.RecordBatch
-}
-
-var _ array.RecordReader = (*Rows)(nil)
 
 func (r *Rows) start(ctx context.Context, t *Table, s *filter.Statement) (err error) {
 	q := Query{Where: s.Where, Args: s.Args, Columns: s.Columns, Limit: max(s.Limit, 0)}
@@ -89,18 +76,12 @@ func (r *Rows) start(ctx context.Context, t *Table, s *filter.Statement) (err er
 		q.Sort = append(q.Sort, Order(o))
 	}
 	switch {
-	case s.Near != nil:
-		var did SearchStats
-		hits, err := t.Search(ctx, Nearest{
-			Column: s.Near.Column, Vector: s.Near.Vector, Metric: Metric(s.Near.Metric), K: cmp.Or(q.Limit, 1),
-			Where: q.Where, Args: q.Args, Columns: q.Columns, Explain: &did,
-		})
+	case s.Search != nil:
+		hits, err := r.search(ctx, t, q, s.Search)
 		if err != nil {
 			return err
 		}
 		r.none = r.none || hits.NumRows() == 0
-		r.plan = fmt.Sprintf("nearest %d by %s; sources by partitions %d, by graph %d, by codes %d, exactly %d",
-			q.Limit, s.Near.Column, did.Partitions, did.Graph, did.Codes, did.Exact)
 		r.source, err = array.NewRecordReader(hits.Schema(), []arrow.RecordBatch{hits})
 		return err
 	case s.Grouped:
@@ -115,68 +96,42 @@ func (r *Rows) start(ctx context.Context, t *Table, s *filter.Statement) (err er
 	return err
 }
 
-// project binds the outputs to what the call gives, since the table may have been altered meanwhile.
-func (r *Rows) project(outputs []filter.Output) error {
-	from, fields := r.source.Schema(), make([]arrow.Field, len(outputs))
-	for i, out := range outputs {
-		col := from.FieldIndices(out.Column)[0]
-		v, err := derive.Bind(col, from.Field(col), out.Path)
-		if err != nil {
-			return errs.Invalid("%w", err)
-		}
-		r.outputs, fields[i] = append(r.outputs, v), v.Field
-		fields[i].Name = out.Name
+func (r *Rows) search(ctx context.Context, t *Table, q Query, s *filter.Search) (arrow.RecordBatch, error) {
+	switch near, words, k := s.Near, s.Words, cmp.Or(q.Limit, 1); {
+	case near == nil:
+		r.plan = fmt.Sprintf("best %d by the words of %s", q.Limit, words.Column)
+		return t.SearchText(ctx, Match{
+			Column: words.Column, Text: words.Text, Query: words.Query, All: words.All,
+			K: k, Where: q.Where, Args: q.Args, Columns: q.Columns,
+		})
+	case words != nil:
+		r.plan = fmt.Sprintf("best %d by the words of %s and the distance of %s", q.Limit, words.Column, near.Column)
+		return t.SearchHybrid(ctx, Hybrid{
+			In: map[string]float64{words.Column: 1}, Text: words.Text, Query: words.Query, All: words.All, TextWeight: s.TextWeight,
+			VectorColumn: near.Column, Vector: near.Vector, Metric: Metric(near.Metric), VectorWeight: s.VectorWeight,
+			K: k, Where: q.Where, Args: q.Args, Columns: q.Columns,
+		})
+	default:
+		var did SearchStats
+		hits, err := t.Search(ctx, Nearest{
+			Column: near.Column, Vector: near.Vector, Metric: Metric(near.Metric),
+			K: k, Where: q.Where, Args: q.Args, Columns: q.Columns, Explain: &did,
+		})
+		r.plan = fmt.Sprintf("nearest %d by %s; sources by partitions %d, by graph %d, by codes %d, exactly %d",
+			q.Limit, near.Column, did.Partitions, did.Graph, did.Codes, did.Exact)
+		return hits, err
 	}
-	r.schema = arrow.NewSchema(fields, nil)
-	return nil
 }
 
-// Schema returns the schema of the batches.
-func (r *Rows) Schema() *arrow.Schema { return r.schema }
-
-// Next moves to the next batch. It returns false at the end and on an error.
-func (r *Rows) Next() bool {
-	if r.current = nil; r.none || !r.source.Next() {
-		return false
+// Exec adds DELETE FROM table WHERE filter, as [Batch.DeleteWhere] does.
+func (b *Batch) Exec(db *DB, sql string, args ...any) {
+	switch parsed, t, err := parse(db, sql, args); {
+	case err != nil:
+		b.err = cmp.Or(b.err, err)
+	case !parsed.Deletes():
+		b.err = cmp.Or(b.err, errs.Invalid("a SELECT changes nothing: run it as a query"))
+	default:
+		where, args := parsed.Where()
+		b.DeleteWhere(t, where, args...)
 	}
-	batch := r.source.RecordBatch()
-	columns := make([]arrow.Array, len(r.outputs))
-	for i, v := range r.outputs {
-		columns[i] = v.Slice(batch.Column(v.Column), 0, int(batch.NumRows()))
-	}
-	r.current = array.NewRecordBatch(r.schema, columns, batch.NumRows())
-	return true
 }
-
-// RecordBatch returns the current batch.
-func (r *Rows) RecordBatch() arrow.RecordBatch { return r.current }
-
-// Record returns the current batch.
-//
-// Deprecated: Use RecordBatch. Arrow's RecordReader asks for both.
-func (r *Rows) Record() arrow.RecordBatch { return r.current }
-
-// Err returns the error that ended the query, if one did.
-func (r *Rows) Err() error { return r.source.Err() }
-
-// Explain is [scan.Reader.Explain]. A search has no reports.
-func (r *Rows) Explain() []scan.Report {
-	if reader, ok := r.source.(*scan.Reader); ok {
-		return reader.Explain()
-	}
-	return nil
-}
-
-// Plan is [scan.Reader.Plan], or says how a search went.
-func (r *Rows) Plan() string {
-	if reader, ok := r.source.(*scan.Reader); ok {
-		return reader.Plan()
-	}
-	return r.plan
-}
-
-// Retain adds a reference.
-func (r *Rows) Retain() { r.source.Retain() }
-
-// Release drops a reference. The last one ends the query.
-func (r *Rows) Release() { r.source.Release() }

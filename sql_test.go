@@ -3,6 +3,7 @@ package freshet_test
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -27,7 +28,7 @@ func smallShop(t *testing.T, indexes ...freshet.Index) *rig {
 }
 
 func TestSelect(t *testing.T) {
-	r := smallShop(t)
+	r := smallShop(t, freshet.TextIndex("kind"))
 	for _, c := range []struct {
 		sql  string
 		args []any
@@ -46,11 +47,26 @@ func TestSelect(t *testing.T) {
 		{"SELECT id, distance(vec, ?) AS d FROM t WHERE price < 20 ORDER BY d LIMIT 2", []any{[]float32{1, 0}}, "id d: 1 1; 3 41"},
 		{"SELECT id FROM t ORDER BY distance(vec, ?, 'dot') LIMIT 1", []any{"[1, 0]"}, "id: 3"},
 		{"SELECT distance(vec, [4, 5]) FROM t ORDER BY distance(vec, [4, 5]) LIMIT 1", nil, "_distance: 1"},
+		{"SELECT id FROM t WHERE price > ? ORDER BY score(kind, ?) DESC LIMIT 5", []any{10, "ma*"}, "id: 2"},
+		{"SELECT id FROM t ORDER BY score(kind, 'map book') DESC LIMIT 5", nil, "id: "},
+		{"SELECT id FROM t ORDER BY score(kind, 'map book', 'any') DESC LIMIT 2", nil, "id: 3; 1"},
+		{"SELECT id FROM t ORDER BY score(kind, 'ma*', 'all') DESC LIMIT 2", nil, "id: "},
+		{"SELECT id, distance(vec, ?) d FROM t ORDER BY hybrid(score(kind, ?), d) DESC LIMIT 3", []any{[]float64{0, 0}, "book"}, "id d: 3 50; 1 0; 2 1"},
+		{"SELECT id FROM t ORDER BY hybrid(score(kind, 'book'), distance(vec, [0, 0]), 1, ?) DESC LIMIT 1", []any{2}, "id: 1"},
+		{"SELECT id FROM t ORDER BY hybrid(score(kind, 'book'), distance(vec, [0, 0]), 2, 1) DESC LIMIT 1", nil, "id: 3"},
+		{"SELECT score(kind, 'x') FROM t ORDER BY 1 DESC LIMIT 0", nil, "_score: "},
+		{"SELECT score(kind, 'x'), hybrid(score(kind, 'x'), distance(vec, [0, 0])) FROM t ORDER BY 2 DESC LIMIT 0", nil, "_text_score _score: "},
 	} {
 		rows, err := r.db.Query(t.Context(), c.sql, c.args...)
 		if err != nil {
 			t.Errorf("%s: %v", c.sql, err)
 			continue
+		}
+		if d, err := r.db.Describe(t.Context(), c.sql, c.args...); err != nil || !d.Rows.Equal(rows.Schema()) {
+			t.Errorf("%s is described as %v (%v), and gives %v", c.sql, d.Rows, err, rows.Schema())
+		}
+		if d, err := r.db.Describe(t.Context(), c.sql); err != nil || len(d.Args) != len(c.args) || d.Rows.NumFields() != rows.Schema().NumFields() {
+			t.Errorf("%s is described without its arguments as %v (%v)", c.sql, d, err)
 		}
 		var names []string
 		for _, f := range rows.Schema().Fields() {
@@ -78,26 +94,34 @@ func TestSelectTellsAPathFromAColumnOfItsName(t *testing.T) {
 }
 
 var refusedSelects = map[string]string{
-	"SELECT id FROM t JOIN u USING (id)":                      "position 18: a join is not supported. Freshet takes one SELECT over one table; for more, hand the rows to DuckDB",
-	"SELECT id FROM t a LEFT JOIN u b ON a.id = b.id":         "a join",
-	"SELECT id FROM t, u":                                     "a join",
-	"SELECT id FROM t WHERE id IN (SELECT id FROM t)":         "a subquery",
-	"SELECT id FROM (SELECT id FROM t)":                       "a subquery",
-	"WITH x AS (SELECT 1) SELECT * FROM x":                    "WITH",
-	"SELECT id FROM t UNION SELECT id FROM t":                 "UNION",
-	"SELECT sum(price) OVER () FROM t":                        "a window function",
-	"SELECT CASE WHEN id = 1 THEN 2 END FROM t":               "CASE",
-	"SELECT price * 2 FROM t":                                 "arithmetic",
-	"SELECT id FROM t WHERE price+1 > 2":                      "arithmetic",
-	"SELECT DISTINCT kind FROM t":                             "GROUP BY those columns",
-	"SELECT id FROM t LIMIT 1 OFFSET 2":                       "OFFSET",
-	"SELECT upper(kind) FROM t":                               `the function "upper"`,
-	"SELECT x.id FROM t x":                                    "takes no alias",
-	"SELECT 1":                                                "without FROM",
-	"SELECT id FROM t; DROP TABLE t":                          "more than one statement",
-	"DELETE FROM t":                                           `"DELETE" is not supported`,
-	"":                                                        "ends too early",
-	"SELECT id FROM t WHERE nope = 1":                         `position 24: no column "nope"`,
+	"SELECT id FROM t JOIN u USING (id)":                                       "position 18: a join is not supported. Freshet takes one SELECT over one table; for more, hand the rows to DuckDB",
+	"SELECT id FROM t a LEFT JOIN u b ON a.id = b.id":                          "a join",
+	"SELECT id FROM t, u":                                                      "a join",
+	"SELECT id FROM t WHERE id IN (SELECT id FROM t)":                          "a subquery",
+	"SELECT id FROM (SELECT id FROM t)":                                        "a subquery",
+	"WITH x AS (SELECT 1) SELECT * FROM x":                                     "WITH",
+	"SELECT id FROM t UNION SELECT id FROM t":                                  "UNION",
+	"SELECT sum(price) OVER () FROM t":                                         "a window function",
+	"SELECT CASE WHEN id = 1 THEN 2 END FROM t":                                "CASE",
+	"SELECT price * 2 FROM t":                                                  "arithmetic",
+	"SELECT id FROM t WHERE price+1 > 2":                                       "arithmetic",
+	"SELECT DISTINCT kind FROM t":                                              "GROUP BY those columns",
+	"SELECT id FROM t LIMIT 1 OFFSET 2":                                        "OFFSET",
+	"SELECT upper(kind) FROM t":                                                `the function "upper"`,
+	"SELECT x.id FROM t x":                                                     "takes no alias",
+	"SELECT 1":                                                                 "without FROM",
+	"SELECT id FROM t; DROP TABLE t":                                           "more than one statement",
+	"DELETE FROM t":                                                            "needs a WHERE",
+	"DELETE FROM t WHERE id = 1":                                               "only reads",
+	"DELETE FROM t WHERE id = 1 LIMIT 1":                                       "ends with its WHERE",
+	"UPDATE t SET id = 1":                                                      `"UPDATE" is not supported`,
+	"SELECT id FROM t ORDER BY score(kind, 'a') LIMIT 1":                       "score DESC",
+	"SELECT score(kind, 'b') FROM t ORDER BY score(kind, 'a') DESC LIMIT 1":    "that same score",
+	"SELECT id FROM t ORDER BY score(kind, 'a', 'some') DESC LIMIT 1":          "'any' or 'all'",
+	"SELECT id FROM t ORDER BY hybrid(id, distance(vec, [1, 2])) DESC LIMIT 1": "a score and a distance",
+	"SELECT id FROM t ORDER BY hybrid(score(kind, 'a'), distance(vec, [1, 2]), 0, 1) DESC LIMIT 1": "above zero",
+	"":                                "ends too early",
+	"SELECT id FROM t WHERE nope = 1": `position 24: no column "nope"`,
 	"SELECT id FROM t WHERE meta->'lang' = 'en'":              "->> gives text",
 	"SELECT meta.lang FROM t":                                 "use ->>'lang'",
 	"SELECT meta->>'$.a[*]' FROM t":                           "no wildcard",
@@ -126,13 +150,45 @@ func TestSelectRefusesByName(t *testing.T) {
 	refused(t, err, freshet.ErrNotFound, "nope")
 }
 
+func TestDescribeFindsTheTypesOfArguments(t *testing.T) {
+	r := smallShop(t)
+	for sql, want := range map[string]string{
+		`SELECT id FROM t WHERE ? < price AND "order" IN (1, ?) AND kind LIKE ? LIMIT ?`: "[int64 int32 utf8 int64]",
+		"SELECT kind FROM t GROUP BY kind HAVING avg(price) BETWEEN ? AND ?":             "[float64 float64]",
+		"SELECT id FROM t WHERE id = ?::BIGINT ORDER BY distance(vec, ?) LIMIT 1":        "[int64 utf8]",
+		"DELETE FROM t WHERE m[?] = ?":                                                   "[utf8 int32]",
+	} {
+		d, err := r.db.Describe(t.Context(), sql)
+		check(t, err)
+		same(t, fmt.Sprint(d.Args), want)
+		same(t, d.Rows == nil, strings.HasPrefix(sql, "DELETE"))
+	}
+	_, err := r.db.Describe(t.Context(), "DELETE FROM t WHERE nope = ?")
+	refused(t, err, freshet.ErrInvalid, `position 21: no column "nope"`)
+}
+
+func TestExecDeletes(t *testing.T) {
+	r := smallShop(t)
+	var b freshet.Batch
+	b.Exec(r.db, "delete from T where kind = ?;", "map")
+	b.Exec(r.db, "DELETE FROM t WHERE id = 4 -- and no other")
+	same(t, must(r.db.Write(t.Context(), &b)).Deleted, 3)
+	b.Exec(r.db, "DELETE FROM t WHERE true")
+	b.Exec(r.db, "SELECT id FROM t WHERE true")
+	_, err := r.db.Write(t.Context(), &b)
+	refused(t, err, freshet.ErrInvalid, "changes nothing")
+	same(t, drain(t, must(r.db.Query(t.Context(), "SELECT id FROM t"))), "3")
+}
+
 func FuzzSelect(f *testing.F) {
 	for sql := range refusedSelects {
 		f.Add(sql)
 	}
 	f.Add("SELECT m['a'] a, tags[1], min((meta->'n')::DECIMAL(4,1)) FROM t WHERE id > 0 GROUP BY 1, 2 HAVING a IN (1, count(*)) ORDER BY 3 NULLS FIRST LIMIT 2")
 	f.Fuzz(func(t *testing.T, sql string) {
-		rows, err := smallShop(t).db.Query(t.Context(), sql)
+		db := smallShop(t).db
+		_, _ = db.Describe(t.Context(), sql) // only a panic matters
+		rows, err := db.Query(t.Context(), sql)
 		if err == nil {
 			for rows.Next() { // only an error or a panic matters
 			}

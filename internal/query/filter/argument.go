@@ -35,6 +35,8 @@ type given struct {
 	integer bool      // in a temporal column it counts the column's units
 	time    time.Time // for a constant of kindInstant
 
+	placeholder *Placeholder
+
 	valuer reflect.Type
 	value  constant // what its method gave
 	plain  *given   // of the argument without the method
@@ -47,7 +49,7 @@ var givenInteger = &given{integer: true}
 // against returns what c means beside the values of a domain.
 func (c constant) against(d *domain) constant {
 	switch g := c.given; {
-	case g == nil:
+	case g == nil || c.standsFor(d.dt):
 	case g.valuer != nil:
 		if govalue.ByMethods(g.valuer, &d.field) {
 			return g.value.against(d)
@@ -71,8 +73,11 @@ func instantConstant(t time.Time) constant {
 
 // argument converts a Go value. It keeps no reference to the caller's memory.
 func argument(arg any) (constant, error) {
-	if f, ok := arg.(*fixed); ok {
-		return f.constant, f.err
+	switch arg := arg.(type) {
+	case *fixed:
+		return arg.constant, arg.err
+	case *Placeholder:
+		return constant{given: &given{placeholder: arg}}, nil
 	}
 	return convert(reflect.ValueOf(arg), false)
 }

@@ -71,10 +71,10 @@ func (p *planner) groupBy() error {
 
 // provide makes sure that the call's result has an expression, or its sort can go by it.
 func (p *planner) provide(e expression) error {
-	switch near := p.out.Near; {
-	case e.near != nil:
-		if near == nil || near.Column != e.near.Column || near.Metric != e.near.Metric || !slices.Equal(near.Vector, e.near.Vector) {
-			return faultAt(e.offset, "distance is for a search: the query must end with ORDER BY that same distance, nearest first and alone, and LIMIT")
+	switch {
+	case e.search != nil:
+		if _, ok := p.out.Search.columnOf(e.search); !ok {
+			return e.search.unranked(e.offset)
 		}
 	case e.measure != nil && !p.out.Grouped:
 		return faultAt(e.offset, "%s needs a GROUP BY, or a SELECT of aggregates", e.name())
@@ -94,8 +94,8 @@ func (p *planner) orderBy() error {
 		if err != nil {
 			return err
 		}
-		if e.near != nil && len(p.root.Order) == 1 && !it.Descending && !it.NullsFirst && !p.out.Grouped && p.out.Limit >= 0 {
-			p.out.Near = e.near
+		if s := e.search; s != nil && len(p.root.Order) == 1 && it.Descending == (s.Words != nil) && !it.NullsFirst && !p.out.Grouped && p.out.Limit >= 0 {
+			p.out.Search = s
 		}
 		if err := p.provide(e); err != nil {
 			return err
@@ -176,6 +176,11 @@ func (p *planner) outputs() error {
 			return err
 		}
 		out := Output{Name: p.names[i], Column: e.name()}
+		if e.search != nil {
+			if out.Column, _ = p.out.Search.columnOf(e.search); out.Name == e.name() {
+				out.Name = out.Column
+			}
+		}
 		if !p.out.Grouped && e.value != nil {
 			out.Column, out.Path = p.binder.schema.Field(e.value.Column).Name, e.value.Path
 			if !slices.Contains(p.out.Columns, out.Column) {

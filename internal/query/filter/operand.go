@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/alecthomas/participle/v2/lexer"
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/types/derive"
@@ -54,6 +55,8 @@ func (b *binder) operand(t *term) (o operand, err error) {
 	switch {
 	case c.n > 1 || c.last == "":
 		return o, faultAt(o.offset, "a path starts from a column, not from a value")
+	case o.standsFor(arrow.BinaryTypes.String):
+		return o, nil
 	case o.kind != kindText:
 		return o, faultAt(o.offset, "only text can be cast, not %s", o.kind)
 	}
@@ -92,7 +95,7 @@ func (b *binder) step(c *chain, s *step) error {
 	case s.Arrow != "":
 		return b.intoJSON(c, s.Key, s.Arrow == "->>")
 	case s.Field == "":
-		key, _, err := b.key(s.At)
+		key, _, err := b.key(s.At, "1")
 		c.then(derive.At, key)
 		return err
 	case s.Field[0] == '"':
@@ -104,7 +107,7 @@ func (b *binder) step(c *chain, s *step) error {
 }
 
 func (b *binder) intoJSON(c *chain, token lexer.Token, asText bool) error {
-	key, isNumber, err := b.key(token)
+	key, isNumber, err := b.key(token, "1")
 	if isNumber {
 		c.then(derive.Element, key)
 	} else {
@@ -116,11 +119,13 @@ func (b *binder) intoJSON(c *chain, token lexer.Token, asText bool) error {
 	return err
 }
 
-// key reads the text or whole number that a step goes by.
-func (b *binder) key(token lexer.Token) (key string, isNumber bool, _ error) {
+// key reads the text or whole number that a step goes by. A Placeholder is read as the example.
+func (b *binder) key(token lexer.Token, example string) (key string, isNumber bool, _ error) {
 	switch c, err := b.token(token); {
 	case err != nil:
 		return "", false, err
+	case c.standsFor(arrow.BinaryTypes.String):
+		return example, false, nil
 	case c.kind == kindText || c.kind == kindBinary:
 		return c.bytes, false, nil
 	case c.kind == kindNumber && c.exact != nil && c.exact.IsInt():
@@ -149,7 +154,7 @@ func (b *binder) function(t *term) (c chain, err error) {
 		if !binary || !isKey(0) {
 			return c, faultAt(t.offset(), "date_trunc takes a unit, such as 'day', and a column")
 		}
-		unit, _, err := b.key(call.Args[0].Token)
+		unit, _, err := b.key(call.Args[0].Token, "day")
 		if err == nil {
 			c, err = b.chain(call.Args[1])
 		}

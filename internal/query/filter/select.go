@@ -6,16 +6,18 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 )
 
-// This file reads a SELECT. What it cannot take it refuses by name.
+// This file reads a SELECT, or a DELETE. What it cannot take it refuses by name.
 
 type selection struct {
-	Items  []*item     `parser:"'SELECT' (?! 'DISTINCT') @@ (',' @@)*"`
+	Delete bool        `parser:"( @'DELETE'"`
+	Items  []*item     `parser:"| 'SELECT' (?! 'DISTINCT') @@ (',' @@)* )"`
 	Table  string      `parser:"'FROM' @(Name | Quoted)"`
 	Where  *clause     `parser:"('WHERE' @@)?"`
 	Group  []*term     `parser:"('GROUP' 'BY' @@ (',' @@)*)?"`
@@ -62,14 +64,14 @@ func ParseSort(text string) (orders []Order, _ error) {
 
 var selections = newReader[selection]("query")
 
-// A Select is a parsed SELECT with its arguments.
+// A Select is a parsed SELECT or DELETE, with its arguments.
 type Select struct {
 	syntax[selection]
 	text string
 	args []any
 }
 
-// ParseSelect reads one SELECT over one table.
+// ParseSelect reads one SELECT or DELETE over one table.
 func ParseSelect(text string, args []any) (*Select, error) {
 	text = withoutComments(text)
 	s, err := selections.read(text)
@@ -80,8 +82,24 @@ func ParseSelect(text string, args []any) (*Select, error) {
 		return nil, err
 	case len(s.params) != len(args):
 		return nil, errs.Invalid("the query has %d ? but the number of arguments is %d", len(s.params), len(args))
+	case s.root.Delete && s.root.Where == nil:
+		return nil, errs.Invalid("a DELETE needs a WHERE; to delete every row, say WHERE true")
+	case s.root.Delete && (s.root.Group != nil || s.root.Having != nil || s.root.Order != nil || s.root.Limit.Value != ""):
+		return nil, locate(faultAt(s.root.Where.EndPos.Offset, "a DELETE ends with its WHERE"), "query", text)
 	}
 	return &Select{s, text, args}, nil
+}
+
+// Deletes reports whether it is a DELETE.
+func (s *Select) Deletes() bool { return s.root.Delete }
+
+// Where returns the filter. Spaces before it give its errors their position in the statement.
+func (s *Select) Where() (filter string, args []any) {
+	if s.root.Where == nil {
+		return "", nil
+	}
+	from, to := s.root.Where.Pos.Offset, s.root.Where.EndPos.Offset
+	return strings.Repeat(" ", utf8.RuneCountInString(s.text[:from])) + s.text[from:to], s.argsIn(from, to)
 }
 
 // Table returns the name of the table, and whether it has no quotes.
@@ -148,9 +166,9 @@ func refusal(text string, stop *fault) error {
 	}
 	for i, t := range words {
 		switch at := t.Pos.Offset; {
-		case i == 0 && t.Value == "SELECT":
+		case i == 0 && (t.Value == "SELECT" || t.Value == "DELETE"):
 		case i == 0 && t.Type == tokenName && t.Value != "WITH":
-			return faultAt(at, "%s is not supported: a query starts with SELECT, and only reads", quote(t.Value))
+			return faultAt(at, "%s is not supported: a statement is a SELECT or a DELETE, and rows are written in batches", quote(t.Value))
 		case i == 1 && t.Value == "DISTINCT":
 			return faultAt(at, "SELECT DISTINCT is not supported: GROUP BY those columns instead")
 		case t.Value == "OFFSET" && at == stop.offset:
@@ -168,7 +186,7 @@ func refusal(text string, stop *fault) error {
 	switch {
 	case stop.token != "" && strings.Contains("+-*/%|", stop.token[:1]) && !strings.HasPrefix(stop.token, "->"):
 		return refused(stop.offset, "arithmetic")
-	case stop.offset == len(text) && len(words) > 1 && !has("FROM"):
+	case stop.offset == len(text) && len(words) > 1 && has("SELECT") && !has("FROM"):
 		return refused(stop.offset, "a SELECT without FROM")
 	}
 	return nil

@@ -2,12 +2,9 @@ package filter
 
 import (
 	"cmp"
-	"encoding/json"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -26,7 +23,7 @@ type Statement struct {
 
 	// Columns are what a scan or a search reads.
 	Columns []string
-	Near    *Near
+	Search  *Search
 
 	Grouped    bool
 	By         []string
@@ -50,20 +47,11 @@ type Order struct {
 // A Measure is as that of package scan.
 type Measure struct{ Func, Of, Name string }
 
-// Near is the distance that a search goes by.
-type Near struct {
-	Column, Metric string
-	Vector         []float32
-}
-
-// Distance is the column in which a search gives that.
-const Distance = "_distance"
-
 // An expression is what a term of a SELECT means. Just one of its parts is set.
 type expression struct {
 	value   *derive.Value
 	measure *Measure
-	near    *Near
+	search  *Search
 	offset  int
 }
 
@@ -79,11 +67,7 @@ type planner struct {
 // Bind resolves the names of a SELECT. A * stands for the first stored columns of the schema.
 func (s *Select) Bind(schema *arrow.Schema, stored int) (*Statement, error) {
 	p := &planner{Select: s, binder: binder{schema: schema, args: s.args}}
-	if where := s.root.Where; where != nil {
-		from, to := where.Pos.Offset, where.EndPos.Offset
-		// The spaces give the filter's errors their position in the query.
-		p.out.Where, p.out.Args = strings.Repeat(" ", utf8.RuneCountInString(s.text[:from]))+s.text[from:to], s.argsIn(from, to)
-	}
+	p.out.Where, p.out.Args = s.Where()
 	for _, step := range []func() error{func() error { return p.list(stored) }, p.limit, p.groupBy, p.orderBy, p.having, p.outputs} {
 		if err := step(); err != nil {
 			return nil, locate(err, "query", s.text)
@@ -120,8 +104,8 @@ func (e expression) name() string {
 	switch {
 	case e.measure != nil:
 		return e.measure.Name
-	case e.near != nil:
-		return Distance
+	case e.search != nil:
+		return e.search.name()
 	}
 	return e.value.Field.Name
 }
@@ -143,12 +127,12 @@ func (p *planner) expression(t *term) (e expression, err error) {
 	switch name := t.function(); {
 	case name == "" || slices.Contains(valueFunctions, name):
 		e.value, err = p.value(t)
-	case name != "distance" && !slices.Contains(aggregates, name):
+	case searches[name] == "" && !slices.Contains(aggregates, name):
 		err = refused(e.offset, "the function "+quote(name))
 	case t.Steps != nil || t.Named.Call.As != nil:
 		err = refused(e.offset, "a cast or a path on "+name)
-	case name == "distance":
-		e.near, err = p.distance(t)
+	case searches[name] != "":
+		e.search, err = p.search(t)
 	default:
 		e.measure, err = p.measure(t)
 	}
@@ -186,57 +170,15 @@ func (p *planner) measure(t *term) (*Measure, error) {
 	return m, err
 }
 
-func (p *planner) distance(t *term) (*Near, error) {
-	args := t.Named.Call.Args
-	if len(args) < 2 || len(args) > 3 {
-		return nil, faultAt(t.offset(), "distance takes a column and a vector, and may take a metric")
-	}
-	v, err := p.value(args[0])
-	if err != nil {
-		return nil, err
-	}
-	near := &Near{Column: expression{value: v}.source()}
-	if len(args) == 3 {
-		metric, err := p.binder.text(args[2], "a metric")
-		if near.Metric = strings.ToLower(metric.bytes); err != nil {
-			return nil, err
-		}
-	}
-	o, err := p.binder.operand(args[1])
-	if err != nil {
-		return nil, err
-	}
-	if near.Vector = o.vector(); near.Vector == nil {
-		return nil, faultAt(o.offset, "a vector is a list of numbers, such as [0.5, -1]")
-	}
-	return near, nil
-}
-
-// vector returns the numbers of a list, or of text that spells one, or else nil.
-func (c constant) vector() (v []float32) {
-	if c.kind == kindText {
-		var numbers []*float32 // since a null would be left as zero
-		if json.Unmarshal([]byte(c.bytes), &numbers) != nil || slices.Contains(numbers, nil) {
-			return nil
-		}
-		for _, x := range numbers {
-			v = append(v, *x)
-		}
-	}
-	for _, x := range c.list {
-		if x.kind != kindNumber {
-			return nil
-		}
-		v = append(v, float32(x.asFloat(32)))
-	}
-	return v
-}
-
 func (p *planner) limit() error {
 	if p.out.Limit = -1; p.root.Limit.Value == "" {
 		return nil
 	}
-	text, _, err := p.binder.key(p.root.Limit)
+	if c, _ := p.binder.token(p.root.Limit); c.standsFor(arrow.PrimitiveTypes.Int64) {
+		p.out.Limit = 0
+		return nil
+	}
+	text, _, err := p.binder.key(p.root.Limit, "")
 	n, notNumber := strconv.Atoi(text)
 	if cmp.Or(err, notNumber) != nil || n < 0 {
 		return faultAt(p.root.Limit.Pos.Offset, "LIMIT takes a whole number from 0 to %d", math.MaxInt)
