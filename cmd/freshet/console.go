@@ -10,7 +10,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 // console is standard error. It keeps messages and the progress bar off each other's lines.

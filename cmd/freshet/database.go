@@ -23,6 +23,8 @@ func openStore(ctx context.Context, location string) (store.Store, error) {
 		return nil, usagef("the path is empty")
 	case strings.HasPrefix(location, "s3://"):
 		return s3store.New(ctx, location)
+	case isServer(location):
+		return nil, usagef("only flush, compact and alter go to a server; give the database's own path, or use a Flight SQL driver")
 	case isURL(location) || strings.HasPrefix(location, "s3:"):
 		return nil, usagef("%q is neither a path nor of the form s3://bucket/prefix", location)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/internal/base/analysis"
+	"github.com/freshet-db/freshet/internal/alter"
 )
 
 // A flagValue is a flag of a kind that pflag lacks. Only --help reads its kind and its initial value.
@@ -88,33 +88,18 @@ type period struct {
 func (p *period) flag() flagValue { return flagValue{kind: "DURATION", set: p.set} }
 
 func (p *period) set(s string) (err error) {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(s, "d"), 10, 16); err == nil && strings.HasSuffix(s, "d") {
-		s = fmt.Sprintf("%dh", 24*days)
-	}
-	if p.Duration, err = time.ParseDuration(s); err != nil || p.Duration < 0 {
-		return errors.New("give a duration such as 0, 90s, 12h or 7d")
-	}
-	p.given = true
-	return nil
+	p.Duration, err = alter.ParsePeriod(s)
+	p.given = err == nil
+	return err
 }
 
 const expireUsage = "let each row expire DURATION after the timestamp in its column COL"
 
 func expiryFlag(e *freshet.Expiry) flagValue {
 	return flagValue{kind: "COL:DURATION", set: func(arg string) (err error) {
-		*e, err = parseExpiry(arg)
+		*e, err = alter.ParseExpiry(arg)
 		return err
 	}}
-}
-
-func parseExpiry(arg string) (freshet.Expiry, error) {
-	cut := strings.LastIndexByte(arg, ':')
-	if cut < 0 || strings.TrimSpace(arg[:cut]) == "" {
-		return freshet.Expiry{}, errors.New("give a column and a duration, such as seen:24h")
-	}
-	var after period
-	err := after.set(strings.TrimSpace(arg[cut+1:]))
-	return freshet.Expiry{Column: strings.TrimSpace(arg[:cut]), After: after.Duration}, err
 }
 
 // A limit is a size flag that also takes "none", which is zero, and knows whether it was given.
@@ -146,13 +131,6 @@ func nonEmpty(cmd *cobra.Command, names ...string) error {
 	return nil
 }
 
-func parseRename(arg string) (from, to string, err error) {
-	if from, to, _ = strings.Cut(arg, "="); from == "" || to == "" {
-		err = errors.New("give OLD=NEW")
-	}
-	return from, to, err
-}
-
 // trimmed returns the names of a list flag without the spaces that follow its commas.
 func trimmed(names []string) (out []string) {
 	for _, name := range names {
@@ -160,8 +138,6 @@ func trimmed(names []string) (out []string) {
 	}
 	return out
 }
-
-var metrics = []string{string(freshet.L2), string(freshet.Cosine), string(freshet.Dot)}
 
 // indexFlags name the indexes that a table should have.
 type indexFlags struct {
@@ -187,9 +163,9 @@ func (x *indexFlags) list() (indexes []freshet.Index, err error) {
 		opts = append(opts, freshet.WithCoderGraph())
 	}
 	for _, spec := range x.vector {
-		index, err := vectorIndex(spec, opts...)
+		index, err := alter.ParseVectorIndex(spec, opts...)
 		if err != nil {
-			return nil, err
+			return nil, usageError{err}
 		}
 		indexes = append(indexes, index)
 	}
@@ -197,31 +173,10 @@ func (x *indexFlags) list() (indexes []freshet.Index, err error) {
 		indexes = append(indexes, freshet.OrderedIndex(column))
 	}
 	for _, spec := range x.text {
-		indexes = append(indexes, textIndex(spec))
+		indexes = append(indexes, alter.ParseTextIndex(spec))
 	}
 	return indexes, nil
 }
 
 // namesMetric reports whether the metric of a column's vector index was given, and is not just the default.
 func (x *indexFlags) namesMetric(column string) bool { return !slices.Contains(x.vector, column) }
-
-// vectorIndex reads COL[:METRIC].
-func vectorIndex(spec string, opts ...freshet.IndexOption) (freshet.Index, error) {
-	column, metric := spec, string(freshet.L2)
-	if cut := strings.LastIndexByte(spec, ':'); cut >= 0 {
-		column, metric = spec[:cut], strings.ToLower(spec[cut+1:])
-	}
-	if !slices.Contains(metrics, metric) {
-		return freshet.Index{}, usagef("%q is not a metric; choose from %s", metric, strings.Join(metrics, ", "))
-	}
-	return freshet.VectorIndex(column, freshet.Metric(metric), opts...), nil
-}
-
-// textIndex reads COL[:LANGUAGE]. A column's own name may have a colon.
-func textIndex(spec string) freshet.Index {
-	cut := strings.LastIndexByte(spec, ':')
-	if language := strings.ToLower(spec[cut+1:]); cut >= 0 && analysis.Known(language) {
-		return freshet.TextIndex(spec[:cut], freshet.WithLanguage(language))
-	}
-	return freshet.TextIndex(spec)
-}

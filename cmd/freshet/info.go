@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 // databaseInfo is what info prints. Scripts rely on its JSON names.

@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/alter"
+	"github.com/freshet-db/freshet/internal/types/cell"
 	"github.com/freshet-db/freshet/lake"
 )
 
@@ -29,7 +30,7 @@ func addInputFlags(cmd *cobra.Command, o *fileio.Options) *fileio.Options {
 	f.StringArrayVar(&o.Nulls, "null", nil, "CSV `TEXT` that stands for NULL (repeatable)")
 	o.Renames = map[string]string{}
 	f.Func("rename", "read a column under another name: `OLD=NEW` (repeatable)", func(arg string) error {
-		from, to, err := parseRename(arg)
+		from, to, err := alter.ParseRename(arg)
 		o.Renames[from] = to
 		return err
 	})

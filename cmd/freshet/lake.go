@@ -12,6 +12,7 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
+	"github.com/freshet-db/freshet/internal/alter"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/lake"
 )
@@ -89,7 +90,7 @@ Searches are right after SOURCE changes, but read its new files in full until th
 	}
 	spec, f := lake.IndexSpec{Metric: freshet.L2}, cmd.Flags()
 	f.StringVar(&spec.Column, "column", "", "the `COLUMN` of vectors")
-	choiceFlag(cmd, &spec.Metric, "metric", "l2, cosine or dot", metrics...)
+	choiceFlag(cmd, &spec.Metric, "metric", "l2, cosine or dot", alter.Metrics...)
 	f.Var(atLeast(&spec.Lists, 1), "lists", "the number of clusters (default: a quarter of the square root of the rows)")
 	f.Var(atLeast(&spec.SubVectors, 1), "sub-vectors", "the bytes of a row that a search scans (default: one for eight dimensions)")
 	cmd.MarkFlagsOneRequired("column")

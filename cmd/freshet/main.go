@@ -21,7 +21,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 const (
@@ -101,7 +101,7 @@ gzipped or not, or - for standard input. The exit status is 0, 1 for a failure, 
 	}
 	section("Write, as the only writer:", ingestCommand, deleteCommand, alterCommand, dropCommand, flushCommand, compactCommand)
 	section("Read, also beside a running writer:",
-		getCommand, scanCommand, sqlCommand, searchCommand, recallCommand, changesCommand, infoCommand, publishCommand)
+		getCommand, scanCommand, sqlCommand, searchCommand, recallCommand, changesCommand, infoCommand, publishCommand, serveCommand)
 	section("Look after a database, also beside a running writer:",
 		tagCommand, branchCommand, copyCommand, gcCommand, upgradeCommand, verifyCommand, salvageCommand)
 	section(groupOther, demoCommand, lakeCommand, shardCommand)

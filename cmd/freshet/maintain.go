@@ -9,27 +9,27 @@ import (
 )
 
 func flushCommand(a *app) *cobra.Command {
-	return a.writerCommand(&cobra.Command{
+	return orRemote(a.writerCommand(&cobra.Command{
 		Use:   "flush DB",
 		Short: "Move the memtables to generations, and wait for the indexes",
 		Long: `Move the memtables to generations, and wait for the indexes.
 
 Written rows are durable without it. It makes the next open faster, and searches too.`,
-		Example: "  freshet flush data/shop",
+		Example: "  freshet flush data/shop\n  freshet flush grpc://127.0.0.1:8815",
 	}, func(ctx context.Context, db *freshet.DB, _ []string) error {
 		if err := db.Flush(ctx); err != nil {
 			return err
 		}
 		return db.WaitForIndexes(ctx)
-	})
+	}), nil)
 }
 
 func compactCommand(a *app) *cobra.Command {
-	return a.writerCommand(&cobra.Command{
+	return orRemote(a.writerCommand(&cobra.Command{
 		Use:     "compact DB",
 		Short:   "Rewrite each table without its dead rows, and wait for the indexes",
 		Example: "  freshet compact data/shop && freshet gc data/shop --retention 0",
-	}, func(ctx context.Context, db *freshet.DB, _ []string) error { return db.Compact(ctx) })
+	}, func(ctx context.Context, db *freshet.DB, _ []string) error { return db.Compact(ctx) }), nil)
 }
 
 func upgradeCommand(a *app) *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/freshet-db/freshet"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 // rulesInfo is what info says of the values that a table's rows must have, get, and expire by.

@@ -14,7 +14,8 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/alter"
+	"github.com/freshet-db/freshet/internal/types/cell"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
 )
@@ -51,7 +52,7 @@ are in the column named like the searched one, or else in its only list of numbe
 	addColumnsFlag(cmd, &q.Columns)
 	f.BoolVar(&q.Exact, "exact", false, "compare with every row, and leave the index aside")
 	f.Var(atLeast(&q.Ef, 1), "ef", "the rows that the index considers: more is slower and finds better neighbours")
-	choiceFlag(cmd, &q.Metric, "metric", "l2, cosine or dot (default: that of the index, else l2)", metrics...)
+	choiceFlag(cmd, &q.Metric, "metric", "l2, cosine or dot (default: that of the index, else l2)", alter.Metrics...)
 	farthest := f.Float32("max-distance", 0, "leave out the rows whose _distance is more than `D`")
 	explain := f.Bool("explain", false, "print the routes taken and the rows scored, instead of the rows")
 	addAtFlag(cmd)

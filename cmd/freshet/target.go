@@ -11,9 +11,10 @@ import (
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio"
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/alter"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/query/filter"
+	"github.com/freshet-db/freshet/internal/types/cell"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/govalue"
 	"github.com/freshet-db/freshet/internal/types/schema"
@@ -121,7 +122,7 @@ func (g *ingestion) matchTable(ctx context.Context, in *fileio.Input) error {
 	if err != nil {
 		return err
 	}
-	stored, err := g.table.specAfter(changes...)
+	stored, err := alter.SpecAfter(g.table.Table, changes...)
 	if err != nil {
 		return err
 	}
@@ -164,7 +165,7 @@ func (g *ingestion) evolution(ctx context.Context, in *fileio.Input) (changes []
 		change, what := freshet.AddColumn(f), "added column %q as %s"
 		if stored.Schema.HasField(f.Name) {
 			change, what = freshet.WidenColumn(f.Name, f.Type), "widened column %q to %s"
-			if _, err := g.table.specAfter(change); err != nil {
+			if _, err := alter.SpecAfter(g.table.Table, change); err != nil {
 				continue // the values may yet convert, and otherwise the error is about the first that does not
 			}
 			if g.condition.given() && slices.Contains(stored.Key, f.Name) {

@@ -3,8 +3,8 @@ package fileio
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 func (c *surveyed) unify(a, b arrow.Field) (arrow.Field, error) {

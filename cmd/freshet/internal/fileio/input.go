@@ -13,9 +13,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/textfile"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/cell"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 

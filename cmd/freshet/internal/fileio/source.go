@@ -15,10 +15,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/columnar"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/textfile"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/format/foreign"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 // source is a file being read. It has either rows or batches.
@@ -26,7 +27,7 @@ type source struct {
 	*stream
 	file    *file
 	rows    *textfile.Reader
-	batches *columnar.Reader
+	batches *foreign.Reader
 	style   cell.Style // of a column that nothing is known about
 	renames map[string]string
 	report  func() // progress
@@ -52,7 +53,7 @@ func (in *Input) open(ctx context.Context, f *file, known *cell.Names) (*source,
 		if err != nil {
 			return nil, err
 		}
-		src.stream, src.batches = &stream{ctx: ctx, close: r.Release}, columnar.Trust(r)
+		src.stream, src.batches = &stream{ctx: ctx, close: r.Release}, foreign.Trust(r)
 		return src, nil
 	}
 	bytes, err := in.openBytes(ctx, f)
@@ -102,11 +103,11 @@ func (in *Input) recognize(src *source, known *cell.Names) error {
 	}
 	if format == Arrow && !isArrowFile {
 		if section != nil {
-			if err := columnar.CheckStream(section); err != nil {
+			if err := foreign.CheckStream(section); err != nil {
 				return err
 			}
 		}
-		src.batches, err = columnar.NewStream(content)
+		src.batches, err = foreign.NewStream(content)
 		return err
 	}
 	if section == nil { // these two are read from their end
@@ -117,7 +118,7 @@ func (in *Input) recognize(src *source, known *cell.Names) error {
 	if format == Parquet {
 		src.batches, err = columnar.NewParquet(section, in.opts.BatchRows, in.opts.BatchBytes)
 	} else {
-		src.batches, err = columnar.NewFile(section)
+		src.batches, err = foreign.NewFile(section)
 	}
 	return err
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/textfile"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 // WriteOptions says how to write.

@@ -16,8 +16,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/format/foreign"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 const sampleRows = 4
@@ -63,12 +64,12 @@ func sample(format string) []byte {
 
 // countRows reads every value.
 func countRows(format string, b []byte) (rows int, err error) {
-	var r *Reader
+	var r *foreign.Reader
 	switch src := io.NewSectionReader(bytes.NewReader(b), 0, int64(len(b))); format {
 	case "stream":
-		r, err = NewStream(src)
+		r, err = foreign.NewStream(src)
 	case "file":
-		r, err = NewFile(src)
+		r, err = foreign.NewFile(src)
 	default:
 		r, err = NewParquet(src, 100, 1<<20)
 	}

@@ -1,3 +1,4 @@
+// Package columnar reads Parquet that may be damaged, with the types that its columns had when they were written.
 package columnar
 
 import (
@@ -14,14 +15,15 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/freshet-db/freshet/internal/format/foreign"
 	"github.com/freshet-db/freshet/internal/format/pqfile"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 type parquetReader struct {
-	*Reader
+	*foreign.Reader
 	src              *io.SectionReader
-	mem              *cappedAllocator
+	mem              *foreign.CappedAllocator
 	meta             *metadata.FileMetaData
 	batchSchema      *arrow.Schema
 	maxRows, maxSize int64
@@ -32,13 +34,13 @@ type parquetReader struct {
 }
 
 // NewParquet reads a Parquet file in batches of about the given size.
-func NewParquet(src *io.SectionReader, rows, bytes int) (*Reader, error) {
-	p := &parquetReader{Reader: &Reader{format: "Parquet file"}, src: src, maxRows: int64(rows), maxSize: int64(bytes)}
-	p.mem, p.next = &cappedAllocator{input: src.Size()}, p.read
-	return p.Reader, p.guard(p.open)
+func NewParquet(src *io.SectionReader, rows, bytes int) (*foreign.Reader, error) {
+	p := &parquetReader{src: src, mem: &foreign.CappedAllocator{Input: src.Size()}, maxRows: int64(rows), maxSize: int64(bytes)}
+	return foreign.Open("Parquet file", p.open, p.read)
 }
 
-func (p *parquetReader) open() (err error) {
+func (p *parquetReader) open(r *foreign.Reader) (err error) {
+	p.Reader = r
 	if p.meta, err = pqfile.ReadFooter(p.src); err != nil {
 		return err
 	}
@@ -60,7 +62,7 @@ func (p *parquetReader) read() (arrow.RecordBatch, error) {
 		case p.rows != p.promised:
 			return nil, fmt.Errorf("it promises %d rows up to row group %d, and has %d", p.promised, p.groups, p.rows)
 		case p.groups == p.meta.NumRowGroups():
-			return nil, errEnd
+			return nil, foreign.ErrEnd
 		}
 		if err := p.openGroup(); err != nil {
 			return nil, err
@@ -68,7 +70,7 @@ func (p *parquetReader) read() (arrow.RecordBatch, error) {
 	}
 	batch := p.group.RecordBatch()
 	if p.rows += batch.NumRows(); p.rows > p.promised {
-		return nil, errMetadata
+		return nil, foreign.ErrMetadata
 	}
 	p.Done = float64(p.rows) / float64(p.total)
 	columns := make([]arrow.Array, batch.NumCols())
@@ -131,11 +133,11 @@ func storedSchema(meta *metadata.FileMetaData, key string) (*arrow.Schema, error
 	if err != nil {
 		return nil, fmt.Errorf("its %s: %w", key, err)
 	}
-	r, err := ipc.NewReaderFromMessageReader(&messages{src: bytes.NewReader(stream)})
+	r, err := foreign.NewStream(bytes.NewReader(stream))
 	if err != nil {
 		return nil, fmt.Errorf("its %s: %w", key, err)
 	}
-	return r.Schema(), nil
+	return r.Schema, nil
 }
 
 // findTypes sets the reader's Schema to the types that the columns had when they were written. The

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 // NullCell stands for NULL when it is not in quotes, as an empty cell does. It lets a row of NULLs

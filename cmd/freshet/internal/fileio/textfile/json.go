@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
 	"github.com/freshet-db/freshet/internal/base/limits"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 // position is where a JSON reader stands between rows.

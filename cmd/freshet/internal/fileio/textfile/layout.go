@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/freshet-db/freshet/cmd/freshet/internal/fileio/cell"
+	"github.com/freshet-db/freshet/internal/types/cell"
 )
 
 const (

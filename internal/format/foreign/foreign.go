@@ -1,9 +1,9 @@
-// Package columnar reads Parquet and Arrow IPC that may be damaged.
+// Package foreign reads Arrow batches that other programs wrote, and that may be damaged.
 //
-// arrow-go trusts the sizes in a file, panics on some, and takes a cut stream for a whole one. Here each
-// size is checked before it is allocated, each batch is validated, and the end must be where the file says.
-// Columns keep the file's types: fitting them to a table is for the caller.
-package columnar
+// arrow-go trusts the sizes in its input, panics on some, and takes a cut stream for a whole one. Here each
+// size is checked before it is allocated, each batch is validated, and the end must be where the input says.
+// Columns keep their types: fitting them to a table is for the caller.
+package foreign
 
 import (
 	"cmp"
@@ -27,6 +27,12 @@ type Reader struct {
 	format  string
 	next    func() (arrow.RecordBatch, error)
 	trusted array.RecordReader
+}
+
+// Open returns a Reader of some format. Start sets its Schema, and next gives its batches, and then [ErrEnd]. Both may panic.
+func Open(format string, start func(*Reader) error, next func() (arrow.RecordBatch, error)) (*Reader, error) {
+	r := &Reader{format: format, next: next}
+	return r, r.guard(func() error { return start(r) })
 }
 
 // Trust returns a Reader for batches that need no checks and stay valid.
@@ -77,15 +83,15 @@ func mendNulls(d arrow.ArrayData) arrow.ArrayData {
 	return array.NewData(d.DataType(), d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
 }
 
-// errEnd is how next reports the end, since arrow-go returns io.EOF for damage too.
-var errEnd = errors.New("no more batches")
+// ErrEnd is how a format reports its end, since arrow-go returns io.EOF for damage too.
+var ErrEnd = errors.New("no more batches")
 
 func (r *Reader) guard(step func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%v", p)
 		}
-		if errors.Is(err, errEnd) {
+		if errors.Is(err, ErrEnd) {
 			err = io.EOF
 		} else if err != nil {
 			err = errs.Invalid("the %s is damaged or uses an unsupported feature: %s", r.format, err.Error())
@@ -94,25 +100,25 @@ func (r *Reader) guard(step func() error) (err error) {
 	return step()
 }
 
-// cappedAllocator refuses a buffer that the input is too small to account for. It panics, which unlike
+// A CappedAllocator refuses a buffer that the input is too small to account for. It panics, which unlike
 // running out of memory can be recovered from.
-type cappedAllocator struct {
+type CappedAllocator struct {
 	memory.GoAllocator
-	input int64
+	Input int64 // in bytes
 }
 
-func (a *cappedAllocator) check(size int) {
-	if size < 0 || int64(size) > limits.BatchBytes+64*a.input {
-		panic(fmt.Sprintf("%d bytes of it claim to hold %d", a.input, size))
+func (a *CappedAllocator) check(size int) {
+	if size < 0 || int64(size) > limits.BatchBytes+64*a.Input {
+		panic(fmt.Sprintf("%d bytes of it claim to hold %d", a.Input, size))
 	}
 }
 
-func (a *cappedAllocator) Allocate(size int) []byte {
+func (a *CappedAllocator) Allocate(size int) []byte {
 	a.check(size)
 	return a.GoAllocator.Allocate(size)
 }
 
-func (a *cappedAllocator) Reallocate(size int, b []byte) []byte {
+func (a *CappedAllocator) Reallocate(size int, b []byte) []byte {
 	a.check(size)
 	return a.GoAllocator.Reallocate(size, b)
 }

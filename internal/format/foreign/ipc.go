@@ -1,4 +1,4 @@
-package columnar
+package foreign
 
 import (
 	"bytes"
@@ -39,7 +39,7 @@ func NewStream(src io.Reader) (*Reader, error) {
 			if !m.ended {
 				return nil, errMore
 			}
-			return nil, cmp.Or(checkEnd(src), errEnd)
+			return nil, cmp.Or(checkEnd(src), ErrEnd)
 		}
 		return nil
 	})
@@ -71,7 +71,7 @@ func CheckStream(src *io.SectionReader) error {
 			}
 			_, length := check.message(meta)
 			if length < 0 {
-				return errMetadata
+				return ErrMetadata
 			}
 			if _, err := rest.Seek(length, io.SeekCurrent); err != nil {
 				return err
@@ -83,7 +83,7 @@ func CheckStream(src *io.SectionReader) error {
 // messages is an ipc.MessageReader that checks what it hands on.
 type messages struct {
 	src   io.Reader
-	mem   cappedAllocator
+	mem   CappedAllocator
 	check checker
 	ended bool
 }
@@ -105,7 +105,7 @@ func (m *messages) Message() (*ipc.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.mem.input = max(m.mem.input, int64(len(body)))
+	m.mem.Input = max(m.mem.Input, int64(len(body)))
 	return ipc.NewMessage(memory.NewBufferBytes(meta), memory.NewBufferBytes(body)), nil
 }
 
@@ -123,7 +123,7 @@ func readMetadata(src io.Reader) ([]byte, error) {
 // readExactly allocates in step with what arrives, so that a wrong n costs little.
 func readExactly(src io.Reader, n int64) ([]byte, error) {
 	if n < 0 {
-		return nil, errMetadata
+		return nil, ErrMetadata
 	}
 	var b []byte
 	for int64(len(b)) < n {
@@ -145,7 +145,7 @@ func NewFile(src *io.SectionReader) (*Reader, error) {
 		if err := checkFooter(src); err != nil {
 			return err
 		}
-		file, err := ipc.NewFileReader(src, ipc.WithAllocator(&cappedAllocator{input: src.Size()}), ipc.WithBodySizeLimit(src.Size()))
+		file, err := ipc.NewFileReader(src, ipc.WithAllocator(&CappedAllocator{Input: src.Size()}), ipc.WithBodySizeLimit(src.Size()))
 		if err != nil {
 			return err
 		}
@@ -153,7 +153,7 @@ func NewFile(src *io.SectionReader) (*Reader, error) {
 		read := 0
 		r.next = func() (arrow.RecordBatch, error) {
 			if read == file.NumRecords() {
-				return nil, errEnd
+				return nil, ErrEnd
 			}
 			read++
 			r.Done = float64(read) / float64(file.NumRecords())
@@ -173,7 +173,7 @@ func checkFooter(src *io.SectionReader) error {
 	}
 	size := int64(binary.LittleEndian.Uint32(tail[:]))
 	if end -= size; end < 0 {
-		return errMetadata
+		return ErrMetadata
 	}
 	b, err := readExactly(io.NewSectionReader(src, end, size), size)
 	if err != nil {
@@ -197,7 +197,7 @@ func checkFooter(src *io.SectionReader) error {
 			}
 			header, _ := check.message(meta)
 			if _, twice := ends[offset]; twice || header != want {
-				return errMetadata
+				return ErrMetadata
 			}
 			ends[offset], first = offset+length+int64(binary.LittleEndian.Uint64(block[16:])), min(first, offset)
 		}
@@ -211,12 +211,12 @@ func checkFooter(src *io.SectionReader) error {
 	for range ends {
 		next, ok := ends[first]
 		if !ok {
-			return errMetadata
+			return ErrMetadata
 		}
 		first = next
 	}
 	if end-first > 64 { // an end-of-stream marker and padding
-		return errMetadata
+		return ErrMetadata
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package columnar
+package foreign
 
 import (
 	"encoding/binary"
@@ -22,7 +22,8 @@ const (
 	typeUnion, typeBinaryView, typeStringView   = 14, 23, 24
 )
 
-var errMetadata = errors.New("its metadata is inconsistent")
+// ErrMetadata says that the sizes or counts of some input contradict each other.
+var ErrMetadata = errors.New("its metadata is inconsistent")
 
 // table is a flatbuffer table. Its methods panic on an offset out of bounds.
 type table struct{ flatbuffers.Table }
@@ -40,7 +41,7 @@ func (t table) at(pos flatbuffers.UOffsetT) table {
 func (t table) child(i int) table {
 	offset := t.Offset(slot(i))
 	if offset == 0 {
-		panic(errMetadata)
+		panic(ErrMetadata)
 	}
 	return t.at(t.Pos + flatbuffers.UOffsetT(offset))
 }
@@ -53,7 +54,7 @@ func (t table) vector(i, width int) (start flatbuffers.UOffsetT, n int) {
 	}
 	start, n = t.Vector(offset), t.VectorLen(offset)
 	if int(start)+n*width > len(t.Bytes) {
-		panic(errMetadata)
+		panic(ErrMetadata)
 	}
 	return start, n
 }
@@ -84,7 +85,7 @@ func (c *checker) message(meta []byte) (header byte, body int64) {
 	case headerBatch:
 		c.batch(message.child(messageHeader), batchKind{})
 	default:
-		panic(errMetadata)
+		panic(ErrMetadata)
 	}
 	return header, message.GetInt64Slot(slot(messageBodyLength), 0)
 }
@@ -126,11 +127,11 @@ func (c *checker) batch(batch table, kind batchKind) {
 	_, buffers := batch.vector(batchBuffers, 16)
 	start, n := batch.vector(batchVariadicCounts, 8)
 	if n < c.views[kind] {
-		panic(errMetadata)
+		panic(ErrMetadata)
 	}
 	for i := range n {
 		if binary.LittleEndian.Uint64(batch.Bytes[int(start)+8*i:]) > uint64(buffers) {
-			panic(errMetadata)
+			panic(ErrMetadata)
 		}
 	}
 }
