@@ -4,8 +4,6 @@ package main
 
 import (
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/freshet-db/freshet/bench/internal/measure"
 )
@@ -29,29 +27,3 @@ func mib(bytes float64) string { return measure.MiB(int64(bytes)) }
 
 // memoryRow is the peak of anonymous memory, under a budget.
 func memoryRow(budget int64) row { return row{"Peak memory", mib, atMost(float64(2*budget), mib)} }
-
-// watchMemory samples the process's anonymous memory, until peak is called.
-func watchMemory() (peak func() float64) {
-	var most int64
-	var sampler sync.WaitGroup
-	stop := make(chan struct{})
-	sampler.Go(func() {
-		for tick := time.Tick(5 * time.Millisecond); ; {
-			now, err := measure.Counter("status", "RssAnon")
-			if err != nil {
-				panic(err) // Linux has had the counter since 4.5
-			}
-			most = max(most, now)
-			select {
-			case <-stop:
-				return
-			case <-tick:
-			}
-		}
-	})
-	return func() float64 {
-		close(stop)
-		sampler.Wait()
-		return float64(most)
-	}
-}

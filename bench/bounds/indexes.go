@@ -105,7 +105,7 @@ func searchAgain(ctx context.Context, table *freshet.Table, n int) (float64, err
 }
 
 func writeText(ctx context.Context, dir string, n int) ([]float64, error) {
-	peak := watchMemory()
+	peak := measure.WatchMemory()
 	db, err := freshet.Open(ctx, dir, freshet.WithMemoryBudget(smallBudget))
 	if err != nil {
 		return nil, err
@@ -157,7 +157,7 @@ func (m medium) load(ctx context.Context, dir string, n int) error {
 
 // index searches on a follower, and then has a writer build the index beside a search of a snapshot.
 func (m medium) index(ctx context.Context, dir string, n int) ([]float64, error) {
-	peak := watchMemory()
+	peak := measure.WatchMemory()
 	before, err := m.follow(ctx, dir, n)
 	if err != nil {
 		return nil, err
@@ -217,7 +217,7 @@ func loadScattered(ctx context.Context, dir string, n int) error {
 }
 
 func indexScattered(ctx context.Context, dir string, n int) ([]float64, error) {
-	peak := watchMemory()
+	peak := measure.WatchMemory()
 	db, err := freshet.Open(ctx, dir, freshet.WithMemoryBudget(smallBudget))
 	if err != nil {
 		return nil, err

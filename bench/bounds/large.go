@@ -72,7 +72,7 @@ func loadFork(ctx context.Context, dir string, n int) error {
 // besideWriters makes a change while one writer keeps rewriting ids below keys in the table of pairs,
 // and another writes to a table of its own.
 func besideWriters(ctx context.Context, dir string, keys int, change func(*freshet.DB, *freshet.Table) error) ([]float64, error) {
-	peak := watchMemory()
+	peak := measure.WatchMemory()
 	db, err := openLarge(ctx, dir)
 	if err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func bulk(ctx context.Context, dir string, n int) ([]float64, error) {
 }
 
 func truncate(ctx context.Context, dir string, n int) ([]float64, error) {
-	peak := watchMemory()
+	peak := measure.WatchMemory()
 	db, err := openLarge(ctx, dir)
 	if err != nil {
 		return nil, err

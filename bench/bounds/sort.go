@@ -35,7 +35,7 @@ func loadRows(ctx context.Context, dir string, n int) error {
 }
 
 func sortRows(ctx context.Context, dir string, n int) ([]float64, error) {
-	peak := watchMemory()
+	peak := measure.WatchMemory()
 	db, err := freshet.Open(ctx, dir, freshet.WithMemoryBudget(smallBudget), freshet.WithReadOnly())
 	if err != nil {
 		return nil, err

@@ -53,7 +53,7 @@ func loadWide(ctx context.Context, dir string, n int) error {
 }
 
 func scanWide(ctx context.Context, dir string, n int) ([]float64, error) {
-	peak := watchMemory()
+	peak := measure.WatchMemory()
 	db, err := freshet.Open(ctx, dir, freshet.WithMemoryBudget(smallBudget), freshet.WithReadOnly())
 	if err != nil {
 		return nil, err

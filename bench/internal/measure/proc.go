@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 )
 
 // field returns what follows "name:" in a file under /proc.
@@ -41,6 +43,32 @@ func Counter(file, name string) (int64, error) {
 		return 0, err
 	}
 	return parseBytes(text)
+}
+
+// WatchMemory samples the process's anonymous memory, until peak is called.
+func WatchMemory() (peak func() float64) {
+	var most int64
+	var sampler sync.WaitGroup
+	stop := make(chan struct{})
+	sampler.Go(func() {
+		for tick := time.Tick(5 * time.Millisecond); ; {
+			now, err := Counter("status", "RssAnon")
+			if err != nil {
+				panic(err) // Linux has had the counter since 4.5
+			}
+			most = max(most, now)
+			select {
+			case <-stop:
+				return
+			case <-tick:
+			}
+		}
+	})
+	return func() float64 {
+		close(stop)
+		sampler.Wait()
+		return float64(most)
+	}
 }
 
 // cpuTicks returns text that changes whenever the process has run for 10 ms.
