@@ -1,6 +1,7 @@
 package freshet_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -14,22 +15,31 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-// testdata/format1 is a database as the first release wrote it, and must open in
-// every later one. Never write it again: a new format gets a folder of its own.
-var writeFormat = flag.String("write-format", "", "write the sample database to this new folder")
+// Each testdata/formatN has databases as the release of that format wrote them, and must open
+// in every later one. Never write one again: a new format gets a folder of its own.
+var writeFormat = flag.String("write-format", "", "write the sample databases to this new folder")
 
 var formatClock = freshet.Option(func(c *engine.Config) {
 	c.Manual, c.Now = true, func() time.Time { return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC) }
 })
 
-func TestFormat1(t *testing.T) {
-	dir, ctx := t.TempDir(), t.Context()
+func TestReleasedFormats(t *testing.T) {
 	if *writeFormat != "" {
 		writeSample(t, *writeFormat)
-		check(t, os.CopyFS(dir, os.DirFS(*writeFormat)))
-	} else {
-		check(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
 	}
+	for format := 1; format <= 2; format++ {
+		t.Run(fmt.Sprint(format), func(t *testing.T) { openSample(t, format) })
+	}
+}
+
+func copyOfSample(t *testing.T, format int) (dir string) {
+	dir = t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/format", format))))
+	return dir
+}
+
+func openSample(t *testing.T, format int) {
+	dir, ctx := copyOfSample(t, format), t.Context()
 	cursor, err := os.ReadFile(dir + "/cursor")
 	check(t, err)
 
@@ -42,6 +52,7 @@ func TestFormat1(t *testing.T) {
 		check(t, err)
 		r.Table, err = r.db.Table("t")
 		check(t, err)
+		same(t, r.db.Stats().Format, format)
 		same(t, r.db.Stats().Tables[1].MemtableRows, 2)
 		if _, onDisk := st.(store.Mapper); onDisk {
 			r.changes(string(cursor), "5 9 <nil> <nil> <nil> <nil> <nil> delete; 3 9 33 green hat [3 0] [3 0] <nil> upsert; 7 1 70 merged <nil> <nil> <nil> upsert")
@@ -94,7 +105,8 @@ func writeSample(t *testing.T, dir string) {
 	writeSampleTo(t, struct{ store.Store }{store.NewLocal(dir + "/objects")})
 	cursor := writeSampleTo(t, store.NewLocal(dir+"/disk"))
 	check(t, os.WriteFile(dir+"/cursor", []byte(cursor), 0o644))
-	check(t, os.Remove(dir+"/disk/reserve"))
+	writeAdditions(t, store.NewLocal(dir+"/additions"))
+	check(t, errors.Join(os.Remove(dir+"/disk/reserve"), os.Remove(dir+"/additions/reserve")))
 }
 
 func writeSampleTo(t *testing.T, st store.Store) (cursor string) {
