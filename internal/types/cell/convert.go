@@ -147,7 +147,7 @@ func Convert(a arrow.Array, from, to arrow.Field, style Style) (_ arrow.Array, r
 		// Older Parquet writers do not mark their text as such.
 		format = withNulls(a, each(String, raw.Value, func(dst, text []byte) []byte { return append(dst, text...) }))
 	} else if numbered := classOf(from) == numberClass && classOf(to) == momentClass; !numbered && !convertible(from, to, classOf) {
-		return nil, 0, fmt.Errorf("the file's %s cannot become the column's %s", TypeName(unwrap(from)), TypeName(to))
+		return nil, 0, fmt.Errorf("the input's %s cannot become the column's %s", TypeName(unwrap(from)), TypeName(to))
 	}
 	out := NewColumn(to, style)
 	var v Value
