@@ -47,6 +47,15 @@ func (h *Handle) LookupAll(ctx context.Context, probes *pkhash.Probes, _ int) (e
 	})
 }
 
+// findWithinBounds spares the key index the probes that the generation's least and greatest key rule out.
+func (h *Handle) findWithinBounds(ctx context.Context, f *file, probes *pkhash.Probes, found func(probe int, ref pkhash.Ref) error) error {
+	if least, greatest := probes.Sort(); h.info.MayHold(least, least) && h.info.MayHold(greatest, greatest) {
+		return f.findAll(ctx, probes, found)
+	}
+	some, origins := probes.Between(h.info.MinKey, h.info.MaxKey)
+	return f.findAll(ctx, some, func(probe int, ref pkhash.Ref) error { return found(int(origins[probe]), ref) })
+}
+
 // BlockList returns a probe for each of the generation's keys. It encodes them again from
 // the key columns, which a stack spares the layers that it is told are resolved.
 func (h *Handle) BlockList(ctx context.Context, _, _ int) (_ *pkhash.Probes, err error) {

@@ -34,7 +34,7 @@ func (h *Handle) find(ctx context.Context, f *file, key []byte, hash uint32) (pk
 // findAll is to file.findAll as find is to file.find.
 func (h *Handle) findAll(ctx context.Context, f *file, probes *pkhash.Probes, found func(probe int, ref pkhash.Ref) error) error {
 	if !h.rekeyed() {
-		return f.findAll(ctx, probes, found)
+		return h.findWithinBounds(ctx, f, probes, found)
 	}
 	narrow, origins := h.narrow(f, probes)
 	err := f.findAll(ctx, narrow, func(probe int, ref pkhash.Ref) error {

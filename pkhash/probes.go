@@ -2,6 +2,8 @@ package pkhash
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math"
 
 	"github.com/freshet-db/freshet/internal/base/gate"
 	"github.com/freshet-db/freshet/internal/base/radix"
@@ -15,7 +17,8 @@ type Probes struct {
 	open []uint64 // hash<<32 | number in keys, so that they sort by hash
 	hits []hit    // ascending
 
-	least, greatest []byte // set by Sort
+	least, greatest []byte   // set by Sort
+	heads           []uint64 // of each open key, once Between has needed them
 }
 
 type hit struct {
@@ -59,13 +62,54 @@ func (p *Probes) Sort() (least, greatest []byte) {
 	return p.least, p.greatest
 }
 
+// Between returns new probes, sorted, for all the keys from least to greatest and perhaps a few more, and the
+// number that each has in p. An empty greatest is no bound. Where keys rise with time each source
+// has a narrow range of them, and this costs a probe far less than a look in its index.
+func (p *Probes) Between(least, greatest []byte) (some *Probes, origins []uint32) {
+	p.Sort()
+	shared := 0
+	for shared < min(len(p.least), len(p.greatest)) && p.least[shared] == p.greatest[shared] {
+		shared++
+	}
+	// A head is the first bytes in which the keys can differ. It never falls as they rise.
+	head := func(key []byte) uint64 {
+		var word [8]byte
+		copy(word[:], key[shared:])
+		return binary.BigEndian.Uint64(word[:])
+	}
+	some = &Probes{keys: p.keys, least: p.least, greatest: p.greatest}
+	if bytes.Compare(least, p.greatest) > 0 || len(greatest) > 0 && bytes.Compare(greatest, p.least) < 0 {
+		return some, nil
+	}
+	low, high := uint64(0), uint64(math.MaxUint64)
+	if bytes.Compare(least, p.least) > 0 {
+		low = head(least)
+	}
+	if len(greatest) > 0 && bytes.Compare(greatest, p.greatest) < 0 {
+		high = head(greatest)
+	}
+	if p.heads == nil {
+		p.heads = make([]uint64, len(p.open))
+		for j := range p.open {
+			gate.Pace(j)
+			p.heads[j] = head(p.Key(j))
+		}
+	}
+	for j, h := range p.heads {
+		if h-low <= high-low {
+			some.open, origins = append(some.open, p.open[j]), append(origins, uint32(j))
+		}
+	}
+	return some, origins
+}
+
 // Found marks probe j as having met a write. Calls come in ascending order of j.
 func (p *Probes) Found(j int, ref Ref) { p.hits = append(p.hits, hit{uint32(j), ref}) }
 
 // Take removes the marked probes. It calls fn with each one's number among the keys, and
 // the write that it met. After an error the probes are of no more use.
 func (p *Probes) Take(fn func(key int, ref Ref) error) error {
-	kept, next := 0, 0
+	next := 0
 	for i, h := range p.hits {
 		gate.Pace(i)
 		if int(h.probe) < next {
@@ -74,11 +118,23 @@ func (p *Probes) Take(fn func(key int, ref Ref) error) error {
 		if err := fn(int(uint32(p.open[h.probe])), h.ref); err != nil {
 			return err
 		}
-		kept += copy(p.open[kept:], p.open[next:h.probe])
 		next = int(h.probe) + 1
 	}
-	if next > 0 {
-		p.open, p.hits = p.open[:kept+copy(p.open[kept:], p.open[next:])], p.hits[:0]
-	}
+	p.open, p.heads, p.hits = without(p.open, p.hits), without(p.heads, p.hits), p.hits[:0]
 	return nil
+}
+
+// without takes from a list, unless it is nil, the element of each hit.
+func without(list []uint64, hits []hit) []uint64 {
+	if list == nil || len(hits) == 0 {
+		return list
+	}
+	kept, next := 0, 0
+	for _, h := range hits {
+		if int(h.probe) >= next {
+			kept += copy(list[kept:], list[next:h.probe])
+			next = int(h.probe) + 1
+		}
+	}
+	return list[:kept+copy(list[kept:], list[next:])]
 }

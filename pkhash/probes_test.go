@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/freshet-db/freshet/pkhash"
@@ -55,6 +56,45 @@ func TestProbesEachMeetOneSource(t *testing.T) {
 			})
 			if err != nil || len(met) > 0 || probes.Len() != len(left) {
 				t.Fatalf("seed %d: %v; %d are not taken, and %d are left of %d", seed, err, len(met), probes.Len(), len(left))
+			}
+		}
+	}
+}
+
+func TestBetweenKeepsEveryKeyWithinItsBounds(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		prefix := bytes.Repeat([]byte{1}, r.IntN(12))
+		random := func(prefix []byte) []byte {
+			key := slices.Clone(prefix)
+			for range r.IntN(4) {
+				key = append(key, byte(r.IntN(3)))
+			}
+			return key
+		}
+		var keys pkhash.Keys
+		probes := pkhash.NewProbes(&keys, 0)
+		for i := range 20 {
+			keys.Add(append(random(prefix), 1), r.Uint32())
+			probes.Add(i)
+		}
+		for probes.Len() > 0 {
+			least, greatest := random(prefix[:r.IntN(len(prefix)+1)]), random(prefix)
+			if len(greatest) > 0 && bytes.Compare(least, greatest) > 0 {
+				least, greatest = greatest, least
+			}
+			some, origins := probes.Between(least, greatest)
+			for j := range probes.Len() {
+				key, at := probes.Key(j), slices.Index(origins, uint32(j))
+				within := bytes.Compare(least, key) <= 0 && (len(greatest) == 0 || bytes.Compare(key, greatest) <= 0)
+				padded := bytes.Equal(key, bytes.TrimRight(least, "\x00")) // which a head cannot tell from the bound
+				if within != (at >= 0) && !padded || within && (at < 0 || !bytes.Equal(some.Key(at), key)) {
+					t.Fatalf("%v between %v and %v is at %d", key, least, greatest, at)
+				}
+			}
+			probes.Found(r.IntN(probes.Len()), 0)
+			if err := probes.Take(func(int, pkhash.Ref) error { return nil }); err != nil {
+				t.Fatal(err)
 			}
 		}
 	}

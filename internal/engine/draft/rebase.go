@@ -135,8 +135,12 @@ func (d *Draft) catchUp(ctx context.Context, before, after snapshot.View, redo R
 		if err != nil || own.truncated { // what follows a truncation depends on nothing before it
 			return err
 		}
+		probes := pkhash.NewProbes(keys, keys.Len())
+		for i := range keys.Len() {
+			probes.Add(i)
+		}
 		for _, g := range own.staged {
-			if err := d.withdraw(ctx, after.ID, g, keys); err != nil {
+			if err := d.withdraw(ctx, after.ID, g, probes); err != nil {
 				return err
 			}
 		}
@@ -158,16 +162,13 @@ func keysAtATime(v snapshot.View) int {
 	return max(v.Env.Sizes.BatchBytes/rowBytes, 1)
 }
 
-// withdraw notes the writes of some keys in a staged generation.
-func (d *Draft) withdraw(ctx context.Context, id uint64, g *staged, keys *pkhash.Keys) error {
+// withdraw notes the writes of some keys in a staged generation. It leaves them all for the next, which may have them too.
+func (d *Draft) withdraw(ctx context.Context, id uint64, g *staged, all *pkhash.Probes) error {
 	if g.file == nil {
 		g.file = generation.NewHandle(d.pool, d.View(id).Definition, g.info, generation.Options{})
 		g.made = mask.Full(g.info.Rows + g.info.Deletes)
 	}
-	probes := pkhash.NewProbes(keys, keys.Len())
-	for i := range keys.Len() {
-		probes.Add(i)
-	}
+	probes, _ := all.Between(g.info.MinKey, g.info.MaxKey)
 	if err := g.file.LookupAll(ctx, probes, scan.All); err != nil {
 		return err
 	}
