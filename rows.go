@@ -26,13 +26,14 @@ var _ array.RecordReader = (*Rows)(nil)
 // project binds the outputs to what the call gives, since the table may have been altered meanwhile.
 func (r *Rows) project(from *arrow.Schema, outputs []filter.Output) error {
 	fields := make([]arrow.Field, len(outputs))
+	r.outputs = make([]*derive.Value, len(outputs))
 	for i, out := range outputs {
 		col := from.FieldIndices(out.Column)[0]
 		v, err := derive.Bind(col, from.Field(col), out.Path)
 		if err != nil {
 			return errs.Invalid("%w", err)
 		}
-		r.outputs, fields[i] = append(r.outputs, v), v.Field
+		r.outputs[i], fields[i] = v, v.Field
 		fields[i].Name = out.Name
 	}
 	r.schema = arrow.NewSchema(fields, nil)
@@ -50,7 +51,9 @@ func (r *Rows) Next() bool {
 	batch := r.source.RecordBatch()
 	columns := make([]arrow.Array, len(r.outputs))
 	for i, v := range r.outputs {
-		columns[i] = v.Slice(batch.Column(v.Column), 0, int(batch.NumRows()))
+		if columns[i] = batch.Column(v.Column); v.Path != "" {
+			columns[i] = v.Slice(columns[i], 0, int(batch.NumRows()))
+		}
 	}
 	r.current = array.NewRecordBatch(r.schema, columns, batch.NumRows())
 	return true

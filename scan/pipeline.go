@@ -120,7 +120,7 @@ func (p *pipeline) plan() {
 			s, ok, p.failed = p.planner.next(p.ctx)
 			if ok {
 				if t.steps == nil { // the other steps and sources will be much like this one
-					t.steps = make([]step, 0, min(p.span/max(s.cost(), 1)+1, s.report.Blocks*(len(p.planner.waiting)+1)))
+					t.steps = make([]step, 0, min(p.span/max(s.cost(), 1)+1, p.planner.stepsLike(s)))
 				}
 				t.steps, cost = append(t.steps, s), cost+s.cost()
 			}

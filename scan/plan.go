@@ -84,6 +84,15 @@ func (p *planner) all(ctx context.Context) (steps []step, _ error) {
 	}
 }
 
+// stepsLike estimates the steps from the latest on, if the sources that wait are like its own.
+func (p *planner) stepsLike(s step) int {
+	steps := s.report.Blocks
+	if s.candidates != nil {
+		steps = min(steps, len(p.candidates.positions)+1)
+	}
+	return steps * (len(p.waiting) + 1)
+}
+
 func (p *planner) reports() []Report {
 	reports := make([]Report, len(p.reached))
 	for i, t := range p.reached {

@@ -171,6 +171,7 @@ func (d *disjunction) appendOperands(operands []*term) []*term {
 }
 
 func (p *planner) outputs() error {
+	p.out.Outputs = make([]Output, 0, len(p.items))
 	for i, e := range p.items {
 		if err := p.provide(e); err != nil {
 			return err

@@ -79,6 +79,7 @@ func (s *Select) Bind(schema *arrow.Schema, stored int) (*Statement, error) {
 func (p *planner) list(stored int) error {
 	for _, it := range p.root.Items {
 		if it.Value == nil {
+			p.items, p.names = slices.Grow(p.items, stored), slices.Grow(p.names, stored)
 			for col := range stored {
 				v, _ := derive.Bind(col, p.binder.schema.Field(col), "") // it has no step to fail
 				p.items, p.names = append(p.items, expression{value: v, offset: it.Pos.Offset}), append(p.names, v.Field.Name)
