@@ -35,13 +35,17 @@ func (r reader) Aggregate(ctx context.Context, s lsmtest.Summary) ([]lsmtest.Row
 		groups, err := t.Aggregate(ctx, summary)
 		return drain(relabelled{groups, labels}, err)
 	})
-	// Only their words tell these two from other refusals.
+	return rows, refusalOf(err)
+}
+
+// refusalOf adds the kit's errors for an aggregate. Only their words tell those two from other refusals.
+func refusalOf(err error) error {
 	for words, kind := range map[string]error{" overflows ": lsmtest.ErrOverflow, "too many groups": lsmtest.ErrTooManyGroups} {
 		if errors.Is(err, freshet.ErrInvalid) && strings.Contains(err.Error(), words) {
-			return nil, fmt.Errorf("%w: %w", kind, err)
+			return fmt.Errorf("%w: %w", kind, err)
 		}
 	}
-	return rows, err
+	return err
 }
 
 // summary also returns the labels of the result's columns: the kit's name for each, and the

@@ -81,12 +81,7 @@ func Variants() iter.Seq2[string, Options] {
 // Closing one fails if it has leaked a file, a mapping, a lock or a buffer of its input.
 func Factory(o Options) lsmtest.Factory {
 	return func(ctx context.Context, setup lsmtest.Setup) (lsmtest.Engine, error) {
-		rng := rand.New(rand.NewPCG(setup.Seed, 0))
-		a := &adapter{
-			opts: o, storage: newStorage(o.ObjectStore, rng), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator),
-			branch: mainBranch, seed: setup.Seed, needs: setup.Needs,
-			tags: map[string]string{}, parents: map[string]string{}, firstIDs: map[string]uint64{},
-		}
+		a := newAdapter(o, setup)
 		if err := a.open(ctx, false); err != nil {
 			return nil, err
 		}
@@ -114,6 +109,14 @@ func Factory(o Options) lsmtest.Factory {
 			}{a, graphCounter{a}}, nil
 		}
 		return a, nil
+	}
+}
+
+func newAdapter(o Options, setup lsmtest.Setup) *adapter {
+	return &adapter{
+		opts: o, storage: newStorage(o.ObjectStore, rand.New(rand.NewPCG(setup.Seed, 0))), inputs: memory.NewCheckedAllocator(memory.DefaultAllocator),
+		branch: mainBranch, seed: setup.Seed, needs: setup.Needs,
+		tags: map[string]string{}, parents: map[string]string{}, firstIDs: map[string]uint64{},
 	}
 }
 

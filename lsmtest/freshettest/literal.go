@@ -20,7 +20,7 @@ func (s *speller) value(column string, v any) string {
 	}
 	f := fieldNamed(s.schema, column)
 	if s.oneIn(2) {
-		return s.parameter(goValue(s.dice, f, v))
+		return s.parameter(s.form(s.dice, f, v))
 	}
 	literal := literalOf(v)
 	if _, isSpan := v.(time.Duration); !isSpan && !s.oneIn(2) {

@@ -65,15 +65,20 @@ func (r reader) SearchHybrid(ctx context.Context, q lsmtest.Hybrid) ([]lsmtest.H
 		}
 		hits, err := hitsOf(batch, t, query.Columns, distanceField, textScoreField, scoreField)
 		for _, h := range hits {
-			side := func(f arrow.Field) *float64 {
-				if score, ok := cut(h.Row, f.Name).(float64); ok {
-					return &score
-				}
-				return nil
-			}
 			h.Score /= weight
-			fused = append(fused, lsmtest.HybridHit{Hit: h, TextScore: side(textScoreField), Distance: side(distanceField)})
+			fused = append(fused, fusedHit(h))
 		}
 		return fused, err
 	})
+}
+
+// fusedHit takes the score of each side out of a hit's row.
+func fusedHit(h lsmtest.Hit) lsmtest.HybridHit {
+	side := func(f arrow.Field) *float64 {
+		if score, ok := cut(h.Row, f.Name).(float64); ok {
+			return &score
+		}
+		return nil
+	}
+	return lsmtest.HybridHit{Hit: h, TextScore: side(textScoreField), Distance: side(distanceField)}
 }

@@ -68,31 +68,37 @@ func (r reader) Sort(ctx context.Context, q lsmtest.SortedQuery) ([]lsmtest.Row,
 		return rows, err
 	}
 	return attempt(ctx, r, q.Table, d, func(ctx context.Context, t *freshet.Table) ([]lsmtest.Row, error) {
-		query := r.sorted(t.Schema(), q, synonym)
-		items := []string{"*"}
-		if query.Columns != nil {
-			items = nil
-		}
-		for _, name := range query.Columns {
-			items = append(items, quoted(name))
-		}
-		var terms []string
-		for _, o := range query.Sort {
-			direction, nulls := pick(d, "", " ASC"), pick(d, "", " NULLS LAST")
-			if o.Descending {
-				direction = " DESC"
-			}
-			if o.NullsFirst {
-				nulls = " NULLS FIRST"
-			}
-			terms = append(terms, o.By+direction+nulls)
-		}
-		sql := selectFrom(items, q.Table, query.Where) + " ORDER BY " + strings.Join(terms, ", ")
-		if q.Limit > 0 {
-			sql, query.Args = sql+" LIMIT ?", append(query.Args, q.Limit)
-		}
-		return drain(r.tables.Query(ctx, sql, query.Args...))
+		sql, args := querySQL(q.Table, r.sorted(t.Schema(), q, synonym), d)
+		return drain(r.tables.Query(ctx, sql, args...))
 	})
+}
+
+func querySQL(table string, q freshet.Query, d dice) (sql string, args []any) {
+	items := []string{"*"}
+	if q.Columns != nil {
+		items = nil
+	}
+	for _, name := range q.Columns {
+		items = append(items, quoted(name))
+	}
+	var terms []string
+	for _, o := range q.Sort {
+		direction, nulls := pick(d, "", " ASC"), pick(d, "", " NULLS LAST")
+		if o.Descending {
+			direction = " DESC"
+		}
+		if o.NullsFirst {
+			nulls = " NULLS FIRST"
+		}
+		terms = append(terms, o.By+direction+nulls)
+	}
+	if sql = selectFrom(items, table, q.Where); terms != nil {
+		sql += " ORDER BY " + strings.Join(terms, ", ")
+	}
+	if q.Limit > 0 {
+		return sql + " LIMIT ?", append(q.Args, q.Limit)
+	}
+	return sql, q.Args
 }
 
 func selectFrom(items []string, table, where string) string {

@@ -17,16 +17,24 @@ import (
 type speller struct {
 	dice
 	schema *arrow.Schema
+	form   argumentForm
 	args   []any
 }
 
+// An argumentForm returns the argument that stands for a stored value of a field.
+type argumentForm func(d dice, f arrow.Field, v any) any
+
 // spell returns a condition that passes the same rows as f, and its arguments.
 func spell(seed uint64, schema *arrow.Schema, f *lsmtest.Filter) (where string, args []any) {
+	return spellWith(goValue, seed, schema, f)
+}
+
+func spellWith(form argumentForm, seed uint64, schema *arrow.Schema, f *lsmtest.Filter) (where string, args []any) {
 	if f == nil {
 		return "", nil
 	}
 	where = f.SQL()
-	s := speller{dice: diceFor(seed, where), schema: schema}
+	s := speller{dice: diceFor(seed, where), schema: schema, form: form}
 	if !s.oneIn(3) || !s.storedPlainly(f) {
 		where = s.condition(byDigits(schema, f), true)
 	}
@@ -166,7 +174,7 @@ func (s *speller) in(f *lsmtest.Filter, not string) string {
 	}
 	list := make([]any, len(f.Values))
 	for i, v := range f.Values {
-		list[i] = goValue(s.dice, fieldNamed(s.schema, f.Column), s.stored(f.Column, v))
+		list[i] = s.form(s.dice, fieldNamed(s.schema, f.Column), s.stored(f.Column, v))
 	}
 	s.args = append(s.args, list)
 	if !slices.ContainsFunc(f.Values, func(v any) bool { return v == nil }) && s.oneIn(3) {
