@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -42,8 +43,18 @@ func (c *commands) reading(ctx context.Context, fn func(tables) error) error {
 	return fn(snap)
 }
 
+// growStack makes room for a statement on the stack of a call, whose goroutine is new. The runtime would
+// double it several times on the way down, and walk every frame each time.
+//
+//go:noinline
+func growStack() {
+	var frame [12 << 10]byte
+	runtime.KeepAlive(&frame)
+}
+
 // describe checks the statement of a handle, which may lack its arguments.
 func (c *commands) describe(ctx context.Context, h handle) (s statement, d freshet.Description, err error) {
+	growStack()
 	if s, err = h.statement(); err != nil {
 		return s, d, err
 	}
@@ -135,6 +146,7 @@ func (c *commands) execute(ctx context.Context, h handle) (*flight.FlightInfo, e
 }
 
 func (c *commands) sendRows(ctx context.Context, h handle, to flight.DataStreamWriter) error {
+	growStack()
 	s, err := h.statement()
 	if err != nil {
 		return err
