@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -23,6 +25,7 @@ type guard struct {
 }
 
 func (g *guard) run(ctx context.Context, call func(context.Context) error) (err error) {
+	growStack()
 	if ctx, err = g.admit(ctx); err != nil {
 		return err
 	}
@@ -39,6 +42,15 @@ func (g *guard) run(ctx context.Context, call func(context.Context) error) (err 
 	return statusOf(call(ctx))
 }
 
+// growStack makes room for a statement on the stack of a call, whose goroutine is new. The runtime would
+// double it several times on the way down, and walk every frame each time.
+//
+//go:noinline
+func growStack() {
+	var frame [12 << 10]byte
+	runtime.KeepAlive(&frame)
+}
+
 func unary[In, Out any](ctx context.Context, g *guard, in In, call func(context.Context, In) (Out, error)) (out Out, err error) {
 	err = g.run(ctx, func(ctx context.Context) (err error) {
 		out, err = call(ctx, in)
@@ -47,43 +59,49 @@ func unary[In, Out any](ctx context.Context, g *guard, in In, call func(context.
 	return out, err
 }
 
-// streaming runs a call in a goroutine of its own, since gRPC ends a wait for the client only when the handler returns.
 func streaming[In, Out any](g *guard, s grpc.ServerStream, call func(*grpc.GenericServerStream[In, Out]) error) error {
-	idle, done := time.NewTimer(g.IdleTimeout), make(chan error, 1)
-	idle.Stop()
-	go func() {
-		done <- g.run(s.Context(), func(ctx context.Context) error {
-			return call(&grpc.GenericServerStream[In, Out]{ServerStream: &watched{s, ctx, idle, g.IdleTimeout}})
-		})
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-idle.C:
-		return status.Errorf(codes.DeadlineExceeded, "the client has neither taken nor sent a message for %v", g.IdleTimeout)
-	}
+	return g.run(s.Context(), func(ctx context.Context) error {
+		return call(&grpc.GenericServerStream[In, Out]{ServerStream: &watched{ServerStream: s, ctx: ctx, timeout: g.IdleTimeout}})
+	})
 }
 
-// A watched stream runs a timer while it waits for the client.
+// A watched stream gives up on a client that keeps it waiting.
 type watched struct {
 	grpc.ServerStream
 	ctx     context.Context
-	idle    *time.Timer
 	timeout time.Duration
+	sent    int   // bytes
+	err     error // once it has given up
 }
+
+// unwatchedBytes is less than gRPC buffers for a stream, so sending them never waits, and a small result needs no goroutine.
+const unwatchedBytes = 16 << 10
 
 func (w *watched) Context() context.Context { return w.ctx }
 
 func (w *watched) SendMsg(m any) error {
-	w.idle.Reset(w.timeout)
-	defer w.idle.Stop()
-	return w.ServerStream.SendMsg(m)
+	if w.sent += proto.Size(m.(proto.Message)); w.sent <= unwatchedBytes {
+		return w.ServerStream.SendMsg(m)
+	}
+	return w.await(w.ServerStream.SendMsg, m)
 }
 
-func (w *watched) RecvMsg(m any) error {
-	w.idle.Reset(w.timeout)
-	defer w.idle.Stop()
-	return w.ServerStream.RecvMsg(m)
+func (w *watched) RecvMsg(m any) error { return w.await(w.ServerStream.RecvMsg, m) }
+
+// await runs an operation in a goroutine, since gRPC ends one only when the call's handler returns.
+func (w *watched) await(op func(any) error, m any) error {
+	if w.err != nil {
+		return w.err
+	}
+	done := make(chan error, 1)
+	go func() { done <- op(m) }()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(w.timeout):
+		w.err = status.Errorf(codes.DeadlineExceeded, "the client has neither taken nor sent a message for %v", w.timeout)
+		return w.err
+	}
 }
 
 // errorCodes is in order of precedence, since an error may be of several kinds.

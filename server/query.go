@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"strconv"
 	"strings"
 
@@ -43,18 +42,8 @@ func (c *commands) reading(ctx context.Context, fn func(tables) error) error {
 	return fn(snap)
 }
 
-// growStack makes room for a statement on the stack of a call, whose goroutine is new. The runtime would
-// double it several times on the way down, and walk every frame each time.
-//
-//go:noinline
-func growStack() {
-	var frame [12 << 10]byte
-	runtime.KeepAlive(&frame)
-}
-
 // describe checks the statement of a handle, which may lack its arguments.
 func (c *commands) describe(ctx context.Context, h handle) (s statement, d freshet.Description, err error) {
-	growStack()
 	if s, err = h.statement(); err != nil {
 		return s, d, err
 	}
@@ -76,15 +65,31 @@ func (c *commands) CreatePreparedStatement(ctx context.Context, r flightsql.Acti
 	}
 	_, d, err := c.describe(ctx, h)
 	out.Handle, out.DatasetSchema, out.IsUpdate = h, d.Rows, new(d.Rows == nil)
-	// JDBC needs the types. arrow-go's database/sql driver would force its arguments into them, and cannot for most.
-	if !strings.HasPrefix(header(ctx, "user-agent"), "grpc-go/") {
-		fields := make([]arrow.Field, len(d.Args))
-		for i, dt := range d.Args {
-			fields[i] = arrow.Field{Name: "$" + strconv.Itoa(i+1), Type: dt, Nullable: true}
-		}
-		out.ParameterSchema = arrow.NewSchema(fields, nil)
-	}
+	out.ParameterSchema = parameters(ctx, d.Args)
 	return out, err
+}
+
+// parameters returns the schema of a statement's arguments, as drivers can use it. JDBC needs one, and writes
+// milliseconds or days whatever the unit. arrow-go's database/sql driver does better with none.
+func parameters(ctx context.Context, types []arrow.DataType) *arrow.Schema {
+	if strings.HasPrefix(header(ctx, "user-agent"), "grpc-go/") {
+		return nil
+	}
+	fields := make([]arrow.Field, len(types))
+	for i, dt := range types {
+		switch given := dt.(type) {
+		case *arrow.TimestampType:
+			dt = &arrow.TimestampType{Unit: arrow.Millisecond, TimeZone: given.TimeZone}
+		case *arrow.Time32Type, *arrow.Time64Type:
+			dt = arrow.FixedWidthTypes.Time32ms
+		case *arrow.Date64Type:
+			dt = arrow.FixedWidthTypes.Date32
+		case *arrow.DurationType, *arrow.Float16Type: // which JDBC cannot bind
+			dt = arrow.BinaryTypes.String
+		}
+		fields[i] = arrow.Field{Name: "$" + strconv.Itoa(i+1), Type: dt, Nullable: true}
+	}
+	return arrow.NewSchema(fields, nil)
 }
 
 func (*commands) ClosePreparedStatement(context.Context, flightsql.ActionClosePreparedStatementRequest) error {
@@ -146,7 +151,6 @@ func (c *commands) execute(ctx context.Context, h handle) (*flight.FlightInfo, e
 }
 
 func (c *commands) sendRows(ctx context.Context, h handle, to flight.DataStreamWriter) error {
-	growStack()
 	s, err := h.statement()
 	if err != nil {
 		return err

@@ -147,7 +147,7 @@ var unsupported = map[string]string{
 
 func refused(offset int, what string) error {
 	return faultAt(offset, "%s is not supported. Freshet takes one SELECT over one table; "+
-		"for more, hand the rows to DuckDB, as docs/queries.md shows", what)
+		"for more, hand the rows to DuckDB, as docs/server.md shows", what)
 }
 
 // refusal names the part of SQL that a text uses and the grammar lacks, or returns nil.
