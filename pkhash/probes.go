@@ -95,8 +95,15 @@ func (p *Probes) Between(least, greatest []byte) (some *Probes, origins []uint32
 			p.heads[j] = head(p.Key(j))
 		}
 	}
-	for j, h := range p.heads {
+	n := 0
+	for _, h := range p.heads {
 		if h-low <= high-low {
+			n++
+		}
+	}
+	some.open, origins = make([]uint64, 0, n), make([]uint32, 0, n)
+	for j := 0; len(origins) < n; j++ {
+		if p.heads[j]-low <= high-low {
 			some.open, origins = append(some.open, p.open[j]), append(origins, uint32(j))
 		}
 	}

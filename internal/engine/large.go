@@ -79,11 +79,12 @@ func (w *Writer) commitLarge(ctx context.Context, what string, change largeChang
 // A largeRun takes a large change to its commit.
 type largeRun struct {
 	*Writer
-	change largeChange
-	job    *job
-	draft  *draft.Draft
-	passes int
-	took   time.Duration // to draft it last
+	change   largeChange
+	job      *job
+	draft    *draft.Draft
+	uncharge func() // nil until the draft's masks are charged to the budget
+	passes   int
+	took     time.Duration // to draft it last
 }
 
 // flushed returns the state of the generations, with every write before the call.
@@ -110,10 +111,15 @@ func (r *largeRun) start(ctx context.Context) error {
 	if err := r.change.draft(ctx, r.draft); err != nil {
 		return r.unlessFenced(ctx, err)
 	}
+	r.uncharge = r.reserve(r.draft.MaskBytes())
 	return r.passed(r.draft.Spill(ctx))
 }
 
 func (r *largeRun) end(ctx context.Context) {
+	if r.uncharge != nil {
+		r.uncharge()
+		r.uncharge = nil
+	}
 	if r.draft != nil {
 		r.draft.Close()
 		r.job.end(ctx)

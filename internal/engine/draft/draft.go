@@ -104,6 +104,23 @@ func (d *Draft) Watch(id uint64) {
 // Tables returns the ids of those that are watched, in order.
 func (d *Draft) Tables() []uint64 { return slices.Sorted(maps.Keys(d.tables)) }
 
+// MaskBytes returns about what its masks take once others write all over its tables. It has two bits for each
+// row of the base, its own and that of the base that it leaves, and two for each of its writes, which may be withdrawn.
+func (d *Draft) MaskBytes() int64 {
+	bits := 0
+	for id, t := range d.tables {
+		if at, ok := d.base.Index(id); ok && !t.truncated {
+			for _, g := range d.base.Tables[at].Generations {
+				bits += 2 * g.Rows
+			}
+		}
+		for _, g := range t.staged {
+			bits += 2 * (g.info.Rows + g.info.Deletes)
+		}
+	}
+	return int64(bits / 8)
+}
+
 // Edit creates, alters or drops a table that the draft has no changes for yet. The edit is
 // made again on each later base.
 func (d *Draft) Edit(edit func(*manifest.Content)) {
