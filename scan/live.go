@@ -34,6 +34,7 @@ type victims struct {
 // advancing may take a victims' lock, and then mu, which is never held across I/O.
 type blocking struct {
 	advancing gate.Lock
+	advanced  gate.Event   // when that has been let go
 	upTo      atomic.Int64 // the victims of the writes before it are listed in layers
 	mu        sync.Mutex   // guards the lists
 	layers    []blocked
@@ -101,14 +102,27 @@ func (v View) hidden(i int) []uint32 {
 
 // Resolve finds the rows that the view's writes replace. Every read does this as needed,
 // so calling it only moves the cost off the next one.
-func (v View) Resolve(ctx context.Context) (err error) {
+func (v View) Resolve(ctx context.Context) error {
+	// Readers do not queue for the lock. Whoever has it often does their work too, and among
+	// hundreds of goroutines each turn would wait for the scheduler.
+	for b := &v.stack.blocking; int(b.upTo.Load()) < v.writes; {
+		advanced := b.advanced.Next()
+		if b.advancing.TryLock() {
+			return v.advance(ctx)
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// advance resolves the view's writes. It is called with the lock, and lets go of it.
+func (v View) advance(ctx context.Context) (err error) {
 	s, b := v.stack, &v.stack.blocking
-	if int(b.upTo.Load()) >= v.writes {
-		return nil
-	}
-	if err := b.advancing.Lock(ctx); err != nil {
-		return err
-	}
+	defer b.advanced.Fire()
 	defer b.advancing.Unlock()
 	defer parallel.Guard().End(&err)
 	for i := s.resolved; i < len(s.layers); i++ {

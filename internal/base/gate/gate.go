@@ -4,7 +4,6 @@ package gate
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -105,17 +104,5 @@ func (e *Event) Fire() {
 	}
 	if c := e.next.Swap(nil); c != nil {
 		close(*c)
-	}
-}
-
-// Yield lets other goroutines run. Long work calls it a few thousand times a
-// second: a writer that comes back from its fsync needs a processor, and Go takes
-// one from a busy goroutine only after ten milliseconds.
-func Yield() { runtime.Gosched() }
-
-// Pace is Yield for step i of a loop whose steps take some tens of nanoseconds.
-func Pace(i int) {
-	if i&4095 == 4095 {
-		runtime.Gosched()
 	}
 }
