@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
@@ -115,6 +116,9 @@ func serveDB(g *grpc.Server, db *freshet.DB) error {
 type report struct{ PeakBytes, RowsInSecond float64 }
 
 func serveAndIngest(ctx context.Context, g *grpc.Server, d data, dir string, budget int64) error {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(budget/4*7, 1<<30)) // as freshet serve does
+	}
 	peak := measure.WatchMemory()
 	db, err := freshet.Open(ctx, dir, freshet.WithMemoryBudget(budget))
 	if err != nil {

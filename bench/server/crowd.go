@@ -27,18 +27,21 @@ type group struct {
 	failures []error
 }
 
-// crowd has 200 clients ask a server that is also ingesting, for a minute.
-func crowd(ctx context.Context, env measure.Env, d data, dir string, budget int64) error {
+// crowd has 200 clients ask a server that is also ingesting, for a minute. With stalls, twenty of them stop reading.
+func crowd(ctx context.Context, env measure.Env, d data, dir string, budget int64, stalls bool) error {
 	span := env.Turn(time.Minute)
-	stalled := d.fullScan()
-	stalled.name = "Full scan that stops reading"
 	groups := []*group{
 		{query: d.get(), clients: 100},
 		{query: d.vectorSearch(), clients: 30},
 		{query: d.textSearch(), clients: 20},
 		{query: d.filteredScan(), clients: 20},
-		{query: d.fullScan(), clients: 10},
-		{query: stalled, clients: 20, stall: span * 3 / 4},
+		{query: d.fullScan(), clients: 30},
+	}
+	if stalls {
+		stalled := &group{query: d.fullScan(), clients: 20, stall: span * 3 / 4}
+		stalled.name = "Full scan that stops reading"
+		groups[len(groups)-1].clients -= stalled.clients
+		groups = append(groups, stalled)
 	}
 	s, err := writer.start(ctx, env, dir)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 )
 
 func main() {
-	only := flag.String("run", "", "run only these `sections`: calls, scan, crowd")
+	only := flag.String("run", "", "run only these `sections`: calls, scan, crowd, stalls")
 	budget := flag.Int64("budget", 1024, "give the crowd's server a memory budget of this many `MiB`")
 	child := flag.String("child", "", "serve in this `role`, for the process that started this one")
 	in := flag.String("in", "", "the database's `folder`, for -child")
@@ -23,7 +23,7 @@ func main() {
 		if *child != "" {
 			return role(*child).play(ctx, env, *in, *budget<<20)
 		}
-		chosen, err := measure.Sections(*only, "calls", "scan", "crowd")
+		chosen, err := measure.Sections(*only, "calls", "scan", "crowd", "stalls")
 		if err != nil {
 			return err
 		}
@@ -36,9 +36,12 @@ func main() {
 		if err = data.load(ctx, db); err == nil {
 			err = race{env, data, db}.run(ctx, dir, chosen)
 		}
-		if err = errors.Join(err, db.Close()); err != nil || !chosen["crowd"] {
-			return err
+		if err = errors.Join(err, db.Close()); err == nil && chosen["crowd"] {
+			err = crowd(ctx, env, data, dir, *budget<<20, false)
 		}
-		return crowd(ctx, env, data, dir, *budget<<20)
+		if err == nil && chosen["stalls"] {
+			err = crowd(ctx, env, data, dir, *budget<<20, true)
+		}
+		return err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -66,6 +67,7 @@ finish for up to 30 seconds, and then closes the database.`,
 		if err != nil {
 			return err
 		}
+		limitHeap(db.Stats().MemoryBudget)
 		if err = server.Register(g, db, s.Config); err == nil {
 			a.stderr.say("serving %s at %s", args[0], s.url(listener))
 			err = serveUntilDone(ctx, g, listener)
@@ -153,6 +155,14 @@ func readToken(cmd *cobra.Command, flag, variable string) (string, error) {
 		return "", fmt.Errorf("%s has no token in it", source)
 	}
 	return text, nil
+}
+
+// limitHeap has Go collect sooner near twice the budget. Batches on their way to clients, and the flushed
+// memtables that long scans hold, are outside the budget, and the collector would double them too.
+func limitHeap(budget int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(budget/4*7, 1<<30))
+	}
 }
 
 // serveUntilDone returns when the running calls have finished, or have had their time.
