@@ -14,8 +14,8 @@ type Description struct {
 	// Args has the type that is expected for each ?, if no arguments were given. It is text
 	// where nothing says otherwise, and for a vector: text can spell any value.
 	Args []arrow.DataType
-	// Rows is the schema of the result, or nil for a DELETE.
-	Rows *arrow.Schema
+	// Schema is that of the result, or nil for a DELETE.
+	Schema *arrow.Schema
 }
 
 // Describe checks a statement for [DB.Query] or [Batch.Exec], and reads no rows. Args may be left out.
@@ -38,7 +38,7 @@ func describe(ctx context.Context, c tables, sql string, args []any) (d Descript
 	if err != nil {
 		return d, err
 	}
-	d.Rows, err = withView(ctx, t, nil, func(v snapshot.View) (*arrow.Schema, error) { return resultOf(ctx, t, v, parsed) })
+	d.Schema, err = withView(ctx, t, nil, func(v snapshot.View) (*arrow.Schema, error) { return resultOf(ctx, t, v, parsed) })
 	for _, arg := range placeholders {
 		d.Args = append(d.Args, arg.(*filter.Placeholder).Type)
 	}

@@ -139,5 +139,5 @@ func TestMove(t *testing.T) {
 }
 
 func field(name string, dt arrow.DataType, sourceID string) arrow.Field {
-	return arrow.Field{Name: name, Type: dt, Metadata: arrow.NewMetadata([]string{freshet.SourceID}, []string{sourceID})}
+	return arrow.Field{Name: name, Type: dt, Metadata: arrow.NewMetadata([]string{freshet.SourceIDKey}, []string{sourceID})}
 }

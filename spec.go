@@ -34,7 +34,7 @@ type TableSpec struct {
 	Expiry   Expiry
 	// Evolve lets [DB.EnsureTable] alter a stored table that does not serve the spec, if that loses
 	// nothing. It adds columns, whose default the stored rows show, and indexes. It widens types, allows
-	// NULL, sets defaults and keeps deletes longer. It renames a column that has the same [SourceID].
+	// NULL, sets defaults and keeps deletes longer. It renames a column that has the same [SourceIDKey].
 	Evolve bool
 }
 
@@ -45,9 +45,9 @@ type Expiry struct {
 	After  time.Duration
 }
 
-// SourceID is a key for the metadata of a field. Its value tells a column of a source whatever
+// SourceIDKey is a key for the metadata of a field. Its value tells a column of a source whatever
 // that is called, so that [TableSpec.Evolve] and [Conform] know a rename from a drop and an addition.
-const SourceID = "freshet.source_id"
+const SourceIDKey = "freshet.source_id"
 
 func (s TableSpec) internal() schema.Spec {
 	spec := schema.Spec{Schema: s.Schema, Key: s.Key, OrderBy: s.OrderBy, Zstd: s.Zstd, KeepDeletes: s.KeepDeletes}

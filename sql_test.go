@@ -62,10 +62,10 @@ func TestSelect(t *testing.T) {
 			t.Errorf("%s: %v", c.sql, err)
 			continue
 		}
-		if d, err := r.db.Describe(t.Context(), c.sql, c.args...); err != nil || !d.Rows.Equal(rows.Schema()) {
-			t.Errorf("%s is described as %v (%v), and gives %v", c.sql, d.Rows, err, rows.Schema())
+		if d, err := r.db.Describe(t.Context(), c.sql, c.args...); err != nil || !d.Schema.Equal(rows.Schema()) {
+			t.Errorf("%s is described as %v (%v), and gives %v", c.sql, d.Schema, err, rows.Schema())
 		}
-		if d, err := r.db.Describe(t.Context(), c.sql); err != nil || len(d.Args) != len(c.args) || d.Rows.NumFields() != rows.Schema().NumFields() {
+		if d, err := r.db.Describe(t.Context(), c.sql); err != nil || len(d.Args) != len(c.args) || d.Schema.NumFields() != rows.Schema().NumFields() {
 			t.Errorf("%s is described without its arguments as %v (%v)", c.sql, d, err)
 		}
 		var names []string
@@ -146,7 +146,9 @@ func TestSelectRefusesByName(t *testing.T) {
 			t.Errorf("%s: got the error %v, want %q in it", sql, err, phrase)
 		}
 	}
-	_, err := r.db.Query(t.Context(), "SELECT * FROM nope")
+	_, err := r.db.Query(t.Context(), "SELECT "+strings.Repeat("*, ", 200)+"id FROM t")
+	refused(t, err, freshet.ErrInvalid, "may have 1009 items")
+	_, err = r.db.Query(t.Context(), "SELECT * FROM nope")
 	refused(t, err, freshet.ErrNotFound, "nope")
 }
 
@@ -161,7 +163,7 @@ func TestDescribeFindsTheTypesOfArguments(t *testing.T) {
 		d, err := r.db.Describe(t.Context(), sql)
 		check(t, err)
 		same(t, fmt.Sprint(d.Args), want)
-		same(t, d.Rows == nil, strings.HasPrefix(sql, "DELETE"))
+		same(t, d.Schema == nil, strings.HasPrefix(sql, "DELETE"))
 	}
 	_, err := r.db.Describe(t.Context(), "DELETE FROM t WHERE nope = ?")
 	refused(t, err, freshet.ErrInvalid, `position 21: no column "nope"`)

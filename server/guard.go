@@ -6,13 +6,12 @@ import (
 	"log/slog"
 	"runtime"
 	"runtime/debug"
-	"time"
+	"slices"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -22,6 +21,28 @@ import (
 type guard struct {
 	Config
 	calls *semaphore.Weighted
+}
+
+// around returns a service whose every call passes the guard before any of its messages is decoded.
+func (g *guard) around(desc grpc.ServiceDesc) *grpc.ServiceDesc {
+	desc.Methods, desc.Streams = slices.Clone(desc.Methods), slices.Clone(desc.Streams)
+	for i, m := range desc.Methods {
+		desc.Methods[i].Handler = func(srv any, ctx context.Context, receive func(any) error, hosts grpc.UnaryServerInterceptor) (reply any, err error) {
+			err = g.run(ctx, func(ctx context.Context) (err error) {
+				reply, err = m.Handler(srv, ctx, func(m any) error { return decode(receive, m) }, hosts)
+				return err
+			})
+			return reply, err
+		}
+	}
+	for i, s := range desc.Streams {
+		desc.Streams[i].Handler = func(srv any, stream grpc.ServerStream) error {
+			return g.run(stream.Context(), func(ctx context.Context) error {
+				return s.Handler(srv, &watched{ServerStream: stream, ctx: ctx, timeout: g.IdleTimeout})
+			})
+		}
+	}
+	return &desc
 }
 
 func (g *guard) run(ctx context.Context, call func(context.Context) error) (err error) {
@@ -49,59 +70,6 @@ func (g *guard) run(ctx context.Context, call func(context.Context) error) (err 
 func growStack() {
 	var frame [12 << 10]byte
 	runtime.KeepAlive(&frame)
-}
-
-func unary[In, Out any](ctx context.Context, g *guard, in In, call func(context.Context, In) (Out, error)) (out Out, err error) {
-	err = g.run(ctx, func(ctx context.Context) (err error) {
-		out, err = call(ctx, in)
-		return err
-	})
-	return out, err
-}
-
-func streaming[In, Out any](g *guard, s grpc.ServerStream, call func(*grpc.GenericServerStream[In, Out]) error) error {
-	return g.run(s.Context(), func(ctx context.Context) error {
-		return call(&grpc.GenericServerStream[In, Out]{ServerStream: &watched{ServerStream: s, ctx: ctx, timeout: g.IdleTimeout}})
-	})
-}
-
-// A watched stream gives up on a client that keeps it waiting.
-type watched struct {
-	grpc.ServerStream
-	ctx     context.Context
-	timeout time.Duration
-	sent    int   // bytes
-	err     error // once it has given up
-}
-
-// unwatchedBytes is less than gRPC buffers for a stream, so sending them never waits, and a small result needs no goroutine.
-const unwatchedBytes = 16 << 10
-
-func (w *watched) Context() context.Context { return w.ctx }
-
-func (w *watched) SendMsg(m any) error {
-	if w.sent += proto.Size(m.(proto.Message)); w.sent <= unwatchedBytes {
-		return w.ServerStream.SendMsg(m)
-	}
-	return w.await(w.ServerStream.SendMsg, m)
-}
-
-func (w *watched) RecvMsg(m any) error { return w.await(w.ServerStream.RecvMsg, m) }
-
-// await runs an operation in a goroutine, since gRPC ends one only when the call's handler returns.
-func (w *watched) await(op func(any) error, m any) error {
-	if w.err != nil {
-		return w.err
-	}
-	done := make(chan error, 1)
-	go func() { done <- op(m) }()
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(w.timeout):
-		w.err = status.Errorf(codes.DeadlineExceeded, "the client has neither taken nor sent a message for %v", w.timeout)
-		return w.err
-	}
 }
 
 // errorCodes is in order of precedence, since an error may be of several kinds.

@@ -28,7 +28,7 @@ var plain = grpc.WithTransportCredentials(insecure.NewCredentials())
 func loopback() net.Listener { return Must(net.Listen("tcp", "127.0.0.1:0")) }
 
 func serveOn(t testing.TB, l net.Listener, db *freshet.DB, c server.Config, opts ...grpc.ServerOption) (address string) {
-	g := grpc.NewServer(append(opts, grpc.MaxRecvMsgSize(server.MaxMessageSize))...)
+	g := grpc.NewServer(append(opts, server.Options()...)...)
 	Check(t, server.Register(g, db, c))
 	go g.Serve(l) //nolint:errcheck // it ends with Stop
 	t.Cleanup(g.Stop)

@@ -41,7 +41,7 @@ func sqlInfo(c Config) map[flightsql.SqlInfo]any {
 		flightsql.SqlInfoKeywords:                                   []string{"ILIKE", "LIMIT"},
 		flightsql.SqlInfoMaxColumnsInTable:                          int64(limits.Columns),
 		flightsql.SqlInfoMaxTablesInSelect:                          int64(1),
-		flightsql.SqlInfoMaxStatementLen:                            int64(maxHandleBytes),
+		flightsql.SqlInfoMaxStatementLen:                            int64(maxTextBytes),
 	}
 }
 
@@ -66,6 +66,8 @@ func (c *commands) registerInfo(config Config) (err error) {
 }
 
 // DoGetSqlInfo leaves out what the server does not know, where arrow-go would refuse the whole request.
+//
+//nolint:revive // the name is arrow-go's
 func (c *commands) DoGetSqlInfo(ctx context.Context, q flightsql.GetSqlInfo) (*arrow.Schema, chunks, error) {
 	asked := q.GetInfo()
 	known := slices.DeleteFunc(slices.Clone(c.info), func(id uint32) bool { return len(asked) > 0 && !slices.Contains(asked, id) })

@@ -20,6 +20,7 @@ import (
 	"github.com/freshet-db/freshet/internal/types/cell"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/schema"
+	"github.com/freshet-db/freshet/internal/types/temporal"
 )
 
 // maxIngests is how many run at once, since each holds a batch and a share of the memory budget. Others wait.
@@ -34,7 +35,7 @@ func (c *commands) ingest(ctx context.Context, command *pb.CommandStatementInges
 		return 0, err
 	}
 	defer c.ingests.Release(1)
-	r, err := foreign.NewMessages(in.message, MaxMessageSize)
+	r, err := foreign.NewMessages(in.message, maxMessageBytes)
 	if err != nil {
 		return 0, err
 	}
@@ -92,7 +93,8 @@ func narrows(from, to arrow.DataType, rows int64) bool {
 		return schema.IsVector(to) && (arrow.IsFloating(list.Elem().ID()) || arrow.IsInteger(list.Elem().ID()))
 	}
 	_, fixed := to.(arrow.FixedWidthDataType)
-	return fixed && isArgument(from, false)
+	counted := temporal.IsInstant(to) && (arrow.IsInteger(from.ID()) || arrow.IsFloating(from.ID())) // from when, and in what?
+	return fixed && isArgument(from, false) && !counted
 }
 
 // atRow counts a bad row from the start of the ingest, since drivers cut that into batches as they like.

@@ -82,7 +82,10 @@ func TestSmallMessagesThatStandForMuch(t *testing.T) {
 	db, ctx := shop(t, item{ID: 1}), t.Context()
 	c := serve(t, db, server.Config{Write: true})
 	const sql = "SELECT id FROM items WHERE id IN ?"
-	refused(t, errOf(c.Prepare(ctx, sql+strings.Repeat(" ", 1<<20))), codes.ResourceExhausted, "1 MiB")
+	refused(t, errOf(c.Prepare(ctx, sql+strings.Repeat(" ", 128<<10))), codes.ResourceExhausted, "128 KiB")
+	many := Must(c.Prepare(ctx, "DELETE FROM items WHERE id = ?"+strings.Repeat(" ", 1000)))
+	many.SetParameters(oneColumn(column.Numbers(arrow.PrimitiveTypes.Int64, make([]int64, 10_000))))
+	refused(t, errOf(many.ExecuteUpdate(ctx)), codes.ResourceExhausted, "8 MiB unpacked")
 	refused(t, errOf(c.prepared(ctx, sql, oneColumn(column.Numbers(arrow.PrimitiveTypes.Int64, make([]int64, 1<<17))))), codes.ResourceExhausted, "1 MiB")
 
 	nulls := array.NewNull(1 << 30)
@@ -99,10 +102,30 @@ func TestSmallMessagesThatStandForMuch(t *testing.T) {
 	opts.Options = map[string]string{"freshet.key": "id"}
 	modest(t, 64, func() { refused(t, c.ingest(ctx, opts, rows), codes.InvalidArgument, "") })
 
-	zeros := oneColumn(column.Numbers(arrow.PrimitiveTypes.Int64, make([]int64, server.MaxMessageSize/8+1)))
+	zeros := oneColumn(column.Numbers(arrow.PrimitiveTypes.Int64, make([]int64, 64<<20/8+1)))
 	_, err := c.ExecuteIngestWithIPC(ctx, Must(array.NewRecordReader(zeros.Schema(), []arrow.RecordBatch{zeros})), opts, []ipc.Option{ipc.WithLZ4()})
 	refused(t, err, codes.InvalidArgument, "more than 64 MiB")
 	same(t, len(db.Tables()), 1)
+}
+
+func TestARequestIsMeasuredBeforeItIsDecoded(t *testing.T) {
+	c, long := serve(t, twoRows(t), guarded), &flight.FlightDescriptor{Path: make([]string, 1<<20+1)}
+	for token, code := range map[string]codes.Code{"": codes.Unauthenticated, "reads": codes.ResourceExhausted} {
+		ctx := bearer(t.Context(), token)
+		modest(t, 24, func() { refused(t, errOf(c.Client.Client.GetFlightInfo(ctx, long)), code, "") })
+		modest(t, 24, func() {
+			put := Must(c.Client.Client.DoPut(ctx))
+			_ = put.Send(&flight.FlightData{FlightDescriptor: long}) // Recv has the cause
+			refused(t, errOf(put.Recv()), code, "")
+		})
+	}
+}
+
+func TestOneColumnManyTimes(t *testing.T) {
+	c := serve(t, shop(t, item{ID: 1, Code: make([]byte, 1<<20)}), server.Config{})
+	modest(t, 16, func() {
+		refused(t, errOf(c.query(t.Context(), "SELECT "+strings.Repeat("code, ", 100)+"id FROM items")), codes.ResourceExhausted, "has 100 MiB")
+	})
 }
 
 func (c client) redeem(ctx context.Context, handle []byte) error {

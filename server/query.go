@@ -11,9 +11,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight/flightsql"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
@@ -64,7 +67,7 @@ func (c *commands) CreatePreparedStatement(ctx context.Context, r flightsql.Acti
 		return out, err
 	}
 	_, d, err := c.describe(ctx, h)
-	out.Handle, out.DatasetSchema, out.IsUpdate = h, d.Rows, new(d.Rows == nil)
+	out.Handle, out.DatasetSchema, out.IsUpdate = h, d.Schema, new(d.Schema == nil)
 	out.ParameterSchema = parameters(ctx, d.Args)
 	return out, err
 }
@@ -110,7 +113,7 @@ func (c *commands) GetSchemaPreparedStatement(ctx context.Context, q flightsql.P
 
 func (c *commands) schema(ctx context.Context, h handle) (*flight.SchemaResult, error) {
 	_, d, err := c.describe(ctx, h)
-	return &flight.SchemaResult{Schema: serialize(d.Rows)}, err
+	return &flight.SchemaResult{Schema: serialize(d.Schema)}, statusOf(err) // here, for the host's interceptors to see
 }
 
 // serialize takes nil for a schema without fields.
@@ -135,13 +138,14 @@ func (c *commands) GetFlightInfoPreparedStatement(ctx context.Context, q flights
 
 // execute gives a ticket for a SELECT. Some drivers send every statement this way, and need not fetch a result, so
 // it runs a DELETE at once. A ticket thus never writes.
-func (c *commands) execute(ctx context.Context, h handle) (*flight.FlightInfo, error) {
+func (c *commands) execute(ctx context.Context, h handle) (_ *flight.FlightInfo, err error) {
+	defer func() { err = statusOf(err) }() // for the host's interceptors to see
 	s, d, err := c.describe(ctx, h)
 	if err != nil {
 		return nil, err
 	}
-	info := &flight.FlightInfo{Schema: serialize(d.Rows), FlightDescriptor: &flight.FlightDescriptor{Type: flight.DescriptorCMD}, TotalRecords: -1, TotalBytes: -1}
-	if d.Rows == nil {
+	info := &flight.FlightInfo{Schema: serialize(d.Schema), FlightDescriptor: &flight.FlightDescriptor{Type: flight.DescriptorCMD}, TotalRecords: -1, TotalBytes: -1}
+	if d.Schema == nil {
 		info.TotalRecords, err = c.delete(ctx, s)
 		return info, err
 	}
@@ -183,7 +187,9 @@ func sendBatch(w *flight.Writer, batch arrow.RecordBatch) error {
 	for _, values := range batch.Columns() {
 		size += column.Size(values.Data(), 0, int(rows))
 	}
-	if size <= sentBytes || rows == 1 {
+	if rows == 1 && size > limits.RowBytes+sentBytes { // it has one column many times
+		return status.Errorf(codes.ResourceExhausted, "a row of the result has %d MiB, and the limit is %d", size>>20, limits.RowBytes>>20)
+	} else if size <= sentBytes || rows == 1 {
 		return w.Write(batch)
 	}
 	if err := sendBatch(w, batch.NewSlice(0, rows/2)); err != nil {

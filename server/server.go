@@ -1,6 +1,6 @@
 // Package server lets other languages read and write a database over Arrow Flight SQL, with their stock drivers.
 //
-//	g := grpc.NewServer(grpc.MaxRecvMsgSize(server.MaxMessageSize))
+//	g := grpc.NewServer(server.Options()...)
 //	err := server.Register(g, db, server.Config{})
 //	err = g.Serve(listener)
 //
@@ -11,7 +11,6 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
@@ -24,9 +23,14 @@ import (
 	"github.com/freshet-db/freshet/internal/base/errs"
 )
 
-// MaxMessageSize is the most bytes that one batch of an ingest may have, packed or unpacked. Give it to
-// grpc.MaxRecvMsgSize, whose default is 4 MiB.
-const MaxMessageSize = 64 << 20
+// maxMessageBytes bounds one batch of an ingest, packed or unpacked.
+const maxMessageBytes = 64 << 20
+
+// Options returns those for a gRPC server that is to have the service. They raise its limit on a message
+// from 4 MiB to 64, and keep a connection that says nothing from holding up its stop for two minutes.
+func Options() []grpc.ServerOption {
+	return []grpc.ServerOption{grpc.MaxRecvMsgSize(maxMessageBytes), grpc.ConnectionTimeout(10 * time.Second)}
+}
 
 // Config says who may do what. The zero Config lets the programs of this machine read.
 type Config struct {
@@ -42,7 +46,8 @@ type Config struct {
 	IdleTimeout time.Duration
 }
 
-func (c Config) check() error {
+// Validate returns the error that [Register] would, without a database.
+func (c Config) Validate() error {
 	switch {
 	case c.MaxCalls < 0 || c.IdleTimeout < 0:
 		return errs.Invalid("the server's limits cannot be negative")
@@ -62,13 +67,11 @@ func Register(r grpc.ServiceRegistrar, db *freshet.DB, c Config) error {
 	}
 	c.MaxCalls, c.IdleTimeout = cmp.Or(c.MaxCalls, 256), cmp.Or(c.IdleTimeout, time.Minute)
 	sql := &commands{db: db, ingests: semaphore.NewWeighted(maxIngests)}
-	if err := cmp.Or(c.check(), sql.registerInfo(c)); err != nil {
+	if err := cmp.Or(c.Validate(), sql.registerInfo(c)); err != nil {
 		return err
 	}
-	pb.RegisterFlightServiceServer(r, &service{
-		guard: &guard{Config: c, calls: semaphore.NewWeighted(int64(c.MaxCalls))},
-		sql:   sql, stock: flightsql.NewFlightServer(sql),
-	})
+	g := &guard{Config: c, calls: semaphore.NewWeighted(int64(c.MaxCalls))}
+	r.RegisterService(g.around(pb.FlightService_ServiceDesc), &service{flightsql.NewFlightServer(sql), sql})
 	return nil
 }
 
@@ -80,77 +83,41 @@ type commands struct {
 	info    []uint32 // what is registered with BaseServer
 }
 
-// service has the calls of Flight. Each passes the guard, and most go on to arrow-go, which finds the command in them.
+// service is arrow-go's, which finds the command in each call, but for those that it serves badly.
 type service struct {
-	flight.BaseFlightServer
-	guard *guard
-	sql   *commands
-	stock flight.FlightServer
-}
-
-func (s *service) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
-	return unary(ctx, s.guard, d, s.stock.GetFlightInfo)
-}
-
-func (s *service) PollFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.PollInfo, error) {
-	return unary(ctx, s.guard, d, s.stock.PollFlightInfo)
-}
-
-func (s *service) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
-	return unary(ctx, s.guard, d, s.stock.GetSchema)
+	flight.FlightServer
+	sql *commands
 }
 
 // DoGet sends the rows of a statement itself. arrow-go would read a batch ahead, in another goroutine.
 func (s *service) DoGet(t *flight.Ticket, to flight.FlightService_DoGetServer) error {
-	return streaming(s.guard, to, func(to *grpc.GenericServerStream[flight.Ticket, flight.FlightData]) error {
-		if q, err := flightsql.GetStatementQueryTicket(t); err == nil {
-			return s.sql.sendRows(to.Context(), q.GetStatementHandle(), to)
-		}
-		return s.stock.DoGet(t, to)
-	})
+	if q, err := flightsql.GetStatementQueryTicket(t); err == nil {
+		return s.sql.sendRows(to.Context(), q.GetStatementHandle(), to)
+	}
+	return s.FlightServer.DoGet(t, to)
 }
 
 // DoPut leaves out arrow-go, which trusts what it reads, and acknowledges an ingest before it reports that it failed.
 func (s *service) DoPut(from flight.FlightService_DoPutServer) error {
-	var result *flight.PutResult
-	err := streaming(s.guard, from, func(from *grpc.GenericServerStream[flight.FlightData, flight.PutResult]) (err error) {
-		result, err = s.sql.put(from.Context(), from.Recv)
-		return err
-	})
+	result, err := s.sql.put(from.Context(), from.Recv)
 	if err != nil {
 		return err
 	}
-	return from.Send(result) // the call counts no longer, so the client's next finds room
+	return from.Send(result)
 }
 
 func (s *service) DoAction(a *flight.Action, to flight.FlightService_DoActionServer) error {
-	return streaming(s.guard, to, func(to *grpc.GenericServerStream[flight.Action, flight.Result]) error {
-		if own, err := s.sql.act(to.Context(), a); own {
-			return err
-		}
-		return s.stock.DoAction(a, to)
-	})
+	if own, err := s.sql.act(to.Context(), a); own {
+		return err
+	}
+	return s.FlightServer.DoAction(a, to)
 }
 
-func (s *service) ListActions(_ *flight.Empty, to flight.FlightService_ListActionsServer) error {
-	return streaming(s.guard, to, func(to *grpc.GenericServerStream[flight.Empty, flight.ActionType]) error { return listActions(to.Send) })
+func (*service) ListActions(_ *flight.Empty, to flight.FlightService_ListActionsServer) error {
+	return listActions(to.Send)
 }
 
 // Handshake serves the drivers that have a field for a password and none for a token.
-func (s *service) Handshake(with flight.FlightService_HandshakeServer) error {
-	return streaming(s.guard, with, func(with *grpc.GenericServerStream[flight.HandshakeRequest, flight.HandshakeResponse]) error {
-		return with.SendHeader(asBearer(with.Context()))
-	})
-}
-
-func (s *service) ListFlights(c *flight.Criteria, to flight.FlightService_ListFlightsServer) error {
-	return streaming(s.guard, to, func(to *grpc.GenericServerStream[flight.Criteria, flight.FlightInfo]) error {
-		return s.stock.ListFlights(c, to)
-	})
-}
-
-func (s *service) DoExchange(with flight.FlightService_DoExchangeServer) error {
-	return streaming(s.guard, with, func(with *grpc.GenericServerStream[flight.FlightData, flight.FlightData]) error {
-		return s.stock.DoExchange(with)
-	})
+func (*service) Handshake(with flight.FlightService_HandshakeServer) error {
+	return with.SendHeader(asBearer(with.Context()))
 }

@@ -19,9 +19,10 @@ import (
 
 // The limits of one statement.
 const (
-	maxHandleBytes  = 1 << 20 // its text and arguments, as they are sent
+	maxTextBytes    = 128 << 10 // which takes some hundred times that to parse
+	maxHandleBytes  = 1 << 20   // its text and arguments, as they are sent
 	maxArgumentRows = 10_000
-	maxValueBytes   = 8 << 20 // its arguments when unpacked, with valueOverhead for each value
+	maxValueBytes   = 8 << 20 // its arguments when unpacked, with valueOverhead for each value and the text for each row
 	valueOverhead   = 64
 )
 
@@ -44,14 +45,12 @@ func (h handle) with(fields ...[]byte) (handle, error) {
 	return h, nil
 }
 
-var errTooLarge = status.Errorf(codes.ResourceExhausted, "a statement and its arguments may have %d MiB, and %d rows of arguments",
-	maxHandleBytes>>20, maxArgumentRows)
+var errTooLarge = status.Errorf(codes.ResourceExhausted,
+	"a statement may have %d KiB of text and %d rows of arguments, and take %d MiB as it is sent and %d MiB unpacked; give a long list as one argument to IN ?",
+	maxTextBytes>>10, maxArgumentRows, maxHandleBytes>>20, maxValueBytes>>20)
 
 // cut takes off the first field.
 func (h *handle) cut() ([]byte, error) {
-	if len(*h) > 2*maxHandleBytes {
-		return nil, errTooLarge
-	}
 	field, n := protowire.ConsumeBytes(*h)
 	if n < 0 {
 		return nil, errHandle
@@ -85,12 +84,15 @@ type statement struct {
 
 func (h handle) statement() (s statement, _ error) {
 	sql, err := h.cut()
+	if len(sql) > maxTextBytes {
+		return s, errTooLarge
+	}
 	if s = (statement{string(sql), [][]any{nil}}); err != nil || len(h) == 0 {
 		return s, err
 	}
 	r, err := foreign.NewMessages(h.message, maxValueBytes)
 	if err == nil && r.Schema.NumFields() > 0 {
-		s.runs, err = argumentsOf(r)
+		s.runs, err = argumentsOf(r, len(sql))
 	}
 	return s, err
 }
@@ -105,7 +107,7 @@ func (h *handle) message() (meta, body []byte, err error) {
 	return meta, append([]byte(nil), body...), err // which aligns it
 }
 
-func argumentsOf(r *foreign.Reader) (runs [][]any, _ error) {
+func argumentsOf(r *foreign.Reader, textBytes int) (runs [][]any, _ error) {
 	for i, f := range r.Schema.Fields() {
 		if !isArgument(f.Type, true) {
 			return nil, errs.Invalid("argument %d is a %v, and must be a plain value or a list of them", i+1, f.Type)
@@ -124,6 +126,7 @@ func argumentsOf(r *foreign.Reader) (runs [][]any, _ error) {
 		}
 		for row := range int(batch.NumRows()) {
 			args := make([]any, batch.NumCols())
+			left -= room(textBytes)
 			for i, values := range batch.Columns() {
 				if args[i] = left.value(values, row); left < 0 {
 					return nil, errTooLarge

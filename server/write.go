@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -42,6 +43,9 @@ func (u *upload) cause(err error) error {
 func (c *commands) put(ctx context.Context, receive func() (*flight.FlightData, error)) (*flight.PutResult, error) {
 	in := &upload{receive: receive}
 	in.next, in.err = receive()
+	if errors.Is(in.err, io.EOF) {
+		return nil, errs.Invalid("the upload is empty, and does not even name its table; for an ingest of no rows, send one empty batch")
+	}
 	var packed anypb.Any
 	_ = proto.Unmarshal(in.next.GetFlightDescriptor().GetCmd(), &packed) // what fails here fails below
 	command, err := packed.UnmarshalNew()
@@ -90,6 +94,9 @@ func (c *commands) delete(ctx context.Context, s statement) (rows int64, _ error
 	}
 	var b freshet.Batch
 	for _, args := range s.runs {
+		if err := cmp.Or(ctx.Err(), b.Err()); err != nil {
+			return 0, err
+		}
 		b.Exec(c.db, s.sql, args...)
 	}
 	result, err := c.db.Write(ctx, &b)

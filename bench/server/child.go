@@ -69,7 +69,7 @@ func (c *child) stop() error { return errors.Join(c.input.Close(), c.cmd.Wait())
 
 // play is the child's side of start.
 func (r role) play(ctx context.Context, env measure.Env, dir string, budget int64) error {
-	g := grpc.NewServer(grpc.MaxRecvMsgSize(server.MaxMessageSize))
+	g := grpc.NewServer(server.Options()...)
 	switch r {
 	case bare:
 		s, err := newBareServer(os.Stdin)

@@ -15,7 +15,6 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/freshet-db/freshet/internal/types/govalue"
-	"github.com/freshet-db/freshet/server"
 )
 
 const token = "dummy"
@@ -44,7 +43,7 @@ func connect(ctx context.Context, address string, q query) (_ *client, err error
 		c.bound = append(c.bound, array.NewRecordBatch(arrow.NewSchema([]arrow.Field{field}, nil), []arrow.Array{values}, 1))
 	}
 	c.Client, err = flightsql.NewClient("passthrough:///"+address, nil, nil,
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(server.MaxMessageSize)))
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
 	if err != nil {
 		return nil, err
 	}

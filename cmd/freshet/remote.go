@@ -76,6 +76,8 @@ func send(cmd *cobra.Command, url string, action *flight.Action) error {
 	}
 	transport := insecure.NewCredentials()
 	switch ca, secure := cmd.Flag("tls-ca").Value.String(), strings.HasPrefix(url, schemeTLS); {
+	case secure && cmd.Flag("insecure").Changed:
+		err = usagef("--insecure is for a grpc:// URL; to trust a server's own certificate, give it to --tls-ca")
 	case secure && ca != "":
 		transport, err = credentials.NewClientTLSFromFile(ca, "")
 	case secure:

@@ -87,7 +87,10 @@ func (s *serveFlags) prepare(cmd *cobra.Command) (_ *grpc.Server, _ net.Listener
 	if s.ReadToken, err = readToken(cmd, "read-token-file", readTokenVariable); err != nil {
 		return nil, nil, err
 	}
-	opts := []grpc.ServerOption{grpc.MaxRecvMsgSize(server.MaxMessageSize)}
+	if err := s.Validate(); err != nil {
+		return nil, nil, err
+	}
+	opts := server.Options()
 	if s.cert != "" {
 		tls, err := credentials.NewServerTLSFromFile(s.cert, s.key)
 		if err != nil {

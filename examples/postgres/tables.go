@@ -24,12 +24,12 @@ type column struct {
 	decode decoder
 }
 
-// idFormat makes a column's SourceID from the OID of its table and its attnum, which no rename
+// idFormat makes a column's SourceIDKey from the OID of its table and its attnum, which no rename
 // changes. So the stored schemas are all that a mirror needs to know its tables again.
 const idFormat = "%d.%d"
 
 func sourceOf(f arrow.Field) (oid uint32, attnum int16, err error) {
-	id, _ := f.Metadata.GetValue(freshet.SourceID)
+	id, _ := f.Metadata.GetValue(freshet.SourceIDKey)
 	_, err = fmt.Sscanf(id, idFormat, &oid, &attnum)
 	return oid, attnum, err
 }
@@ -116,7 +116,7 @@ func specOf(rel *pglogrepl.RelationMessage, src *source, stored map[int16]string
 		a := attributes[i]
 		f, decode := typeOf(c.DataType, c.TypeModifier, a.Dimensions)
 		f.Name = c.Name
-		f.Metadata = arrow.NewMetadata(append(f.Metadata.Keys(), freshet.SourceID), append(f.Metadata.Values(), fmt.Sprintf(idFormat, rel.RelationID, a.Number)))
+		f.Metadata = arrow.NewMetadata(append(f.Metadata.Keys(), freshet.SourceIDKey), append(f.Metadata.Values(), fmt.Sprintf(idFormat, rel.RelationID, a.Number)))
 		fields, columns = append(fields, f), append(columns, column{c.Name, a.Key, decode})
 		if a.Key {
 			spec.Key = append(spec.Key, c.Name)

@@ -27,7 +27,7 @@ type wire struct {
 }
 
 func serve(db *freshet.DB, c server.Config, calls *tally) (*wire, error) {
-	g := grpc.NewServer(grpc.MaxRecvMsgSize(server.MaxMessageSize), grpc.WaitForHandlers(true), grpc.ChainStreamInterceptor(calls.intercept, hurry))
+	g := grpc.NewServer(append(server.Options(), grpc.WaitForHandlers(true), grpc.ChainStreamInterceptor(calls.intercept, hurry))...)
 	if err := server.Register(g, db, c); err != nil {
 		return nil, err
 	}

@@ -79,6 +79,13 @@ def test_ingest_whose_source_fails_writes_nothing(cur):
     assert ids(cur, "ORDER BY id") == [1, 2, 3]
 
 
+def test_ingest_of_no_batch_says_so(cur):
+    with pytest.raises(manager.ProgrammingError, match="one empty batch"):
+        cur.adbc_ingest("items", pa.schema({"id": pa.int64()}).empty_table(), mode="replace")
+    cur.adbc_ingest("items", pa.record_batch({"id": pa.array([], pa.int64())}), mode="replace")
+    assert ids(cur, "") == []
+
+
 def test_delete(cur):
     assert cur.execute("DELETE FROM items WHERE price > ?", (50,)).rowcount == 1
     cur.executemany("DELETE FROM sales WHERE id = ?", [(1,), (3,), (9,)])
@@ -112,7 +119,8 @@ def test_tokens_over_tls(shop):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
     subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=shop.folder, check=True)
     flags = "--write --tls-cert cert.pem --tls-key key.pem --token-file writer.txt --read-token-file reader.txt"
-    address, trust = shop.serve(*flags.split()), {"client_option.tls_root_certs": (shop.folder / "cert.pem").read_text()}
+    address = shop.serve(*flags.split())
+    trust = {"client_option.tls_root_certs": (shop.folder / "cert.pem").read_text()}
 
     def run(token, sql):
         with connect(address, "grpc+tls", authorization_header=f"Bearer {token}", **trust) as db, db.cursor() as cur:

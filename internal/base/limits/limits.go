@@ -17,6 +17,7 @@ const (
 	NameBytes    = 255       // the name of a table, column, tag or branch
 	FilterDepth  = 200       // levels of parentheses and NOT in a filter
 	FilterBytes  = 4 << 20   // the text of a filter
+	ExtraItems   = 1000      // the items of a SELECT, beyond one for each column of its table
 	LineBytes    = 128 << 20 // one line or record of a text file
 )
 

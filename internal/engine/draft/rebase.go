@@ -168,7 +168,7 @@ func (d *Draft) withdraw(ctx context.Context, id uint64, g *staged, all *pkhash.
 		g.file = generation.NewHandle(d.pool, d.View(id).Definition, g.info, generation.Options{})
 		g.made = mask.Full(g.info.Rows + g.info.Deletes)
 	}
-	probes, _ := all.Between(g.info.MinKey, g.info.MaxKey)
+	probes, _ := all.Between(g.info.MinKey, g.info.MaxKey) // in their encoding, since a Redo refuses a redefined table
 	if err := g.file.LookupAll(ctx, probes, scan.All); err != nil {
 		return err
 	}

@@ -113,11 +113,13 @@ func (a *CappedAllocator) check(size int) {
 	}
 }
 
+// Allocate implements memory.Allocator.
 func (a *CappedAllocator) Allocate(size int) []byte {
 	a.check(size)
 	return a.GoAllocator.Allocate(size)
 }
 
+// Reallocate implements memory.Allocator.
 func (a *CappedAllocator) Reallocate(size int, b []byte) []byte {
 	a.check(size)
 	return a.GoAllocator.Reallocate(size, b)

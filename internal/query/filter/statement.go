@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/limits"
 	"github.com/freshet-db/freshet/internal/query/group"
 	"github.com/freshet-db/freshet/internal/types/derive"
 )
@@ -78,6 +79,9 @@ func (s *Select) Bind(schema *arrow.Schema, stored int) (*Statement, error) {
 
 func (p *planner) list(stored int) error {
 	for _, it := range p.root.Items {
+		if most := stored + limits.ExtraItems; len(p.items) >= most {
+			return faultAt(it.Pos.Offset, "a SELECT of this table may have %d items", most)
+		}
 		if it.Value == nil {
 			p.items, p.names = slices.Grow(p.items, stored), slices.Grow(p.names, stored)
 			for col := range stored {
