@@ -49,7 +49,13 @@ func (h *Handle) LookupAll(ctx context.Context, probes *pkhash.Probes, _ int) (e
 
 // findWithinBounds spares the key index the probes that the generation's least and greatest key rule out.
 func (h *Handle) findWithinBounds(ctx context.Context, f *file, probes *pkhash.Probes, found func(probe int, ref pkhash.Ref) error) error {
-	if least, greatest := probes.Sort(); h.info.MayHold(least, least) && h.info.MayHold(greatest, greatest) {
+	sample, within := min(probes.Len(), 8), 0 // the first by hash are as good as any
+	for j := range sample {
+		if h.info.MayHold(probes.Key(j), probes.Key(j)) {
+			within++
+		}
+	}
+	if 4*within >= 3*sample { // too few would go to pay for a copy of the others
 		return f.findAll(ctx, probes, found)
 	}
 	some, origins := probes.Between(h.info.MinKey, h.info.MaxKey)
