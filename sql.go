@@ -37,7 +37,7 @@ func query(ctx context.Context, c tables, sql string, args []any) (*Rows, error)
 	if err != nil {
 		return nil, err
 	} else if parsed.Deletes() {
-		return nil, errs.Invalid("a query starts with SELECT, and only reads: a DELETE is for Batch.Exec")
+		return nil, errs.Invalid("a query starts with SELECT, and only reads: delete with Batch.Exec, or with freshet delete --where")
 	}
 	s, err := withView(ctx, t, nil, func(v snapshot.View) (*filter.Statement, error) { return parsed.Bind(v.Schema, len(v.Def.Fields)) })
 	if err != nil {

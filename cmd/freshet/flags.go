@@ -150,7 +150,7 @@ func addIndexFlags(cmd *cobra.Command) *indexFlags {
 	f.StringArrayVar(&x.vector, "vector", nil, "index `COL[:METRIC]` for --near, by l2 (the default), cosine or dot (repeatable)")
 	f.StringArrayVar(&x.ordered, "index", nil, "index a `COLUMN`, or a path such as meta->>'lang', for filters and sorts (repeatable)")
 	f.StringArrayVar(&x.text, "text", nil, "index `COL[:LANGUAGE]` for --match and --query; the help of search lists the languages (repeatable)")
-	f.BoolVar(&x.coder, "coder-graph", false, "build --vector indexes with coder/hnsw instead of Freshet's own graph")
+	f.BoolVar(&x.coder, "coder-graph", false, "build --vector indexes with coder/hnsw instead of Freshet's own index")
 	return x
 }
 

@@ -99,12 +99,12 @@ gzipped or not, or - for standard input. The exit status is 0, 1 for a failure, 
 			root.AddCommand(cmd)
 		}
 	}
-	section("Write, as the only writer:", ingestCommand, deleteCommand, alterCommand, dropCommand, flushCommand, compactCommand)
+	section("Write, as the only writer:", ingestCommand, deleteCommand, alterCommand, dropCommand, flushCommand, compactCommand, upgradeCommand)
 	section("Read, also beside a running writer:",
 		getCommand, scanCommand, sqlCommand, searchCommand, recallCommand, changesCommand, infoCommand, publishCommand, serveCommand)
 	section("Look after a database, also beside a running writer:",
-		tagCommand, branchCommand, copyCommand, gcCommand, upgradeCommand, verifyCommand, salvageCommand)
-	section(groupOther, demoCommand, lakeCommand, shardCommand)
+		tagCommand, branchCommand, copyCommand, gcCommand, verifyCommand)
+	section(groupOther, demoCommand, salvageCommand, lakeCommand, shardCommand)
 	addHelp(root)
 	root.SetCompletionCommandGroupID(groupOther)
 	root.InitDefaultCompletionCmd()

@@ -14,8 +14,9 @@ func sqlCommand(a *app) *cobra.Command {
 		Short: "Run one SELECT over one table",
 		Long: `Run one SELECT over one table, with WHERE, GROUP BY, HAVING, ORDER BY and LIMIT.
 
-ORDER BY distance(column, ?) LIMIT k is a vector search. For joins and the rest of SQL, hand the
-rows to DuckDB with --format arrow.`,
+With a LIMIT, ORDER BY distance(column, ?) is a vector search, ORDER BY score(column, ?) DESC a
+text search, and hybrid(score(...), distance(...)) DESC both. To delete rows, use freshet delete.
+For joins and the rest of SQL, hand the rows to DuckDB with --format arrow.`,
 		Example: `  freshet sql data/shop 'SELECT category, count(*) AS n FROM items WHERE price > ? GROUP BY category' --arg 10
   freshet sql data/shop "SELECT id, title FROM items WHERE meta->>'lang' = 'en' ORDER BY created DESC LIMIT 20"
   freshet sql data/shop 'SELECT id FROM items ORDER BY distance(embedding, ?) LIMIT 3' --arg '[0.9, 0.1, 0]'`,

@@ -51,7 +51,7 @@ var Kinds = []Kind{
 	{Name: "allow-null", Usage: "let a `COLUMN` be NULL", parse: ofName(freshet.AllowNull)},
 	{Name: "add-vector", Usage: "index `COL[:METRIC]` for --near, by l2 (the default), cosine or dot", parse: ofVector(freshet.AddIndex)},
 	{
-		Name: "add-coder-vector", Usage: "index `COL[:METRIC]` with coder/hnsw instead of Freshet's own graph",
+		Name: "add-coder-vector", Usage: "index `COL[:METRIC]` with coder/hnsw instead of Freshet's own index",
 		parse: ofVector(freshet.AddIndex, freshet.WithCoderGraph()),
 	},
 	{
