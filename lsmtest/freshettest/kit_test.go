@@ -67,7 +67,9 @@ func TestKit(t *testing.T) {
 			lsmtest.Run(t, freshettest.Factory(o), cfg)
 			// These are scenarios too, of what Freshet promises and the kit asks of no other engine.
 			lsmtest.Replay(t, freshettest.Factory(o), os.DirFS("testdata/promises"))
-			t.Run("seeded", func(t *testing.T) { playSeeded(t, freshettest.Factory(o), int(cfg.Seed)) })
+			if inFull(o) {
+				t.Run("seeded", func(t *testing.T) { playSeeded(t, freshettest.Factory(o), int(cfg.Seed)) })
+			}
 		})
 	}
 }
