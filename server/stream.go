@@ -63,7 +63,17 @@ func (w *watched) SendMsg(m any) error {
 	if w.sent += proto.Size(m.(proto.Message)); w.sent <= unwatchedBytes {
 		return w.ServerStream.SendMsg(m)
 	}
-	return w.await(w.ServerStream.SendMsg, m)
+	return w.await(w.ServerStream.SendMsg, detach(m.(proto.Message)))
+}
+
+// detach returns a message with the fields of m, for a send that may outlast SendMsg. Arrow's writer clears
+// fields of m once SendMsg returns. It writes no more after an error, so their bytes can be shared.
+func detach(m proto.Message) proto.Message {
+	own := m.ProtoReflect().New()
+	for field, value := range m.ProtoReflect().Range {
+		own.Set(field, value)
+	}
+	return own.Interface()
 }
 
 func (w *watched) RecvMsg(m any) error {
@@ -71,6 +81,7 @@ func (w *watched) RecvMsg(m any) error {
 }
 
 // await runs an operation in a goroutine, since gRPC ends one only when the call's handler returns.
+// The operation owns m, unless await returns its result.
 func (w *watched) await(op func(any) error, m any) error {
 	if w.err != nil {
 		return w.err
