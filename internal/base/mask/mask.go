@@ -253,17 +253,21 @@ func (m *Mask) Killed(dst []uint32, earlier *Mask, end, limit int) (_ []uint32, 
 }
 
 // And returns the positions that are live in both of two masks of one length.
-func (m *Mask) And(other *Mask) *Mask { return m.combine(other, 0) }
+func (m *Mask) And(other *Mask) *Mask { return m.without(other.dead) }
 
 // AndNot is Minus as a mask, for two of one length.
-func (m *Mask) AndNot(other *Mask) *Mask { return m.combine(other, ^uint64(0)) }
-
-func (m *Mask) combine(other *Mask, flip uint64) *Mask {
-	dead := m.Dead()
-	for i := range dead {
-		dead[i] |= m.word(i) &^ (other.word(i) ^ flip)
+func (m *Mask) AndNot(other *Mask) *Mask {
+	live := Empty(m.n).dead
+	for i, p := range other.dead {
+		if p != nil {
+			flipped := *live[i]
+			for j, w := range p {
+				flipped[j] &^= w
+			}
+			live[i] = &flipped
+		}
 	}
-	return FromDead(m.n, dead)
+	return m.without(live)
 }
 
 // From returns m without the positions below first.
@@ -271,12 +275,19 @@ func (m *Mask) From(first int) *Mask {
 	if first == 0 {
 		return m
 	}
-	dead := m.Dead()
-	for i := range first / 64 {
-		dead[i] = ^uint64(0)
+	below := make([]*page, len(m.dead))
+	copy(below, Empty(first).dead)
+	return m.without(below)
+}
+
+// without returns m less the positions that are set in some pages, one or nil for each of its own.
+// It shares the pages that it need not change.
+func (m *Mask) without(dead []*page) *Mask {
+	out := Full(m.n)
+	for i := range out.dead {
+		var count int
+		out.dead[i], count = union(m.dead[i], dead[i])
+		out.nDead += count
 	}
-	if first%64 != 0 {
-		dead[first/64] |= 1<<(first%64) - 1
-	}
-	return FromDead(m.n, dead)
+	return out
 }

@@ -77,6 +77,26 @@ func TestDerivedMasksLeaveEarlierOnesAlone(t *testing.T) {
 	}
 }
 
+func TestCombinations(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, n := range []int{0, 65, pageBits, 2*pageBits + 70} {
+		masks := []*Mask{Full(n), Empty(n), Full(n).From(n / 3 * 2)}
+		if n > 0 {
+			masks = append(masks, Full(n).Derive(n, []uint32{0, uint32(rng.IntN(n)), uint32(n - 1)}))
+		}
+		for _, a := range masks {
+			for _, b := range masks {
+				both, only := make(model, n), make(model, n)
+				for pos := range uint32(n) {
+					both[pos], only[pos] = a.Has(pos) && b.Has(pos), a.Has(pos) && !b.Has(pos)
+				}
+				wantMask(t, rng, a.And(b), both)
+				wantMask(t, rng, a.AndNot(b), only)
+			}
+		}
+	}
+}
+
 func TestTrackerAnswersInAnyOrder(t *testing.T) {
 	var tracker Tracker
 	for seed := range uint64(8) {

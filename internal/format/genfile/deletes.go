@@ -1,6 +1,7 @@
 package genfile
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -62,8 +63,12 @@ type Deletions struct {
 // and a roaring bitmap. That has no run containers, which take quadratic time to
 // validate.
 func EncodeDeletions(live *mask.Mask) ([]byte, error) {
-	data, err := roaring.FromDense(live.Dead(), false).ToBytes()
-	return wire.AppendBytes(wire.AppendInt(nil, formatVersion), data), err
+	bitmap := roaring.FromDense(live.Dead(), false)
+	size := int(bitmap.GetSerializedSizeInBytes())
+	out := bytes.NewBuffer(wire.AppendInt(wire.AppendInt(nil, formatVersion), size))
+	out.Grow(size) // at once, since it may be megabytes
+	_, err := bitmap.WriteTo(out)
+	return out.Bytes(), err
 }
 
 // DecodeDeletions returns the mask of a source of which dead out of rows
