@@ -12,6 +12,7 @@ package memtable
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -34,6 +35,7 @@ type Table struct {
 	sealed                //nolint:unused // scan.Layer asks for its method
 	def                   *scan.Definition
 	firstRow, firstDelete uint64
+	expected              int // writes
 	ids                   scan.RowIDs
 	masks                 mask.Tracker
 
@@ -91,15 +93,20 @@ type Options struct {
 // Start returns an empty memtable of a table that has a definition already.
 func Start(def *scan.Definition, opts Options) *Table {
 	t := &Table{
-		def: def, firstRow: opts.FirstRow, firstDelete: opts.FirstDelete,
+		def: def, firstRow: opts.FirstRow, firstDelete: opts.FirstDelete, expected: opts.Writes,
 		ids: rowid.Dense(opts.FirstRow, rowid.MaxSpan/2), starts: []int{0},
 	}
 	sizes.Give(&t.keys, definition.Sizes(def))
 	if opts.Writes > 0 {
-		t.keys.Grow(opts.Writes)
-		t.refs = make([]pkhash.Ref, 0, opts.Writes)
+		t.reserve(opts.Writes / 4) // the rest can wait, while the memtable before this one is flushed
 	}
 	return t
+}
+
+// reserve makes room for n more writes.
+func (t *Table) reserve(n int) {
+	t.keys.Grow(n)
+	t.refs = slices.Grow(t.refs, n)
 }
 
 // Apply copies a change that was prepared for its table into the memtable, and returns
@@ -108,6 +115,9 @@ func (t *Table) Apply(c *Change) (size int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	first, n := len(t.refs), c.Keys.Len()
+	if first+n > cap(t.refs) && first < t.expected {
+		t.reserve(t.expected - first)
+	}
 	if c.Cols != nil {
 		rows := first - len(t.deletes)
 		for i := range n {
