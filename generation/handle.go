@@ -37,6 +37,8 @@ type Options struct {
 	Deletions *Deletions
 	// Live, if set, is the mask that would otherwise be read from the one or the other.
 	Live *scan.Mask
+	// Made is the same for the writes that a database has not withdrawn. Others leave it nil.
+	Made *scan.Mask
 }
 
 // A Handle is a generation that is opened on first use. It is a [scan.Layer], and safe for
@@ -85,6 +87,9 @@ func NewHandle(st store.Store, def *scan.Definition, info Info, opts Options) *H
 	if opts.Live != nil {
 		h.live.Set(opts.Live)
 	}
+	if opts.Made != nil {
+		h.standing.Set(opts.Made)
+	}
 	return h
 }
 
@@ -101,7 +106,7 @@ func (h *Handle) With(def *scan.Definition, info Info, opts Options) *Handle {
 	if opts.Live == nil && same(h.stored, opts.Deletions) {
 		next.live = h.live
 	}
-	if same(h.info.Withdrawn, info.Withdrawn) {
+	if opts.Made == nil && same(h.info.Withdrawn, info.Withdrawn) {
 		next.standing = h.standing
 	}
 	if shown := h.shown.Peek(); shown != nil && def == h.def {

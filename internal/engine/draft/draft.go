@@ -28,9 +28,9 @@ import (
 type Draft struct {
 	pool *blob.Pool
 	name func(ext string) string // of a new file
-	// limit is on the bytes of its memtables. It doubles with each spill, up to most, since
-	// every later key is sought in every staged generation.
-	limit, most int
+	// limit is on the bytes of its memtables. It doubles with each spill, from least up to most,
+	// since every later key is sought in every staged generation.
+	limit, least, most int
 
 	base   *snapshot.State
 	edits  []func(*manifest.Content)
@@ -68,9 +68,9 @@ type staged struct {
 }
 
 // New returns an empty draft, and takes over the reference to its base. The caller must close it.
-func New(base *snapshot.State, pool *blob.Pool, name func(ext string) string, limit, most int) *Draft {
+func New(base *snapshot.State, pool *blob.Pool, name func(ext string) string, least, most int) *Draft {
 	base.Acquire()
-	return &Draft{pool: pool, name: name, limit: limit, most: most, base: base, state: base, tables: map[uint64]*table{}}
+	return &Draft{pool: pool, name: name, limit: least, least: least, most: most, base: base, state: base, tables: map[uint64]*table{}}
 }
 
 // Close lets go of the files.
@@ -105,7 +105,7 @@ func (d *Draft) Watch(id uint64) {
 func (d *Draft) Tables() []uint64 { return slices.Sorted(maps.Keys(d.tables)) }
 
 // MaskBytes returns about what its masks take once others write all over its tables. It has two bits for each
-// row of the base, its own and that of the base that it leaves, and two for each of its writes, which may be withdrawn.
+// row of the base, its own and that of the base that it leaves, and one for each of its writes, which may be withdrawn.
 func (d *Draft) MaskBytes() int64 {
 	bits := 0
 	for id, t := range d.tables {
@@ -115,7 +115,7 @@ func (d *Draft) MaskBytes() int64 {
 			}
 		}
 		for _, g := range t.staged {
-			bits += 2 * (g.info.Rows + g.info.Deletes)
+			bits += g.info.Rows + g.info.Deletes
 		}
 	}
 	return int64(bits / 8)
@@ -219,7 +219,12 @@ func (d *Draft) storeVectors(ctx context.Context, t *manifest.Table, masks []*sc
 // derive makes the state anew from the base and the tables. It keeps the writes that are
 // in memory, and whatever has been read of the files.
 func (d *Draft) derive() {
-	m, known := d.base.Manifest.Clone(), snapshot.Known{Live: map[string]*scan.Mask{}}
+	m, known := d.base.Manifest.Clone(), snapshot.Known{Live: map[string]*scan.Mask{}, Made: map[string]*scan.Mask{}}
+	for _, t := range d.tables {
+		for _, g := range t.staged {
+			known.Made[g.info.Name] = g.made
+		}
+	}
 	d.graft(&m.Content, known, 0, func(t *manifest.Table) { t.Generations = nil })
 	layout := d.state.Next(m, known, d.size > 0)
 	progress := layout.ProgressAt(func(i int) manifest.Mark {

@@ -33,6 +33,7 @@ type Redo func(ctx context.Context, before, after snapshot.View, keys *pkhash.Ke
 // is also the only cure for any other error.
 func (d *Draft) Rebase(ctx context.Context, next *snapshot.State, redo Redo) error {
 	err := d.Spill(ctx)
+	d.limit, d.most = d.least, d.least // from here on its masks need the room
 	before := d.base
 	defer before.Release()
 	fits := d.fits(&next.Manifest.Content)
@@ -114,13 +115,13 @@ func follow(ctx context.Context, before snapshot.View, i int, live *scan.Mask, a
 	if err != nil {
 		return err
 	}
-	var killed []uint32
+	killed := masks[at].Dead()
 	for pos := range was.Minus(live) {
 		if moved, ok := to.Position(from.ID(pos)); ok {
-			killed = append(killed, moved)
+			killed[moved/64] |= 1 << (moved % 64)
 		}
 	}
-	masks[at] = masks[at].Derive(masks[at].Len(), killed)
+	masks[at] = mask.FromDead(masks[at].Len(), killed)
 	return nil
 }
 
