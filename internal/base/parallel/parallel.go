@@ -21,6 +21,11 @@ func Crew(workers, n int, step func(worker, i int) error) error {
 	for worker := 1; worker < min(workers, n); worker++ {
 		l.others.Go(func() { l.fail(l.work(worker)) })
 	}
+	if min(workers, n) > 1 {
+		// The scheduler keeps the newest goroutine for this core, which stays busy, and an idle core
+		// sleeps some 50 µs before it takes that one. So the newest is one with nothing to do.
+		l.others.Go(func() {})
+	}
 	l.fail(l.work(0))
 	l.others.Wait()
 	return l.err
