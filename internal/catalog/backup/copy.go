@@ -106,7 +106,7 @@ func (c *copier) commit(ctx context.Context, first *manifest.Manifest) error {
 // copyTags adds tags to a manifest, and copies those that the destination does not have already.
 func (c *copier) copyTags(ctx context.Context, m *manifest.Manifest, tags []*manifest.Pin, have map[string]*manifest.Pin) error {
 	for _, tag := range tags {
-		if there := have[tag.Name]; there != nil && there.Time.Equal(tag.Time) {
+		if there := have[tag.Name]; there != nil && there.Time.Equal(tag.Time) && c.present[there.Object] > 0 {
 			m.Pins = append(m.Pins, there)
 		} else if err := c.copyTag(ctx, m, *tag); err != nil {
 			return fmt.Errorf("copying tag %q: %w", tag.Name, err)

@@ -220,3 +220,12 @@ func TestDamageToAnEarlierPartOfATail(t *testing.T) {
 		t.Errorf("the tail is %+v", tail)
 	}
 }
+
+func TestUpdateSendsALostTagAgain(t *testing.T) {
+	t.Parallel()
+	db, dst := Original(t, store.NewMemory()), store.NewMemory()
+	Check(t, db.CopyTo(ctx, dst))
+	Check(t, errors.Join(dst.Delete(ctx, headOf(dst).Pins[0].Object), db.UpdateCopy(ctx, dst)))
+	Must(freshet.Verify(ctx, dst))
+	WantCopy(t, dst)
+}
