@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,7 @@ type Sequencer struct {
 
 	brake    atomic.Pointer[brake]
 	occupied atomic.Bool // whoever has the lock does I/O
+	reported sync.Once   // the failure of the log
 
 	lock   gate.Latch         // guards what follows
 	tip    *snapshot.Progress // with the writes that are not durable yet
@@ -67,7 +69,7 @@ func (q *Sequencer) write(ctx context.Context, w *write, advances []Advance) (se
 
 	// Even a write that changed nothing waits: its answer rests on those before it.
 	if q.Config.SyncInterval == 0 {
-		if err := q.log.Sync(ctx, ticket); err != nil {
+		if err := q.await(ctx, ticket); err != nil {
 			return settle.Result{}, err
 		}
 	} else {
@@ -214,9 +216,21 @@ func (q *Sequencer) exclusively(ctx context.Context, work func(context.Context) 
 	})
 }
 
+// await waits until a ticket is durable. The first to learn that the log has ended reports it.
+func (q *Sequencer) await(ctx context.Context, ticket wal.Ticket) error {
+	err := q.log.Sync(ctx, ticket)
+	if err == nil {
+		return nil
+	}
+	if cause := q.log.Err(); errors.Is(cause, errs.ErrFailed) || errors.Is(cause, errs.ErrFenced) {
+		q.reported.Do(func() { q.Config.Logger.Error("freshet: refusing writes", "error", cause) })
+	}
+	return err
+}
+
 // drain waits for a ticket, and publishes the progress that goes with it.
 func (q *Sequencer) drain(ctx context.Context, p *snapshot.Progress, ticket wal.Ticket) error {
-	if err := q.log.Sync(ctx, ticket); err != nil {
+	if err := q.await(ctx, ticket); err != nil {
 		return err
 	}
 	q.publish(p)
@@ -247,5 +261,5 @@ func (q *Sequencer) syncLog(ctx context.Context) error {
 	}
 	ticket := q.ticket
 	q.lock.Unlock()
-	return errs.Without(q.log.Sync(ctx, ticket), errs.ErrUnknownOutcome)
+	return errs.Without(q.await(ctx, ticket), errs.ErrUnknownOutcome)
 }
