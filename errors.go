@@ -31,7 +31,7 @@ var (
 	ErrNoSpace = errs.ErrNoSpace
 	// ErrConflict: the request contradicts what is stored, and changed nothing.
 	ErrConflict = errs.ErrConflict
-	// ErrExpired: the version or cursor is past the retention period.
+	// ErrExpired: the version or cursor is past the retention period or its cap.
 	ErrExpired = errs.ErrExpired
 )
 

@@ -65,16 +65,16 @@ func (c *Collector) letGo(ctx context.Context, large bool) error {
 	return c.committer.touch(ctx)
 }
 
-// overCap reports whether retention may hold more than its cap, and a collection may now do
-// something about it that the last could not.
-func (c *Collector) overCap() bool {
-	return c.gauge.mayExceedCap() && (c.chain.Known().Version != c.last.version || c.committer.heldTooMuch(false))
+// mayFreeMore reports whether a collection may now do something for the cap that the last could not.
+func (c *Collector) mayFreeMore() bool {
+	return c.chain.Known().Version != c.last.version || c.committer.heldTooMuch(false)
 }
 
 // collectLast sees to the cap at Close, or writers that each live for a moment would never
-// keep to it. No other work may be running.
+// keep to it. It does not go by the gauge's estimate, since no reading will follow to find what
+// that leaves out. No other work may be running.
 func (c *Collector) collectLast() {
-	if c.Config.Manual || !c.overCap() {
+	if c.Config.Manual || c.Peek().Manifest.RetentionCap == 0 || !c.mayFreeMore() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
@@ -87,7 +87,7 @@ func (c *Collector) collectLast() {
 func (c *Collector) collectDue(ctx context.Context) error {
 	m, head, now := c.Peek().Manifest, c.chain.Known(), c.Config.Now()
 	waiting := head.Floor < head.Base || len(head.Dropped) > 0 || c.committer.heldTooMuch(false) || !c.last.done
-	if over := c.overCap(); over || waiting && now.Sub(c.last.at) >= m.Retention/8 {
+	if over := c.gauge.mayExceedCap() && c.mayFreeMore(); over || waiting && now.Sub(c.last.at) >= m.Retention/8 {
 		err := c.Collect(ctx, gc.Retention{})
 		if err == nil && over {
 			_, err = c.gauge.measure(ctx) // to count afresh from what is left

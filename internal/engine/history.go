@@ -104,10 +104,18 @@ func reachable(head *manifest.Manifest, p Point) error {
 	case p.Tag != "" && head.Pin(manifest.Tag, p.Tag) == nil:
 		return errs.New(errs.ErrNotFound, "there is no tag %q", p.Tag)
 	case p.Tag == "" && p.Version < head.Floor:
-		return errs.New(errs.ErrExpired, "version %d is past the retention period; the oldest is %d", p.Version, head.Floor)
+		return errs.New(errs.ErrExpired, "version %d is past %s; the oldest is %d", p.Version, retentionOf(head), head.Floor)
 	default:
 		return nil
 	}
+}
+
+// retentionOf names what makes the versions of a branch expire.
+func retentionOf(head *manifest.Manifest) string {
+	if head.RetentionCap > 0 {
+		return "the retention period or the retention cap"
+	}
+	return "the retention period"
 }
 
 // past returns the state at a point other than now.

@@ -138,5 +138,5 @@ func (e *Engine) missing(ctx context.Context, name string) error {
 			return errs.New(errs.ErrExpired, "%w, and has collected %s", fenced, name)
 		}
 	}
-	return errs.New(errs.ErrExpired, "%s has been collected: this read is of a version past the retention period", name)
+	return errs.New(errs.ErrExpired, "%s has been collected: this read is of a version past %s", name, retentionOf(head))
 }

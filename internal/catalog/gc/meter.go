@@ -102,6 +102,9 @@ func (m *Meter) classify(ctx context.Context, chain *catalog.Chain, head *manife
 	for _, name := range head.Writer.Held {
 		held[name] = true
 	}
+	dropped := func(name string) bool {
+		return slices.ContainsFunc(head.Dropped, func(dir manifest.Dir) bool { return within(name, string(dir)) })
+	}
 	useOf := func(name string) Use {
 		if use, ok := current[name]; ok {
 			return use
@@ -114,7 +117,7 @@ func (m *Meter) classify(ctx context.Context, chain *catalog.Chain, head *manife
 			return Snapshots
 		case within(name, chain.Dir.Log()):
 			return Log
-		case predates(chain.Dir.Parse(name), head):
+		case predates(chain.Dir.Parse(name), head), dropped(name):
 			return Retained
 		case !within(name, string(chain.Dir)) && (within(name, string(manifest.Main)) || within(name, manifest.Forks)):
 			return Branches

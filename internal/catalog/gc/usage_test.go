@@ -2,6 +2,7 @@ package gc_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -184,5 +185,53 @@ func TestCrashWhileCapping(t *testing.T) {
 		WantRows(t, db, "t", Span(0, 100, 1, 3))
 		WantRows(t, Snapshot(t, db, freshet.At("x")), "t", Span(0, 100, 1, 0))
 		return crash.Fired()
+	})
+}
+
+func TestDeletedBranchIsRetained(t *testing.T) {
+	t.Parallel()
+	OnEachStore(t, func(t *testing.T, st store.Store) {
+		db := Open(t, st)
+		fork := Fork(t, st, db, "b")
+		size := overwrite(t, fork, 1)
+		Check(t, errors.Join(fork.Close(), db.DeleteBranch(ctx, "b")))
+		if u := measure(t, db, st); u.Branches != 0 || u.Retained < size {
+			t.Errorf("a deleted branch of %d bytes leaves %+v", size, u)
+		}
+	})
+}
+
+// No commit drops the files of a deleted tag, so the writer's estimate does not have them.
+func TestCloseCapsWhatATagHasLeft(t *testing.T) {
+	t.Parallel()
+	OnEachStore(t, func(t *testing.T, st store.Store) {
+		const limit = 30 << 10
+		db := Open(t, st, Background, freshet.WithRetentionCap(limit))
+		overwrite(t, db, 1)
+		Check(t, db.CreateTag(ctx, "x"))
+		overwrite(t, db, 2)
+		time.Sleep(time.Minute)
+		Check(t, errors.Join(db.DeleteTag(ctx, "x"), db.Close()))
+		if u := measure(t, Open(t, st, ReadOnly), st); u.Retained > limit {
+			t.Errorf("it leaves %+v", u)
+		}
+	})
+}
+
+func TestExpiryNamesTheCap(t *testing.T) {
+	t.Parallel()
+	OnEachStore(t, func(t *testing.T, st store.Store) {
+		db := Open(t, st, freshet.WithRetentionCap(1))
+		overwrite(t, db, 1)
+		version, follower := db.Stats().Version, Open(t, st, ReadOnly)
+		overwrite(t, db, 2)
+		Check(t, db.GC(ctx))
+		_, versionErr := db.Snapshot(ctx, freshet.AtVersion(version))
+		_, _, readErr := Must(follower.Table("t")).Get(ctx, 1)
+		for _, err := range []error{versionErr, readErr} {
+			if !errors.Is(err, freshet.ErrExpired) || !strings.Contains(err.Error(), "retention cap") {
+				t.Errorf("a version that is seconds old gives %v", err)
+			}
+		}
 	})
 }
