@@ -39,6 +39,7 @@ type adapter struct {
 	compaction *held
 	maintainer *freshet.DB // lasts as long as db, so what it knows grows old
 	feeds      feedReaders
+	backup     backup
 	reads      unfinished // until db is closed or deposed
 
 	// tags has the branch of each, and parents that of each branch but the main one.
@@ -148,14 +149,26 @@ func (a *adapter) options() []freshet.Option {
 	if d.oneIn(8) {
 		opts = append(opts, freshet.WithoutVersionHint())
 	}
+	if period, limit := a.retained(); limit > 0 {
+		opts = append(opts, freshet.WithRetention(period), freshet.WithRetentionCap(limit))
+	}
 	return opts
 }
 
-func (a *adapter) PassTime(_ context.Context, d time.Duration) error {
+// retained returns the database's period and cap. A small cap is another way to promise no
+// retention, in which the oldest version falls anywhere.
+func (a *adapter) retained() (period time.Duration, limit int64) {
+	if d := diceFor(a.seed, "cap"); a.opts.NoRetention && !a.startsOld() && d.oneIn(5) {
+		return time.Hour, pick[int64](d, 1, 4<<10, 16<<10)
+	}
+	return a.Retention(), 0
+}
+
+func (a *adapter) PassTime(ctx context.Context, d time.Duration) error {
 	a.feeds.dismiss()
 	a.storage.clock.advance(d)
 	a.core.Tick()
-	return nil
+	return a.backUp(ctx)
 }
 
 // Retention is what the manual promises of a new database, not what the engine says.
@@ -188,7 +201,10 @@ func (a *adapter) Reopen(ctx context.Context) error {
 	if err == nil && a.startsOld() && a.sound() {
 		err = a.db.Upgrade(ctx)
 	}
-	return err
+	if err != nil || a.tuning != nil {
+		return err
+	}
+	return a.backUp(ctx)
 }
 
 func (a *adapter) Switch(ctx context.Context, name string) error { return a.restart(ctx, name) }
@@ -213,7 +229,7 @@ func (a *adapter) Inject(f lsmtest.Fault) func() bool {
 }
 
 func (a *adapter) Close() error {
-	err := errors.Join(a.dismissOthers(), a.closeAndAudit(context.Background()))
+	err := errors.Join(a.dismissOthers(), a.closeAndAudit(context.Background()), a.backup.close())
 	if n := a.inputs.CurrentAlloc(); n != 0 {
 		err = errors.Join(err, fmt.Errorf("%d bytes of input are still retained", n))
 	}

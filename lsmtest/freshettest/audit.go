@@ -21,11 +21,14 @@ import (
 func (a *adapter) closeAndAudit(ctx context.Context) error {
 	// After a fault the adapter cannot tell which tags and branches there are.
 	free := func() bool { return !a.armed && a.sound() && a.small() }
+	if err := a.backUp(ctx); err != nil {
+		return errors.Join(err, a.db.Close())
+	}
 	switch {
 	case a.seed%10 == 2 && free():
 		return errors.Join(a.checkLists(ctx), a.checkRefusals(ctx), a.checkStats(ctx), a.db.Close())
 	case a.seed%20 == 4 && free():
-		return errors.Join(a.checkCopy(ctx), a.db.Close())
+		return errors.Join(a.checkCopy(ctx), a.backUp(ctx), a.db.Close()) // the first has flushed
 	case a.seed%10 == 7 && free():
 		return errors.Join(a.checkTurns(ctx), a.checkReusedNames(ctx), a.db.Close())
 	case a.seed%10 == 6 && a.sound() && a.small():
@@ -110,8 +113,8 @@ func (a *adapter) checkStats(ctx context.Context) error {
 		return err
 	}
 	stats := a.db.Stats()
-	if stats.Retention != a.Retention() || stats.WriteError != nil {
-		return fmt.Errorf("the statistics have a retention of %v, and the write error %q", stats.Retention, fmt.Sprint(stats.WriteError))
+	if period, limit := a.retained(); stats.Retention != period || stats.RetentionCap != limit || stats.WriteError != nil {
+		return fmt.Errorf("the statistics have a retention of %v, a cap of %d, and the write error %q", stats.Retention, stats.RetentionCap, fmt.Sprint(stats.WriteError))
 	}
 	for _, t := range stats.Tables {
 		live, err := a.Count(ctx, lsmtest.Query{Table: t.Name})
@@ -226,20 +229,26 @@ func (a *adapter) checkReusedNames(ctx context.Context) error {
 	return got.compare(want, nil)
 }
 
-// closeAndCollect keeps less and less of the script's past, so that the oldest version falls
-// anywhere among its writers and their work. What is kept must be whole each time.
+// closeAndCollect keeps less and less of the script's past, by time or by bytes, so that the oldest
+// version falls anywhere among its writers and their work. What is kept must be whole each time.
 func (a *adapter) closeAndCollect(ctx context.Context) error {
-	if err := errors.Join(a.db.Compact(ctx), a.db.Close()); err != nil {
+	d := diceFor(a.seed, "collect")
+	if err := errors.Join(pick(d, a.db.Compact, a.db.Compact, a.db.Flush)(ctx), a.db.Close()); err != nil {
 		return err
 	}
 	db, err := a.openMaintainer(ctx)
 	if err != nil {
 		return err
 	}
-	d, keep := diceFor(a.seed, "collect"), time.Duration(a.storage.clock.elapsed.Load())
-	for i := 0; i < 3 && err == nil; i++ {
-		keep = time.Duration(d.Float64() * float64(keep))
-		if err = db.GC(ctx, freshet.Retain(keep)); err == nil {
+	keep, capped := time.Duration(a.storage.clock.elapsed.Load()), d.IntN(2)
+	for i := 0; i < 4 && err == nil; i++ {
+		if i == capped {
+			err = a.checkCapped(ctx, db, d)
+		} else {
+			keep = time.Duration(d.Float64() * float64(keep))
+			err = db.GC(ctx, freshet.Retain(keep))
+		}
+		if err == nil {
 			_, err = freshet.Verify(ctx, a.storage.store)
 		}
 	}

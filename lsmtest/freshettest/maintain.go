@@ -57,7 +57,10 @@ func (a *adapter) GC(ctx context.Context) error {
 
 func (a *adapter) Tag(ctx context.Context, name string) error {
 	a.tags[name] = a.branch
-	return a.maintain(ctx, "create "+name, func(db *freshet.DB) error { return db.CreateTag(ctx, name) })
+	if err := a.maintain(ctx, "create "+name, func(db *freshet.DB) error { return db.CreateTag(ctx, name) }); err != nil {
+		return err
+	}
+	return a.backUp(ctx)
 }
 
 func (a *adapter) DeleteTag(ctx context.Context, name string) error {
