@@ -157,7 +157,8 @@ func TestDescribeFindsTheTypesOfArguments(t *testing.T) {
 	for sql, want := range map[string]string{
 		`SELECT id FROM t WHERE ? < price AND "order" IN (1, ?) AND kind LIKE ? LIMIT ?`: "[int64 int32 utf8 int64]",
 		"SELECT kind FROM t GROUP BY kind HAVING avg(price) BETWEEN ? AND ?":             "[float64 float64]",
-		"SELECT id FROM t WHERE id = ?::BIGINT ORDER BY distance(vec, ?) LIMIT 1":        "[int64 utf8]",
+		"SELECT id FROM t WHERE id = ?::BIGINT ORDER BY distance(vec, ?) LIMIT 1":        "[utf8 utf8]",
+		"SELECT id FROM t WHERE list_contains(vec, ?)":                                   "[float32]",
 		"DELETE FROM t WHERE m[?] = ?":                                                   "[utf8 int32]",
 	} {
 		d, err := r.db.Describe(t.Context(), sql)

@@ -12,7 +12,7 @@ import (
 // listContains differs from IN in that a NULL element is merely no match.
 func listContains(list, item operand, not bool) (node, error) {
 	switch {
-	case list.isNull() || item.isNull():
+	case list.isNull() || item.isNull() && (list.ref == nil || list.ref.kind != kindList): // a Placeholder has yet to meet the elements
 		return truth(false), nil
 	case list.ref == nil && list.kind == kindList:
 		return among(item, slices.DeleteFunc(list.appendElements(nil), operand.isNull), not)

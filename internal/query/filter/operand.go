@@ -56,7 +56,7 @@ func (b *binder) operand(t *term) (o operand, err error) {
 	case c.n > 1 || c.last == "":
 		return o, faultAt(o.offset, "a path starts from a column, not from a value")
 	case o.standsFor(arrow.BinaryTypes.String):
-		return o, nil
+		return operand{offset: o.offset}, nil // only text can be cast, so what it meets must not give it a type
 	case o.kind != kindText:
 		return o, faultAt(o.offset, "only text can be cast, not %s", o.kind)
 	}
