@@ -16,9 +16,10 @@ import (
 // A speller writes a filter in some of the forms of docs/filters.md.
 type speller struct {
 	dice
-	schema *arrow.Schema
-	form   argumentForm
-	args   []any
+	aliases dice // apart, so that they change no other choice
+	schema  *arrow.Schema
+	form    argumentForm
+	args    []any
 }
 
 // An argumentForm returns the argument that stands for a stored value of a field.
@@ -34,7 +35,7 @@ func spellWith(form argumentForm, seed uint64, schema *arrow.Schema, f *lsmtest.
 		return "", nil
 	}
 	where = f.SQL()
-	s := speller{dice: diceFor(seed, where), schema: schema, form: form}
+	s := speller{dice: diceFor(seed, where), aliases: diceFor(seed, "aliases "+where), schema: schema, form: form}
 	if !s.oneIn(3) || !s.storedPlainly(f) {
 		where = s.condition(byDigits(schema, f), true)
 	}
@@ -60,6 +61,16 @@ func (s *speller) name(column string) string {
 		return upper
 	}
 	return quoted(name)
+}
+
+// operand is name or, at times, a value that equals the column and compares as it does. A float32 would
+// not as a double, since a value is rounded to the type that it meets.
+func (s *speller) operand(column string) string {
+	name, f := s.name(column), fieldNamed(s.schema, column)
+	if id := f.Type.ID(); id != arrow.FLOAT32 && id != arrow.STRUCT && s.aliases.oneIn(3) {
+		return synonym(f, s.aliases)
+	}
+	return name
 }
 
 // stored returns a value to compare a column with, as the column would hold it.
@@ -132,12 +143,12 @@ func (s *speller) between(f *lsmtest.Filter, keyword string) string {
 
 func (s *speller) bounded(column, keyword string, low, high any) string {
 	from := s.value(column, low)
-	return s.name(column) + keyword + from + " AND " + s.value(column, high)
+	return s.operand(column) + keyword + from + " AND " + s.value(column, high)
 }
 
 // predicate takes "NOT " for a negatable operator, or else "".
 func (s *speller) predicate(f *lsmtest.Filter, not string) string {
-	name := s.name(f.Column)
+	name := s.operand(f.Column)
 	isRecord := fieldNamed(s.schema, f.Column).Type.ID() == arrow.STRUCT
 	switch {
 	case f.Op == lsmtest.IsNull && isRecord:
@@ -164,7 +175,7 @@ func isRef(v any) bool {
 }
 
 func (s *speller) in(f *lsmtest.Filter, not string) string {
-	name := s.name(f.Column)
+	name := s.operand(f.Column)
 	if slices.ContainsFunc(f.Values, isRef) || !s.oneIn(2) {
 		parts := make([]string, len(f.Values))
 		for i, v := range f.Values {
@@ -195,7 +206,7 @@ var (
 
 // comparison takes a stored value.
 func (s *speller) comparison(column string, op lsmtest.Operator, v any) string {
-	name := s.name(column)
+	name := s.operand(column)
 	if sides[op] != 0 && s.oneIn(4) {
 		v = beside(fieldNamed(s.schema, column).Type, v, sides[op])
 	}
