@@ -2,6 +2,7 @@ package freshettest_test
 
 import (
 	"database/sql"
+	"database/sql/driver"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,6 +38,29 @@ type (
 	entry  = struct{ Key, Value any }
 )
 
+// These have a Value that is not what they are made of. A column takes that only if it cannot hold them as they are.
+type (
+	valuedBool   bool
+	valuedString string
+	valuedBytes  []byte
+	valuedList   []int
+	valuedMap    map[string]int
+)
+
+func (valuedBool) Value() (driver.Value, error)   { return int64(300), nil }
+func (valuedString) Value() (driver.Value, error) { return int64(300), nil }
+func (valuedBytes) Value() (driver.Value, error)  { return int64(300), nil }
+func (valuedList) Value() (driver.Value, error)   { return int64(300), nil }
+func (valuedMap) Value() (driver.Value, error)    { return int64(300), nil }
+
+// A scanned says what a driver would have given it.
+type scanned struct{ got string }
+
+func (s *scanned) Scan(v any) error {
+	s.got = fmt.Sprintf("%T %[1]v", v)
+	return nil
+}
+
 var uuidField = arrow.Field{Name: "v", Type: &arrow.FixedSizeBinaryType{ByteWidth: 16}, Nullable: true, Metadata: arrow.NewMetadata([]string{"ARROW:extension:name"}, []string{"arrow.uuid"})}
 
 func of(dt arrow.DataType) arrow.Field { return field("v", dt) }
@@ -47,7 +71,8 @@ func numberMeanings() []meaning {
 	return []meaning{
 		{of(numbers.Int16), int16(300),
 			each(300, uint16(300), uint64(300), 300.0, float32(300), level(300), new(int64(300)), big.NewInt(300), big.NewRat(300, 1), float16.New(300),
-				sql.NullInt64{Int64: 300, Valid: true}, sql.Null[level]{V: 300, Valid: true}, colour(300), cents{300}), nil,
+				sql.NullInt64{Int64: 300, Valid: true}, sql.Null[level]{V: 300, Valid: true}, colour(300), cents{300}),
+			each(valuedBool(true), valuedString("1"), valuedBytes{1}, valuedList{1}, valuedMap{"a": 1}),
 			each(32768, -32769, uint64(1<<63), 300.5, math.NaN(), "300", true, big.NewRat(1, 3), []int{1}, struct{}{}, time.Now(), broken{}),
 			each(int8(0), uint8(0), "", false, time.Time{}, []byte{}, sql.NullByte{})},
 		{of(numbers.Int8), int8(-128), each(-128, -128.0), nil, each(128, -129), each(uint8(0), uint64(0))},
@@ -59,7 +84,7 @@ func numberMeanings() []meaning {
 		{of(numbers.Float32), float32(0.5), each(0.5, float16.New(0.5)), each(big.NewRat(1, 2)), each(0.1, 1<<24+1, 1e300, "0.5"), each(0, uint(0), new(big.Rat))},
 		{of(numbers.Float64), 0.1, nil, nil, each(int64(1<<53+1), uint64(1<<63+1), int64(math.MaxInt64), uint64(math.MaxUint64)), each(float32(0), float16.Num{})},
 		{of(numbers.Float64), 3.0, each(3, uint8(3), float32(3)), nil, nil, nil},
-		{of(arrow.FixedWidthTypes.Boolean), true, each(yes(true), sql.NullBool{Bool: true, Valid: true}), nil, each(1, "true"), each(0, "")},
+		{of(arrow.FixedWidthTypes.Boolean), true, each(yes(true), sql.NullBool{Bool: true, Valid: true}, valuedBool(true)), nil, each(1, "true"), each(0, "")},
 		{money, "19.99", each(19.99, float32(19.99), big.NewRat(1999, 100)), each("+19.990", "1999e-2", ".1999E2"),
 			each("19.999", "10000000", "x", "", "1e", "1.2.3", 0.001, big.NewRat(1, 3), true), each(0, uint(0), new(big.Int))},
 		{money, "-20.00", each(-20, big.NewInt(-20)), nil, nil, each(uint(0))},
@@ -72,7 +97,7 @@ func textMeanings() []meaning {
 	const text = "123e4567-e89b-12d3-a456-426614174000"
 	id := uuid.MustParse(text)
 	return []meaning{
-		{of(texts.String), "é", each([]byte("é"), label("é"), sql.NullString{String: "é", Valid: true}, [2]byte{0xc3, 0xa9}), nil, each([]byte{0xff}, "\xff", 1), each(0, [3]byte{})},
+		{of(texts.String), "é", each([]byte("é"), label("é"), sql.NullString{String: "é", Valid: true}, [2]byte{0xc3, 0xa9}, valuedString("é"), valuedBytes("é")), nil, each([]byte{0xff}, "\xff", 1), each(0, [3]byte{})},
 		{of(texts.LargeString), text, each(id), nil, nil, nil},
 		{of(texts.String), "c7", each(colour(7)), nil, nil, each(cents{})},
 		{of(texts.Binary), []byte{0, 0xff}, each("\x00\xff", [2]byte{0, 0xff}, json.RawMessage{0, 0xff}), nil, each(1, []int{0}), each([]int{}, 0)},
@@ -115,10 +140,11 @@ func nestedMeanings() []meaning {
 	inOrder := func(a, b, c any) []entry { return []entry{{a, int8(1)}, {b, int8(2)}, {c, int8(3)}} }
 	return []meaning{
 		{of(arrow.ListOf(numbers.Int16)), each(int16(1), nil), each([]*int{new(1), nil}, [2]*int16{new(int16(1)), nil}), nil, each(1, []int{1 << 20}), each([]int{}, [3]*int{}, 0)},
+		{of(arrow.ListOf(numbers.Int8)), each(int8(1)), each(valuedList{1}), nil, nil, nil},
 		{of(arrow.FixedSizeListOf(2, numbers.Float32)), []float32{1, 0.5}, each([2]float32{1, 0.5}, []float64{1, 0.5}), nil, each([]float32{1}, []float64{0.1, 0}), nil},
 		{of(arrow.FixedSizeListOf(2, arrow.FixedWidthTypes.Float16)), each(tenth.Float32(), float32(1)), each([]float16.Num{tenth, float16.New(1)}),
 			each([]float32{0.1, 1}, []float64{0.1, 1}, each(0.1, 1)), each([]float32{1e6, 0}), nil},
-		{mapOf(texts.String), inOrder("a", "b", "c"), each(map[string]int{"a": 1, "b": 2, "c": 3}), nil,
+		{mapOf(texts.String), inOrder("a", "b", "c"), each(map[string]int{"a": 1, "b": 2, "c": 3}, valuedMap{"a": 1, "b": 2, "c": 3}), nil,
 			each(map[int]int{1: 1}, map[string]string{"a": "b"}, 1), each(map[int]int{}, map[string]string{}, []int{})},
 		{mapOf(numbers.Int8), inOrder(int8(-1), int8(2), int8(10)), each(map[int]int{-1: 1, 2: 2, 10: 3}), nil, nil, nil},
 		{mapOf(numbers.Uint8), inOrder(uint8(1), uint8(2), uint8(10)), each(map[uint]int{1: 1, 2: 2, 10: 3}), nil, nil, nil},
@@ -140,6 +166,11 @@ func checkValues(t *testing.T) {
 		s.checkMeaning(m)
 		s.must(s.db.DropTable(s.ctx, "t"))
 	}
+	type driven struct{ N, F, V scanned }
+	const id = "123e4567-e89b-12d3-a456-426614174000"
+	table := or(s.db.EnsureTable(s.ctx, "t", keyed(field("n", numbers.Uint8), field("f", numbers.Float32), uuidField)))
+	s.must(table.UpsertMaps(s.ctx, []map[string]any{{"id": 1, "n": 2, "f": 0.5, "v": id}}))
+	s.equal("what a Scan is given", or(structsOf[driven](s.ctx, table, freshet.Query{})), []driven{{scanned{"int64 2"}, scanned{"float64 0.5"}, scanned{"string " + id}}})
 }
 
 func (s *shop) checkMeaning(m meaning) {
