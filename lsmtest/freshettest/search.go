@@ -153,20 +153,6 @@ func checkOtherMetric(ctx context.Context, t *freshet.Table, query freshet.Neare
 	return nil
 }
 
-func (r reader) SearchText(ctx context.Context, q lsmtest.Match) ([]lsmtest.Hit, error) {
-	d := diceFor(r.seed, fmt.Sprint(q.Text, q.K))
-	return attempt(ctx, r, q.Table, d, func(ctx context.Context, t *freshet.Table) ([]lsmtest.Hit, error) {
-		schema := t.Schema()
-		query := freshet.Match{Column: searched(t, q.Column, d), Text: spellWords(d, q.Text), K: q.K, Columns: storedNames(schema, q.Select)}
-		query.Where, query.Args = spell(r.seed, schema, q.Where)
-		batch, err := t.SearchText(ctx, query)
-		if err != nil {
-			return nil, err
-		}
-		return hitsOf(batch, t, query.Columns, scoreField)
-	})
-}
-
 // hitsOf takes the result of a search, whose own columns end with the score.
 func hitsOf(batch arrow.RecordBatch, t *freshet.Table, asked []string, own ...arrow.Field) (hits []lsmtest.Hit, _ error) {
 	defer batch.Release()

@@ -3,16 +3,21 @@ package freshettest
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/lsmtest"
 )
 
 var textScoreField = arrow.Field{Name: "_text_score", Type: numbers.Float64}
+
+// wordPattern splits a text as Freshet does, if it leaves only spaces.
+var wordPattern = regexp.MustCompile(`[a-zA-Z0-9]+`)
 
 // index gives most text indexes a language, in the scripts that search in the newer ways. The
 // others may hold text that only the analysis without one splits as the kit does.
@@ -22,6 +27,51 @@ func (a *adapter) index(index lsmtest.Index) freshet.Index {
 		return freshet.TextIndex(index.Column, freshet.WithLanguage("neutral"))
 	}
 	return a.opts.index(index)
+}
+
+func (r reader) SearchText(ctx context.Context, q lsmtest.Match) ([]lsmtest.Hit, error) {
+	d := diceFor(r.seed, fmt.Sprint(q.Text, q.K))
+	return attempt(ctx, r, q.Table, d, func(ctx context.Context, t *freshet.Table) ([]lsmtest.Hit, error) {
+		schema := t.Schema()
+		query := freshet.Match{Column: searched(t, q.Column, d), Text: spellWords(d, q.Text), K: q.K, Columns: storedNames(schema, q.Select)}
+		query.Where, query.Args = spell(r.seed, schema, q.Where)
+		query.Highlight = d.oneIn(3) && q.Select == nil
+		batch, err := t.SearchText(ctx, query)
+		if err != nil {
+			return nil, err
+		} else if query.Highlight {
+			return highlightedHits(batch, t, q)
+		}
+		return hitsOf(batch, t, query.Columns, scoreField)
+	})
+}
+
+// highlightedHits requires that a hit has a highlight for each of its words that was sought, and no other.
+func highlightedHits(batch arrow.RecordBatch, t *freshet.Table, q lsmtest.Match) ([]lsmtest.Hit, error) {
+	defer batch.Release()
+	marks, err := freshet.ToStructs[struct {
+		Got []freshet.Highlight `freshet:"_highlights"`
+	}](batch)
+	if err != nil {
+		return nil, err
+	}
+	at := int(batch.NumCols()) - 2
+	fields, columns := slices.Delete(batch.Schema().Fields(), at, at+1), slices.Delete(slices.Clone(batch.Columns()), at, at+1)
+	hits, err := hitsOf(array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, batch.NumRows()), t, nil, scoreField)
+	sought := strings.Fields(strings.ToLower(q.Text))
+	for i, h := range hits {
+		text, _ := h.Row[q.Column].(string)
+		var want []freshet.Highlight
+		for _, word := range wordPattern.FindAllStringIndex(text, -1) {
+			if slices.Contains(sought, strings.ToLower(text[word[0]:word[1]])) {
+				want = append(want, freshet.Highlight{Column: q.Column, Start: int32(word[0]), End: int32(word[1])})
+			}
+		}
+		if !slices.Equal(marks[i].Got, want) && strings.TrimSpace(wordPattern.ReplaceAllString(text+q.Text, "")) == "" {
+			return nil, fmt.Errorf("a search for %q gave %q the highlights %v, want %v", q.Text, text, marks[i].Got, want)
+		}
+	}
+	return hits, err
 }
 
 func (r reader) SearchPhrase(ctx context.Context, q lsmtest.Match) ([]lsmtest.Hit, error) {
