@@ -54,7 +54,7 @@ type ranking struct {
 	topic string // is common in a run of rows, so that lists have clusters
 }
 
-func anyOf[T any](r *ranking, choices ...T) T { return choices[r.IntN(len(choices))] }
+func someOf[T any](r *ranking, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 func checkRanking(s *shop, c corpus, seed uint64) {
 	r, table := &ranking{shop: s, Rand: rand.New(rand.NewPCG(seed, 1)), corpus: c}, *sizes.Default()
@@ -111,7 +111,7 @@ func (r *ranking) text() *string {
 		} else {
 			text.WriteString(r.word())
 		}
-		text.WriteString(anyOf(r, " ", " ", ", ", " — "))
+		text.WriteString(someOf(r, " ", " ", ", ", " — "))
 	}
 	return new(text.String())
 }
@@ -151,9 +151,9 @@ func (r *ranking) remove(t *freshet.Table, n int) {
 
 // match returns a search of any syntax, and what it means.
 func (r *ranking) match() (q freshet.Match, clauses []clause) {
-	syntax, typed := anyOf(r, "any", "all", "box", "box", "box"), ""
-	for i := range anyOf(r, 1, 1, 2, 2, 3, 4, 12) {
-		c := clause{words: []string{anyOf(r, r.word(), anyOf(r, vocabulary...))}, or: syntax == "any" && i > 0}
+	syntax, typed := someOf(r, "any", "all", "box", "box", "box"), ""
+	for i := range someOf(r, 1, 1, 2, 2, 3, 4, 12) {
+		c := clause{words: []string{someOf(r, r.word(), someOf(r, vocabulary...))}, or: syntax == "any" && i > 0}
 		for syntax != "any" && r.IntN(4) == 0 {
 			c.words = append(c.words, r.word())
 		}
@@ -163,7 +163,7 @@ func (r *ranking) match() (q freshet.Match, clauses []clause) {
 				last := []rune(c.words[len(c.words)-1])
 				c.words[len(c.words)-1] = string(last[:1+r.IntN(len(last))])
 			}
-			if text = anyOf(r, strings.Join(c.words, "-"), `"`+strings.Join(c.words, " ")+`"`); c.prefix {
+			if text = someOf(r, strings.Join(c.words, "-"), `"`+strings.Join(c.words, " ")+`"`); c.prefix {
 				text += "*"
 			}
 			if c.excluded = r.IntN(7) == 0; c.excluded {
@@ -174,12 +174,12 @@ func (r *ranking) match() (q freshet.Match, clauses []clause) {
 		}
 		clauses, typed = append(clauses, c), typed+text+" "
 	}
-	q = freshet.Match{Text: typed, All: syntax == "all", K: anyOf(r, 1, 2, 3, 10, 10, 200), Columns: []string{"id"}, Highlight: r.IntN(3) == 0, In: map[string]float64{}}
+	q = freshet.Match{Text: typed, All: syntax == "all", K: someOf(r, 1, 2, 3, 10, 10, 200), Columns: []string{"id"}, Highlight: r.IntN(3) == 0, In: map[string]float64{}}
 	if syntax == "box" {
 		q.Text, q.Query = "", typed
 	}
-	for range anyOf(r, 1, 1, 2, 4) {
-		q.In[anyOf(r, textColumns[:]...).name] = anyOf(r, 1, 1, 3, 0.25)
+	for range someOf(r, 1, 1, 2, 4) {
+		q.In[someOf(r, textColumns[:]...).name] = someOf(r, 1, 1, 3, 0.25)
 	}
 	return q, clauses
 }
@@ -241,8 +241,8 @@ func (r *ranking) compare(t *freshet.Table, m *textModel, q freshet.Match, claus
 func (r *ranking) askHybrid(t *freshet.Table, words freshet.Match, byText []hit, least int64) {
 	q := freshet.Hybrid{
 		Text: words.Text, Query: words.Query, All: words.All, In: words.In, Highlight: words.Highlight, Where: words.Where, Args: words.Args, Columns: words.Columns,
-		Vector: r.vector(), VectorColumn: anyOf(r, "vec", "other"), Metric: anyOf(r, freshet.L2, freshet.Cosine), MaxDistance: anyOf(r, nil, nil, new(float32(1))),
-		K: words.K, Depth: r.IntN(words.K), TextWeight: anyOf(r, 0, 1, 2.5), VectorWeight: anyOf(r, 0, 1, 0.5),
+		Vector: r.vector(), VectorColumn: someOf(r, "vec", "other"), Metric: someOf(r, freshet.L2, freshet.Cosine), MaxDistance: someOf(r, nil, nil, new(float32(1))),
+		K: words.K, Depth: r.IntN(words.K), TextWeight: someOf(r, 0, 1, 2.5), VectorWeight: someOf(r, 0, 1, 0.5),
 	}
 	if r.IntN(2) == 0 {
 		q.K, q.Depth = q.Depth+1, q.K
@@ -259,7 +259,7 @@ func (r *ranking) askHybrid(t *freshet.Table, words freshet.Match, byText []hit,
 	r.same(q, got, r.model.fuse(q, byText, byVector))
 
 	// SQL has one column, and no weight for it, no depth and no greatest distance.
-	words.Column, words.In, words.Highlight, near.MaxDistance = anyOf(r, textColumns[:]...).name, nil, false, nil
+	words.Column, words.In, words.Highlight, near.MaxDistance = someOf(r, textColumns[:]...).name, nil, false, nil
 	score := "score(" + words.Column + ", ?)"
 	if words.Query == "" {
 		score = fmt.Sprintf("score(%s, ?, '%s')", words.Column, map[bool]string{false: "any", true: "all"}[words.All])
@@ -267,7 +267,7 @@ func (r *ranking) askHybrid(t *freshet.Table, words freshet.Match, byText []hit,
 	byText, byVector = hitsIn(or(t.SearchText(r.ctx, words))), hitsIn(or(t.Search(r.ctx, near)))
 	sql := "SELECT id, " + score + " AS _score FROM articles WHERE id >= ? ORDER BY 2 DESC LIMIT ?"
 	r.same(sql, r.selected(sql, words.Text+words.Query, least, words.K), byText)
-	q.K, q.TextWeight, q.VectorWeight = words.K, anyOf(r, 1, 2.5), anyOf(r, 1, 0.5)
+	q.K, q.TextWeight, q.VectorWeight = words.K, someOf(r, 1, 2.5), someOf(r, 1, 0.5)
 	distance := fmt.Sprintf("distance(%s, ?, '%s')", q.VectorColumn, q.Metric)
 	sql = fmt.Sprintf("SELECT id, %[1]s AS _text_score, %[2]s AS _distance, hybrid(%[1]s, %[2]s, ?, ?) AS _score FROM articles WHERE id >= ? ORDER BY 4 DESC LIMIT ?", score, distance)
 	text := words.Text + words.Query
