@@ -1,11 +1,14 @@
 package freshettest_test
 
 import (
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -118,3 +121,38 @@ func checkFilters(t *testing.T) {
 }
 
 func tinyBlocks(c *engine.Config) { c.Sizes = sizes.Tiny() }
+
+// checkColumnPairs compares each numeric column with each, at the first integers that a float32
+// and a float64 lack. An exact column is rounded to a float's type, and a float32 is widened.
+func checkColumnPairs(t *testing.T) {
+	fields := []arrow.Field{
+		field("i32", numbers.Int32), field("i64", numbers.Int64), field("u64", numbers.Uint64),
+		field("dec", duckDBTypes["DECIMAL(30,10)"]), field("f32", numbers.Float32), field("f64", numbers.Float64),
+	}
+	s := newShop(t, false)
+	table := or(s.db.EnsureTable(s.ctx, "t", keyed(fields...)))
+	for _, n := range []int64{1<<24 + 1, 1<<53 + 1} {
+		row := map[string]any{"id": 1, "i32": int32(min(n, math.MaxInt32)), "i64": n, "u64": n, "dec": n, "f32": float32(n), "f64": float64(n)}
+		s.must(table.UpsertMaps(s.ctx, []map[string]any{row}))
+		// against returns the value of a column as another sees it. Each is a whole number.
+		against := func(name, other string) int64 {
+			switch v := reflect.ValueOf(row[name]); {
+			case v.CanFloat():
+				return int64(v.Float())
+			case other == "f32":
+				return int64(float32(v.Int()))
+			case other == "f64":
+				return int64(float64(v.Int()))
+			default:
+				return v.Int()
+			}
+		}
+		for _, a := range fields {
+			for _, b := range fields {
+				operator := [...]string{" < ", " = ", " > "}[1+cmp.Compare(against(a.Name, b.Name), against(b.Name, a.Name))]
+				where := a.Name + operator + b.Name
+				s.equal(fmt.Sprint("the count of ", where, " in ", row), or(table.Count(s.ctx, freshet.Query{Where: where})), 1)
+			}
+		}
+	}
+}

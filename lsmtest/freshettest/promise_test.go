@@ -22,7 +22,7 @@ func checkPromises(t *testing.T) {
 	t.Parallel()
 	for name, check := range map[string]func(*testing.T){
 		"filters": checkFilters, "values": checkValues, "structs": checkStructs, "directory": checkDirectory, "other log": checkOtherLog,
-		"text": checkText, "queries": checkQueries, "operations": checkOperations,
+		"column pairs": checkColumnPairs, "text": checkText, "queries": checkQueries, "operations": checkOperations,
 	} {
 		t.Run(name, check)
 	}
