@@ -10,13 +10,11 @@ package flush
 
 import (
 	"context"
-	"slices"
 
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/rowid"
 	"github.com/freshet-db/freshet/internal/format/definition"
 	"github.com/freshet-db/freshet/internal/format/genfile"
-	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/memtable"
 	"github.com/freshet-db/freshet/scan"
@@ -87,33 +85,5 @@ func write(ctx context.Context, st store.Store, name string, view *memtable.View
 // A flush that stores the masks which its writes have changed lets the next stack count
 // its generation as resolved. See [scan.StackOptions].
 func Deletions(ctx context.Context, st store.Store, name string, masks []*scan.Mask) ([]*generation.Deletions, error) {
-	stored := make([]*generation.Deletions, len(masks))
-	if !slices.ContainsFunc(masks, func(live *scan.Mask) bool { return live != nil }) {
-		return stored, nil
-	}
-	file, err := blob.Upload(ctx, st, name, func(w *blob.Writer) error {
-		for i, live := range masks {
-			if live == nil {
-				continue
-			}
-			data, err := genfile.EncodeDeletions(live)
-			if err != nil {
-				return err
-			}
-			stored[i] = &generation.Deletions{Rows: live.Len() - live.Count()}
-			if stored[i].At, err = w.Section(data); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	for _, d := range stored {
-		if d != nil {
-			d.File = file
-		}
-	}
-	return stored, nil
+	return genfile.WriteVectors(ctx, st, name, masks, (*scan.Mask).Dead)
 }

@@ -4,11 +4,12 @@ import (
 	"context"
 	"math"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/freshet-db/freshet/internal/base/parallel"
 	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/pkhash"
-	"github.com/freshet-db/freshet/scan"
 )
 
 // This file shows a generation as a database has amended it: see genfile.Amendment. In a
@@ -17,7 +18,7 @@ import (
 // amend returns what a write that the key index has found now stands for, unless it was withdrawn.
 func (h *Handle) amend(ctx context.Context, ref pkhash.Ref) (_ pkhash.Ref, ok bool, err error) {
 	if h.withdrawals != nil {
-		if made, err := h.made(ctx); err != nil || !h.stands(made, ref) {
+		if gone, err := h.isWithdrawn(ctx, ref); err != nil || gone {
 			return 0, false, err
 		}
 	}
@@ -35,26 +36,24 @@ func (h *Handle) amend(ctx context.Context, ref pkhash.Ref) (_ pkhash.Ref, ok bo
 	return ref, true, nil
 }
 
-// made returns the writes that were not withdrawn, or nil for all.
-func (h *Handle) made(ctx context.Context) (*scan.Mask, error) {
+// isWithdrawn reports whether a write counts as never made. Such writes are few among many, so
+// unlike a mask their set is read where it is stored, which may be a mapped file.
+func (h *Handle) isWithdrawn(ctx context.Context, ref pkhash.Ref) (_ bool, err error) {
 	w := h.info.Withdrawn
 	if w == nil {
-		return nil, nil
+		return false, nil
 	}
-	return h.standing.Load(ctx, nil, func() (_ *scan.Mask, _ int, err error) {
+	defer parallel.Guard().End(&err)
+	withdrawn, err := h.withdrawn.Load(ctx, nil, func() (_ *roaring.Bitmap, _ int, err error) {
 		defer parallel.Guard().End(&err)
 		data, _, err := h.withdrawals.Read(ctx, w.At)
 		if err != nil {
 			return nil, 0, err
 		}
-		made, err := genfile.DecodeDeletions(w.File.Name, data, h.info.Rows+h.info.Deletes, w.Rows)
-		return made, 0, err
+		withdrawn, err := genfile.ParseVector(w.File.Name, data, h.info.Rows+h.info.Deletes, w.Rows)
+		return withdrawn, 0, err
 	})
-}
-
-// stands reports whether a write is among those that made returned.
-func (h *Handle) stands(made *scan.Mask, ref pkhash.Ref) bool {
-	return made == nil || made.Has(h.info.WriteOf(ref))
+	return err == nil && withdrawn.Contains(h.info.WriteOf(ref)), err
 }
 
 // truncatedRows is Deletes for the rows of a truncated generation.

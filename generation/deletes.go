@@ -37,12 +37,13 @@ func (h *Handle) storedDeletes(ctx context.Context, since uint64, yield func(pkh
 		err = cmp.Or(err, failure)
 		return d.ID >= since
 	})
-	made, madeErr := h.made(ctx)
-	if err := cmp.Or(err, madeErr); err != nil {
+	if err != nil {
 		return false, err
 	}
 	for i := first; i < h.info.Deletes; i++ {
-		if !h.stands(made, pkhash.DeleteRef(i)) {
+		if gone, err := h.isWithdrawn(ctx, pkhash.DeleteRef(i)); err != nil {
+			return false, err
+		} else if gone {
 			continue
 		}
 		if d, err := h.storedDelete(ctx, i); err != nil || !yield(d, nil) {
@@ -58,11 +59,9 @@ func (h *Handle) DeleteAt(ctx context.Context, ref pkhash.Ref) (pkhash.Delete, e
 	if h.info.Truncated != nil && i >= h.info.Deletes {
 		return h.truncatedRow(ctx, uint32(i-h.info.Deletes))
 	}
-	made, err := h.made(ctx)
-	if err != nil {
+	if gone, err := h.isWithdrawn(ctx, ref); err != nil {
 		return pkhash.Delete{}, err
-	}
-	if i < h.info.Deletes && !h.stands(made, ref) {
+	} else if gone {
 		return pkhash.Delete{}, errs.New(errs.ErrNotFound, "delete %d of %s was withdrawn", i, h.info.Name)
 	}
 	return h.storedDelete(ctx, i)

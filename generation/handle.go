@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/freshet-db/freshet/internal/base/errs"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/base/parallel"
@@ -37,8 +39,6 @@ type Options struct {
 	Deletions *Deletions
 	// Live, if set, is the mask that would otherwise be read from the one or the other.
 	Live *scan.Mask
-	// Made is the same for the writes that a database has not withdrawn. Others leave it nil.
-	Made *scan.Mask
 }
 
 // A Handle is a generation that is opened on first use. It is a [scan.Layer], and safe for
@@ -55,10 +55,10 @@ type Handle struct {
 	closed      atomic.Bool
 
 	// With shares opened between handles, and each mask that is the same for both.
-	opened   *budget.Slot[*file]
-	live     *budget.Slot[*scan.Mask]
-	standing *budget.Slot[*scan.Mask]
-	shown    budget.Slot[*Generation]
+	opened    *budget.Slot[*file]
+	live      *budget.Slot[*scan.Mask]
+	withdrawn *budget.Slot[*roaring.Bitmap]
+	shown     budget.Slot[*Generation]
 }
 
 type sealed = definition.Sealed //nolint:unused // scan.Layer asks for its method
@@ -76,7 +76,7 @@ func NewHandle(st store.Store, def *scan.Definition, info Info, opts Options) *H
 	}
 	h := &Handle{
 		def: def, info: info, stored: opts.Deletions, object: pool.Acquire(info.File),
-		opened: new(budget.Slot[*file]), live: new(budget.Slot[*scan.Mask]), standing: new(budget.Slot[*scan.Mask]),
+		opened: new(budget.Slot[*file]), live: new(budget.Slot[*scan.Mask]), withdrawn: new(budget.Slot[*roaring.Bitmap]),
 	}
 	if opts.Deletions != nil {
 		h.deletions = pool.Acquire(opts.Deletions.File)
@@ -86,9 +86,6 @@ func NewHandle(st store.Store, def *scan.Definition, info Info, opts Options) *H
 	}
 	if opts.Live != nil {
 		h.live.Set(opts.Live)
-	}
-	if opts.Made != nil {
-		h.standing.Set(opts.Made)
 	}
 	return h
 }
@@ -106,8 +103,8 @@ func (h *Handle) With(def *scan.Definition, info Info, opts Options) *Handle {
 	if opts.Live == nil && same(h.stored, opts.Deletions) {
 		next.live = h.live
 	}
-	if opts.Made == nil && same(h.info.Withdrawn, info.Withdrawn) {
-		next.standing = h.standing
+	if same(h.info.Withdrawn, info.Withdrawn) {
+		next.withdrawn = h.withdrawn
 	}
 	if shown := h.shown.Peek(); shown != nil && def == h.def {
 		g := **shown

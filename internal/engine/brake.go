@@ -18,7 +18,7 @@ const (
 	// firstPause is how long a brake holds writers at first: about what a small flush takes on a disk.
 	firstPause = 10 * time.Millisecond
 	// After an attempt that took less than briefly, the next holds every writer from its start, which saves it a flush.
-	briefly = 100 * time.Millisecond
+	briefly = 40 * time.Millisecond
 )
 
 // A brake slows writers down, so that work which needs the tables to stand still can catch up

@@ -47,7 +47,11 @@ func (b *backlog) list() []*freeze {
 // full reports whether the memtables are due for a freeze by their size or that
 // of their log. The caller holds the lock.
 func (q *Sequencer) full() bool {
-	return q.memBytes >= q.Config.MemtableSize || q.logBytes >= 2*q.Config.MemtableSize
+	size := q.Config.MemtableSize
+	if q.cramped.Load() {
+		size /= 2
+	}
+	return q.memBytes >= size || q.logBytes >= 2*size
 }
 
 // freeze ends the memtables, if anything was written. The caller holds the lock.

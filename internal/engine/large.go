@@ -111,7 +111,9 @@ func (r *largeRun) start(ctx context.Context) error {
 	if err := r.change.draft(ctx, r.draft); err != nil {
 		return r.unlessFenced(ctx, err)
 	}
-	r.uncharge = r.reserve(r.draft.MaskBytes())
+	masks := r.draft.MaskBytes() // which cannot be spilled, so the memtables give way
+	r.uncharge = r.reserve(masks)
+	r.Sequencer.cramped.Store(masks > r.Budget.Total()/8)
 	return r.passed(r.draft.Spill(ctx))
 }
 
@@ -119,6 +121,7 @@ func (r *largeRun) end(ctx context.Context) {
 	if r.uncharge != nil {
 		r.uncharge()
 		r.uncharge = nil
+		r.Sequencer.cramped.Store(false)
 	}
 	if r.draft != nil {
 		r.draft.Close()

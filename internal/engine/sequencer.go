@@ -31,6 +31,7 @@ type Sequencer struct {
 
 	brake    atomic.Pointer[brake]
 	occupied atomic.Bool // whoever has the lock does I/O
+	cramped  atomic.Bool // a large change needs half the room of the memtables
 	reported sync.Once   // the failure of the log
 
 	lock   gate.Latch         // guards what follows

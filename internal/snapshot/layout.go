@@ -48,7 +48,6 @@ type Layout struct {
 // already, by the generation's name.
 type Known struct {
 	Live    map[string]*mask.Mask
-	Made    map[string]*mask.Mask // see generation.Options
 	Indexes map[string][]*index.Index
 }
 

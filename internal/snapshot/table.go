@@ -181,7 +181,7 @@ type Generation struct {
 
 func (t *Table) newGeneration(meta *manifest.Generation, old *Generation, known Known) *Generation {
 	g, indexes := &Generation{Generation: meta}, known.Indexes[meta.Name]
-	opts := generation.Options{Deletions: meta.Deletions, Live: known.Live[meta.Name], Made: known.Made[meta.Name]}
+	opts := generation.Options{Deletions: meta.Deletions, Live: known.Live[meta.Name]}
 	if old != nil {
 		g.handle, indexes = old.handle.With(t.Definition, meta.Info, opts), old.Indexes
 	} else {

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/format/manifest"
@@ -62,9 +64,9 @@ type staged struct {
 	over manifest.Mark // the end of the base when it was written
 
 	file *generation.Handle // shows the file as it was written; nil until a key is withdrawn
-	// withdrawn has the writes that info does not name as withdrawn yet, and made all the others.
-	withdrawn []uint32
-	made      *scan.Mask
+	// withdrawn has the writes that info names as withdrawn, and pending those that it is yet to.
+	withdrawn roaring.Bitmap
+	pending   []uint32
 }
 
 // New returns an empty draft, and takes over the reference to its base. The caller must close it.
@@ -105,7 +107,7 @@ func (d *Draft) Watch(id uint64) {
 func (d *Draft) Tables() []uint64 { return slices.Sorted(maps.Keys(d.tables)) }
 
 // MaskBytes returns about what its masks take once others write all over its tables. It has two bits for each
-// row of the base, its own and that of the base that it leaves, and one for each of its writes, which may be withdrawn.
+// row of the base, its own and that of the base that it leaves, and one for each of its writes, some of which get withdrawn.
 func (d *Draft) MaskBytes() int64 {
 	bits := 0
 	for id, t := range d.tables {
@@ -219,12 +221,7 @@ func (d *Draft) storeVectors(ctx context.Context, t *manifest.Table, masks []*sc
 // derive makes the state anew from the base and the tables. It keeps the writes that are
 // in memory, and whatever has been read of the files.
 func (d *Draft) derive() {
-	m, known := d.base.Manifest.Clone(), snapshot.Known{Live: map[string]*scan.Mask{}, Made: map[string]*scan.Mask{}}
-	for _, t := range d.tables {
-		for _, g := range t.staged {
-			known.Made[g.info.Name] = g.made
-		}
-	}
+	m, known := d.base.Manifest.Clone(), snapshot.Known{Live: map[string]*scan.Mask{}}
 	d.graft(&m.Content, known, 0, func(t *manifest.Table) { t.Generations = nil })
 	layout := d.state.Next(m, known, d.size > 0)
 	progress := layout.ProgressAt(func(i int) manifest.Mark {

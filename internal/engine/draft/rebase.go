@@ -6,10 +6,12 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/freshet-db/freshet/flush"
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/freshet-db/freshet/generation"
 	"github.com/freshet-db/freshet/internal/base/mask"
 	"github.com/freshet-db/freshet/internal/engine/settle"
+	"github.com/freshet-db/freshet/internal/format/genfile"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
@@ -167,14 +169,13 @@ func keysAtATime(v snapshot.View) int {
 func (d *Draft) withdraw(ctx context.Context, id uint64, g *staged, all *pkhash.Probes) error {
 	if g.file == nil {
 		g.file = generation.NewHandle(d.pool, d.View(id).Definition, g.info, generation.Options{})
-		g.made = mask.Full(g.info.Rows + g.info.Deletes)
 	}
 	probes, _ := all.Between(g.info.MinKey, g.info.MaxKey) // in their encoding, since a Redo refuses a redefined table
 	if err := g.file.LookupAll(ctx, probes, scan.All); err != nil {
 		return err
 	}
 	return probes.Take(func(_ int, ref pkhash.Ref) error {
-		g.withdrawn = append(g.withdrawn, g.info.WriteOf(ref))
+		g.pending = append(g.pending, g.info.WriteOf(ref))
 		return nil
 	})
 }
@@ -184,19 +185,19 @@ func (d *Draft) withdraw(ctx context.Context, id uint64, g *staged, all *pkhash.
 func (d *Draft) storeWithdrawals(ctx context.Context) error {
 	for _, id := range d.Tables() {
 		own := d.tables[id]
-		if !slices.ContainsFunc(own.staged, func(g *staged) bool { return len(g.withdrawn) > 0 }) {
+		if !slices.ContainsFunc(own.staged, func(g *staged) bool { return len(g.pending) > 0 }) {
 			continue
 		}
 		v := d.View(id)
 		flushed, first := v.At(v.Next), len(v.Gens)-len(own.staged)
-		made, masks := make([]*scan.Mask, len(own.staged)), make([]*scan.Mask, len(v.Gens))
+		withdrawn, masks := make([]*roaring.Bitmap, len(own.staged)), make([]*scan.Mask, len(v.Gens))
 		for i, g := range own.staged {
-			if len(g.withdrawn) == 0 {
+			if len(g.pending) == 0 {
 				continue
 			}
-			g.made = g.made.Derive(g.made.Len(), g.withdrawn)
-			rows := slices.DeleteFunc(g.withdrawn, func(write uint32) bool { return int(write) >= g.info.Rows })
-			made[i], g.withdrawn = g.made, nil
+			g.withdrawn.AddMany(g.pending)
+			rows := slices.DeleteFunc(g.pending, func(write uint32) bool { return int(write) >= g.info.Rows })
+			withdrawn[i], g.pending = &g.withdrawn, nil
 			if len(rows) == 0 {
 				continue
 			}
@@ -206,7 +207,7 @@ func (d *Draft) storeWithdrawals(ctx context.Context) error {
 			}
 			masks[first+i] = live.Derive(live.Len(), rows)
 		}
-		stored, err := flush.Deletions(ctx, d.pool.Store, d.name(manifest.ExtDeletions), made)
+		stored, err := genfile.WriteVectors(ctx, d.pool.Store, d.name(manifest.ExtDeletions), withdrawn, (*roaring.Bitmap).ToDense)
 		if err := cmp.Or(err, d.storeVectors(ctx, v.Table.Table, masks)); err != nil {
 			return err
 		}

@@ -1,15 +1,8 @@
 package genfile
 
 import (
-	"bytes"
 	"encoding/binary"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
-	"github.com/freshet-db/freshet/internal/base/errs"
-	"github.com/freshet-db/freshet/internal/base/mask"
-	"github.com/freshet-db/freshet/internal/base/wire"
-	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/pkhash"
 )
 
@@ -50,42 +43,4 @@ func (f *File) DeleteIn(chunk []byte, i int) (pkhash.Delete, bool) {
 		}
 	}
 	return pkhash.Delete{}, false
-}
-
-// Deletions is a deletion vector within an object that holds several.
-type Deletions struct {
-	File blob.File   `json:"file"`
-	At   blob.Extent `json:"at"`
-	Rows int         `json:"rows"`
-}
-
-// EncodeDeletions returns the positions that are not live, as a format version
-// and a roaring bitmap. That has no run containers, which take quadratic time to
-// validate.
-func EncodeDeletions(live *mask.Mask) ([]byte, error) {
-	bitmap := roaring.FromDense(live.Dead(), false)
-	size := int(bitmap.GetSerializedSizeInBytes())
-	out := bytes.NewBuffer(wire.AppendInt(wire.AppendInt(nil, formatVersion), size))
-	out.Grow(size) // at once, since it may be megabytes
-	_, err := bitmap.WriteTo(out)
-	return out.Bytes(), err
-}
-
-// DecodeDeletions returns the mask of a source of which dead out of rows
-// positions are in the bitmap.
-func DecodeDeletions(name string, data []byte, rows, dead int) (*mask.Mask, error) {
-	r := wire.NewReader(data)
-	if v := r.Int(); v > formatVersion {
-		return nil, errs.NewerFormat(name, v, formatVersion)
-	}
-	bitmap := roaring.New()
-	_, err := bitmap.FromBuffer(r.Bytes())
-	if err != nil || bitmap.HasRunCompression() || bitmap.Validate() != nil || bitmap.IsEmpty() || int(bitmap.Maximum()) >= rows {
-		return nil, errs.Corrupt(name, "a deletion vector is malformed")
-	}
-	live := mask.FromDead(rows, bitmap.ToDense())
-	if rows-live.Count() != dead {
-		return nil, errs.Corrupt(name, "a deletion vector has %d rows where %d were recorded", rows-live.Count(), dead)
-	}
-	return live, nil
 }

@@ -198,8 +198,7 @@ func (w *Writer) finish() (Info, error) {
 	var deletions []byte
 	var err error
 	if w.Live != nil && w.Live.Count() < w.Live.Len() {
-		m.Info.Replaced = w.Live.Len() - w.Live.Count()
-		if deletions, err = EncodeDeletions(w.Live); err != nil {
+		if deletions, m.Info.Replaced, err = encodeVector(w.Live.Dead()); err != nil {
 			return Info{}, err
 		}
 	}

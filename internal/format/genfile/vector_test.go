@@ -22,8 +22,8 @@ func FuzzDeletions(f *testing.F) {
 	}
 	// Sparse, a long run, and dense.
 	for _, live := range []*mask.Mask{mask.Full(rows).Derive(rows, []uint32{0, 9, rows - 1}), mask.Full(rows).From(70_000), mask.Full(rows).Derive(rows, scattered)} {
-		data := must(EncodeDeletions(live))
-		if got := must(DecodeDeletions("d", data, rows, rows-live.Count())); !slices.Equal(got.Dead(), live.Dead()) {
+		data, dead, err := encodeVector(live.Dead())
+		if got := must(DecodeDeletions("d", must(data, err), rows, dead)); !slices.Equal(got.Dead(), live.Dead()) {
 			f.Error("a deletion vector changes on its way through")
 		}
 		f.Add(data, rows-live.Count())
