@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/freshet-db/freshet"
@@ -19,6 +20,7 @@ var besideRows = []row{
 	memoryRow(largeBudget),
 	{"Longest write to another table", measure.Millis, atMost(0.1, measure.Millis)},
 	{"Longest write to the same table", measure.Millis, atMost(0.1, measure.Millis)},
+	{"Longest sync of a bare file meanwhile", measure.Millis, bound{}},
 	{"Time", measure.Millis, bound{}},
 }
 
@@ -70,7 +72,7 @@ func loadFork(ctx context.Context, dir string, n int) error {
 }
 
 // besideWriters makes a change while one writer keeps rewriting ids below keys in the table of pairs,
-// and another writes to a table of its own.
+// and another writes to a table of its own. A third syncs a file, which shows the disk's own stalls.
 func besideWriters(ctx context.Context, dir string, keys int, change func(*freshet.DB, *freshet.Table) error) ([]float64, error) {
 	peak := measure.WatchMemory()
 	db, err := openLarge(ctx, dir)
@@ -80,33 +82,46 @@ func besideWriters(ctx context.Context, dir string, keys int, change func(*fresh
 	defer db.Close()
 	table, err := db.Table("pairs")
 	other, otherErr := db.EnsureTable(ctx, "other", pairSpec)
-	if err := errors.Join(err, otherErr); err != nil {
+	bare, bareErr := os.Create(dir + ".bare")
+	if err := errors.Join(err, otherErr, bareErr); err != nil {
 		return nil, err
 	}
+	defer os.Remove(bare.Name())
+	defer bare.Close()
 	stopOther, stopSame := keepWriting(ctx, other, keys), keepWriting(ctx, table, keys)
+	stopBare := repeat(10*time.Millisecond, func() error {
+		_, err := bare.WriteAt([]byte{1}, 0)
+		return errors.Join(err, bare.Sync())
+	})
 	seconds, err := measure.Seconds("change", func() error { return change(db, table) })
 	longestOther, otherErr := stopOther()
 	longestSame, sameErr := stopSame()
-	return []float64{peak(), longestOther.Seconds(), longestSame.Seconds(), seconds}, errors.Join(err, otherErr, sameErr)
+	longestBare, bareErr := stopBare()
+	figures := []float64{peak(), longestOther.Seconds(), longestSame.Seconds(), longestBare.Seconds(), seconds}
+	return figures, errors.Join(err, otherErr, sameErr, bareErr)
 }
 
-// keepWriting upserts 100 random ids each millisecond, until stop returns its longest write. One that never
-// paused would outrun the flushes, and measure its waits for those.
+// keepWriting upserts 100 random ids each millisecond. One that never paused would outrun the
+// flushes, and measure its waits for those.
 func keepWriting(ctx context.Context, table *freshet.Table, keys int) (stop func() (time.Duration, error)) {
+	var rows pairs
+	return repeat(time.Millisecond, func() error { return table.Upsert(ctx, rows.random(100, keys).batch()) })
+}
+
+// repeat makes a call at an interval, until stop returns the time of the longest.
+func repeat(interval time.Duration, call func() error) (stop func() (time.Duration, error)) {
 	var longest time.Duration
 	stopping, done := make(chan struct{}), make(chan error)
 	go func() {
-		var rows pairs
-		for tick := time.Tick(time.Millisecond); ; {
+		for tick := time.Tick(interval); ; {
 			select {
 			case <-stopping:
 				done <- nil
 				return
 			case <-tick:
 			}
-			batch := rows.random(100, keys).batch()
 			began := time.Now()
-			if err := table.Upsert(ctx, batch); err != nil {
+			if err := call(); err != nil {
 				done <- err
 				return
 			}
