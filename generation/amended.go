@@ -53,7 +53,10 @@ func (h *Handle) isWithdrawn(ctx context.Context, ref pkhash.Ref) (_ bool, err e
 		withdrawn, err := genfile.ParseVector(w.File.Name, data, h.info.Rows+h.info.Deletes, w.Rows)
 		return withdrawn, 0, err
 	})
-	return err == nil && withdrawn.Contains(h.info.WriteOf(ref)), err
+	if err != nil {
+		return false, err
+	}
+	return withdrawn.Contains(h.info.WriteOf(ref)), h.withdrawals.Uncut()
 }
 
 // truncatedRows is Deletes for the rows of a truncated generation.
