@@ -252,13 +252,13 @@ func (m *Mask) Killed(dst []uint32, earlier *Mask, end, limit int) (_ []uint32, 
 	return dst, true
 }
 
-// And returns the positions that are live in both of two masks of one length.
-func (m *Mask) And(other *Mask) *Mask { return m.without(other.dead) }
+// And returns the positions of m that are live in both.
+func (m *Mask) And(other *Mask) *Mask { return m.without(other.resized(m.n).dead) }
 
-// AndNot is Minus as a mask, for two of one length.
+// AndNot is Minus as a mask.
 func (m *Mask) AndNot(other *Mask) *Mask {
 	live := Empty(m.n).dead
-	for i, p := range other.dead {
+	for i, p := range other.resized(m.n).dead {
 		if p != nil {
 			flipped := *live[i]
 			for j, w := range p {
@@ -272,11 +272,11 @@ func (m *Mask) AndNot(other *Mask) *Mask {
 
 // From returns m without the positions below first.
 func (m *Mask) From(first int) *Mask {
-	if first == 0 {
+	if first <= 0 {
 		return m
 	}
 	below := make([]*page, len(m.dead))
-	copy(below, Empty(first).dead)
+	copy(below, Empty(min(first, m.n)).dead)
 	return m.without(below)
 }
 
@@ -290,4 +290,16 @@ func (m *Mask) without(dead []*page) *Mask {
 		out.nDead += count
 	}
 	return out
+}
+
+// resized returns m with n positions, of which any new ones are not live.
+func (m *Mask) resized(n int) *Mask {
+	if n == m.n {
+		return m
+	}
+	dead := Empty(n).Dead()
+	for i := range dead {
+		dead[i] &^= m.word(i)
+	}
+	return FromDead(n, dead)
 }

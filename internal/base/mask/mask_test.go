@@ -79,22 +79,21 @@ func TestDerivedMasksLeaveEarlierOnesAlone(t *testing.T) {
 
 func TestCombinations(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	for _, n := range []int{0, 65, pageBits, 2*pageBits + 70} {
-		masks := []*Mask{Full(n), Empty(n), Full(n).From(n / 3 * 2)}
-		if n > 0 {
-			masks = append(masks, Full(n).Derive(n, []uint32{0, uint32(rng.IntN(n)), uint32(n - 1)}))
-		}
-		for _, a := range masks {
-			for _, b := range masks {
-				both, only := make(model, n), make(model, n)
-				for pos := range uint32(n) {
-					both[pos], only[pos] = a.Has(pos) && b.Has(pos), a.Has(pos) && !b.Has(pos)
-				}
-				wantMask(t, rng, a.And(b), both)
-				wantMask(t, rng, a.AndNot(b), only)
+	masks := []*Mask{Full(0)}
+	for _, n := range []int{65, pageBits, 2*pageBits + 70} {
+		masks = append(masks, Full(n), Full(n).From(n+9), Full(n).From(n/3*2), Full(n).Derive(n, []uint32{0, uint32(rng.IntN(n)), uint32(n - 1)}))
+	}
+	for _, a := range masks {
+		for _, b := range masks {
+			both, only := make(model, a.Len()), make(model, a.Len())
+			for pos := range uint32(a.Len()) {
+				both[pos], only[pos] = a.Has(pos) && b.Has(pos), a.Has(pos) && !b.Has(pos)
 			}
+			wantMask(t, rng, a.And(b), both)
+			wantMask(t, rng, a.AndNot(b), only)
 		}
 	}
+	wantMask(t, rng, Full(10).From(100), make(model, 10))
 }
 
 func TestTrackerAnswersInAnyOrder(t *testing.T) {
