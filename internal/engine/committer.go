@@ -20,9 +20,10 @@ import (
 // readers once it is stored.
 type committer struct {
 	*handle
-	gauge   *Gauge
-	epoch   uint64                // set before the first commit
-	failure atomic.Pointer[error] // why no more can be committed
+	gauge    *Gauge
+	epoch    uint64                // set before the first commit
+	failure  atomic.Pointer[error] // why no more can be committed
+	reported sync.Once             // that, or the failure of the log
 
 	lock    gate.Lock // guards the next four
 	commits uint64
@@ -48,9 +49,13 @@ func (c *committer) check(m *manifest.Manifest) error {
 
 // fail ends all commits, and so all writes, until the database is reopened.
 func (c *committer) fail(err error) {
-	if c.failure.CompareAndSwap(nil, &err) {
-		c.Config.Logger.Error("freshet: refusing writes", "error", err)
-	}
+	c.failure.CompareAndSwap(nil, &err)
+	c.report(err)
+}
+
+// report logs why there can be no more writes, once.
+func (c *committer) report(cause error) {
+	c.reported.Do(func() { c.Config.Logger.Error("freshet: refusing writes", "error", cause) })
 }
 
 // An edit is a change to the manifest and what follows from it in memory.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +31,6 @@ type Sequencer struct {
 	brake    atomic.Pointer[brake]
 	occupied atomic.Bool // whoever has the lock does I/O
 	cramped  atomic.Bool // a large change needs half the room of the memtables
-	reported sync.Once   // the failure of the log
 
 	lock   gate.Latch         // guards what follows
 	tip    *snapshot.Progress // with the writes that are not durable yet
@@ -224,7 +222,7 @@ func (q *Sequencer) await(ctx context.Context, ticket wal.Ticket) error {
 		return nil
 	}
 	if cause := q.log.Err(); errors.Is(cause, errs.ErrFailed) || errors.Is(cause, errs.ErrFenced) {
-		q.reported.Do(func() { q.Config.Logger.Error("freshet: refusing writes", "error", cause) })
+		q.committer.report(cause)
 	}
 	return err
 }

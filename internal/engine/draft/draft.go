@@ -30,8 +30,8 @@ import (
 type Draft struct {
 	pool *blob.Pool
 	name func(ext string) string // of a new file
-	// limit is on the bytes of its memtables. It doubles with each spill, from least up to most,
-	// since every later key is sought in every staged generation.
+	// limit is on the bytes of its memtables. Until the first Rebase it doubles with each spill,
+	// from least up to most, since every later key is sought in every staged generation.
 	limit, least, most int
 
 	base   *snapshot.State
