@@ -155,6 +155,9 @@ func (a *adapter) checkEnsured(ctx context.Context, name string) error {
 	for i, f := range fields {
 		if types, at := a.typesOf(f); at > 0 {
 			fields[i].Type = types[0]
+			if value := spec.Defaults[f.Name]; value != nil {
+				spec.Defaults[f.Name] = a.cell(fields[i], plain(&f, value))
+			}
 		}
 	}
 	spec.Schema = arrow.NewSchema(fields, nil)
