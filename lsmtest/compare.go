@@ -173,24 +173,24 @@ func (r *runner) checkState(from Reader, m *Model, isView bool) *Failure {
 	return m.checkDump(d)
 }
 
-// findState returns the place of the first of some states that a view shows. If it
-// shows none, the failure tells it from the last whose rows it has, or else the last.
-func (r *runner) findState(v View, states []*Model) (int, *Failure) {
+// findStates returns those of some states that a view shows. Several may look alike for now, and
+// expire apart. If it shows none, the failure tells it from the last whose rows it has, or else the last.
+func (r *runner) findStates(v View, states []*Model) (shown []*Model, nearest *Failure) {
 	d, err := r.dump(v, r.world.model, true)
 	if err != nil {
-		return 0, failed(err)
+		return nil, failed(err)
 	}
-	var nearest *Failure
-	for i, m := range states {
-		f := m.at(r.world.model.now).checkDump(d)
-		if f == nil {
-			return i, nil
-		}
-		if nearest == nil || nearest.Rule != ruleOffsets || f.Rule == ruleOffsets {
+	for _, m := range states {
+		if f := m.at(r.world.model.now).checkDump(d); f == nil {
+			shown = append(shown, m)
+		} else if nearest == nil || nearest.Rule != ruleOffsets || f.Rule == ruleOffsets {
 			nearest = f
 		}
 	}
-	return 0, nearest
+	if len(shown) > 0 {
+		return shown, nil
+	}
+	return nil, nearest
 }
 
 // verify compares the engine's definitions, rows and offsets with m.

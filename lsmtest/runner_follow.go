@@ -3,6 +3,7 @@ package lsmtest
 import (
 	"cmp"
 	"errors"
+	"slices"
 )
 
 // catchUps is how often a follower may start again. Work in the background can
@@ -13,8 +14,10 @@ const catchUps = 8
 // last looked at.
 func (r *runner) checkFollower(catchUp bool) *Failure {
 	return r.viewFollower(catchUp, func(v View) *Failure {
-		at, f := r.findState(v, r.trail)
-		r.trail = r.trail[at:]
+		shown, f := r.findStates(v, r.trail)
+		if f == nil {
+			r.trail = r.trail[slices.Index(r.trail, shown[0]):]
+		}
 		return f.under(rulePrefix)
 	})
 }

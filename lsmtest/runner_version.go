@@ -10,7 +10,7 @@ import (
 type storedVersion struct {
 	name   string
 	latest time.Duration // when it was
-	states []*Model      // that it may be; one, once it has been read
+	states []*Model      // that it may be, by what has been read of it
 }
 
 // checkStored reads the version that the branch had at its last such step, and then
@@ -33,9 +33,9 @@ func (r *runner) readVersion(version *storedVersion) *Failure {
 	v, err := r.engine.(Historian).AtVersion(r.ctx, version.name)
 	f := failed(err)
 	if f == nil {
-		var at int
-		if at, f = r.findState(v, version.states); f == nil {
-			version.states = version.states[at : at+1]
+		var shown []*Model
+		if shown, f = r.findStates(v, version.states); f == nil {
+			version.states = shown
 		}
 		f = cmp.Or(f.under(ruleVersions), failed(v.Close()))
 	}
