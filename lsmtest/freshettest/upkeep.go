@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine/compact"
 	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/snapshot/index"
 	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/lsmtest"
 )
@@ -18,10 +19,10 @@ import (
 func (a *adapter) Flush(ctx context.Context) error { return a.db.Flush(ctx) }
 
 // WaitForIndexes lets a held flush go first if it may need one of its own: a tiny
-// budget has room for only a few rows of a text or ordered index.
+// budget has room for only a few rows of a text or ordered index, such as the one that a key implies.
 func (a *adapter) WaitForIndexes(ctx context.Context) error {
 	for _, t := range a.core.Peek().Tables {
-		if a.opts.Tiny && slices.ContainsFunc(t.Def.Indexes, func(x schema.Index) bool { return x.Kind != schema.Vector }) {
+		if a.opts.Tiny && slices.ContainsFunc(t.Recipes, func(r index.Recipe) bool { return r.Spec.Kind != schema.Vector }) {
 			_ = a.flush.Load().release(ctx) // the kit gets the error from its own release
 		}
 	}
