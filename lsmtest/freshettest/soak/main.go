@@ -22,7 +22,7 @@ import (
 func main() {
 	// The live heap is tiny, so by default the collector would hardly ever rest.
 	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(int64(64+32*runtime.GOMAXPROCS(0)) << 20)
+	debug.SetMemoryLimit(int64(512*(runtime.GOMAXPROCS(0)+1)) << 20)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
@@ -51,10 +51,6 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	}
 	if err := s.choose(*only); err != nil {
 		return err
-	}
-	if s.large > 0 {
-		// Such a history does not fit under the limit that main sets.
-		debug.SetMemoryLimit(int64(512*(runtime.GOMAXPROCS(0)+1)) << 20)
 	}
 	start := time.Now()
 	s.run(ctx)
