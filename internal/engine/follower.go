@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/freshet-db/freshet/internal/base/gate"
@@ -25,6 +26,10 @@ type follower struct {
 	reader *wal.Reader
 	size   int64 // of at's memtables
 }
+
+// maxRereads is how often new tables make one refresh read the log again. Without a limit, a
+// writer that makes thousands would hold it up until the last.
+const maxRereads = 3
 
 // reset forgets what has been read, so that the next refresh starts from the manifest.
 func (f *follower) reset() {
@@ -64,7 +69,7 @@ func (f *follower) follow(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	for chase := new(catalog.Chase); ; {
+	for chase, rereads := new(catalog.Chase), 0; ; {
 		var readErr error
 		if f.at == nil {
 			readErr = f.restart(ctx, head)
@@ -95,7 +100,10 @@ func (f *follower) follow(ctx context.Context) (err error) {
 			f.at.Release()
 			f.at = &snapshot.State{Layout: layout, Progress: progress}
 		}
-		if readErr == nil || head.Base == before.Base {
+		sameTable := func(a, b *manifest.Table) bool { return a.ID == b.ID }
+		if !slices.EqualFunc(head.Tables, before.Tables, sameTable) && rereads < maxRereads {
+			rereads++ // the writes before a new table may have come after the log was read
+		} else if readErr == nil || head.Base == before.Base {
 			return readErr
 		}
 	}

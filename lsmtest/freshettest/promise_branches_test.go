@@ -155,3 +155,17 @@ func (s *shop) files(part string) (names []string) {
 	slices.Sort(names)
 	return names
 }
+
+// A follower reads the log and then the manifest. A table that is made between the two must not
+// show without the write that came before it.
+func checkTableAfterWrite(s *shop) {
+	follower, ended := s.open(manual, freshet.WithReadOnly()), make(chan error)
+	gate := s.Inject(freshettest.Fault{Effect: freshettest.Hold, Ops: freshettest.OpAny &^ freshettest.OpChanges, Name: "main/manifests"})
+	go func() { ended <- follower.Refresh(s.ctx) }()
+	<-gate.Reached()
+	s.must(s.put(s.db, 3), errOf(s.db.EnsureTable(s.ctx, "later", keyed())))
+	gate.Release()
+	s.must(<-ended)
+	s.equal("the follower's tables", follower.Tables(), "[items later]")
+	s.has(follower, 1, 2, 3)
+}

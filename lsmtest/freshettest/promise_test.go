@@ -35,7 +35,7 @@ func checkPromises(t *testing.T) {
 		"branch locks": checkBranchLocks, "family": checkFamily, "abandoned copy": checkAbandonedCopy, "restless writer": checkRestlessWriter,
 		"damaged manifests": checkDamagedManifests, "damaged codes": checkDamagedCodes,
 		"counters": checkCounters, "routes": checkRoutes, "flushes": checkFlushes, "stall": checkStall, "background": checkBackground,
-		"intervals": checkIntervals, "kept deletes": checkKeptDeletes,
+		"table after write": checkTableAfterWrite, "intervals": checkIntervals, "kept deletes": checkKeptDeletes,
 	} {
 		for storage, objects := range map[string]bool{"disk": false, "objects": true} {
 			t.Run(name+"/"+storage, func(t *testing.T) {
