@@ -69,7 +69,7 @@ func (s *shop) fillColumn(table string, dt arrow.DataType, values []string) {
 		}
 	}
 	column := func(dt arrow.DataType, text string) arrow.Array {
-		a, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(text), array.WithUseNumber())
+		a, _, err := array.FromJSON(memory.DefaultAllocator, dt, strings.NewReader(text))
 		return or(a, err)
 	}
 	spec := keyed(field("v", dt))
