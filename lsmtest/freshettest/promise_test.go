@@ -22,9 +22,13 @@ func checkPromises(t *testing.T) {
 	t.Parallel()
 	for name, check := range map[string]func(*testing.T){
 		"filters": checkFilters, "values": checkValues, "structs": checkStructs, "directory": checkDirectory, "other log": checkOtherLog,
-		"column pairs": checkColumnPairs, "text": checkText, "queries": checkQueries, "operations": checkOperations,
+		"column pairs": checkColumnPairs, "operations": checkOperations,
 	} {
 		t.Run(name, check)
+	}
+	if !underRaceDetector() { // they make one call at a time, and would take it half a minute
+		t.Run("text", checkText)
+		t.Run("queries", checkQueries)
 	}
 	for name, check := range map[string]func(*shop){
 		"ended context": checkEndedContext, "closed": checkClosed, "followers": checkFollowers, "snapshot": checkSnapshotCalls,
