@@ -32,7 +32,8 @@ func WithMemoryBudget(bytes int64) Option {
 
 // WithMemtableSize sets the bytes of writes, over all tables, that start a flush.
 // The default is 64 MiB, or a sixth of the memory budget if that is less. It is
-// capped at 1 GiB, and at a quarter of the budget.
+// capped at 1 GiB, and at a quarter of the budget. Flushes start at half of it while
+// the masks of a large change take over an eighth of the budget.
 func WithMemtableSize(bytes int64) Option {
 	return positive("the memtable size", bytes, func(c *engine.Config) *int64 { return &c.MemtableSize })
 }
