@@ -124,13 +124,17 @@ func findAll(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkh
 
 // mergeRows merges by key. Row ids tell which keys the source has touched: it has
 // written the rows from the base's next id on, and removed those of the base that
-// it no longer has. Values decide the rest.
+// it no longer has. Values decide the rest. Under another expiry, the source may
+// also keep or lack any older row, with no write to show for it.
 func (m *tableMerge) mergeRows(ctx context.Context, target *snapshot.View) error {
-	if m.base.Mark == m.source.Mark {
+	from := m.base.Mark.Rows
+	if m.base.Def.Expiry != m.source.Def.Expiry {
+		from = 0
+	} else if m.base.Mark == m.source.Mark {
 		return nil
 	}
 	return parallel.All(ctx, func(ctx context.Context) error {
-		return read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.Def.All, asRows(m.source, m.def, func(source rows) error {
+		return read.RowsFrom(ctx, *m.source, from, m.source.Def.All, asRows(m.source, m.def, func(source rows) error {
 			found, err := m.lookUpAll(ctx, &source.keys, m.base, target)
 			if err != nil {
 				return err
