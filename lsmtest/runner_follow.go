@@ -6,9 +6,13 @@ import (
 	"slices"
 )
 
-// catchUps is how often a follower may start again. Work in the background can
-// collect the state that it has just reached, but without writes that work ends.
-const catchUps = 8
+// Work in the background can collect the state that a follower has just reached, once for each
+// compaction that is due. Without writes that work ends, so the follower may start again for
+// as long as its errors show that the engine moves on.
+const (
+	maxRepeats   = 8    // of one error
+	maxDifferent = 1000 // errors, since one that holds the time never repeats
+)
 
 // checkFollower requires that the follower shows one of the states since it was
 // last looked at.
@@ -31,15 +35,19 @@ func (r *runner) readFollower(s *step) *Failure {
 // viewFollower checks a snapshot of the follower, which it opens if need be. One
 // that has rightly expired catches up and is checked again.
 func (r *runner) viewFollower(catchUp bool, check func(View) *Failure) *Failure {
-	for tries := 0; ; tries++ {
-		f := r.advanceFollower(catchUp || tries > 0)
+	expiries := map[string]int{}
+	for {
+		f := r.advanceFollower(catchUp || len(expiries) > 0)
 		if f == nil {
 			v, err := r.follower.Snapshot(r.ctx)
 			if f = failed(err); f == nil {
 				f = cmp.Or(check(v), failed(v.Close()))
 			}
 		}
-		if f == nil || !errors.Is(f, ErrExpired) || r.follower == nil || tries == catchUps {
+		if f == nil || !errors.Is(f, ErrExpired) || r.follower == nil {
+			return f
+		}
+		if expiries[f.Detail]++; expiries[f.Detail] > maxRepeats || len(expiries) > maxDifferent {
 			return f
 		}
 		if f = r.checkExpiry(f.cause, r.caughtUp, 0); f != nil {
