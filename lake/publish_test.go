@@ -414,3 +414,34 @@ func TestMirrorShowsDefaultsAndLosesExpiredRows(t *testing.T) {
 	must(lake.Publish(ctx, table, dst, plain))
 	wantRows(t, open(t, dst), columns, `{"id":2,"n":7}`)
 }
+
+// A tag keeps its own expiry, so the table that is published after it may have more rows, or as many others.
+func TestMirrorRegainsRowsUnderALongerExpiry(t *testing.T) {
+	type event struct {
+		ID int64
+		At time.Time
+	}
+	for _, rewrite := range []bool{false, true} {
+		for deleted, want := range map[int][]string{0: {`{"id":1}`, `{"id":2}`, `{"id":3}`}, 2: {`{"id":1}`, `{"id":3}`}} {
+			ctx, dst, now := t.Context(), store.NewMemory(), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+			db := dbtest.Open(t, store.NewMemory(), func(c *engine.Config) { c.Now = func() time.Time { return now } })
+			table := must(db.EnsureTable(ctx, "t", freshet.TableSpec{
+				Schema: must(freshet.SchemaOf[event]()), Key: []string{"id"}, Expiry: freshet.Expiry{Column: "at", After: time.Hour},
+			}))
+			check(freshet.UpsertStructs(ctx, table, []event{{1, now}, {2, now.Add(5 * time.Hour)}, {3, now.Add(5 * time.Hour)}}))
+			check(db.Flush(ctx))
+			check(db.CreateTag(ctx, "before"))
+			check(table.Alter(ctx, freshet.SetExpiry(freshet.Expiry{Column: "at", After: 10 * time.Hour})))
+			now = now.Add(2 * time.Hour)
+
+			ids, opts := lake.Query{Columns: []string{"id"}}, lake.PublishOptions{Rewrite: rewrite}
+			tag := must(db.Snapshot(ctx, freshet.At("before")))
+			must(lake.Publish(ctx, must(tag.Table("t")), dst, opts))
+			check(tag.Close())
+			wantRows(t, open(t, dst), ids, `{"id":2}`, `{"id":3}`)
+			must(table.DeleteWhere(ctx, "id = ?", deleted))
+			must(lake.Publish(ctx, table, dst, opts))
+			wantRows(t, open(t, dst), ids, want...)
+		}
+	}
+}

@@ -20,7 +20,7 @@ import (
 //
 // A row id never changes its row, and within a range of ids the stored rows and
 // the live rows only ever get fewer. So a range and a count name a set of rows,
-// whichever source has them now.
+// whichever source has them now. Only another expiry can make a stored row live again.
 
 // A span is the rows that one file stands for: a generation, or what a memtable
 // gained between two publishes.
@@ -146,15 +146,17 @@ func (u *update) planSpan(s span, f taggedFile) (kept bool, err error) {
 	dead, stored := s.dead(), s.to-s.from
 	tag := fileTag{s.ids, stored, stored, stored - int(dead.GetCardinality())}
 	whole := !u.opts.Rewrite && f.tag.stored == stored && f.tag.held == stored // its positions are the span's
+	same := f.tag.live == tag.live && (!u.revived || f.tag.live == f.tag.stored)
 	add := &delta.Add{PartitionValues: map[string]string{}}
 	switch {
 	case tag.live == 0:
 		return false, nil
-	case f.tag.held == tag.live, whole && f.tag.live == tag.live:
+	case same && (whole || f.tag.held == tag.live):
 		return true, nil
 	case whole:
 		u.remove(f.Add)
 		*add = *f.Add
+		add.DeletionVector = nil
 	default:
 		if u.opts.Rewrite {
 			tag.held = tag.live

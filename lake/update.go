@@ -23,6 +23,7 @@ const (
 	txnWrites     = "freshet.writes"
 	txnSchema     = "freshet.schema"
 	txnManifest   = "freshet.manifest"
+	txnExpiry     = "freshet.expiry"
 )
 
 // markFilled is in the metadata of a column that was added with a default.
@@ -41,6 +42,7 @@ type update struct {
 	schema     *delta.Schema
 	commit     *delta.Commit
 	dataChange bool
+	revived    bool // the mirror was published under another expiry, so rows that it lacks may be live
 	pending    []pendingFile
 	result     PublishResult
 }
@@ -62,9 +64,11 @@ func (u *update) plan(ctx context.Context) (err error) {
 	}
 	u.dataChange = u.old.Version < 0 || writes != u.old.Txns[txnWrites].Version || version != u.old.Txns[txnSchema].Version || u.schema.String != u.old.Metadata.SchemaString
 	u.planMetadata()
-	if !u.dataChange && len(u.commit.Actions) == 0 && int64(u.view.Version) < u.old.Txns[txnManifest].Version {
+	if !u.dataChange && len(u.commit.Actions) == 0 && u.def.ExpiresBy() < 0 && int64(u.view.Version) < u.old.Txns[txnManifest].Version {
 		return nil // the same rows, from before a flush or compaction that the mirror has
 	}
+	expiry, had := int64(u.def.Expiry.After)^int64(u.def.Expiry.Field), u.old.Txns[txnExpiry].Version // 0 for none
+	u.revived = had != 0 && had != expiry
 	if err := u.planFiles(ctx); err != nil {
 		return err
 	}
@@ -73,6 +77,9 @@ func (u *update) plan(ctx context.Context) (err error) {
 		u.do(delta.Action{Txn: &delta.Txn{AppID: txnWrites, Version: writes}})
 		u.do(delta.Action{Txn: &delta.Txn{AppID: txnSchema, Version: version}})
 		u.do(delta.Action{Txn: &delta.Txn{AppID: txnManifest, Version: int64(u.view.Version)}})
+	}
+	if had != expiry {
+		u.do(delta.Action{Txn: &delta.Txn{AppID: txnExpiry, Version: expiry}})
 	}
 	return u.old.CheckActions(u.commit.Actions)
 }
