@@ -10,7 +10,8 @@ import (
 //
 // To every read and write, an expired row is one that was deleted with its own ordering value. A
 // snapshot keeps the time at which it was taken. Tags, versions, followers and each side
-// of a merge go by the present time, and by their own definitions.
+// of a merge go by the present time, and by their own definitions. To a merge, a row that only
+// another Lifetime has kept or ended is unchanged.
 type Lifetime struct {
 	Column string        // a Timestamp column
 	After  time.Duration // in whole seconds

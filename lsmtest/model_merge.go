@@ -29,13 +29,14 @@ func (m *Model) Merge(base, source *Model, prefer Side) (*Model, error) {
 }
 
 func (m *Model) merge(base, source *Model, prefer Side, r reach) (*Model, error) {
+	forked := base
 	base, source = base.at(m.now), source.at(m.now)
 	names := slices.Concat(m.names(), base.names(), source.names())
 	slices.Sort(names)
 	next := m.clone()
 	var conflict error
 	for _, name := range slices.Compact(names) {
-		tm := tableMerge{next, name, base.table(name), source.table(name), next.table(name), prefer, r}
+		tm := tableMerge{next, name, forked.table(name), base.table(name), source.table(name), next.table(name), prefer, r}
 		// A conflict is no answer if the model leaves another table open.
 		if err := tm.run(); errors.Is(err, ErrConflict) {
 			conflict = err
@@ -57,6 +58,7 @@ func (m *Model) merge(base, source *Model, prefer Side, r reach) (*Model, error)
 type tableMerge struct {
 	into              *Model
 	name              string
+	forked            modelTable // was, before any more of its rows expired
 	was, theirs, ours modelTable
 	prefer            Side
 	reach             reach
@@ -176,6 +178,24 @@ func (tm tableMerge) store(t modelTable, k string, e entry) {
 	t.entries[k] = e
 }
 
+// through returns t with the rest of some alterations, which the same definition has taken before.
+func (t modelTable) through(alters []Alteration) modelTable {
+	for _, a := range alters[len(t.alters):] {
+		t, _ = t.after(a)
+	}
+	return t
+}
+
+// idle returns the base under a side's definition, and so with the rows that its expiry leaves.
+func (tm tableMerge) idle(side modelTable) modelTable {
+	t := tm.forked.through(side.alters)
+	entries := make(map[string]entry, len(t.entries))
+	for k, e := range t.entries {
+		entries[k] = t.aged(e, tm.into.now)
+	}
+	return newModelTable(t.Table, t.lineage, entries)
+}
+
 // mergeRows merges by key, once all three have the alterations of the side that has most.
 func (tm tableMerge) mergeRows() error {
 	all := tm.ours.alters
@@ -185,23 +205,28 @@ func (tm tableMerge) mergeRows() error {
 	if tm.reach == rowsOnly && len(all) > len(tm.was.alters) {
 		return errors.New("the model does not merge across an alteration")
 	}
-	for _, t := range []*modelTable{&tm.was, &tm.theirs, &tm.ours} {
-		for _, a := range all[len(t.alters):] {
-			*t, _ = t.after(a) // the same definition has taken it before
-		}
+	idleTheirs, idleOurs := tm.idle(tm.theirs), tm.idle(tm.ours)
+	for _, t := range []*modelTable{&tm.was, &tm.theirs, &tm.ours, &idleTheirs, &idleOurs} {
+		*t = t.through(all)
 	}
 	t := tm.ours
 	for _, k := range append(sortedKeys(tm.was.entries), sortedKeys(tm.theirs.entries)...) {
 		old, e, ours := tm.was.entries[k], tm.theirs.entries[k], t.entries[k]
-		if e.row.Equal(old.row) || e.row.Equal(ours.row) {
+		unchanged := e.row.Equal(old.row) || e.version == tm.forked.entries[k].version
+		if e.row == nil {
+			unchanged = idleTheirs.entries[k].row == nil
+		}
+		if unchanged || e.row.Equal(ours.row) {
 			continue
 		}
-		if conflict := !ours.row.Equal(old.row); conflict && tm.prefer == Target {
+		// A row that the old expiry has ended may have gone by that alone, so its loss is no conflict.
+		conflict := !ours.row.Equal(old.row) && !ours.row.Equal(idleOurs.entries[k].row)
+		if conflict && (tm.prefer == Target || e.row.Equal(old.row)) {
 			continue
 		} else if conflict && tm.prefer != Source {
 			return fmt.Errorf("%w on key %s of table %s", ErrConflict, k, t.Name)
 		}
-		remembered := e.order != nil && !e.expired && (t.KeepDeletes == 0 || tm.into.now-e.written < t.KeepDeletes)
+		remembered := e.order != nil && (t.KeepDeletes == 0 || tm.into.now-e.written < t.KeepDeletes)
 		if e.row == nil && (tm.reach != acrossCatalog || !remembered) {
 			e = entry{key: old.key, merged: true}
 		}

@@ -104,7 +104,7 @@ func (m *Merger) Holds(later *snapshot.State) bool {
 func (m *Merger) Rerun(ctx context.Context, before, after snapshot.View, keys *pkhash.Keys) ([]record.Change, error) {
 	t := m.tables[slices.IndexFunc(m.tables, func(t *tableMerge) bool { return t.involved && t.target.id == after.ID })]
 	switch {
-	case t.def != nil && t.def.Rekeyed == after.Def.Rekeyed && t.def.Expiry == after.Def.Expiry:
+	case t.def != nil && t.def.Rekeyed == after.Def.Rekeyed && t.def.Expiry == after.Def.Expiry && t.source.Def.Expiry == t.base.Def.Expiry:
 		return t.redo(ctx, new(before.AsOf(m.now)), new(after.AsOf(m.now)), keys)
 	case t.conflicting:
 		return nil, nil // one side's table is kept whole, whatever its rows

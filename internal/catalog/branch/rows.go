@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -124,22 +125,19 @@ func findAll(ctx context.Context, v *snapshot.View, def *schema.Table, keys *pkh
 
 // mergeRows merges by key. Row ids tell which keys the source has touched: it has
 // written the rows from the base's next id on, and removed those of the base that
-// it no longer has. Values decide the rest. Under another expiry, the source may
-// also keep or lack any older row, with no write to show for it.
+// it no longer has. Values decide the rest.
 func (m *tableMerge) mergeRows(ctx context.Context, target *snapshot.View) error {
-	from := m.base.Mark.Rows
-	if m.base.Def.Expiry != m.source.Def.Expiry {
-		from = 0
-	} else if m.base.Mark == m.source.Mark {
+	if m.base.Mark == m.source.Mark {
 		return nil
 	}
+	asSource := m.baseUnder(m.source)
 	return parallel.All(ctx, func(ctx context.Context) error {
-		return read.RowsFrom(ctx, *m.source, from, m.source.Def.All, asRows(m.source, m.def, func(source rows) error {
-			found, err := m.lookUpAll(ctx, &source.keys, m.base, target)
+		return read.RowsFrom(ctx, *m.source, m.base.Mark.Rows, m.source.Def.All, asRows(m.source, m.def, func(batch rows) error {
+			s, err := m.lookUpSides(ctx, asSource, target, m.source, batch)
 			if err != nil {
 				return err
 			}
-			return m.give(ctx, m.written(found[0], source, found[1]))
+			return m.give(ctx, m.written(s))
 		}))
 	}, func(ctx context.Context) error {
 		if m.base.Mark.Deletes == m.source.Mark.Deletes && m.source.Def.ExpiresBy() < 0 {
@@ -148,15 +146,29 @@ func (m *tableMerge) mergeRows(ctx context.Context, target *snapshot.View) error
 		if err := m.mergeGroups(ctx, target); err != nil {
 			return err
 		}
-		return read.RowsGone(ctx, *m.base, *m.source, m.base.Def.All, asRows(m.base, m.def, func(base rows) error {
-			found, err := m.lookUpAll(ctx, &base.keys, m.source, target)
+		return read.RowsGone(ctx, *asSource, *m.source, m.base.Def.All, asRows(asSource, m.def, func(batch rows) error {
+			s, err := m.lookUpSides(ctx, asSource, target, asSource, batch)
 			if err != nil {
 				return err
 			}
-			removed, err := m.removed(ctx, base, found[0], found[1])
+			removed, err := m.removed(ctx, s)
 			return cmp.Or(err, m.give(ctx, removed))
 		}))
 	})
+}
+
+// baseUnder returns the base as a side's expiry shows it, which is what that side would
+// have if it had written nothing.
+func (m *tableMerge) baseUnder(side *snapshot.View) *snapshot.View {
+	if side.Def.Expiry == m.base.Def.Expiry {
+		return m.base
+	}
+	v, _ := m.base.Under(side.Cutoff) // without that column, it has no expiry
+	_, old := m.base.Def.ByID(side.Cutoff.Field)
+	if col := side.Def.ExpiresBy(); col >= 0 && !old && side.Cutoff.Covers(side.Def.Filled(col, 1).Data(), 0) {
+		v = v.Scratch() // the column is new, and all old rows have expired by its default
+	}
+	return &v
 }
 
 // mergeGroups gives the target the ordering value of each group that the source has replaced, unless
@@ -204,31 +216,47 @@ func (m *tableMerge) greater(ctx context.Context, deletes record.Change, v *snap
 }
 
 // redo decides some keys again, which were last decided against an earlier view of the target.
+// The source must have the base's expiry, or an old row of its own could pass for a new one.
 func (m *tableMerge) redo(ctx context.Context, before, after *snapshot.View, keys *pkhash.Keys) (changes []record.Change, _ error) {
-	found, err := m.lookUpAll(ctx, keys, m.base, m.source, before, after)
+	s, err := m.lookUpSides(ctx, m.base, before, nil, rows{keys: *keys})
 	if err != nil {
 		return nil, err
 	}
-	for i, sign := range [...]int{-1, 1} {
-		written := m.written(found[0], found[1], found[2+i])
-		removed, err := m.removed(ctx, found[0], found[1], found[2+i])
+	later, err := lookUp(ctx, after, m.def, keys)
+	if err != nil {
+		return nil, err
+	}
+	for _, sign := range [...]int{-1, 1} {
+		written := m.written(s)
+		removed, err := m.removed(ctx, s)
 		if err != nil {
 			return nil, err
 		}
 		m.count(sign, written)
 		m.count(sign, removed)
-		changes = []record.Change{written.change, removed.change}
+		changes, s.target = []record.Change{written.change, removed.change}, later
 	}
 	return changes, nil
 }
 
-// lookUpAll returns the rows that each of some views has for keys, read at once.
-func (m *tableMerge) lookUpAll(ctx context.Context, keys *pkhash.Keys, views ...*snapshot.View) ([]rows, error) {
+// sides is the rows that decide some keys. The base is there under its own expiry and under
+// that of each side, since a change of expiry is no change of a row.
+type sides struct{ base, asSource, asTarget, source, target rows }
+
+// lookUpSides reads all sides at once for the keys of a batch. That has the rows of one view already, if from is not nil.
+func (m *tableMerge) lookUpSides(ctx context.Context, asSource, target, from *snapshot.View, batch rows) (sides, error) {
+	views := []*snapshot.View{m.base, asSource, m.baseUnder(target), m.source, target}
 	found := make([]rows, len(views))
-	return found, parallel.Requests(ctx, len(views), func(ctx context.Context, i int) (err error) {
-		found[i], err = lookUp(ctx, views[i], m.def, keys)
+	err := parallel.Requests(ctx, len(views), func(ctx context.Context, i int) (err error) {
+		if views[i] == from {
+			found[i] = batch
+		} else if slices.Index(views, views[i]) == i {
+			found[i], err = lookUp(ctx, views[i], m.def, &batch.keys)
+		}
 		return err
 	})
+	of := func(i int) rows { return found[slices.Index(views, views[i])] }
+	return sides{of(0), of(1), of(2), of(3), of(4)}, err
 }
 
 // A verdict is what the target takes from the source for some keys, and where the two conflict.
@@ -238,18 +266,26 @@ type verdict struct {
 }
 
 // written decides the keys that the source has a row for.
-func (m *tableMerge) written(base, source, target rows) verdict {
-	take, conflicts := m.decide(base, source, target, true)
-	return verdict{source.change(m.target.id, m.def, take), conflicts}
+func (m *tableMerge) written(s sides) verdict {
+	take, conflicts := m.decide(s, true)
+	return verdict{s.source.change(m.target.id, m.def, take), conflicts}
 }
 
 // removed decides the keys that the source has no row for.
-func (m *tableMerge) removed(ctx context.Context, base, source, target rows) (verdict, error) {
-	take, conflicts := m.decide(base, source, target, false)
-	c := base.change(m.target.id, m.def, take)
+func (m *tableMerge) removed(ctx context.Context, s sides) (_ verdict, err error) {
+	take, conflicts := m.decide(s, false)
+	c := s.asSource.change(m.target.id, m.def, take)
 	c.SetDeletes(c.Cols, m.merger.now)
+	newest := s.source
+	if len(c.Ranks) > 0 && m.source.Def.ExpiresBy() >= 0 { // an expired row holds off late events too
+		if newest, err = lookUp(ctx, new(m.source.At(m.source.Mark)), m.def, &newest.keys); err != nil {
+			return verdict{}, err
+		}
+	}
 	for i := range c.Ranks { // so that an event is as late in the target as in the source
-		if e := source.entries[take[i]]; e.Found {
+		if e := newest.entries[take[i]]; e.IsRow() {
+			c.Ranks[i] = column.Rank(newest.cols[m.def.OrderBy], newest.at[take[i]])
+		} else if e.Found {
 			d, err := m.source.Live.Deleted(ctx, e)
 			if err != nil {
 				return verdict{}, err
@@ -279,17 +315,21 @@ func (r *rows) change(table uint64, def *schema.Table, keys []uint32) record.Cha
 
 // decide returns the keys for which the target takes what the source has, and the
 // conflicts. It looks only at keys that the source has a row for, or without present, lacks.
-func (m *tableMerge) decide(base, source, target rows, present bool) (take []uint32, conflicts map[string][]any) {
+func (m *tableMerge) decide(s sides, present bool) (take []uint32, conflicts map[string][]any) {
 	conflicts = map[string][]any{}
-	for i := range source.keys.Len() {
-		if (source.row(i) >= 0) != present || source.equal(i, base) || source.equal(i, target) {
+	was, side := s.base, s.source // side has the key's columns
+	if !present {
+		was, side = s.asSource, s.asSource
+	}
+	for i := range s.source.keys.Len() {
+		if (s.source.row(i) >= 0) != present || s.source.equal(i, was) || s.source.equal(i, s.target) {
 			continue
 		}
-		if !target.equal(i, base) {
-			side, key := source, string(source.keys.Key(i))
-			if !present {
-				side = base
+		if !s.target.equal(i, s.base) && !s.target.equal(i, s.asTarget) {
+			if s.source.equal(i, s.base) {
+				continue // the row may have run out before the source lengthened its life
 			}
+			key := string(s.source.keys.Key(i))
 			for _, col := range m.def.Key {
 				conflicts[key] = append(conflicts[key], govalue.Get(array.MakeFromData(side.cols[col]), side.row(i)))
 			}
