@@ -29,8 +29,8 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def embed(model: str, some: list[str]) -> np.ndarray:
-    """Runs a model in bfloat16. Its vectors are within a cosine of 0.9999 of those from float32."""
-    return unit(SentenceTransformer(f"sentence-transformers/{model}", device="cpu").bfloat16().encode(some))
+    """Runs a model in float32, since bfloat16 takes eight times as long on a CPU without instructions for it."""
+    return unit(SentenceTransformer(f"sentence-transformers/{model}", device="cpu").encode(some))
 
 
 def text_set(folder: Path) -> Iterator[np.ndarray]:
