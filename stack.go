@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/types/temporal"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -23,6 +25,8 @@ type Stack struct {
 	Writes uint64
 	// Version is that of the manifest which lists the generations.
 	Version uint64
+	// Cutoff is the time up to which rows have expired, by the table's [Expiry] column. It is zero without one.
+	Cutoff time.Time
 
 	release func()
 }
@@ -39,8 +43,14 @@ func (t *Table) Stack(ctx context.Context) (*Stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	history := fmt.Sprintf("%s/%016x", s.Manifest.Lineage, v.ID)
-	return &Stack{v.Live, history, v.Mark.Writes(), s.Manifest.Version, sync.OnceFunc(s.Release)}, nil
+	stack := &Stack{
+		View: v.Live, History: fmt.Sprintf("%s/%016x", s.Manifest.Lineage, v.ID),
+		Writes: v.Mark.Writes(), Version: s.Manifest.Version, release: sync.OnceFunc(s.Release),
+	}
+	if col := v.Def.ExpiresBy(); col >= 0 {
+		stack.Cutoff = temporal.Instant(v.Cutoff.Ticks, temporal.Tick(v.Def.Fields[col].Type))
+	}
+	return stack, nil
 }
 
 // Close lets go of the table's files. It never fails.

@@ -415,13 +415,13 @@ func TestMirrorShowsDefaultsAndLosesExpiredRows(t *testing.T) {
 	wantRows(t, open(t, dst), columns, `{"id":2,"n":7}`)
 }
 
-// A tag keeps its own expiry, so the table that is published after it may have more rows, or as many others.
-func TestMirrorRegainsRowsUnderALongerExpiry(t *testing.T) {
+// A tag goes by its own expiry and the present time, so what is published after it may have more rows, or as many others.
+func TestMirrorRegainsExpiredRows(t *testing.T) {
 	type event struct {
 		ID int64
 		At time.Time
 	}
-	for _, rewrite := range []bool{false, true} {
+	for _, c := range []struct{ rewrite, longer bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
 		for deleted, want := range map[int][]string{0: {`{"id":1}`, `{"id":2}`, `{"id":3}`}, 2: {`{"id":1}`, `{"id":3}`}} {
 			ctx, dst, now := t.Context(), store.NewMemory(), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 			db := dbtest.Open(t, store.NewMemory(), func(c *engine.Config) { c.Now = func() time.Time { return now } })
@@ -431,17 +431,26 @@ func TestMirrorRegainsRowsUnderALongerExpiry(t *testing.T) {
 			check(freshet.UpsertStructs(ctx, table, []event{{1, now}, {2, now.Add(5 * time.Hour)}, {3, now.Add(5 * time.Hour)}}))
 			check(db.Flush(ctx))
 			check(db.CreateTag(ctx, "before"))
-			check(table.Alter(ctx, freshet.SetExpiry(freshet.Expiry{Column: "at", After: 10 * time.Hour})))
+			must(table.DeleteWhere(ctx, "id = ?", deleted))
+			early := must(db.Snapshot(ctx))
+			if c.longer {
+				check(table.Alter(ctx, freshet.SetExpiry(freshet.Expiry{Column: "at", After: 10 * time.Hour})))
+			} else {
+				table = must(early.Table("t"))
+			}
 			now = now.Add(2 * time.Hour)
 
-			ids, opts := lake.Query{Columns: []string{"id"}}, lake.PublishOptions{Rewrite: rewrite}
+			ids, opts := lake.Query{Columns: []string{"id"}}, lake.PublishOptions{Rewrite: c.rewrite}
 			tag := must(db.Snapshot(ctx, freshet.At("before")))
 			must(lake.Publish(ctx, must(tag.Table("t")), dst, opts))
 			check(tag.Close())
 			wantRows(t, open(t, dst), ids, `{"id":2}`, `{"id":3}`)
-			must(table.DeleteWhere(ctx, "id = ?", deleted))
-			must(lake.Publish(ctx, table, dst, opts))
+			first := must(lake.Publish(ctx, table, dst, opts))
 			wantRows(t, open(t, dst), ids, want...)
+			if again := must(lake.Publish(ctx, table, dst, opts)); again.Version != first.Version {
+				t.Errorf("%+v: publishing the same rows made version %d after %d", c, again.Version, first.Version)
+			}
+			check(early.Close())
 		}
 	}
 }

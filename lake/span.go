@@ -20,7 +20,8 @@ import (
 //
 // A row id never changes its row, and within a range of ids the stored rows and
 // the live rows only ever get fewer. So a range and a count name a set of rows,
-// whichever source has them now. Only another expiry can make a stored row live again.
+// whichever source has them now. Only expiry can make a stored row live again:
+// a longer one, or an earlier clock.
 
 // A span is the rows that one file stands for: a generation, or what a memtable
 // gained between two publishes.

@@ -24,6 +24,7 @@ const (
 	txnSchema     = "freshet.schema"
 	txnManifest   = "freshet.manifest"
 	txnExpiry     = "freshet.expiry"
+	txnCutoff     = "freshet.cutoff"
 )
 
 // markFilled is in the metadata of a column that was added with a default.
@@ -42,7 +43,7 @@ type update struct {
 	schema     *delta.Schema
 	commit     *delta.Commit
 	dataChange bool
-	revived    bool // the mirror was published under another expiry, so rows that it lacks may be live
+	revived    bool // the mirror was published with a later cutoff, or one of another column, so rows that it lacks may be live
 	pending    []pendingFile
 	result     PublishResult
 }
@@ -67,8 +68,8 @@ func (u *update) plan(ctx context.Context) (err error) {
 	if !u.dataChange && len(u.commit.Actions) == 0 && u.def.ExpiresBy() < 0 && int64(u.view.Version) < u.old.Txns[txnManifest].Version {
 		return nil // the same rows, from before a flush or compaction that the mirror has
 	}
-	expiry, had := int64(u.def.Expiry.After)^int64(u.def.Expiry.Field), u.old.Txns[txnExpiry].Version // 0 for none
-	u.revived = had != 0 && had != expiry
+	expiry, had, cutoff := int64(u.def.Expiry.Field), u.old.Txns[txnExpiry].Version, u.view.Cutoff // 0 for none
+	u.revived = had != 0 && (had != expiry || cutoff.Before(time.Unix(0, u.old.Txns[txnCutoff].Version)))
 	if err := u.planFiles(ctx); err != nil {
 		return err
 	}
@@ -80,6 +81,9 @@ func (u *update) plan(ctx context.Context) (err error) {
 	}
 	if had != expiry {
 		u.do(delta.Action{Txn: &delta.Txn{AppID: txnExpiry, Version: expiry}})
+	}
+	if expiry != 0 && len(u.commit.Actions) > 0 {
+		u.do(delta.Action{Txn: &delta.Txn{AppID: txnCutoff, Version: cutoff.UnixNano()}})
 	}
 	return u.old.CheckActions(u.commit.Actions)
 }
