@@ -11,7 +11,8 @@ import (
 // To every read and write, an expired row is one that was deleted with its own ordering value. A
 // snapshot keeps the time at which it was taken. Tags, versions, followers and each side
 // of a merge go by the present time, and by their own definitions. To a merge, a row that only
-// another Lifetime has kept or ended is unchanged.
+// another Lifetime has kept or ended is unchanged. But if both sides have lengthened it, a row that has outlived
+// the old one is a conflict when the source lacks it and the target has it as it was.
 type Lifetime struct {
 	Column string        // a Timestamp column
 	After  time.Duration // in whole seconds

@@ -219,9 +219,10 @@ func (tm tableMerge) mergeRows() error {
 		if unchanged || e.row.Equal(ours.row) {
 			continue
 		}
-		// A row that the old expiry has ended may have gone by that alone, so its loss is no conflict.
-		conflict := !ours.row.Equal(old.row) && !ours.row.Equal(idleOurs.entries[k].row)
-		if conflict && (tm.prefer == Target || e.row.Equal(old.row)) {
+		// A row that the old expiry has ended may have gone by that alone. So its loss yields to a
+		// write, and is a conflict with the row as it was.
+		unsure, changed := e.row.Equal(old.row), !ours.row.Equal(old.row) && !ours.row.Equal(idleOurs.entries[k].row)
+		if conflict := unsure || changed; unsure && changed || conflict && tm.prefer == Target {
 			continue
 		} else if conflict && tm.prefer != Source {
 			return fmt.Errorf("%w on key %s of table %s", ErrConflict, k, t.Name)

@@ -325,10 +325,12 @@ func (m *tableMerge) decide(s sides, present bool) (take []uint32, conflicts map
 		if (s.source.row(i) >= 0) != present || s.source.equal(i, was) || s.source.equal(i, s.target) {
 			continue
 		}
-		if !s.target.equal(i, s.base) && !s.target.equal(i, s.asTarget) {
-			if s.source.equal(i, s.base) {
-				continue // the row may have run out before the source lengthened its life
-			}
+		// A row that has outlived its old expiry may have run out before the source lengthened that, or have been deleted.
+		unsure, changed := s.source.equal(i, s.base), !s.target.equal(i, s.base) && !s.target.equal(i, s.asTarget)
+		if unsure && changed {
+			continue
+		}
+		if unsure || changed {
 			key := string(s.source.keys.Key(i))
 			for _, col := range m.def.Key {
 				conflicts[key] = append(conflicts[key], govalue.Get(array.MakeFromData(side.cols[col]), side.row(i)))
