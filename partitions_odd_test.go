@@ -13,7 +13,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/engine"
+	"github.com/freshet-db/freshet/store"
 )
 
 func (s *space) distances(q freshet.Nearest) []float32 {
@@ -89,14 +91,30 @@ func TestPartitionsOfTheWidestVectors(t *testing.T) {
 // damage changes a byte of some objects while the database is closed.
 func (s *space) damage(names ...string) {
 	s.Helper()
+	s.damageAt(func(data []byte) int { return len(data) / 2 }, names...)
+}
+
+func (s *space) damageAt(offset func(data []byte) int, names ...string) {
+	s.Helper()
 	check(s.T, s.db.Close())
 	for _, name := range names {
 		data, err := s.store.Get(s.Context(), name)
 		check(s.T, err)
-		data[len(data)/2] ^= 1
+		data[offset(data)] ^= 1
 		check(s.T, s.store.Put(s.Context(), name, data))
 	}
 	s.reopen()
+}
+
+func (s *space) codes() (names []string) {
+	objects, err := s.store.List(s.Context(), "main/data")
+	check(s.T, err)
+	for _, o := range objects {
+		if strings.HasSuffix(o.Name, ".index") && !slices.Contains(s.codebooks(), o.Name) {
+			names = append(names, o.Name)
+		}
+	}
+	return names
 }
 
 func TestDamagedCodebookIsReplaced(t *testing.T) {
@@ -137,20 +155,27 @@ func TestDamagedCodesHoldUpNoIndexing(t *testing.T) {
 			s := newSpace(t, 32, freshet.L2)
 			s.fill(0, 3000, s.anyTopic)
 			s.finishWork()
-			objects, err := s.store.List(t.Context(), "main/data")
-			check(t, err)
-			var codes []string
-			for _, o := range objects {
-				if strings.HasSuffix(o.Name, ".index") && !slices.Contains(s.codebooks(), o.Name) {
-					codes = append(codes, o.Name)
-				}
-			}
-			s.damage(codes...)
+			s.damage(s.codes()...)
 			change(s)
 			s.finishWork()
 			s.byPartitions(s.Table)
 		})
 	}
+}
+
+func TestDamagedVersionOfRemoteCodesIsNoLaterFormat(t *testing.T) {
+	t.Parallel()
+	s, ranged := newSpace(t, 32, freshet.L2), *sizes.Default()
+	ranged.SmallObject = 1
+	objects := struct{ store.Store }{store.NewMemory()} // which cannot map
+	check(t, s.db.CopyTo(t.Context(), objects))
+	s.store, s.opts = objects, append(s.opts, func(c *engine.Config) { c.Sizes = &ranged })
+	s.reopen()
+	s.fill(0, 3000, s.anyTopic)
+	s.finishWork()
+	s.damageAt(func([]byte) int { return 10 }, s.codes()...)
+	_, err := s.Search(t.Context(), freshet.Nearest{Vector: s.topic(0), K: 1})
+	refused(t, err, freshet.ErrCorrupt, ".index is damaged")
 }
 
 func TestRowIDsOfHitsCostNoWholeBlocks(t *testing.T) {

@@ -5,6 +5,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -153,6 +154,9 @@ func (x *Index) load(ctx context.Context) (r any, heap int, err error) {
 	if x.Partitioned && x.object.Ranged() {
 		// The cache is charged now for all that searches may come to fetch.
 		r, err = vecsearch.OpenIndex(ctx, cfg, x.object.Name, x.object.ReadUnchecked)
+		if errors.Is(err, errs.ErrInvalid) { // only the checksum of the whole tells a later version from a damaged one
+			err = cmp.Or(blob.NewPages(x.object).Check(ctx), err)
+		}
 		return r, int(x.object.Size), err
 	}
 	if x.Spec.Kind == schema.Text && x.object.Ranged() {
