@@ -88,7 +88,12 @@ func (c *committer) commit(ctx context.Context, j *job, build func(*snapshot.Sta
 	ed := &edit{Content: s.Manifest.Content, writer: s.Manifest.Writer}
 	ed.Tables = slices.Clone(ed.Tables)
 	ed.Live, ed.Indexes = map[string]*mask.Mask{}, map[string][]*index.Index{}
-	err = guarded(ctx, func(context.Context) error { return build(s, ed) })
+	err = guarded(ctx, func(ctx context.Context) error {
+		if err := build(s, ed); err != nil || j == nil {
+			return err
+		}
+		return j.renewCodebooks(ctx, &ed.Content, &s.Manifest.Content)
+	})
 	s.Release()
 	if err != nil {
 		return err

@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"slices"
 
 	"github.com/freshet-db/freshet/flush"
 	"github.com/freshet-db/freshet/internal/format/manifest"
+	"github.com/freshet-db/freshet/internal/storage/blob"
 	"github.com/freshet-db/freshet/scan"
 )
 
@@ -72,4 +74,35 @@ func (j *job) attachDeletions(ctx context.Context, t *manifest.Table, masks []*s
 		}
 	}
 	return err
+}
+
+// renewCodebooks gives an edited content a copy of each codebook that the job has coded rows by and
+// that has left the manifest meanwhile, since collection relies on no file ever coming back.
+func (j *job) renewCodebooks(ctx context.Context, next, now *manifest.Content) error {
+	books := map[blob.File]blob.File{} // what stands for each
+	for book := range now.Without(next).Codebooks() {
+		books[book] = book
+	}
+	for _, t := range next.Without(now).Tables {
+		for i, g := range t.Generations {
+			for id, x := range g.Indexes {
+				if x.Codebook == nil || books[*x.Codebook] == *x.Codebook {
+					continue
+				}
+				gone := *x.Codebook
+				if _, copied := books[gone]; !copied {
+					data, err := j.c.pool.Fetch(ctx, gone)
+					if err != nil {
+						return err
+					}
+					if books[gone], err = blob.UploadFrom(ctx, j.c.store, j.indexName(), bytes.NewReader(data)); err != nil {
+						return err
+					}
+				}
+				x.Codebook = new(books[gone])
+				next.Edit(t.ID).Edit(i).Indexes[id] = x
+			}
+		}
+	}
+	return nil
 }
