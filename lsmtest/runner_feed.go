@@ -15,6 +15,7 @@ type feedCopy struct {
 	rows   map[string]Row
 	table  any               // its id, at the cursor
 	names  map[string]string // of its columns then, and now; "" if dropped
+	aging  string            // the column of its Lifetime then, if any
 	// Since the cursor: the names that columns gave up, and whether one is in use again.
 	freed  []string
 	reused bool
@@ -29,7 +30,7 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 	c := r.copies[at]
 	ops, next, err := r.engine.(Feeder).Changes(r.ctx, t.Name, c.cursor)
 	if errors.Is(err, ErrExpired) && c.cursor != "" {
-		if f := r.checkExpiry(err, c.taken, t.KeepDeletes); f != nil && !c.reused && c.filled == nil && c.table == t.id {
+		if f := r.checkExpiry(err, c.taken, t.KeepDeletes); f != nil && !c.outdated(t) {
 			return f
 		}
 		r.weakened["a cursor had expired, so its copy was made again from nothing"]++
@@ -44,7 +45,7 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 			return f
 		}
 	}
-	*c = feedCopy{cursor: next, taken: r.world.model.now, rows: c.rows, table: t.id, names: map[string]string{}}
+	*c = feedCopy{cursor: next, taken: r.world.model.now, rows: c.rows, table: t.id, names: map[string]string{}, aging: t.Lifetime.Column}
 	for _, column := range t.Columns {
 		c.names[column.Name] = column.Name
 	}
@@ -65,6 +66,11 @@ func (r *runner) checkFeed(name string, t modelTable) *Failure {
 		}
 	}
 	return r.world.model.checkScan(Query{Table: t.Name}, slices.Collect(maps.Values(c.rows))).under(ruleFeed)
+}
+
+// outdated reports whether the table has changed in a way that lets any engine refuse the cursor.
+func (c *feedCopy) outdated(t modelTable) bool {
+	return c.table != t.id || c.reused || c.filled != nil || c.aging != "" && c.names[c.aging] == ""
 }
 
 // checkNames judges a cursor that was accepted.
