@@ -63,6 +63,9 @@ func (f filler) add(batch *freshet.Batch, op lsmtest.Op) error {
 		f.feeds.dismiss()
 		batch.DropTable(t)
 	case lsmtest.OpTruncate:
+		if spec.OrderBy != "" { // with no live row it moves no cursor, yet the deletes lose their ordering values
+			f.feeds.dismiss()
+		}
 		batch.Truncate(t)
 	case lsmtest.OpDeleteWhere:
 		where, args := spell(f.seed, spec.Schema, op.Where)
