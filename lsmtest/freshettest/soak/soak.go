@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -59,7 +60,8 @@ func (s *soak) run(ctx context.Context) {
 		workers.Go(func() {
 			for v, cfg := s.next(); v != nil && ctx.Err() == nil; v, cfg = s.next() {
 				r, err := lsmtest.Check(ctx, v.factory, cfg)
-				if ctx.Err() != nil {
+				// Shrinking can take many minutes, and an interrupt must not lose its failure.
+				if _, failed := errors.AsType[*lsmtest.Failure](err); !failed && ctx.Err() != nil {
 					err = nil
 				}
 				s.finish(v, r, err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"regexp"
 	"strings"
@@ -38,6 +39,34 @@ func TestFailurePrintsSeedAndScript(t *testing.T) {
 	if text := log.String(); s.failures != 1 || !strings.Contains(text, "-seed 7 on blind") || !strings.Contains(text, "\nput t {") {
 		t.Errorf("%d failures, logged as:\n%s", s.failures, text)
 	}
+}
+
+func TestInterruptKeepsTheFailureBeingShrunk(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	var failed bool
+	factory := func(ctx context.Context, setup lsmtest.Setup) (lsmtest.Engine, error) {
+		if failed {
+			interrupt()
+		}
+		e, err := freshettest.Factory(freshettest.Options{})(ctx, setup)
+		return refusing{e, &failed}, err
+	}
+	var log strings.Builder
+	s := &soak{histories: 1, steps: 10, patience: 1, log: &log, variants: []*variant{{name: "refusing", factory: factory}}}
+	if s.run(ctx); ctx.Err() == nil || s.failures != 1 || !strings.Contains(log.String(), "no writes today") {
+		t.Errorf("%d failures after the interrupt (%v), logged as:\n%s", s.failures, ctx.Err(), &log)
+	}
+}
+
+type refusing struct {
+	lsmtest.Engine
+	failed *bool
+}
+
+func (r refusing) Write(context.Context, lsmtest.Batch) (lsmtest.Result, error) {
+	*r.failed = true
+	return lsmtest.Result{}, errors.New("no writes today")
 }
 
 func TestBadArguments(t *testing.T) {
