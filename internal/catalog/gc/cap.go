@@ -38,6 +38,9 @@ func (c *collection) fitFloor(ctx context.Context, head *manifest.Manifest, floo
 	for low, high := floor, head.Base; low < high; {
 		mid := low + (high-low)/2
 		m, err := c.chain.Read(ctx, reader, mid)
+		if err == nil && m.Base != mid { // the floor would be its base, which may have other annexes
+			m, err = c.chain.Read(ctx, reader, m.Base)
+		}
 		switch {
 		case errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrCorrupt):
 			low = mid + 1 // another collector is past it, or it is of no use to anyone
@@ -52,10 +55,10 @@ func (c *collection) fitFloor(ctx context.Context, head *manifest.Manifest, floo
 	return max(floor, fit), nil
 }
 
-// leftAt returns the bytes of some objects that stay if the floor is the base of a version.
-func leftAt(chain *catalog.Chain, m *manifest.Manifest, objects []store.Object) (bytes int64) {
-	floor, used := &manifest.Manifest{Version: m.Base, Writer: m.Writer}, map[string]bool{}
-	for _, f := range slices.AppendSeq(m.Annexes(), m.Files()) {
+// leftAt returns the bytes of some objects that stay at a floor.
+func leftAt(chain *catalog.Chain, floor *manifest.Manifest, objects []store.Object) (bytes int64) {
+	used := map[string]bool{}
+	for _, f := range slices.AppendSeq(floor.Annexes(), floor.Files()) {
 		used[f.Name] = true
 	}
 	for _, o := range objects {
