@@ -22,7 +22,7 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-// maxListings bounds the listings that one search for the head makes.
+// maxListings bounds the listings of one search for the head that show no later version.
 const maxListings = 20
 
 // ErrNoChain says that the branch has no manifest. It matches errs.ErrNotFound.
@@ -242,16 +242,20 @@ func (c *Chain) readID(ctx context.Context, version uint64) (string, error) {
 
 // list finds the head by listing. A listing is not atomic, so beside a commit
 // and a collection it may show a version that is no longer the head, or none.
+// It goes on for as long as each listing shows a later one.
 func (c *Chain) list(ctx context.Context) (*manifest.Manifest, error) {
-	var previous uint64
+	var previous, highest uint64
 	var incomplete error // of previous, which a collector may have overtaken
-	for attempt := range maxListings {
+	for attempt, idle := 0, 0; idle < maxListings; attempt++ {
 		last, err := c.last(ctx)
 		if err != nil {
 			return nil, err
 		}
+		if last <= highest {
+			idle++
+		}
 		repeated := attempt > 0 && last == previous
-		previous = last
+		previous, highest = last, max(highest, last)
 		if last == 0 {
 			if repeated {
 				return nil, c.missing(ctx)

@@ -219,3 +219,35 @@ func TestHintSwitchedOff(t *testing.T) {
 		}
 	})
 }
+
+// An outrunning store lets a writer commit, and a collector follow, after each of some listings.
+type outrunning struct {
+	store.Store
+	listings int
+	overtake func()
+}
+
+func (o *outrunning) List(ctx context.Context, dir string) ([]store.Object, error) {
+	objects, err := o.Store.List(ctx, dir)
+	if o.listings--; o.listings >= 0 {
+		o.overtake()
+	}
+	return objects, err
+}
+
+func TestHeadIsFoundAfterALongBurst(t *testing.T) {
+	t.Parallel()
+	shared := store.NewMemory()
+	Check(t, Open(t, shared).Close())
+	latest := Must(MainChain(shared).Head(ctx)).Version
+	st := &outrunning{Store: shared, listings: 100, overtake: func() {
+		extend(t, shared, latest+2)
+		Check(t, errors.Join(shared.Delete(ctx, manifest.Main.Manifest(latest-1)), shared.Delete(ctx, manifest.Main.Manifest(latest))))
+		latest += 2
+	}}
+	Check(t, shared.Delete(ctx, manifest.Main.Hint()))
+	head, err := MainChain(st).Head(ctx)
+	if Check(t, err); head.Version != latest || st.listings >= 0 {
+		t.Errorf("found version %d of %d, with %d listings of the burst to come", head.Version, latest, st.listings)
+	}
+}
