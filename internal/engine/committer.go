@@ -119,8 +119,8 @@ func (c *committer) commit(ctx context.Context, j *job, build func(*snapshot.Sta
 			err = errs.New(errs.ErrFailed, "%w", err)
 		}
 	}
-	if j != nil {
-		j.committed = err == nil || c.undecided != nil
+	if j != nil && (err == nil || c.undecided != nil) {
+		j.keep()
 	}
 	return err
 }

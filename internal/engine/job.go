@@ -37,11 +37,21 @@ func (j *job) name(ext string) string {
 	return j.files[len(j.files)-1]
 }
 
+// keep notes that the job is committed. It is over at once, or the next commit would take back the finished serial.
+func (j *job) keep() {
+	j.committed = true
+	j.retire()
+}
+
 // end removes the files of a job that failed, or leaves them to collection.
 func (j *job) end(ctx context.Context) {
 	if !j.committed {
 		_ = j.c.pool.Each(ctx, len(j.files), func(ctx context.Context, i int) error { return j.c.store.Delete(ctx, j.files[i]) })
+		j.retire()
 	}
+}
+
+func (j *job) retire() {
 	c := j.c
 	c.mu.Lock()
 	defer c.mu.Unlock()

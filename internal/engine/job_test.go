@@ -35,11 +35,18 @@ func TestFinishedWaitsForTheOldestJob(t *testing.T) {
 	kept := write(quick)
 	want(quick, 0)
 	want(slow, 1)
-	quick.committed = true
+	quick.keep()
 	quick.end(ctx)
 	want(nil, 0)
 	slow.end(ctx)
 	want(nil, 2)
+
+	// Nor may it go back between the commit of a job and its end.
+	last := c.begin()
+	write(last)
+	want(last, 3)
+	last.keep()
+	want(nil, 3)
 
 	_, keptErr := st.Get(ctx, kept)
 	if _, err := st.Get(ctx, abandoned); keptErr != nil || !errors.Is(err, store.ErrNotFound) {
