@@ -64,7 +64,7 @@ func (f filler) add(batch *freshet.Batch, op lsmtest.Op) error {
 		batch.DropTable(t)
 	case lsmtest.OpTruncate:
 		if spec.OrderBy != "" { // with no live row it moves no cursor, yet the deletes lose their ordering values
-			f.feeds.dismiss()
+			f.feeds.dismissFollower()
 		}
 		batch.Truncate(t)
 	case lsmtest.OpDeleteWhere:

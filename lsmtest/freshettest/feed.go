@@ -115,10 +115,15 @@ type feedReaders struct {
 	waiter   *waiter
 }
 
-func (f *feedReaders) dismiss() {
+func (f *feedReaders) dismissFollower() {
 	if f.follower != nil {
 		_ = f.follower.Close() // it only frees
+		f.follower = nil
 	}
+}
+
+func (f *feedReaders) dismiss() {
+	f.dismissFollower()
 	if f.waiter != nil {
 		f.waiter.cancel()
 		<-f.waiter.done
