@@ -26,6 +26,18 @@ func (a *adapter) WaitForIndexes(ctx context.Context) error {
 			_ = a.flush.Load().release(ctx) // the kit gets the error from its own release
 		}
 	}
+	if err := a.db.WaitForIndexes(ctx); err != nil || !a.opts.Background || !a.opts.Partitions || a.compaction.pending() {
+		return err
+	}
+	// A compaction that began before the first codebook would yet replace coded rows by uncoded ones.
+	w, err := a.core.Writer()
+	if err != nil {
+		return err
+	}
+	none := func(compact.Policy, *manifest.Table) (compact.Run, bool) { return compact.Run{}, false }
+	if _, err := w.Compactor.CompactOnce(ctx, 0, none, nil); err != nil { // it only waits its turn
+		return err
+	}
 	return a.db.WaitForIndexes(ctx)
 }
 
@@ -55,6 +67,19 @@ func hold(work func() error, reached <-chan struct{}, resume func()) *held {
 	case <-h.done:
 	}
 	return h
+}
+
+// pending reports whether there is work, and it has not ended.
+func (h *held) pending() bool {
+	if h == nil {
+		return false
+	}
+	select {
+	case <-h.done:
+		return false
+	default:
+		return true
+	}
 }
 
 // release may be called again, and on nil.
