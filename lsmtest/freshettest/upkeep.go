@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/freshet-db/freshet"
 	"github.com/freshet-db/freshet/internal/engine/compact"
@@ -26,7 +27,8 @@ func (a *adapter) WaitForIndexes(ctx context.Context) error {
 			_ = a.flush.Load().release(ctx) // the kit gets the error from its own release
 		}
 	}
-	if err := a.db.WaitForIndexes(ctx); err != nil || !a.opts.Background || !a.opts.Partitions || a.compaction.pending() {
+	stalled := a.compaction.holds() || a.flush.Load().holds() // a held flush stops every write of a generation
+	if err := a.db.WaitForIndexes(ctx); err != nil || !a.opts.Background || !a.opts.Partitions || stalled {
 		return err
 	}
 	// A compaction that began before the first codebook would yet replace coded rows by uncoded ones.
@@ -51,9 +53,10 @@ func (a *adapter) Compact(ctx context.Context) error {
 
 // held is work that has been stopped halfway, or has ended without getting there.
 type held struct {
-	resume func()
-	done   chan struct{}
-	err    error
+	resume   func()
+	released atomic.Bool
+	done     chan struct{}
+	err      error
 }
 
 func hold(work func() error, reached <-chan struct{}, resume func()) *held {
@@ -69,24 +72,15 @@ func hold(work func() error, reached <-chan struct{}, resume func()) *held {
 	return h
 }
 
-// pending reports whether there is work, and it has not ended.
-func (h *held) pending() bool {
-	if h == nil {
-		return false
-	}
-	select {
-	case <-h.done:
-		return false
-	default:
-		return true
-	}
-}
+// holds reports whether there is work that has not been released.
+func (h *held) holds() bool { return h != nil && !h.released.Load() }
 
 // release may be called again, and on nil.
 func (h *held) release(ctx context.Context) error {
 	if h == nil {
 		return nil
 	}
+	h.released.Store(true)
 	h.resume()
 	select {
 	case <-h.done:
