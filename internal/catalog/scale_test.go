@@ -6,6 +6,8 @@ import (
 	"testing/synctest"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/base/sizes"
+	"github.com/freshet-db/freshet/internal/engine"
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	. "github.com/freshet-db/freshet/internal/testing/dbtest"
 	"github.com/freshet-db/freshet/internal/testing/fault"
@@ -170,5 +172,26 @@ func TestSmallIndexesShareACommit(t *testing.T) {
 	Check(t, db.WaitForIndexes(ctx))
 	if commits := db.Stats().Version - before; commits > crowd/16 {
 		t.Errorf("%d indexes took %d commits", crowd, commits)
+	}
+}
+
+// Each commit takes time for every generation of the table.
+func TestIndexCommitsDoNotGrowWithGenerations(t *testing.T) {
+	t.Parallel()
+	oneAtATime := *sizes.Default()
+	oneAtATime.IndexStep = oneAtATime.IndexLag
+	for _, generations := range []int64{crowd / 10, crowd} {
+		db, indexed := Open(t, store.NewMemory(), func(c *engine.Config) { c.Sizes = &oneAtATime }), Spec
+		indexed.Indexes = []freshet.Index{freshet.OrderedIndex("v")}
+		table := Must(db.EnsureTable(ctx, "t", indexed))
+		for id := range generations {
+			Check(t, errors.Join(table.Upsert(ctx, Batch(Rows{id: 1})), db.Flush(ctx)))
+		}
+		before := db.Stats().Version
+		Check(t, db.WaitForIndexes(ctx))
+		after := db.Stats()
+		if commits, covered := after.Version-before, after.Tables[0].Indexes[0].Covered; commits != 4 || covered != generations {
+			t.Errorf("of %d generations, %d commits indexed %d", generations, commits, covered)
+		}
 	}
 }

@@ -33,9 +33,9 @@ func (t task) urgency() (u int) {
 }
 
 // nextRound returns the first of the most urgent tasks, other than those in skip, and as many more
-// of them as make one step in all. So many small tables share a search for work, and a commit.
+// of them as there is room for. So many small tables share a search for work, and a commit.
 func (ix *Indexer) nextRound(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (round []task) {
-	urgency, room := -1, 0
+	urgency, taken := -1, 0
 	consider := func(t task) {
 		// Codes by a codebook that is about to be replaced would be work wasted.
 		doomed := before == nil && t.index.Codebook != nil && t.index.Codebook == ix.trainer.replacing.Load()
@@ -45,9 +45,9 @@ func (ix *Indexer) nextRound(s *snapshot.State, before map[uint64]uint64, skip m
 		rows := max(t.rows, ix.Config.Sizes.IndexLag) // a file costs something, however few its rows
 		switch u := t.urgency(); {
 		case u > urgency:
-			round, urgency, room = []task{t}, u, ix.Config.Sizes.IndexStep-rows
-		case u == urgency && rows <= room:
-			round, room = append(round, t), room-rows
+			round, urgency, taken = []task{t}, u, rows
+		case u == urgency && ix.mayJoin(t, taken+rows):
+			round, taken = append(round, t), taken+rows
 		}
 	}
 	for i, table := range s.Tables {
@@ -88,6 +88,16 @@ func (ix *Indexer) nextRound(s *snapshot.State, before map[uint64]uint64, skip m
 		}
 	}
 	return round
+}
+
+// mayJoin reports whether a task may bring a round to some rows. A round is one step, or more as memory allows
+// if the table has many generations: a commit takes time for each, so small rounds would take quadratic time.
+func (ix *Indexer) mayJoin(t task, rows int) bool {
+	if rows <= ix.Config.Sizes.IndexStep {
+		return true
+	}
+	return rows <= len(t.view.Gens)/4*ix.Config.Sizes.IndexLag &&
+		int64(rows)*int64(t.index.BytesPerRow(t.view.Def, 0)) <= ix.Budget.IndexLimit()/4
 }
 
 // littered reports whether an eighth of the rows in a stored index are dead. Codes
