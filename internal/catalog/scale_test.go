@@ -175,12 +175,15 @@ func TestSmallIndexesShareACommit(t *testing.T) {
 	}
 }
 
-// Each commit takes time for every generation of the table.
-func TestIndexCommitsDoNotGrowWithGenerations(t *testing.T) {
+// Each commit takes time for every generation of the table, and a round that is interrupted is lost.
+func TestIndexRoundsDoubleUpToAQuarterOfTheGenerations(t *testing.T) {
 	t.Parallel()
 	oneAtATime := *sizes.Default()
 	oneAtATime.IndexStep = oneAtATime.IndexLag
-	for _, generations := range []int64{crowd / 10, crowd} {
+	for generations, want := range map[int64]uint64{
+		20:  7,  // rounds of 1, 1, 2, 4, 5, 5 and 2
+		200: 10, // of 1, 1, 2, 4, 8, 16, 32, 50, 50 and 36
+	} {
 		db, indexed := Open(t, store.NewMemory(), func(c *engine.Config) { c.Sizes = &oneAtATime }), Spec
 		indexed.Indexes = []freshet.Index{freshet.OrderedIndex("v")}
 		table := Must(db.EnsureTable(ctx, "t", indexed))
@@ -190,7 +193,7 @@ func TestIndexCommitsDoNotGrowWithGenerations(t *testing.T) {
 		before := db.Stats().Version
 		Check(t, db.WaitForIndexes(ctx))
 		after := db.Stats()
-		if commits, covered := after.Version-before, after.Tables[0].Indexes[0].Covered; commits != 4 || covered != generations {
+		if commits, covered := after.Version-before, after.Tables[0].Indexes[0].Covered; commits != want || covered != generations {
 			t.Errorf("of %d generations, %d commits indexed %d", generations, commits, covered)
 		}
 	}

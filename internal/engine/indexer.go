@@ -54,12 +54,11 @@ func (ix *Indexer) WaitForIndexes(ctx context.Context) error {
 	})
 }
 
-// buildIndexes indexes the rows of each table below its id in before. If that is nil, it
-// does whatever is due in the background.
+// buildIndexes makes a [pass].
 func (ix *Indexer) buildIndexes(ctx context.Context, before map[uint64]uint64) (failures error) {
-	failed := map[*index.Index]bool{} // one damaged generation must not hold up the rest
+	p := &pass{before: before, failed: map[*index.Index]bool{}}
 	for {
-		did, err := ix.indexOnce(ctx, before, failed)
+		did, err := ix.indexOnce(ctx, p)
 		if errors.Is(err, errCramped) && before != nil {
 			err = ix.flusher.Flush(ctx) // a generation's index needs no room
 			did = err == nil
@@ -73,9 +72,8 @@ func (ix *Indexer) buildIndexes(ctx context.Context, before map[uint64]uint64) (
 	}
 }
 
-// indexOnce takes a step in each task of a round, and reports whether there was any. It leaves
-// out the indexes in failed, and adds to them.
-func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, failed map[*index.Index]bool) (did bool, failures error) {
+// indexOnce takes a step in each task of a round, and reports whether there was any.
+func (ix *Indexer) indexOnce(ctx context.Context, p *pass) (did bool, failures error) {
 	if err := ix.lock.Lock(ctx); err != nil {
 		return false, err
 	}
@@ -86,7 +84,7 @@ func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, fail
 		return false, err
 	}
 	defer func() { s.Release() }()
-	round := ix.nextRound(s, before, failed)
+	round := ix.nextRound(s, p)
 	if len(round) == 0 {
 		return false, nil
 	}
@@ -101,7 +99,7 @@ func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, fail
 	var stored []storedIndex
 	for _, t := range round {
 		if entry, err := ix.step(ctx, j, t); err != nil {
-			failed[t.index], failures = !errors.Is(err, errCramped), errors.Join(failures, err)
+			p.failed[t.index], failures = !errors.Is(err, errCramped), errors.Join(failures, err)
 			break
 		} else if entry != nil {
 			stored = append(stored, storedIndex{t, *entry})
@@ -109,10 +107,11 @@ func (ix *Indexer) indexOnce(ctx context.Context, before map[uint64]uint64, fail
 	}
 	if err := ix.commit(ctx, j, stored); err != nil {
 		for _, x := range stored {
-			failed[x.index] = true
+			p.failed[x.index] = true
 		}
 		failures = errors.Join(failures, err)
 	}
+	p.steps += len(round)
 	return true, failures
 }
 
@@ -183,8 +182,12 @@ func (ix *Indexer) commit(ctx context.Context, j *job, stored []storedIndex) err
 	}
 	err := ix.committer.commit(ctx, j, func(_ *snapshot.State, ed *edit) error {
 		err := errDropped
-		for _, x := range stored {
-			if x.attach(ed) {
+		var table *manifest.Table
+		for _, x := range stored { // which are in the order of their tables
+			if table == nil || table.ID != x.view.ID {
+				table = ed.Edit(x.view.ID)
+			}
+			if table != nil && x.attach(table) {
 				err = nil
 			}
 		}
@@ -196,12 +199,8 @@ func (ix *Indexer) commit(ctx context.Context, j *job, stored []storedIndex) err
 	return err
 }
 
-// attach adds the index to its generation, and reports whether that is still there.
-func (x storedIndex) attach(ed *edit) bool {
-	table := ed.Edit(x.view.ID)
-	if table == nil {
-		return false
-	}
+// attach adds the index to its generation in an edited table, and reports whether that is still there.
+func (x storedIndex) attach(table *manifest.Table) bool {
 	at := table.Find(x.view.Gens[x.source].Name)
 	if at < 0 {
 		return false

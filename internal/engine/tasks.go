@@ -32,21 +32,29 @@ func (t task) urgency() (u int) {
 	return u
 }
 
-// nextRound returns the first of the most urgent tasks, other than those in skip, and as many more
-// of them as there is room for. So many small tables share a search for work, and a commit.
-func (ix *Indexer) nextRound(s *snapshot.State, before map[uint64]uint64, skip map[*index.Index]bool) (round []task) {
-	urgency, taken := -1, 0
+// A pass is the rounds that the indexer makes until it finds no work.
+type pass struct {
+	// before has, by table, the id below which to index rows. If it is nil, the pass does whatever is due in the background.
+	before map[uint64]uint64
+	failed map[*index.Index]bool // left out, as one damaged generation must not hold up the rest
+	steps  int                   // taken so far
+}
+
+// nextRound returns the first of the most urgent tasks, and as many more of them as there
+// is room for. So many small tables share a search for work, and a commit.
+func (ix *Indexer) nextRound(s *snapshot.State, p *pass) (round []task) {
+	before, urgency, taken := p.before, -1, 0
 	consider := func(t task) {
 		// Codes by a codebook that is about to be replaced would be work wasted.
 		doomed := before == nil && t.index.Codebook != nil && t.index.Codebook == ix.trainer.replacing.Load()
-		if !t.index.Ready() || doomed || skip[t.index] {
+		if !t.index.Ready() || doomed || p.failed[t.index] {
 			return
 		}
 		rows := max(t.rows, ix.Config.Sizes.IndexLag) // a file costs something, however few its rows
 		switch u := t.urgency(); {
 		case u > urgency:
 			round, urgency, taken = []task{t}, u, rows
-		case u == urgency && ix.mayJoin(t, taken+rows):
+		case u == urgency && ix.mayJoin(p, t, taken+rows):
 			round, taken = append(round, t), taken+rows
 		}
 	}
@@ -92,11 +100,12 @@ func (ix *Indexer) nextRound(s *snapshot.State, before map[uint64]uint64, skip m
 
 // mayJoin reports whether a task may bring a round to some rows. A round is one step, or more as memory allows
 // if the table has many generations: a commit takes time for each, so small rounds would take quadratic time.
-func (ix *Indexer) mayJoin(t task, rows int) bool {
+// Such rounds grow with their pass, since one that is interrupted is lost.
+func (ix *Indexer) mayJoin(p *pass, t task, rows int) bool {
 	if rows <= ix.Config.Sizes.IndexStep {
 		return true
 	}
-	return rows <= len(t.view.Gens)/4*ix.Config.Sizes.IndexLag &&
+	return rows <= min(len(t.view.Gens)/4, p.steps)*ix.Config.Sizes.IndexLag &&
 		int64(rows)*int64(t.index.BytesPerRow(t.view.Def, 0)) <= ix.Budget.IndexLimit()/4
 }
 
