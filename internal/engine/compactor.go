@@ -228,7 +228,7 @@ func (c *Compactor) merge(ctx context.Context, j *job, t *snapshot.Table, run co
 }
 
 // indexOutput indexes the output of a compaction before readers see it, so that
-// searches never lose an index that they had.
+// searches keep the indexes that they had when it began.
 func (c *Compactor) indexOutput(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, info generation.Info) (map[uint32]manifest.Index, error) {
 	handle := generation.NewHandle(c.pool, t.Definition, info, generation.Options{})
 	defer handle.Close()

@@ -27,17 +27,19 @@ func (a *adapter) WaitForIndexes(ctx context.Context) error {
 			_ = a.flush.Load().release(ctx) // the kit gets the error from its own release
 		}
 	}
-	stalled := a.compaction.holds() || a.flush.Load().holds() // a held flush stops every write of a generation
-	if err := a.db.WaitForIndexes(ctx); err != nil || !a.opts.Background || !a.opts.Partitions || stalled {
-		return err
-	}
-	// A compaction that began before the first codebook would yet replace coded rows by uncoded ones.
 	w, err := a.core.Writer()
 	if err != nil {
 		return err
 	}
+	compactions := w.Metrics.Compactions.Load()
+	stalled := a.compaction.running() || a.flush.Load().holds() // a held flush stops every write of a generation
+	if err := a.db.WaitForIndexes(ctx); err != nil || !a.opts.Background || !a.opts.AlwaysWalk || stalled {
+		return err
+	}
+	// A compaction that began before the index was built replaces indexed rows by unindexed ones.
 	none := func(compact.Policy, *manifest.Table) (compact.Run, bool) { return compact.Run{}, false }
-	if _, err := w.Compactor.CompactOnce(ctx, 0, none, nil); err != nil { // it only waits its turn
+	_, err = w.Compactor.CompactOnce(ctx, 0, none, nil) // it only waits its turn
+	if err != nil || w.Metrics.Compactions.Load() == compactions {
 		return err
 	}
 	return a.db.WaitForIndexes(ctx)
@@ -74,6 +76,19 @@ func hold(work func() error, reached <-chan struct{}, resume func()) *held {
 
 // holds reports whether there is work that has not been released.
 func (h *held) holds() bool { return h != nil && !h.released.Load() }
+
+// running reports whether there is work that has not ended.
+func (h *held) running() bool {
+	if h == nil {
+		return false
+	}
+	select {
+	case <-h.done:
+		return false
+	default:
+		return true
+	}
+}
 
 // release may be called again, and on nil.
 func (h *held) release(ctx context.Context) error {
