@@ -128,3 +128,32 @@ func TestDeletingExpiredRowsIsNoChangeToAMerge(t *testing.T) {
 		wantTexts(t, table, map[string]string{"a/0": "x"})
 	})
 }
+
+func TestDeletingExpiredRowsIsNoConflictOnATable(t *testing.T) {
+	for name, change := range map[string]func(*freshet.DB, *freshet.Batch, *freshet.Table){
+		"dropped": func(_ *freshet.DB, b *freshet.Batch, old *freshet.Table) { b.DropTable(old) },
+		"replaced": func(db *freshet.DB, b *freshet.Batch, old *freshet.Table) {
+			b.DropTable(old)
+			b.UpsertMaps(b.CreateTable(db, "notes", noteSpec("")), []values{seenAt("new", 1, nil)})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var clock hours
+			ctx, st := t.Context(), store.NewMemory()
+			db, table := openNotes(t, st, expiringNotes(), clock.option)
+			dbtest.Check(t, table.UpsertMaps(ctx, []values{seenAt("gone", 1, hour(0)), seenAt("left", 1, nil)}))
+			dbtest.Check(t, db.CreateBranch(ctx, "f"))
+			commit(t, db, freshet.Result{}, func(b *freshet.Batch) { change(db, b, table) })
+			clock.Store(3)
+			fork := dbtest.Open(t, st, freshet.WithBranch("f"), clock.option)
+			dbtest.Check(t, fork.Compact(ctx)) // deletes the expired row
+			if result := dbtest.Must(db.MergeBranch(ctx, "f", freshet.PreferSource())); len(result.Conflicts) > 0 || result.Upserted > 0 {
+				t.Errorf("the merge of an untouched fork gave %+v", result)
+			}
+
+			dbtest.Must(dbtest.Must(fork.Table("notes")).DeleteWhere(ctx, "doc = 'left'"))
+			_, err := db.MergeBranch(ctx, "f")
+			dbtest.WantError(t, err, freshet.ErrConflict)
+		})
+	}
+}

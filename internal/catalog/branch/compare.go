@@ -88,6 +88,13 @@ func (m *tableMerge) run(ctx context.Context, target *snapshot.View) error {
 	if kept && base.Mark == source.Mark && base.Def.Equal(source.Def) || source == nil && !sameTable(base, target) {
 		return nil // the source has left it alone, or both have dropped it
 	}
+	byKey := kept && sameTable(base, target) && target.Descends(source.Def)
+	if kept && !byKey {
+		// The deletes of expired rows move the source's mark too, and must not decide a whole table.
+		if untouched, err := m.untouched(ctx, source); untouched || err != nil {
+			return err
+		}
+	}
 	if m.involved = true; target != nil {
 		m.target = standingOf(*target)
 		if err := m.merger.watch(ctx, target.ID); err != nil {
@@ -102,11 +109,10 @@ func (m *tableMerge) run(ctx context.Context, target *snapshot.View) error {
 		} else if untouched {
 			return m.replace(ctx)
 		}
-	case !sameTable(base, target):
-	case target.Descends(source.Def):
+	case byKey:
 		m.def = target.Def
 		return m.mergeRows(ctx, target)
-	case source.Descends(target.Def):
+	case sameTable(base, target) && source.Descends(target.Def):
 		m.def = source.Def
 		err := m.merger.edit(ctx, func(c *manifest.Content) {
 			t := c.Edit(m.target.id)
@@ -139,22 +145,22 @@ func (m *tableMerge) deleteExpired(ctx context.Context, target *snapshot.View) e
 // errDiffers ends a comparison at the first difference.
 var errDiffers = errors.New("differs")
 
-// untouched reports whether the target has the table just as the base has.
-func (m *tableMerge) untouched(ctx context.Context, target *snapshot.View) (bool, error) {
-	if m.base == nil || target == nil {
-		return m.base == nil && target == nil, nil
+// untouched reports whether a side has the table just as the base has.
+func (m *tableMerge) untouched(ctx context.Context, side *snapshot.View) (bool, error) {
+	if m.base == nil || side == nil {
+		return m.base == nil && side == nil, nil
 	}
-	if !sameTable(m.base, target) || !m.base.Def.Equal(target.Def) {
+	if !sameTable(m.base, side) || !m.base.Def.Equal(side.Def) {
 		return false, nil
 	}
 	inBase, err := m.base.Live.Count(ctx)
-	inTarget, targetErr := target.Live.Count(ctx)
-	err = errors.Join(err, targetErr)
-	if err != nil || inBase != inTarget {
+	inSide, sideErr := side.Live.Count(ctx)
+	err = errors.Join(err, sideErr)
+	if err != nil || inBase != inSide {
 		return false, err
 	}
 	err = read.RowsFrom(ctx, *m.base, 0, m.base.Def.All, asRows(m.base, m.base.Def, func(batch rows) error {
-		there, err := lookUp(ctx, target, m.base.Def, &batch.keys)
+		there, err := lookUp(ctx, side, m.base.Def, &batch.keys)
 		for i := 0; err == nil && i < batch.keys.Len(); i++ {
 			if !batch.equal(i, there) {
 				return errDiffers
