@@ -149,8 +149,8 @@ func (db *DB) Flush(ctx context.Context) error {
 
 // WaitForIndexes returns when the indexes cover the rows written before the call.
 // Answers do not depend on it, only speed. It flushes if the memory budget has no
-// room for the index of a memtable. A compaction that began before an index was built
-// may yet leave its rows to be indexed again.
+// room for the index of a memtable. A background compaction that overtakes a new
+// index may yet leave its rows to be indexed again.
 func (db *DB) WaitForIndexes(ctx context.Context) error {
 	return db.asWriter(func(w *engine.Writer) error { return w.Indexer.WaitForIndexes(ctx) })
 }

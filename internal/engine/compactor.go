@@ -227,8 +227,8 @@ func (c *Compactor) merge(ctx context.Context, j *job, t *snapshot.Table, run co
 		flush.Run{From: run.From, To: run.To, FirstDelete: firstDelete, Expiry: time.UnixMilli(expiry)})
 }
 
-// indexOutput indexes the output of a compaction before readers see it, so that
-// searches keep the indexes that they had when it began.
+// indexOutput indexes the output of a compaction before readers see it: with codes if there
+// is a codebook, and with each other index that is worth rebuilding. The indexer does the rest later.
 func (c *Compactor) indexOutput(ctx context.Context, j *job, t *snapshot.Table, run compact.Run, info generation.Info) (map[uint32]manifest.Index, error) {
 	handle := generation.NewHandle(c.pool, t.Definition, info, generation.Options{})
 	defer handle.Close()
