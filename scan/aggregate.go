@@ -167,7 +167,7 @@ func (a *aggregator) run(ctx context.Context, e *explanation, yield func(piece) 
 func (a *aggregator) group(ctx context.Context, steps []step, outcomes []outcome, workers int, lease *budget.Lease) (*group.Table, error) {
 	tables := make([]*group.Table, workers)
 	for i := range tables {
-		tables[i] = a.plan.NewTable()
+		tables[i] = a.plan.NewTable(sizes.Of(a.result))
 	}
 	// Beyond 2 GiB a column of the result could outgrow Arrow's offsets.
 	charged := func(t *group.Table, add func()) error {

@@ -154,7 +154,6 @@ func (s *sorter) newInput(ctx context.Context) *input {
 
 // fill adds records, at least one, for as long as there is room. It reports whether any may be left.
 func (in *input) fill(b *extsort.Batch, hasRoom func() bool) (more bool, err error) {
-	const rowsAtOnce = 1024
 	s := in.sorter
 	columnOf := func(col int) (arrow.ArrayData, error) { return in.arrays[slices.Index(in.query.columns, col)], nil }
 	for {
@@ -165,7 +164,7 @@ func (in *input) fill(b *extsort.Batch, hasRoom func() bool) (more bool, err err
 			}
 			in.arrays, in.left = column.Data(next.finish()), column.Count(nil, 0, next.rows)
 		}
-		rows := in.left[:min(len(in.left), rowsAtOnce)]
+		rows := in.left[:min(len(in.left), s.sizes.SortStretch)]
 		err := s.order.keys(columnOf, rows, func(i int, key []byte) error {
 			//mutant:spilled-sort-ignores-cursor
 			if in.left = in.left[1:]; string(key) <= s.after {

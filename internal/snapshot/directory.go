@@ -7,9 +7,6 @@ import (
 	"github.com/freshet-db/freshet/internal/format/manifest"
 )
 
-// maxUnlisted is the most tables at the end of a layout that its directory lacks.
-const maxUnlisted = 16
-
 // A directory numbers the first tables of a layout, and the few after them are searched.
 // So layouts can share one, even while tables are being added.
 type directory struct {
@@ -21,7 +18,7 @@ type directory struct {
 // directoryOf returns a directory of some tables, which is l's if that serves.
 func (l *Layout) directoryOf(tables []*manifest.Table) directory {
 	same := func(a, b *manifest.Table) bool { return a == b || a.ID == b.ID && a.Def.Name == b.Def.Name }
-	if n := l.listed; n <= len(tables) && len(tables) <= n+maxUnlisted && slices.EqualFunc(l.Manifest.Tables[:n], tables[:n], same) {
+	if n := l.listed; n <= len(tables) && len(tables) <= n+l.env.Sizes.UnlistedTables && slices.EqualFunc(l.Manifest.Tables[:n], tables[:n], same) {
 		return l.directory
 	}
 	d := directory{len(tables), make(map[uint64]int, len(tables)), make(map[string]int, len(tables))}

@@ -134,7 +134,7 @@ var middling = sync.OnceValue(func() *sizes.Table {
 	t.FirstSpan, t.MaxSpan, t.BatchRows = 150, 600, 250
 	t.IndexLag, t.IndexStep, t.TextWindow, t.LongPostings, t.RadixValues = 70, 170, 150, 40, 50
 	t.CodeStretch, t.CodeList, t.CodeStep, t.PieceValues = 128, 200, 170, 170
-	t.SortShare, t.SegmentWindow = 32, 1000
+	t.SortShare, t.SegmentWindow, t.GroupStretch, t.CachedSlots = 32, 1000, 70, 64
 	return &t
 })
 

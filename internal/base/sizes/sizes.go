@@ -39,6 +39,10 @@ type Table struct {
 	// Of a longer list a manifest has the latest changes, up to ChangedItems items. The rest lie in
 	// annexes, each over AnnexRatio times the size of the next.
 	ChangedItems, AnnexRatio int
+	// UnlistedTables is the most tables at the end of a layout that its directory lacks.
+	UnlistedTables int
+	// TailParts bounds the objects that an open of a copy fetches for its unflushed writes.
+	TailParts int
 
 	// GroupBytes bounds a group of several log records, and so the buffers of writers
 	// and readers. A record that is larger goes alone, and is not copied.
@@ -81,6 +85,11 @@ type Table struct {
 	FewRows int
 	// TopRows is the largest limit under which a sort keeps only the best rows.
 	TopRows int
+	// A larger sort makes the keys of SortStretch rows at a time.
+	SortStretch int
+	// An aggregate takes GroupStretch rows at a time, whose scratch fits the processor's nearest
+	// cache. It prefetches from a hash table of more than CachedSlots.
+	GroupStretch, CachedSlots int
 
 	// IndexLag is the rows of a memtable that are left unindexed, since so few are as
 	// quick to search exactly.
@@ -150,17 +159,19 @@ const (
 	MaxTextWindow      = 2048
 	MaxPostingBlock    = 128
 	MaxCodeStretch     = 1024
+	MaxGroupStretch    = 1024
 )
 
 var standard = Table{
 	BlockRows: MaxBlockRows, BlockBytes: 4 << 20,
 	KeyPageBits: MaxKeyPageBits, DeleteChunkBits: MaxDeleteChunkBits, DeleteBatch: 1 << 14, RadixKeys: 512, ChainWalk: 32,
 	SmallObject: 1 << 20, SmallMeta: 64 << 10, PageBytes: 64 << 10, LeastBudget: 64 << 10, HeadProbes: 1000,
-	WholeEntries: 128, WholeItems: 1024, ChangedItems: 32, AnnexRatio: 4,
+	WholeEntries: 128, WholeItems: 1024, ChangedItems: 32, AnnexRatio: 4, UnlistedTables: 16, TailParts: 32,
 	GroupBytes: 8 << 20, SmallGroup: 32 << 10, OverlapBytes: 16 << 10, SegmentWindow: 256 << 10, SlotFetch: 64 << 20,
 	LargeBytes: 64 << 20, LargeKeys: 1 << 16, DraftBytes: 64 << 20, SpoolChunk: 64 << 10,
 	MergeEntries: 1 << 22, Crowded: 24, LeastMerge: 4096,
 	FirstSpan: 64 << 10, MaxSpan: 512 << 10, BatchRows: 32 << 10, BatchBytes: 2 << 20, SmallBatch: 1.0 / 16, FewRows: 64, TopRows: 32 << 10,
+	SortStretch: 1024, GroupStretch: MaxGroupStretch, CachedSlots: 1 << 15,
 	IndexLag: 256, IndexStep: 8192, AddBytes: 16 << 10, GrowBytes: 4 << 30, SortBytes: 1 << 30, SortRuns: 64,
 	TermStretch: 1024, TermGroup: 32, PostingBlock: MaxPostingBlock, WordBytes: 16 << 20, TextChunk: 1 << 20,
 	TextTurns: 16, TextWindow: MaxTextWindow, LongPostings: 256,
@@ -176,11 +187,12 @@ var tiny = Table{
 	BlockRows: 2, BlockBytes: 128,
 	KeyPageBits: 1, DeleteChunkBits: 1, DeleteBatch: 2, RadixKeys: 4, ChainWalk: 2,
 	SmallObject: 256, SmallMeta: 768, PageBytes: 60, LeastBudget: 16 << 10, HeadProbes: 2,
-	WholeEntries: 1, WholeItems: 1, ChangedItems: 1, AnnexRatio: 1,
+	WholeEntries: 1, WholeItems: 1, ChangedItems: 1, AnnexRatio: 1, UnlistedTables: 1, TailParts: 2,
 	GroupBytes: 256, SmallGroup: 128, OverlapBytes: 192, SegmentWindow: 192, SlotFetch: 512,
 	LargeBytes: 1024, LargeKeys: 2, DraftBytes: 320, SpoolChunk: 64,
 	MergeEntries: 12, Crowded: 3, LeastMerge: 64,
 	FirstSpan: 2, MaxSpan: 8, BatchRows: 3, BatchBytes: 256, SmallBatch: 0.5, FewRows: 3, TopRows: 4,
+	SortStretch: 2, GroupStretch: 1, CachedSlots: 4,
 	IndexLag: 1, IndexStep: 3, AddBytes: 16, GrowBytes: 640, SortBytes: 160, SortRuns: 3,
 	TermStretch: 2, TermGroup: 2, PostingBlock: 2, WordBytes: 100, TextChunk: 400, TextTurns: 2, TextWindow: 2, LongPostings: 2,
 	CodeStretch: 1, CodeList: 2, Doubtful: 1, CodeStep: 4, RadixValues: 3, SortShare: 2,

@@ -10,6 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/catalog"
 	"github.com/freshet-db/freshet/internal/catalog/branch"
 	"github.com/freshet-db/freshet/internal/catalog/gc"
@@ -26,9 +27,6 @@ import (
 // other update has. So the copy has the old state or the new at every moment, no name is used
 // again once it may have been collected, and ordinary collection frees the old state and the
 // debris of attempts that were cut short. In format 1 it stores nothing that is new to that.
-
-// maxTailParts bounds the objects that an open of a copy fetches for its unflushed writes.
-const maxTailParts = 32
 
 // A Destination is a place that a copy of one branch may go to.
 type Destination struct {
@@ -154,7 +152,7 @@ func tagsOf(m *manifest.Manifest) map[string]*manifest.Pin {
 func (c *copier) extendTail(ctx context.Context, old *manifest.Tail, records [][]byte, format int) (*manifest.Tail, error) {
 	shared, rest := old.Shared(records)
 	lost := func(f blob.File) bool { return !c.has(f) }
-	if format < manifest.Format2 || len(shared) >= maxTailParts || slices.ContainsFunc(shared, lost) {
+	if format < manifest.Format2 || len(shared) >= sizes.Of(c.dst).TailParts || slices.ContainsFunc(shared, lost) {
 		shared, rest = nil, records
 	}
 	if len(rest) == 0 {

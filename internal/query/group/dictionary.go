@@ -83,7 +83,7 @@ func (d *dictionary) assignValues(ids []uint32, v vector, words []uint64) {
 // knownShort serves the commonest group, one of a few short strings, in a single pass, so that the wait
 // for memory overlaps the work. It stops at the first value that is new or long, and returns how many it has done.
 func (d *dictionary) knownShort(ids []uint32, v vector) int {
-	if len(d.slots) == 0 || len(d.slots) > cachedSlots {
+	if len(d.slots) == 0 || len(d.slots) > d.cached {
 		return 0
 	}
 	offsets, data := arrow.GetData[uint32](column.Buffer(v.data, 1))[v.data.Offset():], column.Buffer(v.data, 2)

@@ -24,7 +24,7 @@ func newExtremes(dt arrow.DataType, greatest bool) state {
 type wordExtremes struct {
 	flip    uint64
 	groups  []extreme
-	scratch [stretch]uint64
+	scratch [maxStretch]uint64
 }
 
 type extreme struct {

@@ -10,15 +10,16 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/derive"
 )
 
-// stretch is the rows whose scratch fits the processor's nearest cache.
-const stretch = 1024
+// maxStretch is the most rows that are taken at a time.
+const maxStretch = sizes.MaxGroupStretch
 
 // inOrder is the rows of an array that was made for one stretch.
-var inOrder = column.Count(nil, 0, stretch)
+var inOrder = column.Count(nil, 0, maxStretch)
 
 // A Plan says what to compute. It is not changed once it has a Table.
 type Plan struct {
@@ -70,18 +71,18 @@ type Table struct {
 	states []state // of each measure
 
 	by         []vector
-	groups     [stretch]uint32
-	rows, tags [stretch]uint32 // the rows that are not NULL, and their groups
+	groups     [maxStretch]uint32
+	rows, tags [maxStretch]uint32 // the rows that are not NULL, and their groups
 }
 
 // NewTable returns a table without rows. With nothing to group by, it has its one group already.
-func (p *Plan) NewTable() *Table {
-	t := &Table{plan: p, by: make([]vector, len(p.by))}
+func (p *Plan) NewTable(sizes *sizes.Table) *Table {
+	t := &Table{plan: p, keys: grouper{sizes: sizes}, by: make([]vector, len(p.by))}
 	for _, v := range p.by {
 		t.keys.addColumn(v.Field.Type)
 	}
 	for _, m := range p.measures {
-		t.states = append(t.states, m.start(len(p.by) > 0))
+		t.states = append(t.states, m.start(&t.keys))
 	}
 	t.grow()
 	return t
@@ -118,6 +119,7 @@ func (p *Plan) OneGroup(stats func(col int) *column.Stats) bool {
 
 // Add counts some rows of a block, which ascend. It has the array of each of the plan's Columns.
 func (t *Table) Add(arrays []arrow.ArrayData, rows []uint32, oneGroup bool) {
+	stretch := t.keys.sizes.GroupStretch
 	for from := 0; from < len(rows); from += stretch {
 		rows, groups := rows[from:min(from+stretch, len(rows))], t.groups[:min(stretch, len(rows)-from)]
 		read := func(v *derive.Value, rows []uint32) vector {

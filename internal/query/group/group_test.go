@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/types/column"
 	"github.com/freshet-db/freshet/internal/types/derive"
 )
@@ -22,7 +23,7 @@ func count(t *testing.T, n int, format string) {
 	if plan.By(by) != nil || plan.Measure(Count, nil, "") != nil {
 		t.Fatal("the plan is refused")
 	}
-	first, second, arrays := plan.NewTable(), plan.NewTable(), []arrow.ArrayData{b.Data()}
+	first, second, arrays := plan.NewTable(sizes.Default()), plan.NewTable(sizes.Default()), []arrow.ArrayData{b.Data()}
 	first.Add(arrays, column.Count(nil, 0, n/2), false)
 	second.Add(arrays, column.Count(nil, n/2, 3*n), false)
 	first.Merge(second)

@@ -5,26 +5,29 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/freshet-db/freshet/internal/base/sizes"
 	"github.com/freshet-db/freshet/internal/types/column"
 )
 
 // A grouper numbers the combinations of some columns from zero. Each column's values are numbered
 // first, and then each pair of the number so far and that of the next column.
 type grouper struct {
+	sizes   *sizes.Table
 	columns []dictionary
 	pairs   []numbering       // one for each column but the first
 	keys    []*column.Builder // a row for each group
 	n       int
 
-	words [stretch]uint64
-	ids   [stretch]uint32
+	words [maxStretch]uint64
+	ids   [maxStretch]uint32
 }
 
 func (g *grouper) addColumn(dt arrow.DataType) {
+	empty := numbering{cached: g.sizes.CachedSlots}
 	if len(g.columns) > 0 {
-		g.pairs = append(g.pairs, numbering{})
+		g.pairs = append(g.pairs, empty)
 	}
-	g.columns, g.keys = append(g.columns, dictionary{fits: column.FitsWord(dt)}), append(g.keys, column.NewBuilder(dt))
+	g.columns, g.keys = append(g.columns, dictionary{numbering: empty, fits: column.FitsWord(dt)}), append(g.keys, column.NewBuilder(dt))
 }
 
 func (g *grouper) len() int {
@@ -78,7 +81,7 @@ func (g *grouper) assign(groups []uint32, by []vector) {
 
 // assignAll is assign for whole arrays.
 func (g *grouper) assignAll(groups []uint32, arrays []arrow.ArrayData) {
-	by := make([]vector, len(arrays))
+	by, stretch := make([]vector, len(arrays)), g.sizes.GroupStretch
 	var rows []uint32
 	for from := 0; from < len(groups); from += stretch {
 		rows = column.Count(rows[:0], from, min(from+stretch, len(groups)))

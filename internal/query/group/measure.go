@@ -22,7 +22,7 @@ const (
 type measure struct {
 	of    *derive.Value
 	field arrow.Field
-	start func(grouped bool) state
+	start func(keys *grouper) state
 }
 
 // A state is what a measure knows of each group.
@@ -56,7 +56,7 @@ func Spell(function string, of *derive.Value) string {
 func measureOf(function string, of *derive.Value) (measure, error) {
 	m := measure{of: of, field: arrow.Field{Name: Spell(function, of), Type: arrow.PrimitiveTypes.Int64}}
 	if function == Count {
-		m.start = func(bool) state { return new(counts) }
+		m.start = func(*grouper) state { return new(counts) }
 		return m, nil
 	}
 	if of == nil {
@@ -73,10 +73,10 @@ func measureOf(function string, of *derive.Value) (measure, error) {
 	case !column.Ordered(dt):
 		return m, fmt.Errorf("%s, and %s needs values that compare", of, function)
 	case function == CountDistinct:
-		m.start = func(grouped bool) state { return newDistinct(dt, grouped) }
+		m.start = func(keys *grouper) state { return newDistinct(dt, keys) }
 	default:
 		m.field.Type, m.field.Metadata = dt, of.Field.Metadata
-		m.start = func(bool) state { return newExtremes(dt, function == Max) }
+		m.start = func(*grouper) state { return newExtremes(dt, function == Max) }
 	}
 	return m, nil
 }
@@ -114,12 +114,12 @@ type distinct struct {
 	counts
 	seen    grouper
 	grouped bool
-	ids     [stretch]uint32
+	ids     [maxStretch]uint32
 }
 
-func newDistinct(dt arrow.DataType, grouped bool) *distinct {
-	d := &distinct{grouped: grouped}
-	if grouped {
+func newDistinct(dt arrow.DataType, keys *grouper) *distinct {
+	d := &distinct{seen: grouper{sizes: keys.sizes}, grouped: len(keys.columns) > 0}
+	if d.grouped {
 		d.seen.addColumn(arrow.PrimitiveTypes.Uint32)
 	}
 	d.seen.addColumn(dt)

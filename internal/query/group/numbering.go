@@ -11,17 +11,15 @@ import (
 // A numbering gives each word the next number when it first comes. It is a hash table with open
 // addressing, which takes many words at once so that their cache misses overlap.
 type numbering struct {
-	slots []slot
-	n     int
+	slots  []slot
+	n      int
+	cached int // the most slots that stay in the processor's cache
 }
 
 type slot struct {
 	word uint64
 	id   uint32 // one more than the number; zero if the slot is free
 }
-
-// cachedSlots is the most that stay in the processor's cache.
-const cachedSlots = 1 << 15
 
 // mixSeed keeps anyone who chooses the values from choosing their slots.
 var mixSeed = rand.Uint64()
@@ -37,7 +35,7 @@ func (t *numbering) size() int { return len(t.slots) * int(unsafe.Sizeof(slot{})
 func (t *numbering) assign(ids []uint32, words []uint64) {
 	const ahead = 32
 	t.reserve(t.n + len(words))
-	if len(t.slots) <= cachedSlots {
+	if len(t.slots) <= t.cached {
 		t.probe(ids, words)
 		return
 	}

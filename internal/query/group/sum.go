@@ -13,7 +13,7 @@ import (
 )
 
 // sumOf returns the type of a sum or an average of a type, and how to start one, or else nils.
-func sumOf(dt arrow.DataType, average bool) (arrow.DataType, func(bool) state) {
+func sumOf(dt arrow.DataType, average bool) (arrow.DataType, func(*grouper) state) {
 	result := arrow.PrimitiveTypes.Int64
 	scale := int32(0)
 	if decimal, ok := dt.(arrow.DecimalType); ok {
@@ -22,7 +22,7 @@ func sumOf(dt arrow.DataType, average bool) (arrow.DataType, func(bool) state) {
 	}
 	switch id := dt.ID(); {
 	case arrow.IsFloating(id):
-		return arrow.PrimitiveTypes.Float64, func(bool) state { return &floatSums{average: average} }
+		return arrow.PrimitiveTypes.Float64, func(*grouper) state { return &floatSums{average: average} }
 	case average && (arrow.IsInteger(id) || arrow.IsDecimal(id)):
 		result = arrow.PrimitiveTypes.Float64
 	case id == arrow.UINT64, id == arrow.DURATION && !average:
@@ -34,13 +34,13 @@ func sumOf(dt arrow.DataType, average bool) (arrow.DataType, func(bool) state) {
 	}
 	// One more word than a value has cannot overflow.
 	words := (dt.(arrow.FixedWidthDataType).Bytes()+7)/8 + 1
-	return result, func(bool) state { return &exactSums{words: words, scale: int(scale)} }
+	return result, func(*grouper) state { return &exactSums{words: words, scale: int(scale)} }
 }
 
 type floatSums struct {
 	average bool
 	groups  []floatSum
-	scratch [stretch]float64
+	scratch [maxStretch]float64
 }
 
 type floatSum struct {
