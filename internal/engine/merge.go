@@ -22,6 +22,8 @@ func (w *Writer) Merge(ctx context.Context, name string, prefer branch.Side) (re
 			return err
 		}
 		defer w.merging.Unlock()
+		w.mergeBegan.Store(new(w.Config.Now()))
+		defer w.mergeBegan.Store(nil)
 		// The merge may let go of the base before the last, so the last must be durable.
 		if err := w.Sequencer.Sync(ctx); err != nil {
 			return errs.Without(err, errs.ErrUnknownOutcome)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -27,6 +28,8 @@ type Writer struct {
 
 	// Merges take turns, and so do large changes, and all that needs the tables to stand still.
 	merging, drafting, quieting gate.Lock
+	// mergeBegan is the time at which the merge under way began, or nil.
+	mergeBegan atomic.Pointer[time.Time]
 	// created has the ids of the tables that batches have defined. A batch picks the id, and may be written again.
 	created sync.Map
 }

@@ -145,7 +145,7 @@ func (m *attempt) load(base, source State, number int64) (*Merger, error) {
 		return nil, err
 	}
 	return &Merger{
-		base: b, source: s, remote: m.pool.Remote(), prefer: m.prefer, now: m.chain.Now(),
+		base: b, source: s, remote: m.pool.Remote(), prefer: m.prefer, clock: m.chain.Now,
 		offset: record.Offset{Source: baseOffset(m.branch.Dir), Value: number},
 	}, nil
 }

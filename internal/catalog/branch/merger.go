@@ -37,10 +37,11 @@ type Merger struct {
 	base, source *snapshot.State
 	remote       bool
 	prefer       Side
-	now          time.Time
+	clock        func() time.Time
 	offset       record.Offset // makes the source the base of the next merge
 
 	// Of the last Run:
+	now    time.Time
 	tables []*tableMerge
 	turn   gate.Lock // at its Output
 	out    Output
@@ -75,7 +76,7 @@ func (m *Merger) Run(ctx context.Context, target *snapshot.State, out Output) er
 		}
 		return new(s.View(at).AsOf(m.now)) // an expired row is absent, whether or not its side has deleted it yet
 	}
-	m.tables, m.out = nil, out
+	m.now, m.tables, m.out = m.clock(), nil, out
 	for _, name := range slices.Compact(names) {
 		m.tables = append(m.tables, &tableMerge{merger: m, name: name, base: view(m.base, name), source: view(m.source, name), conflicts: map[string][]any{}})
 	}
@@ -100,7 +101,8 @@ func (m *Merger) Holds(later *snapshot.State) bool {
 }
 
 // Rerun works the merge out again for some keys of a table of the target, which have been
-// written between two views of it.
+// written between two views of it. It keeps the time of the last Run, so no row that has expired since may
+// have been deleted for that.
 func (m *Merger) Rerun(ctx context.Context, before, after snapshot.View, keys *pkhash.Keys) ([]record.Change, error) {
 	t := m.tables[slices.IndexFunc(m.tables, func(t *tableMerge) bool { return t.involved && t.target.id == after.ID })]
 	switch {

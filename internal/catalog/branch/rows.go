@@ -240,12 +240,17 @@ func (m *tableMerge) redo(ctx context.Context, before, after *snapshot.View, key
 }
 
 // sides is the rows that decide some keys. The base is there under its own expiry and under
-// that of each side, since a change of expiry is no change of a row.
-type sides struct{ base, asSource, asTarget, source, target rows }
+// that of each side, since a change of expiry is no change of a row. No longer expiry brings
+// back a row that it lacked when it was pinned, though that may still be stored.
+type sides struct{ base, pinned, asSource, asTarget, source, target rows }
 
 // lookUpSides reads all sides at once for the keys of a batch. That has the rows of one view already, if from is not nil.
 func (m *tableMerge) lookUpSides(ctx context.Context, asSource, target, from *snapshot.View, batch rows) (sides, error) {
-	views := []*snapshot.View{m.base, asSource, m.baseUnder(target), m.source, target}
+	pinned, asTarget := m.base, m.baseUnder(target)
+	if asSource != m.base || asTarget != m.base {
+		pinned = new(m.base.AsOf(m.merger.base.Manifest.Time))
+	}
+	views := []*snapshot.View{m.base, pinned, asSource, asTarget, m.source, target}
 	found := make([]rows, len(views))
 	err := parallel.Requests(ctx, len(views), func(ctx context.Context, i int) (err error) {
 		if views[i] == from {
@@ -256,7 +261,7 @@ func (m *tableMerge) lookUpSides(ctx context.Context, asSource, target, from *sn
 		return err
 	})
 	of := func(i int) rows { return found[slices.Index(views, views[i])] }
-	return sides{of(0), of(1), of(2), of(3), of(4)}, err
+	return sides{of(0), of(1), of(2), of(3), of(4), of(5)}, err
 }
 
 // A verdict is what the target takes from the source for some keys, and where the two conflict.
@@ -322,11 +327,12 @@ func (m *tableMerge) decide(s sides, present bool) (take []uint32, conflicts map
 		was, side = s.asSource, s.asSource
 	}
 	for i := range s.source.keys.Len() {
-		if (s.source.row(i) >= 0) != present || s.source.equal(i, was) || s.source.equal(i, s.target) {
+		had := s.pinned.row(i) >= 0
+		if (s.source.row(i) >= 0) != present || !present && !had || s.source.equal(i, was) || s.source.equal(i, s.target) {
 			continue
 		}
 		// A row that has outlived its old expiry may have run out before the source lengthened that, or have been deleted.
-		unsure, changed := s.source.equal(i, s.base), !s.target.equal(i, s.base) && !s.target.equal(i, s.asTarget)
+		unsure, changed := s.source.equal(i, s.base), !s.target.equal(i, s.base) && (!had || !s.target.equal(i, s.asTarget))
 		if unsure && changed {
 			continue
 		}

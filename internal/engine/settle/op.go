@@ -2,6 +2,7 @@ package settle
 
 import (
 	"errors"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -48,6 +49,8 @@ type Op struct {
 	// Def is the definition that Key is encoded under, or that a Define replaces by Next.
 	// Either is nil where there is no table.
 	Def, Next *schema.Table
+	// Until, if it is set, is the time by which the rows of an Expire have expired, in place of the present.
+	Until time.Time
 	// Number is that of the call which added the operation to its batch, for errors.
 	Number int
 }

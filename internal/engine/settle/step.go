@@ -2,6 +2,7 @@ package settle
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ func (s *Step) Prepare(def *schema.Table, hasher pkhash.Hasher, now func() time.
 	*c = record.Change{Table: s.Table.ID, Def: def, Keys: c.Keys}
 	c.Keys.Reset()
 	if s.Kind == Expire {
-		s.Where, s.Args = expired(def, now())
+		s.Where, s.Args = expired(def, cmp.Or(s.Until, now()))
 	}
 	if !s.Keyed() {
 		return nil
