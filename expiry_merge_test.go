@@ -14,7 +14,22 @@ import (
 	"github.com/freshet-db/freshet/store"
 )
 
-var longerExpiry = freshet.SetExpiry(freshet.Expiry{Column: "seen", After: 100 * time.Hour})
+var (
+	longerExpiry = freshet.SetExpiry(freshet.Expiry{Column: "seen", After: 100 * time.Hour})
+	threeNotes   = map[string]string{"a/0": "x", "b/0": "x", "c/0": "x"}
+)
+
+// onceAfterPass makes a change of three keys a large one. After so many of its passes, it clears *fn and calls it.
+func onceAfterPass(n int, fn *func()) freshet.Option {
+	return func(c *engine.Config) {
+		c.Sizes, c.Large = sizes.Tiny(), func(passes int) {
+			if call := *fn; passes == n && call != nil {
+				*fn = nil
+				call()
+			}
+		}
+	}
+}
 
 func TestMergeOfALongerExpiryBringsNothingBack(t *testing.T) {
 	dbtest.OnEachStore(t, func(t *testing.T, st store.Store) {
@@ -100,23 +115,16 @@ func renewedInAFork(t *testing.T, st store.Store, opts ...freshet.Option) (*fres
 }
 
 func TestRowsThatExpireAmidAMergeAreNoConflict(t *testing.T) {
-	all := map[string]string{"a/0": "x", "b/0": "x", "c/0": "x"}
 	t.Run("a compaction amid a large one", func(t *testing.T) {
 		var clock hours
-		drafted := func() {}
-		db, table, merge := renewedInAFork(t, store.NewMemory(), clock.option, func(c *engine.Config) {
-			c.Sizes, c.Large = sizes.Tiny(), func(passes int) {
-				if passes == 1 {
-					drafted()
-				}
-			}
-		})
-		drafted = func() {
+		var amid func()
+		db, table, merge := renewedInAFork(t, store.NewMemory(), clock.option, onceAfterPass(1, &amid))
+		amid = func() {
 			clock.Store(3)
 			dbtest.Check(t, db.Compact(t.Context()))
 		}
 		dbtest.Check(t, merge())
-		if wantTexts(t, table, all); clock.Load() != 3 {
+		if wantTexts(t, table, threeNotes); amid != nil {
 			t.Error("the merge was not a large one")
 		}
 	})
@@ -128,7 +136,7 @@ func TestRowsThatExpireAmidAMergeAreNoConflict(t *testing.T) {
 			clock.Store(3)
 			dbtest.Check(t, table.Alter(t.Context(), longerExpiry))
 		})
-		if wantTexts(t, table, all); !struck || err != nil {
+		if wantTexts(t, table, threeNotes); !struck || err != nil {
 			t.Errorf("held: %t; %v", struck, err)
 		}
 	})
@@ -160,4 +168,39 @@ func TestTheBaseOfAMergeLacksRowsThatHadExpired(t *testing.T) {
 			wantTexts(t, table, map[string]string{"a/0": "x", "b/0": "x"})
 		})
 	}
+}
+
+func TestAMergeLosesNoRowThatBothSidesCameToKeep(t *testing.T) {
+	var clock hours
+	var amid func()
+	ctx, st := t.Context(), store.NewMemory()
+	db, table := openNotes(t, st, expiringNotes(), clock.option, onceAfterPass(0, &amid))
+	dbtest.Check(t, db.CreateBranch(ctx, "f"))
+	fork := dbtest.Must(dbtest.Open(t, st, freshet.WithBranch("f"), clock.option).Table("notes"))
+	dbtest.Check(t, table.Alter(ctx, longerExpiry))
+	dbtest.Check(t, fork.UpsertMaps(ctx, []values{seenAt("a", 1, hour(0)), seenAt("b", 1, nil), seenAt("c", 1, nil)}))
+	amid = func() {
+		dbtest.Check(t, fork.Alter(ctx, longerExpiry))
+		clock.Store(3)
+		dbtest.Check(t, table.Alter(ctx, freshet.SetExpiry(freshet.Expiry{})))
+	}
+	dbtest.Must(db.MergeBranch(ctx, "f"))
+	if wantTexts(t, table, threeNotes); amid != nil {
+		t.Error("the merge was not a large one")
+	}
+}
+
+func TestADeleteIsMergedAfterTheClockWentBack(t *testing.T) {
+	var clock hours
+	ctx, st := t.Context(), store.NewMemory()
+	db, table := openNotes(t, st, expiringNotes(), clock.option)
+	dbtest.Check(t, table.UpsertMaps(ctx, []values{seenAt("a", 1, hour(0))}))
+	clock.Store(3)
+	dbtest.Check(t, db.CreateBranch(ctx, "f"))
+	clock.Store(1)
+	dbtest.Check(t, table.Alter(ctx, longerExpiry))
+	fork := dbtest.Must(dbtest.Open(t, st, freshet.WithBranch("f"), clock.option).Table("notes"))
+	dbtest.Must(fork.DeleteWhere(ctx, "doc = 'a'"))
+	dbtest.Must(db.MergeBranch(ctx, "f"))
+	wantTexts(t, table, map[string]string{})
 }

@@ -22,30 +22,38 @@ func (w *Writer) Merge(ctx context.Context, name string, prefer branch.Side) (re
 			return err
 		}
 		defer w.merging.Unlock()
-		w.mergeBegan.Store(new(w.Config.Now()))
-		defer w.mergeBegan.Store(nil)
-		// The merge may let go of the base before the last, so the last must be durable.
-		if err := w.Sequencer.Sync(ctx); err != nil {
-			return errs.Without(err, errs.ErrUnknownOutcome)
+		for {
+			if result, err = w.tryMerge(ctx, name, prefer); !errors.Is(err, branch.ErrOutdated) {
+				return err
+			}
 		}
-		target, err := w.Acquire()
-		if err != nil {
-			return err
-		}
-		var p *plan
-		m, err := branch.Merge(ctx, w.chain, w.pool, target, name, prefer, func() branch.Output {
-			p = &plan{bounds: settle.BoundsOf(w.Config.Sizes)}
-			return p
-		})
-		if target.Release(); err != nil {
-			return w.unlessFenced(ctx, err)
-		}
-		defer m.Close()
-		err = w.merge(ctx, m, p)
-		result = m.Result()
-		return err
 	})
 	return result, err
+}
+
+// tryMerge merges the child as it is now.
+func (w *Writer) tryMerge(ctx context.Context, name string, prefer branch.Side) (branch.Merged, error) {
+	w.mergeBegan.Store(new(w.Config.Now()))
+	defer w.mergeBegan.Store(nil)
+	// The merge may let go of the base before the last, so the last must be durable.
+	if err := w.Sequencer.Sync(ctx); err != nil {
+		return branch.Merged{}, errs.Without(err, errs.ErrUnknownOutcome)
+	}
+	target, err := w.Acquire()
+	if err != nil {
+		return branch.Merged{}, err
+	}
+	var p *plan
+	m, err := branch.Merge(ctx, w.chain, w.pool, target, name, prefer, func() branch.Output {
+		p = &plan{bounds: settle.BoundsOf(w.Config.Sizes)}
+		return p
+	})
+	if target.Release(); err != nil {
+		return branch.Merged{}, w.unlessFenced(ctx, err)
+	}
+	defer m.Close()
+	err = w.merge(ctx, m, p)
+	return m.Result(), err
 }
 
 // merge applies a plan if it is whole and still holds, and otherwise works the merge out again.

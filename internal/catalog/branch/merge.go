@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
 	"github.com/freshet-db/freshet/internal/storage/blob"
+	"github.com/freshet-db/freshet/internal/types/schema"
 )
 
 // The base of a merge is the branch as it was at the last merge, or else at the
@@ -144,8 +145,14 @@ func (m *attempt) load(base, source State, number int64) (*Merger, error) {
 		b.Release()
 		return nil, err
 	}
+	expiring := map[uint64]*schema.Table{}
+	for _, t := range m.target.Tables {
+		if t.Def.ExpiresBy() >= 0 {
+			expiring[t.ID] = t.Def
+		}
+	}
 	return &Merger{
-		base: b, source: s, remote: m.pool.Remote(), prefer: m.prefer, clock: m.chain.Now,
+		base: b, source: s, remote: m.pool.Remote(), prefer: m.prefer, now: m.chain.Now(), expiring: expiring,
 		offset: record.Offset{Source: baseOffset(m.branch.Dir), Value: number},
 	}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-db/freshet/internal/format/manifest"
 	"github.com/freshet-db/freshet/internal/format/record"
 	"github.com/freshet-db/freshet/internal/snapshot"
+	"github.com/freshet-db/freshet/internal/types/schema"
 	"github.com/freshet-db/freshet/pkhash"
 )
 
@@ -21,6 +22,8 @@ var (
 	ErrEnough = errors.New("no more changes are wanted")
 	// ErrTableChanged says that a write to the target bears on a whole table, so Rerun cannot follow it.
 	ErrTableChanged = errors.New("the table was to be replaced, or to get another key or expiry")
+	// ErrOutdated says that a merge must begin again, with a new Merger.
+	ErrOutdated = errors.New("a table whose rows expire has been altered since the merge began")
 )
 
 // An Output takes what a merge does to its target. Its calls do not overlap.
@@ -37,11 +40,14 @@ type Merger struct {
 	base, source *snapshot.State
 	remote       bool
 	prefer       Side
-	clock        func() time.Time
 	offset       record.Offset // makes the source the base of the next merge
 
+	// Rows expire as of one time, however long the merge takes. So the target must not delete
+	// those that expire later, as a change of expiry does.
+	now      time.Time
+	expiring map[uint64]*schema.Table // the target's tables with an expiry, as they were then
+
 	// Of the last Run:
-	now    time.Time
 	tables []*tableMerge
 	turn   gate.Lock // at its Output
 	out    Output
@@ -64,6 +70,9 @@ func (m *Merger) Offsets() []record.Offset { return []record.Offset{m.offset} }
 
 // Run gives out what the merge does to a state of the target, all tables at once.
 func (m *Merger) Run(ctx context.Context, target *snapshot.State, out Output) error {
+	if slices.ContainsFunc(target.Tables, m.outdatedBy) {
+		return ErrOutdated
+	}
 	var names []string
 	for _, t := range slices.Concat(m.base.Tables, m.source.Tables) {
 		names = append(names, t.Def.Name)
@@ -76,7 +85,7 @@ func (m *Merger) Run(ctx context.Context, target *snapshot.State, out Output) er
 		}
 		return new(s.View(at).AsOf(m.now)) // an expired row is absent, whether or not its side has deleted it yet
 	}
-	m.now, m.tables, m.out = m.clock(), nil, out
+	m.tables, m.out = nil, out
 	for _, name := range slices.Compact(names) {
 		m.tables = append(m.tables, &tableMerge{merger: m, name: name, base: view(m.base, name), source: view(m.source, name), conflicts: map[string][]any{}})
 	}
@@ -84,6 +93,11 @@ func (m *Merger) Run(ctx context.Context, target *snapshot.State, out Output) er
 		return m.tables[i].run(ctx, view(target, m.tables[i].name))
 	})
 	return cmp.Or(err, m.Err())
+}
+
+func (m *Merger) outdatedBy(t *snapshot.Table) bool {
+	was := m.expiring[t.ID]
+	return was != nil && !was.Equal(t.Def)
 }
 
 // Holds reports whether the last Run would come out the same on a later state of its target.
@@ -101,11 +115,12 @@ func (m *Merger) Holds(later *snapshot.State) bool {
 }
 
 // Rerun works the merge out again for some keys of a table of the target, which have been
-// written between two views of it. It keeps the time of the last Run, so no row that has expired since may
-// have been deleted for that.
+// written between two views of it.
 func (m *Merger) Rerun(ctx context.Context, before, after snapshot.View, keys *pkhash.Keys) ([]record.Change, error) {
 	t := m.tables[slices.IndexFunc(m.tables, func(t *tableMerge) bool { return t.involved && t.target.id == after.ID })]
 	switch {
+	case m.outdatedBy(after.Table):
+		return nil, ErrOutdated
 	case t.def != nil && t.def.Rekeyed == after.Def.Rekeyed && t.def.Expiry == after.Def.Expiry && t.source.Def.Expiry == t.base.Def.Expiry:
 		return t.redo(ctx, new(before.AsOf(m.now)), new(after.AsOf(m.now)), keys)
 	case t.conflicting:

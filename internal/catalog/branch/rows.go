@@ -247,8 +247,8 @@ type sides struct{ base, pinned, asSource, asTarget, source, target rows }
 // lookUpSides reads all sides at once for the keys of a batch. That has the rows of one view already, if from is not nil.
 func (m *tableMerge) lookUpSides(ctx context.Context, asSource, target, from *snapshot.View, batch rows) (sides, error) {
 	pinned, asTarget := m.base, m.baseUnder(target)
-	if asSource != m.base || asTarget != m.base {
-		pinned = new(m.base.AsOf(m.merger.base.Manifest.Time))
+	if then := m.merger.base.Manifest.Time; (asSource != m.base || asTarget != m.base) && then.Before(m.merger.now) {
+		pinned = new(m.base.AsOf(then))
 	}
 	views := []*snapshot.View{m.base, pinned, asSource, asTarget, m.source, target}
 	found := make([]rows, len(views))
