@@ -204,3 +204,17 @@ func TestADeleteIsMergedAfterTheClockWentBack(t *testing.T) {
 	dbtest.Must(db.MergeBranch(ctx, "f"))
 	wantTexts(t, table, map[string]string{})
 }
+
+func TestAlteringAnotherTableDoesNotRestartAMerge(t *testing.T) {
+	var clock hours
+	var amid func()
+	ctx, st := t.Context(), store.NewMemory()
+	db, table, merge := renewedInAFork(t, st, clock.option, onceAfterPass(0, &amid))
+	other := dbtest.Must(db.EnsureTable(ctx, "other", expiringNotes()))
+	amid = func() {
+		dbtest.Check(t, other.Alter(ctx, longerExpiry))
+		amid = func() { t.Error("the merge began again") }
+	}
+	dbtest.Check(t, merge())
+	wantTexts(t, table, threeNotes)
+}

@@ -96,6 +96,9 @@ func (m *tableMerge) run(ctx context.Context, target *snapshot.View) error {
 		}
 	}
 	if m.involved = true; target != nil {
+		if was := m.merger.expiring[target.ID]; was != nil && !was.Equal(target.Def) {
+			return ErrOutdated
+		}
 		m.target = standingOf(*target)
 		if err := m.merger.watch(ctx, target.ID); err != nil {
 			return err

@@ -23,7 +23,7 @@ var (
 	// ErrTableChanged says that a write to the target bears on a whole table, so Rerun cannot follow it.
 	ErrTableChanged = errors.New("the table was to be replaced, or to get another key or expiry")
 	// ErrOutdated says that a merge must begin again, with a new Merger.
-	ErrOutdated = errors.New("a table whose rows expire has been altered since the merge began")
+	ErrOutdated = errors.New("a table to be merged, whose rows expire, has been altered since the merge began")
 )
 
 // An Output takes what a merge does to its target. Its calls do not overlap.
@@ -70,9 +70,6 @@ func (m *Merger) Offsets() []record.Offset { return []record.Offset{m.offset} }
 
 // Run gives out what the merge does to a state of the target, all tables at once.
 func (m *Merger) Run(ctx context.Context, target *snapshot.State, out Output) error {
-	if slices.ContainsFunc(target.Tables, m.outdatedBy) {
-		return ErrOutdated
-	}
 	var names []string
 	for _, t := range slices.Concat(m.base.Tables, m.source.Tables) {
 		names = append(names, t.Def.Name)
@@ -95,11 +92,6 @@ func (m *Merger) Run(ctx context.Context, target *snapshot.State, out Output) er
 	return cmp.Or(err, m.Err())
 }
 
-func (m *Merger) outdatedBy(t *snapshot.Table) bool {
-	was := m.expiring[t.ID]
-	return was != nil && !was.Equal(t.Def)
-}
-
 // Holds reports whether the last Run would come out the same on a later state of its target.
 func (m *Merger) Holds(later *snapshot.State) bool {
 	for _, t := range m.tables {
@@ -119,8 +111,6 @@ func (m *Merger) Holds(later *snapshot.State) bool {
 func (m *Merger) Rerun(ctx context.Context, before, after snapshot.View, keys *pkhash.Keys) ([]record.Change, error) {
 	t := m.tables[slices.IndexFunc(m.tables, func(t *tableMerge) bool { return t.involved && t.target.id == after.ID })]
 	switch {
-	case m.outdatedBy(after.Table):
-		return nil, ErrOutdated
 	case t.def != nil && t.def.Rekeyed == after.Def.Rekeyed && t.def.Expiry == after.Def.Expiry && t.source.Def.Expiry == t.base.Def.Expiry:
 		return t.redo(ctx, new(before.AsOf(m.now)), new(after.AsOf(m.now)), keys)
 	case t.conflicting:
