@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
@@ -37,6 +39,28 @@ type attribute struct {
 	Key        bool
 	Filled     bool    // it has a default, or for another reason is unlikely to start as NULL
 	Missing    *string // what it shows in the rows that are older than it
+}
+
+// awaitVisible returns once the catalog shows what a transaction did to a table's definition.
+// The server streams a commit as soon as it is logged, but shows it only later: after a synchronous
+// standby has answered, if there is one. Its locks go last. Those of plain reads and writes are
+// not waited for.
+func (c catalog) awaitVisible(ctx context.Context, xid, oid uint32) error {
+	for tries := 0; ; tries++ {
+		var held bool
+		err := c.sql.QueryRow(ctx, `
+			WITH locks AS MATERIALIZED (SELECT * FROM pg_locks)
+			SELECT EXISTS (SELECT FROM locks own JOIN locks l USING (virtualtransaction)
+				WHERE own.transactionid = $1 AND own.mode = 'ExclusiveLock' AND l.relation = $2
+					AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock'))`, xid, oid).Scan(&held)
+		if err != nil || !held {
+			return err
+		}
+		if tries == 0 {
+			slog.Info("waiting for the server to finish a commit, which may need a synchronous standby", "xid", xid)
+		}
+		time.Sleep(min(time.Duration(tries+1)*time.Millisecond, heartbeat))
+	}
 }
 
 // describe returns a table, or nil if the publication no longer has it.

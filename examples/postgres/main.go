@@ -69,6 +69,7 @@ type mirror struct {
 	catalog
 	replication *pgconn.PgConn
 	tables      map[uint32]*table // by OID
+	xid         uint32            // of the transaction in hand
 }
 
 // run mirrors until ctx ends or something fails.

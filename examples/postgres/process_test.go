@@ -82,6 +82,20 @@ func (p *process) reach(want pglogrepl.LSN) {
 	}
 }
 
+// reachOrSay returns once a mirror has stored an offset or logged some text.
+func (p *process) reachOrSay(want pglogrepl.LSN, text string) {
+	p.t.Helper()
+	for have := pglogrepl.LSN(0); have < want; {
+		line := p.await("")
+		if strings.Contains(line, text) {
+			return
+		}
+		if _, lsn, ok := strings.Cut(line, " lsn="); ok {
+			check(p.t, have.Scan(lsn))
+		}
+	}
+}
+
 // wait reads the rest of the log, and returns how the process ended.
 func (p *process) wait() error {
 	for p.readLine() {
@@ -129,7 +143,8 @@ func startServer(t *testing.T) string {
 	port := strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
 	check(t, free.Close())
 	server := spawn(t, user, syscall.SIGQUIT, bin+"/postgres", "-D", dir+"/data", "-h", "127.0.0.1", "-p", port, "-k", "",
-		"--wal_level=logical", "--fsync=off", "--max_replication_slots=32", "--TimeZone=Asia/Kolkata", "--DateStyle=German")
+		"--wal_level=logical", "--fsync=off", "--max_replication_slots=32", "--TimeZone=Asia/Kolkata", "--DateStyle=German",
+		"--synchronous_standby_names=absent", "--synchronous_commit=local")
 	server.await("ready to accept connections")
 	go func() {
 		for server.stderr.Scan() { // or it would wait to log

@@ -125,7 +125,7 @@ func (m *mirror) consume(ctx context.Context, messages <-chan any) error {
 		case msg := <-messages:
 			switch msg := msg.(type) {
 			case *pglogrepl.BeginMessage:
-				inside = true
+				inside, m.xid = true, msg.Xid
 			case *pglogrepl.CommitMessage:
 				inside, reached = false, msg.TransactionEndLSN
 			case pglogrepl.PrimaryKeepaliveMessage:
