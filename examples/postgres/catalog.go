@@ -12,8 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A catalog asks the source about its tables. Beware: during the copy it answers as of
-// the snapshot, but afterwards as of now, which may be long after the message in hand.
+// A catalog asks the source about its tables. Beware: it answers as of now, which may be long after
+// the message in hand. During the copy it answers as of the snapshot, except on what is published.
 type catalog struct {
 	sql         *pgx.Conn
 	publication string
@@ -41,26 +41,34 @@ type attribute struct {
 	Missing    *string // what it shows in the rows that are older than it
 }
 
-// awaitVisible returns once the catalog shows what a transaction did to a table's definition.
-// The server streams a commit as soon as it is logged, but shows it only later: after a synchronous
-// standby has answered, if there is one. Its locks go last. Those of plain reads and writes are
-// not waited for.
-func (c catalog) awaitVisible(ctx context.Context, xid, oid uint32) error {
+// awaitVisible returns once the catalog shows a transaction of the stream, and any change to the
+// publication. The server sends a commit as soon as it is logged, but shows it only later: after a
+// synchronous standby has answered, if there is one. Its locks go last.
+func (c catalog) awaitVisible(ctx context.Context, xid uint32) error {
 	for tries := 0; ; tries++ {
 		var held bool
 		err := c.sql.QueryRow(ctx, `
-			WITH locks AS MATERIALIZED (SELECT * FROM pg_locks)
-			SELECT EXISTS (SELECT FROM locks own JOIN locks l USING (virtualtransaction)
-				WHERE own.transactionid = $1 AND own.mode = 'ExclusiveLock' AND l.relation = $2
-					AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock'))`, xid, oid).Scan(&held)
+			SELECT EXISTS (SELECT FROM pg_locks WHERE transactionid = $1 AND mode = 'ExclusiveLock'
+				OR classid = 'pg_publication'::regclass AND mode = 'AccessExclusiveLock'
+					AND objid = (SELECT oid FROM pg_publication WHERE pubname = $2))`, xid, c.publication).Scan(&held)
 		if err != nil || !held {
 			return err
 		}
 		if tries == 0 {
-			slog.Info("waiting for the server to finish a commit, which may need a synchronous standby", "xid", xid)
+			slog.Info("waiting for the server to finish a transaction")
 		}
 		time.Sleep(min(time.Duration(tries+1)*time.Millisecond, heartbeat))
 	}
+}
+
+// checkStandbys makes sure that no commit waits for the mirror, which may be waiting for that commit.
+func (c catalog) checkStandbys(ctx context.Context) error {
+	var all bool
+	err := c.sql.QueryRow(ctx, `SELECT current_setting('synchronous_standby_names') LIKE '%*%'`).Scan(&all)
+	if err == nil && all {
+		return errors.New("the * in synchronous_standby_names would match the mirror, and stall the server's commits; name the standbys")
+	}
+	return err
 }
 
 // describe returns a table, or nil if the publication no longer has it.

@@ -80,7 +80,7 @@ func run(ctx context.Context, cfg config) (err error) {
 	}
 	defer m.sql.Close(ctx)
 	defer m.replication.Close(ctx)
-	if err := m.checkPublication(ctx); err != nil {
+	if err := errors.Join(m.checkPublication(ctx), m.checkStandbys(ctx)); err != nil {
 		return err
 	}
 

@@ -8,19 +8,19 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/freshet-db/freshet"
 )
 
 func TestPostgres(t *testing.T) {
-	server := startServer(t)
+	server := startServer(t, "absent")
 	t.Run("types", func(t *testing.T) { testTypes(newPair(t, server)) })
 	t.Run("keys", func(t *testing.T) { testKeys(newPair(t, server)) })
 	for _, pace := range []string{"in step", "behind"} {
 		t.Run("schema/"+pace, func(t *testing.T) { testSchema(newPair(t, server), pace == "behind") })
 	}
-	t.Run("unfinished commits", func(t *testing.T) { testUnfinished(newPair(t, server)) })
+	t.Run("unfinished/tables", func(t *testing.T) { testUnfinishedTables(newPair(t, server)) })
+	t.Run("unfinished/publication", func(t *testing.T) { testUnfinishedPublication(newPair(t, server)) })
+	t.Run("any standby", func(t *testing.T) { newPair(t, startServer(t, "*")).start().await("name the standbys") })
 	t.Run("kills", func(t *testing.T) { testKills(newPair(t, server)) })
 	t.Run("large", func(t *testing.T) { testLarge(newPair(t, server)) })
 	for _, r := range refusals {
@@ -135,42 +135,6 @@ func testSchema(p *pair, behind bool) {
 	}
 	check(p.t, mirror.cmd.Process.Signal(syscall.SIGTERM))
 	check(p.t, mirror.wait())
-}
-
-// testUnfinished holds transactions where the stream has them and the catalog does not yet.
-// Every commit passes through that state, and one that waits for a standby stays in it.
-func testUnfinished(p *pair) {
-	ctx := p.t.Context()
-	held, err := pgx.Connect(ctx, p.url+"?synchronous_commit=on")
-	check(p.t, err)
-	defer held.Close(ctx)
-	pid := held.PgConn().PID()
-	mirror := p.start()
-	mirror.await("following")
-	for _, script := range []string{
-		`CREATE TABLE t (id int PRIMARY KEY, a text); INSERT INTO t VALUES (1, 'one')`,
-		`ALTER TABLE t ADD b int DEFAULT 7; INSERT INTO t VALUES (2)`,
-		`ALTER TABLE t DROP a, ADD c text; INSERT INTO t VALUES (3, 3, 'three')`,
-		`DROP TABLE t; CREATE TABLE t (day date PRIMARY KEY); INSERT INTO t VALUES ('2000-01-01')`,
-	} {
-		done := make(chan error, 1)
-		go func() {
-			_, err := held.Exec(ctx, script)
-			done <- err
-		}()
-		for len(p.names("SELECT wait_event FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'SyncRep'", pid)) == 0 {
-			if len(done) > 0 {
-				p.t.Fatalf("the commit was not held: %v", <-done)
-			}
-		}
-		end := p.now()
-		mirror.reachOrSay(end, "to finish a commit")
-		p.exec(fmt.Sprintf("SELECT pg_cancel_backend(%d)", pid)) // which ends the wait, not the commit
-		check(p.t, <-done)
-		p.exec("SELECT pg_current_xact_id()")
-		mirror.reach(p.now())
-		p.compare()
-	}
 }
 
 // testKills kills the mirror amid small transactions. Each keeps the sum at zero, and moves a row,

@@ -82,20 +82,6 @@ func (p *process) reach(want pglogrepl.LSN) {
 	}
 }
 
-// reachOrSay returns once a mirror has stored an offset or logged some text.
-func (p *process) reachOrSay(want pglogrepl.LSN, text string) {
-	p.t.Helper()
-	for have := pglogrepl.LSN(0); have < want; {
-		line := p.await("")
-		if strings.Contains(line, text) {
-			return
-		}
-		if _, lsn, ok := strings.Cut(line, " lsn="); ok {
-			check(p.t, have.Scan(lsn))
-		}
-	}
-}
-
 // wait reads the rest of the log, and returns how the process ended.
 func (p *process) wait() error {
 	for p.readLine() {
@@ -113,7 +99,8 @@ func (p *process) kill() {
 }
 
 // startServer starts Debian's PostgreSQL on loopback, and returns a URL that lacks only the database.
-func startServer(t *testing.T) string {
+// Only a client that sets synchronous_commit waits for the standbys.
+func startServer(t *testing.T, standbys string) string {
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if len(found) == 0 && os.Getenv("FRESHET_NEED_POSTGRES") == "" {
 		t.Skip("PostgreSQL is not installed; .ci/postgres installs it")
@@ -144,7 +131,7 @@ func startServer(t *testing.T) string {
 	check(t, free.Close())
 	server := spawn(t, user, syscall.SIGQUIT, bin+"/postgres", "-D", dir+"/data", "-h", "127.0.0.1", "-p", port, "-k", "",
 		"--wal_level=logical", "--fsync=off", "--max_replication_slots=32", "--TimeZone=Asia/Kolkata", "--DateStyle=German",
-		"--synchronous_standby_names=absent", "--synchronous_commit=local")
+		"--synchronous_standby_names="+standbys, "--synchronous_commit=local")
 	server.await("ready to accept connections")
 	go func() {
 		for server.stderr.Scan() { // or it would wait to log

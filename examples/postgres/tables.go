@@ -52,7 +52,7 @@ func (m *mirror) findTables() error {
 
 // relation follows a message that comes before a table's first row, and again if it may have changed.
 func (m *mirror) relation(ctx context.Context, rel *pglogrepl.RelationMessage) error {
-	if err := m.awaitVisible(ctx, m.xid, rel.RelationID); err != nil {
+	if err := m.awaitVisible(ctx, m.xid); err != nil {
 		return err
 	}
 	src, err := m.describe(ctx, rel.RelationID)
