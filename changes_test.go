@@ -102,6 +102,22 @@ func TestCursorExpiresWhenANameIsReused(t *testing.T) {
 	refused(t, err, freshet.ErrInvalid, "key")
 }
 
+func TestCursorExpiresWithADefaultUnderAnyName(t *testing.T) {
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", i64)})
+	r.put("id", 1)
+	before := r.changes("", "")
+	check(t, r.Alter(t.Context(), freshet.AddColumn(arrow.Field{Name: "a", Type: i64}), freshet.SetDefault("a", 7)))
+	after := r.changes("", "1 7 upsert")
+	check(t, r.Alter(t.Context(), freshet.RenameColumn("a", "b")))
+	check(t, r.Alter(t.Context(), freshet.RenameColumn("b", "c")))
+	r.put("id", 2)
+	r.inEveryLayout(func() {
+		r.changes(after, "2 7 upsert")
+		_, err := r.Changes(t.Context(), freshet.ChangeQuery{Since: before})
+		refused(t, err, freshet.ErrExpired, `"c" has been added with a default`)
+	})
+}
+
 // A feed that is dropped half way lets go of its files, even if its reader was
 // locked to a thread.
 func TestDroppedFeedEnds(t *testing.T) {

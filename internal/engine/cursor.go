@@ -51,11 +51,12 @@ func ParseCursor(s *snapshot.State, table int, cursor string) (*read.Position, e
 	if r.Uint64() != history(s, table) {
 		return nil, errs.New(errs.ErrExpired, "the cursor is of another table, branch or copy than this %q; start again without one", s.Tables[table].Def.Name)
 	}
-	// A copy would keep the old column's values, and no change would tell it.
-	if name, ok := s.Tables[table].Def.Reused(r.Uint32()); ok {
-		if col, _ := s.Tables[table].Def.Lookup(name); s.Tables[table].Def.Fields[col].Fill != "" {
-			return nil, errs.New(errs.ErrExpired, "column %q has been added with a default since the cursor; start again without one", name)
-		}
+	// A copy would lack the default, or keep the old column's values, and no change would tell it.
+	def, version := s.Tables[table].Def, r.Uint32()
+	if name, ok := def.FilledSince(version); ok {
+		return nil, errs.New(errs.ErrExpired, "column %q has been added with a default since the cursor; start again without one", name)
+	}
+	if name, ok := def.Reused(version); ok {
 		return nil, errs.New(errs.ErrExpired, "the name %q has gone to another column since the cursor; start again without one", name)
 	}
 	at := &read.Position{Mark: manifest.Mark{Rows: r.Uint64(), Deletes: r.Uint64()}}

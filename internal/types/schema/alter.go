@@ -37,8 +37,8 @@ func (t *Table) Alter(changes ...Change) (*Table, error) {
 		}
 	}
 	for i, f := range next.Fields {
-		if f.ID >= t.NextID {
-			next.Fields[i].Fill = f.Default
+		if f.ID >= t.NextID && f.Default != "" {
+			next.Fields[i].Fill, next.Fields[i].Filled = f.Default, next.Version
 		}
 	}
 	if err := next.seal(); err != nil {
@@ -48,11 +48,6 @@ func (t *Table) Alter(changes ...Change) (*Table, error) {
 	maps.Copy(next.Retired, t.Retired)
 	for _, f := range t.Fields {
 		if i, ok := next.Lookup(f.Name); !ok || next.Fields[i].ID != f.ID {
-			next.Retired[f.Name] = t.Version
-		}
-	}
-	for _, f := range next.Fields {
-		if f.ID >= t.NextID && f.Fill != "" { // until now the name meant NULL, if anything
 			next.Retired[f.Name] = t.Version
 		}
 	}
@@ -96,6 +91,16 @@ func (t *Table) BeyondFormat1(earlier *Table) (feature string, ok bool) {
 func (t *Table) Reused(since uint32) (name string, ok bool) {
 	for _, f := range t.Fields {
 		if version, retired := t.Retired[f.Name]; retired && version >= since {
+			return f.Name, true
+		}
+	}
+	return "", false
+}
+
+// FilledSince returns a column that has been added with a default after some version.
+func (t *Table) FilledSince(version uint32) (name string, ok bool) {
+	for _, f := range t.Fields {
+		if f.Filled > version {
 			return f.Name, true
 		}
 	}

@@ -43,6 +43,7 @@ type fieldJSON struct {
 	Children []fieldJSON       `json:"children,omitempty"`
 	Default  []byte            `json:"default,omitempty"`
 	Fill     []byte            `json:"fill,omitempty"`
+	Filled   uint32            `json:"filled,omitempty"`
 }
 
 // MarshalJSON returns the form that a manifest stores.
@@ -51,7 +52,7 @@ func (t *Table) MarshalJSON() ([]byte, error) {
 	j.Expiry, j.Rekeyed = t.Expiry, t.Rekeyed
 	for _, f := range t.Fields {
 		field := encodeField(f.ID, f.Field)
-		field.Default, field.Fill = []byte(f.Default), []byte(f.Fill)
+		field.Default, field.Fill, field.Filled = []byte(f.Default), []byte(f.Fill), f.Filled
 		j.Fields = append(j.Fields, field)
 	}
 	for _, i := range t.Key {
@@ -97,7 +98,7 @@ func (t *Table) decode(j *tableJSON) error {
 		if err != nil {
 			return fmt.Errorf("column %q: %w", j.Fields[i].Name, err)
 		}
-		t.Fields[i] = Field{j.Fields[i].ID, f, Value(j.Fields[i].Default), Value(j.Fields[i].Fill)}
+		t.Fields[i] = Field{j.Fields[i].ID, f, Value(j.Fields[i].Default), Value(j.Fields[i].Fill), j.Fields[i].Filled}
 	}
 	position := func(id uint32) int { return slices.IndexFunc(t.Fields, func(f Field) bool { return f.ID == id }) }
 	for _, id := range j.Key {

@@ -25,6 +25,8 @@ type Field struct {
 	// Default is what an upsert without the column writes, and Fill what the column shows in
 	// the rows that were stored before it was added.
 	Default, Fill Value
+	// Filled is the version that added the column, if it has a Fill.
+	Filled uint32
 }
 
 // A Spec asks for a table.
@@ -206,7 +208,7 @@ func (t *Table) Equal(o *Table) bool {
 		t.OrderBy == o.OrderBy && t.Zstd == o.Zstd && t.KeepDeletes == o.KeepDeletes && t.Expiry == o.Expiry && t.Rekeyed == o.Rekeyed &&
 		slices.Equal(t.Key, o.Key) && slices.Equal(t.Indexes, o.Indexes) && maps.Equal(t.Retired, o.Retired) &&
 		slices.EqualFunc(t.Fields, o.Fields, func(a, b Field) bool {
-			return a.ID == b.ID && a.Equal(b.Field) && a.Default == b.Default && a.Fill == b.Fill
+			return a.ID == b.ID && a.Equal(b.Field) && a.Default == b.Default && a.Fill == b.Fill && a.Filled == b.Filled
 		})
 }
 
