@@ -57,7 +57,7 @@ func (t *Table) feed(ctx context.Context, s *snapshot.State, q ChangeQuery) (*Fe
 	if err != nil {
 		return nil, err
 	}
-	if since != nil && since.Writes() > s.Mark(at).Writes() {
+	if since != nil && engine.Behind(s, at, since) {
 		return nil, errs.Invalid("the cursor is from after the snapshot")
 	}
 	if err := t.db.engine.FixIDs(ctx); err != nil {

@@ -9,7 +9,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet"
+	"github.com/freshet-db/freshet/internal/testing/dbtest"
 	"github.com/freshet-db/freshet/internal/testing/fault"
+	"github.com/freshet-db/freshet/store"
 )
 
 // changes checks the feed since a cursor, unless want is empty, and returns the next.
@@ -116,6 +118,32 @@ func TestCursorExpiresWithADefaultUnderAnyName(t *testing.T) {
 		_, err := r.Changes(t.Context(), freshet.ChangeQuery{Since: before})
 		refused(t, err, freshet.ErrExpired, `"c" has been added with a default`)
 	})
+}
+
+// An alteration moves no mark, so only the version of the definition tells who is behind.
+func TestCursorFromAfterAnAlteration(t *testing.T) {
+	ctx, r := t.Context(), newRig(t, freshet.TableSpec{Schema: columns("id", i64)})
+	r.put("id", 1)
+	check(t, r.db.CreateTag(ctx, "old"))
+	follower := dbtest.Must(dbtest.Open(t, r.store, freshet.WithReadOnly(), r.opts[0]).Table("t"))
+	check(t, r.Alter(ctx, freshet.AddColumn(arrow.Field{Name: "a", Type: i64}), freshet.SetDefault("a", 7)))
+	q := freshet.ChangeQuery{Since: r.changes("", "1 7 upsert")}
+
+	feed := dbtest.Must(follower.Changes(ctx, q))
+	same(t, drain(t, feed), "")
+	same(t, feed.Cursor(), q.Since)
+
+	_, err := dbtest.Must(dbtest.Snapshot(t, r.db, freshet.At("old")).Table("t")).Changes(ctx, q)
+	refused(t, err, freshet.ErrInvalid, "after the snapshot")
+
+	backup := store.NewMemory()
+	check(t, r.db.CopyTo(ctx, backup))
+	copied := func() *freshet.Table { return dbtest.Must(dbtest.Open(t, backup, freshet.WithReadOnly()).Table("t")) }
+	feed = dbtest.Must(copied().Changes(ctx, freshet.ChangeQuery{}))
+	same(t, drain(t, feed), "1 7 upsert")
+	check(t, r.db.UpdateCopy(ctx, backup, freshet.At("old")))
+	_, err = copied().Changes(ctx, freshet.ChangeQuery{Since: feed.Cursor()})
+	refused(t, err, freshet.ErrExpired, "ahead of table")
 }
 
 // A feed that is dropped half way lets go of its files, even if its reader was

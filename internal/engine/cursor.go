@@ -59,11 +59,19 @@ func ParseCursor(s *snapshot.State, table int, cursor string) (*read.Position, e
 	if name, ok := def.Reused(version); ok {
 		return nil, errs.New(errs.ErrExpired, "the name %q has gone to another column since the cursor; start again without one", name)
 	}
-	at := &read.Position{Mark: manifest.Mark{Rows: r.Uint64(), Deletes: r.Uint64()}}
+	at := &read.Position{Mark: manifest.Mark{Rows: r.Uint64(), Deletes: r.Uint64()}, Version: version}
 	if r.Len() > 0 {
 		at.Cutoff = schema.Cutoff{Field: r.Uint32(), Ticks: r.Int64()}
 	}
 	return at, r.Err()
+}
+
+// Behind reports whether a table in a state lacks a write or an alteration that a position has.
+func Behind(s *snapshot.State, table int, p *read.Position) bool {
+	mark := s.Mark(table)
+	//mutant:cursor-behind-rows-only
+	lacksWrites := mark.Rows < p.Rows || mark.Deletes < p.Deletes
+	return lacksWrites || s.Tables[table].Def.Version < p.Version
 }
 
 // AwaitChanges returns a state, which the caller releases, that is not behind a
@@ -87,9 +95,7 @@ func (e *Engine) AwaitChanges(ctx context.Context, ref snapshot.TableRef, cursor
 		if since == nil {
 			since = new(read.Position)
 		}
-		mark := s.Mark(at)
-		//mutant:cursor-behind-rows-only
-		behind := mark.Rows < since.Rows || mark.Deletes < since.Deletes
+		mark, behind := s.Mark(at), Behind(s, at, since)
 		//mutant:feed-waits-for-nothing
 		if !behind && (!wait || mark != since.Mark) {
 			return s, nil

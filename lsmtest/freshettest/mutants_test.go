@@ -73,7 +73,7 @@ var mutants = []mutant{
 	{"follower-ignores-new-tail", before("return c.Lineage == other.Lineage && c.Log == other.Log"), "disk", 0},
 	{"tag-from-stale-version", instead("if s.Base < next.Floor { return errOvertaken }"), "objects-maintenance", 6},
 	{"takeover-skips-raced-slots", force(true), "objects", 0},
-	{"cursor-behind-rows-only", after("behind = mark.Rows < since.Rows"), "disk", 6},
+	{"cursor-behind-rows-only", after("lacksWrites = mark.Rows < p.Rows"), "disk", 6},
 	{"feed-waits-for-nothing", before("wait = false"), "disk", 6},
 	{"struct-fields-by-position", after("if dt.NumFields() == target.NumFields() { j = i }"), "disk", 6},
 	{"prefix-ignores-open-low", swap("s[0].low.open", "false"), "disk", 6},

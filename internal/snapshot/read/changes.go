@@ -17,10 +17,12 @@ import (
 	"github.com/freshet-db/freshet/scan"
 )
 
-// A Position is what a copy of a table has: the writes before a mark, less the rows that had expired.
+// A Position is what a copy of a table has: the writes before a mark, less the rows that had expired,
+// under one version of its definition.
 type Position struct {
 	manifest.Mark
-	Cutoff schema.Cutoff
+	Cutoff  schema.Cutoff
+	Version uint32
 }
 
 // Changes returns the net changes since a position: the deletes that are the newest
