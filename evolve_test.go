@@ -160,6 +160,25 @@ func TestEvolveAndConform(t *testing.T) {
 	dbtest.WantError(t, table.Alter(ctx, freshet.Conform(specOf(field("key", i64, "1"), field("b", i64, "5")))), freshet.ErrConflict)
 }
 
+func TestConformKeepsASourceIDThatItMeetsByName(t *testing.T) {
+	r := newRig(t, freshet.TableSpec{Schema: columns("id", i64, "a", i64)})
+	conform := func(key, name string) {
+		fields := []arrow.Field{field(key, i64, "1"), field(name, i64, "2")}
+		check(t, r.Alter(t.Context(), freshet.Conform(freshet.TableSpec{Schema: arrow.NewSchema(fields, nil), Key: []string{key}})))
+	}
+	r.put("id a", 1, 5)
+	check(t, r.db.Flush(t.Context()))
+	r.put("id a", 2, 6)
+	conform("id", "a")
+	r.put("id a", 3, 7)
+	conform("key", "b")
+	r.inEveryLayout(func() {
+		for key := range int64(3) {
+			wantRow(t, r.Table, values{"key": key + 1, "b": key + 5}, key+1)
+		}
+	})
+}
+
 func TestFormat1TakesNoneOfTheNewDefinitions(t *testing.T) {
 	ctx := t.Context()
 	db, table := openNotes(t, store.NewMemory(), noteSpec("version"), dbtest.InFormat1)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/freshet-db/freshet/internal/base/errs"
 )
 
@@ -66,6 +68,9 @@ func (t *Table) differences(want *Table, exact bool) (changes []Change) {
 			changes = append(changes, AddColumn(f.Field))
 		} else {
 			changes = append(changes, t.widenings(pairs[w], f)...)
+			if f.sourceID() != "" && t.Fields[pairs[w]].sourceID() == "" {
+				changes = append(changes, identify(f.Name, f.sourceID()))
+			}
 		}
 		if exact || f.Default != "" {
 			changes = append(changes, SetDefault(f.Name, defaults[f.Name]))
@@ -100,10 +105,25 @@ func (t *Table) widenings(i int, want Field) (changes []Change) {
 	return changes
 }
 
+func (f Field) sourceID() string {
+	id, _ := f.Metadata.GetValue(SourceID)
+	return id
+}
+
+// identify gives a column its source id, without which its next rename would be taken for a drop.
+func identify(name, id string) Change {
+	return ofColumn(name, (*Table).find, func(t *Table, i int) error {
+		metadata := t.Fields[i].Metadata.ToMap()
+		metadata[SourceID] = id
+		t.Fields[i].Metadata = arrow.MetadataFrom(metadata)
+		return nil
+	})
+}
+
 // pair returns, for each column of another table, the position of the same column in t, or -1.
 // Source ids decide where both have one, and otherwise names.
 func (t *Table) pair(want *Table) []int {
-	id := func(f Field) string { id, _ := f.Metadata.GetValue(SourceID); return id }
+	id := Field.sourceID
 	byID := map[string]int{}
 	for i, f := range t.Fields {
 		byID[id(f)] = i
