@@ -72,6 +72,9 @@ func (f Field) hasDefault(other Field) bool {
 func (t *Table) sealValues() error {
 	t.values = map[int]values{}
 	for i, f := range t.Fields {
+		if f.Filled > t.Version || f.Filled != 0 && f.Fill == "" {
+			return fmt.Errorf("column %q cannot have been added with a default in version %d", f.Name, f.Filled)
+		}
 		var decoded [2]arrow.ArrayData
 		for n, v := range [...]Value{f.Default, f.Fill} {
 			if v == "" {

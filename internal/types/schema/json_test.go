@@ -81,6 +81,20 @@ func TestJSON(t *testing.T) {
 	}
 }
 
+func TestJSONOfAColumnAddedWithADefault(t *testing.T) {
+	table, err := mustNew(t, shopSpec()).Alter(AddColumn(field("n", i8)), SetDefault("n", 7))
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := roundTrip(t, table)
+	for _, damaged := range []string{
+		strings.Replace(text, `"filled":2`, `"filled":3`, 1),
+		strings.Replace(text, `"name":"price"`, `"name":"price","filled":2`, 1),
+	} {
+		wantError(t, json.Unmarshal([]byte(damaged), new(Table)), errs.ErrInvalid, "cannot have been added")
+	}
+}
+
 func FuzzJSON(f *testing.F) {
 	wide, _ := json.Marshal(wideTable(f))
 	f.Add(wide)
