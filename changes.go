@@ -32,7 +32,7 @@ type ChangeQuery struct {
 // Cursors outlive restarts. One is [ErrExpired] once a compaction has dropped a
 // delete after it, which takes the retention period or [TableSpec.KeepDeletes],
 // whichever is longer, or once an Alter has given one column's name to another, or
-// added one with a default.
+// added one with a default. On a snapshot, one from after a later write or Alter is [ErrInvalid].
 func (t *Table) Changes(ctx context.Context, q ChangeQuery) (feed *Feed, err error) {
 	var s *snapshot.State
 	if t == nil || t.snap != nil || ctx.Err() != nil {
