@@ -47,7 +47,7 @@ type Expiry struct {
 
 // SourceIDKey is a key for the metadata of a field. Its value tells a column of a source whatever
 // that is called, so that [TableSpec.Evolve] and [Conform] know a rename from a drop and an addition.
-// A stored column that has none is matched by name, and takes the spec's when either of them alters the table.
+// No two fields may share one. A stored column that has none is matched by name, and altered to take the spec's.
 const SourceIDKey = "freshet.source_id"
 
 func (s TableSpec) internal() schema.Spec {

@@ -20,6 +20,7 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec,
 	if err != nil {
 		return ref, err
 	}
+	var stored *schema.Table
 	find := func() error {
 		s := e.Peek()
 		at, err := s.Named(name)
@@ -27,15 +28,18 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec,
 			return err
 		}
 		ref = snapshot.TableRef{ID: s.Tables[at].ID, Name: name}
-		return s.Tables[at].Def.Accepts(spec)
+		stored = s.Tables[at].Def
+		return stored.Accepts(spec)
 	}
 	found := find()
-	evolve = evolve && errors.Is(found, errs.ErrConflict)
+	evolve = evolve && (errors.Is(found, errs.ErrConflict) || found == nil && stored.LacksSourceID(spec))
 	if !evolve && !errors.Is(found, errs.ErrNotFound) {
 		return ref, found
 	}
 	w, err := e.Writer()
-	if err != nil {
+	if err != nil && found == nil { // the table serves, and its ids are left to the writer
+		return ref, nil
+	} else if err != nil {
 		return ref, err
 	}
 	if evolve {

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -19,6 +20,9 @@ func Evolve(spec Spec, exact bool) Change {
 		want, err := New(t.Name, spec)
 		if err != nil {
 			return final{err}
+		}
+		if err := cmp.Or(want.checkSourceIDs(), t.checkSourceIDs()); err != nil {
+			return err
 		}
 		if err := t.seal(); err != nil { // after any earlier changes
 			return err
@@ -108,6 +112,27 @@ func (t *Table) widenings(i int, want Field) (changes []Change) {
 func (f Field) sourceID() string {
 	id, _ := f.Metadata.GetValue(SourceID)
 	return id
+}
+
+// checkSourceIDs refuses two columns with one source id, since one would be taken for the other.
+func (t *Table) checkSourceIDs() error {
+	names := map[string]string{}
+	for _, f := range t.Fields {
+		id := f.sourceID()
+		if other, taken := names[id]; taken && id != "" {
+			return fmt.Errorf("columns %q and %q have the same source id %q", other, f.Name, id)
+		}
+		names[id] = f.Name
+	}
+	return nil
+}
+
+// LacksSourceID reports whether a spec that t accepts has a source id for a column that has none.
+func (t *Table) LacksSourceID(spec Spec) bool {
+	return slices.ContainsFunc(spec.Schema.Fields(), func(want arrow.Field) bool {
+		i, ok := t.byName[want.Name]
+		return ok && t.Fields[i].sourceID() == "" && Field{Field: want}.sourceID() != ""
+	})
 }
 
 // identify gives a column its source id, without which its next rename would be taken for a drop.
