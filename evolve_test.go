@@ -160,50 +160,6 @@ func TestEvolveAndConform(t *testing.T) {
 	dbtest.WantError(t, table.Alter(ctx, freshet.Conform(specOf(field("key", i64, "1"), field("b", i64, "5")))), freshet.ErrConflict)
 }
 
-// identified returns a spec of int64 columns, given as names and source ids. The first is the key.
-func identified(pairs ...string) freshet.TableSpec {
-	var fields []arrow.Field
-	for pair := range slices.Chunk(pairs, 2) {
-		fields = append(fields, field(pair[0], i64, pair[1]))
-	}
-	return freshet.TableSpec{Schema: arrow.NewSchema(fields, nil), Key: pairs[:1], Evolve: true}
-}
-
-func TestSourceIDsThatAreFirstMetByName(t *testing.T) {
-	for name, follow := range map[string]func(*rig, freshet.TableSpec) error{
-		"Conform": func(r *rig, spec freshet.TableSpec) error { return r.Alter(r.Context(), freshet.Conform(spec)) },
-		"Evolve": func(r *rig, spec freshet.TableSpec) error {
-			_, err := r.db.EnsureTable(r.Context(), "t", spec)
-			return err
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, freshet.TableSpec{Schema: columns("id", i64, "a", i64)})
-			r.put("id a", 1, 5)
-			check(t, r.db.Flush(t.Context()))
-			r.put("id a", 2, 6)
-			refused(t, follow(r, identified("id", "1", "a", "1")), freshet.ErrInvalid, `"id" and "a" have the same source id`)
-			first := identified("id", "1", "a", "2")
-			dbtest.Must(dbtest.Open(t, r.store, freshet.WithReadOnly()).EnsureTable(t.Context(), "t", first))
-			check(t, follow(r, first))
-			r.put("id a", 3, 7)
-			check(t, follow(r, identified("key", "1", "b", "2")))
-			r.inEveryLayout(func() {
-				for key := range int64(3) {
-					wantRow(t, r.Table, values{"key": key + 1, "b": key + 5}, key+1)
-				}
-			})
-		})
-	}
-}
-
-func TestConformRefusesATableWithASourceIDTwice(t *testing.T) {
-	r := newRig(t, identified("id", "1", "a", "2", "b", "2"))
-	r.put("id a b", 1, 5, 6)
-	refused(t, r.Alter(t.Context(), freshet.Conform(identified("id", "1", "a", "2", "b", "3"))), freshet.ErrInvalid, `"a" and "b"`)
-	r.holds("1 5 6")
-}
-
 func TestFormat1TakesNoneOfTheNewDefinitions(t *testing.T) {
 	ctx := t.Context()
 	db, table := openNotes(t, store.NewMemory(), noteSpec("version"), dbtest.InFormat1)

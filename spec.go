@@ -34,7 +34,8 @@ type TableSpec struct {
 	Expiry   Expiry
 	// Evolve lets [DB.EnsureTable] alter a stored table that does not serve the spec, if that loses
 	// nothing. It adds columns, whose default the stored rows show, and indexes. It widens types, allows
-	// NULL, sets defaults and keeps deletes longer. It renames a column that has the same [SourceIDKey].
+	// NULL, sets defaults and keeps deletes longer. It renames a column that has the same [SourceIDKey],
+	// and stores the spec's ids, even if the table serves the spec by its names.
 	Evolve bool
 }
 
@@ -47,7 +48,8 @@ type Expiry struct {
 
 // SourceIDKey is a key for the metadata of a field. Its value tells a column of a source whatever
 // that is called, so that [TableSpec.Evolve] and [Conform] know a rename from a drop and an addition.
-// No two fields may share one. A stored column that has none is matched by name, and altered to take the spec's.
+// No two fields of their spec may share one. A stored column that has none, or shares it, is matched by name
+// and altered to take the spec's.
 const SourceIDKey = "freshet.source_id"
 
 func (s TableSpec) internal() schema.Spec {

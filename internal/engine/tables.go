@@ -17,6 +17,9 @@ import (
 // With evolve, it also makes the changes that lose nothing.
 func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec, evolve bool) (ref snapshot.TableRef, err error) {
 	def, err := schema.New(name, spec)
+	if err == nil && evolve {
+		err = def.CheckSourceIDs()
+	}
 	if err != nil {
 		return ref, err
 	}
@@ -29,11 +32,14 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec,
 		}
 		ref = snapshot.TableRef{ID: s.Tables[at].ID, Name: name}
 		stored = s.Tables[at].Def
-		return stored.Accepts(spec)
+		if err := stored.Accepts(spec); err != nil || !evolve {
+			return err
+		}
+		return stored.PairsByName(def)
 	}
 	found := find()
-	evolve = evolve && (errors.Is(found, errs.ErrConflict) || found == nil && stored.LacksSourceID(spec))
-	if !evolve && !errors.Is(found, errs.ErrNotFound) {
+	alter := evolve && (errors.Is(found, errs.ErrConflict) || found == nil && !stored.HasSourceIDs(def))
+	if !alter && !errors.Is(found, errs.ErrNotFound) {
 		return ref, found
 	}
 	w, err := e.Writer()
@@ -42,7 +48,7 @@ func (e *Engine) EnsureTable(ctx context.Context, name string, spec schema.Spec,
 	} else if err != nil {
 		return ref, err
 	}
-	if evolve {
+	if alter {
 		return ref, w.Alter(ctx, ref, []schema.Change{schema.Evolve(spec, false)})
 	}
 	err = w.Sequencer.exclusively(ctx, func(ctx context.Context) error {

@@ -2,16 +2,10 @@ package schema
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
 )
-
-// SourceID is the key of a field's metadata that tells a column under another name.
-const SourceID = "freshet.source_id"
 
 // Evolve makes a table serve a spec, by those changes that lose nothing. With exact, it also drops
 // the columns and defaults that spec lacks, and takes its expiry. What it cannot mend is an errs.ErrConflict, as from Accepts.
@@ -21,13 +15,17 @@ func Evolve(spec Spec, exact bool) Change {
 		if err != nil {
 			return final{err}
 		}
-		if err := cmp.Or(want.checkSourceIDs(), t.checkSourceIDs()); err != nil {
-			return err
+		if err := want.CheckSourceIDs(); err != nil {
+			return final{err}
 		}
 		if err := t.seal(); err != nil { // after any earlier changes
 			return err
 		}
-		for _, c := range t.differences(want, exact) {
+		pairs, err := t.pair(want)
+		if err != nil {
+			return final{err}
+		}
+		for _, c := range t.differences(want, pairs, exact) {
 			if err := c.apply(t); err != nil {
 				return final{errs.New(errs.ErrConflict, "table %q exists, and cannot be changed to suit: %w", t.Name, err)}
 			}
@@ -45,9 +43,8 @@ func Evolve(spec Spec, exact bool) Change {
 // final is the error of a change that Alter passes on as it is.
 type final struct{ error }
 
-// differences returns the changes that take t towards another table.
-func (t *Table) differences(want *Table, exact bool) (changes []Change) {
-	pairs := t.pair(want)
+// differences returns the changes that take t towards another table, whose columns pair has placed.
+func (t *Table) differences(want *Table, pairs []int, exact bool) (changes []Change) {
 	names := map[uint32]string{}
 	for i, f := range t.Fields {
 		switch w := slices.Index(pairs, i); {
@@ -72,9 +69,9 @@ func (t *Table) differences(want *Table, exact bool) (changes []Change) {
 			changes = append(changes, AddColumn(f.Field))
 		} else {
 			changes = append(changes, t.widenings(pairs[w], f)...)
-			if f.sourceID() != "" && t.Fields[pairs[w]].sourceID() == "" {
-				changes = append(changes, identify(f.Name, f.sourceID()))
-			}
+		}
+		if id := f.sourceID(); id != "" {
+			changes = append(changes, identify(f.Name, id))
 		}
 		if exact || f.Default != "" {
 			changes = append(changes, SetDefault(f.Name, defaults[f.Name]))
@@ -107,64 +104,6 @@ func (t *Table) widenings(i int, want Field) (changes []Change) {
 		changes = append(changes, AllowNull(want.Name))
 	}
 	return changes
-}
-
-func (f Field) sourceID() string {
-	id, _ := f.Metadata.GetValue(SourceID)
-	return id
-}
-
-// checkSourceIDs refuses two columns with one source id, since one would be taken for the other.
-func (t *Table) checkSourceIDs() error {
-	names := map[string]string{}
-	for _, f := range t.Fields {
-		id := f.sourceID()
-		if other, taken := names[id]; taken && id != "" {
-			return fmt.Errorf("columns %q and %q have the same source id %q", other, f.Name, id)
-		}
-		names[id] = f.Name
-	}
-	return nil
-}
-
-// LacksSourceID reports whether a spec that t accepts has a source id for a column that has none.
-func (t *Table) LacksSourceID(spec Spec) bool {
-	return slices.ContainsFunc(spec.Schema.Fields(), func(want arrow.Field) bool {
-		i, ok := t.byName[want.Name]
-		return ok && t.Fields[i].sourceID() == "" && Field{Field: want}.sourceID() != ""
-	})
-}
-
-// identify gives a column its source id, without which its next rename would be taken for a drop.
-func identify(name, id string) Change {
-	return ofColumn(name, (*Table).find, func(t *Table, i int) error {
-		metadata := t.Fields[i].Metadata.ToMap()
-		metadata[SourceID] = id
-		t.Fields[i].Metadata = arrow.MetadataFrom(metadata)
-		return nil
-	})
-}
-
-// pair returns, for each column of another table, the position of the same column in t, or -1.
-// Source ids decide where both have one, and otherwise names.
-func (t *Table) pair(want *Table) []int {
-	id := Field.sourceID
-	byID := map[string]int{}
-	for i, f := range t.Fields {
-		byID[id(f)] = i
-	}
-	pairs := slices.Repeat([]int{-1}, len(want.Fields))
-	for w, f := range want.Fields {
-		if i, ok := byID[id(f)]; ok && id(f) != "" && !slices.Contains(pairs, i) {
-			pairs[w] = i
-		}
-	}
-	for w, f := range want.Fields {
-		if i, ok := t.byName[f.Name]; ok && pairs[w] < 0 && (id(f) == "" || id(t.Fields[i]) == "") && !slices.Contains(pairs, i) {
-			pairs[w] = i
-		}
-	}
-	return pairs
 }
 
 // Same reports whether two versions of a table differ in nothing but their number.
