@@ -83,7 +83,7 @@ func TestEvolveGoesBySourceIDsWhereNamesFit(t *testing.T) {
 	swapped := identified("id", "1", "b", "2", "a", "3")
 	_, err := dbtest.Open(t, r.store, freshet.WithReadOnly()).EnsureTable(t.Context(), "t", swapped)
 	dbtest.WantError(t, err, freshet.ErrReadOnly)
-	refused(t, r.ensure(identified("id", "1", "a", "9", "b", "3")), freshet.ErrConflict, `"a"`)
+	refused(t, r.ensure(identified("id", "1", "a", "9", "b", "3")), freshet.ErrConflict, `by the source ids, its column "a"`)
 	check(t, r.ensure(swapped))
 	r.inEveryLayout(func() { same(t, r.identities(), "b#2=5 a#3=6") })
 }
@@ -125,6 +125,11 @@ func TestEvolveOverEveryMixOfNamesAndSourceIDs(t *testing.T) {
 				after := plain.identities()
 				same(t, after, forced.identities())
 				if err != nil {
+					kind := freshet.ErrConflict
+					if len(spec) == 6 && spec[3] == spec[5] {
+						kind = freshet.ErrInvalid
+					}
+					refused(t, err, kind, "source id")
 					same(t, after, before)
 					return
 				}

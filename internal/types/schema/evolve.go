@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
@@ -59,6 +60,9 @@ func (t *Table) differences(want *Table, pairs []int, exact bool) (changes []Cha
 	}
 	changes = append(changes, Change{func(t *Table) error { // all at once, since two may swap
 		for i, f := range t.Fields {
+			if _, wanted := want.Lookup(f.Name); wanted && names[f.ID] == "" {
+				return fmt.Errorf("by the source ids, its column %q is not the spec's of that name; rename or drop it first", f.Name)
+			}
 			t.Fields[i].Name = cmp.Or(names[f.ID], f.Name)
 		}
 		return nil
