@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -15,9 +17,30 @@ import (
 )
 
 // A Value is one value of a column's type, encoded as in a log record. The empty Value is none.
+// Equal values have equal bytes, since definitions are compared and hashed by them.
 type Value string
 
-func valueOf(d arrow.ArrayData) Value { return Value(column.Encode(nil, d, 0, 1)) }
+// valueOf encodes an array of one row, which it may change.
+func valueOf(d arrow.ArrayData) Value {
+	unifyNaNs(d)
+	return Value(column.Encode(nil, d, 0, 1))
+}
+
+// unifyNaNs gives all NaNs the same bits. Theirs depend on where they were made, and in which type.
+func unifyNaNs(d arrow.ArrayData) {
+	for _, child := range d.Children() {
+		unifyNaNs(child)
+	}
+	dt := d.DataType()
+	if !arrow.IsFloating(dt.ID()) {
+		return
+	}
+	for slot := range slices.Chunk(column.Buffer(d, 1), dt.(arrow.FixedWidthDataType).Bytes()) {
+		if math.IsNaN(column.FloatAt(slot, dt, 0)) {
+			_ = column.PutFloat(slot, math.NaN()) // only a finite number can overflow
+		}
+	}
+}
 
 // array returns the value as one row.
 func (v Value) array(dt arrow.DataType) (arrow.ArrayData, error) {
