@@ -70,25 +70,39 @@ func (v Value) as(from, to arrow.DataType) (Value, error) {
 // SetDefault gives a column the value that an upsert without it writes, or for nil none. A
 // column that is added in the same Alter shows the value in the stored rows too.
 func SetDefault(name string, value any) Change {
-	return ofColumn(name, (*Table).find, func(t *Table, i int) error { return t.setDefault(i, value) })
+	return ofColumn(name, (*Table).find, func(t *Table, i int) (err error) {
+		t.Fields[i].Default, err = defaultOf(t.Fields[i].Field, value)
+		return err
+	})
 }
 
-func (t *Table) setDefault(i int, value any) error {
-	f := &t.Fields[i]
-	a, err := govalue.Array(arrow.Field{Name: f.Name, Type: f.Type, Nullable: true, Metadata: f.Metadata}, value)
+// defaultOf encodes a Go value for a field. NULL is no default.
+func defaultOf(f arrow.Field, value any) (Value, error) {
+	f.Nullable = true
+	a, err := govalue.Array(f, value)
 	if err != nil {
-		return fmt.Errorf("the default of %w", err)
+		return "", fmt.Errorf("the default of %w", err)
 	}
-	if f.Default = ""; a.NullN() == 0 {
-		f.Default = valueOf(a.Data())
+	if a.NullN() > 0 {
+		return "", nil
 	}
-	return nil
+	return valueOf(a.Data()), nil
 }
 
-// hasDefault reports whether f has the default of a field whose type widens to its own.
-func (f Field) hasDefault(other Field) bool {
-	wide, err := other.Default.as(other.Type, f.Type)
-	return err == nil && wide == f.Default
+// defaultAs returns, in f's type, the default of a program that knows the column as want.
+// It goes the way of that program's rows, since the wider type need not take its Go values.
+func (f Field) defaultAs(want arrow.Field, value any) (Value, error) {
+	v, err := defaultOf(want, value)
+	if err != nil {
+		return "", err
+	}
+	return v.as(want.Type, f.Type)
+}
+
+// hasDefault reports whether f has that default.
+func (f Field) hasDefault(want arrow.Field, value any) bool {
+	v, err := f.defaultAs(want, value)
+	return err == nil && v == f.Default
 }
 
 // sealValues checks the defaults and fills as a write would check them, and decodes them.

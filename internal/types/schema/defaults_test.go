@@ -2,14 +2,33 @@ package schema
 
 import (
 	"bytes"
+	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/freshet-db/freshet/internal/base/errs"
+	"github.com/freshet-db/freshet/internal/types/column"
 )
+
+func withDefault(f arrow.Field, value any) Spec {
+	spec := specOf(field("id", i64), f)
+	spec.Defaults = map[string]any{f.Name: value}
+	return spec
+}
+
+func mustAlter(t *testing.T, table *Table, changes ...Change) *Table {
+	t.Helper()
+	next, err := table.Alter(changes...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return next
+}
 
 func TestEveryNaNIsTheSameDefault(t *testing.T) {
 	nans := []any{math.NaN(), float32(math.NaN()), math.Copysign(math.NaN(), -1), math.Float32frombits(0x7fc12345)}
@@ -25,33 +44,23 @@ func TestEveryNaNIsTheSameDefault(t *testing.T) {
 	for name, shape := range shapes {
 		t.Run(name, func(t *testing.T) {
 			spec := func(dt arrow.DataType, value any) Spec {
-				s := specOf(field("id", i64), field("x", shape.of(dt)))
-				s.Defaults = map[string]any{"x": shape.with(value)}
-				return s
-			}
-			alter := func(table *Table, change Change) *Table {
-				t.Helper()
-				next, err := table.Alter(change)
-				if err != nil {
-					t.Fatal(err)
-				}
-				return next
+				return withDefault(field("x", shape.of(dt)), shape.with(value))
 			}
 			wide := mustNew(t, spec(f64, nans[0]))
-			want, _ := wide.MarshalJSON()
 			for i, nan := range nans {
-				// A merge knows a definition by the hash of its JSON.
-				if got, _ := mustNew(t, spec(f64, nan)).MarshalJSON(); !bytes.Equal(got, want) {
-					t.Errorf("NaN %d gives another definition", i)
-				}
 				for _, dt := range []arrow.DataType{f16, f32, f64} {
+					// A merge knows a definition by the hash of its JSON.
+					want, _ := mustNew(t, spec(dt, nans[0])).MarshalJSON()
+					if got, _ := mustNew(t, spec(dt, nan)).MarshalJSON(); !bytes.Equal(got, want) {
+						t.Errorf("NaN %d as %s gives another definition", i, dt)
+					}
 					if err := wide.Accepts(spec(dt, nan)); err != nil {
 						t.Errorf("NaN %d as %s: %v", i, dt, err)
 					}
-					if !alter(wide, Evolve(spec(dt, nan), true)).Same(wide) {
+					if !mustAlter(t, wide, Evolve(spec(dt, nan), true)).Same(wide) {
 						t.Errorf("NaN %d as %s alters a table that has it", i, dt)
 					}
-					if !alter(mustNew(t, spec(dt, nan)), WidenColumn("x", shape.of(f64))).Same(wide) {
+					if !mustAlter(t, mustNew(t, spec(dt, nan)), WidenColumn("x", shape.of(f64))).Same(wide) {
 						t.Errorf("NaN %d as %s widens to another", i, dt)
 					}
 				}
@@ -62,5 +71,58 @@ func TestEveryNaNIsTheSameDefault(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestNaNInAVectorDefault(t *testing.T) {
+	const odd = 0xffc12345
+	vector := []float32{1, math.Float32frombits(odd)}
+	if !mustNew(t, withDefault(field("x", vec2), vector)).Same(mustNew(t, withDefault(field("x", vec2), []any{1, math.NaN()}))) {
+		t.Error("the definitions differ")
+	}
+	if math.Float32bits(vector[1]) != odd {
+		t.Error("the caller's vector has changed")
+	}
+}
+
+// tenths is stored as ten times itself where a column takes its Value.
+type tenths int64
+
+func (n tenths) Value() (driver.Value, error) { return int64(n) * 10, nil }
+
+func TestDefaultOfAColumnThatIsStoredInAnotherType(t *testing.T) {
+	valuer := field("x", i64)
+	valuer.Metadata = arrow.MetadataFrom(map[string]string{column.ValuerKey: "int64"})
+	text := sql.NullString{String: "a", Valid: true}
+	for name, c := range map[string]struct {
+		asked         arrow.Field
+		stored        arrow.DataType
+		value, stands any
+	}{
+		"decimal as integer": {field("x", &arrow.Decimal32Type{Precision: 5}), i64, 7, 7},
+		"decimal as float":   {field("x", &arrow.Decimal32Type{Precision: 5}), f64, "7", 7},
+		"wider interval":     {field("x", arrow.FixedWidthTypes.MonthInterval), arrow.FixedWidthTypes.MonthDayNanoInterval, arrow.MonthInterval(2), arrow.MonthDayNanoInterval{Months: 2}},
+		"open sql.Null":      {field("x", str), arrow.StructOf(field("string", str), field("valid", boolean)), text, map[string]any{"string": "a", "valid": true}},
+		"plain Valuer":       {valuer, i64, tenths(3), 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			spec := withDefault(c.asked, c.value)
+			with, without := mustNew(t, withDefault(field("x", c.stored), c.stands)), mustNew(t, withDefault(field("x", c.stored), nil))
+			if err := with.Accepts(spec); err != nil {
+				t.Error(err)
+			}
+			if err := without.Accepts(spec); !errors.Is(err, errs.ErrConflict) {
+				t.Errorf("a table without the default: %v", err)
+			}
+			for _, table := range []*Table{with, without} {
+				if got := mustAlter(t, table, Evolve(spec, false)); !got.Same(with) {
+					t.Errorf("evolved to the defaults %v", got.defaults())
+				}
+			}
+		})
+	}
+	_, err := mustNew(t, specOf(field("id", i64), field("x", i64))).Alter(Evolve(withDefault(field("x", str), "a"), false))
+	if !errors.Is(err, errs.ErrConflict) || !strings.Contains(err.Error(), "cannot hold") {
+		t.Errorf("a default for a column of another type: %v", err)
 	}
 }

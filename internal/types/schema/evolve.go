@@ -26,7 +26,7 @@ func Evolve(spec Spec, exact bool) Change {
 		if err != nil {
 			return final{err}
 		}
-		for _, c := range t.differences(want, pairs, exact) {
+		for _, c := range t.differences(want, spec.Defaults, pairs, exact) {
 			if err := c.apply(t); err != nil {
 				return final{errs.New(errs.ErrConflict, "table %q exists, and cannot be changed to suit: %w", t.Name, err)}
 			}
@@ -45,7 +45,7 @@ func Evolve(spec Spec, exact bool) Change {
 type final struct{ error }
 
 // differences returns the changes that take t towards another table, whose columns pair has placed.
-func (t *Table) differences(want *Table, pairs []int, exact bool) (changes []Change) {
+func (t *Table) differences(want *Table, defaults map[string]any, pairs []int, exact bool) (changes []Change) {
 	names := map[uint32]string{}
 	for i, f := range t.Fields {
 		switch w := slices.Index(pairs, i); {
@@ -67,7 +67,6 @@ func (t *Table) differences(want *Table, pairs []int, exact bool) (changes []Cha
 		}
 		return nil
 	}})
-	defaults := want.defaults()
 	for w, f := range want.Fields {
 		if pairs[w] < 0 {
 			changes = append(changes, AddColumn(f.Field))
@@ -78,7 +77,7 @@ func (t *Table) differences(want *Table, pairs []int, exact bool) (changes []Cha
 			changes = append(changes, identify(f.Name, id))
 		}
 		if exact || f.Default != "" {
-			changes = append(changes, SetDefault(f.Name, defaults[f.Name]))
+			changes = append(changes, takeDefault(f, defaults[f.Name]))
 		}
 	}
 	for _, x := range want.Spec().Indexes {
@@ -108,6 +107,17 @@ func (t *Table) widenings(i int, want Field) (changes []Change) {
 		changes = append(changes, AllowNull(want.Name))
 	}
 	return changes
+}
+
+// takeDefault gives a column the default of a spec's field, of which value is the Go form.
+func takeDefault(want Field, value any) Change {
+	return ofColumn(want.Name, (*Table).find, func(t *Table, i int) (err error) {
+		f := &t.Fields[i]
+		if w := asStored(want.Field, f.Field); widens(w.Type, f.Type) { // or else Accepts says why
+			f.Default, err = f.defaultAs(w, value)
+		}
+		return err
+	})
 }
 
 // Same reports whether two versions of a table differ in nothing but their number.

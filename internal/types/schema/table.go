@@ -249,7 +249,7 @@ func (t *Table) Accepts(spec Spec) error {
 			return conflict("its column %q is %s, which cannot hold %s; give the new values a column of another name", w.Name, f.Type, w.Type)
 		case w.Nullable && !f.Nullable:
 			return conflict("its column %q is not nullable; use Alter with AllowNull", w.Name)
-		case w.Default != "" && !f.hasDefault(w):
+		case w.Default != "" && !f.hasDefault(w.Field, spec.Defaults[w.Name]):
 			return conflict("its column %q has another default; use Alter with SetDefault", w.Name)
 		}
 	}
