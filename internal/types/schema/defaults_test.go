@@ -126,3 +126,11 @@ func TestDefaultOfAColumnThatIsStoredInAnotherType(t *testing.T) {
 		t.Errorf("a default for a column of another type: %v", err)
 	}
 }
+
+func TestConformTakesAnInvalidNullForNoDefault(t *testing.T) {
+	open := field("x", arrow.StructOf(field("string", str), field("valid", boolean)))
+	table := mustNew(t, withDefault(open, sql.NullString{String: "a", Valid: true}))
+	if got := mustAlter(t, table, Evolve(withDefault(field("x", str), sql.NullString{}), true)).defaults(); got != nil {
+		t.Errorf("the defaults are %v", got)
+	}
+}

@@ -76,8 +76,10 @@ func (t *Table) differences(want *Table, defaults map[string]any, pairs []int, e
 		if id := f.sourceID(); id != "" {
 			changes = append(changes, identify(f.Name, id))
 		}
-		if exact || f.Default != "" {
+		if f.Default != "" {
 			changes = append(changes, takeDefault(f, defaults[f.Name]))
+		} else if exact {
+			changes = append(changes, SetDefault(f.Name, nil))
 		}
 	}
 	for _, x := range want.Spec().Indexes {
