@@ -124,15 +124,20 @@ func TestForkOpensNoConnection(t *testing.T) {
 	WriteAll(t, db, ManyTables, Rows{1: 1})
 	Check(t, db.Flush(ctx))
 	// The server would also count dials that the flush began and did not need.
-	var dials atomic.Int64
-	requests := server.Requests.Load()
-	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{ConnectStart: func(_, _ string) { dials.Add(1) }})
+	var seen, dials atomic.Int64
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn:      func(string) { seen.Add(1) },
+		ConnectStart: func(_, _ string) { dials.Add(1) },
+	})
+	before := server.Requests.Load()
 	Check(t, db.CreateBranch(traced, "b"))
-	if n := server.Requests.Load() - requests; n > 8 || dials.Load() > 0 {
-		t.Errorf("the fork took %d requests and %d new connections", n, dials.Load())
+	if n := server.Requests.Load() - before; n > 8 || seen.Load() == 0 || dials.Load() > 0 {
+		t.Errorf("the fork took %d requests (%d traced) and %d new connections", n, seen.Load(), dials.Load())
 	}
-	Check(t, st.Close())
-	Check(t, db.CreateTag(traced, "anew"))
+
+	// Only a new store is sure to dial: a connection on its way to the pool outlives Close.
+	cold := Must(s3store.New(ctx, server.URL+"/other"))
+	Check(t, cold.Delete(traced, "none"))
 	if dials.Load() == 0 {
 		t.Error("the trace does not see new connections")
 	}
